@@ -1,0 +1,1 @@
+"""Sorting, pair search, pair forces and the mesh, on one device."""

@@ -1,0 +1,1 @@
+"""What a calculation is about: particles, settings, boxes and results. No OpenCL."""

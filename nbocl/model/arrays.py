@@ -1,0 +1,78 @@
+"""Checks that turn a caller's arrays into the forms that the rest of the package assumes."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .errors import InputError
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+
+def frozen(array: NDArray) -> NDArray:
+    """Return the array, made read-only."""
+    array.setflags(write=False)
+    return array
+
+
+def as_numbers(values: ArrayLike, name: str) -> NDArray:
+    """Return an array of real numbers, without a copy where the caller gave one."""
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from error
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{name} must hold plain real numbers, not values of type {array.dtype}")
+    return array
+
+
+def as_floats(values: ArrayLike, name: str, shape: tuple[int, ...] | None = None) -> Floats:
+    """Return a read-only copy of finite numbers. Without a shape, any one-dimensional array will do.
+
+    A single number stands for a whole array of the given shape.
+    """
+    array = as_numbers(values, name).astype(np.float64)
+    if shape is not None and array.ndim == 0:
+        array = np.full(shape, array)
+    if array.ndim != 1 if shape is None else array.shape != shape:
+        wanted = "be one-dimensional" if shape is None else f"have shape {shape}"
+        raise InputError(f"{name} must {wanted}, but has shape {array.shape}")
+    if not np.isfinite(array).all():
+        where = np.argwhere(~np.isfinite(array))[0]
+        raise InputError(f"{name}{where.tolist()} is {array[tuple(where)]}; give finite numbers")
+    return frozen(array)
+
+
+def as_indices(values: ArrayLike, name: str, limit: int | None = None) -> Indices:
+    """Return a read-only copy of whole numbers from 0 up to, and not including, the limit."""
+    array = as_numbers(values, name)
+    wrong = ~np.isfinite(array) | (array != np.floor(array)) | (array < 0)
+    if limit is not None:
+        wrong |= array >= limit
+    if wrong.any():
+        allowed = "from 0 up" if limit is None else f"from 0 to {limit - 1}"
+        raise InputError(f"{name} holds {array[wrong][0]}; indices are whole numbers {allowed}")
+    return frozen(array.astype(np.int64))
+
+
+def as_pairs(values: ArrayLike | None, name: str, atoms: int | None = None) -> Indices:
+    """Return M × 2 indices of distinct atoms."""
+    pairs = as_indices([] if values is None else values, name, atoms)
+    if pairs.size == 0:
+        return pairs.reshape(0, 2)
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise InputError(f"{name} must be pairs of atom indices, shape (M, 2), but has shape {pairs.shape}")
+    same = pairs[:, 0] == pairs[:, 1]
+    if same.any():
+        raise InputError(f"{name} pairs atom {pairs[same][0, 0]} with itself; remove that entry")
+    return pairs
+
+
+def as_positions(positions: ArrayLike, atoms: int, name: str = "positions") -> NDArray:
+    """Return N × 3 coordinates, uncopied. Whether they are finite is left to the code that reads them."""
+    array = as_numbers(positions, name)
+    if array.shape == (atoms, 3):
+        return array
+    if atoms == 0 and array.size == 0:
+        return array.reshape(0, 3)
+    raise InputError(f"{name} must have shape ({atoms}, 3), a row for each atom, but has shape {array.shape}")

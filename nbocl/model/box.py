@@ -1,0 +1,94 @@
+"""Periodic boxes: three row vectors, in nm, in any orientation."""
+
+import itertools
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Floats, as_floats, as_numbers
+from .errors import InputError
+from .settings import Settings, uses_pme
+
+NEIGHBOUR_CELLS = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
+
+
+def as_box(box: ArrayLike) -> Floats:
+    """Return the 3 × 3 row vectors of a box that is given as such or as three lengths."""
+    given = as_numbers(box, "box")
+    if given.shape not in ((3,), (3, 3)):
+        raise InputError(f"box must be three lengths or three row vectors, but has shape {given.shape}")
+    if given.ndim == 1 and (given <= 0).any():
+        raise InputError(f"box lengths are {given.tolist()}; all three must be above 0")
+    vectors = as_floats(np.diag(given) if given.ndim == 1 else given, "box", (3, 3))
+    if volume(vectors) <= 1e-12 * np.linalg.norm(vectors, axis=1).prod():
+        raise InputError(f"box {vectors.tolist()} has no volume; give three independent vectors")
+    return vectors
+
+
+def box_for(settings: Settings, box: ArrayLike | None) -> Floats | None:
+    """Return the box in which these settings are evaluated, if any, once it is known to suit them."""
+    if settings.cutoff is None:
+        return None
+    if box is None:
+        if uses_pme(settings):
+            raise InputError("PME needs a periodic box; give one, or use cutoff=None or a reaction field")
+        return None
+    vectors = as_box(box)
+    shortest = shortest_translation(vectors)
+    # The slack lets a cutoff of exactly half the box pass when the box was stored in single precision.
+    if 2 * settings.cutoff > shortest * (1 + 2e-7):
+        raise InputError(
+            f"the cutoff is {settings.cutoff:g} nm, but this box allows at most {shortest / 2:.6g} nm, half the "
+            "distance between an atom and its nearest image; shorten the cutoff or enlarge the box"
+        )
+    return vectors
+
+
+def volume(box: Floats) -> float:
+    """Return the volume in nm³."""
+    return abs(float(np.linalg.det(box)))
+
+
+def reduction(box: Floats) -> Floats:
+    """Return the whole numbers T for which ``T @ box`` spans the same lattice with short, square vectors.
+
+    This is the Lenstra-Lenstra-Lovász reduction with δ = 0.99. In lower-triangular form the result has
+    off-diagonal elements of at most half their column's diagonal, and no diagonal element under 0.74 of the
+    first.
+    """
+    transform, row = np.eye(3), 1
+    while row < 3:
+        lower = lower_triangular(transform @ box)
+        for earlier in reversed(range(row)):
+            overhang = lower[row, earlier] / lower[earlier, earlier]
+            if abs(overhang) > 0.5001:  # a dodecahedron sits at exactly one half, and should be left alone
+                transform[row] -= round(overhang) * transform[earlier]
+                lower[row] -= round(overhang) * lower[earlier]
+        if lower[row, row] ** 2 + lower[row, row - 1] ** 2 < 0.99 * lower[row - 1, row - 1] ** 2:
+            transform[[row - 1, row]] = transform[[row, row - 1]]
+            row = max(row - 1, 1)
+        else:
+            row += 1
+    return transform
+
+
+def lower_triangular(box: Floats) -> Floats:
+    """Return the box turned, or mirrored, so that its first vector lies along x and its second in xy."""
+    lower = np.linalg.qr(box.T, mode="r").T
+    return lower * np.sign(np.diag(lower))
+
+
+def shortest_translation(box: Floats) -> float:
+    """Return the distance in nm from a point to its nearest periodic image."""
+    lengths = np.linalg.norm(NEIGHBOUR_CELLS[:13] @ reduction(box) @ box, axis=1)
+    return float(lengths.min())
+
+
+def nearest_image(separations: Floats, box: Floats | None) -> Floats:
+    """Return the shortest periodic image of each of M × 3 vectors."""
+    if box is None:
+        return separations
+    reduced = reduction(box) @ box
+    close = separations - np.rint(separations @ np.linalg.inv(reduced)) @ reduced
+    shifts = NEIGHBOUR_CELLS @ reduced
+    return close + shifts[np.argmin(2 * close @ shifts.T + (shifts**2).sum(axis=1), axis=1)]

@@ -1,0 +1,170 @@
+"""Charges, Lennard-Jones parameters, exclusions and 1-4 pairs."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Floats, Indices, as_floats, as_indices, as_numbers, as_pairs, frozen
+from .errors import InputError
+
+MIXING_RULES = ("lorentz-berthelot", "geometric")
+
+
+class Exceptions:
+    """Pairs with parameters of their own, usually 1-4 pairs.
+
+    Each has the energy k q/r + C12/r¹² − C6/r⁶ at any distance, and is excluded from all other pair terms.
+
+    Args:
+        pairs: M × 2 atom indices.
+        charge_product: The product q of the two charges, already scaled, in e².
+        c6: In kJ nm⁶/mol.
+        c12: In kJ nm¹²/mol.
+        coulomb_scale: The factor by which ``charge_product`` follows from the atoms' charges; NaN for a pair
+            whose value stands alone.
+        lj_scale: The same for ``c6`` and ``c12``.
+    """
+
+    def __init__(
+        self,
+        pairs: ArrayLike,
+        charge_product: ArrayLike,
+        c6: ArrayLike,
+        c12: ArrayLike,
+        coulomb_scale: ArrayLike | None = None,
+        lj_scale: ArrayLike | None = None,
+    ) -> None:
+        self.pairs = as_pairs(pairs, "exception pairs")
+        shape = (len(self.pairs),)
+        self.charge_product = as_floats(charge_product, "charge_product", shape)
+        self.c6 = as_floats(c6, "c6", shape)
+        self.c12 = as_floats(c12, "c12", shape)
+        self.coulomb_scale = _scales(coulomb_scale, "coulomb_scale", shape)
+        self.lj_scale = _scales(lj_scale, "lj_scale", shape)
+        distinct, counts = np.unique(np.sort(self.pairs, axis=1), axis=0, return_counts=True)
+        if len(distinct) < len(self.pairs):
+            raise InputError(
+                f"atoms {distinct[counts > 1][0].tolist()} have more than one exception; merge them into one"
+            )
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+
+class Particles:
+    """The nonbonded parameters of a system. Its arrays are read-only copies.
+
+    Lennard-Jones pairs have the energy 4ε((σ/r)¹² − (σ/r)⁶), with ε = √(εᵢεⱼ).
+
+    Args:
+        charges: In e.
+        sigma: In nm.
+        epsilon: In kJ/mol.
+        mixing: ``"lorentz-berthelot"``, σ = (σᵢ + σⱼ)/2, or ``"geometric"``, σ = √(σᵢσⱼ).
+        exclusions: M × 2 indices of atoms that do not interact, in any order.
+        exceptions: Pairs with parameters of their own.
+
+    Attributes:
+        mixing: One of the two rules, or ``"table"`` after :meth:`from_table`. Under a rule the attributes
+            ``types``, ``c6``, ``c12`` and ``c4`` are empty; with a table, ``sigma`` and ``epsilon`` are.
+        exclusions: Every excluded pair once, exceptions included, sorted, with the lower index first.
+    """
+
+    def __init__(
+        self,
+        charges: ArrayLike,
+        sigma: ArrayLike,
+        epsilon: ArrayLike,
+        mixing: str = "lorentz-berthelot",
+        exclusions: ArrayLike | None = None,
+        exceptions: Exceptions | None = None,
+    ) -> None:
+        if mixing not in MIXING_RULES:
+            raise InputError(f"mixing is {mixing!r}; choose from {MIXING_RULES}, or use Particles.from_table")
+        self.charges = as_floats(charges, "charges")
+        self.mixing = mixing
+        self.sigma = _non_negative(sigma, "sigma", len(self))
+        self.epsilon = _non_negative(epsilon, "epsilon", len(self))
+        self.types: Indices = frozen(np.zeros(0, np.int64))
+        self.c6: Floats = frozen(np.zeros((0, 0)))
+        self.c12: Floats = self.c6
+        self.c4: Floats = self.c6
+        if not isinstance(exceptions, Exceptions | None):
+            raise InputError(f"exceptions must be an nbocl.Exceptions, not a {type(exceptions).__name__}")
+        self.exceptions = Exceptions([], [], [], []) if exceptions is None else exceptions
+        excluded = as_pairs(exclusions, "exclusions", len(self))
+        excepted = as_pairs(self.exceptions.pairs, "exception pairs", len(self))
+        low, high = np.sort(np.vstack([excluded, excepted]), axis=1).T
+        keys = np.unique(low << 32 | high)
+        self.exclusions: Indices = frozen(np.column_stack([keys >> 32, keys & 0xFFFFFFFF]))
+
+    @classmethod
+    def from_table(
+        cls,
+        charges: ArrayLike,
+        types: ArrayLike,
+        c6: ArrayLike,
+        c12: ArrayLike,
+        c4: ArrayLike | None = None,
+        exclusions: ArrayLike | None = None,
+        exceptions: Exceptions | None = None,
+    ) -> Self:
+        """Return particles whose Lennard-Jones energy is C12/r¹² − C6/r⁶ − C4/r⁴, by pair of types.
+
+        Args:
+            charges: In e.
+            types: Each atom's row in the tables.
+            c6: A symmetric table, in kJ nm⁶/mol.
+            c12: Likewise, in kJ nm¹²/mol.
+            c4: Likewise, in kJ nm⁴/mol; zero if left out.
+            exclusions: M × 2 indices of atoms that do not interact.
+            exceptions: Pairs with parameters of their own.
+        """
+        particles = cls(charges, 0.0, 0.0, exclusions=exclusions, exceptions=exceptions)
+        particles.mixing = "table"
+        particles.sigma = particles.epsilon = frozen(np.zeros(0))
+        count = len(np.atleast_1d(as_numbers(c6, "c6")))
+        particles.c6 = _table(c6, "c6", count)
+        particles.c12 = _table(c12, "c12", count)
+        particles.c4 = _table(0.0 if c4 is None else c4, "c4", count)
+        particles.types = as_indices(types, "types", count)
+        if particles.types.shape != (len(particles),):
+            raise InputError(
+                f"types has shape {particles.types.shape}; give one for each of the {len(particles)} charges"
+            )
+        return particles
+
+    def __len__(self) -> int:
+        return len(self.charges)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Particles: {len(self)} atoms, {self.mixing} LJ, "
+            f"{len(self.exclusions)} exclusions, {len(self.exceptions)} exceptions>"
+        )
+
+
+def _non_negative(values: ArrayLike, name: str, atoms: int) -> Floats:
+    array = as_floats(values, name, (atoms,))
+    if (array < 0).any():
+        raise InputError(f"{name} of atom {array.argmin()} is {array.min()}; it must not be negative")
+    return array
+
+
+def _table(values: ArrayLike, name: str, types: int) -> Floats:
+    table = as_floats(values, name, (types, types))
+    unequal = ~np.isclose(table, table.T, rtol=1e-7, atol=0)
+    if unequal.any():
+        row, column = np.argwhere(unequal)[0]
+        raise InputError(
+            f"{name}[{row}, {column}] is {table[row, column]} but {name}[{column}, {row}] is "
+            f"{table[column, row]}; the table must be symmetric"
+        )
+    return frozen((table + table.T) / 2)
+
+
+def _scales(values: ArrayLike | None, name: str, shape: tuple[int]) -> Floats:
+    given = as_numbers(np.nan if values is None else values, name)
+    unknown = np.isnan(given)
+    return frozen(np.where(unknown, np.nan, as_floats(np.where(unknown, 0, given), name, shape)))

@@ -1,0 +1,112 @@
+"""How the nonbonded interactions are cut off and summed."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+
+from .errors import InputError
+
+COULOMB_METHODS = ("pme", "reaction-field", "cutoff")
+LJ_MODIFIERS = ("none", "potential-shift", "potential-switch", "force-switch")
+CONVENTIONS = ("openmm", "gromacs")
+PME_ORDERS = range(4, 9)
+LARGEST_PME_GRID = 1024
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The method and its parameters. docs/physics.md gives the equations.
+
+    Attributes:
+        cutoff: In nm, for Lennard-Jones and Coulomb alike. ``None`` means all pairs, plain Coulomb, no box
+            and no tail.
+        coulomb: ``"pme"``, ``"reaction-field"`` or ``"cutoff"`` (plain truncation).
+        tolerance: PME's accuracy, as OpenMM defines it: α = √(−ln(2 tolerance)) / cutoff. It also sets the
+            grid and the order.
+        ewald_alpha: α in 1/nm, in place of the one from ``tolerance``.
+        pme_grid: Points along the three box vectors, in place of those from ``tolerance``.
+        pme_order: The order of the B-splines, 4 to 8, in place of the one from ``tolerance``.
+        dielectric: Beyond the cutoff, for the reaction field; may be infinite.
+        lj_modifier: ``"none"``, ``"potential-shift"``, ``"potential-switch"`` or ``"force-switch"``.
+        switch_distance: Where either switch begins, in nm.
+        tail_correction: Whether to add the mean Lennard-Jones energy that the cutoff leaves out.
+        convention: ``"openmm"`` or ``"gromacs"``: whose Coulomb shift, reaction-field exclusions and tail.
+    """
+
+    cutoff: float | None = 1.0
+    coulomb: str = "pme"
+    tolerance: float = 5e-4
+    ewald_alpha: float | None = None
+    pme_grid: tuple[int, int, int] | None = None
+    pme_order: int | None = None
+    dielectric: float = 78.3
+    lj_modifier: str = "none"
+    switch_distance: float | None = None
+    tail_correction: bool = True
+    convention: str = "openmm"
+
+    def __post_init__(self) -> None:
+        for name, choices in (
+            ("coulomb", COULOMB_METHODS),
+            ("lj_modifier", LJ_MODIFIERS),
+            ("convention", CONVENTIONS),
+            ("tail_correction", (True, False)),
+        ):
+            if getattr(self, name) not in choices:
+                raise InputError(f"{name} is {getattr(self, name)!r}; choose from {choices}")
+        self._check_number("tolerance", lambda value: 1e-12 <= value <= 0.1, "from 1e-12 to 0.1")
+        self._check_number("dielectric", lambda value: value >= 1, "of at least 1")
+        if self.cutoff is not None:
+            self._check_number("cutoff", lambda value: 0 < value < math.inf, "above 0, in nm, or None")
+        if self.ewald_alpha is not None:
+            self._check_number("ewald_alpha", lambda value: 0 < value < math.inf, "above 0, in 1/nm")
+        self._check_switch()
+        self._check_mesh()
+
+    def _check_number(self, name: str, allowed: Callable[[float], bool], wanted: str) -> None:
+        value = getattr(self, name)
+        if isinstance(value, bool) or not isinstance(value, Real) or not allowed(float(value)):
+            raise InputError(f"{name} is {value!r}; give a number {wanted}")
+        object.__setattr__(self, name, float(value))
+
+    def _check_switch(self) -> None:
+        cutoff = self.cutoff
+        if cutoff is None and self.lj_modifier != "none":
+            raise InputError(f"lj_modifier {self.lj_modifier!r} needs a cutoff; give one, or use 'none'")
+        if cutoff is not None and self.lj_modifier.endswith("switch"):
+            wanted = f"from 0 to under the cutoff, {cutoff} nm, for lj_modifier {self.lj_modifier!r}"
+            self._check_number("switch_distance", lambda value: 0 <= value < cutoff, wanted)
+        elif self.switch_distance is not None:
+            raise InputError(
+                f"switch_distance is {self.switch_distance!r} but lj_modifier is {self.lj_modifier!r}; "
+                "choose 'potential-switch' or 'force-switch', or leave the distance out"
+            )
+
+    def _check_mesh(self) -> None:
+        if self.pme_order is not None:
+            if not isinstance(self.pme_order, Integral) or self.pme_order not in PME_ORDERS:
+                raise InputError(f"pme_order is {self.pme_order!r}; give a whole number from 4 to 8")
+            object.__setattr__(self, "pme_order", int(self.pme_order))
+        if self.pme_grid is not None:
+            grid, least = np.asarray(self.pme_grid, object), self.pme_order or PME_ORDERS[-1]
+            if grid.shape != (3,) or not all(
+                isinstance(points, Integral) and least <= int(points) <= LARGEST_PME_GRID for points in grid
+            ):
+                raise InputError(
+                    f"pme_grid is {self.pme_grid!r}; give three whole numbers from {least} to {LARGEST_PME_GRID}"
+                )
+            object.__setattr__(self, "pme_grid", tuple(int(points) for points in grid))
+
+
+def uses_pme(settings: Settings) -> bool:
+    """Say whether the Coulomb sum has a reciprocal part."""
+    return settings.cutoff is not None and settings.coulomb == "pme"
+
+
+def ewald_alpha(settings: Settings) -> float:
+    """Return the Ewald splitting parameter in 1/nm, for settings that use PME."""
+    assert settings.cutoff is not None
+    return settings.ewald_alpha or math.sqrt(-math.log(2 * settings.tolerance)) / settings.cutoff

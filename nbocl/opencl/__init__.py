@@ -1,0 +1,1 @@
+"""Devices, programs and memory. No physics."""

@@ -1,0 +1,1 @@
+"""Splitting a system over domains."""
