@@ -3,6 +3,7 @@
 Units are nm, ps, kJ/mol, e and K throughout.
 """
 
+from . import reference
 from .model.errors import Error
 from .model.particles import Exceptions, Particles
 from .model.result import Result
@@ -14,4 +15,5 @@ __all__ = [
     "Particles",
     "Result",
     "Settings",
+    "reference",
 ]

@@ -74,7 +74,7 @@ def reduction(box: Floats) -> Floats:
 
 def lower_triangular(box: Floats) -> Floats:
     """Return the box turned, or mirrored, so that its first vector lies along x and its second in xy."""
-    lower = np.linalg.qr(box.T, mode="r").T
+    lower = np.linalg.qr(box.T).R.T
     return lower * np.sign(np.diag(lower))
 
 

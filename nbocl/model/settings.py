@@ -79,6 +79,11 @@ class Settings:
         if cutoff is not None and self.lj_modifier.endswith("switch"):
             wanted = f"from 0 to under the cutoff, {cutoff} nm, for lj_modifier {self.lj_modifier!r}"
             self._check_number("switch_distance", lambda value: 0 <= value < cutoff, wanted)
+            if self.lj_modifier == "potential-switch" and self.switch_distance == 0 and self.tail_correction:
+                raise InputError(
+                    "a potential switch from switch_distance 0 has an infinite tail correction; "
+                    "start it further out, or set tail_correction=False"
+                )
         elif self.switch_distance is not None:
             raise InputError(
                 f"switch_distance is {self.switch_distance!r} but lj_modifier is {self.lj_modifier!r}; "

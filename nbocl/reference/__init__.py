@@ -1,0 +1,8 @@
+"""The float64 answer, in numpy and scipy. It shares no physics code with the engine.
+
+docs/physics.md states the same equations.
+"""
+
+from .evaluate import compute
+
+__all__ = ["compute"]

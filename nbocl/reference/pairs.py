@@ -1,0 +1,97 @@
+"""Which atoms are near which, and through which periodic image."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from ..model.arrays import Floats, Indices
+from ..model.box import nearest_image, reduction
+
+ATOMS_PER_BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """M pairs of atoms, with ``separations = x[first] - x[second] + images @ box``, in nm."""
+
+    first: Indices
+    second: Indices
+    images: Indices
+    separations: Floats
+
+    @property
+    def distances(self) -> Floats:
+        return np.linalg.norm(self.separations, axis=1)
+
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Pairs":
+        return Pairs(self.first[chosen], self.second[chosen], self.images[chosen], self.separations[chosen])
+
+
+def wrapped(positions: Floats, box: Floats | None) -> Floats:
+    """Return the positions moved by whole box vectors to fractional coordinates in [0, 1)."""
+    if box is None:
+        return positions
+    fractions = positions @ np.linalg.inv(box)
+    cells = np.floor(fractions)
+    cells += fractions - cells == 1  # a tiny negative fraction would round up to the far face
+    return positions - cells @ box
+
+
+def listed_pairs(indices: Indices, positions: Floats, box: Floats | None) -> Pairs:
+    """Return the given M × 2 pairs, each through its nearest image."""
+    first, second = indices.T
+    return _with_images(
+        first, second, nearest_image(positions[first] - positions[second], box), positions, box
+    )
+
+
+def pairs_within(positions: Floats, box: Floats | None, distance: float) -> Indices:
+    """Return rows (i, j, n₁, n₂, n₃), with i < j, for which ``x[i] - x[j] + n @ box`` is under the distance.
+
+    Excluded pairs are among them. A pair has a row for each of its images in range.
+    """
+    blocks = pair_blocks(positions, box, distance)
+    rows = [np.column_stack([pairs.first, pairs.second, pairs.images]) for pairs in blocks]
+    return np.vstack([np.zeros((0, 5), np.int64), *rows])
+
+
+def pair_blocks(positions: Floats, box: Floats | None, distance: float) -> Iterator[Pairs]:
+    """Yield the pairs of :func:`pairs_within` a few atoms at a time, so that memory stays small."""
+    if box is None:
+        home, copies, originals = positions, positions, np.arange(len(positions))
+    else:
+        cell = reduction(box) @ box
+        home = wrapped(positions, cell)
+        copies, originals = _copies_near_cell(home, cell, distance)
+    tree = KDTree(copies)
+    for start in range(0, len(home), ATOMS_PER_BLOCK):
+        block = KDTree(home[start : start + ATOMS_PER_BLOCK])
+        found = block.sparse_distance_matrix(tree, distance, output_type="ndarray")
+        found = found[(start + found["i"] < originals[found["j"]]) & (found["v"] < distance)]
+        first, copy = start + found["i"], found["j"]
+        yield _with_images(first, originals[copy], home[first] - copies[copy], positions, box)
+
+
+def _copies_near_cell(home: Floats, cell: Floats, distance: float) -> tuple[Floats, Indices]:
+    """Return every periodic copy of an atom that could be in range of the cell, and which atom each is."""
+    inverse = np.linalg.inv(cell)
+    fractions = home @ inverse
+    reach = distance * np.linalg.norm(inverse, axis=0) + 1e-9  # in widths of the cell, face to face
+    copies, originals = [], []
+    for image in itertools.product(*(range(-cells, cells + 1) for cells in np.ceil(reach).astype(int))):
+        near = np.flatnonzero((abs(fractions + image - 0.5) <= 0.5 + reach).all(axis=1))
+        copies.append(home[near] + image @ cell)
+        originals.append(near)
+    return np.vstack(copies), np.concatenate(originals)
+
+
+def _with_images(
+    first: Indices, second: Indices, separations: Floats, positions: Floats, box: Floats | None
+) -> Pairs:
+    shifts = separations - (positions[first] - positions[second])
+    images = np.zeros_like(shifts) if box is None else np.rint(shifts @ np.linalg.inv(box))
+    return Pairs(first, second, images.astype(np.int64), separations)

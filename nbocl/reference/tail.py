@@ -1,0 +1,73 @@
+"""What the cutoff and the modifier leave out of Lennard-Jones, in a uniform fluid."""
+
+import numpy as np
+from scipy.integrate import quad
+
+from ..model.arrays import Floats
+from ..model.box import volume
+from ..model.particles import Particles
+from ..model.settings import Settings
+from .lennard_jones import POWERS, amplitudes, removed_by_modifier
+
+
+def tail(particles: Particles, settings: Settings, box: Floats) -> tuple[float, Floats]:
+    """Return the tail correction's energy and virial, in kJ/mol."""
+    atoms = len(particles)
+    means = _mean_amplitudes(particles, settings.convention)
+    integrals = [_missing_integral(power, settings) for power in POWERS]
+    energy = float(atoms**2 / (2 * volume(box)) * means @ integrals)
+    virial = energy * np.eye(3)  # the energy goes as 1/V
+    if settings.convention == "gromacs":
+        # One of the N neighbours that the integral gives each atom is the atom itself, at r = 0.
+        at_zero = [removed_by_modifier(power, np.zeros(1), settings)[0][0] for power in POWERS]
+        energy -= float(atoms / 2 * means @ at_zero)
+    return energy, virial
+
+
+def impulse_pressure(particles: Particles, settings: Settings, box: Floats) -> float:
+    """Return the pressure of pairs crossing the cutoff, (2π/3) ρ² rc³ ⟨u(rc)⟩, in kJ/mol/nm³.
+
+    The mean is over all N² pairs. Every modifier brings u to zero at the cutoff, and this with it.
+    """
+    if settings.cutoff is None or settings.lj_modifier != "none":
+        return 0.0
+    steps = _sum_over_all_pairs(particles) @ [settings.cutoff**-power for power in POWERS]
+    return float(2 * np.pi / 3 * settings.cutoff**3 * steps / volume(box) ** 2)
+
+
+def _missing_integral(power: int, settings: Settings) -> float:
+    """Return the integral over all space of r⁻ᵖ less what the pair sum counts of it, in nm³⁻ᵖ."""
+    assert settings.cutoff is not None
+
+    def shell(r: float) -> float:
+        return r**2 * removed_by_modifier(power, np.array([r]), settings)[0][0]
+
+    inside, _ = quad(
+        shell, 0, settings.cutoff, points=[settings.switch_distance or 0], epsabs=0, epsrel=1e-12
+    )
+    beyond = settings.cutoff ** (3 - power) / (power - 3)
+    return 4 * np.pi * (inside + beyond)
+
+
+def _mean_amplitudes(particles: Particles, convention: str) -> Floats:
+    """Return ⟨Aₚ⟩, over the pairs that the convention's engine averages over."""
+    atoms, everyone = len(particles), np.arange(len(particles))
+    all_pairs = _sum_over_all_pairs(particles)
+    self_pairs = amplitudes(particles, everyone, everyone).sum(axis=1)
+    if convention == "openmm":
+        total, count = (all_pairs + self_pairs) / 2, atoms * (atoms + 1) // 2
+    else:
+        total = (all_pairs - self_pairs) / 2 - amplitudes(particles, *particles.exclusions.T).sum(axis=1)
+        total[POWERS.index(12)] = 0  # DispCorr = EnerPres leaves out the repulsion
+        count = atoms * (atoms - 1) // 2 - len(particles.exclusions)
+    return total / count if count else np.zeros(len(POWERS))
+
+
+def _sum_over_all_pairs(particles: Particles) -> Floats:
+    """Return Σᵢ Σⱼ Aₚ over all N² pairs, visiting each kind of atom once."""
+    kinds = particles.types if particles.mixing == "table" else particles.sigma + 1j * particles.epsilon
+    _, examples, counts = np.unique(kinds, return_index=True, return_counts=True)
+    total = np.zeros(len(POWERS))
+    for example, count in zip(examples, counts, strict=True):
+        total += count * amplitudes(particles, np.full_like(examples, example), examples) @ counts
+    return total
