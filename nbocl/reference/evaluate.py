@@ -12,7 +12,7 @@ from ..model.result import TERMS, Result
 from ..model.settings import Settings, ewald_alpha, uses_pme
 from . import coulomb, ewald
 from .lennard_jones import amplitudes, lennard_jones
-from .pairs import Pairs, listed_pairs, pair_blocks, wrapped
+from .pairs import Pairs, listed_pairs, pair_blocks, pair_keys, wrapped
 from .tail import tail
 
 UNMODIFIED = Settings(cutoff=None)
@@ -100,12 +100,9 @@ class Total:
 def _add_pairs_in_range(
     total: Total, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
 ) -> None:
-    atoms, charges = len(particles), particles.charges
-    # A sorted key for each excluded pair, and one above them all so that every search lands on a key.
-    excluded = np.append(particles.exclusions @ [atoms, 1], atoms**2)
+    charges, excluded = particles.charges, pair_keys(*particles.exclusions.T)
     for near in pair_blocks(positions, box, settings.cutoff or np.inf):
-        keys = near.first * atoms + near.second
-        pairs = near[excluded.take(np.searchsorted(excluded, keys)) != keys]
+        pairs = near[~near.are_among(excluded)]
         products = charges[pairs.first] * charges[pairs.second]
         lj = amplitudes(particles, pairs.first, pairs.second)
         total.add_interactions(("coulomb_short", "lj"), pairs, products, lj, settings)

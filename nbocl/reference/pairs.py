@@ -30,6 +30,16 @@ class Pairs:
     def __getitem__(self, chosen: NDArray[np.bool_]) -> "Pairs":
         return Pairs(self.first[chosen], self.second[chosen], self.images[chosen], self.separations[chosen])
 
+    def are_among(self, sorted_keys: Indices) -> NDArray[np.bool_]:
+        """Say of each pair whether its key is one of these."""
+        keys = pair_keys(self.first, self.second)
+        return np.greater(sorted_keys.searchsorted(keys, "right"), sorted_keys.searchsorted(keys, "left"))
+
+
+def pair_keys(first: Indices, second: Indices) -> Indices:
+    """Return one number for each pair, which sorts as the pairs do."""
+    return first << 32 | second
+
 
 def wrapped(positions: Floats, box: Floats | None) -> Floats:
     """Return the positions moved by whole box vectors to fractional coordinates in [0, 1)."""
