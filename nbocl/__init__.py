@@ -4,10 +4,13 @@ Units are nm, ps, kJ/mol, e and K throughout.
 """
 
 from . import reference
+from .io.loading import load
+from .io.openmm_system import from_openmm
 from .model.errors import Error
 from .model.particles import Exceptions, Particles
 from .model.result import Result
 from .model.settings import Settings
+from .model.system import System
 
 __all__ = [
     "Error",
@@ -15,5 +18,8 @@ __all__ = [
     "Particles",
     "Result",
     "Settings",
+    "System",
+    "from_openmm",
+    "load",
     "reference",
 ]

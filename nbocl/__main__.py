@@ -1,0 +1,5 @@
+"""python -m nbocl."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,25 @@
+"""The nbocl command. Each subcommand is a module of its own."""
+
+import sys
+
+import typer
+
+from ..model.errors import Error
+from .options import join_number_lists
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def overview() -> None:
+    """Nonbonded forces of molecular dynamics on any OpenCL device. Units are nm, ps, kJ/mol, e and K."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command line. A failure that the user can act on is one message and exit status 1."""
+    try:
+        app(join_number_lists(sys.argv[1:] if arguments is None else arguments), prog_name="nbocl")
+    except Error as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

@@ -1,0 +1,234 @@
+"""The options that commands share: which files make the system, its settings, and the device.
+
+A command takes a parameter of type :class:`SystemOptions` and is decorated with :func:`expand_options`.
+"""
+
+import dataclasses
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from ..io.loading import load
+from ..model.arrays import Floats
+from ..model.box import as_box
+from ..model.errors import InputError
+from ..model.settings import CONVENTIONS, COULOMB_METHODS, LJ_MODIFIERS, Settings, uses_pme
+from ..model.system import System
+
+NUMBER_LISTS = ("--box", "--pme-grid")
+
+Device = Annotated[
+    str | None,
+    typer.Option(
+        help="An index from 'nbocl devices', gpu, cpu or part of a name. "
+        "Default: NBOCL_DEVICE, else the best GPU, else the CPU.",
+        show_default=False,
+    ),
+]
+
+
+def _system(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="System", show_default=False, **more)
+
+
+def _setting(text: str, *names: str, **more: Any) -> Any:
+    panel = "Settings (default: what the files state, or what their force field is usually run with)"
+    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
+
+
+@dataclass(frozen=True)
+class SystemOptions:
+    """What the user said about the system and its settings; None wherever they said nothing."""
+
+    forcefield: Annotated[
+        list[str] | None,
+        _system(
+            "Force-field XML for a PDB or mmCIF file, such as amber14-all.xml. Repeatable.", metavar="XML"
+        ),
+    ] = None
+    box: Annotated[
+        str | None,
+        _system(
+            "In nm, in place of every box in the files: one length (a cube), three lengths, three lengths "
+            "and three angles in degrees, three vectors, or 'none'.",
+            metavar="NUMBERS",
+        ),
+    ] = None
+    include_dir: Annotated[Path | None, _system("Where a GROMACS topology's includes are.")] = None
+    cutoff: Annotated[str | None, _setting("In nm, or 'none' for all pairs without a box.", metavar="NM")] = (
+        None
+    )
+    coulomb: Annotated[str | None, _setting(", ".join(COULOMB_METHODS) + ".", metavar="METHOD")] = None
+    tolerance: Annotated[float | None, _setting("PME's accuracy, as OpenMM defines it.")] = None
+    ewald_alpha: Annotated[float | None, _setting("In 1/nm, in place of the tolerance's.")] = None
+    pme_grid: Annotated[str | None, _setting("Points along each box vector.", metavar="NX NY NZ")] = None
+    pme_order: Annotated[int | None, _setting("Order of the B-splines, 4 to 8.")] = None
+    dielectric: Annotated[float | None, _setting("Of the reaction field; may be inf.")] = None
+    lj_modifier: Annotated[str | None, _setting(", ".join(LJ_MODIFIERS) + ".", metavar="NAME")] = None
+    switch_distance: Annotated[float | None, _setting("Where the switch begins, in nm.")] = None
+    tail_correction: Annotated[
+        bool | None,
+        _setting("Add the Lennard-Jones energy beyond the cutoff.", "--tail-correction/--no-tail-correction"),
+    ] = None
+    convention: Annotated[
+        str | None, _setting(f"Whose definitions to follow: {', '.join(CONVENTIONS)}.", metavar="ENGINE")
+    ] = None
+
+    def load(self, files: list[Path]) -> System:
+        """Return the system in the files, with the box and the settings that the options ask for."""
+        system = load(*files, forcefield=self.forcefield, box=self.given_box(), include_dir=self.include_dir)
+        settings = self.settings(system.settings)
+        return dataclasses.replace(system, settings=settings, box=None if _is_none(self.box) else system.box)
+
+    def given_box(self) -> Floats | None:
+        """Return the vectors that --box gives, in nm."""
+        if self.box is None or _is_none(self.box):
+            return None
+        numbers = _numbers(self.box, "--box", float, (1, 3, 6, 9))
+        if len(numbers) == 6:
+            return _cell(numbers[:3], numbers[3:])
+        return as_box(np.reshape(numbers, (3, 3)) if len(numbers) == 9 else np.resize(numbers, 3))
+
+    def settings(self, base: Settings) -> Settings:
+        """Return the base settings with the options applied, less whatever those options make obsolete."""
+        names = [field.name for field in dataclasses.fields(Settings)]
+        changes = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        if self.cutoff is not None:
+            changes["cutoff"] = (
+                None if _is_none(self.cutoff) else _numbers(self.cutoff, "--cutoff", float, (1,))[0]
+            )
+        if self.pme_grid is not None:
+            changes["pme_grid"] = tuple(_numbers(self.pme_grid, "--pme-grid", int, (1, 3)) * 3)[:3]
+        implied: dict[str, Any] = {}
+        if self.cutoff is not None or self.tolerance is not None:
+            implied |= {"ewald_alpha": None, "pme_grid": None, "pme_order": None}
+        if _is_none(self.cutoff):
+            implied["lj_modifier"] = "none"
+        elif self.switch_distance is not None and not base.lj_modifier.endswith("switch"):
+            implied["lj_modifier"] = "potential-switch"
+        if not (implied | changes).get("lj_modifier", base.lj_modifier).endswith("switch"):
+            implied["switch_distance"] = None
+        settings = dataclasses.replace(base, **implied | changes)
+        _refuse_idle(changes, settings)
+        return settings
+
+    def require_box(self, settings: Settings, box: Floats | None, origin: object) -> None:
+        """Stop if a cutoff would be applied without the box that the system probably has.
+
+        Args:
+            settings: As they will be used.
+            box: The box that was found, if any.
+            origin: The file in which it was looked for.
+        """
+        if box is not None or settings.cutoff is None:
+            return
+        if uses_pme(settings):
+            raise InputError(
+                f"{origin} gives no box, and PME needs one; give it in nm, as in --box 3.2 3.3 3.4, "
+                "or use --cutoff none for an isolated molecule"
+            )
+        if not _is_none(self.box):
+            raise InputError(
+                f"{origin} gives no box; give it in nm, as in --box 3.2 3.3 3.4, or use --box none to apply "
+                "the cutoff without periodic images"
+            )
+
+
+def expand_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of a command's :class:`SystemOptions` parameter as options of its own."""
+    own = dict(inspect.signature(command).parameters)
+    (name,) = (name for name, parameter in own.items() if parameter.annotation is SystemOptions)
+    del own[name]
+    shared = inspect.signature(SystemOptions).parameters
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own.values(), *shared.values())]
+
+    @functools.wraps(command)
+    def expanded(**values: Any) -> None:
+        options = SystemOptions(**{field: values.pop(field) for field in shared})
+        command(**values, **{name: options})
+
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded
+
+
+def join_number_lists(arguments: list[str]) -> list[str]:
+    """Turn ``--box 3 4 5`` into ``--box 3,4,5``, since a typer option takes a fixed number of words."""
+    joined: list[str] = []
+    for word in arguments:
+        if (
+            len(joined) > 1
+            and joined[-2] in NUMBER_LISTS
+            and set(word) <= set("0123456789.,+-e")
+            and word != "--"
+        ):
+            joined[-1] += "," + word
+        else:
+            joined.append(word)
+    return joined
+
+
+def describe_settings(settings: Settings) -> str:
+    """Return the settings in one line, for the user to check."""
+    if settings.cutoff is None:
+        return "no cutoff, no box"
+    coulomb = "Coulomb truncated"
+    if settings.coulomb == "reaction-field":
+        coulomb = f"reaction field (dielectric {settings.dielectric:g})"
+    elif settings.pme_grid and settings.ewald_alpha:
+        grid = "x".join(map(str, settings.pme_grid))
+        coulomb = f"PME (alpha {settings.ewald_alpha:.6g}/nm, grid {grid}, order {settings.pme_order})"
+    elif uses_pme(settings):
+        coulomb = f"PME (tolerance {settings.tolerance:g})"
+    lj = "LJ truncated" if settings.lj_modifier == "none" else f"LJ {settings.lj_modifier}"
+    if settings.switch_distance is not None:
+        lj += f" from {settings.switch_distance:g} nm"
+    tail = "tail correction" if settings.tail_correction else "no tail correction"
+    return f"cutoff {settings.cutoff:g} nm, {coulomb}, {lj}, {tail}, {settings.convention} convention"
+
+
+def _refuse_idle(changes: dict[str, Any], settings: Settings) -> None:
+    """Stop at an option that the method in use would ignore."""
+    methods = dict.fromkeys(("tolerance", "ewald_alpha", "pme_grid", "pme_order"), "pme")
+    for name, method in (methods | {"dielectric": "reaction-field", "coulomb": settings.coulomb}).items():
+        flag = "--" + name.replace("_", "-")
+        if name in changes and settings.cutoff is None:
+            raise InputError(
+                f"{flag} has no effect without a cutoff; give --cutoff in nm, or leave {flag} out"
+            )
+        if name in changes and settings.coulomb != method:
+            raise InputError(
+                f"{flag} has no effect with {settings.coulomb}; add --coulomb {method}, or leave it out"
+            )
+
+
+def _is_none(text: str | None) -> bool:
+    return text is not None and text.lower() == "none"
+
+
+def _numbers(text: str, option: str, kind: type, counts: tuple[int, ...]) -> list[Any]:
+    try:
+        numbers = [kind(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        numbers = []
+    if len(numbers) not in counts:
+        wanted = f"{' or '.join(map(str, counts))} {'whole ' if kind is int else ''}number"
+        raise InputError(f"{option} is {text!r}; give {wanted}{'s' if max(counts) > 1 else ''}")
+    return numbers
+
+
+def _cell(lengths: list[float], angles: list[float]) -> Floats:
+    """Return the vectors of a cell, the first along x and the second in xy, as trajectory files have them."""
+    alpha, beta, gamma = (math.cos(math.radians(angle)) for angle in angles)
+    try:
+        directions = np.linalg.cholesky([[1, gamma, beta], [gamma, 1, alpha], [beta, alpha, 1]])
+    except np.linalg.LinAlgError as error:
+        raise InputError(f"--box has the angles {angles}, which no cell has; give them in degrees") from error
+    return as_box(as_box(lengths) @ directions)

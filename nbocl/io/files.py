@@ -1,0 +1,141 @@
+"""What kind of file a path is, and how it is opened."""
+
+import gzip
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum
+from pathlib import Path
+from typing import IO, Any
+
+from ..model.errors import Error, InputError
+
+
+class Kind(Enum):
+    """The kinds of input file. Each value completes "cannot read X as ..."."""
+
+    PRMTOP = "an Amber topology"
+    TOP = "a GROMACS topology"
+    PSF = "a CHARMM topology"
+    SYSTEM = "a serialized OpenMM System"
+    FORCE_FIELD = "an OpenMM force field"
+    CHARMM_TOPOLOGY = "CHARMM residue topologies"
+    CHARMM_PARAMETERS = "CHARMM parameters"
+    CHARMM_STREAM = "a CHARMM stream file"
+    PDB = "a PDB file"
+    MMCIF = "an mmCIF file"
+    INPCRD = "Amber coordinates"
+    NETCDF_RESTART = "an Amber NetCDF restart"
+    GRO = "GROMACS coordinates"
+    CRD = "CHARMM coordinates"
+    STATE = "a serialized OpenMM State"
+    TRAJECTORY = "a trajectory"
+
+
+EXTENSIONS = {
+    Kind.PRMTOP: ".prmtop .parm7 .parm .prm7",
+    Kind.TOP: ".top",
+    Kind.PSF: ".psf",
+    Kind.SYSTEM: ".xml",
+    Kind.CHARMM_TOPOLOGY: ".rtf",
+    Kind.CHARMM_PARAMETERS: ".prm .par .inp",
+    Kind.CHARMM_STREAM: ".str",
+    Kind.PDB: ".pdb .ent",
+    Kind.MMCIF: ".cif .mmcif .pdbx",
+    Kind.INPCRD: ".inpcrd .rst7 .rst .restrt",
+    Kind.NETCDF_RESTART: ".ncrst",
+    Kind.GRO: ".gro",
+    Kind.CRD: ".crd .cor",
+    Kind.TRAJECTORY: ".xtc .trr .dcd .nc .ncdf .netcdf .mdcrd .xyz .h5 .hdf5 .lammpstrj .arc .dtr .gsd",
+}
+KINDS = {suffix: kind for kind, suffixes in EXTENSIONS.items() for suffix in suffixes.split()}
+XML_ROOTS = {"System": Kind.SYSTEM, "State": Kind.STATE, "ForceField": Kind.FORCE_FIELD}
+
+
+def is_compressed(path: Path) -> bool:
+    """Say whether the name ends in .gz."""
+    return path.suffix.lower() == ".gz"
+
+
+def extension(path: Path) -> str:
+    """Return the extension in lower case, looking past .gz."""
+    return (path.with_suffix("") if is_compressed(path) else path).suffix.lower()
+
+
+def open_text(path: Path) -> IO[str]:
+    """Open a text file for reading. Only comments and titles hold more than ASCII, in whatever encoding."""
+    opener: Any = gzip.open if is_compressed(path) else open
+    return opener(path, "rt", encoding="utf-8-sig", errors="replace")
+
+
+def kind_of(path: Path) -> Kind:
+    """Return the kind that the extension names; where programs share an extension, the first lines decide."""
+    if path.stat().st_size == 0:
+        raise InputError(f"{path} is empty")
+    if extension(path) not in KINDS:
+        raise InputError(f"{path} has no extension that nbocl reads; they are {', '.join(KINDS)}")
+    kind = KINDS[extension(path)]
+    if kind is Kind.TRAJECTORY:
+        return kind
+    with reading(path, kind), open_text(path) as file:
+        head = file.read(1 << 16)
+    if kind is Kind.SYSTEM:
+        root = re.search(r"<(\w+)", re.sub(r"<!--.*?-->", "", head, flags=re.DOTALL))
+        if not root or root[1] not in XML_ROOTS:
+            raise InputError(f"{path} holds none of OpenMM's System, State or ForceField; leave it out")
+        return XML_ROOTS[root[1]]
+    if head.startswith(("%VERSION", "%FLAG")):
+        return Kind.PRMTOP
+    if kind is Kind.CRD and not head.startswith("*"):
+        one_frame = re.match(r".*\n\s*\d+(\s+\S+){0,2} *\n", head)  # a trajectory states no count of atoms
+        kind = Kind.INPCRD if one_frame or head.startswith("CDF") else Kind.TRAJECTORY
+    if kind is Kind.INPCRD and head.startswith("CDF"):
+        return Kind.NETCDF_RESTART
+    if extension(path) in (".top", ".inp") and re.search(r"^RESI ", head, re.MULTILINE | re.IGNORECASE):
+        return Kind.CHARMM_TOPOLOGY
+    return kind
+
+
+@contextmanager
+def explained(task: str) -> Iterator[None]:
+    """Turn whatever another library raises on bad input into an InputError that begins with the task."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno is not None:
+            raise
+        reason = " ".join(str(error).split())
+        # These come from inside a parser that ran out of input, and mean nothing to a user by themselves.
+        if isinstance(error, LookupError | AttributeError | TypeError | NameError | zlib.error) or not reason:
+            reason = f"it is incomplete or of another kind ({type(error).__name__}: {reason})"
+        raise InputError(f"{task}: {reason}") from error
+
+
+def reading(path: Path, kind: Kind) -> Any:
+    """Return a context in which any failure to parse names the file."""
+    return explained(f"cannot read {path} as {kind.value}")
+
+
+@contextmanager
+def plain_copy(path: Path, text: bool = True) -> Iterator[str]:
+    """Yield the name of an uncompressed copy, in ASCII if it is text, for readers that take only a name."""
+    with tempfile.TemporaryDirectory(prefix="nbocl-") as folder:
+        copy = Path(folder, "input" + extension(path))
+        if text:
+            with open_text(path) as lines, copy.open("w", encoding="ascii", errors="replace") as plain:
+                shutil.copyfileobj(lines, plain)
+        else:
+            with gzip.open(path) if is_compressed(path) else path.open("rb") as data, copy.open("wb") as raw:
+                shutil.copyfileobj(data, raw)
+        try:
+            yield str(copy)
+        except Exception as error:
+            error.args = tuple(
+                part.replace(str(copy), str(path)) if isinstance(part, str) else part for part in error.args
+            )
+            raise

@@ -1,0 +1,139 @@
+"""nbocl.load: from a user's files, in any order, to a System."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from ..model.arrays import as_floats
+from ..model.box import as_box
+from ..model.errors import InputError
+from ..model.settings import Settings
+from ..model.system import System
+from .coordinates import Coordinates, read_coordinates
+from .files import Kind, kind_of
+from .gromacs import read_gromacs
+from .openmm_system import from_openmm, with_positions
+from .openmm_values import in_md_units
+from .topologies import Source, apply_force_field, read_amber, read_charmm, read_serialized
+
+PathLike = str | os.PathLike[str]
+Files = list[tuple[Path, Kind]]
+
+TOPOLOGIES = (Kind.PRMTOP, Kind.TOP, Kind.PSF, Kind.SYSTEM)
+STRUCTURES = (Kind.PDB, Kind.MMCIF)
+COORDINATES = (Kind.INPCRD, Kind.NETCDF_RESTART, Kind.GRO, Kind.CRD, Kind.STATE)
+CHARMM_FILES = (Kind.CHARMM_TOPOLOGY, Kind.CHARMM_PARAMETERS, Kind.CHARMM_STREAM)
+
+
+def load(
+    *files: PathLike,
+    forcefield: PathLike | Sequence[PathLike] | None = None,
+    box: ArrayLike | None = None,
+    include_dir: PathLike | None = None,
+) -> System:
+    """Return the System that a topology and its coordinates describe. docs/files.md lists the formats.
+
+    Water is rigid and bonds to hydrogen are constrained, except in a serialized OpenMM System, which is taken
+    as it stands.
+
+    Args:
+        files: In any order: an Amber prmtop, a GROMACS top, a CHARMM psf with its parameter files, or a
+            serialized OpenMM System; and coordinates, if wanted. Or a PDB or mmCIF file, with ``forcefield``.
+        forcefield: Force-field XML files, by path or by the name under which OpenMM ships them.
+        box: Three lengths or three row vectors, in nm, in place of the files' box.
+        include_dir: A further folder in which to look for the files that a GROMACS topology includes.
+    """
+    given = _identify(files)
+    if isinstance(forcefield, str | os.PathLike):
+        forcefield = [forcefield]
+    force_fields = [
+        *(os.fspath(name) for name in forcefield or []),
+        *(str(path) for path, _ in _of(given, Kind.FORCE_FIELD)),
+    ]
+    topology = _at_most_one(_of(given, *TOPOLOGIES), "topology")
+    structure = _at_most_one(_of(given, *STRUCTURES), "structure")
+    located = _at_most_one(_of(given, *COORDINATES), "set of coordinates") or structure
+    charmm_files = _of(given, *CHARMM_FILES)
+    if charmm_files and not _of(given, Kind.PSF):
+        raise InputError(f"{charmm_files[0][0]} holds {charmm_files[0][1].value}; give the psf as well")
+    if topology and force_fields:
+        raise InputError(f"{topology[0]} has its own parameters; leave out the force field {force_fields[0]}")
+
+    contents = {entry[0]: read_coordinates(*entry) for entry in dict.fromkeys((structure, located)) if entry}
+    named = contents[structure[0]] if structure else None
+    if topology:
+        origin, source = topology[0], _read_topology(*topology, charmm_files, include_dir)
+    elif structure and named:
+        origin, source = structure[0], apply_force_field(structure[0], named.topology, force_fields)
+    else:
+        raise InputError(
+            f"there is no topology among {', '.join(str(path) for path, _ in given)}; give a prmtop, top, "
+            "psf or OpenMM System, or a PDB or mmCIF file with a force field"
+        )
+    for path, coordinates in contents.items():
+        if len(coordinates.positions) != source.system.getNumParticles():
+            raise InputError(
+                f"{path} has {len(coordinates.positions)} atoms but {origin} has "
+                f"{source.system.getNumParticles()}; give files of the same system"
+            )
+    try:
+        system = from_openmm(source.system, topology=source.topology or (named.topology if named else None))
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from error
+    return _situate(system, source, list(contents.values())[::-1], box)
+
+
+def _identify(files: Sequence[PathLike]) -> Files:
+    if not files:
+        raise InputError("no files were given; give a topology and its coordinates")
+    for file in files:
+        if not isinstance(file, str | os.PathLike):
+            raise InputError(f"files must be paths, each an argument of its own, not a {type(file).__name__}")
+    given = [(path, kind_of(path)) for path in dict.fromkeys(map(Path, files))]
+    for path, _ in _of(given, Kind.TRAJECTORY):
+        raise InputError(
+            f"{path} is a trajectory; give it to nbocl rerun with -t, or read it with mdtraj and pass each "
+            "frame to Nonbonded.compute"
+        )
+    return given
+
+
+def _of(files: Files, *kinds: Kind) -> Files:
+    return [(path, kind) for path, kind in files if kind in kinds]
+
+
+def _at_most_one(files: Files, what: str) -> tuple[Path, Kind] | None:
+    if len(files) > 1:
+        raise InputError(f"{files[0][0]} and {files[1][0]} each hold a {what}; give only one of them")
+    return files[0] if files else None
+
+
+def _read_topology(path: Path, kind: Kind, charmm_files: Files, include_dir: PathLike | None) -> Source:
+    if kind is Kind.PRMTOP:
+        return read_amber(path)
+    if kind is Kind.TOP:
+        return read_gromacs(path, None if include_dir is None else Path(include_dir))
+    if kind is Kind.PSF:
+        return read_charmm(path, charmm_files)
+    return read_serialized(path)
+
+
+def _situate(system: System, source: Source, contents: list[Coordinates], box: ArrayLike | None) -> System:
+    """Add the box, the settings that suit it, and the first of the coordinates."""
+    if box is not None:
+        system = replace(system, box=as_box(in_md_units(box)))
+    elif source.usual is not None or system.box is not None:
+        boxes = [*(coordinates.box for coordinates in contents), source.box, system.box]
+        system = replace(system, box=next((vectors for vectors in boxes if vectors is not None), None))
+    if source.usual is not None:
+        isolated = source.isolated and system.box is None
+        system = replace(system, settings=Settings(cutoff=None) if isolated else source.usual)
+    if not contents:
+        return system
+    first = contents[0]
+    if first.velocities is not None:
+        system = replace(system, velocities=as_floats(first.velocities, "velocities", first.positions.shape))
+    return with_positions(system, first.positions)

@@ -1,0 +1,290 @@
+"""Particles and Settings out of a NonbondedForce and the custom forces that hold its Lennard-Jones."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..model.arrays import Floats, Indices
+from ..model.errors import InputError
+from ..model.particles import Exceptions, Particles
+from ..model.settings import Settings
+from .openmm_values import bare, canonical, custom_terms, describe, parameter_names, rows
+
+_A, _B, _C = (f"{letter}={letter}coef(type1,type2)" for letter in "abc")
+
+# For each expression: the tabulated functions that it reads, and the power of acoef that gives C12.
+TABLE_FORMS = {
+    canonical(f"(a/r6)^2-b/r6;r6=r^6;{_A};{_B}"): ({"acoef", "bcoef"}, 2),
+    canonical(f"(a/r6)^2-b/r6-c/r^4;r6=r^6;{_A};{_B};{_C}"): ({"acoef", "bcoef", "ccoef"}, 2),
+    canonical(f"-c/r^4;{_C}"): ({"ccoef"}, 1),
+    "acoef(type1,type2)/r^12-bcoef(type1,type2)/r^6": ({"acoef", "bcoef"}, 1),
+}
+ROOTS_FORM = "A1*A2/r^12-C1*C2/r^6"
+GEOMETRIC_FORM = canonical(
+    "4*epsilon*((sigma/r)^12-(sigma/r)^6);sigma=sqrt(sigma1*sigma2);epsilon=sqrt(epsilon1*epsilon2)"
+)
+COEFFICIENT_PAIR_FORM = "-C/r^6+A/r^12"
+SIGMA_PAIR_FORM = re.compile(r"(\d*\.?\d+)\*epsilon\*\(\(sigma/r\)\^12-\(sigma/r\)\^6\)")
+
+OPENMM_SPLINE_ORDER = 5
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """Lennard-Jones from each atom's σ and ε."""
+
+    sigma: Floats
+    epsilon: Floats
+    mixing: str
+
+    def identity(self) -> Floats:
+        return np.column_stack([self.sigma, self.epsilon])
+
+    def coefficients(self, first: Indices, second: Indices) -> Floats:
+        one, other = self.sigma[first], self.sigma[second]
+        sigma = np.sqrt(one * other) if self.mixing == "geometric" else (one + other) / 2
+        strength = 4 * np.sqrt(self.epsilon[first] * self.epsilon[second])
+        return np.array([strength * sigma**6, strength * sigma**12, np.zeros_like(sigma)])
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Lennard-Jones from each atom's type and the tables of C6, C12 and C4."""
+
+    types: Indices
+    tables: Floats
+
+    def identity(self) -> Floats:
+        return self.types[:, None].astype(np.float64)
+
+    def coefficients(self, first: Indices, second: Indices) -> Floats:
+        return self.tables[:, self.types[first], self.types[second]]
+
+
+def acts_between_pairs(force: Any) -> bool:
+    """Say whether a CustomBondForce falls off with distance, as 1-4 terms do and bonds do not."""
+    return bool(re.search(r"/\(?r\b|\br\^\(?-", canonical(force.getEnergyFunction())))
+
+
+def refusal(force: Any) -> InputError:
+    """Return the error for a force that would change the nonbonded answer."""
+    return InputError(
+        f"the system has a {describe(force)}, which nbocl cannot compute; it handles fixed point charges and "
+        "Lennard-Jones (12-6 or 12-6-4) only. Remove that force to score the rest"
+    )
+
+
+def read_nonbonded(main: Any, customs: list[Any], pair_forces: list[Any]) -> tuple[Particles, list[Any]]:
+    """Return the particles, and the forces that hold their Lennard-Jones.
+
+    Args:
+        main: The NonbondedForce.
+        customs: Every CustomNonbondedForce.
+        pair_forces: Every CustomBondForce that acts between pairs.
+    """
+    _check_main(main)
+    charges, sigma, epsilon = rows(main.getParticleParameters, main.getNumParticles(), 3).T
+    listed = rows(main.getExceptionParameters, main.getNumExceptions(), 5)
+    keys = _keys(listed[:, :2])
+    order = np.argsort(keys)
+    listed, keys = listed[order], keys[order]
+
+    carriers = ([main] if epsilon.any() or not customs else []) + customs
+    own = _Rule(sigma, epsilon, "lorentz-berthelot")
+    parts = [own if force is main else _read_custom(force, keys, len(charges)) for force in carriers]
+
+    pairs, products = listed[:, :2].astype(np.int64), listed[:, 2]
+    c6, c12 = 4 * listed[:, 4] * listed[:, 3] ** 6, 4 * listed[:, 4] * listed[:, 3] ** 12
+    for force in pair_forces:
+        _add_pair_force(force, keys, c6, c12)
+    active = (products != 0) | (c6 != 0) | (c12 != 0)
+    exceptions = _with_scales(pairs[active], products[active], c6[active], c12[active], charges, parts)
+
+    if len(parts) == 1 and isinstance(rule := parts[0], _Rule):
+        return Particles(charges, rule.sigma, rule.epsilon, rule.mixing, pairs, exceptions), carriers
+    examples, types = _classes(np.hstack([part.identity() for part in parts]))
+    c6, c12, c4 = np.sum([part.coefficients(examples[:, None], examples) for part in parts], axis=0)
+    return Particles.from_table(charges, types, c6, c12, c4, pairs, exceptions), carriers
+
+
+def read_settings(main: Any, carriers: list[Any]) -> Settings:
+    """Return the settings that a NonbondedForce and the forces that hold the Lennard-Jones state."""
+    reach = _reach(main)
+    for force in carriers:
+        if _reach(force) != reach:
+            raise InputError(
+                f"Coulomb has {reach} but Lennard-Jones, in {describe(force)}, has {_reach(force)}; "
+                "nbocl cannot compute unequal cutoffs, so make them the same"
+            )
+    if main.getNonbondedMethod() == main.NoCutoff:
+        return Settings(cutoff=None)
+    switches = {
+        bare(force.getSwitchingDistance()) if force.getUseSwitchingFunction() else None for force in carriers
+    }
+    tails = {
+        main.usesPeriodicBoundaryConditions()
+        and (force.getUseDispersionCorrection() if force is main else force.getUseLongRangeCorrection())
+        for force in carriers
+    }
+    if len(switches) > 1 or len(tails) > 1:
+        raise InputError(
+            f"{' and '.join(map(describe, carriers))} each hold Lennard-Jones terms but differ in their "
+            f"{'switching function' if len(switches) > 1 else 'long-range correction'}; make them the same"
+        )
+    switch = switches.pop()
+    alpha, *grid = map(bare, main.getPMEParameters())
+    stated_mesh = main.getNonbondedMethod() == main.PME and alpha != 0
+    return Settings(
+        cutoff=bare(main.getCutoffDistance()),
+        coulomb="pme" if main.getNonbondedMethod() in (main.PME, main.Ewald) else "reaction-field",
+        tolerance=main.getEwaldErrorTolerance(),
+        ewald_alpha=alpha if stated_mesh else None,
+        pme_grid=tuple(grid) if stated_mesh else None,
+        pme_order=OPENMM_SPLINE_ORDER if stated_mesh else None,
+        dielectric=main.getReactionFieldDielectric(),
+        lj_modifier="none" if switch is None else "potential-switch",
+        switch_distance=switch,
+        tail_correction=tails.pop(),
+    )
+
+
+def uncharged_like(custom: Any) -> Any:
+    """Return an empty NonbondedForce to go with a CustomNonbondedForce that stands alone."""
+    import openmm
+
+    main = openmm.NonbondedForce()
+    main.setNonbondedMethod(custom.getNonbondedMethod())  # the two classes number these methods alike
+    main.setCutoffDistance(custom.getCutoffDistance())
+    for _ in range(custom.getNumParticles()):
+        main.addParticle(0, 1, 0)
+    for index in range(custom.getNumExclusions()):
+        main.addException(*custom.getExclusionParticles(index), 0, 1, 0)
+    return main
+
+
+def _check_main(main: Any) -> None:
+    if main.getNonbondedMethod() == main.LJPME:
+        raise InputError("the system uses LJ-PME (LJPME), which nbocl cannot compute; set its method to PME")
+    if main.getNumParticleParameterOffsets() or main.getNumExceptionParameterOffsets():
+        raise InputError(
+            "the NonbondedForce has parameter offsets, which nbocl cannot compute; "
+            "add them to the particles' and exceptions' own parameters"
+        )
+    if not main.getIncludeDirectSpace():
+        raise InputError("the NonbondedForce leaves out direct space; call setIncludeDirectSpace(True)")
+
+
+def _reach(force: Any) -> str:
+    if force.getNonbondedMethod() == force.NoCutoff:
+        return "no cutoff"
+    kind = "periodic" if force.usesPeriodicBoundaryConditions() else "non-periodic"
+    return f"a {kind} cutoff of {bare(force.getCutoffDistance()):.9g} nm"
+
+
+def _keys(pairs: Floats) -> Indices:
+    low, high = np.sort(pairs.astype(np.int64), axis=1).T
+    return low << 32 | high
+
+
+def _classes(identities: Floats) -> tuple[Indices, Indices]:
+    """Return an example of each distinct row, and the class of every row."""
+    _, examples, classes = np.unique(identities, axis=0, return_index=True, return_inverse=True)
+    return examples, classes.ravel()
+
+
+def _read_custom(force: Any, excluded: Indices, atoms: int) -> _Rule | _Table:
+    if force.getNumInteractionGroups() or force.getNumComputedValues():
+        raise InputError(
+            f"{describe(force)} has interaction groups or computed values, which nbocl cannot compute"
+        )
+    if force.getNumParticles() != atoms:
+        raise InputError(f"{describe(force)} has {force.getNumParticles()} particles, but the system {atoms}")
+    form, names = canonical(force.getEnergyFunction()), parameter_names(force, "Particle")
+    values = dict(zip(names, rows(force.getParticleParameters, atoms, len(names)).T, strict=True))
+    part: _Rule | _Table
+    if form in TABLE_FORMS and "type" in values:
+        part = _Table(np.rint(values["type"]).astype(np.int64), _read_tables(force, *TABLE_FORMS[form]))
+    elif form == ROOTS_FORM and {"A", "C"} <= values.keys():
+        part = _from_roots(values["C"], values["A"])
+    elif form == GEOMETRIC_FORM and {"sigma", "epsilon"} <= values.keys():
+        part = _Rule(values["sigma"], values["epsilon"], "geometric")
+    else:
+        raise refusal(force)
+    unshared = np.setxor1d(excluded, _keys(rows(force.getExclusionParticles, force.getNumExclusions(), 2)))
+    if len(unshared):
+        raise InputError(
+            f"atoms {unshared[0] >> 32} and {unshared[0] & 0xFFFFFFFF} are excluded in only one of "
+            f"NonbondedForce and {describe(force)}; give both the same exclusions"
+        )
+    return part
+
+
+def _read_tables(force: Any, wanted: set[str], c12_power: int) -> Floats:
+    tables = {}
+    for index in range(force.getNumTabulatedFunctions()):
+        name, function = force.getTabulatedFunctionName(index), force.getTabulatedFunction(index)
+        if name in wanted and type(function).__name__ == "Discrete2DFunction":
+            width, height, values = function.getFunctionParameters()
+            tables[name] = np.reshape(values, (height, width))
+    if tables.keys() != wanted:
+        raise refusal(force)
+    absent = np.zeros_like(next(iter(tables.values())))
+    return np.array(
+        [tables.get("bcoef", absent), tables.get("acoef", absent) ** c12_power, tables.get("ccoef", absent)]
+    )
+
+
+def _from_roots(root6: Floats, root12: Floats) -> _Rule | _Table:
+    """Return the geometric rule, unless an atom has only one of C6 and C12, and so no σ and ε."""
+    full = (root6 > 0) & (root12 > 0)
+    if (full | ((root6 == 0) & (root12 == 0))).all():
+        ratio = np.divide(root12, root6, out=np.ones(len(full)), where=full)
+        return _Rule(np.cbrt(ratio), (root6 / ratio) ** 2 / 4, "geometric")
+    examples, types = _classes(np.column_stack([root6, root12]))
+    roots = root6[examples], root12[examples], np.zeros(len(examples))
+    return _Table(types, np.array([np.outer(root, root) for root in roots]))
+
+
+def _add_pair_force(force: Any, excluded: Indices, c6: Floats, c12: Floats) -> None:
+    """Add the coefficients of a CustomBondForce to those of the sorted excluded pairs."""
+    form = canonical(force.getEnergyFunction())
+    pairs, values = custom_terms(force, "Bond", 2)
+    if form == COEFFICIENT_PAIR_FORM and {"A", "C"} <= values.keys():
+        own6, own12 = values["C"], values["A"]
+    elif (match := SIGMA_PAIR_FORM.fullmatch(form)) and {"sigma", "epsilon"} <= values.keys():
+        own6, own12 = (float(match[1]) * values["epsilon"] * values["sigma"] ** power for power in (6, 12))
+    else:
+        raise refusal(force)
+    keys = _keys(pairs)
+    if (stray := ~np.isin(keys, excluded)).any():
+        raise InputError(
+            f"{describe(force)} acts between atoms {pairs[stray][0].astype(int).tolist()}, which also have "
+            "their ordinary interaction; nbocl needs such a pair to be an exception of the NonbondedForce"
+        )
+    np.add.at(c6, np.searchsorted(excluded, keys), own6)
+    np.add.at(c12, np.searchsorted(excluded, keys), own12)
+
+
+def _with_scales(
+    pairs: Indices, products: Floats, c6: Floats, c12: Floats, charges: Floats, parts: list[_Rule | _Table]
+) -> Exceptions:
+    first, second = pairs.T
+    mixed = np.sum([part.coefficients(first, second) for part in parts], axis=0)
+    coulomb_scale = _scale(products[None], (charges[first] * charges[second])[None])
+    return Exceptions(pairs, products, c6, c12, coulomb_scale, _scale(np.array([c6, c12]), mixed[:2]))
+
+
+def _scale(own: Floats, unscaled: Floats) -> Floats:
+    """Return for each pair (column) the one factor that turns its unscaled values into its own, or NaN."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scale = own[-1] / unscaled[-1]
+        # Amber's files keep eight digits of each coefficient, and twelfth powers magnify the rounding.
+        fits = np.isclose(own, scale * unscaled, rtol=1e-5, atol=0).all(axis=0)
+    scale[~(fits & (scale >= 0) & (scale <= 1 + 1e-5))] = np.nan
+    # Zero is any multiple of zero: such a pair takes the scale of the others, if they agree on one.
+    silent = ~own.any(axis=0) & ~unscaled.any(axis=0)
+    if not silent.all() and np.ptp(scale[~silent]) < 1e-5:
+        scale[silent] = np.median(scale[~silent])
+    return scale
