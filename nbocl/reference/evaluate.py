@@ -84,7 +84,7 @@ class Total:
         self, terms: tuple[str, str], pairs: Pairs, products: Floats, lj: Floats, settings: Settings
     ) -> None:
         """Add pairs with these charge products and LJ amplitudes to the two terms, Coulomb first."""
-        charged, dispersive = products != 0, lj.any(axis=0)
+        charged, dispersive = products != 0, np.count_nonzero(lj, axis=0) > 0
         r = pairs.distances
         clashes = np.flatnonzero((r < CLOSEST_APPROACH) & (charged | dispersive))
         if len(clashes):
