@@ -4,6 +4,7 @@ Units are nm, ps, kJ/mol, e and K throughout.
 """
 
 from . import reference
+from .engine.domain import Domain
 from .io.loading import load
 from .io.openmm_system import from_openmm
 from .model.errors import Error
@@ -11,10 +12,13 @@ from .model.particles import Exceptions, Particles
 from .model.result import Result
 from .model.settings import Settings
 from .model.system import System
+from .nonbonded import Nonbonded
 
 __all__ = [
+    "Domain",
     "Error",
     "Exceptions",
+    "Nonbonded",
     "Particles",
     "Result",
     "Settings",

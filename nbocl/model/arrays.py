@@ -76,3 +76,14 @@ def as_positions(positions: ArrayLike, atoms: int, name: str = "positions") -> N
     if atoms == 0 and array.size == 0:
         return array.reshape(0, 3)
     raise InputError(f"{name} must have shape ({atoms}, 3), a row for each atom, but has shape {array.shape}")
+
+
+def as_output(out: object, atoms: int) -> NDArray:
+    """Return the caller's array for forces, once it is known to be able to hold them."""
+    if (
+        not isinstance(out, np.ndarray)
+        or out.dtype not in (np.float32, np.float64)
+        or not out.flags.writeable
+    ):
+        raise InputError("out must be a writable numpy array of float32 or float64")
+    return as_positions(out, atoms, "out")

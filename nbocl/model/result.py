@@ -1,7 +1,10 @@
 """What one evaluation returns."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Floats
@@ -32,3 +35,15 @@ class Result:
     virial: Floats | None = None
     shift_forces: Floats | None = None
     shift_vectors: Floats | None = None
+
+
+def summed(parts: Sequence[Result], forces: NDArray) -> Result:
+    """Return the total of the domains' energies, virials and shift forces, with the given forces."""
+    first, energy, terms = parts[0], None, None
+    if first.terms is not None:
+        terms = {name: math.fsum(part.terms[name] for part in parts if part.terms) for name in first.terms}
+        energy = math.fsum(terms.values())
+    if first.virial is None:
+        return Result(forces, energy, terms)
+    virial, shift_forces = np.sum(np.array([(part.virial, part.shift_forces) for part in parts]), axis=0)
+    return Result(forces, energy, terms, virial, shift_forces, first.shift_vectors)

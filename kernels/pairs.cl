@@ -1,0 +1,73 @@
+/* Real-space forces: a pair list and the listed terms that go with it, in one launch. */
+#include "list.h"
+
+#if KERNELS_CPU
+#include "vectors.h"
+typedef float16 real;
+typedef int16 whole;
+#define INVERSE_ROOT inverse_root16
+#else
+typedef float real;
+typedef int whole;
+#define INVERSE_ROOT inverse_root
+#endif
+
+#include "physics.h"
+#include "listed.h"
+
+/* An element of the type-pair table: (6 C6, 12 C12), and 4 C4 if any pair has one. */
+#if WITH_C4
+typedef float4 Table;
+#else
+typedef float2 Table;
+#endif
+
+typedef struct {
+    global const Row *rows;
+    global const uint *entries;
+    global const uchar *masks;
+    int2 room;
+} List;
+
+/* Slightly generous, so that pruning and the pair loop need not round alike. */
+#define PRUNE_SQUARED (CUTOFF_SQUARED * 1.00001f)
+
+#if KERNELS_CPU
+#include "pairs_cpu.h"
+#else
+#include "pairs_gpu.h"
+#endif
+
+/* On a GPU a team takes one cluster, or LANES listed terms. On a CPU each of the PARTS work-items takes every
+ * PARTS-th run of clusters, and of terms: a fixed share, so that its sums repeat bit for bit.
+ *
+ * The i and j arguments are the same buffers for a zone's own list. */
+TEAM_KERNEL void pair_forces(global const Geometry *restrict geometry, global const Row *restrict rows,
+    global const uint *restrict entries, global const uchar *restrict masks, int2 room,
+    global const Table *restrict table, global const Term *restrict terms, int term_count,
+    int i_slots, global const long *restrict i_exact, global const int *restrict i_slot_of,
+    global const float4 *restrict i_placed, global const float2 *restrict i_lj, global Accumulator *i_forces,
+    int j_slots, global const long *restrict j_exact, global const int *restrict j_slot_of,
+    global const float4 *restrict j_placed, global const float2 *restrict j_lj, global Accumulator *j_forces,
+    global Tally *tally)
+{
+    local Scratch scratch;
+    Scene scene = {geometry, {i_exact, i_slot_of, i_placed, i_lj, i_forces, i_slots},
+                   {j_exact, j_slot_of, j_placed, j_lj, j_forces, j_slots}, tally};
+    List list = {rows, entries, masks, room};
+    int clusters = i_slots / 8;
+#if KERNELS_CPU
+    for (int first = TEAM * RUN; first < clusters; first += PARTS * RUN)
+        run_of_clusters(&scene, &list, table, first, min(first + RUN, clusters));
+    for (int first = TEAM * TEAM_ITEMS; first < term_count; first += PARTS * TEAM_ITEMS)
+        listed_terms(&scene, terms, first, min(first + TEAM_ITEMS, term_count), &scratch);
+#else
+    local uint survivors[SKIN_ROOM];
+    if (TEAM < clusters)
+        cluster_forces(&scene, &list, table, survivors, &scratch);
+    else {
+        int first = (TEAM - clusters) * LANES;
+        listed_terms(&scene, terms, first, min(first + LANES, term_count), &scratch);
+    }
+#endif
+}

@@ -1,0 +1,123 @@
+/* The pair loop on a GPU. Each lane holds one j-atom and meets all 8 i-atoms, which stay in registers, so the
+ * loop needs no exchange between lanes. */
+
+INLINE Coefficients look_up(global const Table *row, float j_type)
+{
+    Table element = row[as_int(j_type)];
+#if WITH_C4
+    return (Coefficients){element.z, element.x, element.y};
+#else
+    return (Coefficients){0, element.x, element.y};
+#endif
+}
+
+#include "cluster.h"
+
+INLINE float4 shifted(const Scene *scene, uint entry)
+{
+    float4 placed = scene->j.placed[slot_in(entry)];
+    return (float4)(placed.xyz + scene->geometry->shifts[entry >> SLOT_BITS].xyz, placed.w);
+}
+
+#define PRUNE_BATCH 4 /* entries that a lane loads before it tests any, to wait for memory once */
+
+/* Copy the skin's entries that are now within the cutoff to `survivors`, and return how many. */
+INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, int count, local uint *survivors,
+    local Scratch *scratch)
+{
+    int kept = 0;
+    for (int start = 0; start < count; start += PRUNE_BATCH * LANES) {
+        uint entries[PRUNE_BATCH];
+        float4 j[PRUNE_BATCH];
+        UNROLL for (int n = 0; n < PRUNE_BATCH; n++) {
+            int k = start + n * LANES + LANE;
+            entries[n] = k < count ? skin[k] : PADDING;
+        }
+        UNROLL for (int n = 0; n < PRUNE_BATCH; n++)
+            j[n] = shifted(scene, entries[n]);
+        UNROLL for (int n = 0; n < PRUNE_BATCH; n++) {
+#if KERNELS_PTX /* elsewhere a branch around the ballot's barriers costs more than it saves */
+            if (start + n * LANES >= count)
+                break;
+#endif
+            float nearest = INFINITY;
+            UNROLL for (int a = 0; a < 8; a++) {
+                float3 d = i->placed[a].xyz - j[n].xyz;
+                nearest = fmin(nearest, dot3(d, d));
+            }
+            uint inside = team_ballot(scratch, nearest < PRUNE_SQUARED);
+            if (nearest < PRUNE_SQUARED)
+                survivors[kept + votes_before(inside)] = entries[n];
+            kept += popcount(inside);
+        }
+    }
+    team_sync();
+    return kept;
+}
+
+/* The entries to evaluate: the masked and core ones, then the survivors. */
+typedef struct {
+    global const uint *direct;
+    local const uint *survivors;
+    int direct_count, count;
+} Queue;
+
+INLINE uint entry_at(const Queue *queue, int k)
+{
+    return k < queue->direct_count ? queue->direct[k]
+         : k < queue->count        ? queue->survivors[k - queue->direct_count]
+                                   : PADDING;
+}
+
+/* Meet the entries from `start` on, a team's width at a time, while they begin before `end`. Only the first
+ * `lj_atoms` i-atoms get Lennard-Jones terms. Returns where it stopped. */
+INLINE int meet(const Scene *scene, const List *list, global const Table *table, Row row, Cluster *i,
+    const Queue *queue, int start, int end, bool masked, int lj_atoms)
+{
+    uint next = entry_at(queue, start + LANE);
+    _Pragma("unroll 1") for (; start < end; start += LANES) {
+        uint entry = next;
+        next = entry_at(queue, start + LANES + LANE);
+        float4 placed = shifted(scene, entry);
+        float2 lj = scene->j.lj[slot_in(entry)];
+        Neighbours j = {placed.x, placed.y, placed.z, placed.w, lj.x, lj.y,
+                        masked ? mask_at(list->masks, TEAM, list->room, row, start + LANE) : 255, 0, 0, 0};
+        UNROLL for (int a = 0; a < 8; a++)
+            interact(i, a, &j, a < lj_atoms, masked, table);
+        if (WITH_SUMS)
+            add_neighbours_virial(i, &j, scene->i.placed[8 * TEAM]);
+        add_force(scene->j.forces, scene->j.slots, slot_in(entry), (float3)(j.force_x, j.force_y, j.force_z),
+            scene->tally);
+    }
+    return start;
+}
+
+INLINE void cluster_forces(const Scene *scene, const List *list, global const Table *table, local uint *survivors,
+    local Scratch *scratch)
+{
+    Row row = list->rows[TEAM];
+    if (row.masked + row.core + row.skin == 0)
+        return;
+    global const uint *entries = list->entries + row_start(TEAM, list->room);
+    Cluster i;
+    load_cluster(&i, TEAM, row, scene->i.placed, scene->i.lj);
+    Queue queue = {entries + core_start(list->room) - row.masked, survivors, row.masked + row.core};
+    queue.count = queue.direct_count + prune(scene, &i, entries, row.skin, survivors, scratch);
+
+    int start = meet(scene, list, table, row, &i, &queue, 0, row.masked, true, 8);
+    if (atoms_with_lj(row) <= 4) /* nearly every cluster of water */
+        meet(scene, list, table, row, &i, &queue, start, queue.count, false, 4);
+    else
+        meet(scene, list, table, row, &i, &queue, start, queue.count, false, 8);
+
+    if (WITH_SUMS) {
+        add_cluster_virial(&i, scene->i.placed[8 * TEAM]);
+        team_sum(scratch, i.sums);
+        FOR_SUMS(n)
+            add_sum(scene->tally, n, i.sums[0]);
+    }
+    team_sum(scratch, i.force_x), team_sum(scratch, i.force_y), team_sum(scratch, i.force_z);
+    FOR_SUMS(a)
+        add_force(scene->i.forces, scene->i.slots, i_slot(TEAM, row, a),
+            (float3)(i.force_x[0], i.force_y[0], i.force_z[0]), scene->tally);
+}

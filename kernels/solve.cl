@@ -1,0 +1,220 @@
+/* From the grid of charges to the grid of potential: FFTs along z, y and x, the Ewald kernel, and back.
+ *
+ * The spectrum is [POINTS_X][POINTS_Y][DEPTH] of Complex, with the frequencies 0 .. POINTS_Z / 2 along z.
+ * Where a whole plane fits into local memory (WHOLE_PLANES), the passes along z do those along y as well, and
+ * three launches do it all. */
+#include "fft.h"
+#include "mesh.h"
+#include "sums.h"
+
+#define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
+#define GROUP ((int)get_group_id(0))
+#define FREQUENCIES_Z (POINTS_Z / 2 + 1)
+
+/* engine/fourier.py fills this in. Along x and y, waves and weights are by place in the transformed line. */
+typedef struct {
+    float2 roots_x[POINTS_X], roots_y[POINTS_Y], roots_z[POINTS_Z];
+    float waves_x[POINTS_X], waves_y[POINTS_Y], waves_z[DEPTH * WIDTH];       /* signed frequency */
+    float weights_x[POINTS_X], weights_y[POINTS_Y], weights_z[DEPTH * WIDTH]; /* undoes the splines' smoothing */
+    int places_z[POINTS_Z + 1]; /* where each frequency lies in a transformed row */
+} Tables;
+
+/* A work-group transforms ROWS rows along z, two at a time as the real and imaginary parts of one line. */
+#define ROW_LINES ((ROWS + 2 * WIDTH - 1) / (2 * WIDTH))
+#define ROW_PITCH (ROW_LINES | (WIDTH == 1)) /* odd, against bank conflicts */
+#define ROWS_HERE min(ROWS, POINTS_X * POINTS_Y - GROUP * ROWS)
+
+/* Return where, counted in floats, the real part of the n-th number in an array of Complex lies. The imaginary
+ * part is WIDTH further on. */
+INLINE uint part_at(uint n) { return n / WIDTH * (2 * WIDTH) + n % WIDTH; }
+
+INLINE uint in_row(uint row, uint z) { return z * (2 * WIDTH * ROW_PITCH) + part_at(row / 2) + row % 2 * WIDTH; }
+
+#if WHOLE_PLANES
+#define SPECTRUM_SPACE local
+#else
+#define SPECTRUM_SPACE global
+#endif
+
+/* Return a point's charge, with what was spread past the end of its row, and clear it for the next spreading. */
+INLINE float take_charge(global Charge *row, uint z)
+{
+    Charge charge = row[z];
+    row[z] = 0;
+    if (z < ORDER - 1) {
+        charge += row[POINTS_Z + z];
+        row[POINTS_Z + z] = 0;
+    }
+#if KERNELS_CPU
+    return charge;
+#else /* near the end of the fixed-point range, poison the forces before any sum can wrap */
+    return abs(charge) < 1 << 30 ? charge : NAN;
+#endif
+}
+
+GROUP_KERNEL void forward_rows(global const Tables *restrict tables, global Charge *restrict charges,
+    global Complex *restrict spectrum)
+{
+    local Complex tile[POINTS_Z * ROW_PITCH];
+    local float *values = (local float *)tile;
+    int rows = ROWS_HERE;
+    charges += (size_t)GROUP * ROWS * ROW;
+    spectrum += (size_t)GROUP * ROWS * DEPTH;
+#if WHOLE_PLANES
+    local Complex plane[POINTS_Y * DEPTH];
+#else
+    global Complex *plane = spectrum;
+#endif
+    FOR_GRID(row, 2 * WIDTH * ROW_LINES, z, POINTS_Z)
+        values[in_row(row, z)] = row < rows ? take_charge(charges + row * ROW, z) : 0;
+    fft(tile, ROW_LINES, ROW_PITCH, tables->roots_z, RADICES_Z, false);
+
+    /* Part each line's spectrum into those of its two rows, doubled; `unscale` makes up for that. */
+    FOR_GRID(line, (rows + 1) / 2, k, FREQUENCIES_Z) {
+        local const float *up = values + in_row(2 * line, tables->places_z[k]);
+        local const float *down = values + in_row(2 * line, tables->places_z[POINTS_Z - k]);
+        SPECTRUM_SPACE float *first = (SPECTRUM_SPACE float *)(plane + 2 * line * DEPTH) + part_at(k);
+        first[0] = up[0] + down[0], first[WIDTH] = up[WIDTH] - down[WIDTH];
+        if (2 * line + 1 < rows) {
+            SPECTRUM_SPACE float *second = first + 2 * WIDTH * DEPTH;
+            second[0] = up[WIDTH] + down[WIDTH], second[WIDTH] = down[0] - up[0];
+        }
+    }
+#if WHOLE_PLANES
+    fft(plane, DEPTH, DEPTH, tables->roots_y, RADICES_Y, false);
+    FOR_THREADS(n, POINTS_Y * DEPTH)
+        spectrum[n] = plane[n];
+#endif
+}
+
+GROUP_KERNEL void inverse_rows(global const Tables *restrict tables, global const Complex *restrict spectrum,
+    global float *restrict potential)
+{
+    local Complex tile[POINTS_Z * ROW_PITCH];
+    local float *values = (local float *)tile;
+    int rows = ROWS_HERE;
+    potential += (size_t)GROUP * ROWS * ROW;
+    spectrum += (size_t)GROUP * ROWS * DEPTH;
+#if WHOLE_PLANES
+    local Complex plane[POINTS_Y * DEPTH];
+    FOR_THREADS(n, POINTS_Y * DEPTH)
+        plane[n] = spectrum[n];
+    fft(plane, DEPTH, DEPTH, tables->roots_y, RADICES_Y, true);
+#else
+    global const Complex *plane = spectrum;
+#endif
+    FOR_GRID(line, WIDTH * ROW_LINES, k, FREQUENCIES_Z) {
+        SPECTRUM_SPACE const float *from = (SPECTRUM_SPACE const float *)(plane + 2 * line * DEPTH) + part_at(k);
+        float2 first = 0, second = 0;
+        if (2 * line < rows)
+            first = (float2)(from[0], from[WIDTH]);
+        if (2 * line + 1 < rows)
+            second = (float2)(from[2 * WIDTH * DEPTH], from[2 * WIDTH * DEPTH + WIDTH]);
+        if (k == 0 || 2 * k == POINTS_Z) /* its own mirror image, and so real */
+            first.y = second.y = 0;
+        local float *up = values + in_row(2 * line, tables->places_z[k]);
+        local float *down = values + in_row(2 * line, tables->places_z[POINTS_Z - k]);
+        up[0] = first.x - second.y, up[WIDTH] = second.x + first.y;
+        down[0] = first.x + second.y, down[WIDTH] = second.x - first.y;
+    }
+    fft(tile, ROW_LINES, ROW_PITCH, tables->roots_z, RADICES_Z, true);
+    FOR_GRID(row, rows, z, POINTS_Z) {
+        float value = values[in_row(row, z)];
+        potential[row * ROW + z] = value;
+        if (z < ORDER - 1)
+            potential[row * ROW + POINTS_Z + z] = value;
+    }
+}
+
+/* Copy a work-group's LINES lines, out of `count`, between the spectrum and a tile. Their elements lie
+ * `stride` apart. */
+INLINE void move_lines(global Complex *spectrum, local Complex *tile, int length, int stride, int count, bool back)
+{
+    FOR_GRID(element, length, n, LINES) {
+        uint line = GROUP * LINES + n;
+        global Complex *there = spectrum + (line / stride * length + element) * stride + line % stride;
+        if (!back)
+            tile[element * LINES + n] = line < count ? *there : (Complex){0, 0};
+        else if (line < count)
+            *there = tile[element * LINES + n];
+    }
+}
+
+#if !WHOLE_PLANES
+INLINE void along_y(global const Tables *tables, global Complex *spectrum, local Complex *tile, bool inverse)
+{
+    move_lines(spectrum, tile, POINTS_Y, DEPTH, POINTS_X * DEPTH, false);
+    fft(tile, LINES, LINES, tables->roots_y, RADICES_Y, inverse);
+    move_lines(spectrum, tile, POINTS_Y, DEPTH, POINTS_X * DEPTH, true);
+}
+
+GROUP_KERNEL void forward_columns(global const Tables *restrict tables, global Complex *restrict spectrum)
+{
+    local Complex tile[POINTS_Y * LINES];
+    along_y(tables, spectrum, tile, false);
+}
+
+GROUP_KERNEL void inverse_columns(global const Tables *restrict tables, global Complex *restrict spectrum)
+{
+    local Complex tile[POINTS_Y * LINES];
+    along_y(tables, spectrum, tile, true);
+}
+#endif
+
+#if KERNELS_CPU
+#include "vectors.h"
+#define LOAD(from) load8(from)
+#define ACROSS(values) sum8(values)
+#else
+#define LOAD(from) (*(from))
+#define ACROSS(values) (values)
+#endif
+
+/* Transform along x, multiply by exp(-π² m² / α²) / (π V m²), and transform back.
+ *
+ * decay:    π² / α².
+ * unscale:  turns the spectrum's numbers into charges.
+ * partials: null, or for each work-group its energy and virial (xx, yy, zz, xy, xz, yz). */
+GROUP_KERNEL void convolve(global const Geometry *restrict geometry, global const Tables *restrict tables,
+    float decay, float unscale, global Complex *restrict spectrum, global float *restrict partials)
+{
+    local Complex tile[POINTS_X * LINES];
+    local float shares[7][THREADS + 1];
+    move_lines(spectrum, tile, POINTS_X, POINTS_Y * DEPTH, POINTS_Y * DEPTH, false);
+    fft(tile, LINES, LINES, tables->roots_x, RADICES_X, false);
+
+    float4 a = geometry->mesh[0], b = geometry->mesh[1], c = geometry->mesh[2];
+    float factor = unscale / (M_PI_F * a.w);
+    real sums[7] = {0};
+    FOR_GRID(x, POINTS_X, n, LINES) {
+        uint line = min(GROUP * LINES + n, POINTS_Y * DEPTH - 1u), y = line / DEPTH, z = line % DEPTH * WIDTH;
+        float3 flat = tables->waves_x[x] * a.xyz + tables->waves_y[y] * b.xyz;
+        real wave = LOAD(tables->waves_z + z);
+        real mx = flat.x + wave * c.x, my = flat.y + wave * c.y, mz = flat.z + wave * c.z;
+        real m_squared = mx * mx + my * my + mz * mz, inverse = m_squared > 0 ? 1 / m_squared : (real)0;
+        real exponent = decay * m_squared; /* cut short of where denormals would slow a CPU down */
+        real influence = (exponent < 50 ? exp(-LESSER(exponent, (real)50)) : (real)0) * inverse *
+                         (LOAD(tables->weights_z + z) * (factor * tables->weights_x[x] * tables->weights_y[y]));
+        Complex value = tile[x * LINES + n], result = {value.re * influence, value.im * influence};
+        tile[x * LINES + n] = result;
+        if (partials) { /* each frequency stands for its mirror image too, unless it is its own */
+            real energy = (value.re * result.re + value.im * result.im) * unscale *
+                          ((wave == 0) | (2 * wave == POINTS_Z) ? (real)0.5f : (real)1);
+            real strain = -2 * (inverse + decay) * energy;
+            sums[0] += energy, sums[1] += energy, sums[2] += energy, sums[3] += energy;
+            ADD_VIRIAL(sums + 1, mx, my, mz, strain * mx, strain * my, strain * mz);
+        }
+    }
+    UNROLL for (int n = 0; n < 7; n++)
+        shares[n][get_local_id(0)] = ACROSS(sums[n]);
+
+    fft(tile, LINES, LINES, tables->roots_x, RADICES_X, true);
+    move_lines(spectrum, tile, POINTS_X, POINTS_Y * DEPTH, POINTS_Y * DEPTH, true);
+    if (partials)
+        FOR_THREADS(n, 7) {
+            float sum = 0;
+            for (int thread = 0; thread < THREADS; thread++)
+                sum += shares[n][thread];
+            partials[7 * GROUP + n] = sum;
+        }
+}

@@ -1,0 +1,95 @@
+/* Where forces, energies and warnings add up. Nothing here depends on the order in which work-items run.
+ *
+ * A GPU adds forces in 64-bit fixed point, as three planes of one number a slot. A CPU gives each of its
+ * PARTS work-items a float4 array of its own. */
+#include "vendor.h"
+
+#define FIXED_PER_UNIT 0x1p24f
+/* In kJ/mol/nm. A sum has room for 256 contributions of this size, and no arrangement of atoms gives that
+ * many without one that is larger, and so is caught. */
+#define LARGEST_FORCE 0x1p31f
+
+enum { SUM_LJ, SUM_COULOMB, SUM_VIRIAL, SUM_LJ_14 = 8, SUM_COULOMB_14, SUM_BONDED, SUM_COUNT = 16 };
+#define TALLY_COPIES 16 /* so that teams seldom wait for one address */
+
+/* What became of a zone's atoms. */
+typedef struct {
+    uint moved;    /* the bits of the largest squared distance from an anchor */
+    uint unusable; /* counted from the end, the first atom with a coordinate out of range */
+    uint crowded;  /* the atoms in a cell that held too many to sort */
+    uint unused;
+} ZoneStatus;
+
+/* What became of a pair list. */
+typedef struct {
+    uint masked, core; /* the room that a row needed, if it had too little */
+    uint clash;        /* a force or an energy was out of range */
+    uint unused;
+} ListStatus;
+
+typedef struct {
+    ListStatus status;
+    long sums[TALLY_COPIES][SUM_COUNT];
+} Tally;
+
+INLINE long to_fixed(float value) { return (long)rint(value * FIXED_PER_UNIT); }
+
+INLINE void add_sum(global Tally *tally, int which, float value)
+{
+    if (!(fabs(value) < 16 * LARGEST_FORCE))
+        atomic_or(&tally->status.clash, 1);
+    else if (value != 0)
+        add_atomically(&tally->sums[TEAM % TALLY_COPIES][which], to_fixed(value));
+}
+
+/* Add r ⊗ f to a virial, in the order xx, yy, zz, xy, xz, yz. The whole sum is symmetric. */
+#define ADD_VIRIAL(w, rx, ry, rz, fx, fy, fz) \
+    ((w)[0] += (rx) * (fx), (w)[1] += (ry) * (fy), (w)[2] += (rz) * (fz), \
+     (w)[3] += (rx) * (fy), (w)[4] += (rx) * (fz), (w)[5] += (ry) * (fz))
+
+INLINE float size_of(float3 force) { return fabs(force.x) + fabs(force.y) + fabs(force.z); }
+
+#if KERNELS_CPU
+typedef float4 Accumulator;
+
+INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 force, global Tally *tally)
+{
+    forces[(size_t)TEAM * slots + slot] += (float4)(force, 0);
+}
+
+/* Return a slot's force and clear it for the next evaluation. */
+INLINE float3 take_force(global Accumulator *forces, int slots, int slot)
+{
+    float4 sum = 0;
+    for (size_t part = 0; part < PARTS; part++) {
+        sum += forces[part * slots + slot];
+        forces[part * slots + slot] = 0;
+    }
+    return sum.xyz;
+}
+#else
+typedef long Accumulator;
+
+/* A force out of range raises the flag and is cut down, keeping its direction where it has one. */
+INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 force, global Tally *tally)
+{
+    float size = size_of(force);
+    if (size == 0)
+        return;
+    if (!(size < LARGEST_FORCE)) {
+        atomic_or(&tally->status.clash, 1);
+        force = size < 0x1p120f ? force * native_divide(LARGEST_FORCE, size) : (float3)(LARGEST_FORCE, 0, 0);
+    }
+    add_atomically(forces + slot, to_fixed(force.x));
+    add_atomically(forces + (slot + slots), to_fixed(force.y));
+    add_atomically(forces + (slot + 2 * slots), to_fixed(force.z));
+}
+
+INLINE float3 take_force(global Accumulator *forces, int slots, int slot)
+{
+    global long *x = forces + slot, *y = x + slots, *z = y + slots;
+    float3 sum = (float3)(*x, *y, *z) * (1 / FIXED_PER_UNIT);
+    *x = *y = *z = 0;
+    return sum;
+}
+#endif

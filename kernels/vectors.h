@@ -1,0 +1,58 @@
+/* The vector operations of the CPU kernels. They call no 16-wide OpenCL built-in: PoCL 3.0 can abort on
+ * those when it compiles for one processor against a library built for another. */
+#include "vendor.h"
+
+typedef float8 __attribute__((aligned(4))) unaligned_float8;
+typedef int16 __attribute__((aligned(4))) unaligned_int16;
+typedef uint4 __attribute__((aligned(4))) unaligned_uint4;
+
+INLINE float8 load8(global const float *from) { return *(global const unaligned_float8 *)from; }
+
+/* Return a word whose bit n is element n of a comparison. */
+INLINE uint bits_of(int8 comparison)
+{
+#ifdef __AVX__
+    return __builtin_ia32_movmskps256(as_float8(comparison));
+#else
+    int8 bits = comparison & (int8)(1, 2, 4, 8, 16, 32, 64, 128);
+    int4 folded = bits.lo | bits.hi;
+    return folded.x | folded.y | folded.z | folded.w;
+#endif
+}
+
+INLINE float sum8(float8 values)
+{
+    float4 folded = values.lo + values.hi;
+    return (folded.x + folded.z) + (folded.y + folded.w);
+}
+
+INLINE float16 inverse_root16(float16 x)
+{
+#if defined(__AVX512F__)
+    float16 guess = __builtin_ia32_rsqrt14ps512_mask(x, x, (ushort)-1);
+#elif defined(__AVX__)
+    float16 guess = (float16)(__builtin_ia32_rsqrtps256(x.lo), __builtin_ia32_rsqrtps256(x.hi));
+#else
+    float16 guess = (float16)(rsqrt(x.lo), rsqrt(x.hi));
+#endif
+    /* One Newton step, written as a small correction so that it adds a single rounding. */
+    return guess + 0.5f * guess * (1 - x * guess * guess);
+}
+
+#define INTERLEAVE_LOW(a, b) __builtin_shufflevector(a, b, 0, 16, 1, 17, 4, 20, 5, 21, 8, 24, 9, 25, 12, 28, 13, 29)
+#define INTERLEAVE_HIGH(a, b) \
+    __builtin_shufflevector(a, b, 2, 18, 3, 19, 6, 22, 7, 23, 10, 26, 11, 27, 14, 30, 15, 31)
+
+/* Transpose each of the four 4 × 4 blocks that lie side by side in four vectors. */
+INLINE void transpose_blocks(float16 rows[4])
+{
+    float16 low02 = INTERLEAVE_LOW(rows[0], rows[2]), high02 = INTERLEAVE_HIGH(rows[0], rows[2]);
+    float16 low13 = INTERLEAVE_LOW(rows[1], rows[3]), high13 = INTERLEAVE_HIGH(rows[1], rows[3]);
+    rows[0] = INTERLEAVE_LOW(low02, low13), rows[1] = INTERLEAVE_HIGH(low02, low13);
+    rows[2] = INTERLEAVE_LOW(high02, high13), rows[3] = INTERLEAVE_HIGH(high02, high13);
+}
+
+/* Split 16 pairs, of which `low` holds numbers 0, 1, 4, 5, ... and `high` numbers 2, 3, 6, 7, ... */
+#define FIRSTS(low, high) __builtin_shufflevector(low, high, 0, 2, 16, 18, 4, 6, 20, 22, 8, 10, 24, 26, 12, 14, 28, 30)
+#define SECONDS(low, high) \
+    __builtin_shufflevector(low, high, 1, 3, 17, 19, 5, 7, 21, 23, 9, 11, 25, 27, 13, 15, 29, 31)

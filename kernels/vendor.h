@@ -1,0 +1,162 @@
+/* Everything that differs between devices. The host defines one of KERNELS_PTX, KERNELS_PORTABLE and
+ * KERNELS_CPU.
+ *
+ * Most kernels run in teams: work-groups of LANES work-items, 32 on a GPU and 1 on a CPU. Every lane of a
+ * team must reach each team_* call. The portable branch is OpenCL C 1.2 and assumes no lock-step. */
+#pragma OPENCL FP_CONTRACT ON
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define TEAM_KERNEL kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
+#define LANE ((int)get_local_id(0))
+#define TEAM ((int)get_group_id(0))
+
+/* Visit this lane's share of 0 .. count - 1, of which each team takes TEAM_ITEMS in a row. */
+#define FOR_ITEMS(item, count) \
+    for (int item = TEAM * TEAM_ITEMS + LANE; item < min((TEAM + 1) * TEAM_ITEMS, count); item += LANES)
+
+/* Local memory through which a team's lanes talk. */
+typedef union {
+    uchar votes[32];
+    uint words[32];
+    float values[8][LANES + 1];
+} Scratch;
+
+INLINE void team_sync(void)
+{
+#if LANES > 1
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}
+
+/* Return a word whose bit n is lane n's vote. */
+INLINE uint team_ballot(local Scratch *scratch, bool vote)
+{
+    uint ballot = 0;
+#if KERNELS_PTX
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }"
+                 : "=r"(ballot) : "r"((uint)vote));
+#elif KERNELS_PORTABLE
+    scratch->votes[LANE] = vote;
+    team_sync();
+    UNROLL for (int word = 0; word < 8; word++) /* the product lines up four bytes' lowest bits */
+        ballot |= (scratch->words[word] * 0x01020408u >> 24) << 4 * word;
+    team_sync();
+#else
+    ballot = vote;
+#endif
+    return ballot;
+}
+
+/* Return how many of the lanes before this one voted yes. */
+INLINE int votes_before(uint ballot) { return popcount(ballot & ((1u << LANE) - 1)); }
+
+/* Return the sum of the value over the lanes before this one, and over all lanes. */
+INLINE int2 team_prefix(local Scratch *scratch, int value)
+{
+    int2 sums = 0;
+    scratch->words[LANE] = value;
+    team_sync();
+    for (int lane = 0; lane < LANES; lane++)
+        sums += (int2)(lane < LANE, 1) * (int)scratch->words[lane];
+    team_sync();
+    return sums;
+}
+
+/* Raise *peak to the largest of the lanes' values, with one atomic for the team. */
+INLINE void team_raise(local Scratch *scratch, global uint *peak, uint value)
+{
+    scratch->words[LANE] = value;
+    team_sync();
+    if (LANE == 0) {
+        UNROLL for (int lane = 1; lane < LANES; lane++)
+            value = max(value, scratch->words[lane]);
+        atomic_max(peak, value);
+    }
+    team_sync();
+}
+
+/* Sum eight values over the team, in a fixed order. Read the sums with FOR_SUMS and SUM; on a GPU, lane n
+ * holds the n-th. */
+#if KERNELS_CPU
+#define FOR_SUMS(n) for (int n = 0; n < 8; n++)
+#define SUM(values, n) values[n]
+INLINE void team_sum(local Scratch *scratch, float values[8]) {}
+#else
+#define FOR_SUMS(n) for (int n = LANE; n < 8; n += LANES)
+#define SUM(values, n) values[0]
+#if KERNELS_PTX
+INLINE float from_lane_xor(float value, int mask)
+{
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+f"(value) : "r"(mask));
+    return value;
+}
+
+/* Each exchange halves the values that a lane still has to look after: 9 exchanges for 8 sums. */
+INLINE void team_sum(local Scratch *scratch, float values[8])
+{
+    UNROLL for (int width = 4; width; width >>= 1)
+        UNROLL for (int n = 0; n < 4; n++)
+            if (n < width) {
+                float keep = LANE & width ? values[n + width] : values[n];
+                float give = LANE & width ? values[n] : values[n + width];
+                values[n] = keep + from_lane_xor(give, width);
+            }
+    values[0] += from_lane_xor(values[0], 8);
+    values[0] += from_lane_xor(values[0], 16);
+}
+#else
+INLINE void team_sum(local Scratch *scratch, float values[8])
+{
+    UNROLL for (int n = 0; n < 8; n++)
+        scratch->values[n][LANE] = values[n];
+    team_sync();
+    local float *quarter = &scratch->values[LANE & 7][LANE & 24];
+    float sum = 0;
+    UNROLL for (int lane = 0; lane < 8; lane++)
+        sum += quarter[lane];
+    *quarter = sum;
+    team_sync();
+    local float *row = scratch->values[LANE & 7];
+    values[0] = row[0] + row[8] + row[16] + row[24];
+    team_sync();
+}
+#endif
+#endif
+
+/* Add to a 64-bit sum that others add to as well. It may be read only by a later kernel. */
+INLINE void add_atomically(global long *sum, long value)
+{
+#if KERNELS_PTX
+    asm volatile("red.global.add.u64 [%0], %1;" ::"l"(sum), "l"(value));
+#else /* whoever makes the low word wrap passes on the carry, so the order of additions does not matter */
+    global uint *words = (global uint *)sum;
+    uint low = (uint)value, carry = atomic_add(words, low) > ~low, high = (uint)((ulong)value >> 32) + carry;
+    if (high)
+        atomic_add(words + 1, high);
+#endif
+}
+
+/* Return 1 / sqrt(x) to about one rounding. */
+INLINE float inverse_root(float x)
+{
+#if KERNELS_PTX
+    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+#elif KERNELS_PORTABLE
+    return native_rsqrt(x);
+#else
+    return 1 / sqrt(x);
+#endif
+}
+
+/* Clang turns these into single instructions, where PoCL's own built-ins are calls that mind NaN. */
+#if KERNELS_CPU
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+#else
+#define LESSER(a, b) fmin(a, b)
+#define GREATER(a, b) fmax(a, b)
+#endif
+
+INLINE float dot3(float3 a, float3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }

@@ -1,0 +1,48 @@
+"""A checked box, remembered from call to call."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..model.arrays import Floats, as_numbers
+from ..model.box import box_for, volume
+from ..model.errors import InputError
+from ..model.settings import Settings, uses_pme
+from .constants import COORDINATE_BITS
+from .meshplan import MeshPlan, plan_mesh
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """A box, or none, that suits the settings, and what follows from the two.
+
+    Attributes:
+        key: The box as the caller gave it, for telling whether it has changed.
+        box: Row vectors in nm, or ``None``.
+        volume: In nm³; infinite without a box.
+        mesh: The PME mesh for this box, if the settings use one.
+    """
+
+    key: tuple | None
+    box: Floats | None
+    volume: float
+    mesh: MeshPlan | None
+
+
+def cell_for(settings: Settings, box: "ArrayLike | Cell | None", last: Cell | None) -> Cell:
+    """Return the cell of a box. Checking a box costs about as much as a whole call, so the last is reused."""
+    if isinstance(box, Cell):
+        return box
+    given = None if box is None else as_numbers(box, "box")
+    key = None if given is None else (given.shape, given.dtype, given.tobytes())
+    if last is not None and last.key == key:
+        return last
+    vectors = box_for(settings, given)
+    if vectors is None:
+        return Cell(key, None, np.inf, None)
+    if np.abs(vectors).max() >= 2**COORDINATE_BITS:
+        raise InputError(
+            f"box {vectors.tolist()} is too large; its vectors must be under {2**COORDINATE_BITS:,} nm"
+        )
+    return Cell(key, vectors, volume(vectors), plan_mesh(settings, vectors) if uses_pme(settings) else None)

@@ -1,0 +1,93 @@
+"""Planning the grid of cells on which atoms are sorted."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..model.arrays import Floats
+from ..model.box import lower_triangular, reduction
+from .constants import CLUSTER, COORDINATE_BITS
+
+CELLS_PER_CLUSTER = 4  # along z; finer cells give the search fewer candidates
+MOST_COLUMNS = 16384  # each column's scan adds up all the columns before it
+LARGEST_STRAIN = 0.05  # within this, SHIFT_RANGE covers every image that a list can hold
+SAMPLE = 30_000
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A grid that stays in use while the box, or without one the atoms' extent, changes little.
+
+    Attributes:
+        reduction: Whole numbers that turn the caller's box into the reduced one; ``None`` without a box.
+        lattice: The reduced box at planning, lower-triangular, or the atoms' extent, in nm. The grid covers
+            the brick of its diagonal.
+        origin: The centre of that brick among the caller's positions.
+        cells: Columns along x and y, and cells along z.
+        density: Atoms per nm³, as the average atom finds them around itself.
+    """
+
+    reduction: Floats | None
+    lattice: Floats
+    origin: Floats
+    cells: tuple[int, int, int]
+    density: float
+
+    @property
+    def columns(self) -> int:
+        return self.cells[0] * self.cells[1]
+
+    def slots(self, atoms: int) -> int:
+        """Return the most slots that these atoms and their fillers can take."""
+        fillers = (CLUSTER - 1) * min(self.columns, atoms)
+        return -(-(atoms + fillers) // CLUSTER) * CLUSTER
+
+    def covers(self, positions: NDArray) -> bool:
+        """Say whether atoms without a box are still about where the grid is."""
+        size = np.diag(self.lattice)
+        return bool((np.abs(_usable(positions) - self.origin) < 0.75 * size + 1).all())
+
+
+def plan_layout(positions: NDArray, box: Floats | None, atoms: int, reach: float) -> Layout:
+    """Return a grid on which clusters come out as cubes.
+
+    Args:
+        positions: Of the atoms whose density counts.
+        box: Row vectors, or ``None``.
+        atoms: How many the grid is to hold.
+        reach: The distance in nm over which to judge the density.
+    """
+    usable = _usable(positions)
+    sample = usable[:: len(usable) // SAMPLE + 1]
+    if box is None:
+        low, high = (usable.min(axis=0), usable.max(axis=0)) if len(usable) else np.zeros((2, 3))
+        transform, lattice, origin = None, np.diag(high - low + 0.01 * reach), (low + high) / 2
+        fractions = (sample - low) / np.diag(lattice)
+    else:
+        transform = reduction(box)
+        lattice, origin = lower_triangular(transform @ box), np.zeros(3)
+        fractions = sample @ np.linalg.inv(transform @ box) % 1
+    brick = np.diag(lattice)
+
+    bins = np.clip(brick // reach, 1, 2**20)
+    _, counts = np.unique(
+        np.ravel_multi_index(np.floor(fractions * bins).astype(int).T, bins.astype(int) + 1),
+        return_counts=True,
+    )
+    companions = float(counts @ (counts - 1)) * len(usable) / max(len(sample), 1) ** 2
+    density = max(companions * bins.prod(), len(usable), 1) / brick.prod()
+
+    # Where atoms fill a small part of the box, the cells are made coarser than they would like.
+    spacing = (CLUSTER / density) ** (1 / 3)
+    while True:
+        x, y, z = (max(1, round(length / spacing)) for length in brick * (1, 1, CELLS_PER_CLUSTER))
+        if x * y <= min(MOST_COLUMNS, math.ceil(atoms / CLUSTER) + 1) and x * y * z <= 8 * atoms + 4096:
+            return Layout(transform, lattice, origin, (x, y, z), float(density))
+        spacing *= 1.05
+
+
+def _usable(positions: NDArray) -> Floats:
+    """Leave out the atoms that the device is about to refuse."""
+    return positions[(np.abs(positions) < 2**COORDINATE_BITS).all(axis=1)].astype(np.float64)

@@ -1,0 +1,112 @@
+"""The reciprocal part of PME, on the device."""
+
+import math
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from ..model.arrays import Floats
+from ..opencl import memory
+from ..opencl.devices import Device
+from ..opencl.programs import Launch, Program, parts, teams_for
+from . import fourier
+from .constants import DEFINES
+from .meshplan import MeshPlan
+from .zone import Zone
+
+SPREAD_ATOMS = 16
+
+
+class Mesh:
+    """The grids and kernels for one grid size and order. Any number of zones on the device can share them.
+
+    Args:
+        device: Holds it.
+        queue: On which it runs, beside the pair kernels.
+        plan: Its box is not used: the kernels read the box from the zones' geometry.
+        alpha: In 1/nm.
+        charges: Of the whole system, times √k, to set the scale of the fixed-point grid.
+    """
+
+    def __init__(
+        self, device: Device, queue: cl.CommandQueue, plan: MeshPlan, alpha: float, charges: NDArray
+    ) -> None:
+        self._device, self._queue = device, queue
+        x, y, _ = plan.grid
+        shape = fourier.shape_defines(device, plan.grid, plan.order)
+        radices = {
+            f"RADICES_{axis}": ", ".join(map(str, fourier.radices(n)))
+            for axis, n in zip("XYZ", plan.grid, strict=True)
+        }
+        grid_bytes, depth = 4 * x * y * shape["ROW"], shape["DEPTH"] * shape["WIDTH"]
+        memory.check_room(
+            device, max(grid_bytes, 8 * x * y * depth), f"a PME grid of {plan.grid}", "choose a coarser one"
+        )
+        # A grid point has room for 64 times the largest charge, or that many times its share of the atoms.
+        heaviest = float(np.abs(charges).max(initial=0) or 1) * max(1, len(charges) / math.prod(plan.grid))
+        scale = 1.0 if device.kernels == "cpu" else 2.0 ** (24 - math.ceil(math.log2(heaviest)))
+        row_groups = math.ceil(x * y / shape["ROWS"])
+        column_groups, line_groups = (math.ceil(n * shape["DEPTH"] / shape["LINES"]) for n in (x, y))
+        self._partials = memory.Exchange(device, queue, 28 * line_groups)
+        self._buffers = {
+            "charges": memory.zeros(device, grid_bytes),
+            "potential": memory.zeros(device, grid_bytes),
+            "spectrum": memory.zeros(device, 8 * x * y * depth),
+            "tables": memory.filled(device, fourier.tables(plan.grid, plan.order, depth)),
+            "charge_scale": scale,
+            "unscale": 0.5 / scale,
+            "decay": (math.pi / alpha) ** 2,
+            "geometry": None,
+            "partials": None,
+        }
+        self._splines = Program(device, "splines.cl", {**DEFINES, **shape, "SPREAD_ATOMS": SPREAD_ATOMS})
+        program = Program(device, "solve.cl", {**DEFINES, **shape, **radices})
+        passes = {"forward_rows": row_groups, "forward_columns": column_groups, "convolve": line_groups}
+        passes |= {"inverse_columns": column_groups, "inverse_rows": row_groups}
+        self._passes = {
+            name: Launch(program, name, groups, self._buffers, shape["THREADS"])
+            for name, groups in passes.items()
+            if not (shape["WHOLE_PLANES"] and name.endswith("columns"))
+        }
+        self._slabs = min(parts(device), x)
+        self._zones: WeakKeyDictionary[Zone, tuple[Launch, Launch]] = WeakKeyDictionary()
+        self._summed: cl.Event | None = None
+
+    def spread(self, zone: Zone, wait_for: Sequence[cl.Event] | None) -> cl.Event:
+        """Enqueue the adding of a zone's charges to the grid."""
+        return self._launches(zone)[0](self._queue, wait_for)
+
+    def solve(self, geometry: cl.Buffer, with_sums: bool) -> None:
+        """Enqueue the step from charges to potential, which also clears the charges."""
+        self._passes["convolve"].set(geometry=geometry, partials=self._partials.buffer if with_sums else None)
+        for launch in self._passes.values():
+            launch(self._queue)
+
+    def gather(self, zone: Zone, mesh_forces: cl.Buffer) -> cl.Event:
+        """Enqueue the writing of a zone's forces, as a float4 for each atom."""
+        launch = self._launches(zone)[1]
+        launch.set(mesh_forces=mesh_forces)
+        return launch(self._queue)
+
+    def copy_back_sums(self) -> None:
+        """Enqueue the download of what the last solve summed."""
+        self._summed = self._partials.download()
+
+    def sums(self) -> Floats:
+        """Wait for that download, and return the energy and the virial's xx, yy, zz, xy, xz and yz."""
+        assert self._summed is not None
+        self._summed.wait()
+        return self._partials.host.view(np.float32).reshape(-1, 7).sum(axis=0, dtype=np.float64)
+
+    def _launches(self, zone: Zone) -> tuple[Launch, Launch]:
+        if zone not in self._zones:
+            arguments = {**self._buffers, **zone.buffers, "mesh_forces": None}
+            teams = self._slabs if self._device.kernels == "cpu" else math.ceil(zone.slots / SPREAD_ATOMS)
+            self._zones[zone] = (
+                Launch(self._splines, "spread_charges", teams, arguments),
+                Launch(self._splines, "gather_forces", teams_for(self._device, zone.slots), arguments),
+            )
+        return self._zones[zone]

@@ -1,0 +1,168 @@
+"""The constants of ``kernels/physics.h``, and the atoms' parameters in the form that it takes."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+from numpy.typing import NDArray
+from scipy.special import hyp1f1
+
+from ..model.constants import COULOMB
+from ..model.errors import InputError
+from ..model.particles import Particles
+from ..model.settings import Settings, ewald_alpha, uses_pme
+from ..opencl.programs import Defines, literal
+from .constants import NO_CUTOFF
+
+POWERS = (4, 6, 12)
+SHARPEST_SPLIT = 8.0
+"""The largest α × cutoff. Its real-space error, 1e-29, is far below any use."""
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The particles as the kernels take them.
+
+    Attributes:
+        atoms: N × 4: the charge times √k, and two Lennard-Jones parameters, of which the second is zero for
+            an atom without any.
+        table: Types × types × (2 or 4); empty under a mixing rule.
+        defines: What the kernel must know about both.
+    """
+
+    atoms: NDArray[np.float32]
+    table: NDArray[np.float32]
+    defines: Defines
+
+
+def parameters_of(particles: Particles) -> Parameters:
+    """Return the atoms' parameters for the device."""
+    atoms = np.zeros((len(particles), 4), np.float32)
+    atoms[:, 0] = particles.charges * math.sqrt(COULOMB)
+    sigma, epsilon, table = particles.sigma, particles.epsilon, np.zeros((0, 0, 2))
+    if particles.mixing == "lorentz-berthelot":
+        atoms[:, 1], atoms[:, 2] = 2 ** (1 / 6) * sigma / 2, np.sqrt(12 * epsilon)
+    elif particles.mixing == "geometric":
+        atoms[:, 1], atoms[:, 2] = np.sqrt(24 * epsilon) * sigma**3, np.sqrt(48 * epsilon) * sigma**6
+    else:
+        types, table = _merged_table(particles)
+        atoms[:, 1], atoms[:, 2] = types.astype(np.int32).view(np.float32), table.any(axis=(1, 2))[types]
+    defines = {
+        "LORENTZ_BERTHELOT": particles.mixing == "lorentz-berthelot",
+        "LJ_TABLE": particles.mixing == "table",
+        "LJ_TYPES": len(table),
+        "WITH_C4": table.shape[2] == 4,
+    }
+    return Parameters(atoms, table.astype(np.float32), defines)
+
+
+def _merged_table(particles: Particles) -> tuple[NDArray, NDArray]:
+    """Drop the types that no atom has, and merge those that act alike, so that the table stays in cache."""
+    used, types = np.unique(particles.types, return_inverse=True)
+    c4, c6, c12 = (table[np.ix_(used, used)] for table in (particles.c4, particles.c6, particles.c12))
+    table = np.stack([6 * c6, 12 * c12, *([4 * c4, 0 * c4] if c4.any() else [])], axis=-1)
+    first_alike: dict[bytes, int] = {}
+    alike = [first_alike.setdefault(row.tobytes(), number) for number, row in enumerate(table)]
+    kept, merged = np.unique(np.array(alike, int), return_inverse=True)
+    return merged[types], table[np.ix_(kept, kept)]
+
+
+@functools.lru_cache(maxsize=64)
+def potential_defines(settings: Settings) -> Defines:
+    """Return the macros that fix the form of the potentials."""
+    cutoff = settings.cutoff or NO_CUTOFF
+    energy, scale = _screening(settings)
+    shifted = uses_pme(settings) and settings.convention == "gromacs"
+    switch = settings.switch_distance or 0.0
+    return {
+        "CUTOFF_SQUARED": cutoff**2,
+        "SCREENING_STRETCH": 2 / cutoff**2,
+        "SCREENING_ENERGY(u)": _horner(energy),
+        "SCREENING_SCALE(u)": _horner(scale),
+        "COULOMB_SHIFT": math.erfc(ewald_alpha(settings) * cutoff) / cutoff if shifted else 0.0,
+        "EWALD_ALPHA": ewald_alpha(settings) if uses_pme(settings) else 0.0,
+        "SCREEN_EXCLUSIONS": screens_exclusions(settings),
+        "FORCE_SWITCH": settings.lj_modifier == "force-switch",
+        "POTENTIAL_SWITCH": settings.lj_modifier == "potential-switch",
+        "SWITCH_DISTANCE": switch,
+        "INVERSE_SWITCH_WIDTH": 1 / (cutoff - switch),
+        **{f"POWER_{p}": ", ".join(map(literal, power_law(settings, p))) for p in POWERS},
+    }
+
+
+def screens_exclusions(settings: Settings) -> bool:
+    """Say whether excluded pairs, and each atom with itself, feel the screening."""
+    return uses_pme(settings) or (settings.cutoff is not None and settings.convention == "gromacs")
+
+
+def self_energy(settings: Settings, atoms: NDArray[np.float32]) -> float:
+    """Return these atoms' Coulomb energy with themselves, in kJ/mol.
+
+    It is taken from the charges as rounded for the device, since it cancels most of the excluded pairs'.
+    """
+    if not screens_exclusions(settings):
+        return 0.0
+    at_zero = (
+        2 * ewald_alpha(settings) / math.sqrt(math.pi) if uses_pme(settings) else _reaction_field(settings)[1]
+    )
+    return -0.5 * at_zero * float(np.square(atoms[:, 0], dtype=np.float64).sum())
+
+
+def power_law(settings: Settings, p: int) -> tuple[float, float, float]:
+    """Return (shift, a, b): at t nm into the switch, 1/(p rᵖ) becomes 1/(p rᵖ) − shift − a t³/3 − b t⁴/4."""
+    if settings.cutoff is None or settings.lj_modifier not in ("potential-shift", "force-switch"):
+        return 0.0, 0.0, 0.0
+    cutoff = settings.cutoff
+    if settings.switch_distance is None:
+        return cutoff**-p / p, 0.0, 0.0
+    width = cutoff - settings.switch_distance
+    force, slope = cutoff ** -(p + 1), -(p + 1) * cutoff ** -(p + 2)  # both are to vanish at the cutoff
+    a, b = (slope * width - 3 * force) / width**2, (2 * force - slope * width) / width**3
+    return cutoff**-p / p - a * width**3 / 3 - b * width**4 / 4, a, b
+
+
+def _reaction_field(settings: Settings) -> tuple[float, float]:
+    """Return k and c of the potential 1/r + k r² − c."""
+    if settings.cutoff is None or (settings.coulomb, settings.convention) == ("cutoff", "openmm"):
+        return 0.0, 0.0
+    weakness = 1 / settings.dielectric if settings.coulomb == "reaction-field" else 1.0
+    k = (1 - weakness) / (2 + weakness) / settings.cutoff**3
+    return k, 1 / settings.cutoff + k * settings.cutoff**2
+
+
+def _screening(settings: Settings) -> tuple[list[float], list[float]]:
+    """Return the coefficients of S and −S′/r, in powers of u = 2 r² / cutoff² − 1."""
+    cutoff = settings.cutoff or NO_CUTOFF
+    if not uses_pme(settings):
+        k, c = _reaction_field(settings)
+        return [c - k * cutoff**2 / 2, -k * cutoff**2 / 2], [2 * k]
+    alpha = ewald_alpha(settings)
+    if alpha * cutoff > SHARPEST_SPLIT:
+        raise InputError(
+            f"ewald_alpha × cutoff is {alpha * cutoff:.3g}; lower ewald_alpha to at most "
+            f"{SHARPEST_SPLIT / cutoff:.3g} per nm"
+        )
+    # The force is fitted to a twentieth of what the cutoff leaves out, and the energy to float32's rounding;
+    # both as shares of the bare Coulomb value at the cutoff.
+    force_error = float(np.clip(math.erfc(alpha * cutoff) / 20, 1e-6, 1e-5))
+    height = 2 * alpha / math.sqrt(math.pi)
+    return (
+        _fit(height, 0.5, alpha * cutoff, 1e-7 / cutoff),
+        _fit(height * 2 * alpha**2 / 3, 1.5, alpha * cutoff, force_error / cutoff**3),
+    )
+
+
+def _fit(height: float, a: float, split: float, error: float) -> list[float]:
+    """Fit height × ₁F₁(a; a + 1; −α²r²), which is erf(αr)/r or its slope without the 0/0 at r = 0."""
+    series = Chebyshev.interpolate(lambda u: height * hyp1f1(a, a + 1, -(split**2) * (u + 1) / 2), 60)
+    left_out = np.cumsum(np.abs(series.coef[::-1]))[::-1]
+    return list(series.truncate(max(1, int(np.argmax(left_out < error)))).convert(kind=Polynomial).coef)
+
+
+def _horner(coefficients: list[float]) -> str:
+    text = literal(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        text = f"({text} * u + {literal(coefficient)})" if any(coefficients) else text
+    return text

@@ -1,0 +1,78 @@
+"""Device buffers, and the staging through which data goes to and from them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ..model.errors import DeviceError
+from .devices import Device
+
+FLAGS = cl.mem_flags
+SMALLEST = 16  # bytes; OpenCL has no empty buffers
+
+
+def check_room(device: Device, size: int, purpose: str, remedy: str) -> None:
+    """Raise unless the device can hold a buffer of this many bytes."""
+    if size > device.handle.max_mem_alloc_size:
+        raise DeviceError(
+            f"{purpose} would take {size / 2**30:.3g} GiB, but {device.name} allows "
+            f"{device.handle.max_mem_alloc_size / 2**30:.3g} GiB in one buffer; {remedy}"
+        )
+
+
+def empty(device: Device, size: int) -> cl.Buffer:
+    """Return a buffer of this many bytes, with no contents."""
+    return cl.Buffer(device.context, FLAGS.READ_WRITE, max(int(size), SMALLEST))
+
+
+def filled(device: Device, values: ArrayLike, dtype: DTypeLike | None = None) -> cl.Buffer:
+    """Return a buffer that holds a copy of the values."""
+    array = np.ascontiguousarray(values, dtype)
+    if array.nbytes == 0:
+        return empty(device, 0)
+    return cl.Buffer(device.context, FLAGS.READ_WRITE | FLAGS.COPY_HOST_PTR, hostbuf=array)
+
+
+def zeros(device: Device, size: int) -> cl.Buffer:
+    """Return a buffer of this many zero bytes."""
+    return filled(device, np.zeros(size, np.uint8))
+
+
+def read(queue: cl.CommandQueue, buffer: cl.Buffer, dtype: DTypeLike) -> NDArray:
+    """Wait for the queue, and return a copy of a whole buffer."""
+    array = np.empty(buffer.size // np.dtype(dtype).itemsize, dtype)
+    cl.enqueue_copy(queue, array, buffer)
+    return array
+
+
+class Exchange:
+    """A device buffer with a twin in pinned host memory. Copies between the two do not block.
+
+    Attributes:
+        host: The twin's bytes. Leave them alone between a copy's start and its end.
+        buffer: For kernels. It starts as zeros.
+    """
+
+    def __init__(self, device: Device, queue: cl.CommandQueue, size: int) -> None:
+        size = max(size, SMALLEST)
+        self._queue = queue
+        self.buffer = zeros(device, size)
+        pinned = cl.Buffer(device.context, FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR, size)
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        self.host, _ = cl.enqueue_map_buffer(queue, pinned, access, 0, (size,), np.uint8)
+        self.host[:] = 0
+        self._copy: cl.Event | None = None  # dropping the event of a running copy would block
+
+    def upload(self, size: int | None = None) -> cl.Event:
+        """Enqueue a copy of the first bytes, or all, to the device."""
+        self._copy = cl.enqueue_copy(self._queue, self.buffer, self.host[:size], is_blocking=False)
+        return self._copy
+
+    def download(self, size: int | None = None, wait_for: Sequence[cl.Event] | None = None) -> cl.Event:
+        """Enqueue a copy of the first bytes, or all, to the host."""
+        self._copy = cl.enqueue_copy(
+            self._queue, self.host[:size], self.buffer, is_blocking=False, wait_for=wait_for
+        )
+        return self._copy
