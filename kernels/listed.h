@@ -54,18 +54,18 @@ INLINE void excluded_pair(const Scene *scene, int i, int j, float4 own, float su
     add_force(scene->j.forces, scene->j.slots, j_slot, -force, scene->tally);
 }
 
-/* Evaluate the terms first .. end - 1, a lane each. */
-INLINE void listed_terms(const Scene *scene, global const Term *terms, int first, int end, local Scratch *scratch)
+/* The teams take TEAM_ITEMS terms at a time, in turn. */
+INLINE void listed_terms(const Scene *scene, global const Term *terms, int count, local Scratch *scratch)
 {
     float sums[SUM_COUNT] = {0};
-    for (int n = first + LANE; n < end; n += LANES) {
-        Term term = terms[n];
-        excluded_pair(scene, slot_in(term.atoms.x), term.atoms.y, term.parameters, sums);
+    for (int first = TEAM * TEAM_ITEMS; first < count; first += get_num_groups(0) * TEAM_ITEMS) {
+        for (int n = first + LANE; n < min(first + TEAM_ITEMS, count); n += LANES) {
+            Term term = terms[n];
+            excluded_pair(scene, slot_in(term.atoms.x), term.atoms.y, term.parameters, sums);
+        }
+        if (WITH_SUMS && LANES == 1) /* a lone work-item would sum too many terms in float32 */
+            add_sums(scene->tally, scratch, sums, SUM_COUNT);
     }
     if (WITH_SUMS)
-        UNROLL for (int half_start = 0; half_start < SUM_COUNT; half_start += 8) {
-            team_sum(scratch, sums + half_start);
-            FOR_SUMS(n)
-                add_sum(scene->tally, half_start + n, SUM((sums + half_start), n));
-        }
+        add_sums(scene->tally, scratch, sums, SUM_COUNT);
 }

@@ -38,8 +38,8 @@ typedef struct {
 #include "pairs_gpu.h"
 #endif
 
-/* On a GPU a team takes one cluster, or LANES listed terms. On a CPU each of the PARTS work-items takes every
- * PARTS-th run of clusters, and of terms: a fixed share, so that its sums repeat bit for bit.
+/* On a GPU a team takes one cluster. On a CPU each of the PARTS work-items takes every PARTS-th run of
+ * clusters: a fixed share, so that its sums repeat bit for bit. The first teams also take the listed terms.
  *
  * The i and j arguments are the same buffers for a zone's own list. */
 TEAM_KERNEL void pair_forces(global const Geometry *restrict geometry, global const Row *restrict rows,
@@ -55,19 +55,13 @@ TEAM_KERNEL void pair_forces(global const Geometry *restrict geometry, global co
     Scene scene = {geometry, {i_exact, i_slot_of, i_placed, i_lj, i_forces, i_slots},
                    {j_exact, j_slot_of, j_placed, j_lj, j_forces, j_slots}, tally};
     List list = {rows, entries, masks, room};
-    int clusters = i_slots / 8;
+    listed_terms(&scene, terms, term_count, &scratch);
 #if KERNELS_CPU
+    int clusters = i_slots / 8;
     for (int first = TEAM * RUN; first < clusters; first += PARTS * RUN)
         run_of_clusters(&scene, &list, table, first, min(first + RUN, clusters));
-    for (int first = TEAM * TEAM_ITEMS; first < term_count; first += PARTS * TEAM_ITEMS)
-        listed_terms(&scene, terms, first, min(first + TEAM_ITEMS, term_count), &scratch);
 #else
-    local uint survivors[SKIN_ROOM];
-    if (TEAM < clusters)
-        cluster_forces(&scene, &list, table, survivors, &scratch);
-    else {
-        int first = (TEAM - clusters) * LANES;
-        listed_terms(&scene, terms, first, min(first + LANES, term_count), &scratch);
-    }
+    local Sieve sieve;
+    cluster_forces(&scene, &list, table, &sieve, &scratch);
 #endif
 }

@@ -21,11 +21,23 @@ INLINE float4 shifted(const Scene *scene, uint entry)
 
 #define PRUNE_BATCH 4 /* entries that a lane loads before it tests any, to wait for memory once */
 
-/* Copy the skin's entries that are now within the cutoff to `survivors`, and return how many. */
-INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, int count, local uint *survivors,
+/* Local memory for pruning. */
+typedef struct {
+    uint ballots[SKIN_ROOM / LANES];
+    uint survivors[SKIN_ROOM];
+} Sieve;
+
+/* Copy the skin's entries that are now within the cutoff to the sieve, and return how many.
+ * Without lock-step the votes of all rounds are collected first, which takes three barriers in all. */
+INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, int count, local Sieve *sieve,
     local Scratch *scratch)
 {
     int kept = 0;
+#if !KERNELS_PTX
+    if (LANE < SKIN_ROOM / LANES)
+        sieve->ballots[LANE] = 0;
+    team_sync();
+#endif
     for (int start = 0; start < count; start += PRUNE_BATCH * LANES) {
         uint entries[PRUNE_BATCH];
         float4 j[PRUNE_BATCH];
@@ -35,22 +47,33 @@ INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, 
         }
         UNROLL for (int n = 0; n < PRUNE_BATCH; n++)
             j[n] = shifted(scene, entries[n]);
-        UNROLL for (int n = 0; n < PRUNE_BATCH; n++) {
-#if KERNELS_PTX /* elsewhere a branch around the ballot's barriers costs more than it saves */
-            if (start + n * LANES >= count)
-                break;
+        UNROLL for (int n = 0; n < PRUNE_BATCH; n++)
+            if (start + n * LANES < count) {
+                float nearest = INFINITY;
+                UNROLL for (int a = 0; a < 8; a++) {
+                    float3 d = i->placed[a].xyz - j[n].xyz;
+                    nearest = fmin(nearest, dot3(d, d));
+                }
+#if KERNELS_PTX
+                uint inside = team_ballot(scratch, nearest < PRUNE_SQUARED);
+                if (nearest < PRUNE_SQUARED)
+                    sieve->survivors[kept + votes_before(inside)] = entries[n];
+                kept += popcount(inside);
+#else
+                if (nearest < PRUNE_SQUARED)
+                    atomic_or(sieve->ballots + start / LANES + n, 1u << LANE);
 #endif
-            float nearest = INFINITY;
-            UNROLL for (int a = 0; a < 8; a++) {
-                float3 d = i->placed[a].xyz - j[n].xyz;
-                nearest = fmin(nearest, dot3(d, d));
             }
-            uint inside = team_ballot(scratch, nearest < PRUNE_SQUARED);
-            if (nearest < PRUNE_SQUARED)
-                survivors[kept + votes_before(inside)] = entries[n];
-            kept += popcount(inside);
-        }
     }
+#if !KERNELS_PTX
+    team_sync();
+    for (int start = 0; start < count; start += LANES) {
+        uint inside = sieve->ballots[start / LANES];
+        if (inside >> LANE & 1)
+            sieve->survivors[kept + votes_before(inside)] = skin[start + LANE];
+        kept += popcount(inside);
+    }
+#endif
     team_sync();
     return kept;
 }
@@ -92,17 +115,15 @@ INLINE int meet(const Scene *scene, const List *list, global const Table *table,
     return start;
 }
 
-INLINE void cluster_forces(const Scene *scene, const List *list, global const Table *table, local uint *survivors,
+INLINE void cluster_forces(const Scene *scene, const List *list, global const Table *table, local Sieve *sieve,
     local Scratch *scratch)
 {
     Row row = list->rows[TEAM];
-    if (row.masked + row.core + row.skin == 0)
-        return;
     global const uint *entries = list->entries + row_start(TEAM, list->room);
     Cluster i;
     load_cluster(&i, TEAM, row, scene->i.placed, scene->i.lj);
-    Queue queue = {entries + core_start(list->room) - row.masked, survivors, row.masked + row.core};
-    queue.count = queue.direct_count + prune(scene, &i, entries, row.skin, survivors, scratch);
+    Queue queue = {entries + core_start(list->room) - row.masked, sieve->survivors, row.masked + row.core};
+    queue.count = queue.direct_count + prune(scene, &i, entries, row.skin, sieve, scratch);
 
     int start = meet(scene, list, table, row, &i, &queue, 0, row.masked, true, 8);
     if (atoms_with_lj(row) <= 4) /* nearly every cluster of water */
@@ -112,9 +133,7 @@ INLINE void cluster_forces(const Scene *scene, const List *list, global const Ta
 
     if (WITH_SUMS) {
         add_cluster_virial(&i, scene->i.placed[8 * TEAM]);
-        team_sum(scratch, i.sums);
-        FOR_SUMS(n)
-            add_sum(scene->tally, n, i.sums[0]);
+        add_sums(scene->tally, scratch, i.sums, 8);
     }
     team_sum(scratch, i.force_x), team_sum(scratch, i.force_y), team_sum(scratch, i.force_z);
     FOR_SUMS(a)

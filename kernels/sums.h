@@ -42,6 +42,20 @@ INLINE void add_sum(global Tally *tally, int which, float value)
         add_atomically(&tally->sums[TEAM % TALLY_COPIES][which], to_fixed(value));
 }
 
+/* Move the first 8 or 16 of the lanes' sums to the tally. */
+INLINE void add_sums(global Tally *tally, local Scratch *scratch, float *sums, int count)
+{
+    UNROLL for (int first = 0; first < SUM_COUNT; first += 8)
+        if (first < count) {
+            float *eight = sums + first;
+            team_sum(scratch, eight);
+            FOR_SUMS(n)
+                add_sum(tally, first + n, SUM(eight, n));
+            UNROLL for (int n = 0; n < 8; n++)
+                eight[n] = 0;
+        }
+}
+
 /* Add r ⊗ f to a virial, in the order xx, yy, zz, xy, xz, yz. The whole sum is symmetric. */
 #define ADD_VIRIAL(w, rx, ry, rz, fx, fy, fz) \
     ((w)[0] += (rx) * (fx), (w)[1] += (ry) * (fy), (w)[2] += (rz) * (fz), \

@@ -113,13 +113,12 @@ TEAM_KERNEL void collect_forces(global const Geometry *geometry, int atoms, int 
         if (!(size_of(force) < LARGEST_FORCE))
             atomic_max(&output->last_clash, atom + 1);
     }
-    if (with_moments)
-        UNROLL for (int axis = 0; axis < 3; axis++) {
-            team_sum(&scratch, moments[axis]);
-            FOR_SUMS(n)
-                if (n < 3)
-                    moments_out[3 * axis + n] = SUM(moments[axis], n);
-        }
+    UNROLL for (int axis = 0; axis < 3; axis++) {
+        team_sum(&scratch, moments[axis]);
+        FOR_SUMS(n)
+            if (n < 3)
+                moments_out[3 * axis + n] = SUM(moments[axis], n);
+    }
     if (TEAM == 0)
         report(status, home_status, tally, output);
 }

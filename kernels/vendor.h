@@ -83,7 +83,7 @@ INLINE void team_raise(local Scratch *scratch, global uint *peak, uint value)
 #define SUM(values, n) values[n]
 INLINE void team_sum(local Scratch *scratch, float values[8]) {}
 #else
-#define FOR_SUMS(n) for (int n = LANE; n < 8; n += LANES)
+#define FOR_SUMS(n) for (int n = LANE; n < 8; n = 8)
 #define SUM(values, n) values[0]
 #if KERNELS_PTX
 INLINE float from_lane_xor(float value, int mask)

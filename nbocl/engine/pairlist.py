@@ -111,8 +111,6 @@ class PairList:
         """Return the pair kernel, compiled on first use. With sums it adds up energies and the virial too."""
         if with_sums not in self._flavours:
             program = Program(self._device, "pairs.cl", {**self._defines, "WITH_SUMS": with_sums})
-            teams = self._clusters + math.ceil(self.buffers["term_count"] / lanes(self._device))
-            if self._device.kernels == "cpu":
-                teams = parts(self._device)
+            teams = parts(self._device) if self._device.kernels == "cpu" else self._clusters
             self._flavours[with_sums] = Launch(program, "pair_forces", teams, self.buffers)
         return self._flavours[with_sums]

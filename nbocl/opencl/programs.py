@@ -115,9 +115,10 @@ def _source(file: str) -> str:
         if match := re.fullmatch(r'#include "(.+)"', line):
             guard = "INCLUDED_" + re.sub(r"\W", "_", match[1])
             lines += [f"#ifndef {guard}", f"#define {guard}", _source(match[1]), "#endif"]
-            lines.append(f'#line {number + 1} "{file}"')
         else:
             lines.append(line)
+        if line.startswith(("#include", "#else", "#endif")):  # keeps the compiler's line numbers true
+            lines.append(f'#line {number + 1} "{file}"')
     return "\n".join(lines)
 
 
@@ -137,6 +138,8 @@ def _signature(file: str, kernel: str) -> dict[str, tuple[int, Any]]:
 def _compile(device: Device, file: str, header: str) -> cl.Program:
     # Not -cl-fast-relaxed-math: the checks for clashes rely on NaN and infinity.
     options = ["-w", "-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
+    if device.platform == "Oclgrind":  # the simulator cannot run all that its optimiser and inliner emit
+        options, header = ["-w", "-cl-opt-disable"], "#define restrict\n#define always_inline\n" + header
     try:
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             return cl.Program(device.context, header + _source(file)).build(options)
