@@ -1,13 +1,20 @@
 """The nbocl command. Each subcommand is a module of its own."""
 
 import sys
+import warnings
 
 import typer
 
 from ..model.errors import Error
+from .devices import devices
 from .options import join_number_lists
+from .rerun import rerun
+from .validate import validate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(rerun)
+app.command()(validate)
+app.command()(devices)
 
 
 @app.callback()
@@ -17,6 +24,7 @@ def overview() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line. A failure that the user can act on is one message and exit status 1."""
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # the file readers' own
     try:
         app(join_number_lists(sys.argv[1:] if arguments is None else arguments), prog_name="nbocl")
     except Error as error:

@@ -6,7 +6,6 @@ A command takes a parameter of type :class:`SystemOptions` and is decorated with
 import dataclasses
 import functools
 import inspect
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from ..io.coordinates import cell_vectors
 from ..io.loading import load
 from ..model.arrays import Floats
 from ..model.box import as_box
@@ -43,7 +43,7 @@ def _setting(text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
 
 
-@dataclass(frozen=True)
+@dataclass
 class SystemOptions:
     """What the user said about the system and its settings; None wherever they said nothing."""
 
@@ -85,6 +85,8 @@ class SystemOptions:
         """Return the system in the files, with the box and the settings that the options ask for."""
         system = load(*files, forcefield=self.forcefield, box=self.given_box(), include_dir=self.include_dir)
         settings = self.settings(system.settings)
+        if self.box is None and system.box is None and not (uses_pme(system.settings) or uses_pme(settings)):
+            self.box = "none"  # the files say that the system is isolated, whatever box a trajectory has
         return dataclasses.replace(system, settings=settings, box=None if _is_none(self.box) else system.box)
 
     def given_box(self) -> Floats | None:
@@ -93,7 +95,7 @@ class SystemOptions:
             return None
         numbers = _numbers(self.box, "--box", float, (1, 3, 6, 9))
         if len(numbers) == 6:
-            return _cell(numbers[:3], numbers[3:])
+            return as_box(cell_vectors(as_box(numbers[:3]).diagonal(), numbers[3:]))
         return as_box(np.reshape(numbers, (3, 3)) if len(numbers) == 9 else np.resize(numbers, 3))
 
     def settings(self, base: Settings) -> Settings:
@@ -118,6 +120,12 @@ class SystemOptions:
         settings = dataclasses.replace(base, **implied | changes)
         _refuse_idle(changes, settings)
         return settings
+
+    def box_for(self, system: System, found: Floats | None, origin: object) -> Floats | None:
+        """Return the box in which to evaluate the loaded system, given the one found in a file or frame."""
+        box = None if system.settings.cutoff is None else found if self.box is None else system.box
+        self.require_box(system.settings, box, origin)
+        return box
 
     def require_box(self, settings: Settings, box: Floats | None, origin: object) -> None:
         """Stop if a cutoff would be applied without the box that the system probably has.
@@ -222,13 +230,3 @@ def _numbers(text: str, option: str, kind: type, counts: tuple[int, ...]) -> lis
         wanted = f"{' or '.join(map(str, counts))} {'whole ' if kind is int else ''}number"
         raise InputError(f"{option} is {text!r}; give {wanted}{'s' if max(counts) > 1 else ''}")
     return numbers
-
-
-def _cell(lengths: list[float], angles: list[float]) -> Floats:
-    """Return the vectors of a cell, the first along x and the second in xy, as trajectory files have them."""
-    alpha, beta, gamma = (math.cos(math.radians(angle)) for angle in angles)
-    try:
-        directions = np.linalg.cholesky([[1, gamma, beta], [gamma, 1, alpha], [beta, alpha, 1]])
-    except np.linalg.LinAlgError as error:
-        raise InputError(f"--box has the angles {angles}, which no cell has; give them in degrees") from error
-    return as_box(as_box(lengths) @ directions)

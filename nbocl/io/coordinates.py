@@ -35,6 +35,18 @@ def stated_box(vectors: ArrayLike | None) -> Floats | None:
     return as_box(given)
 
 
+def cell_vectors(lengths: ArrayLike, angles: ArrayLike) -> Floats:
+    """Return the vectors of a cell, the first along x and the second in xy, from its angles in degrees."""
+    alpha, beta, gamma = np.cos(np.radians(np.array(angles, np.float64))).round(15)
+    try:
+        directions = np.linalg.cholesky([[1, gamma, beta], [gamma, 1, alpha], [beta, alpha, 1]])
+    except np.linalg.LinAlgError as error:
+        raise InputError(
+            f"no box has the angles {np.asarray(angles).tolist()}; give them in degrees"
+        ) from error
+    return np.array(lengths, np.float64)[:, None] * directions
+
+
 def read_coordinates(path: Path, kind: Kind) -> Coordinates:
     """Return the coordinates in a file, or the first of them if it has several."""
     readers = {
@@ -56,6 +68,12 @@ def read_coordinates(path: Path, kind: Kind) -> Coordinates:
     return coordinates
 
 
+def ends_inside_a_number(text: str) -> bool:
+    """Say whether a file's tail lacks both a line end and the decimals that the number before has."""
+    decimals = [len(word.partition(".")[2]) for word in text.split()[-2:]]
+    return len(decimals) == 2 and not text[-1].isspace() and decimals[1] < decimals[0]
+
+
 def read_gro_frame(file: IO[str]) -> tuple[str, Coordinates] | None:
     """Return the title and the contents of the next frame of a gro file, or None at its end."""
     title, count = file.readline(), file.readline()
@@ -65,7 +83,7 @@ def read_gro_frame(file: IO[str]) -> tuple[str, Coordinates] | None:
         raise ValueError(f"the line after the title should be the number of atoms, but is {count.strip()!r}")
     *lines, last = list(itertools.islice(file, int(count) + 1)) or [""]
     cell = last.split()
-    if len(lines) < int(count) or len(cell) not in (3, 9):
+    if len(lines) < int(count) or len(cell) not in (3, 9) or ends_inside_a_number(last):
         raise ValueError(f"it ends before the box line that should follow its {int(count)} atoms")
     # The fields can run together; their width is the distance between two decimal points.
     point = lines[0].index(".", 20)

@@ -49,7 +49,7 @@ EXTENSIONS = {
     Kind.NETCDF_RESTART: ".ncrst",
     Kind.GRO: ".gro",
     Kind.CRD: ".crd .cor",
-    Kind.TRAJECTORY: ".xtc .trr .dcd .nc .ncdf .netcdf .mdcrd .xyz .h5 .hdf5 .lammpstrj .arc .dtr .gsd",
+    Kind.TRAJECTORY: ".xtc .trr .dcd .nc .ncdf .netcdf .mdcrd .xyz .h5 .hdf5 .lh5 .lammpstrj .arc .dtr .gsd",
 }
 KINDS = {suffix: kind for kind, suffixes in EXTENSIONS.items() for suffix in suffixes.split()}
 XML_ROOTS = {"System": Kind.SYSTEM, "State": Kind.STATE, "ForceField": Kind.FORCE_FIELD}
@@ -107,7 +107,7 @@ def explained(task: str) -> Iterator[None]:
     except (Error, MemoryError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.errno is not None:
+        if isinstance(error, OSError) and (error.errno or 0) > 0:  # the system's, not a library's own code
             raise
         reason = " ".join(str(error).split())
         # These come from inside a parser that ran out of input, and mean nothing to a user by themselves.
@@ -123,15 +123,23 @@ def reading(path: Path, kind: Kind) -> Any:
 
 @contextmanager
 def plain_copy(path: Path, text: bool = True) -> Iterator[str]:
-    """Yield the name of an uncompressed copy, in ASCII if it is text, for readers that take only a name."""
+    """Yield a name under which other libraries can read the file: uncompressed, and in ASCII if it is text.
+
+    mdtraj's compiled readers also need the name itself to be ASCII, and its extension in lower case.
+    """
+    if not text and str(path).isascii() and path.suffix == extension(path):
+        yield str(path)
+        return
     with tempfile.TemporaryDirectory(prefix="nbocl-") as folder:
         copy = Path(folder, "input" + extension(path))
         if text:
             with open_text(path) as lines, copy.open("w", encoding="ascii", errors="replace") as plain:
                 shutil.copyfileobj(lines, plain)
-        else:
-            with gzip.open(path) if is_compressed(path) else path.open("rb") as data, copy.open("wb") as raw:
+        elif is_compressed(path):
+            with gzip.open(path) as data, copy.open("wb") as raw:
                 shutil.copyfileobj(data, raw)
+        else:
+            copy.symlink_to(path.resolve())
         try:
             yield str(copy)
         except Exception as error:

@@ -83,7 +83,15 @@ def load(
         system = from_openmm(source.system, topology=source.topology or (named.topology if named else None))
     except InputError as error:
         raise InputError(f"{origin}: {error}") from error
+    if source.amend is not None:
+        system = source.amend(system)
     return _situate(system, source, list(contents.values())[::-1], box)
+
+
+def topology_file(files: Sequence[PathLike]) -> Path:
+    """Return the one, of files that have loaded, that says which atoms the system has."""
+    given = _identify(files)
+    return (_of(given, *TOPOLOGIES) or _of(given, *STRUCTURES))[0][0]
 
 
 def _identify(files: Sequence[PathLike]) -> Files:

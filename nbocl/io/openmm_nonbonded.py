@@ -99,14 +99,36 @@ def read_nonbonded(main: Any, customs: list[Any], pair_forces: list[Any]) -> tup
     c6, c12 = 4 * listed[:, 4] * listed[:, 3] ** 6, 4 * listed[:, 4] * listed[:, 3] ** 12
     for force in pair_forces:
         _add_pair_force(force, keys, c6, c12)
-    active = (products != 0) | (c6 != 0) | (c12 != 0)
-    exceptions = _with_scales(pairs[active], products[active], c6[active], c12[active], charges, parts)
+    return _particles(charges, parts, pairs, np.array([products, c6, c12]), pairs), carriers
 
-    if len(parts) == 1 and isinstance(rule := parts[0], _Rule):
-        return Particles(charges, rule.sigma, rule.epsilon, rule.mixing, pairs, exceptions), carriers
-    examples, types = _classes(np.hstack([part.identity() for part in parts]))
-    c6, c12, c4 = np.sum([part.coefficients(examples[:, None], examples) for part in parts], axis=0)
-    return Particles.from_table(charges, types, c6, c12, c4, pairs, exceptions), carriers
+
+def with_listed_pairs(
+    particles: Particles,
+    exclusions: Indices,
+    pairs: Indices,
+    coefficients: Floats,
+    coulomb_scale: float,
+    lj_scale: float,
+) -> Particles:
+    """Return the same atoms with other exclusions and 1-4 pairs.
+
+    Args:
+        particles: The atoms.
+        exclusions: All that they are to have.
+        pairs: The 1-4 pairs. One that is listed twice counts twice.
+        coefficients: C6 and C12 of each pair; NaN to scale those that the two atoms otherwise have.
+        coulomb_scale: The factor on each pair's product of charges.
+        lj_scale: The factor for pairs without coefficients.
+    """
+    part: _Rule | _Table = _Rule(particles.sigma, particles.epsilon, particles.mixing)
+    if particles.mixing == "table":
+        part = _Table(particles.types, np.array([particles.c6, particles.c12, particles.c4]))
+    generated = lj_scale * part.coefficients(*pairs.T)[:2]
+    products = coulomb_scale * particles.charges[pairs].prod(axis=1)
+    values = [products, *np.where(np.isnan(coefficients.T), generated, coefficients.T)]
+    _, examples, copies = np.unique(_keys(pairs), return_index=True, return_inverse=True)
+    summed = np.array([np.bincount(copies, row) for row in values], np.float64)
+    return _particles(particles.charges, [part], pairs[examples], summed, exclusions)
 
 
 def read_settings(main: Any, carriers: list[Any]) -> Settings:
@@ -183,7 +205,7 @@ def _reach(force: Any) -> str:
     return f"a {kind} cutoff of {bare(force.getCutoffDistance()):.9g} nm"
 
 
-def _keys(pairs: Floats) -> Indices:
+def _keys(pairs: Floats | Indices) -> Indices:
     low, high = np.sort(pairs.astype(np.int64), axis=1).T
     return low << 32 | high
 
@@ -267,13 +289,26 @@ def _add_pair_force(force: Any, excluded: Indices, c6: Floats, c12: Floats) -> N
     np.add.at(c12, np.searchsorted(excluded, keys), own12)
 
 
-def _with_scales(
-    pairs: Indices, products: Floats, c6: Floats, c12: Floats, charges: Floats, parts: list[_Rule | _Table]
-) -> Exceptions:
-    first, second = pairs.T
+def _particles(
+    charges: Floats, parts: list[_Rule | _Table], pairs: Indices, values: Floats, exclusions: Indices
+) -> Particles:
+    """Sum the parts of the Lennard-Jones. ``values`` has rows of the pairs' charge products, C6 and C12."""
+    active = values.any(axis=0)
+    (first, second), values = pairs[active].T, values[:, active]
     mixed = np.sum([part.coefficients(first, second) for part in parts], axis=0)
-    coulomb_scale = _scale(products[None], (charges[first] * charges[second])[None])
-    return Exceptions(pairs, products, c6, c12, coulomb_scale, _scale(np.array([c6, c12]), mixed[:2]))
+    exceptions = Exceptions(
+        pairs[active],
+        charge_product=values[0],
+        c6=values[1],
+        c12=values[2],
+        coulomb_scale=_scale(values[:1], (charges[first] * charges[second])[None]),
+        lj_scale=_scale(values[1:], mixed[:2]),
+    )
+    if len(parts) == 1 and isinstance(rule := parts[0], _Rule):
+        return Particles(charges, rule.sigma, rule.epsilon, rule.mixing, exclusions, exceptions)
+    examples, types = _classes(np.hstack([part.identity() for part in parts]))
+    c6, c12, c4 = np.sum([part.coefficients(examples[:, None], examples) for part in parts], axis=0)
+    return Particles.from_table(charges, types, c6, c12, c4, exclusions, exceptions)
 
 
 def _scale(own: Floats, unscaled: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Files that hold a force field's parameters, turned into an OpenMM System by OpenMM's readers."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from ..model.arrays import Floats
 from ..model.errors import InputError
 from ..model.settings import Settings
+from ..model.system import System
 from .coordinates import stated_box
 from .files import Kind, explained, is_compressed, open_text, plain_copy, reading
 
@@ -26,6 +27,7 @@ class Source:
         usual: The settings that the force field is usually run with in a box; None if ``system`` states them.
         box: The file's own box, in nm.
         isolated: Whether the file says that the system is not periodic.
+        amend: Corrects what OpenMM's reader does differently from the file's own engine.
     """
 
     system: Any
@@ -33,6 +35,7 @@ class Source:
     usual: Settings | None = None
     box: Floats | None = None
     isolated: bool = False
+    amend: Callable[[System], System] | None = None
 
 
 def create_system(reader: Any, *arguments: Any) -> Any:
@@ -133,7 +136,7 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str]) ->
                     file.close()
     with explained(f"cannot apply the force field {names} to {path}"):
         system = create_system(force_field, topology)
-    families = [Path(name).name.lower() for name in force_fields]
+    families = [part.lower() for name in force_fields for part in Path(name).parts[-2:]]
     for family, usual in (("charmm", CHARMM), ("amber", AMBER)):
         if any(name.startswith(family) for name in families):
             return Source(system, topology, usual)

@@ -1,0 +1,35 @@
+# Each target sets up what it needs in .venv. Choose the interpreter with `make PYTHON=python3.12 test`.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint clean
+
+demo: $(VENV)/installed
+	mkdir -p demo
+	$(BIN)/nbocl rerun data/peptide.pdb --forcefield amber14-all.xml --forcefield amber14/tip3p.xml \
+		-t data/peptide.xtc -o demo/energies.csv --force
+	@cat demo/energies.csv
+
+# The second run gives the GPU's kernels a test on any device.
+test: $(VENV)/installed-test
+	$(BIN)/python -m pytest
+	NBOCL_KERNELS=portable $(BIN)/python -m pytest tests/engine tests/test_flavours.py
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+clean:
+	rm -rf .venv build demo dist
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/installed-%: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@

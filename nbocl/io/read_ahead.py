@@ -1,0 +1,25 @@
+"""Reading on one thread while another computes."""
+
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+def read_ahead(items: Generator[Item, None, None], depth: int = 4) -> Generator[Item, None, None]:
+    """Yield a generator's items, made on a second thread that stays at most ``depth`` items ahead.
+
+    An error is raised in its turn, after the items before it. No item may be None.
+    """
+    with ThreadPoolExecutor(1, "nbocl-reader") as reader:
+        coming = deque(reader.submit(next, items, None) for _ in range(depth))
+        try:
+            while (item := coming.popleft().result()) is not None:
+                coming.append(reader.submit(next, items, None))
+                yield item
+        finally:
+            for future in coming:
+                future.cancel()
+            reader.submit(items.close).result()

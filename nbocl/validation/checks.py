@@ -1,0 +1,105 @@
+"""Runs of the device, each judged against the reference."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import next_fast_len
+
+from .. import reference
+from ..model.arrays import Floats
+from ..model.particles import Particles
+from ..model.settings import LARGEST_PME_GRID, PME_ORDERS, Settings, ewald_alpha, uses_pme
+from ..nonbonded import Nonbonded
+from .allowance import cutoff_allowance
+from .errors import Errors, relative_errors
+from .flavours import Flavour
+
+ROUNDING_LIMITS = Errors(forces=3e-5, energy=1e-5, virial=3e-5, shift_forces=3e-5)
+FINE_SPACING = 0.25
+"""In units of 1/α. With splines of order 8, a mesh this fine errs less than single precision does."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """One row of the table."""
+
+    name: str
+    errors: Errors
+    limits: Errors
+
+    @property
+    def passed(self) -> bool:
+        return self.errors.within(self.limits)
+
+
+class Comparison:
+    """A frame with the reference's answer for it."""
+
+    def __init__(
+        self, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
+    ) -> None:
+        self.particles, self.positions, self.box = particles, positions, box
+        self.expected = reference.compute(particles, settings, positions, box)
+        self.allowance = cutoff_allowance(particles, settings, positions, box)
+
+    def errors(self, settings: Settings, device: str | None, domains: int, output: str) -> Errors:
+        """Return the device's errors, under settings that differ from the reference's in the mesh at most."""
+        with Nonbonded(self.particles, settings, device=device, domains=domains) as nonbonded:
+            result = nonbonded.compute(
+                self.positions, self.box, energy=output != "forces", virial=output == "virial"
+            )
+        return relative_errors(result, self.expected, self.allowance)
+
+
+def check_flavour(flavour: Flavour, device: str | None) -> Check:
+    """Judge the device on the flavour's generated system."""
+    particles, settings, positions, box = flavour.system()
+    comparison = Comparison(particles, settings, positions, box)
+    errors = comparison.errors(settings, device, flavour.domains, flavour.output)
+    return Check(str(flavour), errors, limits_for(settings))
+
+
+def check_system(
+    particles: Particles, settings: Settings, positions: Floats, box: Floats | None, device: str | None
+) -> Iterator[Check]:
+    """Judge the device on one frame.
+
+    Under PME the first rows use a mesh so fine that any error is the device's. The last uses the settings'
+    own mesh, and shows the error of the method.
+    """
+    comparison = Comparison(particles, settings, positions, box)
+    exact, mesh = settings, ""
+    if box is not None and uses_pme(settings):
+        exact, mesh = _with_fine_mesh(settings, box), "fine mesh, "
+    for name, domains, output in (
+        ("forces only", 1, "forces"),
+        ("with energy", 1, "energy"),
+        ("with virial", 1, "virial"),
+        ("two domains", 2, "virial"),
+    ):
+        yield Check(mesh + name, comparison.errors(exact, device, domains, output), ROUNDING_LIMITS)
+    if mesh:
+        yield Check(
+            "the settings' own mesh", comparison.errors(settings, device, 1, "virial"), limits_for(settings)
+        )
+
+
+def limits_for(settings: Settings) -> Errors:
+    """Return the limits for these settings: those of rounding, widened by what PME's tolerance allows."""
+    if not uses_pme(settings):
+        return ROUNDING_LIMITS
+    # No mesh enters the shift forces.
+    if settings.ewald_alpha or settings.pme_grid or settings.pme_order:
+        return Errors(shift_forces=ROUNDING_LIMITS.shift_forces)  # a mesh chosen by hand promises no accuracy
+    tolerance = max(settings.tolerance, 1e-5)
+    return ROUNDING_LIMITS._replace(forces=10 * tolerance, energy=2 * tolerance, virial=10 * tolerance)
+
+
+def _with_fine_mesh(settings: Settings, box: Floats) -> Settings:
+    alpha, order = ewald_alpha(settings), PME_ORDERS[-1]
+    points = np.clip(alpha * np.linalg.norm(box, axis=1) / FINE_SPACING, 2 * order, LARGEST_PME_GRID)
+    first, second, third = (next_fast_len(math.ceil(count), real=True) for count in points)
+    return dataclasses.replace(settings, ewald_alpha=alpha, pme_grid=(first, second, third), pme_order=order)

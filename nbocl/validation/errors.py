@@ -1,0 +1,70 @@
+"""How far a result lies from the reference's, relative to scales that stay meaningful when sums cancel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..model.result import TERMS, Result
+from .allowance import Allowance
+
+BOND_LENGTH = 0.1
+"""In nm. It turns an energy per atom into a force, for crystals, in which the forces themselves vanish."""
+
+LEVER = 0.01
+"""In nm. It turns forces into an energy, for a few atoms whose energy happens to pass through zero."""
+
+
+class Errors(NamedTuple):
+    """Relative errors, or limits on them. ``None`` is one that was not computed, or is not judged."""
+
+    forces: float | None = None
+    energy: float | None = None
+    virial: float | None = None
+    shift_forces: float | None = None
+
+    def within(self, limits: "Errors") -> bool:
+        """Say whether every error is finite and no larger than its limit."""
+        return all(
+            error is None or (np.isfinite(error) and (limit is None or error <= limit))
+            for error, limit in zip(self, limits, strict=True)
+        )
+
+
+def relative_errors(result: Result, expected: Result, allowance: Allowance) -> Errors:
+    """Return the errors of whatever the result holds, less the allowance. docs/validation.md defines them."""
+    assert expected.energy is not None and expected.terms is not None
+    assert expected.virial is not None and expected.shift_forces is not None
+    atoms = max(len(expected.forces), 1)
+    force_scale = max(_norm(expected.forces), abs(expected.energy) / BOND_LENGTH / np.sqrt(atoms))
+    excess = np.maximum(np.linalg.norm(result.forces - expected.forces, axis=1) - allowance.forces, 0)
+    errors = Errors(forces=_relative(_norm(excess), 0, force_scale))
+
+    if result.terms is not None:
+        by_term = []
+        for name in TERMS:
+            # Coulomb terms are the larger by far, and would hide an error in Lennard-Jones.
+            family = [abs(expected.terms[other]) for other in TERMS if other.startswith(name.split("_")[0])]
+            difference = abs(result.terms[name] - expected.terms[name])
+            scale = max(sum(family), LEVER * force_scale)
+            by_term.append(_relative(difference, allowance.terms.get(name, 0), scale))
+        errors = errors._replace(energy=float(np.max(by_term)))
+
+    if result.virial is not None and result.shift_forces is not None:
+        virial_scale = max(_norm(expected.virial), sum(map(abs, expected.terms.values())))
+        shift_scale = max(_norm(expected.shift_forces), force_scale)
+        errors = errors._replace(
+            virial=_relative(_norm(result.virial - expected.virial), allowance.virial, virial_scale),
+            shift_forces=_relative(
+                _norm(result.shift_forces - expected.shift_forces), allowance.shift_forces, shift_scale
+            ),
+        )
+    return errors
+
+
+def _norm(array: np.ndarray) -> float:
+    return float(np.linalg.norm(array))
+
+
+def _relative(difference: float, allowed: float, scale: float) -> float:
+    """A scale of zero means that nothing interacts; the error is then absolute. NaN stays NaN."""
+    return float(np.maximum(difference - allowed, 0) / (scale or 1))
