@@ -54,14 +54,25 @@ INLINE void excluded_pair(const Scene *scene, int i, int j, float4 own, float su
     add_force(scene->j.forces, scene->j.slots, j_slot, -force, scene->tally);
 }
 
+#if WITH_BONDED
+#include "bonded.h"
+#endif
+
 /* The teams take TEAM_ITEMS terms at a time, in turn. */
-INLINE void listed_terms(const Scene *scene, global const Term *terms, int count, local Scratch *scratch)
+INLINE void listed_terms(const Scene *scene, global const Term *terms, int count, global const float *maps,
+    local Scratch *scratch)
 {
     float sums[SUM_COUNT] = {0};
     for (int first = TEAM * TEAM_ITEMS; first < count; first += get_num_groups(0) * TEAM_ITEMS) {
         for (int n = first + LANE; n < min(first + TEAM_ITEMS, count); n += LANES) {
             Term term = terms[n];
-            excluded_pair(scene, slot_in(term.atoms.x), term.atoms.y, term.parameters, sums);
+            int4 atoms = (int4)(slot_in(term.atoms.x), term.atoms.yzw);
+#if WITH_BONDED
+            if (term.atoms.x >> SLOT_BITS != EXCLUDED_PAIR)
+                bonded_term(scene, term.atoms.x >> SLOT_BITS, atoms, term.parameters, maps, sums);
+            else
+#endif
+                excluded_pair(scene, atoms.x, atoms.y, term.parameters, sums);
         }
         if (WITH_SUMS && LANES == 1) /* a lone work-item would sum too many terms in float32 */
             add_sums(scene->tally, scratch, sums, SUM_COUNT);

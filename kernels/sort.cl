@@ -4,21 +4,28 @@
 #include "geometry.h"
 #include "sums.h"
 
-/* Anchor each atom in the brick, and count it into its cell. tickets = (cell, place in order of arrival). */
-TEAM_KERNEL void count_atoms(global const Geometry *geometry, int atoms, global const long *exact,
+INLINE float3 anchor_for(global const Geometry *geometry, long3 exact)
+{
+    float3 brick = brick_of(geometry), x = apply(geometry->to_grid, place(geometry, exact, 0).xyz);
+    if (geometry->cells.w) {
+        x -= rint(x.z / brick.z) * geometry->lattice[2].xyz;
+        x -= rint(x.y / brick.y) * geometry->lattice[1].xyz;
+        x -= rint(x.x / brick.x) * geometry->lattice[0].xyz;
+    }
+    return x;
+}
+
+/* Anchor each atom in the brick, unless it is `anchored` already, and count it into its cell.
+ * tickets = (cell, place in order of arrival). */
+TEAM_KERNEL void count_atoms(global const Geometry *geometry, int atoms, int anchored, global const long *exact,
     global float4 *anchors, global int2 *tickets, global int *cell_counts, global int *column_counts)
 {
     float3 brick = brick_of(geometry), per_nm = geometry->cells_per_nm.xyz;
     int4 cells = geometry->cells;
     FOR_ITEMS(atom, atoms) {
-        float3 x = apply(geometry->to_grid, place(geometry, load_exact(exact, atom), 0).xyz);
-        if (cells.w) {
-            x -= rint(x.z / brick.z) * geometry->lattice[2].xyz;
-            x -= rint(x.y / brick.y) * geometry->lattice[1].xyz;
-            x -= rint(x.x / brick.x) * geometry->lattice[0].xyz;
-        }
-        anchors[atom] = (float4)(x, 0);
-        x += brick / 2;
+        if (!anchored)
+            anchors[atom] = (float4)(anchor_for(geometry, load_exact(exact, atom)), 0);
+        float3 x = anchors[atom].xyz + brick / 2;
         int column = cell_at(x.x, per_nm.x, cells.x) * cells.y + cell_at(x.y, per_nm.y, cells.y);
         int cell = column * (cells.z + 1) + cell_at(x.z, per_nm.z, cells.z);
         tickets[atom] = (int2)(cell, atomic_inc(cell_counts + cell));

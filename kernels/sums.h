@@ -71,15 +71,18 @@ INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 fo
     forces[(size_t)TEAM * slots + slot] += (float4)(force, 0);
 }
 
-/* Return a slot's force and clear it for the next evaluation. */
-INLINE float3 take_force(global Accumulator *forces, int slots, int slot)
+INLINE float3 read_force(global const Accumulator *forces, int slots, int slot)
 {
     float4 sum = 0;
-    for (size_t part = 0; part < PARTS; part++) {
+    for (size_t part = 0; part < PARTS; part++)
         sum += forces[part * slots + slot];
-        forces[part * slots + slot] = 0;
-    }
     return sum.xyz;
+}
+
+INLINE void clear_force(global Accumulator *forces, int slots, int slot)
+{
+    for (size_t part = 0; part < PARTS; part++)
+        forces[part * slots + slot] = 0;
 }
 #else
 typedef long Accumulator;
@@ -99,11 +102,32 @@ INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 fo
     add_atomically(forces + (slot + 2 * slots), to_fixed(force.z));
 }
 
-INLINE float3 take_force(global Accumulator *forces, int slots, int slot)
+INLINE float3 read_force(global const Accumulator *forces, int slots, int slot)
 {
-    global long *x = forces + slot, *y = x + slots, *z = y + slots;
-    float3 sum = (float3)(*x, *y, *z) * (1 / FIXED_PER_UNIT);
-    *x = *y = *z = 0;
-    return sum;
+    return (float3)(forces[slot], forces[slot + slots], forces[slot + 2 * slots]) * (1 / FIXED_PER_UNIT);
+}
+
+INLINE void clear_force(global Accumulator *forces, int slots, int slot)
+{
+    forces[slot] = forces[slot + slots] = forces[slot + 2 * slots] = 0;
 }
 #endif
+
+/* Return a slot's force and clear it for the next evaluation. */
+INLINE float3 take_force(global Accumulator *forces, int slots, int slot)
+{
+    float3 force = read_force(forces, slots, slot);
+    clear_force(forces, slots, slot);
+    return force;
+}
+
+/* Return one of a tally's sums, and clear it. */
+INLINE long take_sum(global Tally *tally, int which)
+{
+    long sum = 0;
+    UNROLL for (int copy = 0; copy < TALLY_COPIES; copy++)
+        sum += tally->sums[copy][which];
+    UNROLL for (int copy = 0; copy < TALLY_COPIES; copy++)
+        tally->sums[copy][which] = 0;
+    return sum;
+}

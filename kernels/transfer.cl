@@ -62,14 +62,8 @@ typedef struct {
 INLINE void report(global ZoneStatus *status, global const ZoneStatus *home_status, global Tally *tally,
     global Report *output)
 {
-    for (int which = LANE; which < SUM_COUNT; which += LANES) {
-        long sum = 0;
-        UNROLL for (int copy = 0; copy < TALLY_COPIES; copy++)
-            sum += tally->sums[copy][which];
-        UNROLL for (int copy = 0; copy < TALLY_COPIES; copy++)
-            tally->sums[copy][which] = 0;
-        output->sums[which] = sum;
-    }
+    for (int which = LANE; which < SUM_COUNT; which += LANES)
+        output->sums[which] = take_sum(tally, which);
     if (LANE == 0) {
         output->zone = *status, output->list = tally->status;
         if (home_status)

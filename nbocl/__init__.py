@@ -4,6 +4,7 @@ Units are nm, ps, kJ/mol, e and K throughout.
 """
 
 from . import reference
+from .dynamics.simulation import Measurement, Simulation
 from .engine.domain import Domain
 from .io.loading import load
 from .io.openmm_system import from_openmm
@@ -18,10 +19,12 @@ __all__ = [
     "Domain",
     "Error",
     "Exceptions",
+    "Measurement",
     "Nonbonded",
     "Particles",
     "Result",
     "Settings",
+    "Simulation",
     "System",
     "from_openmm",
     "load",

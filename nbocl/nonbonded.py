@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .engine.cell import Cell, cell_for
 from .model.arrays import as_output, as_positions
+from .model.bonded import Bonded
 from .model.errors import DeviceError, InputError
 from .model.particles import Particles
 from .model.result import Result
@@ -136,6 +137,11 @@ class Nonbonded:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _add_bonded(self, bonded: Bonded) -> None:
+        """Have one domain evaluate a system's bonded terms as well."""
+        (offload,) = self._open().offloads
+        offload.add_bonded(bonded)
 
     def _open(self) -> Split:
         refuse_forked_child()

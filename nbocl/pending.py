@@ -39,7 +39,7 @@ class Pending:
         assert self._outcome is not None
         return self._outcome
 
-    def add_done_callback(self, callback: Callable[["Pending"], object]) -> None:
+    def add_done_callback(self, callback: Callable[[Pending], object]) -> None:
         """Have ``callback(self)`` called once this is done: now if it is, else from another thread."""
 
         def finish_and_call() -> None:

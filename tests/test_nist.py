@@ -8,6 +8,7 @@ import pytest
 
 import nbocl
 from nbocl.reference.ewald import reciprocal_vectors, sum_over_waves, waves_within
+from nbocl.validation.allowance import cutoff_allowance
 
 LJ_SIGMA = 0.25
 """In nm. A power of two, so that NIST's reduced lengths are scaled without rounding."""
@@ -132,4 +133,7 @@ def test_the_device_gives_the_converged_water_energy(number):
     stored, particles, settings, positions, box = water_case(number)
     with nbocl.Nonbonded(particles, settings) as nonbonded:
         energy = nonbonded.compute(positions, box).energy
-    assert energy == pytest.approx(converged_total_without_tail(stored), rel=2e-5)
+    # In the largest cube, one pair is within a rounding of the 1 nm cutoff, where NIST's small α leaves it 0.4 kJ/mol.
+    allowed = sum(cutoff_allowance(particles, settings, positions, box).terms.values())
+    expected = converged_total_without_tail(stored)
+    assert energy == pytest.approx(expected, abs=2e-5 * abs(expected) + allowed)

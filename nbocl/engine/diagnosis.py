@@ -5,9 +5,11 @@ from numpy.typing import NDArray
 
 from ..model.arrays import Floats, Indices
 from ..model.box import nearest_image
-from ..model.errors import ClashError, InputError
+from ..model.errors import BlowUpError, ClashError, InputError
 from ..model.particles import Particles
 from .constants import COORDINATE_BITS, FULLEST_CELL, LARGEST_FORCE
+
+CLASH_DISTANCE = 0.13  # nm; shorter than any hydrogen bond
 
 
 def unusable_position(atom: int, position: NDArray) -> InputError:
@@ -32,13 +34,41 @@ def clash(
     """Return the error for a force out of range, naming the atom with the largest and its nearest partner."""
     worst = int(np.argmax(np.nan_to_num(np.abs(forces), nan=np.inf, posinf=np.inf).max(axis=1)))
     atom = int(atoms[worst])
-    distances = np.linalg.norm(nearest_image(positions.astype(float) - positions[worst], box), axis=1)
-    excluded, excepted = (
-        pairs[(pairs == atom).any(axis=1)] for pairs in (particles.exclusions, particles.exceptions.pairs)
-    )
-    distances[np.isin(atoms, np.setdiff1d(excluded, excepted))] = distances[worst] = np.inf
-    first, second = sorted((atom, int(atoms[np.argmin(distances)])))
+    partner, distance = _nearest_partner(particles, atoms, positions, worst, box)
+    first, second = sorted((atom, partner))
     return ClashError(
-        f"atoms {first} and {second} are {distances.min():.3g} nm apart, and the force on atom {atom} is over "
+        f"atoms {first} and {second} are {distance:.3g} nm apart, and the force on atom {atom} is over "
         f"{LARGEST_FORCE:.1e} kJ/mol/nm; move them apart, minimise the structure, or exclude the pair"
     )
+
+
+def blow_up(particles: Particles, step: int, atom: int, positions: Floats, box: Floats | None) -> BlowUpError:
+    """Return the error for an atom that a step would have thrown too far, or torn from its constraints."""
+    partner, distance = _nearest_partner(particles, np.arange(len(particles)), positions, atom, box)
+    if distance < CLASH_DISTANCE:
+        cause = f"atom {partner} is only {distance:.3g} nm from it; minimise the structure first"
+    else:
+        cause = f"its nearest neighbour, atom {partner}, is {distance:.3g} nm away; shorten the time step"
+        cause += ", or minimise the structure first" * (step < 100)
+    return BlowUpError(f"the run blew up in step {step}: atom {atom} moved too fast to follow, and {cause}")
+
+
+def broken_constraint(atom: int) -> InputError:
+    """Return the error for starting positions that are far from their constraints."""
+    return InputError(
+        f"the constraints at atom {atom} cannot be met from these positions; check that the coordinates are "
+        "of this topology, in the same order"
+    )
+
+
+def _nearest_partner(
+    particles: Particles, atoms: Indices, positions: NDArray, row: int, box: Floats | None
+) -> tuple[int, float]:
+    """Return the nearest atom that interacts with the one in this row, and its distance in nm."""
+    distances = np.linalg.norm(nearest_image(positions.astype(float) - positions[row], box), axis=1)
+    excluded, excepted = (
+        pairs[(pairs == atoms[row]).any(axis=1)]
+        for pairs in (particles.exclusions, particles.exceptions.pairs)
+    )
+    distances[np.isin(atoms, np.setdiff1d(excluded, excepted))] = distances[row] = np.inf
+    return int(atoms[np.argmin(distances)]), float(distances.min())

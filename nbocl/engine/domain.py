@@ -10,17 +10,16 @@ from numpy.typing import ArrayLike, NDArray
 from ..model.arrays import Floats, as_indices, as_output, as_positions
 from ..model.errors import DeviceError, InputError
 from ..model.particles import Particles
-from ..model.result import TERMS, Result
+from ..model.result import Result
 from ..model.settings import Settings
 from ..opencl.devices import Device, choose_device, refuse_forked_child
 from .cell import Cell, cell_for
 from .constants import MOST_ATOMS
 from .offload import Offload
 from .potentials import self_energy
+from .sums import terms_of, virial_of
 
 STEPS = ("launch_local", "launch_nonlocal", "copy_back_nonlocal", "copy_back_local")
-SYMMETRIC = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
-"""Where each element of a virial lies among the six that the kernels sum."""
 
 
 class Domain:
@@ -135,13 +134,11 @@ class Domain:
         sums = self._offload.sums()
         energy = terms = None
         if self._energy:
-            lj, coulomb, lj_14, coulomb_14 = sums[[0, 1, 8, 9]].tolist()
-            terms = dict.fromkeys(TERMS, 0.0)
-            terms.update(lj=lj, lj_14=lj_14, coulomb_short=coulomb + self._self_energy, coulomb_14=coulomb_14)
+            terms = terms_of(sums, self._self_energy, self._offload.has_bonded)
             energy = math.fsum(terms.values())
         if not self._virial:
             return Result(forces, energy, terms)
-        virial = sums[2:][SYMMETRIC]
+        virial = virial_of(sums)
         assert self._cell is not None
         box = self._cell.box
         if box is None:

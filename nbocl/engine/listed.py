@@ -24,11 +24,18 @@ class Partners:
 
 @dataclass(frozen=True)
 class Listed:
-    """The excluded pairs between an i zone and a j zone, which may be the same, by index within the zones."""
+    """The excluded pairs between an i zone and a j zone, which may be the same, by index within the zones.
+
+    Attributes:
+        maps: The CMAP tables if the terms include bonded ones, else ``None``.
+        rigid: How many terms, at the end, lie within rigid bodies and so can be left out of a step's forces.
+    """
 
     of_i: Partners
     of_j: Partners
     terms: NDArray
+    maps: NDArray[np.float32] | None = None
+    rigid: int = 0
 
 
 def listed_between(particles: Particles, settings: Settings, i_atoms: Indices, j_atoms: Indices) -> Listed:

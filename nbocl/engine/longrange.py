@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyopencl as cl
 
 from ..model.constants import COULOMB
 from ..model.particles import Particles
@@ -13,11 +12,13 @@ from ..model.result import Result
 from ..model.settings import Settings, ewald_alpha, uses_pme
 from ..opencl import memory
 from ..opencl.devices import Device
+from ..opencl.timeline import new_queue
 from .cell import Cell
-from .domain import SYMMETRIC
 from .mesh import Mesh
 from .meshplan import MeshPlan
 from .offload import Offload
+from .potentials import background
+from .sums import SYMMETRIC
 from .tail import Tail
 
 MESHES_KEPT = 3  # a breathing box may cross back and forth between grid sizes
@@ -33,11 +34,9 @@ class LongRange:
     def __init__(self, device: Device, particles: Particles, settings: Settings) -> None:
         self._device, self._settings = device, settings
         self._charges = particles.charges * math.sqrt(COULOMB)
-        self._background = 0.0  # times the volume
-        if uses_pme(settings):
-            self._background = -math.pi * float(self._charges.sum()) ** 2 / (2 * ewald_alpha(settings) ** 2)
+        self._background = background(settings, float(self._charges.sum()))
         self.tail = Tail(particles, settings)
-        self.queue = cl.CommandQueue(device.context)
+        self.queue = new_queue(device, "mesh")
         self._meshes: dict[tuple, Mesh] = {}
         self._launched: Mesh | None = None
 
@@ -79,9 +78,9 @@ class LongRange:
         if cell.box is None or (short.terms is None and short.virial is None):
             return short
         sums = np.zeros(7) if self._launched is None else self._launched.sums()
-        background = self._background / cell.volume
+        neutralising = self._background / cell.volume
         if short.terms is not None:
-            reciprocal = float(sums[0]) + background
+            reciprocal = float(sums[0]) + neutralising
             terms = {
                 **short.terms,
                 "coulomb_reciprocal": reciprocal,
@@ -89,7 +88,7 @@ class LongRange:
             }
             short = replace(short, terms=terms, energy=math.fsum(terms.values()))
         if short.virial is not None:
-            isotropic = (background + self.tail.virial(cell.volume)) * np.eye(3)
+            isotropic = (neutralising + self.tail.virial(cell.volume)) * np.eye(3)
             short = replace(short, virial=short.virial + sums[1:][SYMMETRIC] + isotropic)
         return short
 

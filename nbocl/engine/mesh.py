@@ -50,7 +50,8 @@ class Mesh:
         scale = 1.0 if device.kernels == "cpu" else 2.0 ** (24 - math.ceil(math.log2(heaviest)))
         row_groups = math.ceil(x * y / shape["ROWS"])
         column_groups, line_groups = (math.ceil(n * shape["DEPTH"] / shape["LINES"]) for n in (x, y))
-        self._partials = memory.Exchange(device, queue, 28 * line_groups)
+        self.partial_count = line_groups
+        self.partials = memory.Exchange(device, queue, 28 * line_groups)
         self._buffers = {
             "charges": memory.zeros(device, grid_bytes),
             "potential": memory.zeros(device, grid_bytes),
@@ -81,7 +82,7 @@ class Mesh:
 
     def solve(self, geometry: cl.Buffer, with_sums: bool) -> None:
         """Enqueue the step from charges to potential, which also clears the charges."""
-        self._passes["convolve"].set(geometry=geometry, partials=self._partials.buffer if with_sums else None)
+        self._passes["convolve"].set(geometry=geometry, partials=self.partials.buffer if with_sums else None)
         for launch in self._passes.values():
             launch(self._queue)
 
@@ -93,13 +94,13 @@ class Mesh:
 
     def copy_back_sums(self) -> None:
         """Enqueue the download of what the last solve summed."""
-        self._summed = self._partials.download()
+        self._summed = self.partials.download()
 
     def sums(self) -> Floats:
         """Wait for that download, and return the energy and the virial's xx, yy, zz, xy, xz and yz."""
         assert self._summed is not None
         self._summed.wait()
-        return self._partials.host.view(np.float32).reshape(-1, 7).sum(axis=0, dtype=np.float64)
+        return self.partials.host.view(np.float32).reshape(-1, 7).sum(axis=0, dtype=np.float64)
 
     def _launches(self, zone: Zone) -> tuple[Launch, Launch]:
         if zone not in self._zones:

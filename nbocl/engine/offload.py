@@ -5,21 +5,25 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..model.arrays import Floats, Indices
+from ..model.bonded import Bonded
 from ..model.errors import InputError
 from ..model.particles import Particles
 from ..model.settings import Settings
 from ..opencl import memory
 from ..opencl.devices import Device
+from ..opencl.timeline import new_queue
 from . import diagnosis
 from .assembly import Share, Stage, assemble
+from .bonded import with_bonded
 from .cell import Cell
 from .constants import FIXED_PER_UNIT
 from .geometry import GEOMETRY, Geometry
 from .layout import plan_layout
 from .listed import listed_between
-from .pairlist import SUM_COUNT, Room
+from .pairlist import Room
 from .port import Inlet
 from .potentials import parameters_of, potential_defines
+from .sums import SUM_COUNT
 from .upkeep import Upkeep
 
 
@@ -43,9 +47,10 @@ class Offload:
         potential_defines(settings)  # refuse now what could not be compiled later
         self.device, self.particles, self.settings = device, particles, settings
         self.parameters = parameters_of(particles)
-        self.local_queue, self.nonlocal_queue = (cl.CommandQueue(device.context) for _ in range(2))
+        self.local_queue, self.nonlocal_queue = new_queue(device, "local"), new_queue(device, "nonlocal")
         self.geometry_exchange = memory.Exchange(device, self.local_queue, GEOMETRY.itemsize)
         self.shares: list[Share] = []
+        self.has_bonded = False
 
     def assign(self, home: Indices, halo: Indices) -> None:
         """Take a new set of atoms. Without home atoms there are no pairs, and neither queue has work."""
@@ -61,6 +66,13 @@ class Offload:
             for queue, atoms in ((self.local_queue, home), (self.nonlocal_queue, halo))
             if len(home) and len(atoms)
         ]
+
+    def add_bonded(self, bonded: Bonded) -> None:
+        """Evaluate these terms too. The home atoms must be the whole system, in order."""
+        self._start_afresh()
+        self.has_bonded = True
+        for home in self.shares:
+            home.listed = with_bonded(home.listed, bonded)
 
     def launch_local(self, positions: NDArray, cell: Cell, with_sums: bool, with_moments: bool) -> None:
         if not self.shares:

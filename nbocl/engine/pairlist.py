@@ -11,16 +11,13 @@ import pyopencl as cl
 from ..model.settings import Settings
 from ..opencl import memory
 from ..opencl.devices import Device
-from ..opencl.programs import Launch, Program, lanes, parts
+from ..opencl.programs import Launch, Program, parts
 from .constants import CLUSTER, DEFINES, NO_CUTOFF, SKIN_ROOM
 from .layout import Layout
 from .listed import Listed
 from .potentials import Parameters, potential_defines
+from .sums import TALLY
 from .zone import Zone
-
-SUM_COUNT = 16
-LIST_STATUS = np.dtype([("masked", np.uint32), ("core", np.uint32), ("clash", np.uint32), ("", np.uint32)])
-TALLY = np.dtype([("status", LIST_STATUS), ("sums", np.int64, (16, SUM_COUNT))])
 
 
 @dataclass(frozen=True)
@@ -72,6 +69,8 @@ class PairList:
     ) -> None:
         self._device = device = i.device
         self._defines = {**DEFINES, **parameters.defines, **potential_defines(settings)}
+        self._defines["WITH_BONDED"] = listed.maps is not None
+        self._term_counts = {False: len(listed.terms) - listed.rigid, True: len(listed.terms)}
         self._clusters = clusters = i.slots // CLUSTER
         self.buffers: dict[str, Any] = {
             "geometry": i.buffers["geometry"],
@@ -84,7 +83,7 @@ class PairList:
             "masks": memory.empty(device, room.masked * clusters),
             "table": memory.filled(device, parameters.table),
             "terms": memory.filled(device, listed.terms),
-            "term_count": len(listed.terms),
+            "maps": None if listed.maps is None else memory.filled(device, listed.maps),
             "tally": memory.zeros(device, TALLY.itemsize),
         }
         for side, zone, partners in (("i", i, listed.of_i), ("j", j, listed.of_j)):
@@ -112,5 +111,6 @@ class PairList:
         if with_sums not in self._flavours:
             program = Program(self._device, "pairs.cl", {**self._defines, "WITH_SUMS": with_sums})
             teams = parts(self._device) if self._device.kernels == "cpu" else self._clusters
-            self._flavours[with_sums] = Launch(program, "pair_forces", teams, self.buffers)
+            arguments = {**self.buffers, "term_count": self._term_counts[with_sums]}
+            self._flavours[with_sums] = Launch(program, "pair_forces", teams, arguments)
         return self._flavours[with_sums]

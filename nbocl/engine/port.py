@@ -12,7 +12,8 @@ from ..opencl import memory
 from ..opencl.devices import Device
 from ..opencl.programs import Launch, Program, teams_for
 from .constants import DEFINES
-from .pairlist import LIST_STATUS, SUM_COUNT, PairList
+from .pairlist import PairList
+from .sums import LIST_STATUS, SUM_COUNT
 from .zone import ZONE_STATUS, Zone
 
 REPORT = np.dtype(

@@ -110,6 +110,11 @@ def self_energy(settings: Settings, atoms: NDArray[np.float32]) -> float:
     return -0.5 * at_zero * float(np.square(atoms[:, 0], dtype=np.float64).sum())
 
 
+def background(settings: Settings, net_charge: float) -> float:
+    """Return the energy of PME's neutralising background times the volume, for a charge that carries √k."""
+    return -math.pi * net_charge**2 / (2 * ewald_alpha(settings) ** 2) if uses_pme(settings) else 0.0
+
+
 def power_law(settings: Settings, p: int) -> tuple[float, float, float]:
     """Return (shift, a, b): at t nm into the switch, 1/(p rᵖ) becomes 1/(p rᵖ) − shift − a t³/3 − b t⁴/4."""
     if settings.cutoff is None or settings.lj_modifier not in ("potential-shift", "force-switch"):

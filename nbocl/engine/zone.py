@@ -36,6 +36,7 @@ class Zone:
             "geometry": geometry,
             "atoms": atoms,
             "slots": slots,
+            "anchored": False,
             "status": memory.zeros(device, ZONE_STATUS.itemsize),
             # by atom
             "parameters": memory.filled(device, parameters),
@@ -65,8 +66,9 @@ class Zone:
             for name in SORT_KERNELS
         ]
 
-    def sort(self, queue: cl.CommandQueue) -> cl.Event:
-        """Enqueue a new sort, from the exact positions."""
+    def sort(self, queue: cl.CommandQueue, anchored: bool = False) -> cl.Event:
+        """Enqueue a new sort, from the exact positions or, to repeat an earlier one, from the anchors."""
+        self._sort[0].set(anchored=anchored)
         return [launch(queue) for launch in self._sort][-1]
 
     def new_accumulators(self) -> cl.Buffer:

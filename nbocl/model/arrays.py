@@ -1,5 +1,7 @@
 """Checks that turn a caller's arrays into the forms that the rest of the package assumes."""
 
+from numbers import Integral
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -41,6 +43,13 @@ def as_floats(values: ArrayLike, name: str, shape: tuple[int, ...] | None = None
         where = np.argwhere(~np.isfinite(array))[0]
         raise InputError(f"{name}{where.tolist()} is {array[tuple(where)]}; give finite numbers")
     return frozen(array)
+
+
+def as_count(value: object, name: str, least: int = 0) -> int:
+    """Return a whole number that a device's 64 bits hold."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < 2**62:
+        raise InputError(f"{name} is {value!r}; give a whole number from {least} up")
+    return int(value)
 
 
 def as_indices(values: ArrayLike, name: str, limit: int | None = None) -> Indices:

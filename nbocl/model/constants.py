@@ -8,3 +8,6 @@ BOLTZMANN = 0.00831446261815324
 
 BAR = 0.0602214076
 """One bar, in kJ / (mol nm³)."""
+
+GRAMS_PER_ML = 1 / 602.214076
+"""One g / (mol nm³), in g/mL."""

@@ -13,5 +13,9 @@ class ClashError(InputError):
     """Atoms lie so close together that the force between them cannot be represented."""
 
 
+class BlowUpError(Error, RuntimeError):
+    """A simulation has become unstable, and cannot go on."""
+
+
 class DeviceError(Error, RuntimeError):
     """An OpenCL device is missing, too small, or cannot be used at this point."""

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..model.errors import DeviceError
 from .devices import Device
+from .timeline import noted
 
 FLAGS = cl.mem_flags
 SMALLEST = 16  # bytes; OpenCL has no empty buffers
@@ -40,6 +41,16 @@ def zeros(device: Device, size: int) -> cl.Buffer:
     return filled(device, np.zeros(size, np.uint8))
 
 
+def write(queue: cl.CommandQueue, buffer: cl.Buffer, values: NDArray) -> None:
+    """Copy values to the start of a buffer, and wait for that."""
+    cl.enqueue_copy(queue, buffer, np.ascontiguousarray(values))
+
+
+def clear(queue: cl.CommandQueue, buffer: cl.Buffer) -> cl.Event:
+    """Enqueue the zeroing of a whole buffer."""
+    return cl.enqueue_fill_buffer(queue, buffer, np.uint32(0), 0, buffer.size)
+
+
 def read(queue: cl.CommandQueue, buffer: cl.Buffer, dtype: DTypeLike) -> NDArray:
     """Wait for the queue, and return a copy of a whole buffer."""
     array = np.empty(buffer.size // np.dtype(dtype).itemsize, dtype)
@@ -68,11 +79,11 @@ class Exchange:
     def upload(self, size: int | None = None) -> cl.Event:
         """Enqueue a copy of the first bytes, or all, to the device."""
         self._copy = cl.enqueue_copy(self._queue, self.buffer, self.host[:size], is_blocking=False)
-        return self._copy
+        return noted("upload", self._queue, self._copy)
 
     def download(self, size: int | None = None, wait_for: Sequence[cl.Event] | None = None) -> cl.Event:
         """Enqueue a copy of the first bytes, or all, to the host."""
         self._copy = cl.enqueue_copy(
             self._queue, self.host[:size], self.buffer, is_blocking=False, wait_for=wait_for
         )
-        return self._copy
+        return noted("download", self._queue, self._copy)

@@ -2,19 +2,23 @@
 
 import functools
 import re
+import struct
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from ..model.errors import DeviceError
 from .devices import Device
+from .timeline import noted
 
 Defines = Mapping[str, int | float | str]
-SCALARS = {"int": np.int32, "int2": np.int32, "uint": np.uint32, "long": np.int64, "float": np.float32}
+PACKERS: dict[str, Callable[[Any], bytes]] = {
+    **{name: struct.Struct(code).pack for name, code in (("int", "i"), ("long", "q"), ("float", "f"))},
+    "int2": lambda pair: struct.pack("2i", *pair),
+}
 MOST_PARTS = 32
 
 
@@ -93,14 +97,15 @@ class Launch:
         """Change some of the arguments."""
         for name, value in arguments.items():
             if name not in self._arguments or self._arguments[name] is not value:
-                index, scalar = self._signature[name]
-                self._kernel.set_arg(index, value if scalar is None else np.array(value, scalar).tobytes())
+                index, pack = self._signature[name]
+                self._kernel.set_arg(index, value if pack is None else pack(value))
                 self._arguments[name] = value
 
     def __call__(self, queue: cl.CommandQueue, wait_for: Sequence[cl.Event] | None = None) -> cl.Event:
-        return cl.enqueue_nd_range_kernel(
+        event = cl.enqueue_nd_range_kernel(
             queue, self._kernel, self._global_size, self._local_size, None, wait_for
         )
+        return noted(self.name, queue, event)
 
 
 def _read(file: str) -> str:
@@ -124,12 +129,12 @@ def _source(file: str) -> str:
 
 @functools.cache
 def _signature(file: str, kernel: str) -> dict[str, tuple[int, Any]]:
-    """Return each parameter's position, and its numpy type unless it is a pointer."""
+    """Return each parameter's position, and what makes its bytes unless it is a pointer."""
     match = re.search(rf"KERNEL void {kernel}\(([^)]*)\)", _source(file))
     assert match, f"{file} has no kernel {kernel}"
     parameters = [re.findall(r"\w+|\*", parameter) for parameter in match[1].split(",")]
     return {
-        words[-1]: (index, None if "*" in words else SCALARS[words[0]])
+        words[-1]: (index, None if "*" in words else PACKERS[words[0]])
         for index, words in enumerate(parameters)
     }
 

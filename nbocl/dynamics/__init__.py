@@ -1,0 +1,1 @@
+"""Molecular dynamics with every step on the device."""

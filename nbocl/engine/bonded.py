@@ -1,0 +1,89 @@
+"""Bonded terms, in the tables that ``kernels/bonded.h`` reads."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.polynomial.chebyshev import poly2cheb
+from numpy.typing import ArrayLike, NDArray
+
+from ..model.arrays import Floats, Indices
+from ..model.bonded import Bonded, Terms
+from ..model.errors import InputError
+from .listed import TERM, Listed
+
+BONDED_TERMS = ("bond", "urey_bradley", "angle", "torsion", "improper", "cmap")
+"""In the order of the kernel's kinds, which count from 1, and of its sums."""
+
+
+def with_bonded(listed: Listed, bonded: Bonded) -> Listed:
+    """Return a whole system's listed terms with the bonded ones before them, the slowest first."""
+    bonded.require_complete()
+    rest_angles, stiffnesses = bonded.impropers.parameters.T
+    impropers = np.column_stack([np.cos(rest_angles), np.sin(rest_angles), stiffnesses])
+    cmap, maps = _cmap(bonded.cmap, bonded.cmap_maps)
+    terms = [
+        cmap,
+        _packed("improper", bonded.impropers.atoms, impropers),
+        _periodic(bonded.periodic_torsions),
+        _ryckaert_bellemans(bonded.rb_torsions),
+        _packed("angle", *bonded.angles),
+        _packed("urey_bradley", *bonded.urey_bradley),
+        _packed("bond", *bonded.bonds),
+        listed.terms,
+    ]
+    return replace(listed, terms=np.concatenate(terms), maps=maps)
+
+
+def _packed(name: str, atoms: Indices, parameters: ArrayLike) -> NDArray:
+    terms, parameters = np.zeros(len(atoms), TERM), np.asarray(parameters)
+    terms["atoms"] = np.pad(atoms, ((0, 0), (0, 4 - atoms.shape[1])), mode="edge")
+    terms["atoms"][:, 0] |= (BONDED_TERMS.index(name) + 1) << 24
+    terms["parameters"][:, : parameters.shape[1]] = parameters
+    return terms
+
+
+def _periodic(torsions: Terms) -> NDArray:
+    atoms, parameters = (table[torsions.parameters[:, 2] != 0] for table in torsions)
+    n, phase, k = parameters.T
+    return _packed(
+        "torsion", atoms, np.column_stack([abs(n), k * np.cos(phase), np.sign(n) * k * np.sin(phase), k])
+    )
+
+
+def _ryckaert_bellemans(torsions: Terms) -> NDArray:
+    """Powers of cos(φ − π) are sums of cos nφ, with Chebyshev's coefficients."""
+    change = np.array(
+        [np.pad(poly2cheb([0] * power + [(-1) ** power]), (0, 5 - power)) for power in range(6)]
+    )
+    constants, *_ = series = (torsions.parameters @ change).T
+    parts = []
+    for n in range(1, 6):
+        rows = np.column_stack(np.broadcast_arrays(n, series[n], 0, constants * (n == 1)))
+        needed = rows[:, 1:].any(axis=1)
+        parts.append(_packed("torsion", torsions.atoms[needed], rows[needed]))
+    return np.concatenate(parts)
+
+
+def _cmap(cmap: Terms, maps: tuple[Floats, ...]) -> tuple[NDArray, NDArray[np.float32]]:
+    """Return each term twice, from either end of its five atoms, and the maps and their transposes."""
+    apart = (cmap.atoms[:, 1:4] != cmap.atoms[:, 4:7]).any(axis=1)
+    if apart.any():
+        raise InputError(
+            f"nbocl cannot compute the CMAP term on atoms {cmap.atoms[apart][0].tolist()}, whose two dihedrals "
+            "do not follow each other along five atoms; remove it"
+        )
+    chains, which = cmap.atoms[:, [0, 1, 2, 3, 7]], cmap.parameters[:, 0].astype(int)
+    sizes = np.array([len(energies) for energies in maps], int)
+    starts = np.cumsum(2 * sizes**2) - 2 * sizes**2
+    halves = []
+    for chain, start in ((chains, starts), (chains[:, ::-1], starts + sizes**2)):
+        where = np.column_stack([chain[:, 4], start[which], sizes[which]]).astype(np.int32)
+        halves.append(_packed("cmap", chain[:, :4], where.view(np.float32)))
+    tables = [table.ravel() for splines in map(_spline_coefficients, maps) for table in (splines, splines.T)]
+    return np.concatenate(halves), np.concatenate([[], *tables], dtype=np.float32)
+
+
+def _spline_coefficients(energies: Floats) -> Floats:
+    """Return the weights of the periodic bicubic B-splines that pass through a map's values."""
+    response = (4 + 2 * np.cos(2 * np.pi * np.arange(len(energies)) / len(energies))) / 6
+    return np.fft.ifft2(np.fft.fft2(energies) / np.outer(response, response)).real

@@ -1,0 +1,66 @@
+"""Queues, and a record of what ran on them and when, by the device's own clock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import pyopencl as cl
+
+from .devices import Device
+
+
+class Span(NamedTuple):
+    """A command's name and queue, and its start and end in µs."""
+
+    name: str
+    queue: str
+    start: float
+    end: float
+
+
+class Timeline:
+    """The commands of the queues that were made while it was recording."""
+
+    def __init__(self) -> None:
+        self.queues: dict[int, str] = {}
+        self.events: list[tuple[str, str, cl.Event]] = []
+
+    def take(self) -> list[Span]:
+        """Wait for the commands since the last call, and return them."""
+        events, self.events = self.events, []
+        for _, _, event in events:
+            event.wait()
+        return [
+            Span(name, queue, event.profile.start / 1e3, event.profile.end / 1e3)
+            for name, queue, event in events
+        ]
+
+
+_recording: list[Timeline] = []
+
+
+@contextmanager
+def recording() -> Iterator[Timeline]:
+    """Time every command on the queues that are made within the block. That slows them a little."""
+    _recording.append(Timeline())
+    try:
+        yield _recording[-1]
+    finally:
+        _recording.pop()
+
+
+def new_queue(device: Device, name: str) -> cl.CommandQueue:
+    """Return an in-order queue, which a timeline will know by this name."""
+    properties = cl.command_queue_properties.PROFILING_ENABLE if _recording else 0
+    queue = cl.CommandQueue(device.context, device.handle, properties)
+    for timeline in _recording:
+        timeline.queues[queue.int_ptr] = name
+    return queue
+
+
+def noted(name: str, queue: cl.CommandQueue, event: cl.Event) -> cl.Event:
+    """Return a command's event, after telling any timeline of it."""
+    for timeline in _recording:
+        if queue.int_ptr in timeline.queues:
+            timeline.events.append((name, timeline.queues[queue.int_ptr], event))
+    return event
