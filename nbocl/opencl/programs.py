@@ -4,6 +4,7 @@ import functools
 import re
 import struct
 import warnings
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Any
@@ -86,6 +87,7 @@ class Launch:
         self._signature = _signature(program.file, name)
         self._local_size = (group_size or lanes(program.device),)
         self._arguments: dict[str, Any] = {}  # a kernel does not keep its buffers alive
+        _launches.add(self)
         self.resize(groups)
         self.set(**{name: arguments[name] for name in self._signature})
 
@@ -106,6 +108,15 @@ class Launch:
             queue, self._kernel, self._global_size, self._local_size, None, wait_for
         )
         return noted(self.name, queue, event)
+
+
+_launches: weakref.WeakSet[Launch] = weakref.WeakSet()
+
+
+def bytes_in_use() -> int:
+    """Return the size of all the buffers that kernels hold."""
+    held = (value for launch in _launches for value in launch._arguments.values())
+    return sum(buffer.size for buffer in {value for value in held if isinstance(value, cl.Buffer)})
 
 
 def _read(file: str) -> str:

@@ -21,7 +21,9 @@ class Span(NamedTuple):
 class Timeline:
     """The commands of the queues that were made while it was recording."""
 
-    def __init__(self) -> None:
+    def __init__(self, overlap: bool) -> None:
+        self.overlap = overlap
+        self.shared: dict[Device, cl.CommandQueue] = {}
         self.queues: dict[int, str] = {}
         self.events: list[tuple[str, str, cl.Event]] = []
 
@@ -40,9 +42,12 @@ _recording: list[Timeline] = []
 
 
 @contextmanager
-def recording() -> Iterator[Timeline]:
-    """Time every command on the queues that are made within the block. That slows them a little."""
-    _recording.append(Timeline())
+def recording(overlap: bool = True) -> Iterator[Timeline]:
+    """Time every command on the queues that are made within the block. That slows them a little.
+
+    Without overlap a device's queues are all one, so that each command has the device to itself.
+    """
+    _recording.append(Timeline(overlap))
     try:
         yield _recording[-1]
     finally:
@@ -54,6 +59,8 @@ def new_queue(device: Device, name: str) -> cl.CommandQueue:
     properties = cl.command_queue_properties.PROFILING_ENABLE if _recording else 0
     queue = cl.CommandQueue(device.context, device.handle, properties)
     for timeline in _recording:
+        if not timeline.overlap:
+            queue = timeline.shared.setdefault(device, queue)
         timeline.queues[queue.int_ptr] = name
     return queue
 

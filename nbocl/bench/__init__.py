@@ -1,0 +1,1 @@
+"""Measuring nbocl's own speed."""

@@ -1,0 +1,111 @@
+"""Systems of any size: tiled ones, and boxes of water."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from ..dynamics.molecules import Molecules
+from ..dynamics.simulation import Simulation
+from ..model.bonded import Bonded, Constraints, Terms
+from ..model.particles import Exceptions, Particles
+from ..model.settings import Settings
+from ..model.sites import Sites
+from ..model.system import System
+
+# TIP3P (Jorgensen and others, 1983)
+WATER = np.array([[0, 0, 0], [0.075695, 0.058588, 0], [-0.075695, 0.058588, 0]])
+WATER_BONDS = np.array([[0, 1], [0, 2], [1, 2]])
+WATER_SPACING = 0.3119  # nm between the sites of a cubic lattice, at the model's density
+LARGEST_TILE = 12  # molecules along an edge
+
+
+def tiled(system: System, times: int) -> System:
+    """Return times³ copies of a periodic system side by side, without names."""
+    assert system.positions is not None and system.box is not None
+    cells = np.array(list(itertools.product(range(times), repeat=3)))
+    source, exceptions, sites = system.particles, system.particles.exceptions, system._sites
+
+    def values(array: NDArray) -> NDArray:
+        return np.concatenate([array] * len(cells))
+
+    def indices(array: NDArray) -> NDArray:
+        return np.concatenate([array + copy * len(source) for copy in range(len(cells))])
+
+    own = (
+        exceptions.charge_product,
+        exceptions.c6,
+        exceptions.c12,
+        exceptions.coulomb_scale,
+        exceptions.lj_scale,
+    )
+    listed = indices(source.exclusions), Exceptions(indices(exceptions.pairs), *map(values, own))
+    if source.mixing == "table":
+        tables = source.c6, source.c12, source.c4
+        particles = Particles.from_table(values(source.charges), values(source.types), *tables, *listed)
+    else:
+        particles = Particles(
+            *map(values, (source.charges, source.sigma, source.epsilon)), source.mixing, *listed
+        )
+    terms = {
+        name: Terms(indices(table.atoms), values(table.parameters))
+        for name, table in vars(system._bonded).items()
+        if isinstance(table, Terms)
+    }
+    whole = Molecules(system).joined(system.positions, system.box)
+    grid = system.settings.pme_grid
+    return System(
+        particles=particles,
+        settings=replace(
+            system.settings, pme_grid=grid and (times * grid[0], times * grid[1], times * grid[2])
+        ),
+        positions=((cells @ system.box)[:, None] + whole).reshape(-1, 3),
+        box=times * system.box,
+        topology=None,
+        masses=values(system.masses),
+        velocities=None if system.velocities is None else values(system.velocities),
+        _bonded=replace(system._bonded, **terms),  # type: ignore[arg-type]
+        _constraints=Constraints(indices(system._constraints.pairs), values(system._constraints.lengths)),
+        _sites=Sites(
+            indices(sites.indices), indices(sites.parents), values(sites.weights), sites.unsupported
+        ),
+    )
+
+
+def water_box(atoms: int, device: str | None) -> System:
+    """Return a cube of liquid water with about this many atoms, at 300 K, with PME and a cutoff of 0.9 nm."""
+    across = max((atoms / 3) ** (1 / 3), 6)
+    times = math.ceil(across / LARGEST_TILE)
+    lattice = _water_lattice(round(across / times))
+    with Simulation(lattice, temperature=300, friction=20, seed=0, device=device) as simulation:
+        simulation.minimize(max_steps=100)
+        simulation.step(1000)
+        return tiled(
+            replace(lattice, positions=simulation.positions(), velocities=simulation.velocities()), times
+        )
+
+
+def _water_lattice(across: int) -> System:
+    count = across**3
+    centres = np.indices((across,) * 3).reshape(3, -1).T * WATER_SPACING
+    turns = Rotation.from_quat(np.random.default_rng(0).normal(size=(count, 4))).as_matrix()
+    bonds = (3 * np.arange(count)[:, None, None] + WATER_BONDS).reshape(-1, 2)
+    lengths = np.linalg.norm(WATER[WATER_BONDS[:, 0]] - WATER[WATER_BONDS[:, 1]], axis=1)
+    charges, epsilon = np.tile([-0.834, 0.417, 0.417], count), np.tile([0.635968, 0, 0], count)
+    shapes = ((2, 2), (2, 2), (3, 2), (4, 3), (4, 6), (4, 2), (8, 1))
+    no_terms = (Terms(np.zeros((0, atoms), int), np.zeros((0, parameters))) for atoms, parameters in shapes)
+    return System(
+        particles=Particles(charges, 0.315075, epsilon, exclusions=bonds),
+        settings=Settings(cutoff=0.9),
+        positions=(centres[:, None] + WATER @ turns).reshape(-1, 3),
+        box=across * WATER_SPACING * np.eye(3),
+        topology=None,
+        masses=np.tile([15.9994, 1.008, 1.008], count),
+        velocities=None,
+        _bonded=Bonded(*no_terms, (), ()),  # type: ignore[call-arg, arg-type]
+        _constraints=Constraints(bonds, np.tile(lengths, count)),
+        _sites=Sites(np.zeros(0, int), np.zeros((0, 3), int), np.zeros((0, 3)), ()),
+    )

@@ -1,0 +1,122 @@
+"""The pair kernel, the call and the step. docs/performance.md defines them."""
+
+import itertools
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..dynamics.simulation import Simulation
+from ..model.arrays import Floats
+from ..model.box import nearest_image
+from ..model.system import System
+from ..nonbonded import Nonbonded
+from ..opencl.programs import bytes_in_use
+from ..opencl.timeline import Span, recording
+
+MOST_FRAMES, FRAME_BYTES = 200, 2**30
+SETTLING_STEPS = 60  # several lists' lives
+
+
+@dataclass(frozen=True)
+class Stages:
+    """By device timers, with one command running at a time: µs and launches for each step or call."""
+
+    times: dict[str, float]
+    launches: dict[str, float]
+
+    @classmethod
+    def of(cls, spans: list[Span], repeats: int) -> "Stages":
+        times: dict[str, float] = defaultdict(float)
+        for span in spans:
+            times[span.name] += (span.end - span.start) / repeats
+        counts = Counter(span.name for span in spans)
+        return cls(dict(times), {name: count / repeats for name, count in counts.items()})
+
+
+class Workload:
+    """A run at 300 K with 2 fs steps, and successive frames of it for calls.
+
+    Attributes:
+        frames: Float64 positions, a step apart.
+    """
+
+    def __init__(self, system: System, device: str | None, frames: int = MOST_FRAMES) -> None:
+        self.system, self._device = system, device
+        self.simulation = self.new_simulation()
+        self.simulation.step(SETTLING_STEPS)
+        self.frames = []
+        for _ in range(min(frames, max(2, FRAME_BYTES // (24 * len(system.particles))))):
+            self.simulation.step()
+            self.frames.append(self.simulation.positions())
+        self.nonbonded = self.new_calculator()
+        self._frames = self._back_and_forth()
+
+    def new_simulation(self) -> Simulation:
+        return Simulation(self.system, temperature=300, seed=0, device=self._device)
+
+    def new_calculator(self) -> Nonbonded:
+        return Nonbonded(self.system.particles, self.system.settings, self._device)
+
+    def step(self, seconds: float) -> float:
+        """Return the wall time of a step in µs."""
+        return _timed(self.simulation.step, seconds)
+
+    def call(self, seconds: float, with_sums: bool = False) -> float:
+        """Return the wall time in µs of a call for forces, or for forces, energy and virial."""
+        return _timed(lambda count: self._calls(self.nonbonded, count, with_sums), seconds)
+
+    def step_spans(self, steps: int, overlap: bool) -> list[Span]:
+        """Return the commands of that many steps."""
+        with recording(overlap) as timeline, self.new_simulation() as simulation:
+            simulation.step(steps)
+            timeline.take()
+            simulation.step(steps)
+            return timeline.take()
+
+    def call_spans(self, calls: int, overlap: bool, with_sums: bool = False) -> list[Span]:
+        """Return the commands of that many calls."""
+        with recording(overlap) as timeline, self.new_calculator() as nonbonded:
+            self._calls(nonbonded, 3, with_sums)
+            timeline.take()
+            self._calls(nonbonded, calls, with_sums)
+            return timeline.take()
+
+    def device_bytes(self) -> int:
+        """Return what a calculator holds on the device."""
+        before = bytes_in_use()
+        with self.new_calculator() as nonbonded:
+            self._calls(nonbonded, 2, True)
+            return bytes_in_use() - before
+
+    def pairs(self) -> float:
+        """Return the pairs within the cutoff, from the neighbours of evenly chosen atoms."""
+        positions, cutoff = self.frames[0], self.system.settings.cutoff or np.inf
+        sample = positions[:: max(1, len(positions) ** 2 // 4_000_000 | 1)][:500]
+        box = None if self.system.settings.cutoff is None else self.system.box
+        near = [
+            (np.linalg.norm(nearest_image(positions - x, box), axis=1) < cutoff).sum() - 1 for x in sample
+        ]
+        return float(np.mean(near)) * len(positions) / 2
+
+    def _calls(self, nonbonded: Nonbonded, count: int, with_sums: bool) -> None:
+        box = self.system.box
+        for positions in itertools.islice(self._frames, count):
+            nonbonded.compute(positions, box, with_sums, with_sums)
+
+    def _back_and_forth(self) -> Iterator[Floats]:
+        return itertools.cycle(self.frames + self.frames[-2:0:-1])
+
+
+def _timed(repeat: Callable[[int], None], seconds: float) -> float:
+    """Return the µs a repetition takes, over about this long and at least 30 of them."""
+
+    def mean(count: int) -> float:
+        start = time.perf_counter()
+        repeat(count)
+        return (time.perf_counter() - start) / count
+
+    repeat(2)
+    return 1e6 * mean(max(30, int(seconds / mean(8))))
