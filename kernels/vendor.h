@@ -34,7 +34,7 @@ INLINE uint team_ballot(local Scratch *scratch, bool vote)
 {
     uint ballot = 0;
 #if KERNELS_PTX
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }"
+    __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }"
                  : "=r"(ballot) : "r"((uint)vote));
 #elif KERNELS_PORTABLE
     scratch->votes[LANE] = vote;
@@ -88,7 +88,7 @@ INLINE void team_sum(local Scratch *scratch, float values[8]) {}
 #if KERNELS_PTX
 INLINE float from_lane_xor(float value, int mask)
 {
-    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+f"(value) : "r"(mask));
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+f"(value) : "r"(mask));
     return value;
 }
 
@@ -128,7 +128,7 @@ INLINE void team_sum(local Scratch *scratch, float values[8])
 INLINE void add_atomically(global long *sum, long value)
 {
 #if KERNELS_PTX
-    asm volatile("red.global.add.u64 [%0], %1;" ::"l"(sum), "l"(value));
+    __asm__ volatile("red.global.add.u64 [%0], %1;" ::"l"(sum), "l"(value));
 #else /* whoever makes the low word wrap passes on the carry, so the order of additions does not matter */
     global uint *words = (global uint *)sum;
     uint low = (uint)value, carry = atomic_add(words, low) > ~low, high = (uint)((ulong)value >> 32) + carry;
@@ -141,7 +141,7 @@ INLINE void add_atomically(global long *sum, long value)
 INLINE float inverse_root(float x)
 {
 #if KERNELS_PTX
-    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    __asm__("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 #elif KERNELS_PORTABLE
     return native_rsqrt(x);
