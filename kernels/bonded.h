@@ -110,7 +110,7 @@ INLINE float3 arm(const Scene *scene, int from, int to)
 /* A term of fewer than four atoms repeats its last. For CMAP, parameters = (a fifth atom, where the map starts,
  * its size); the other dihedral is made of the last four. */
 INLINE void bonded_term(const Scene *scene, int kind, int4 atoms, float4 parameters, global const float *maps,
-    float sums[SUM_COUNT])
+    float *sums)
 {
     float3 back = arm(scene, atoms.y, atoms.x), axis = arm(scene, atoms.y, atoms.z);
     float3 ahead = arm(scene, atoms.z, atoms.w);

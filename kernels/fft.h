@@ -62,7 +62,7 @@ INLINE void dft_4(Complex *a, Complex *b, Complex *c, Complex *d)
     *c = minus(even_sum, odd_sum), *d = minus(even_difference, odd_difference);
 }
 
-INLINE void dft_8(Complex v[8])
+INLINE void dft_8(Complex *v)
 {
     dft_4(v, v + 2, v + 4, v + 6), dft_4(v + 1, v + 3, v + 5, v + 7);
     Complex even[4] = {v[0], v[2], v[4], v[6]};
@@ -73,7 +73,7 @@ INLINE void dft_8(Complex v[8])
 }
 
 /* Any odd radix, from the sums and differences of mirrored inputs. roots[k * step] is exp(-2πi k / radix). */
-INLINE void dft_odd(Complex v[LARGEST_RADIX], int radix, global const float2 *roots, int step)
+INLINE void dft_odd(Complex *v, int radix, global const float2 *roots, int step)
 {
     Complex in[LARGEST_RADIX];
     in[0] = v[0];

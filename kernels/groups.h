@@ -25,21 +25,21 @@ typedef struct {
 } Shape;
 
 /* Return the difference of the values at a link's ends. */
-INLINE float3 across(const Shape *shape, const float3 values[MEMBERS], int c)
+INLINE float3 across(const Shape *shape, const float3 *values, int c)
 {
     return c == 2 && shape->triangle ? values[2] - values[1] : values[c + 1] - values[0];
 }
 
 /* Return in `bonds` the links' vectors, from the members' positions. */
-INLINE void find_bonds(const Shape *shape, const float3 arms[MEMBERS], float3 bonds[LINKS])
+INLINE void find_bonds(const Shape *shape, const float3 *arms, float3 *bonds)
 {
     FOR_LINKS(c)
         bonds[c] = shape->lengths_squared[c] > 0 ? across(shape, arms, c) : 0;
 }
 
 /* Push the ends of each link apart by its multiplier times its vector, over their masses. */
-INLINE void push_along(const Shape *shape, const float3 bonds[LINKS], const float multipliers[LINKS],
-    float3 values[MEMBERS])
+INLINE void push_along(const Shape *shape, const float3 *bonds, const float *multipliers,
+    float3 *values)
 {
     FOR_LINKS(c) {
         float3 push = multipliers[c] * bonds[c];
@@ -51,8 +51,8 @@ INLINE void push_along(const Shape *shape, const float3 bonds[LINKS], const floa
 }
 
 /* Replace `wanted`, a change for each link along `facing`, by the multipliers that make it. */
-INLINE void solve_links(const Shape *shape, const float3 facing[LINKS], const float3 bonds[LINKS],
-    float wanted[LINKS])
+INLINE void solve_links(const Shape *shape, const float3 *facing, const float3 *bonds,
+    float *wanted)
 {
     float matrix[LINKS][LINKS];
     FOR_LINKS(c)
@@ -76,7 +76,7 @@ INLINE void solve_links(const Shape *shape, const float3 facing[LINKS], const fl
 }
 
 /* Take out of the velocities whatever would change a link's length. */
-INLINE void project(const Shape *shape, const float3 bonds[LINKS], float3 velocities[MEMBERS])
+INLINE void project(const Shape *shape, const float3 *bonds, float3 *velocities)
 {
     float multipliers[LINKS];
     FOR_LINKS(c)
@@ -87,8 +87,8 @@ INLINE void project(const Shape *shape, const float3 bonds[LINKS], float3 veloci
 
 /* Find, by Newton's method, the pushes that give the links their lengths after the moves, and say whether
  * it converged. All is in terms of small differences, so float32 holds a length to 1e-7. */
-INLINE bool constrain(const Shape *shape, const float3 bonds[LINKS], const float3 moves[MEMBERS],
-    float multipliers[LINKS])
+INLINE bool constrain(const Shape *shape, const float3 *bonds, const float3 *moves,
+    float *multipliers)
 {
     FOR_LINKS(c)
         multipliers[c] = 0;
@@ -116,19 +116,19 @@ INLINE bool constrain(const Shape *shape, const float3 bonds[LINKS], const float
 }
 
 /* Return a site's position, counted from member 0 as the arms are. */
-INLINE float3 site_arm(float4 weights, const float3 arms[MEMBERS])
+INLINE float3 site_arm(float4 weights, const float3 *arms)
 {
     return weights.x * arms[1] + weights.y * arms[2] + weights.z * cross3(arms[1], arms[2]);
 }
 
-INLINE void pass_site_force(float4 weights, const float3 arms[MEMBERS], float3 force, float3 forces[MEMBERS])
+INLINE void pass_site_force(float4 weights, const float3 *arms, float3 force, float3 *forces)
 {
     float3 on_first = weights.x * force + weights.z * cross3(arms[2], force);
     float3 on_second = weights.y * force + weights.z * cross3(force, arms[1]);
     forces[0] += force - on_first - on_second, forces[1] += on_first, forces[2] += on_second;
 }
 
-INLINE float3 mass_weighted_mean(const Shape *shape, const float3 values[MEMBERS])
+INLINE float3 mass_weighted_mean(const Shape *shape, const float3 *values)
 {
     float3 sum = 0;
     FOR_MEMBERS(a)

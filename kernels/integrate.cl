@@ -60,7 +60,7 @@ INLINE float3 tamed(float3 force, float3 random)
     return (size < 0x1p120f ? force * (1 / size) + 0.1f * random : random) * 1e9f;
 }
 
-INLINE void limit_speed(float3 velocities[MEMBERS], float limit)
+INLINE void limit_speed(float3 *velocities, float limit)
 {
     float fastest = limit * limit;
     FOR_MEMBERS(a)

@@ -25,7 +25,7 @@ typedef struct {
 
 /* An excluded pair: take back what the mesh, or the reaction field, leaves of it, and add its own
  * parameters, (k q, 6 C6, 12 C12), which are zero unless it is an exception. */
-INLINE void excluded_pair(const Scene *scene, int i, int j, float4 own, float sums[SUM_COUNT])
+INLINE void excluded_pair(const Scene *scene, int i, int j, float4 own, float *sums)
 {
     float3 d = separation(scene->geometry, load_exact(scene->i.exact, i), load_exact(scene->j.exact, j));
     int i_slot = scene->i.slot_of[i], j_slot = scene->j.slot_of[j];

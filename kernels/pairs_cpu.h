@@ -42,7 +42,7 @@ INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, 
     return length;
 }
 
-INLINE void meet(const Scene *scene, global const Table *table, Cluster *i, int lj_atoms, const uint entries[16],
+INLINE void meet(const Scene *scene, global const Table *table, Cluster *i, int lj_atoms, const uint *entries,
     bool masked, int16 masks, float4 centre)
 {
     float16 columns[4];
@@ -77,7 +77,7 @@ INLINE void meet(const Scene *scene, global const Table *table, Cluster *i, int 
 INLINE float sum16(float16 values) { return sum8(values.lo + values.hi); }
 
 INLINE void cluster_forces(const Scene *scene, const List *list, global const Table *table, int cluster, Row row,
-    float sums[8])
+    float *sums)
 {
     global const uint *skin = list->entries + row_start(cluster, list->room);
     global const uint *direct = skin + core_start(list->room) - row.masked;

@@ -43,7 +43,7 @@ INLINE Splines splines_at(global const Geometry *geometry, float3 position)
 
 #if KERNELS_CPU
 /* Return the z components of ORDER values, and zeros after them. */
-INLINE float8 along_z(const float3 values[ORDER])
+INLINE float8 along_z(const float3 *values)
 {
 #define Z(k) (k < ORDER ? values[k % ORDER].z : 0)
     return (float8)(Z(0), Z(1), Z(2), Z(3), Z(4), Z(5), Z(6), Z(7));

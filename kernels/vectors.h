@@ -44,7 +44,7 @@ INLINE float16 inverse_root16(float16 x)
     __builtin_shufflevector(a, b, 2, 18, 3, 19, 6, 22, 7, 23, 10, 26, 11, 27, 14, 30, 15, 31)
 
 /* Transpose each of the four 4 × 4 blocks that lie side by side in four vectors. */
-INLINE void transpose_blocks(float16 rows[4])
+INLINE void transpose_blocks(float16 *rows)
 {
     float16 low02 = INTERLEAVE_LOW(rows[0], rows[2]), high02 = INTERLEAVE_HIGH(rows[0], rows[2]);
     float16 low13 = INTERLEAVE_LOW(rows[1], rows[3]), high13 = INTERLEAVE_HIGH(rows[1], rows[3]);

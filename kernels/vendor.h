@@ -2,7 +2,9 @@
  * KERNELS_CPU.
  *
  * Most kernels run in teams: work-groups of LANES work-items, 32 on a GPU and 1 on a CPU. Every lane of a
- * team must reach each team_* call. The portable branch is OpenCL C 1.2 and assumes no lock-step. */
+ * team must reach each team_* call. The portable branch is OpenCL C 1.2 and assumes no lock-step.
+ *
+ * Arrays are passed as pointers: NVIDIA's compiler refuses a pointer for a parameter declared as an array. */
 #pragma OPENCL FP_CONTRACT ON
 
 #define INLINE static inline __attribute__((always_inline))
@@ -81,7 +83,7 @@ INLINE void team_raise(local Scratch *scratch, global uint *peak, uint value)
 #if KERNELS_CPU
 #define FOR_SUMS(n) for (int n = 0; n < 8; n++)
 #define SUM(values, n) values[n]
-INLINE void team_sum(local Scratch *scratch, float values[8]) {}
+INLINE void team_sum(local Scratch *scratch, float *values) {}
 #else
 #define FOR_SUMS(n) for (int n = LANE; n < 8; n = 8)
 #define SUM(values, n) values[0]
@@ -93,7 +95,7 @@ INLINE float from_lane_xor(float value, int mask)
 }
 
 /* Each exchange halves the values that a lane still has to look after: 9 exchanges for 8 sums. */
-INLINE void team_sum(local Scratch *scratch, float values[8])
+INLINE void team_sum(local Scratch *scratch, float *values)
 {
     UNROLL for (int width = 4; width; width >>= 1)
         UNROLL for (int n = 0; n < 4; n++)
@@ -106,7 +108,7 @@ INLINE void team_sum(local Scratch *scratch, float values[8])
     values[0] += from_lane_xor(values[0], 16);
 }
 #else
-INLINE void team_sum(local Scratch *scratch, float values[8])
+INLINE void team_sum(local Scratch *scratch, float *values)
 {
     UNROLL for (int n = 0; n < 8; n++)
         scratch->values[n][LANE] = values[n];

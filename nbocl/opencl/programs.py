@@ -153,7 +153,7 @@ def _signature(file: str, kernel: str) -> dict[str, tuple[int, Any]]:
 @functools.lru_cache(maxsize=256)
 def _compile(device: Device, file: str, header: str) -> cl.Program:
     # Not -cl-fast-relaxed-math: the checks for clashes rely on NaN and infinity.
-    options = ["-w", "-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
+    options = ["-w", "-cl-std=CL1.2", "-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
     if device.platform == "Oclgrind":  # the simulator cannot run all that its optimiser and inliner emit
         options, header = ["-w", "-cl-opt-disable"], "#define restrict\n#define always_inline\n" + header
     try:
