@@ -12,6 +12,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from ..engine.bonded import BONDED_TERMS
 from ..io.files import Kind, kind_of
 from ..io.loading import topology_file
 from ..io.read_ahead import read_ahead
@@ -63,6 +64,9 @@ def rerun(
         Path | None, typer.Option(help="Also write the forces, as a .npy array of frames x atoms x 3.")
     ] = None,
     virial: Annotated[bool, typer.Option("--virial", help="Add the nine elements of the virial.")] = False,
+    bonded: Annotated[
+        bool, typer.Option("--bonded", help="Add the bonded terms, so that total is the potential energy.")
+    ] = False,
     stride: Annotated[int, typer.Option(min=1, help="Score every this many frames.")] = 1,
     device: Device = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite outputs that exist.")] = False,
@@ -80,6 +84,7 @@ def rerun(
     outputs = list(filter(None, [output, forces]))
     check_outputs(outputs, inputs, force)
     system = options.load(files)
+    terms = (*TERMS, *BONDED_TERMS * bonded)
     wants_forces = forces is not None or virial
     if wants_forces:
         system._sites.require_complete()
@@ -95,6 +100,8 @@ def rerun(
         frames = stack.enter_context(closing(read_ahead(_prepared(system, source, options, origin))))
         first = next(frames)
         nonbonded = stack.enter_context(Nonbonded(system.particles, system.settings, device=device))
+        if bonded:
+            nonbonded._add_bonded(system._bonded)
         print(f"Device:   {nonbonded.device}", file=messages)
         print(f"System:   {len(system.particles)} atoms, {_describe_box(first.box)}", file=messages)
         print(f"Settings: {describe_settings(nonbonded.settings_for(first.box))}", file=messages, flush=True)
@@ -102,11 +109,11 @@ def rerun(
         task = progress.add_task("Frames", total=source.count if source else 1)
         table, array, rows, flagged = None, None, 0, 0
         for frame in itertools.chain([first], frames):
-            score = _score(nonbonded, system, frame, virial, wants_forces)
+            score = _score(nonbonded, system, frame, terms, virial, wants_forces)
             if rows == 0:  # only now, so that a run that cannot start leaves old outputs alone
                 table = stack.enter_context(Records(output, force)) if output else None
                 array = stack.enter_context(FrameArray(forces, force, score.forces.shape)) if forces else None
-                write_row(table, ["frame", "time", *TERMS, "total", *VIRIAL_COLUMNS * virial, "status"])
+                write_row(table, ["frame", "time", *terms, "total", *VIRIAL_COLUMNS * virial, "status"])
             if array is not None:
                 array.add(score.forces)
             write_row(table, [frame.number, frame.time, *score.numbers, score.status])
@@ -151,9 +158,16 @@ def _prepared(
         yield frame
 
 
-def _score(nonbonded: Nonbonded, system: System, frame: Frame, virial: bool, wants_forces: bool) -> Score:
+def _score(
+    nonbonded: Nonbonded,
+    system: System,
+    frame: Frame,
+    terms: tuple[str, ...],
+    virial: bool,
+    wants_forces: bool,
+) -> Score:
     def failure(status: str, problem: str) -> Score:
-        numbers = [math.nan] * (len(TERMS) + 1 + len(VIRIAL_COLUMNS) * virial)
+        numbers = [math.nan] * (len(terms) + 1 + len(VIRIAL_COLUMNS) * virial)
         return Score(numbers, np.full(frame.positions.shape, np.nan), status, problem)
 
     if not np.isfinite(frame.positions).all():
@@ -170,7 +184,7 @@ def _score(nonbonded: Nonbonded, system: System, frame: Frame, virial: bool, wan
     if wants_forces and len(system._sites.indices):
         forces = system.pass_site_forces(forces, frame.positions, frame.box, result.virial)
     elements = [] if result.virial is None else result.virial.ravel().tolist()
-    return Score([*(float(result.terms[name]) for name in TERMS), float(result.energy), *elements], forces)
+    return Score([*(float(result.terms[name]) for name in terms), float(result.energy), *elements], forces)
 
 
 def _describe_box(box: Floats | None) -> str:
