@@ -1,16 +1,25 @@
 """The device equals the reference in every flavour, on one domain and on two, and repeats its own bits."""
 
 import itertools
+from operator import itemgetter
 
 import numpy as np
 import pytest
 
 import nbocl
 from nbocl.model.settings import uses_pme
+from nbocl.opencl.devices import choose_device
 from nbocl.validation.allowance import cutoff_allowance
 from nbocl.validation.flavours import all_flavours, covering_flavours
 
-FLAVOURS = covering_flavours()
+
+def flavours_to_run():
+    """PoCL is slow to compile the GPU's kernels, so there they get each value, not each pair of values."""
+    device = choose_device()
+    return covering_flavours(1 if (device.kind, device.kernels) == ("cpu", "portable") else 2)
+
+
+FLAVOURS = flavours_to_run()
 every_flavour = pytest.mark.parametrize(
     "flavour", FLAVOURS, ids=lambda flavour: f"{flavour}, {flavour.output}"
 )
@@ -41,11 +50,11 @@ def outputs(name):
     return {"energy": name != "forces", "virial": name == "virial"}
 
 
-def test_the_flavours_hold_every_possible_pair_of_values():
-    possible = all_flavours()
-    for first, second in itertools.combinations(range(len(possible[0])), 2):
-        covered = {(flavour[first], flavour[second]) for flavour in FLAVOURS}
-        assert covered == {(flavour[first], flavour[second]) for flavour in possible}
+@pytest.mark.parametrize("together", [1, 2])
+def test_the_flavours_hold_every_possible_value_or_pair_of_values(together):
+    possible, covering = all_flavours(), covering_flavours(together)
+    for axes in itertools.combinations(range(len(possible[0])), together):
+        assert set(map(itemgetter(*axes), covering)) == set(map(itemgetter(*axes), possible))
 
 
 @every_flavour

@@ -78,8 +78,10 @@ def as_pairs(values: ArrayLike | None, name: str, atoms: int | None = None) -> I
 
 
 def as_positions(positions: ArrayLike, atoms: int, name: str = "positions") -> NDArray:
-    """Return N × 3 coordinates, uncopied. Whether they are finite is left to the code that reads them."""
+    """Return N × 3 floats, uncopied if they can be. Whether they are finite is left to their reader."""
     array = as_numbers(positions, name)
+    if array.dtype != np.float64 and array.dtype != np.float32:
+        array = array.astype(np.float64)
     if array.shape == (atoms, 3):
         return array
     if atoms == 0 and array.size == 0:

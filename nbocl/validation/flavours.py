@@ -63,11 +63,11 @@ def all_flavours() -> list[Flavour]:
     return list(filter(Flavour.is_possible, itertools.starmap(Flavour, itertools.product(*axes))))
 
 
-def covering_flavours() -> list[Flavour]:
-    """Return a few flavours among which every possible pair of values, on any two axes, occurs."""
-    pairs = {flavour: set(itertools.combinations(enumerate(flavour), 2)) for flavour in all_flavours()}
-    missing, chosen = set().union(*pairs.values()), []
+def covering_flavours(together: int = 2) -> list[Flavour]:
+    """Return a few flavours among which all possible values, on any so many axes, occur together."""
+    held = {flavour: set(itertools.combinations(enumerate(flavour), together)) for flavour in all_flavours()}
+    missing, chosen = set().union(*held.values()), []
     while missing:
-        chosen.append(max(pairs, key=lambda flavour: len(pairs[flavour] & missing)))
-        missing -= pairs[chosen[-1]]
+        chosen.append(max(held, key=lambda flavour: len(held[flavour] & missing)))
+        missing -= held[chosen[-1]]
     return sorted(chosen)
