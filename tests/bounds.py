@@ -38,9 +38,8 @@ class Expected:
         expected, bound, norm = self.result, self.bound, np.linalg.norm
         assert result.forces.shape == expected.forces.shape
         for atom in np.flatnonzero(~(norm(result.forces - expected.forces, axis=1) <= bound.forces))[:1]:
-            raise AssertionError(
-                f"atom {atom}: {result.forces[atom]} is not within {bound.forces[atom]} of {expected.forces[atom]}"
-            )
+            found, wanted = result.forces[atom], expected.forces[atom]
+            raise AssertionError(f"atom {atom}: {found} is not within {bound.forces[atom]} of {wanted}")
         if result.terms is not None:
             assert result.terms.keys() == expected.terms.keys()
             for name, value in expected.terms.items():

@@ -1,4 +1,4 @@
-"""The few settings that the engine's tests share, since each costs a compilation, and systems to go with them."""
+"""The few settings that the engine's tests share, since each costs a compilation, and systems for them."""
 
 from dataclasses import replace
 
@@ -46,7 +46,7 @@ def small_atoms(count, seed=0, exclusions=None):
 
 
 def lj_table():
-    """Return C6 and C12 for distinct types. The first has no Lennard-Jones term, and the second only repels."""
+    """Return C6 and C12 for distinct types. The first has neither, and the second only repels."""
     random = np.random.default_rng(0)
     sigma, epsilon = ((half + half.T) / 2 for half in random.uniform(0.5, 1, (2, TYPES, TYPES)))
     c6, c12 = 4 * epsilon * (0.15 * sigma) ** 6, 4 * epsilon * (0.15 * sigma) ** 12
