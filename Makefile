@@ -3,13 +3,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PEPTIDE := data/peptide.pdb --forcefield amber14-all.xml --forcefield amber14/tip3p.xml
 
 .PHONY: demo test lint clean
 
 demo: $(VENV)/installed
 	mkdir -p demo
-	$(BIN)/nbocl rerun data/peptide.pdb --forcefield amber14-all.xml --forcefield amber14/tip3p.xml \
-		-t data/peptide.xtc -o demo/energies.csv --force
+	$(BIN)/nbocl run $(PEPTIDE) --steps 2500 --pressure 1 --seed 1 -o demo/run.nc --force
+	$(BIN)/nbocl rerun $(PEPTIDE) -t demo/run.nc --bonded -o demo/energies.csv --force
 	@cat demo/energies.csv
 
 # The second run gives the GPU's kernels a test on any device.

@@ -9,9 +9,11 @@ from ..model.errors import Error
 from .devices import devices
 from .options import join_number_lists
 from .rerun import rerun
+from .run import run
 from .validate import validate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(run)
 app.command()(rerun)
 app.command()(validate)
 app.command()(devices)

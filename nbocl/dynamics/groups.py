@@ -49,7 +49,7 @@ class Groups:
 
     @property
     def defines(self) -> dict[str, int]:
-        """The sizes for which the kernels are compiled. A triangle's three links need room for four members."""
+        """The sizes that are compiled into the kernels. A triangle's three links need four members' room."""
         return {
             "MEMBERS": 4 + int((self.members[:, 4] >= 0).any()),
             "SITES": int((self.sites >= 0).any(axis=0).sum()),
@@ -150,6 +150,7 @@ def _refuse(labels: Indices, culprits: Indices) -> None:
         atoms = np.flatnonzero(labels == labels[atom])
         raise InputError(
             f"nbocl cannot integrate the constraints or virtual sites that tie the {len(atoms)} atoms "
-            f"{', '.join(map(str, atoms[:6]))}{', ...' * (len(atoms) > 6)} together; it takes rigid water with up "
-            "to two sites, and up to four constrained bonds at one atom, so constrain only bonds to hydrogen"
+            f"{', '.join(map(str, atoms[:6]))}{', ...' * (len(atoms) > 6)} together; it takes rigid "
+            "water with up to two sites, and up to four constrained bonds at one atom, so constrain only "
+            "bonds to hydrogen"
         )

@@ -11,7 +11,7 @@ from .state import State
 from .stepper import Motion, Recipe
 
 FIRST_MOTION = Motion(kick=1e-6, dt=1.0, damping=0.96, speed_limit=0.005)
-"""In nm and kJ/mol. The kick is stable for the stiffest common bonds; the limit carries it through clashes."""
+"""In nm and kJ/mol. The kick is stable for the stiffest common bonds; the limit gets it through clashes."""
 
 ROUND = 50  # steps between looks at the energy
 
@@ -19,7 +19,7 @@ ROUND = 50  # steps between looks at the energy
 def minimise(
     recipe: Recipe, state: State, tolerance: float, most_steps: int, report: Callable[[int], object] | None
 ) -> tuple[State, float]:
-    """Return the state at a lower energy, and its RMS force in kJ/mol/nm. The recipe must have unit masses."""
+    """Return the state at a lower energy, and its RMS force in kJ/mol/nm. The recipe needs unit masses."""
     motion = FIRST_MOTION
     driver = Driver(recipe, State(0, state.exact, np.zeros_like(state.velocities), state.box), motion)
     last_energy = math.inf

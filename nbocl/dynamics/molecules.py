@@ -45,7 +45,7 @@ class Molecules:
 
 
 def repartitioned_masses(system: System, hydrogen_mass: float) -> Floats:
-    """Return the masses with each hydrogen's made up from the atom to which it is bonded, except in rigid water."""
+    """Return the masses with each hydrogen's made up from its bonded atom's, except in rigid water."""
     masses = system.masses.copy()
     is_hydrogen = (masses > 0) & (masses < 1.2)
     if system.topology is not None:  # its hydrogens may be heavy already

@@ -22,6 +22,7 @@ from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
 from ..model.errors import ClashError, DeviceError, InputError
 from ..model.settings import Settings
 from ..model.system import System
+from ..nonbonded import Nonbonded
 from ..opencl.devices import Device, choose_device, refuse_forked_child
 from .conditions import Conditions
 from .driver import Driver
@@ -102,6 +103,8 @@ class Simulation:
         if pressure is not None and box is None:
             raise InputError("a constant pressure needs a periodic box; give one, or leave the pressure out")
         seed = secrets.randbits(31) if seed is None else as_count(seed, "seed")
+        if seed >= 2**63:
+            raise InputError(f"seed is {seed}; give a whole number under 2**63")
         self._system, self._molecules = system, Molecules(system)
         self._masses = system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
         self._groups = groups = find_groups(self._masses, system._constraints, system._sites)
@@ -115,9 +118,8 @@ class Simulation:
         for atom in np.flatnonzero(np.abs(system.positions).max(axis=1) >= 2**COORDINATE_BITS)[:1]:
             raise diagnosis.unusable_position(atom, system.positions[atom])
         positions = self._molecules.joined(system.positions, box)
-        leaders = positions[
-            groups.leaders()
-        ]  # a molecule that spans the box cannot be whole, but a group must
+        # A molecule that spans the box cannot be whole, but a group must.
+        leaders = positions[groups.leaders()]
         exact = np.rint((leaders + nearest_image(positions - leaders, box)) * EXACT_PER_NM).astype(np.int64)
         velocities = self._maxwell(temperature or 0.0, 0) if system.velocities is None else system.velocities
         self._start(State(0, exact, padded(velocities * (self._masses > 0)[:, None]), box))
@@ -144,7 +146,7 @@ class Simulation:
 
     @property
     def degrees_of_freedom(self) -> int:
-        """Three an atom with mass, less the constraints and, at constant energy, the three of the centre of mass."""
+        """Three an atom with mass, less the constraints and, at constant energy, the centre of mass's."""
         free = 3 * np.count_nonzero(self._masses) - np.count_nonzero(self._groups.lengths)
         return int(free) - 3 * (self._conditions.temperature is None)
 
@@ -192,7 +194,7 @@ class Simulation:
             return force
 
     def step(self, steps: int = 1) -> None:
-        """Take this many steps. How a run is cut into calls, and what is read between them, changes no bit of it."""
+        """Take this many steps. Neither how a run is cut into calls nor what is read changes a bit."""
         with self._driving() as driver:
             driver.run(as_count(steps, "steps"))
 
@@ -200,11 +202,11 @@ class Simulation:
         """Return the energies, temperature, pressure and density. It costs about as much as two steps."""
         conditions = self._conditions
         with self._driving() as driver:
-            # Leapfrog conserves the energy at whole steps; the middle scheme's velocities are right as they are.
+            # Leapfrog conserves the energy at whole steps; the middle scheme's velocities need no kick.
             stock = driver.take_stock(kick=conditions.dt / 2 if conditions.temperature is None else 0.0)
             step = driver.step
-        if stock.clash:
-            raise ClashError(f"atoms lie on each other at step {step}; minimise the structure first")
+            if stock.clash:
+                raise self._clash()
         volume = stock.volume if stock.volume < math.inf else math.nan
         return Measurement(
             step=step,
@@ -250,6 +252,16 @@ class Simulation:
         driver = Driver(self._recipe, state, self._conditions.motion())
         driver.settle()
         self._driver = driver
+
+    def _clash(self) -> ClashError:
+        """Return the error for a force out of range. Only a calculator can name the atoms."""
+        problem = "a force is too large to represent; minimise the structure, or shorten the time step"
+        with Nonbonded(self._system.particles, self._field.settings, self._field.device) as nonbonded:
+            try:
+                nonbonded.compute(self.positions(), self.box)
+            except ClashError as error:
+                problem = str(error)
+        return ClashError(f"at step {self.steps}, {problem}")
 
     def _maxwell(self, temperature: float, step: int) -> Floats:
         masses = self._masses[:, None]

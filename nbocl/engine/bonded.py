@@ -69,8 +69,8 @@ def _cmap(cmap: Terms, maps: tuple[Floats, ...]) -> tuple[NDArray, NDArray[np.fl
     apart = (cmap.atoms[:, 1:4] != cmap.atoms[:, 4:7]).any(axis=1)
     if apart.any():
         raise InputError(
-            f"nbocl cannot compute the CMAP term on atoms {cmap.atoms[apart][0].tolist()}, whose two dihedrals "
-            "do not follow each other along five atoms; remove it"
+            f"nbocl cannot compute the CMAP term on atoms {cmap.atoms[apart][0].tolist()}, whose two "
+            "dihedrals do not follow each other along five atoms; remove it"
         )
     chains, which = cmap.atoms[:, [0, 1, 2, 3, 7]], cmap.parameters[:, 0].astype(int)
     sizes = np.array([len(energies) for energies in maps], int)

@@ -3,10 +3,11 @@
 import io
 import os
 import sys
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,13 +33,38 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path], overwrite: bo
             raise InputError(f"cannot write {path}: permission denied; choose another place")
 
 
-class Records:
-    """A file to which whole records are appended. Nothing is buffered, so a killed run loses nothing."""
+class Mark(NamedTuple):
+    """How far a file had been written: its bytes and records, and the size and CRC-32 of the last record."""
 
-    def __init__(self, path: Path, overwrite: bool) -> None:
-        self._path = path
-        self._file = path.open("xb" if not overwrite and (path.is_file() or not path.exists()) else "wb", 0)
-        self._length = 0
+    length: int = 0
+    records: int = 0
+    last_size: int = 0
+    last_checksum: int = 0
+
+    def is_in(self, path: Path) -> bool:
+        """Say whether the file still holds that last record, in its place."""
+        if not (self.length and path.is_file()):
+            return not self.length
+        with path.open("rb") as file:
+            file.seek(self.length - self.last_size)
+            return zlib.crc32(file.read(self.last_size)) == self.last_checksum
+
+
+NOTHING = Mark()
+
+
+class Records:
+    """A file to which whole records are appended. Nothing is buffered, so a killed run loses nothing.
+
+    Given a mark, it keeps what the file held at that mark, and drops the rest.
+    """
+
+    def __init__(self, path: Path, overwrite: bool, mark: Mark = NOTHING) -> None:
+        self._path, self.mark = path, mark
+        fresh = "xb" if not overwrite and (path.is_file() or not path.exists()) else "wb"
+        self._file = path.open("r+b" if mark.length else fresh, 0)
+        if mark.length:
+            self._file.truncate(self._file.seek(mark.length))
 
     def append(self, record: bytes) -> None:
         """Add a record or, if the disk refuses part of it, none of it."""
@@ -48,9 +74,23 @@ class Records:
                 rest = rest[self._file.write(rest) :]
         except OSError as error:
             with suppress(OSError):  # a pipe or a device cannot be cut back
-                self._file.truncate(self._length)
+                self._file.truncate(self.mark.length)
             raise OSError(error.errno, error.strerror, str(self._path)) from error
-        self._length += len(record)
+        self.mark = Mark(
+            self.mark.length + len(record), self.mark.records + 1, len(record), zlib.crc32(record)
+        )
+
+    def amend(self, offset: int, content: bytes) -> None:
+        """Replace bytes of a header."""
+        self._file.seek(offset)
+        self._file.write(content)
+        self._file.seek(self.mark.length)
+
+    def sync(self) -> Mark:
+        """Return the mark, once all before it would outlast a power cut."""
+        if self._path.is_file():
+            os.fsync(self._file.fileno())
+        return self.mark
 
     def __enter__(self) -> Self:
         return self
@@ -84,9 +124,7 @@ class FrameArray(Records):
         """Add a frame, and only then count it in the header."""
         self.append(values.astype("<f4").tobytes())
         self._frames += 1
-        self._file.seek(0)
-        self._file.write(self._header())
-        self._file.seek(self._length)
+        self.amend(0, self._header())
 
     def _header(self) -> bytes:
         header = io.BytesIO()  # numpy pads it, so that its length does not depend on the first axis

@@ -1,0 +1,216 @@
+"""nbocl run."""
+
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..dynamics.simulation import Simulation
+from ..io.checkpoint import read_checkpoint
+from ..io.tables import check_outputs
+from ..model.errors import BlowUpError, ClashError, InputError
+from ..model.system import System
+from .options import Device, SystemOptions, describe_settings, expand_options
+from .plots import check_plot, plot_log
+from .progress import progress_bar
+from .protocol import Protocol, resumed
+from .recorder import Outputs, Recorder
+from .signals import StopRequest
+
+MINIMISER_STEPS = 1000
+CHUNK_TIME = 0.25
+"""Seconds between looks for a signal. Where a chunk of steps ends changes no bit, so timing may decide it."""
+
+
+def _dynamics(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Dynamics", show_default=False, **more)
+
+
+def _output(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Output", show_default=False, **more)
+
+
+@expand_options
+def run(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            help="In any order: a prmtop, a top, a psf with its parameter files, or an OpenMM System, and "
+            "coordinates; or a PDB or mmCIF file with --forcefield.",
+            show_default=False,
+        ),
+    ],
+    options: SystemOptions,
+    steps: Annotated[int, _dynamics("How many in all, those before a --resume included.", min=0)],
+    output: Annotated[
+        Path,
+        _output(
+            "The trajectory: .xtc, .trr, .dcd or .nc. Beside it go a .pdb to view it with, a .csv log and a "
+            ".chk checkpoint.",
+            "--output",
+            "-o",
+        ),
+    ],
+    dt: Annotated[float | None, _dynamics("The time step in ps. Default: 0.002.")] = None,
+    temperature: Annotated[float | None, _dynamics("In K. Default: 300.")] = None,
+    nve: Annotated[
+        bool,
+        _dynamics("Constant energy. The temperature is then that of velocities that are drawn.", "--nve"),
+    ] = False,
+    pressure: Annotated[float | None, _dynamics("In bar. Default: constant volume.")] = None,
+    friction: Annotated[float | None, _dynamics("Of the thermostat, in 1/ps. Default: 1.")] = None,
+    hydrogen_mass: Annotated[
+        float | None, _dynamics("In g/mol, taken from the bonded atoms; 3 allows --dt 0.004.")
+    ] = None,
+    minimize: Annotated[
+        bool, _dynamics("Minimise the energy first, then draw fresh velocities.", "--minimize")
+    ] = False,
+    seed: Annotated[int | None, _dynamics("Of all random numbers. Default: a random one.", min=0)] = None,
+    output_interval: Annotated[
+        int | None, _output("Steps between frames. Default: 5000, or a tenth of a shorter run.", min=1)
+    ] = None,
+    log_interval: Annotated[
+        int | None, _output("Steps between rows. Default: 500, or a fiftieth of a shorter run.", min=1)
+    ] = None,
+    checkpoint_interval: Annotated[int, _output("Steps between checkpoints. Default: 25000.", min=1)] = 25000,
+    plot: Annotated[Path | None, _output("Draw the log in this .png, .pdf or .svg file.")] = None,
+    resume: Annotated[
+        bool,
+        _output("Go on from the checkpoint, with its options; start afresh if there is none.", "--resume"),
+    ] = False,
+    force: Annotated[bool, _output("Overwrite outputs that exist.", "--force")] = False,
+    device: Device = None,
+) -> None:
+    """Run molecular dynamics, and write a trajectory, a log and a checkpoint.
+
+    Ctrl-C and SIGTERM leave a checkpoint. The same command with --resume goes on from it.
+
+    Example: nbocl run system.prmtop system.rst7 --minimize --pressure 1 --steps 500000 -o run.xtc
+    """
+    stated = {
+        "dt": dt,
+        "temperature": temperature,
+        "nve": nve or None,
+        "pressure": pressure,
+        "friction": friction,
+        "hydrogen_mass": hydrogen_mass,
+        "minimize": minimize or None,
+        "seed": seed,
+        "output_interval": output_interval,
+        "log_interval": log_interval,
+    }
+    given = {name: value for name, value in stated.items() if value is not None}
+    outputs = Outputs.beside(output)
+    if plot is not None:
+        check_plot(plot)
+    header = _checkpoint_header(outputs, steps, resume, force)
+    inputs = [*files, *map(Path, options.forcefield or [])]
+    check_outputs(outputs, inputs, force or header is not None)
+    if plot is not None:  # a run may redraw its own picture, and no other
+        is_own = header is not None and header["run"]["plot"] == plot.name
+        check_outputs([plot], inputs, force or is_own)
+    system = options.load(files)
+    if header is None:
+        protocol = Protocol.fresh(given, steps)
+        system = replace(system, box=options.box_for(system, system.box, " with ".join(map(str, files))))
+    else:
+        protocol, system = resumed(outputs.checkpoint, header, given, options, system)
+
+    with protocol.simulation(system, device) as simulation:
+        print(f"Device:   {simulation.device}")
+        print(f"System:   {len(system.particles)} atoms, {simulation.degrees_of_freedom} degrees of freedom")
+        print(f"Settings: {describe_settings(system.settings)}")
+        print(f"Dynamics: {steps} {protocol}", flush=True)
+        if header is None:
+            _prepare(simulation, system, protocol)
+        else:
+            simulation.restore(outputs.checkpoint)
+            print(f"Resuming at step {simulation.steps}", flush=True)
+        earlier = None if header is None else header["run"]
+        with (
+            StopRequest() as stop,
+            Recorder(outputs, simulation, system, protocol, checkpoint_interval, earlier, plot) as recorder,
+        ):
+            failure = None
+            try:
+                _advance(simulation, recorder, steps, protocol.dt, stop)
+                recorder.save()
+            except (BlowUpError, ClashError) as error:
+                failure = error
+    frames = recorder.trajectory.frames
+    print(f"Wrote {frames} frame{'s' * (frames != 1)} to {output}, with {', '.join(map(str, outputs[1:]))}")
+    if plot is not None:
+        plot_log(outputs.log, plot, protocol)
+        print(f"Drew the log in {plot}")
+    if failure is not None:
+        raise BlowUpError(f"{failure}. The outputs are kept, and the checkpoint is of step {recorder.saved}")
+    if stop.received is not None and recorder.saved < steps:
+        print(
+            f"Stopped by {stop.received.name} at step {recorder.saved}; go on with --resume", file=sys.stderr
+        )
+        raise typer.Exit(128 + stop.received)
+
+
+def _checkpoint_header(outputs: Outputs, steps: int, resume: bool, force: bool) -> dict[str, Any] | None:
+    """Return the header of the checkpoint to go on from, or ``None`` for a fresh start."""
+    path = outputs.checkpoint
+    if not resume:
+        if path.is_file() and not force:
+            raise InputError(
+                f"{path} exists; give --resume to go on from it, --force to overwrite it, or another name"
+            )
+        return None
+    if not path.exists():
+        for other in outputs:
+            if other.is_file() and not force:
+                raise InputError(
+                    f"{other} exists, but there is no checkpoint {path} to go on from; give another name, "
+                    "or --force to overwrite it"
+                )
+        print(f"There is no checkpoint {path}, so the run starts afresh")
+        return None
+    header, arrays = read_checkpoint(path)
+    if not header["run"]:
+        raise InputError(f"{path} was not written by nbocl run; go on from it with Simulation.restore")
+    if steps < arrays["step"]:
+        raise InputError(
+            f"--steps is {steps}, but {path} is at step {arrays['step']} already; give the steps in all"
+        )
+    return header
+
+
+def _prepare(simulation: Simulation, system: System, protocol: Protocol) -> None:
+    """Bring a new simulation to its step 0, and find a clash while the old outputs are still untouched."""
+    if protocol.minimize:
+        with progress_bar() as progress:
+            task = progress.add_task("Minimising", total=MINIMISER_STEPS)
+            left = simulation.minimize(
+                max_steps=MINIMISER_STEPS, report=lambda taken: progress.update(task, completed=taken)
+            )
+    if protocol.minimize or system.velocities is None:
+        simulation.draw_velocities(protocol.temperature)
+    potential = simulation.measure().potential
+    if protocol.minimize:
+        print(f"Minimised to {potential:.1f} kJ/mol, with an RMS force of {left:.3g} kJ/mol/nm", flush=True)
+
+
+def _advance(simulation: Simulation, recorder: Recorder, steps: int, dt: float, stop: StopRequest) -> None:
+    """Take steps up to this total, or until asked to stop, and say how fast that went."""
+    first, started, chunk, speed = simulation.steps, time.perf_counter(), 1, ""
+    with progress_bar(with_speed=True) as progress:
+        task = progress.add_task("Steps", total=steps, completed=first, speed=speed)
+        while simulation.steps < steps and stop.received is None:
+            taken, before = (
+                min(chunk, recorder.steps_until_due(), steps - simulation.steps),
+                time.perf_counter(),
+            )
+            simulation.step(taken)
+            chunk = max(1, min(4 * chunk, int(taken * CHUNK_TIME / (time.perf_counter() - before))))
+            recorder.record()
+            speed = f"{(simulation.steps - first) * dt * 86.4 / (time.perf_counter() - started):.1f} ns/day"
+            progress.update(task, completed=simulation.steps, speed=speed)
+    if speed:
+        print(f"Reached step {simulation.steps}, {simulation.time:g} ps, at {speed}")

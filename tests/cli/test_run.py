@@ -1,0 +1,253 @@
+"""nbocl run: its files, its refusals, and going on after it was stopped."""
+
+import csv
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import mdtraj
+import numpy as np
+import openmm
+import pytest
+from openmm import app
+from samples import AMBER14, DATA, bare_peptide, few_waters, write_pdb
+
+import nbocl
+from nbocl.io.checkpoint import read_checkpoint
+
+FILES = ["water.pdb", "--forcefield", "amber14/tip3p.xml"]
+WATER = ["run", *FILES, "--coulomb", "reaction-field", "--seed", 7]
+OFTEN = ["--output-interval", 10, "--log-interval", 4]
+LONG = [*WATER, *OFTEN, "--checkpoint-interval", 70, "--pressure", 1, "--steps", 1500]
+
+
+@pytest.fixture(autouse=True)
+def water(tmp_path):
+    write_pdb(tmp_path / "water.pdb", few_waters(40))
+
+
+def log(name):
+    with open(name) as file:
+        return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
+
+
+def assert_fails(outcome, *words):
+    assert outcome.status == 1
+    (message,) = [line for line in outcome.err.splitlines() if line.startswith("error: ")]
+    assert all(word in message for word in words), message
+
+
+def assert_same_run(first, second):
+    first, second = Path(first), Path(second)
+    if first.suffix in (".xtc", ".trr"):
+        assert first.read_bytes() == second.read_bytes()
+    else:  # the header holds the date
+        one, other = (mdtraj.load(path, top=path.with_suffix(".pdb")) for path in (first, second))
+        assert one == other
+    assert first.with_suffix(".csv").read_text() == second.with_suffix(".csv").read_text()
+    one, other = (read_checkpoint(path.with_suffix(".chk"))[1] for path in (first, second))
+    assert {name: one[name].tobytes() for name in one} == {name: other[name].tobytes() for name in other}
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().iterdir()}
+
+
+def start_and_wait(arguments, log_size):
+    """Start nbocl in a process of its own, and return it once run.csv has grown to this many bytes."""
+    process = subprocess.Popen(
+        [sys.executable, "-m", "nbocl", *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": str(Path(nbocl.__file__).parents[1])},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    while not (Path("run.csv").exists() and Path("run.csv").stat().st_size >= log_size):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.001)
+    return process
+
+
+def test_the_frames_and_the_log_are_the_librarys_and_rerun_gives_the_logs_energies(command):
+    peptide = [DATA / "peptide.pdb", "--forcefield", AMBER14[0], "--forcefield", AMBER14[1]]
+    conditions = {
+        "dt": 0.004,
+        "hydrogen_mass": 3,
+        "temperature": 310,
+        "friction": 2,
+        "pressure": 5,
+        "seed": 3,
+    }
+    flags = [word for name, value in conditions.items() for word in ("--" + name.replace("_", "-"), value)]
+    intervals = ["--output-interval", 15, "--log-interval", 15]
+    outcome = command("run", *peptide, *flags, *intervals, "--steps", 30, "-o", "run.nc", "--plot", "run.png")
+    assert outcome.status == 0 and "ns/day" in outcome.out
+    assert Path("run.png").read_bytes().startswith(b"\x89PNG")
+
+    with nbocl.Simulation(nbocl.load(peptide[0], forcefield=AMBER14), **conditions) as simulation:
+        simulation.draw_velocities(310)
+        simulation.step(30)
+        now, positions = simulation.measure(), simulation.positions(wrap=True)
+    frames, rows = mdtraj.load("run.nc", top="run.pdb"), log("run.csv")
+    np.testing.assert_allclose(frames.xyz[-1], positions, atol=1e-6)
+    np.testing.assert_allclose(frames.time, [0, 0.06, 0.12], rtol=1e-6)
+    for name in ("step", "time", "potential", "kinetic", "temperature", "pressure", "volume", "density"):
+        assert rows[-1][name] == pytest.approx(getattr(now, name), rel=1e-11)
+    bonds = [(first.index, second.index) for first, second in frames.topology.bonds]
+    assert mdtraj.compute_distances(frames, bonds, periodic=False).max() < 0.2
+
+    scored = command("rerun", *peptide, "-t", "run.nc", "--bonded").rows
+    assert [float(row["total"]) for row in scored] == pytest.approx(
+        [row["potential"] for row in rows], rel=2e-5
+    )
+
+
+@pytest.mark.parametrize("suffix", [".xtc", ".trr", ".dcd", ".nc"])
+def test_resuming_cuts_back_to_the_checkpoint_and_takes_its_options(command, suffix):
+    options = [*WATER, *OFTEN, "--pressure", 1, "--temperature", 280, "--box", 2.6]
+    assert command(*options, "--steps", 80, "-o", "whole" + suffix).status == 0
+    command(*options, "--steps", 33, "-o", "run" + suffix)
+    earlier = Path("run.chk").read_bytes()
+    command(*options, "--steps", 55, "-o", "run" + suffix, "--resume")
+    Path("run.chk").write_bytes(earlier)
+    for name in ("run" + suffix, "run.csv"):
+        with open(name, "ab") as file:
+            file.write(b"half a record")
+
+    outcome = command("run", *FILES, "--steps", 80, "-o", "run" + suffix, "--resume")
+    assert outcome.status == 0 and "Resuming at step 33" in outcome.out and "9 frames" in outcome.out
+    assert_same_run("run" + suffix, "whole" + suffix)
+
+
+def test_a_run_killed_at_random_moments_ends_with_the_same_bits(command):
+    command(*LONG, "-o", "whole.xtc")
+    shares = np.sort(np.random.default_rng(0).uniform(0.05, 0.8, 3))
+    for share in (0, *shares):  # the first falls as the outputs are being opened
+        with start_and_wait(
+            [*LONG, "-o", "run.xtc", "--resume"], share * Path("whole.csv").stat().st_size
+        ) as process:
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+    assert command(*LONG, "-o", "run.xtc", "--resume").status == 0
+    assert_same_run("run.xtc", "whole.xtc")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_a_checkpoint_of_the_step_at_which_it_came(command, number):
+    endless = [*WATER, *OFTEN, "--checkpoint-interval", 10**9]
+    with start_and_wait([*endless, "--steps", 10**9, "-o", "run.xtc"], 2000) as process:
+        process.send_signal(number)
+        message = process.stderr.read()
+    step = int(read_checkpoint(Path("run.chk"))[1]["step"])
+    assert process.returncode == 128 + number and f"{number.name} at step {step};" in message
+    assert log("run.csv")[-1]["step"] == step // 4 * 4 > 0
+    command(*endless, "--steps", step + 20, "-o", "run.xtc", "--resume")
+    command(*endless, "--steps", step + 20, "-o", "whole.xtc")
+    assert_same_run("run.xtc", "whole.xtc")
+
+
+def test_a_resume_that_cannot_go_on_changes_nothing(command):
+    outcome = command(*WATER, "--steps", 20, "-o", "run.xtc", "--resume")
+    assert outcome.status == 0 and "starts afresh" in outcome.out
+    before = contents()
+    again = ["--steps", 40, "-o", "run.xtc"]
+    for flags in (
+        ["--dt", 0.001],
+        ["--temperature", 310],
+        ["--pressure", 1],
+        ["--nve"],
+        ["--minimize"],
+        ["--seed", 8],
+        ["--log-interval", 5],
+        ["--cutoff", 1.0],
+        ["--box", 3],
+        ["--no-tail-correction"],
+    ):
+        assert_fails(
+            command("run", *FILES, *again, "--resume", *flags), flags[0].removeprefix("--no-"), "run.chk"
+        )
+    other = ["water.pdb", "--forcefield", "amber14/spce.xml"]
+    assert_fails(command("run", *other, *again, "--resume"), "another system or force field")
+    assert_fails(command(*WATER, "--steps", 10, "-o", "run.xtc", "--resume"), "--steps is 10", "step 20")
+    assert_fails(command(*WATER, "--steps", 40, "-o", "run.dcd", "--resume"), "run.dcd no longer holds")
+    assert_fails(command(*WATER, *again), "run.chk exists", "--resume", "--force")
+    assert contents() == before
+
+    Path("run.csv").write_text("someone else's table\n" * 1000)
+    assert_fails(command(*WATER, *again, "--resume"), "run.csv no longer holds")
+    Path("run.chk").unlink()
+    assert_fails(command(*WATER, *again, "--resume"), "run.xtc exists", "no checkpoint")
+    assert Path("run.xtc").read_bytes() == before[Path("run.xtc")]
+    assert command(*WATER, *again, "--force").status == 0 and log("run.csv")[-1]["step"] == 40
+
+
+def test_a_run_redraws_its_own_picture_only(command):
+    Path("other.svg").write_text("precious")
+    command(*WATER, "--steps", 5, "-o", "run.xtc", "--plot", "run.svg")
+    resume = [*WATER, "--steps", 10, "-o", "run.xtc", "--resume"]
+    assert_fails(command(*resume, "--plot", "other.svg"), "other.svg exists")
+    assert command(*resume, "--plot", "run.svg").status == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["-o", "run.h5"], ["run.h5", ".xtc"]),
+        (["-o", "water.xtc", "--force"], ["water.pdb is one of the inputs"]),
+        (["-o", "missing/run.xtc"], ["no folder missing"]),
+        (["-o", "run.xtc", "--plot", "run.txt"], ["run.txt", ".png"]),
+        (["-o", "run.xtc", "--dt", 2], ["dt is 2", "0.002"]),
+        (["-o", "run.xtc", "--nve", "--pressure", 1], ["--pressure", "--nve"]),
+        (["-o", "run.xtc", "--nve", "--temperature", -1], ["temperature is -1"]),
+        (["-o", "run.xtc", "--box", "none", "--pressure", 1], ["needs a periodic box"]),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_written(command, flags, words):
+    before = contents()
+    assert_fails(command(*WATER, "--steps", 10, *flags), *words)
+    assert contents() == before
+
+
+def test_a_blow_up_keeps_what_was_written(command):
+    outcome = command(
+        *WATER, "--dt", 0.012, "--steps", 1000, "--output-interval", 1, "--log-interval", 1, "-o", "run.dcd"
+    )
+    assert_fails(outcome, "step", "atom", "checkpoint is of step 0")
+    steps = [row["step"] for row in log("run.csv")]
+    assert 1 < len(steps) < 1000 and steps == list(range(len(steps)))
+    assert len(mdtraj.load("run.dcd", top="run.pdb")) >= len(steps)
+
+
+def test_a_clash_is_named_and_minimize_cures_it(command):
+    model = few_waters(40)
+    positions = np.array(model.positions._value)
+    positions[3:6] = positions[:3] + 0.002
+    model.positions = positions * openmm.unit.nanometer
+    write_pdb("water.pdb", model)
+    assert_fails(command(*WATER, "--steps", 20, "-o", "run.xtc"), "atoms 0 and 3", "minimise")
+    assert command(*WATER, "--steps", 20, "-o", "run.xtc", "--minimize").status == 0
+    assert log("run.csv")[0]["potential"] < 0
+    assert log("run.csv")[0]["temperature"] == pytest.approx(300, rel=4 * (2 / 240) ** 0.5)
+
+
+def test_an_unnamed_molecule_without_a_box_runs_at_constant_energy(command):
+    model = bare_peptide()
+    system = app.ForceField(*AMBER14).createSystem(model.topology, constraints=app.HBonds)
+    context = openmm.Context(
+        system, openmm.VerletIntegrator(1), openmm.Platform.getPlatformByName("Reference")
+    )
+    context.setPositions(model.positions)
+    Path("system.xml").write_text(openmm.XmlSerializer.serialize(system))
+    Path("state.xml").write_text(openmm.XmlSerializer.serialize(context.getState(getPositions=True)))
+    arguments = ["run", "system.xml", "state.xml", "--nve", "--dt", 0.0005, "--seed", 1, "-o", "run.dcd"]
+    assert command(*arguments, "--steps", 100, "--plot", "run.pdf").status == 0
+    assert command(*arguments, "--steps", 200, "--resume").status == 0
+    frames, rows = mdtraj.load("run.dcd", top="run.pdb"), log("run.csv")
+    assert [atom.element.symbol for atom in frames.topology.atoms] == [
+        atom.element.symbol for atom in model.topology.atoms()
+    ]
+    assert frames.unitcell_vectors is None and np.isnan(rows[-1]["pressure"])
+    assert np.std([row["total"] for row in rows]) < 0.01 * np.std([row["kinetic"] for row in rows])

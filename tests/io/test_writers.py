@@ -1,0 +1,52 @@
+"""Trajectories that nbocl writes, read back by mdtraj and by nbocl."""
+
+import sys
+
+import mdtraj
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from nbocl.io.trajectory import Trajectory
+from nbocl.io.writers import TrajectoryWriter
+
+SUFFIXES = [".xtc", ".trr", ".dcd", ".nc"]
+SKEWED = np.array([[3.0, 0, 0], [0.5, 3.1, 0], [-0.7, 1.1, 2.9]])
+POSITIONS = np.random.default_rng(0).uniform(0, 3, (3, 20, 3))
+
+
+def write(path, positions, box):
+    with TrajectoryWriter(path, False, dt=0.002, interval=50) as writer:
+        for frame in positions:
+            writer.add(frame, box)
+    return list(Trajectory(path, positions.shape[1], "the test"))
+
+
+def assert_holds(frames, positions, box, suffix):
+    assert [frame.time for frame in frames] == pytest.approx([0, 0.1, 0.2], rel=1e-6)
+    rounding = 5.1e-4 if suffix == ".xtc" else 1e-6
+    np.testing.assert_allclose([frame.positions for frame in frames], positions, atol=rounding, rtol=0)
+    for frame in frames:
+        assert frame.box is None if box is None else np.allclose(frame.box, box, atol=1e-6)
+
+
+@pytest.mark.parametrize("box", [SKEWED, None], ids=["skewed", "none"])
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_frames_come_back_with_their_times_and_boxes(tmp_path, suffix, box):
+    path = tmp_path / f"run{suffix}"
+    assert_holds(write(path, POSITIONS, box), POSITIONS, box, suffix)
+    with mdtraj.open(str(path)) as file:
+        assert len(file) == len(file.read()[0]) == 3
+
+
+@pytest.mark.parametrize("handedness", [1, -1])
+def test_a_turned_box_is_set_upright_with_its_atoms_and_none_is_mirrored(tmp_path, handedness):
+    turn = Rotation.from_rotvec([0.3, -1.0, 2.0]).as_matrix()
+    frames = write(tmp_path / "run.dcd", POSITIONS @ turn, handedness * SKEWED @ turn)
+    assert_holds(frames, POSITIONS, SKEWED, ".dcd")
+
+
+@pytest.mark.filterwarnings("ignore:.*netCDF4")
+def test_netcdf_is_written_without_netcdf4_too(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "netCDF4", None)
+    assert_holds(write(tmp_path / "run.nc", POSITIONS, SKEWED), POSITIONS, SKEWED, ".nc")
