@@ -16,7 +16,7 @@ demo: $(VENV)/installed
 # The second run gives the GPU's kernels a test on any device.
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest
-	NBOCL_KERNELS=portable $(BIN)/python -m pytest tests/engine tests/test_flavours.py
+	NBOCL_KERNELS=portable $(BIN)/python -m pytest tests/engine tests/test_flavours.py tests/dynamics/test_stepping.py
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

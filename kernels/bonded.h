@@ -1,4 +1,4 @@
-/* Bonded terms. engine/bonded.py packs them; docs/physics.md has the equations. All atoms are in the i zone. */
+/* Bonded terms. engine/bonded.py packs them; docs/dynamics.md has the equations. All atoms are in the i zone. */
 
 /* Each kind's energy goes to SUM_BONDED + kind - 1. */
 enum { EXCLUDED_PAIR, BOND, UREY_BRADLEY, ANGLE, TORSION, IMPROPER, CMAP };

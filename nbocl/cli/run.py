@@ -11,7 +11,7 @@ import typer
 from ..dynamics.simulation import Simulation
 from ..io.checkpoint import read_checkpoint
 from ..io.tables import check_outputs
-from ..model.errors import BlowUpError, ClashError, InputError
+from ..model.errors import Error, InputError
 from ..model.system import System
 from .options import Device, SystemOptions, describe_settings, expand_options
 from .plots import check_plot, plot_log
@@ -138,7 +138,7 @@ def run(
             try:
                 _advance(simulation, recorder, steps, protocol.dt, stop)
                 recorder.save()
-            except (BlowUpError, ClashError) as error:
+            except Error as error:
                 failure = error
     frames = recorder.trajectory.frames
     print(f"Wrote {frames} frame{'s' * (frames != 1)} to {output}, with {', '.join(map(str, outputs[1:]))}")
@@ -146,7 +146,7 @@ def run(
         plot_log(outputs.log, plot, protocol)
         print(f"Drew the log in {plot}")
     if failure is not None:
-        raise BlowUpError(f"{failure}. The outputs are kept, and the checkpoint is of step {recorder.saved}")
+        raise Error(f"{failure}. The outputs are kept, and the checkpoint is of step {recorder.saved}")
     if stop.received is not None and recorder.saved < steps:
         print(
             f"Stopped by {stop.received.name} at step {recorder.saved}; go on with --resume", file=sys.stderr

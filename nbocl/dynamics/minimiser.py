@@ -29,7 +29,7 @@ def minimise(
         force = math.inf if stock.clash else math.sqrt(stock.force_squared / state.exact.size)
         if force <= tolerance or driver.step >= most_steps:
             return replace(state.unsorted(), exact=driver.read_state().exact), force
-        if energy > last_energy:  # something is stiffer than the kick allows
+        if last_energy <= energy < math.inf:  # something is too stiff for the kick, and swings to and fro
             motion = replace(motion, kick=motion.kick / 2)
             driver.set_motion(motion)
         last_energy = energy

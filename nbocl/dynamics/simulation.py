@@ -17,7 +17,7 @@ from ..engine import diagnosis
 from ..engine.constants import COORDINATE_BITS, EXACT_PER_NM
 from ..io.checkpoint import read_checkpoint, write_checkpoint
 from ..model.arrays import Floats, as_count, as_floats
-from ..model.box import box_for, nearest_image
+from ..model.box import box_for, nearest_image, shortest_translation
 from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
 from ..model.errors import ClashError, DeviceError, InputError
 from ..model.settings import Settings
@@ -195,8 +195,16 @@ class Simulation:
 
     def step(self, steps: int = 1) -> None:
         """Take this many steps. Neither how a run is cut into calls nor what is read changes a bit."""
+        steps = as_count(steps, "steps")
         with self._driving() as driver:
-            driver.run(as_count(steps, "steps"))
+            try:
+                driver.run(steps)
+            except InputError as error:
+                if driver.box is None or shortest_translation(driver.box) >= 2 * self._field.cutoff:
+                    raise
+                raise InputError(
+                    f"the barostat has shrunk the box too far by step {driver.step}: {error}"
+                ) from None
 
     def measure(self) -> Measurement:
         """Return the energies, temperature, pressure and density. It costs about as much as two steps."""
@@ -288,6 +296,7 @@ class Simulation:
             header = {
                 "system": self._fingerprint(),
                 "seed": self.seed,
+                "kernels": self._field.device.kernels,
                 "options": self._options(),
                 "run": run,
             }
@@ -306,7 +315,7 @@ class Simulation:
             )
         with self._driving():
             self._recipe = self._recipe._replace(seed=header["seed"])
-            if header["options"] == self._options():
+            if (header["options"], header["kernels"]) == (self._options(), self._field.device.kernels):
                 self._driver = Driver(self._recipe, state, self._conditions.motion())
-            else:  # the old list may not reach far enough
+            else:  # the old list may not reach far enough, and the old schedule may not suit this device
                 self._start(state.unsorted())

@@ -1,0 +1,160 @@
+"""Preparing a simulation: masses, molecules, the minimiser, checkpoints, and what is refused."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import cases
+import numpy as np
+import openmm
+import pytest
+from models import constraint_error, gas, mixture, moving, solvated_peptide, water
+from openmm import app
+from samples import AMBER14, CHAIN, bare_peptide, peptide
+
+import nbocl
+from nbocl.dynamics.molecules import repartitioned_masses
+
+VERSION_1 = Path(__file__).with_name("version-1.chk")
+
+
+def test_hydrogen_masses_are_repartitioned_as_openmm_does():
+    theirs = app.ForceField(*AMBER14).createSystem(
+        peptide().topology, constraints=app.HBonds, hydrogenMass=3 * openmm.unit.dalton
+    )
+    masses = repartitioned_masses(solvated_peptide(), 3)
+    np.testing.assert_allclose(masses, nbocl.from_openmm(theirs).masses, rtol=1e-12)
+
+
+def test_molecules_that_the_files_split_across_the_box_come_out_whole_and_in_it():
+    whole = solvated_peptide()
+    split = dataclasses.replace(whole, positions=(whole.positions + 1.4) % whole.box.diagonal())
+    with nbocl.Simulation(split) as simulation:
+        positions = simulation.positions(wrap=True)
+    for molecule in whole.topology.find_molecules():
+        atoms = [atom.index for atom in molecule]
+        # Meeting the constraints moves an atom by about the rounding of a PDB file.
+        assert np.ptp(positions[atoms] - whole.positions[atoms], axis=0).max() < 1e-3
+        assert (
+            0 <= positions[atoms].mean(axis=0).min() <= positions[atoms].mean(axis=0).max() < whole.box[0, 0]
+        )
+
+
+@pytest.mark.parametrize("case", ["charmm-ala3-nbfix", "gromacs-tip4pew-dodecahedron"])
+def test_the_minimiser_makes_an_unrelaxed_case_fit_to_run(case):
+    relaxed = cases.run(case, "pme_default_relaxed")
+    with nbocl.Simulation(relaxed.system, relaxed.settings, temperature=300, seed=1) as simulation:
+        simulation.minimize(max_steps=200)
+        assert simulation.measure().potential < 0.97 * relaxed.total_energy < 0
+        simulation.step(50)
+        assert simulation.measure().temperature < 330
+        assert constraint_error(relaxed.system, simulation.positions()) < 1e-5
+
+
+def test_the_minimiser_finds_the_length_of_a_bond_too_stiff_for_its_first_steps():
+    system, bond = gas([12, 12]), openmm.HarmonicBondForce()
+    bond.addBond(0, 1, 0.15, 1e7)
+    system.addForce(bond)
+    with nbocl.Simulation(nbocl.from_openmm(system, [[0, 0, 0], [0.3, 0, 0]])) as simulation:
+        left = simulation.minimize(tolerance=10)
+        length = np.linalg.norm(np.diff(simulation.positions(), axis=0))
+    assert left <= 10
+    assert left == pytest.approx(1e7 * abs(length - 0.15) / np.sqrt(3), abs=0.2)
+
+
+def pair():
+    """The system of version-1.chk, which was saved after 10 steps of free flight."""
+    return moving(gas([12, 16], edge=3), [[1, 1, 1], [2, 2, 2]], [[1, 0, 0], [0, -0.75, 0]])
+
+
+def test_a_checkpoint_of_version_1_still_opens():
+    with nbocl.Simulation(pair()) as simulation:
+        simulation.restore(VERSION_1)
+        simulation.step(40)
+        assert (simulation.steps, simulation.seed) == (50, 11)
+        np.testing.assert_allclose(
+            simulation.positions(), pair().positions + 0.1 * pair().velocities, atol=1e-7
+        )
+
+
+def test_a_checkpoint_goes_on_under_other_conditions(tmp_path):
+    with nbocl.Simulation(water(), temperature=300, pressure=5000, seed=1) as first:
+        first.step(60)
+        first.save(tmp_path / "run.chk")
+        with nbocl.Simulation(water(), dt=0.001) as second:
+            second.restore(tmp_path / "run.chk")
+            np.testing.assert_array_equal(second.box, first.box)
+            np.testing.assert_allclose(second.positions(), first.positions(), atol=1e-7)
+            assert second.measure().terms["lj"] == pytest.approx(first.measure().terms["lj"], rel=1e-5)
+
+
+def test_checkpoints_that_do_not_fit_are_refused(tmp_path):
+    arrays = dict(np.load(VERSION_1, allow_pickle=False))
+    arrays["header"] = json.dumps(json.loads(str(arrays["header"])) | {"version": 99})
+    np.savez(tmp_path / "later.npz", **arrays)
+    np.savez(tmp_path / "pickled.npz", header=np.array([{}]))
+    (tmp_path / "cut.chk").write_bytes(VERSION_1.read_bytes()[:-200])
+    with nbocl.Simulation(pair()) as simulation:
+        for name, words in (
+            ("later.npz", "version 99.*upgrade"),
+            ("pickled.npz", "not a checkpoint"),
+            ("cut.chk", "damaged"),
+            ("absent.chk", "no checkpoint"),
+        ):
+            with pytest.raises(nbocl.Error, match=words):
+                simulation.restore(tmp_path / name)
+    with nbocl.Simulation(water()) as simulation, pytest.raises(nbocl.Error, match="another system"):
+        simulation.restore(VERSION_1)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "words"),
+    [
+        ({"dt": 2}, "dt is 2; .* 0.002"),
+        ({"temperature": -1}, "temperature is -1"),
+        ({"temperature": 300, "friction": 0}, "friction is 0"),
+        ({"pressure": 1}, "needs a thermostat"),
+        ({"temperature": 300, "pressure": 1}, "needs a periodic box"),
+        ({"hydrogen_mass": 6}, "hydrogen mass of 6 leaves atom"),
+        ({"seed": -1}, "seed"),
+        ({"seed": 2**63}, "seed"),
+    ],
+)
+def test_bad_conditions_are_refused(conditions, words):
+    with pytest.raises(ValueError, match=words):
+        nbocl.Simulation(nbocl.from_openmm(*mixture()), **conditions)
+
+
+def test_what_cannot_be_integrated_is_refused_by_name():
+    def refused(system, words, positions=CHAIN):
+        with pytest.raises(ValueError, match=words):
+            nbocl.Simulation(nbocl.from_openmm(system, positions))
+
+    restrained, restraint = gas([12] * 5), openmm.CustomExternalForce("x^2")
+    restraint.addParticle(0)
+    restrained.addForce(restraint)
+    refused(restrained, "CustomExternalForce")
+    refused(gas([12, 0, 12, 12, 12]), "atom 1 has no mass")
+    refused(gas([12] * 5), "positions", None)
+    sited = gas([12] * 4 + [0])
+    sited.setVirtualSite(
+        4, openmm.LocalCoordinatesSite([0, 1, 2], [1, 0, 0], [-1, 1, 0], [-1, 0, 1], [0.1, 0, 0])
+    )
+    refused(sited, "LocalCoordinatesSite")
+    model = bare_peptide()
+    rigid = app.ForceField(*AMBER14).createSystem(model.topology, constraints=app.AllBonds)
+    refused(rigid, "constrain only bonds to hydrogen", model.positions)
+
+
+def test_a_box_that_shrinks_below_twice_the_cutoff_stops_the_run():
+    system = moving(gas([12, 16], edge=1.9), [[0, 0, 0], [1, 1, 1]], np.zeros((2, 3)))
+    simulation = nbocl.Simulation(system, temperature=300, pressure=20000, seed=1)
+    with simulation, pytest.raises(nbocl.Error, match=r"barostat has shrunk .* step \d+.*cutoff"):
+        simulation.step(1000)
+
+
+def test_a_closed_simulation_says_so():
+    with nbocl.Simulation(pair()) as simulation:
+        pass
+    with pytest.raises(nbocl.Error, match="closed"):
+        simulation.step()
