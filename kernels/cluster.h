@@ -32,7 +32,9 @@ INLINE void interact(Cluster *i, int a, Neighbours *j, bool with_lj, bool masked
     if (masked)
         counts &= (j->mask & 1 << a) != 0;
     Interaction pair = coulomb(i->placed[a].w * j->charge, r_squared, inverse_r);
-    if (with_lj) {
+    if (with_lj && PLAIN_LORENTZ_BERTHELOT)
+        pair.scale += lorentz_berthelot_scale(i->lj[a], j->lj_first, j->lj_second, inverse_r);
+    else if (with_lj) {
 #if LJ_TABLE /* the first parameter is the atom's type */
         Coefficients coefficients = look_up(table + as_int(i->lj[a].x) * LJ_TYPES, j->lj_first);
 #else

@@ -19,6 +19,7 @@ INLINE float4 shifted(const Scene *scene, uint entry)
     return (float4)(placed.xyz + scene->geometry->shifts[entry >> SLOT_BITS].xyz, placed.w);
 }
 
+#define PRUNE_SLACK 2e-6f /* more than rounding can add to a sum of squares */
 #define PRUNE_BATCH 4 /* entries that a lane loads before it tests any, to wait for memory once */
 
 /* Local memory for pruning. */
@@ -32,6 +33,13 @@ typedef struct {
 INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, int count, local Sieve *sieve,
     local Scratch *scratch)
 {
+    /* About a point in the cluster, |i - j|² = (|i|² - 2 i · j) + |j|² keeps its digits, and takes 3 operations. */
+    float3 centre = scene->i.placed[8 * TEAM].xyz;
+    float4 from_centre[8];
+    UNROLL for (int a = 0; a < 8; a++) {
+        float3 x = i->placed[a].xyz - centre;
+        from_centre[a] = (float4)(-2 * x, dot3(x, x) * (1 - PRUNE_SLACK));
+    }
     int kept = 0;
 #if !KERNELS_PTX
     if (LANE < SKIN_ROOM / LANES)
@@ -50,10 +58,11 @@ INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, 
         UNROLL for (int n = 0; n < PRUNE_BATCH; n++)
             if (start + n * LANES < count) {
                 float nearest = INFINITY;
-                UNROLL for (int a = 0; a < 8; a++) {
-                    float3 d = i->placed[a].xyz - j[n].xyz;
-                    nearest = fmin(nearest, dot3(d, d));
-                }
+                float3 x = j[n].xyz - centre;
+                UNROLL for (int a = 0; a < 8; a++)
+                    nearest = fmin(nearest, from_centre[a].w + from_centre[a].x * x.x + from_centre[a].y * x.y +
+                                            from_centre[a].z * x.z);
+                nearest += dot3(x, x) * (1 - PRUNE_SLACK);
 #if KERNELS_PTX
                 uint inside = team_ballot(scratch, nearest < PRUNE_SQUARED);
                 if (nearest < PRUNE_SQUARED)
@@ -87,9 +96,12 @@ typedef struct {
 
 INLINE uint entry_at(const Queue *queue, int k)
 {
-    return k < queue->direct_count ? queue->direct[k]
-         : k < queue->count        ? queue->survivors[k - queue->direct_count]
-                                   : PADDING;
+    uint entry = PADDING;
+    if (k < queue->direct_count)
+        entry = queue->direct[k];
+    if ((k >= queue->direct_count) & (k < queue->count))
+        entry = queue->survivors[k - queue->direct_count];
+    return entry;
 }
 
 /* Meet the entries from `start` on, a team's width at a time, while they begin before `end`. Only the first

@@ -12,14 +12,14 @@ typedef struct {
     real c4, c6, c12;
 } Coefficients;
 
-/* Every Coulomb method is q (1/r - S(r²) - COULOMB_SHIFT) with a polynomial S: erf(αr)/r fitted for Ewald,
- * c - k r² for a reaction field. SCREENING_ENERGY is S and SCREENING_SCALE is -S'/r, both in terms of: */
+/* Every Coulomb method is q (1/r - S(r) - COULOMB_SHIFT): S is erf(αr)/r for Ewald, c - k r² for a reaction
+ * field. SCREENING_SCALE is -S'/r in terms of r², and SCREENING_ENERGY is S in terms of: */
 #define SCREENING_ARGUMENT(r_squared) ((r_squared) * SCREENING_STRETCH - 1)
 
 INLINE Interaction coulomb(real charges, real r_squared, real inverse_r)
 {
     real u = SCREENING_ARGUMENT(r_squared);
-    return (Interaction){charges * (inverse_r * inverse_r * inverse_r - SCREENING_SCALE(u)),
+    return (Interaction){charges * (inverse_r * inverse_r * inverse_r - SCREENING_SCALE(r_squared)),
                          charges * (inverse_r - SCREENING_ENERGY(u) - COULOMB_SHIFT)};
 }
 
@@ -44,6 +44,16 @@ INLINE Interaction power_law(real inverse_power, float p, real r, real past, flo
     law.energy -= past * past * past * (a / 3 + b / 4 * past);
 #endif
     return law;
+}
+
+/* The commonest case by itself, since (σ/r)⁶ takes fewer operations than C6 and C12. */
+#define PLAIN_LORENTZ_BERTHELOT (LORENTZ_BERTHELOT && !FORCE_SWITCH && !POTENTIAL_SWITCH && !WITH_SUMS)
+
+INLINE real lorentz_berthelot_scale(float2 i, real j_first, real j_second, real inverse_r)
+{
+    real size = i.x + j_first, inverse_2 = inverse_r * inverse_r, square = size * size * inverse_2;
+    real sixth = square * square * square;
+    return i.y * j_second * inverse_2 * (sixth * sixth - sixth);
 }
 
 INLINE Interaction lennard_jones(Coefficients c, real r_squared, real inverse_r)

@@ -113,14 +113,6 @@ INLINE void clear_force(global Accumulator *forces, int slots, int slot)
 }
 #endif
 
-/* Return a slot's force and clear it for the next evaluation. */
-INLINE float3 take_force(global Accumulator *forces, int slots, int slot)
-{
-    float3 force = read_force(forces, slots, slot);
-    clear_force(forces, slots, slot);
-    return force;
-}
-
 /* Return one of a tally's sums, and clear it. */
 INLINE long take_sum(global Tally *tally, int which)
 {

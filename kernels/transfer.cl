@@ -89,9 +89,9 @@ TEAM_KERNEL void collect_forces(global const Geometry *geometry, int atoms, int 
         int atom = atom_at[slot];
         if (atom < 0)
             continue;
-        float3 force = take_force(forces, slots, slot);
+        float3 force = read_force(forces, slots, slot);
         if (nonlocal_forces)
-            force += take_force(nonlocal_forces, slots, slot);
+            force += read_force(nonlocal_forces, slots, slot);
         if (with_moments) {
             float3 s = apply(geometry->given, placed[slot].xyz);
             float wrapped[3] = {s.x - floor(s.x), s.y - floor(s.y), s.z - floor(s.z)};
@@ -106,6 +106,9 @@ TEAM_KERNEL void collect_forces(global const Geometry *geometry, int atoms, int 
         total[3 * atom] = force.x, total[3 * atom + 1] = force.y, total[3 * atom + 2] = force.z;
         if (!(size_of(force) < LARGEST_FORCE))
             atomic_max(&output->last_clash, atom + 1);
+        clear_force(forces, slots, slot); /* last: a store that meets an unfinished load is slow on a GPU */
+        if (nonlocal_forces)
+            clear_force(nonlocal_forces, slots, slot);
     }
     UNROLL for (int axis = 0; axis < 3; axis++) {
         team_sum(&scratch, moments[axis]);

@@ -139,6 +139,21 @@ INLINE void add_atomically(global long *sum, long value)
 #endif
 }
 
+#if KERNELS_PTX
+/* Between work-groups: what one wrote before it raised a count, another sees once it has awaited that count. */
+INLINE void raise_count(global int *count)
+{
+    __asm__ volatile("membar.gl; red.global.add.s32 [%0], 1;" ::"l"(count) : "memory");
+}
+
+INLINE void await_count(global const int *count, int wanted)
+{
+    while (*(volatile global const int *)count < wanted)
+        ;
+    __asm__ volatile("membar.gl;" ::: "memory");
+}
+#endif
+
 /* Return 1 / sqrt(x) to about one rounding. */
 INLINE float inverse_root(float x)
 {
@@ -151,6 +166,20 @@ INLINE float inverse_root(float x)
     return 1 / sqrt(x);
 #endif
 }
+
+/* a / b to about two roundings, for a b that is neither huge nor tiny. */
+#if KERNELS_PTX
+INLINE float reciprocal(float x)
+{
+    __asm__("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+#define QUOTIENT(a, b) ((a) * reciprocal(b))
+#elif KERNELS_PORTABLE
+#define QUOTIENT(a, b) ((a) * native_recip(b))
+#else
+#define QUOTIENT(a, b) ((a) / (b))
+#endif
 
 /* Clang turns these into single instructions, where PoCL's own built-ins are calls that mind NaN. */
 #if KERNELS_CPU

@@ -117,23 +117,22 @@ class Forces:
 
     def evaluate(self, with_sums: bool) -> list[cl.Event] | None:
         """Enqueue an evaluation, and return what a kernel on the main queue must wait for to use it."""
-        fork = None
-        if self._mesh is not None:
-            self._mesh.spread(self._zone, None)
-            self._queue.flush()
-            fork = [self._placed]
-        if self._unlisted:
-            self._pairs.search(self._pair_queue, self.radius, fork)
-            self._unlisted, fork = False, None
-        paired = self._pairs.forces(with_sums)(self._pair_queue, fork)
         if self._mesh is None:
+            self._enqueue_pairs(with_sums, None)
             return None
+        self._mesh.evaluate(self._zone, self.buffers["mesh_forces"], with_sums)
+        self._queue.flush()
+        paired = self._enqueue_pairs(with_sums, [self._placed])
         self._pair_queue.flush()
-        self._mesh.solve(self.buffers["geometry"], with_sums)
-        self._mesh.gather(self._zone, self.buffers["mesh_forces"])
         return [paired]
 
     def discard(self) -> None:
         """Enqueue the clearing of forces and sums that no step has used."""
         memory.clear(self._queue, self.buffers["tally"])
         self._placed = memory.clear(self._queue, self.buffers["forces"])
+
+    def _enqueue_pairs(self, with_sums: bool, wait_for: list[cl.Event] | None) -> cl.Event:
+        if self._unlisted:
+            self._pairs.search(self._pair_queue, self.radius, wait_for)
+            self._unlisted, wait_for = False, None
+        return self._pairs.forces(with_sums)(self._pair_queue, wait_for)

@@ -1,4 +1,4 @@
-"""The shapes and tables of ``kernels/solve.cl``."""
+"""The shapes and tables of ``kernels/solve.h``."""
 
 import math
 
@@ -21,7 +21,8 @@ def radices(length: int) -> list[int]:
             rest //= radix
     if rest > 1:
         raise InputError(
-            f"pme_grid has {length} points along an axis; choose a number with no prime factor over {LARGEST_PRIME}"
+            f"pme_grid has {length} points along an axis; "
+            f"choose a number with no prime factor over {LARGEST_PRIME}"
         )
     return factors + [1] * (4 - len(factors))
 
@@ -48,6 +49,7 @@ def shape_defines(device: Device, grid: tuple[int, int, int], order: int) -> dic
         "LINES": lines,
         "ROWS": rows,
         "THREADS": 1 if on_cpu else min(256 if whole_planes else 128, device.handle.max_work_group_size),
+        "SPREAD_THREADS": 1 if on_cpu else 32 * order,
         "LARGEST_RADIX": max(8, *(radix for length in grid for radix in radices(length))),
     }
 

@@ -17,7 +17,7 @@ from .constants import DEFINES
 from .meshplan import MeshPlan
 from .zone import Zone
 
-SPREAD_ATOMS = 16
+MOST_FUSED_SLOTS = 60_000  # above this, the host keeps up with a launch for each stage
 
 
 class Mesh:
@@ -63,8 +63,7 @@ class Mesh:
             "geometry": None,
             "partials": None,
         }
-        self._splines = Program(device, "splines.cl", {**DEFINES, **shape, "SPREAD_ATOMS": SPREAD_ATOMS})
-        program = Program(device, "solve.cl", {**DEFINES, **shape, **radices})
+        self._program = program = Program(device, "mesh.cl", {**DEFINES, **shape, **radices})
         passes = {"forward_rows": row_groups, "forward_columns": column_groups, "convolve": line_groups}
         passes |= {"inverse_columns": column_groups, "inverse_rows": row_groups}
         self._passes = {
@@ -72,7 +71,8 @@ class Mesh:
             for name, groups in passes.items()
             if not (shape["WHOLE_PLANES"] and name.endswith("columns"))
         }
-        self._slabs = min(parts(device), x)
+        self._shape = shape
+        self._fused: WeakKeyDictionary[Zone, Launch] = WeakKeyDictionary()
         self._zones: WeakKeyDictionary[Zone, tuple[Launch, Launch]] = WeakKeyDictionary()
         self._summed: cl.Event | None = None
 
@@ -92,6 +92,24 @@ class Mesh:
         launch.set(mesh_forces=mesh_forces)
         return launch(self._queue)
 
+    def evaluate(
+        self, zone: Zone, mesh_forces: cl.Buffer, with_sums: bool, wait_for: Sequence[cl.Event] | None = None
+    ) -> cl.Event:
+        """Enqueue the spreading, the solve and the gathering for a zone that holds the whole system."""
+        if self._device.kernels != "ptx" or not self._shape["WHOLE_PLANES"] or zone.slots > MOST_FUSED_SLOTS:
+            self.spread(zone, wait_for)
+            self.solve(zone.buffers["geometry"], with_sums)
+            return self.gather(zone, mesh_forces)
+        if (launch := self._fused.get(zone)) is None:
+            stayers = self._device.compute_units
+            own = {"stayers": stayers, "tickets": memory.zeros(self._device, 4 * 33), "mesh_forces": None}
+            groups, arguments = max(stayers, math.ceil(zone.slots / 32)), self._buffers | zone.buffers | own
+            launch = self._fused[zone] = Launch(
+                self._program, "whole_mesh", groups, arguments, self._shape["THREADS"]
+            )
+        launch.set(mesh_forces=mesh_forces, partials=self.partials.buffer if with_sums else None)
+        return launch(self._queue, wait_for)
+
     def copy_back_sums(self) -> None:
         """Enqueue the download of what the last solve summed."""
         self._summed = self.partials.download()
@@ -105,9 +123,10 @@ class Mesh:
     def _launches(self, zone: Zone) -> tuple[Launch, Launch]:
         if zone not in self._zones:
             arguments = {**self._buffers, **zone.buffers, "mesh_forces": None}
-            teams = self._slabs if self._device.kernels == "cpu" else math.ceil(zone.slots / SPREAD_ATOMS)
+            slabs = min(parts(self._device), self._shape["POINTS_X"])
+            groups = slabs if self._device.kernels == "cpu" else math.ceil(zone.slots / 32)
             self._zones[zone] = (
-                Launch(self._splines, "spread_charges", teams, arguments),
-                Launch(self._splines, "gather_forces", teams_for(self._device, zone.slots), arguments),
+                Launch(self._program, "spread_charges", groups, arguments, self._shape["SPREAD_THREADS"]),
+                Launch(self._program, "gather_forces", teams_for(self._device, zone.slots), arguments),
             )
         return self._zones[zone]

@@ -5,9 +5,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
-from scipy.special import hyp1f1
 
 from ..model.constants import COULOMB
 from ..model.errors import InputError
@@ -15,6 +13,7 @@ from ..model.particles import Particles
 from ..model.settings import Settings, ewald_alpha, uses_pme
 from ..opencl.programs import Defines, literal
 from .constants import NO_CUTOFF
+from .screening import energy_polynomial, force_fraction
 
 POWERS = (4, 6, 12)
 SHARPEST_SPLIT = 8.0
@@ -79,8 +78,8 @@ def potential_defines(settings: Settings) -> Defines:
     return {
         "CUTOFF_SQUARED": cutoff**2,
         "SCREENING_STRETCH": 2 / cutoff**2,
-        "SCREENING_ENERGY(u)": _horner(energy),
-        "SCREENING_SCALE(u)": _horner(scale),
+        "SCREENING_ENERGY(u)": energy,
+        "SCREENING_SCALE(s)": scale,
         "COULOMB_SHIFT": math.erfc(ewald_alpha(settings) * cutoff) / cutoff if shifted else 0.0,
         "EWALD_ALPHA": ewald_alpha(settings) if uses_pme(settings) else 0.0,
         "SCREEN_EXCLUSIONS": screens_exclusions(settings),
@@ -137,37 +136,26 @@ def _reaction_field(settings: Settings) -> tuple[float, float]:
     return k, 1 / settings.cutoff + k * settings.cutoff**2
 
 
-def _screening(settings: Settings) -> tuple[list[float], list[float]]:
-    """Return the coefficients of S and −S′/r, in powers of u = 2 r² / cutoff² − 1."""
+def _screening(settings: Settings) -> tuple[str, str]:
+    """Return the kernels' expressions for S, of u = 2 r² / cutoff² − 1, and for −S′/r, of s = r²."""
     cutoff = settings.cutoff or NO_CUTOFF
     if not uses_pme(settings):
         k, c = _reaction_field(settings)
-        return [c - k * cutoff**2 / 2, -k * cutoff**2 / 2], [2 * k]
-    alpha = ewald_alpha(settings)
-    if alpha * cutoff > SHARPEST_SPLIT:
+        return _horner([c - k * cutoff**2 / 2, -k * cutoff**2 / 2], "u"), literal(2 * k)
+    split = ewald_alpha(settings) * cutoff
+    if split > SHARPEST_SPLIT:
         raise InputError(
-            f"ewald_alpha × cutoff is {alpha * cutoff:.3g}; lower ewald_alpha to at most "
-            f"{SHARPEST_SPLIT / cutoff:.3g} per nm"
+            f"ewald_alpha × cutoff is {split:.3g}; lower ewald_alpha to at most {SHARPEST_SPLIT / cutoff:.3g} per nm"
         )
-    # The force is fitted to a twentieth of what the cutoff leaves out, and the energy to float32's rounding;
-    # both as shares of the bare Coulomb value at the cutoff.
-    force_error = float(np.clip(math.erfc(alpha * cutoff) / 20, 1e-6, 1e-5))
-    height = 2 * alpha / math.sqrt(math.pi)
-    return (
-        _fit(height, 0.5, alpha * cutoff, 1e-7 / cutoff),
-        _fit(height * 2 * alpha**2 / 3, 1.5, alpha * cutoff, force_error / cutoff**3),
-    )
+    above, below = (part / cutoff ** (2 * np.arange(len(part))) for part in force_fraction(split))
+    # A leading 1 saves an operation's second constant, which a GPU would have to keep in a register.
+    above, below = above / below[-1] / cutoff**3, below / below[-1]
+    energy = _horner(list(energy_polynomial(split) / cutoff), "u")
+    return energy, f"QUOTIENT({_horner(list(above), 's')}, {_horner(list(below), 's')})"
 
 
-def _fit(height: float, a: float, split: float, error: float) -> list[float]:
-    """Fit height × ₁F₁(a; a + 1; −α²r²), which is erf(αr)/r or its slope without the 0/0 at r = 0."""
-    series = Chebyshev.interpolate(lambda u: height * hyp1f1(a, a + 1, -(split**2) * (u + 1) / 2), 60)
-    left_out = np.cumsum(np.abs(series.coef[::-1]))[::-1]
-    return list(series.truncate(max(1, int(np.argmax(left_out < error)))).convert(kind=Polynomial).coef)
-
-
-def _horner(coefficients: list[float]) -> str:
+def _horner(coefficients: list[float], variable: str) -> str:
     text = literal(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        text = f"({text} * u + {literal(coefficient)})" if any(coefficients) else text
+        text = f"({text} * {variable} + {literal(coefficient)})" if any(coefficients) else text
     return text

@@ -49,11 +49,11 @@ INLINE float8 along_z(const float3 *values)
     return (float8)(Z(0), Z(1), Z(2), Z(3), Z(4), Z(5), Z(6), Z(7));
 }
 
-/* Each team owns a slab of planes along x, and adds to it what any atom puts there. */
-TEAM_KERNEL void spread_charges(global const Geometry *restrict geometry, int slots,
-    global const float4 *restrict placed, float charge_scale, global Charge *restrict charges)
+/* Each part is a slab of planes along x, and gets what any atom puts there. */
+INLINE void spread(int part, int parts, global const Geometry *geometry, int slots, global const float4 *placed,
+    float charge_scale, global Charge *charges)
 {
-    int slab = TEAM * POINTS_X / (int)get_num_groups(0), planes = (TEAM + 1) * POINTS_X / (int)get_num_groups(0) - slab;
+    int slab = part * POINTS_X / parts, planes = (part + 1) * POINTS_X / parts - slab;
     for (int slot = 0; slot < slots; slot++) {
         float4 atom = placed[slot];
         if (atom.w == 0)
@@ -97,36 +97,75 @@ INLINE float3 gradient_at(const Splines *splines, global const float *potential)
     return (float3)(sum8(along_x * weights), sum8(along_y * weights), sum8(level * along_z(splines->slopes)));
 }
 #else
-/* A team takes SPREAD_ATOMS slots. First a lane finds each atom's splines; then the lanes lie over one atom's
- * points in y and z, so that their atomics fall into few cache lines. */
-TEAM_KERNEL void spread_charges(global const Geometry *restrict geometry, int slots,
-    global const float4 *restrict placed, float charge_scale, global Charge *restrict charges)
+#define TILE_ROOM 6000
+
+typedef struct {
+    int tile[TILE_ROOM], low[3], high[3];
+    int3 base;
+} SpreadMemory;
+
+/* Return the shortest way from one grid point to another. */
+INLINE int3 points_between(int3 from, int3 to)
 {
-    local float weights[SPREAD_ATOMS][3 * ORDER | 1];
-    local int4 corners[SPREAD_ATOMS]; /* w says whether the atom has a charge */
-    int slot = TEAM * SPREAD_ATOMS + LANE;
-    if (LANE < SPREAD_ATOMS) {
-        float4 atom = slot < slots ? placed[slot] : 0;
-        Splines splines = splines_at(geometry, atom.w != 0 ? atom.xyz : 0);
-        corners[LANE] = (int4)(splines.first, atom.w != 0);
-        UNROLL for (int k = 0; k < ORDER; k++) {
-            weights[LANE][k] = splines.weights[k].x;
-            weights[LANE][ORDER + k] = splines.weights[k].y;
-            weights[LANE][2 * ORDER + k] = splines.weights[k].z * (atom.w * charge_scale);
-        }
+    int3 points = (int3)(POINTS_X, POINTS_Y, POINTS_Z), way = to - from;
+    return way + (points & (2 * way < -points)) - (points & (2 * way > points));
+}
+
+/* Atomics on the grid are the limit, so a work-group first adds up 32 neighbouring slots in a tile of local
+ * memory that spans them. A work-item takes one atom's points in one plane. Atoms that lie too far apart for a
+ * tile go straight to the grid; sums of integers come out the same either way. */
+INLINE void spread(int part, int threads, local SpreadMemory *memory, global const Geometry *geometry, int slots,
+    global const float4 *placed, float charge_scale, global Charge *charges)
+{
+    local int *tile = memory->tile, *low = memory->low, *high = memory->high;
+    int item = get_local_id(0), plane = item / 32, slot = 32 * part + item % 32;
+    float4 atom = slot < slots ? placed[slot] : 0;
+    Splines splines = splines_at(geometry, atom.x != FAR_AWAY ? atom.xyz : 0);
+    if (item == 0) /* the first slot of a cluster holds an atom, unless all from there on are fillers */
+        memory->base = splines.first;
+    if (item < 3)
+        low[item] = high[item] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int3 offset = points_between(memory->base, splines.first);
+    if (plane < 3 && atom.w != 0) {
+        int along = plane == 0 ? offset.x : plane == 1 ? offset.y : offset.z;
+        atomic_min(low + plane, along), atomic_max(high + plane, along);
     }
-    team_sync();
-    for (int point = LANE; point < ORDER * ORDER; point += LANES)
-        for (int atom = 0; atom < SPREAD_ATOMS; atom++) {
-            int4 corner = corners[atom];
-            if (!corner.w)
-                continue;
-            int y = point / ORDER, z = point % ORDER, row = row_at(0, wrapped(corner.y + y, POINTS_Y)) + corner.z + z;
-            float weight = weights[atom][ORDER + y] * weights[atom][2 * ORDER + z];
-            UNROLL for (int x = 0; x < ORDER; x++)
-                atomic_add(charges + (row_at(wrapped(corner.x + x, POINTS_X), 0) + row),
-                    convert_int_rte(weight * weights[atom][x]));
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int3 corner = (int3)(low[0], low[1], low[2]), size = (int3)(high[0], high[1], high[2]) - corner + ORDER;
+    int pitch = size.z | 1, rows = size.x * size.y;
+    bool tiled = rows * pitch <= TILE_ROOM;
+    for (int n = item; n < (tiled ? rows * pitch : 0); n += threads)
+        tile[n] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    float weight = 0;
+    UNROLL for (int x = 0; x < ORDER; x++)
+        weight = x == plane ? splines.weights[x].x * atom.w * charge_scale : weight;
+    offset -= corner;
+    if (weight != 0 && tiled) {
+        local int *first = tile + ((offset.x + plane) * size.y + offset.y) * pitch + offset.z;
+        UNROLL for (int y = 0; y < ORDER; y++)
+            UNROLL for (int z = 0; z < ORDER; z++)
+                atomic_add(first + y * pitch + z, convert_int_rte(weight * splines.weights[y].y * splines.weights[z].z));
+    } else if (weight != 0)
+        UNROLL for (int y = 0; y < ORDER; y++) {
+            global int *first = charges + splines.first.z +
+                row_at(wrapped(splines.first.x + plane, POINTS_X), wrapped(splines.first.y + y, POINTS_Y));
+            UNROLL for (int z = 0; z < ORDER; z++)
+                atomic_add(first + z, convert_int_rte(weight * splines.weights[y].y * splines.weights[z].z));
         }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    /* Each work-item keeps its z and y, and goes through the planes. */
+    corner += memory->base + (int3)(POINTS_X, POINTS_Y, POINTS_Z);
+    for (int n = item; n < (tiled ? size.y * pitch : 0); n += threads) {
+        int y = (int)((n + 0.5f) * native_recip((float)pitch)), x = (uint)corner.x % POINTS_X;
+        global int *line = charges + row_at(0, (uint)(corner.y + y) % POINTS_Y) + (uint)(corner.z + n - y * pitch) % POINTS_Z;
+        for (int k = 0; k < size.x; k++, x = wrapped(x + 1, POINTS_X))
+            if (tile[k * size.y * pitch + n])
+                atomic_add(line + row_at(x, 0), tile[k * size.y * pitch + n]);
+    }
 }
 
 INLINE float3 gradient_at(const Splines *splines, global const float *potential)
@@ -150,19 +189,17 @@ INLINE float3 gradient_at(const Splines *splines, global const float *potential)
 #endif
 
 /* Writes mesh_forces by atom, not by slot, so that they outlast a new sort. */
-TEAM_KERNEL void gather_forces(global const Geometry *restrict geometry, int slots,
-    global const float4 *restrict placed, global const int *restrict atom_at, global const float *restrict potential,
-    global float4 *restrict mesh_forces)
+INLINE void gather(int slot, global const Geometry *geometry, global const float4 *placed, global const int *atom_at,
+    global const float *potential, global float4 *mesh_forces)
 {
-    FOR_ITEMS(slot, slots) {
-        float4 atom = placed[slot];
-        float3 pull = 0;
-        if (atom.w != 0) {
-            Splines splines = splines_at(geometry, atom.xyz);
-            pull = -atom.w * POINTS * gradient_at(&splines, potential);
-        }
-        if (atom_at[slot] >= 0)
-            mesh_forces[atom_at[slot]] = (float4)(pull.x * geometry->mesh[0].xyz + pull.y * geometry->mesh[1].xyz +
-                                                  pull.z * geometry->mesh[2].xyz, 0);
+    float4 atom = placed[slot];
+    int index = atom_at[slot];
+    float3 pull = 0;
+    if (atom.w != 0) {
+        Splines splines = splines_at(geometry, atom.xyz);
+        pull = -atom.w * POINTS * gradient_at(&splines, potential);
     }
+    if (index >= 0)
+        mesh_forces[index] = (float4)(pull.x * geometry->mesh[0].xyz + pull.y * geometry->mesh[1].xyz +
+                                      pull.z * geometry->mesh[2].xyz, 0);
 }

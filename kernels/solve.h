@@ -2,13 +2,11 @@
  *
  * The spectrum is [POINTS_X][POINTS_Y][DEPTH] of Complex, with the frequencies 0 .. POINTS_Z / 2 along z.
  * Where a whole plane fits into local memory (WHOLE_PLANES), the passes along z do those along y as well, and
- * three launches do it all. */
+ * there are three stages in place of five. A work-group takes one `part` of a stage. */
 #include "fft.h"
 #include "mesh.h"
 #include "sums.h"
 
-#define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
-#define GROUP ((int)get_group_id(0))
 #define FREQUENCIES_Z (POINTS_Z / 2 + 1)
 
 /* engine/fourier.py fills this in. Along x and y, waves and weights are by place in the transformed line. */
@@ -22,7 +20,6 @@ typedef struct {
 /* A work-group transforms ROWS rows along z, two at a time as the real and imaginary parts of one line. */
 #define ROW_LINES ((ROWS + 2 * WIDTH - 1) / (2 * WIDTH))
 #define ROW_PITCH (ROW_LINES | (WIDTH == 1)) /* odd, against bank conflicts */
-#define ROWS_HERE min(ROWS, POINTS_X * POINTS_Y - GROUP * ROWS)
 
 /* Return where, counted in floats, the real part of the n-th number in an array of Complex lies. The imaginary
  * part is WIDTH further on. */
@@ -30,21 +27,20 @@ INLINE uint part_at(uint n) { return n / WIDTH * (2 * WIDTH) + n % WIDTH; }
 
 INLINE uint in_row(uint row, uint z) { return z * (2 * WIDTH * ROW_PITCH) + part_at(row / 2) + row % 2 * WIDTH; }
 
+typedef struct {
+    Complex tile[POINTS_Z * ROW_PITCH], plane[WHOLE_PLANES ? POINTS_Y * DEPTH : 1];
+} RowMemory;
+
 #if WHOLE_PLANES
 #define SPECTRUM_SPACE local
 #else
 #define SPECTRUM_SPACE global
 #endif
 
-/* Return a point's charge, with what was spread past the end of its row, and clear it for the next spreading. */
-INLINE float take_charge(global Charge *row, uint z)
+/* Return a point's charge, with what was spread past the end of its row. */
+INLINE float charge_at(global const Charge *row, uint z)
 {
-    Charge charge = row[z];
-    row[z] = 0;
-    if (z < ORDER - 1) {
-        charge += row[POINTS_Z + z];
-        row[POINTS_Z + z] = 0;
-    }
+    Charge charge = row[z] + (z < ORDER - 1 ? row[POINTS_Z + z] : 0);
 #if KERNELS_CPU
     return charge;
 #else /* near the end of the fixed-point range, poison the forces before any sum can wrap */
@@ -52,21 +48,21 @@ INLINE float take_charge(global Charge *row, uint z)
 #endif
 }
 
-GROUP_KERNEL void forward_rows(global const Tables *restrict tables, global Charge *restrict charges,
-    global Complex *restrict spectrum)
+INLINE void rows_forward(int part, local RowMemory *memory, global const Tables *tables,
+    global const Charge *charges, global Complex *spectrum)
 {
-    local Complex tile[POINTS_Z * ROW_PITCH];
+    local Complex *tile = memory->tile;
     local float *values = (local float *)tile;
-    int rows = ROWS_HERE;
-    charges += (size_t)GROUP * ROWS * ROW;
-    spectrum += (size_t)GROUP * ROWS * DEPTH;
+    int rows = min(ROWS, POINTS_X * POINTS_Y - part * ROWS);
+    charges += (size_t)part * ROWS * ROW;
+    spectrum += (size_t)part * ROWS * DEPTH;
 #if WHOLE_PLANES
-    local Complex plane[POINTS_Y * DEPTH];
+    local Complex *plane = memory->plane;
 #else
     global Complex *plane = spectrum;
 #endif
     FOR_GRID(row, 2 * WIDTH * ROW_LINES, z, POINTS_Z)
-        values[in_row(row, z)] = row < rows ? take_charge(charges + row * ROW, z) : 0;
+        values[in_row(row, z)] = row < rows ? charge_at(charges + row * ROW, z) : 0;
     fft(tile, ROW_LINES, ROW_PITCH, tables->roots_z, RADICES_Z, false);
 
     /* Part each line's spectrum into those of its two rows, doubled; `unscale` makes up for that. */
@@ -87,16 +83,19 @@ GROUP_KERNEL void forward_rows(global const Tables *restrict tables, global Char
 #endif
 }
 
-GROUP_KERNEL void inverse_rows(global const Tables *restrict tables, global const Complex *restrict spectrum,
-    global float *restrict potential)
+/* This also clears the charges. Doing so where they are read takes NVIDIA's caches many times as long. */
+INLINE void rows_inverse(int part, local RowMemory *memory, global const Tables *tables,
+    global const Complex *spectrum, global float *potential, global Charge *charges)
 {
-    local Complex tile[POINTS_Z * ROW_PITCH];
+    local Complex *tile = memory->tile;
     local float *values = (local float *)tile;
-    int rows = ROWS_HERE;
-    potential += (size_t)GROUP * ROWS * ROW;
-    spectrum += (size_t)GROUP * ROWS * DEPTH;
+    int rows = min(ROWS, POINTS_X * POINTS_Y - part * ROWS);
+    FOR_THREADS(n, rows * ROW)
+        charges[(size_t)part * ROWS * ROW + n] = 0;
+    potential += (size_t)part * ROWS * ROW;
+    spectrum += (size_t)part * ROWS * DEPTH;
 #if WHOLE_PLANES
-    local Complex plane[POINTS_Y * DEPTH];
+    local Complex *plane = memory->plane;
     FOR_THREADS(n, POINTS_Y * DEPTH)
         plane[n] = spectrum[n];
     fft(plane, DEPTH, DEPTH, tables->roots_y, RADICES_Y, true);
@@ -128,10 +127,11 @@ GROUP_KERNEL void inverse_rows(global const Tables *restrict tables, global cons
 
 /* Copy a work-group's LINES lines, out of `count`, between the spectrum and a tile. Their elements lie
  * `stride` apart. */
-INLINE void move_lines(global Complex *spectrum, local Complex *tile, int length, int stride, int count, bool back)
+INLINE void move_lines(int part, global Complex *spectrum, local Complex *tile, int length, int stride, int count,
+    bool back)
 {
     FOR_GRID(element, length, n, LINES) {
-        uint line = GROUP * LINES + n;
+        uint line = part * LINES + n;
         global Complex *there = spectrum + (line / stride * length + element) * stride + line % stride;
         if (!back)
             tile[element * LINES + n] = line < count ? *there : (Complex){0, 0};
@@ -140,26 +140,12 @@ INLINE void move_lines(global Complex *spectrum, local Complex *tile, int length
     }
 }
 
-#if !WHOLE_PLANES
-INLINE void along_y(global const Tables *tables, global Complex *spectrum, local Complex *tile, bool inverse)
+INLINE void along_y(int part, local Complex *tile, global const Tables *tables, global Complex *spectrum, bool inverse)
 {
-    move_lines(spectrum, tile, POINTS_Y, DEPTH, POINTS_X * DEPTH, false);
+    move_lines(part, spectrum, tile, POINTS_Y, DEPTH, POINTS_X * DEPTH, false);
     fft(tile, LINES, LINES, tables->roots_y, RADICES_Y, inverse);
-    move_lines(spectrum, tile, POINTS_Y, DEPTH, POINTS_X * DEPTH, true);
+    move_lines(part, spectrum, tile, POINTS_Y, DEPTH, POINTS_X * DEPTH, true);
 }
-
-GROUP_KERNEL void forward_columns(global const Tables *restrict tables, global Complex *restrict spectrum)
-{
-    local Complex tile[POINTS_Y * LINES];
-    along_y(tables, spectrum, tile, false);
-}
-
-GROUP_KERNEL void inverse_columns(global const Tables *restrict tables, global Complex *restrict spectrum)
-{
-    local Complex tile[POINTS_Y * LINES];
-    along_y(tables, spectrum, tile, true);
-}
-#endif
 
 #if KERNELS_CPU
 #include "vectors.h"
@@ -170,24 +156,28 @@ GROUP_KERNEL void inverse_columns(global const Tables *restrict tables, global C
 #define ACROSS(values) (values)
 #endif
 
+typedef struct {
+    Complex tile[POINTS_X * LINES];
+    float shares[7][THREADS + 1];
+} LineMemory;
+
 /* Transform along x, multiply by exp(-π² m² / α²) / (π V m²), and transform back.
  *
  * decay:    π² / α².
  * unscale:  turns the spectrum's numbers into charges.
- * partials: null, or for each work-group its energy and virial (xx, yy, zz, xy, xz, yz). */
-GROUP_KERNEL void convolve(global const Geometry *restrict geometry, global const Tables *restrict tables,
-    float decay, float unscale, global Complex *restrict spectrum, global float *restrict partials)
+ * partials: null, or for each part its energy and virial (xx, yy, zz, xy, xz, yz). */
+INLINE void convolve_lines(int part, local LineMemory *memory, global const Geometry *geometry,
+    global const Tables *tables, float decay, float unscale, global Complex *spectrum, global float *partials)
 {
-    local Complex tile[POINTS_X * LINES];
-    local float shares[7][THREADS + 1];
-    move_lines(spectrum, tile, POINTS_X, POINTS_Y * DEPTH, POINTS_Y * DEPTH, false);
+    local Complex *tile = memory->tile;
+    move_lines(part, spectrum, tile, POINTS_X, POINTS_Y * DEPTH, POINTS_Y * DEPTH, false);
     fft(tile, LINES, LINES, tables->roots_x, RADICES_X, false);
 
     float4 a = geometry->mesh[0], b = geometry->mesh[1], c = geometry->mesh[2];
     float factor = unscale / (M_PI_F * a.w);
     real sums[7] = {0};
     FOR_GRID(x, POINTS_X, n, LINES) {
-        uint line = min(GROUP * LINES + n, POINTS_Y * DEPTH - 1u), y = line / DEPTH, z = line % DEPTH * WIDTH;
+        uint line = min(part * LINES + n, POINTS_Y * DEPTH - 1u), y = line / DEPTH, z = line % DEPTH * WIDTH;
         float3 flat = tables->waves_x[x] * a.xyz + tables->waves_y[y] * b.xyz;
         real wave = LOAD(tables->waves_z + z);
         real mx = flat.x + wave * c.x, my = flat.y + wave * c.y, mz = flat.z + wave * c.z;
@@ -206,15 +196,15 @@ GROUP_KERNEL void convolve(global const Geometry *restrict geometry, global cons
         }
     }
     UNROLL for (int n = 0; n < 7; n++)
-        shares[n][get_local_id(0)] = ACROSS(sums[n]);
+        memory->shares[n][get_local_id(0)] = ACROSS(sums[n]);
 
     fft(tile, LINES, LINES, tables->roots_x, RADICES_X, true);
-    move_lines(spectrum, tile, POINTS_X, POINTS_Y * DEPTH, POINTS_Y * DEPTH, true);
+    move_lines(part, spectrum, tile, POINTS_X, POINTS_Y * DEPTH, POINTS_Y * DEPTH, true);
     if (partials)
         FOR_THREADS(n, 7) {
             float sum = 0;
             for (int thread = 0; thread < THREADS; thread++)
-                sum += shares[n][thread];
-            partials[7 * GROUP + n] = sum;
+                sum += memory->shares[n][thread];
+            partials[7 * part + n] = sum;
         }
 }
