@@ -1,27 +1,29 @@
 """The force calculator."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Self
 
-from numpy.typing import ArrayLike, NDArray
+import numpy as np
+import pyopencl as cl
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .engine.cell import Cell, cell_for
-from .model.arrays import as_output, as_positions
 from .model.bonded import Bonded
 from .model.errors import DeviceError, InputError
 from .model.particles import Particles
 from .model.result import Result
 from .model.settings import Settings, ewald_alpha
-from .opencl.devices import Device, choose_device, refuse_forked_child
+from .opencl.arrays import DeviceArray, output_on, positions_on
+from .opencl.devices import Choice, choose_devices, refuse_forked_child
 from .parallel.split import Split
 from .pending import Pending
 
 
 class Nonbonded:
-    """The nonbonded forces of one system, on an OpenCL device.
+    """The nonbonded forces of one system, on one OpenCL device or several.
 
     It keeps the atoms and their pair lists on the device, and renews the lists as the atoms move. Calls from
     several threads take turns. Use it in a ``with`` block, or :meth:`close` it, to free the device at once.
@@ -29,27 +31,32 @@ class Nonbonded:
     Args:
         particles: The charges and Lennard-Jones parameters.
         settings: The method; by default ``Settings()``.
-        device: An index, ``"gpu"``, ``"cpu"`` or part of a name; by default ``NBOCL_DEVICE``, or the best GPU,
-            or the CPU.
-        domains: Into how many slabs to split the system on that device. One is the fastest.
+        device: An index, ``"gpu"``, ``"cpu"`` or part of a name; by default ``NBOCL_DEVICE``, or the best
+            GPU, or the CPU. A list of devices of one platform gives each a slab of the system.
+        domains: How many slabs each device takes. One is the fastest.
+        memory: How positions and forces travel: ``"pinned"``, ``"mapped"``, ``"svm-coarse"`` or
+            ``"svm-fine"``. By default they are copied if the device has memory of its own, and else shared.
     """
 
     def __init__(
         self,
         particles: Particles,
         settings: Settings | None = None,
-        device: Device | int | str | None = None,
+        device: Choice | Sequence[Choice] = None,
         domains: int = 1,
+        *,
+        memory: str | None = None,
     ) -> None:
         settings = Settings() if settings is None else settings
         for name, value, kind in (("particles", particles, Particles), ("settings", settings, Settings)):
             if not isinstance(value, kind):
                 raise InputError(f"{name} must be an nbocl.{kind.__name__}, not a {type(value).__name__}")
-        if not isinstance(domains, Integral) or not 1 <= domains <= 64:
+        if not isinstance(domains, int | np.integer) or not 1 <= domains <= 64:
             raise InputError(f"domains is {domains!r}; give a whole number from 1 to 64")
         self._particles, self._settings = particles, settings
-        self._device = choose_device(device)
-        self._split: Split | None = Split(self._device, particles, settings, domains)
+        self._devices = [each for each in choose_devices(device) for _ in range(domains)]
+        self._split: Split | None = Split(self._devices, particles, settings, memory)
+        self._memory = self._split.offloads[0].staging.mode
         self._cell: Cell | None = None
         self._pending: Pending | None = None
         self._lock = threading.RLock()
@@ -64,8 +71,29 @@ class Nonbonded:
 
     @property
     def device(self) -> str:
-        """The name of the device that does the work."""
-        return str(self._device)
+        """The name of the device that does the work, or the names of all."""
+        return " + ".join(map(str, dict.fromkeys(self._devices)))
+
+    @property
+    def memory(self) -> str:
+        """The memory mode in use."""
+        return self._memory
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        """A queue on which to make ``pyopencl.array.Array`` objects for positions and ``out``."""
+        return self._open().domains[0].queue
+
+    def staging(self, dtype: DTypeLike = np.float64) -> NDArray:
+        """Return the N × 3 array from which the device takes positions. Fill it and pass it to save a copy.
+
+        Leave it alone while an evaluation is pending. A call with other positions overwrites it, and the
+        float32 and float64 arrays share their memory.
+        """
+        if dtype not in (np.float32, np.float64, "float32", "float64", float):
+            raise InputError(f"dtype is {dtype!r}; positions are staged as float32 or float64")
+        shares = self._open().only_offload("a staging array").shares
+        return shares[0].inlet.views[np.dtype(dtype).itemsize == 8] if shares else np.empty((0, 3), dtype)
 
     def settings_for(self, box: ArrayLike | None) -> Settings:
         """Return the settings with the α, grid and order that are used for this box."""
@@ -84,16 +112,16 @@ class Nonbonded:
 
     def compute(
         self,
-        positions: ArrayLike,
+        positions: ArrayLike | DeviceArray,
         box: ArrayLike | None = None,
         energy: bool = True,
         virial: bool = False,
-        out: NDArray | None = None,
+        out: NDArray | DeviceArray | None = None,
     ) -> Result:
         """Return the forces at these positions, and what else is asked for.
 
         Args:
-            positions: N × 3, in nm, in any periodic images.
+            positions: N × 3, in nm, in any periodic images. Like ``out``, it may be on the device.
             box: Three lengths, three row vectors in any orientation, or ``None``.
             energy: Whether to give ``energy`` and ``terms``.
             virial: Whether to give ``virial``, ``shift_forces`` and ``shift_vectors``.
@@ -103,26 +131,39 @@ class Nonbonded:
 
     def submit(
         self,
-        positions: ArrayLike,
+        positions: ArrayLike | DeviceArray,
         box: ArrayLike | None = None,
         energy: bool = True,
         virial: bool = False,
-        out: NDArray | None = None,
+        out: NDArray | DeviceArray | None = None,
     ) -> Pending:
         """Start :meth:`compute` and return at once. The positions are copied, so they may be changed.
 
+        The exception is the :meth:`staging` array, which is in use until the evaluation is done.
         One evaluation runs at a time: if the last is unfinished, this waits for it, and its result keeps.
         """
-        positions = as_positions(positions, len(self._particles))
+        positions = positions_on(self._devices[0], positions, len(self._particles))
         if out is not None:
-            as_output(out, len(self._particles))
+            output_on(self._devices[0], out, len(self._particles))
         with self._lock:
             split = self._open()
+            if isinstance(positions, DeviceArray) or isinstance(out, DeviceArray):
+                split.only_offload("an array on the device")
             self._cell = cell_for(self._settings, box, self._cell)
             self._finish_pending()
             split.launch(positions, self._cell, energy, virial)
             self._pending = Pending(self._lock, split.has_settled, partial(split.wait, out))
             return self._pending
+
+    def park(self) -> None:
+        """Finish what is pending, and move the buffers to the host. The next evaluation brings them back.
+
+        The lists are kept, so later results are the same to the bit.
+        """
+        with self._lock:
+            split = self._open()
+            self._finish_pending()
+            split.park()
 
     def close(self) -> None:
         """Finish what is pending, and free the device's memory."""

@@ -7,10 +7,11 @@ import pyopencl as cl
 from ..model.arrays import Indices
 from ..model.settings import Settings
 from ..opencl.devices import Device
+from .inlet import Inlet
 from .layout import Layout
 from .listed import Listed
 from .pairlist import PairList, Room, check_list_fits, likely_room
-from .port import Inlet, Port
+from .port import Port
 from .potentials import Parameters
 from .zone import Zone
 

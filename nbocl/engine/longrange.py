@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,20 +13,24 @@ from ..model.result import Result
 from ..model.settings import Settings, ewald_alpha, uses_pme
 from ..opencl import memory
 from ..opencl.devices import Device
+from ..opencl.staging import Staging
 from ..opencl.timeline import new_queue
 from .cell import Cell
+from .grid import Grid
 from .mesh import Mesh
 from .meshplan import MeshPlan
 from .offload import Offload
 from .potentials import background
 from .sums import SYMMETRIC
 from .tail import Tail
+from .visitor import Visitor
+from .zone import Zone
 
 MESHES_KEPT = 3  # a breathing box may cross back and forth between grid sizes
 
 
 class LongRange:
-    """The long-range terms of a whole system whose domains share one device.
+    """The long-range terms of a whole system, on one device, for domains in that device's context.
 
     Attributes:
         queue: The mesh's own, so that it runs beside the pair kernels.
@@ -38,7 +43,10 @@ class LongRange:
         self.tail = Tail(particles, settings)
         self.queue = new_queue(device, "mesh")
         self._meshes: dict[tuple, Mesh] = {}
-        self._launched: Mesh | None = None
+        self._mesh: Mesh | None = None  # of the evaluation under way
+        self._grid: Grid | None = None
+        self._visitors: WeakKeyDictionary[Zone, Visitor] = WeakKeyDictionary()
+        self._guests: list[tuple[Offload, Zone]] = []  # spread, and waiting for their forces
 
     def serve(self, offload: Offload) -> None:
         """Give a newly assigned domain a place for its mesh forces."""
@@ -59,41 +67,89 @@ class LongRange:
 
     def launch(self, offloads: Sequence[Offload], cell: Cell, with_sums: bool) -> None:
         """Enqueue the reciprocal sum, between the domains' local launches and their local copies."""
-        offloads = [offload for offload in offloads if offload.stages]
-        self._launched = None
-        if cell.mesh is None or not offloads:
+        first = offloads[0]
+        if len(offloads) > 1 or cell.mesh is None or not first.stages:
+            self.spread(offloads, cell)
+            self.solve(with_sums)
             return
-        self._launched = mesh = self.mesh_for(cell.mesh)
-        for offload in offloads:
-            mesh.spread(offload.stages[0].zone, [offload.placed])
-        mesh.solve(offloads[0].geometry_exchange.buffer, with_sums)
-        for offload in offloads:
-            offload.also_needed.append(mesh.gather(offload.stages[0].zone, offload.shares[0].mesh_forces))
+        self._mesh = mesh = self.mesh_for(cell.mesh)
+        zone, mesh_forces = first.stages[0].zone, first.shares[0].mesh_forces
+        first.also_needed.append(mesh.evaluate(zone, mesh_forces, with_sums, [first.placed]))
         if with_sums:
             mesh.copy_back_sums()
         self.queue.flush()
 
-    def complete(self, short: Result, cell: Cell) -> Result:
-        """Return the domains' summed result with the long-range energies and virial added."""
+    def spread(self, offloads: Sequence[Offload], cell: Cell) -> None:
+        """Enqueue the spreading of the domains' charges, after their local launches.
+
+        The first domain is on this device, and the mesh works on its buffers. The others visit.
+        """
+        self._guests, self._mesh = [], None
+        if cell.mesh is None:
+            return
+        self._mesh = mesh = self.mesh_for(cell.mesh)
+        # The first domain goes last, so that the mesh has done with its geometry when it gets its forces.
+        for offload in reversed(offloads):
+            if not offload.stages:
+                continue
+            zone = offload.stages[0].zone
+            if offload is offloads[0]:
+                mesh.spread(zone, [offload.placed])
+                self._guests.append((offload, zone))
+                continue
+            if zone not in self._visitors:
+                self._visitors[zone] = Visitor(zone)
+            visitor = self._visitors[zone]
+            visitor.arrive(offload, self.queue)
+            mesh.spread(visitor, None)
+            self._guests.append((offload, visitor))
+
+    def solve(self, with_sums: bool) -> None:
+        """Enqueue the rest of the reciprocal sum, before the domains' local copies."""
+        mesh = self._mesh
+        if mesh is None or not self._guests:
+            self._mesh = None
+            return
+        mesh.solve(self._guests[0][1].buffers["geometry"], with_sums)
+        for offload, atoms in self._guests:
+            gathered = mesh.gather(atoms, offload.shares[0].mesh_forces)
+            if isinstance(atoms, Visitor):
+                atoms.leave(offload, self.queue, gathered)
+            else:
+                offload.also_needed.append(gathered)
+        if with_sums:
+            mesh.copy_back_sums()
+        self.queue.flush()
+        self._guests = []
+
+    def grid(self, staging: type[Staging]) -> Grid:
+        """Return the host's way to the charges of the mesh that was last spread on."""
+        assert self._mesh is not None
+        if self._grid is None or self._grid.mesh is not self._mesh:
+            self._grid = Grid(self._device, self.queue, self._mesh, staging)
+        return self._grid
+
+    def complete(self, short: Result, cell: Cell, share: float = 1.0) -> Result:
+        """Return the domains' summed result with this share of the long-range energies and virial added."""
         if cell.box is None or (short.terms is None and short.virial is None):
             return short
-        sums = np.zeros(7) if self._launched is None else self._launched.sums()
+        sums = np.zeros(7) if self._mesh is None else self._mesh.sums()
         neutralising = self._background / cell.volume
         if short.terms is not None:
             reciprocal = float(sums[0]) + neutralising
             terms = {
                 **short.terms,
-                "coulomb_reciprocal": reciprocal,
-                "lj_tail": self.tail.energy(cell.volume),
+                "coulomb_reciprocal": share * reciprocal,
+                "lj_tail": share * self.tail.energy(cell.volume),
             }
             short = replace(short, terms=terms, energy=math.fsum(terms.values()))
         if short.virial is not None:
             isotropic = (neutralising + self.tail.virial(cell.volume)) * np.eye(3)
-            short = replace(short, virial=short.virial + sums[1:][SYMMETRIC] + isotropic)
+            short = replace(short, virial=short.virial + share * (sums[1:][SYMMETRIC] + isotropic))
         return short
 
     def start_afresh(self) -> None:
         """Let the device finish, and drop the meshes with whatever was spread on them."""
         self.queue.finish()
         self._meshes.clear()
-        self._launched = None
+        self._guests, self._mesh, self._grid = [], None, None

@@ -10,7 +10,9 @@ from ..model.errors import InputError
 from ..model.particles import Particles
 from ..model.settings import Settings
 from ..opencl import memory
+from ..opencl.arrays import DeviceArray
 from ..opencl.devices import Device
+from ..opencl.staging import Staging
 from ..opencl.timeline import new_queue
 from . import diagnosis
 from .assembly import Share, Stage, assemble
@@ -18,10 +20,10 @@ from .bonded import with_bonded
 from .cell import Cell
 from .constants import FIXED_PER_UNIT
 from .geometry import GEOMETRY, Geometry
+from .inlet import Inlet
 from .layout import plan_layout
 from .listed import listed_between
 from .pairlist import Room
-from .port import Inlet
 from .potentials import parameters_of, potential_defines
 from .sums import SUM_COUNT
 from .upkeep import Upkeep
@@ -42,10 +44,18 @@ class Offload:
     placed: cl.Event
     geometry: Geometry
     cell: Cell
+    stages: list[Stage]
+    upkeep: Upkeep
+    _searching: bool
+    _settled: bool
+    _repeating: bool
 
-    def __init__(self, device: Device, particles: Particles, settings: Settings) -> None:
+    def __init__(
+        self, device: Device, particles: Particles, settings: Settings, staging: type[Staging]
+    ) -> None:
         potential_defines(settings)  # refuse now what could not be compiled later
         self.device, self.particles, self.settings = device, particles, settings
+        self.staging = staging
         self.parameters = parameters_of(particles)
         self.local_queue, self.nonlocal_queue = new_queue(device, "local"), new_queue(device, "nonlocal")
         self.geometry_exchange = memory.Exchange(device, self.local_queue, GEOMETRY.itemsize)
@@ -60,7 +70,7 @@ class Offload:
                 queue,
                 atoms,
                 listed_between(self.particles, self.settings, home, atoms),
-                Inlet(self.device, queue, len(atoms)),
+                Inlet(self.device, queue, len(atoms), self.staging),
                 Room(),
             )
             for queue, atoms in ((self.local_queue, home), (self.nonlocal_queue, halo))
@@ -74,7 +84,9 @@ class Offload:
         for home in self.shares:
             home.listed = with_bonded(home.listed, bonded)
 
-    def launch_local(self, positions: NDArray, cell: Cell, with_sums: bool, with_moments: bool) -> None:
+    def launch_local(
+        self, positions: NDArray | DeviceArray, cell: Cell, with_sums: bool, with_moments: bool
+    ) -> None:
         if not self.shares:
             return
         if not self._settled:  # the last evaluation was abandoned, and may have left sums behind
@@ -97,7 +109,7 @@ class Offload:
         home.pairs.forces(self._with_sums)(queue)
         self.also_needed: list[cl.Event] = []
 
-    def launch_nonlocal(self, positions: NDArray | None = None) -> None:
+    def launch_nonlocal(self, positions: NDArray | DeviceArray | None = None) -> None:
         if len(self.stages) < 2:
             return
         halo, queue = self.stages[1], self.nonlocal_queue
@@ -151,7 +163,7 @@ class Offload:
 
     def _prepare(self, cell: Cell, search: bool = False) -> None:
         """See that the device has a layout and a geometry for this cell, and decide whether to search."""
-        positions = self.shares[0].inlet.positions
+        inlet = self.shares[0].inlet
         self._fresh, changed = not self.stages, not self.stages or cell is not self.cell
         self.cell = cell
         if not self._fresh:
@@ -159,12 +171,12 @@ class Offload:
                 self.geometry = Geometry(self.geometry.layout, cell)
             self._searching = search or self.upkeep.is_due(self.geometry)
             self._fresh = not self.geometry.fits or (
-                cell.box is None and self._searching and not self.geometry.layout.covers(positions)
+                cell.box is None and self._searching and not self.geometry.layout.covers(inlet.positions)
             )
         if self._fresh:
             self.stages = []  # free the old buffers first
             atoms = sum(len(share.atoms) for share in self.shares)
-            layout = plan_layout(positions, cell.box, atoms, self.settings.cutoff or 1.0)
+            layout = plan_layout(inlet.positions, cell.box, atoms, self.settings.cutoff or 1.0)
             self.geometry, self._searching = Geometry(layout, cell), True
             self.stages = assemble(
                 self.device,
@@ -227,6 +239,6 @@ class Offload:
         """Let the device finish, and forget the layout with every sum and flag that belongs to it."""
         self.local_queue.finish()
         self.nonlocal_queue.finish()
-        self.stages: list[Stage] = []
+        self.stages = []
         self.upkeep = Upkeep(self.settings)
         self._settled, self._repeating = True, False

@@ -8,10 +8,11 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..model.arrays import Floats
-from ..opencl import memory
-from ..opencl.devices import Device
+from ..opencl.arrays import DeviceArray, events_of
 from ..opencl.programs import Launch, Program, teams_for
+from ..opencl.staging import EVERYTHING, NOTHING
 from .constants import DEFINES
+from .inlet import Inlet
 from .pairlist import PairList
 from .sums import LIST_STATUS, SUM_COUNT
 from .zone import ZONE_STATUS, Zone
@@ -44,31 +45,12 @@ class Verdict(NamedTuple):
     crowded: int
 
 
-class Inlet:
-    """The staging of a zone's positions. It outlasts layouts, so that an evaluation can be done again.
-
-    Attributes:
-        positions: The last positions, in the precision in which they came.
-    """
-
-    def __init__(self, device: Device, queue: cl.CommandQueue, atoms: int) -> None:
-        self.exchange = memory.Exchange(device, queue, 24 * atoms)
-        self._doubles = self.exchange.host[: 24 * atoms].view(np.float64).reshape(atoms, 3)
-        self._floats = self.exchange.host[: 12 * atoms].view(np.float32).reshape(atoms, 3)
-        self.positions: NDArray = self._doubles
-
-    def fill(self, positions: NDArray) -> None:
-        """Copy positions in. They go up unrounded, since only the device knows which image it will want."""
-        self.positions = self._floats if positions.dtype == np.float32 else self._doubles
-        np.copyto(self.positions, positions)
-
-
 class Port:
     """Loads a sorted zone's positions, and collects the forces on it, on one queue.
 
     Args:
         queue: On which all of it runs.
-        inlet: Holds the positions.
+        inlet: Holds the positions. The forces go out in the same memory mode.
         zone: The atoms.
         pairs: The list that has this zone as its j zone.
         others: The arguments of ``collect_forces`` that belong to other queues.
@@ -83,17 +65,19 @@ class Port:
         others: dict[str, cl.Buffer | None],
     ) -> None:
         device, teams = zone.device, teams_for(zone.device, zone.slots)
-        self._queue, self._inlet = queue, inlet
-        self._forces_end = REPORT.itemsize + 12 * zone.atoms
-        self._output = memory.Exchange(device, queue, self._forces_end + 36 * teams)
+        self._device, self._queue, self._inlet = device, queue, inlet
+        end = REPORT.itemsize + 12 * zone.atoms
+        self._up_to_moments, self._from_moments = slice(end), slice(end, None)
+        self._output = type(inlet.staging)(device, queue, end + 36 * teams)
+        self._deliver: Launch | None = None
         host = self._output.host
         self.report = host[: REPORT.itemsize].view(REPORT)[0]
-        self.forces = host[REPORT.itemsize : self._forces_end].view(np.float32).reshape(-1, 3)
-        self._moments = host[self._forces_end :].view(np.float32).reshape(teams, 9)
+        self._forces = host[REPORT.itemsize : end].view(np.float32).reshape(-1, 3)
+        self._moments = host[end:].view(np.float32).reshape(teams, 9)
         arguments = {
             **zone.buffers,
             **others,
-            "given": inlet.exchange.buffer,
+            "given": inlet.staging.buffer,
             "doubles": True,
             "with_moments": False,
             "forces": pairs.buffers["j_forces"],
@@ -106,16 +90,49 @@ class Port:
 
     def load(self, wait_for: list[cl.Event] | None = None) -> cl.Event:
         """Enqueue the upload of the inlet's positions, and their placing."""
-        positions = self._inlet.positions
-        self._inlet.exchange.upload(positions.nbytes)
-        self._load.set(doubles=positions.itemsize == 8)
-        return self._load(self._queue, wait_for)
+        inlet = self._inlet
+        self._load.set(given=inlet.hand_over(), doubles=inlet.doubles)
+        placed = self._load(self._queue, wait_for)
+        inlet.staging.to_host(placed, NOTHING)
+        return placed
 
     def copy_back(self, with_moments: bool, wait_for: list[cl.Event] | None = None) -> cl.Event:
-        """Enqueue the collection and the download; after its event, ``report`` and ``forces`` hold."""
+        """Enqueue the collection and the download; after its event, the results can be read.
+
+        If the positions came from the device, the forces stay there until the host asks for them.
+        """
         self._collect.set(with_moments=with_moments)
-        self._collect(self._queue, wait_for)
-        return self._output.download(None if with_moments else self._forces_end)
+        self._output.to_device(NOTHING)
+        self._collected = collected = self._collect(self._queue, wait_for)
+        self._forces_stayed = self._inlet.on_device
+        if not self._forces_stayed:
+            return self._output.to_host(collected, EVERYTHING if with_moments else self._up_to_moments)
+        if with_moments:
+            self._moments_copied = self._output.to_host(
+                collected, self._from_moments
+            )  # dropping it would block
+        return self._output.to_host(collected, slice(REPORT.itemsize))
+
+    @property
+    def forces(self) -> NDArray[np.float32]:
+        """The forces in kJ/mol/nm, until the next evaluation."""
+        if self._forces_stayed:
+            self._output.to_host(self._collected, self._up_to_moments).wait()
+            self._forces_stayed = False
+        return self._forces
+
+    def deliver(self, out: DeviceArray) -> None:
+        """Copy the forces to an array on the device, and wait for that."""
+        target = {"out": out.base_data, "out_first": out.offset // out.dtype.itemsize}
+        target["doubles"] = out.dtype == np.float64
+        if self._deliver is None:
+            source = {"output": self._output.buffer, "first": REPORT.itemsize // 4, "count": out.size}
+            program, teams = Program(self._device, "deliver.cl", {}), teams_for(self._device, out.size)
+            self._deliver = Launch(program, "deliver_forces", teams, source | target)
+        self._deliver.set(**target)
+        self._output.to_device(NOTHING)
+        self._output.to_host(self._deliver(self._queue, events_of(out)), NOTHING).wait()
+        self._deliver.set(out=None)  # the array is the caller's to free, and not this port's to park
 
     def verdict(self) -> Verdict:
         """Read the report's flags."""

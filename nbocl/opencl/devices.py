@@ -2,8 +2,11 @@
 
 import functools
 import os
+import re
 import shutil
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 import pyopencl as cl
 
@@ -17,7 +20,11 @@ INSTALL_ADVICE = (
 
 @dataclass(frozen=True)
 class Device:
-    """An OpenCL device, and the set of kernels that it is to run."""
+    """An OpenCL device, and the set of kernels that it is to run.
+
+    Attributes:
+        peers: All the devices of its context, if it shares one.
+    """
 
     index: int
     name: str
@@ -28,14 +35,30 @@ class Device:
     memory: int
     kernels: str
     handle: cl.Device = field(repr=False)
+    peers: tuple[cl.Device, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.kind}, {self.platform}, {self.kernels} kernels)"
 
     @property
     def context(self) -> cl.Context:
-        """The one context of this device, which lets calculators share compiled programs."""
-        return _context(self.handle)
+        """The one context of this device and its peers, which lets calculators share compiled programs."""
+        return _context(self.peers or (self.handle,))
+
+    @property
+    def strength(self) -> int:
+        """A rough measure of speed, for comparing devices of one platform."""
+        return self.compute_units * max(self.handle.max_clock_frequency, 1)
+
+    @property
+    def most_sub_devices(self) -> int:
+        """Into how many equal parts it can be divided."""
+        if cl.device_partition_property.EQUALLY not in self.handle.partition_properties:
+            return 1
+        return min(self.handle.partition_max_sub_devices, self.compute_units)
+
+
+Choice = Device | int | str | None
 
 
 def list_devices() -> list[Device]:
@@ -44,14 +67,36 @@ def list_devices() -> list[Device]:
     return [_describe(index, handle) for index, handle in enumerate(handles)]
 
 
-def choose_device(choice: Device | int | str | None = None) -> Device:
-    """Return the device with this index, kind or part of a name; by default ``NBOCL_DEVICE``, or the best."""
-    device = choice if isinstance(choice, Device) else _find(choice)
+def choose_device(choice: Choice = None, turn: int = 0) -> Device:
+    """Return the device with this index, kind or part of a name; by default ``NBOCL_DEVICE``, or the best.
+
+    Args:
+        choice: It may end in ``:k/n``, for the kth of n equal sub-devices.
+        turn: Processes that count through this get the matching devices of the best platform in turn.
+    """
+    device = choice if isinstance(choice, Device) else _find(choice, turn)
     if "Portable Computing Language" in device.platform and _pocl_lacks_linker(device):
         raise DeviceError(
             "PoCL needs the linker `ld` to run kernels, and it is not on the PATH; install binutils"
         )
     return device
+
+
+def choose_devices(choices: Choice | Sequence[Choice]) -> list[Device]:
+    """Return one device, or those of a list, all in one context."""
+    if not isinstance(choices, list | tuple):
+        return [choose_device(cast(Choice, choices))]
+    devices = [choose_device(choice) for choice in choices]
+    if not devices:
+        raise InputError("device is an empty list; name at least one, or leave it out for the default")
+    for device in devices:
+        if _family(device) != _family(devices[0]):
+            raise InputError(
+                f"{devices[0]} and {device} cannot share a context and kernels; list devices of one platform "
+                "and kind, or give each an MPI rank"
+            )
+    peers = tuple(dict.fromkeys(device.handle for device in devices))
+    return [replace(device, peers=peers) for device in devices] if len(peers) > 1 else devices
 
 
 def refuse_forked_child() -> None:
@@ -86,6 +131,10 @@ def _kind(handle: cl.Device) -> str:
     return "cpu" if handle.type & cl.device_type.CPU else "other"
 
 
+def _family(device: Device) -> tuple:
+    return device.handle.platform, device.kind
+
+
 def _rank(handle: cl.Device) -> tuple:
     strength = handle.max_compute_units * handle.max_clock_frequency if _kind(handle) == "gpu" else 0
     kind = ("gpu", "cpu", "other").index(_kind(handle))
@@ -113,22 +162,50 @@ def _describe(index: int, handle: cl.Device) -> Device:
     )
 
 
-def _find(choice: int | str | None) -> Device:
+def _find(choice: int | str | None, turn: int) -> Device:
     devices = list_devices()
     if not devices:
         raise DeviceError(f"no OpenCL device was found; {INSTALL_ADVICE}")
     wanted = str(os.environ.get("NBOCL_DEVICE", "") if choice is None else choice).strip().lower()
-    for device in devices:
-        if wanted.isdigit():
-            found = int(wanted) == device.index
-        elif wanted in ("gpu", "cpu"):
-            found = wanted == device.kind
-        else:
-            found = wanted in f"{device.name} {device.platform} {device.version}".lower()
-        if found:
-            return device
-    listing = "; ".join(f"{device.index}: {device.name} ({device.kind})" for device in devices)
-    raise InputError(f"no OpenCL device matches {wanted!r}; choose from {listing}")
+    if fraction := re.fullmatch(r"(.*):(\d+)/(\d+)", wanted):
+        return _sub_device(_find(fraction[1], turn), int(fraction[2]), int(fraction[3]))
+    found = [device for device in devices if _matches(device, wanted)]
+    if not found:
+        listing = "; ".join(f"{device.index}: {device.name} ({device.kind})" for device in devices)
+        raise InputError(f"no OpenCL device matches {wanted!r}; choose from {listing}")
+    alike = [device for device in found if _family(device) == _family(found[0])]
+    return alike[turn % len(alike)]
+
+
+def _matches(device: Device, wanted: str) -> bool:
+    if wanted.isdigit():
+        return int(wanted) == device.index
+    if wanted in ("gpu", "cpu"):
+        return wanted == device.kind
+    return wanted in f"{device.name} {device.platform} {device.version}".lower()
+
+
+def _sub_device(whole: Device, which: int, count: int) -> Device:
+    if not 1 <= which <= count:
+        raise InputError(
+            f"there is no sub-device {which}/{count}; count them from 1, as in cpu:1/2 and cpu:2/2"
+        )
+    if count == 1:
+        return whole
+    if count > whole.most_sub_devices:
+        limit = f"at most {whole.most_sub_devices}" if whole.most_sub_devices > 1 else "no"
+        raise InputError(
+            f"{whole.name} has {limit} sub-devices, not {count}; name the whole device, more than once for "
+            "several domains on it"
+        )
+    units = whole.compute_units // count
+    handle = _divided(whole.handle, units)[which - 1]
+    return replace(whole, name=f"{whole.name}:{which}/{count}", compute_units=units, handle=handle)
+
+
+@functools.cache
+def _divided(handle: cl.Device, units: int) -> list[cl.Device]:
+    return handle.create_sub_devices([cl.device_partition_property.EQUALLY, units])
 
 
 def _pocl_lacks_linker(device: Device) -> bool:
@@ -137,5 +214,5 @@ def _pocl_lacks_linker(device: Device) -> bool:
 
 
 @functools.cache
-def _context(handle: cl.Device) -> cl.Context:
-    return cl.Context([handle])
+def _context(handles: tuple[cl.Device, ...]) -> cl.Context:
+    return cl.Context(list(handles))

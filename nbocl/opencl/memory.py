@@ -1,4 +1,4 @@
-"""Device buffers, and the staging through which data goes to and from them."""
+"""Device buffers, and copies to, from and between them."""
 
 from collections.abc import Sequence
 
@@ -58,6 +58,30 @@ def read(queue: cl.CommandQueue, buffer: cl.Buffer, dtype: DTypeLike) -> NDArray
     return array
 
 
+def copy(
+    queue: cl.CommandQueue,
+    target: cl.Buffer,
+    source: cl.Buffer,
+    wait_for: Sequence[cl.Event] | None = None,
+    size: int | None = None,
+    start: int = 0,
+) -> cl.Event:
+    """Enqueue a copy of a whole buffer, or of ``size`` bytes from ``start`` on, to the start of another."""
+    size = source.size if size is None else size
+    event = cl.enqueue_copy(queue, target, source, byte_count=size, src_offset=start, wait_for=wait_for)
+    return noted("copy", queue, event)
+
+
+def migrate(
+    queue: cl.CommandQueue,
+    buffers: Sequence[cl.Buffer],
+    wait_for: Sequence[cl.Event] | None = None,
+    flags: int = 0,
+) -> cl.Event:
+    """Enqueue the move of buffers to the queue's device, or to where the flags say."""
+    return noted("migrate", queue, cl.enqueue_migrate_mem_objects(queue, buffers, flags, wait_for))
+
+
 class Exchange:
     """A device buffer with a twin in pinned host memory. Copies between the two do not block.
 
@@ -76,14 +100,23 @@ class Exchange:
         self.host[:] = 0
         self._copy: cl.Event | None = None  # dropping the event of a running copy would block
 
-    def upload(self, size: int | None = None) -> cl.Event:
-        """Enqueue a copy of the first bytes, or all, to the device."""
-        self._copy = cl.enqueue_copy(self._queue, self.buffer, self.host[:size], is_blocking=False)
+    def upload(self, end: int | None = None, start: int = 0) -> cl.Event:
+        """Enqueue a copy of the bytes up to ``end``, or all, to the device."""
+        self._copy = cl.enqueue_copy(
+            self._queue, self.buffer, self.host[start:end], dst_offset=start, is_blocking=False
+        )
         return noted("upload", self._queue, self._copy)
 
-    def download(self, size: int | None = None, wait_for: Sequence[cl.Event] | None = None) -> cl.Event:
-        """Enqueue a copy of the first bytes, or all, to the host."""
+    def download(
+        self, end: int | None = None, wait_for: Sequence[cl.Event] | None = None, start: int = 0
+    ) -> cl.Event:
+        """Enqueue a copy of the bytes up to ``end``, or all, to the host."""
         self._copy = cl.enqueue_copy(
-            self._queue, self.host[:size], self.buffer, is_blocking=False, wait_for=wait_for
+            self._queue,
+            self.host[start:end],
+            self.buffer,
+            src_offset=start,
+            is_blocking=False,
+            wait_for=wait_for,
         )
         return noted("download", self._queue, self._copy)

@@ -1,1 +1,1 @@
-"""Splitting a system over domains."""
+"""Splitting a system over domains, devices and MPI ranks."""

@@ -1,5 +1,10 @@
-"""Cutting a system into slabs, and finding the halo of each."""
+"""Cutting a system into slabs of equal work.
 
+The atoms may be scattered over processes. Each then passes its own, with a function that gathers an array
+from all of them, and all come to the same cuts. Only histograms are gathered, never positions.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,80 +13,100 @@ from numpy.typing import NDArray
 from ..model.arrays import Floats, Indices
 from ..model.box import reduction
 
+Gather = Callable[[NDArray], NDArray]
+
+BINS = 4096
+"""Across the box. A slab is made of whole bins."""
+
 MARGIN = 0.3
-"""In nm: how far an atom may move across the slabs before they are cut again."""
+"""In nm: how far an atom may move across the slabs before the halos have to be found again."""
+
+MOST_CELLS = 32  # along each axis, for judging the density
+OVERHEAD = 100  # sorting and moving an atom costs about as much as this many neighbours
 
 
-def takes_pairs(domain: NDArray | int, other: NDArray | int, domains: int) -> NDArray:
-    """Say whether it is this domain, and not the other, that evaluates the pairs between the two."""
-    ahead = np.subtract(other, domain) % domains
-    return (ahead > 0) & ((2 * ahead < domains) | ((2 * ahead == domains) & np.less(domain, other)))
+def alone(array: NDArray) -> NDArray:
+    """Gather from the only process."""
+    return array[np.newaxis]
 
 
 @dataclass(frozen=True, eq=False)
-class Partition:
-    """Slabs with equal numbers of atoms, across the system's widest direction.
+class Ruler:
+    """Measures height across the slabs, as a share of the box's.
 
     Attributes:
-        homes: Each domain's atoms.
-        halos: The other domains' atoms whose pairs with those it evaluates.
-        axis: The direction across the slabs: in fractional coordinates of a box, else Cartesian.
-        periodic: Whether there was a box.
-        heights: Each atom's coordinate along the axis at the cut.
-        reach: How far past its slab a halo goes, in the same units.
+        axis: The direction, in fractional coordinates of the caller's box.
+        stand_in: For atoms without a box, one that held them with room to spare. Its images only ever make
+            atoms seem closer, so halos found in it are complete.
+        floor: The height at which the first slab starts.
     """
 
-    homes: list[Indices]
-    halos: list[Indices]
     axis: Floats
-    periodic: bool
-    heights: Floats
-    reach: float
+    stand_in: Floats | None
+    floor: float
 
-    def holds(self, positions: NDArray, box: Floats | None, cutoff: float | None) -> bool:
-        """Say whether the halos still hold every pair within the cutoff."""
-        if self.periodic != (box is not None):
-            return False
-        if cutoff is None:
-            return True
-        normal = _normal(self.axis, box)
-        moved = positions @ normal - self.heights
-        if self.periodic:
-            moved -= np.rint(moved)
-        return bool(cutoff * np.linalg.norm(normal) + 2 * np.abs(moved).max(initial=0) < self.reach)
+    def normal(self, box: Floats | None) -> Floats:
+        """Return the gradient of the height, in 1/nm."""
+        vectors = self.stand_in if box is None else box
+        assert vectors is not None
+        return np.linalg.solve(vectors, self.axis).astype(float)
+
+    def bins(self, positions: NDArray, box: Floats | None) -> Indices:
+        """Return the bin that each atom is in."""
+        return np.floor((positions @ self.normal(box) - self.floor) * BINS).astype(np.int64) % BINS
 
 
 def cut(
-    positions: NDArray, box: Floats | None, cutoff: float | None, exclusions: Indices, domains: int
-) -> Partition:
-    """Return a partition of these atoms. Excluded pairs hold at any distance, so they extend the halos."""
-    if box is None:
-        axis = np.eye(3)[np.argmax(np.ptp(positions, axis=0)) if len(positions) else 0]
-    else:
-        axis = min(np.linalg.inv(reduction(box)).T, key=lambda row: float(np.linalg.norm(_normal(row, box))))
-    normal = _normal(axis, box)
-    heights = positions @ normal if box is None else positions @ normal % 1
-    reach = np.inf if cutoff is None else (cutoff + 2 * MARGIN) * float(np.linalg.norm(normal))
+    positions: NDArray, box: Floats | None, cutoff: float | None, shares: Floats, gather: Gather = alone
+) -> tuple[Ruler, Indices]:
+    """Return the direction that gives the smallest halos, and the slab that each of these atoms is in.
 
-    homes = [np.sort(atoms) for atoms in np.array_split(np.argsort(heights, kind="stable"), domains)]
-    owners = np.empty(len(positions), int)
-    for domain, atoms in enumerate(homes):
-        owners[atoms] = domain
-    both_ways = np.vstack([exclusions, exclusions[:, ::-1]])
-    halos = []
-    for domain, atoms in enumerate(homes):
-        needed = np.zeros(len(positions), bool)
-        if len(atoms):
-            low, high = heights[atoms].min(), heights[atoms].max()
-            offsets = heights - (low + high) / 2
-            needed = (
-                np.abs(offsets if box is None else offsets - np.rint(offsets)) <= (high - low) / 2 + reach
-            )
-        needed[both_ways[owners[both_ways[:, 0]] == domain, 1]] = True
-        halos.append(np.flatnonzero(needed & takes_pairs(domain, owners, domains)))
-    return Partition(homes, halos, axis, box is not None, heights, reach)
+    Args:
+        positions: In nm; finite.
+        box: Row vectors, or ``None``.
+        cutoff: In nm, or ``None``.
+        shares: Of the work, for each slab; they sum to 1.
+        gather: Stacks an array from every process.
+    """
+    reach = (cutoff or 0) + 2 * MARGIN
+    rulers = _rulers(positions, box, reach, gather)
+    bins = [ruler.bins(positions, box) for ruler in rulers]
+    widths = np.array([1 / np.linalg.norm(ruler.normal(box)) for ruler in rulers])
+    work = np.ones(len(positions)) if cutoff is None else _work(bins, widths, cutoff, gather)
+    profiles = gather(np.array([np.bincount(each, work, BINS) for each in bins], float)).sum(axis=0)
+
+    edges, halos = [], []
+    for profile, width in zip(profiles, widths, strict=True):
+        bounds = np.cumsum(shares)[:-1]
+        if len(shares) == 2 and cutoff is not None and shares.all():
+            # The first of two slabs takes the pairs through both faces, and those through one face are as
+            # many as in a layer 3/8 of the cutoff thick.
+            bounds *= 1 - min(0.75 * cutoff / width, 0.5)
+        below = np.cumsum(profile) - profile / 2
+        edges.append(np.searchsorted(below, bounds * profile.sum()))
+        layer = np.arange(min(int(BINS * reach / width) + 1, BINS))
+        halos.append(sum(profile[(edge + layer) % BINS].sum() for edge in (0, *edges[-1])))
+    # A near tie goes to the first axis, so that the slabs of a cube do not turn from one cut to the next.
+    best = int(np.argmax(np.array(halos) <= 1.1 * min(halos)))
+    return rulers[best], np.searchsorted(edges[best], bins[best], side="right")
 
 
-def _normal(axis: Floats, box: Floats | None) -> Floats:
-    """Return the vector whose product with a position is its height."""
-    return axis if box is None else np.linalg.solve(box, axis)
+def _rulers(positions: NDArray, box: Floats | None, reach: float, gather: Gather) -> list[Ruler]:
+    if box is not None:
+        return [Ruler(axis, None, 0.0) for axis in np.linalg.inv(reduction(box)).T]
+    points = positions.astype(float)
+    corners = gather(np.array([points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)]))
+    low, high = np.nan_to_num([corners[:, 0].min(axis=0), corners[:, 1].max(axis=0)], posinf=0, neginf=0)
+    lengths = high - low + 2 * reach
+    floors = (low - reach) / lengths
+    return [Ruler(axis, np.diag(lengths), floor) for axis, floor in zip(np.eye(3), floors, strict=True)]
+
+
+def _work(bins: list[Indices], widths: Floats, cutoff: float, gather: Gather) -> Floats:
+    """Return each atom's cost, in neighbours, from the density of the cell that it is in."""
+    shape = np.clip(widths // cutoff, 1, MOST_CELLS).astype(int)
+    cells = np.ravel_multi_index(
+        [each * count // BINS for each, count in zip(bins, shape, strict=True)], shape
+    )
+    counts = gather(np.bincount(cells, minlength=shape.prod()).astype(np.int32)).sum(axis=0)
+    return OVERHEAD + counts[cells] * (4 / 3 * np.pi * cutoff**3 * shape.prod() / widths.prod())

@@ -1,42 +1,83 @@
-"""A whole system's forces from one or more domains on a device."""
+"""A whole system's forces from one or more domains, on the devices of one context."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine import diagnosis
 from ..engine.cell import Cell
-from ..engine.constants import COORDINATE_BITS
 from ..engine.domain import Domain
 from ..engine.longrange import LongRange
+from ..engine.offload import Offload
+from ..model.arrays import Floats, Indices
+from ..model.errors import InputError
 from ..model.particles import Particles
 from ..model.result import Result, summed
-from ..model.settings import Settings
+from ..model.settings import Settings, uses_pme
+from ..opencl.arrays import DeviceArray
 from ..opencl.devices import Device
+from ..opencl.parking import Parked
 from . import slabs
+from .halos import Halos, check_usable
+
+MESH_WORK = 0.4
+"""What the mesh costs, as a share of what all the pairs do."""
+
+NO_POSITIONS = np.empty((0, 3))
+
+
+def shares_of_work(devices: Sequence[Device], with_mesh: bool) -> Floats:
+    """Return each domain's share of the pairs. The first device has the mesh too, and perhaps only that."""
+    of_device = np.array([1 / devices.count(device) for device in devices])
+    strengths = of_device * [device.strength for device in devices]
+    mesh = of_device * [MESH_WORK * (with_mesh and device == devices[0]) for device in devices]
+    shares = np.maximum((1 + mesh.sum()) * strengths / strengths.sum() - mesh, 0)
+    return shares / shares.sum()
 
 
 class Split:
-    """Drives the domains and the long-range part through one evaluation at a time."""
+    """Drives a domain on each device, and the long-range part on the first, through one evaluation at a time.
 
-    def __init__(self, device: Device, particles: Particles, settings: Settings, domains: int) -> None:
+    Attributes:
+        homes: Each domain's atoms, once several domains have been given theirs.
+        halos: Likewise.
+    """
+
+    def __init__(
+        self, devices: Sequence[Device], particles: Particles, settings: Settings, memory: str | None
+    ) -> None:
         self._particles, self._settings = particles, settings
-        self.domains = [
-            Domain(particles, settings, device, None if domains == 1 else ()) for _ in range(domains)
-        ]
+        home = None if len(devices) == 1 else ()
+        self.domains = [Domain(particles, settings, device, home, memory=memory) for device in devices]
         self.offloads = [domain._offload for domain in self.domains]
-        self.long_range = LongRange(device, particles, settings)
+        self.long_range = LongRange(devices[0], particles, settings)
         self.long_range.serve(self.offloads[0])
-        self._partition: slabs.Partition | None = None
+        self.homes: list[Indices] = []
+        self.halos: list[Indices] = []
+        self._shares = shares_of_work(devices, uses_pme(settings))
+        self._borders: Halos | None = None
+        self._parked: Parked | None = None
         self._launching = False
 
-    def launch(self, positions: NDArray, cell: Cell, energy: bool, virial: bool) -> None:
+    def only_offload(self, purpose: str) -> Offload:
+        """Return the machinery of the only domain, for a purpose that several cannot serve."""
+        if len(self.offloads) > 1:
+            raise InputError(
+                f"{purpose} needs a single domain, and this calculator shares the atoms out among "
+                f"{len(self.offloads)} on the host; use ordinary numpy arrays, or one device"
+            )
+        return self.offloads[0]
+
+    def launch(self, positions: NDArray | DeviceArray, cell: Cell, energy: bool, virial: bool) -> None:
         """Enqueue all of an evaluation."""
+        if self._parked is not None:
+            self._parked.bring_back()
+            self._parked = None
         if self._launching:  # the last launch was interrupted, perhaps with charges on the mesh
             self.long_range.start_afresh()
-        self._launching, self._cell = True, cell
-        homes, halos = (
-            ([positions], [positions[:0]]) if len(self.domains) == 1 else self._share_out(positions)
-        )
+        self._cell = cell
+        homes, halos = ([positions], [NO_POSITIONS]) if len(self.domains) == 1 else self._share_out(positions)
+        self._launching = True
         for domain, home in zip(self.domains, homes, strict=True):
             domain.launch_local(home, cell, energy, virial)  # type: ignore[arg-type]
         self.long_range.launch(self.offloads, cell, energy or virial)
@@ -50,37 +91,59 @@ class Split:
         """Say whether :meth:`wait` would return at once."""
         return all([offload.has_settled() for offload in self.offloads])
 
-    def wait(self, out: NDArray | None) -> Result:
+    def wait(self, out: NDArray | DeviceArray | None) -> Result:
         """Return the evaluation's result."""
-        if self._partition is None:
+        if len(self.domains) == 1:
             return self.long_range.complete(self.domains[0].wait_local(out), self._cell)
-        forces, parts = np.zeros((len(self._particles), 3)), []
-        for domain, home, halo in zip(
-            self.domains, self._partition.homes, self._partition.halos, strict=True
-        ):
-            forces[halo] += domain.wait_nonlocal()
-            parts.append(domain.wait_local())
-            forces[home] += parts[-1].forces
+        halo_forces = [domain.wait_nonlocal() for domain in self.domains]
+        parts = [domain.wait_local() for domain in self.domains]
+        forces = np.empty((len(self._particles), 3))
+        for home, part in zip(self.homes, parts, strict=True):
+            forces[home] = part.forces
+        for halo, on_halo in zip(self.halos, halo_forces, strict=True):
+            forces[halo] = forces.take(halo, axis=0) + on_halo
         if out is not None:
             np.copyto(out, forces)
         return self.long_range.complete(summed(parts, forces if out is None else out), self._cell)
 
+    def park(self) -> None:
+        """Move every buffer to the host until the next launch."""
+        if self._parked is None:
+            self._finish()
+            owners = [(offload, offload.local_queue) for offload in self.offloads]
+            self._parked = Parked([*owners, (self.long_range, self.long_range.queue)])
+
     def close(self) -> None:
-        """Wait for the device and free its memory."""
+        """Wait for the devices and free their memory."""
+        self._parked = None
         self.long_range.start_afresh()
         for domain in self.domains:
             domain.close()
 
+    def _finish(self) -> None:
+        """Wait for every queue. After an error in one domain, the others may still be at work."""
+        self.long_range.queue.finish()
+        for offload in self.offloads:
+            offload.nonlocal_queue.finish()
+            offload.local_queue.finish()
+
     def _share_out(self, positions: NDArray) -> tuple[list[NDArray], list[NDArray]]:
-        usable = (np.abs(positions) < 2**COORDINATE_BITS).all(axis=1)
-        if not usable.all():
-            raise diagnosis.unusable_position(int(usable.argmin()), positions[usable.argmin()])
-        box, cutoff, partition = self._cell.box, self._settings.cutoff, self._partition
-        if partition is None or not partition.holds(positions, box, cutoff):
-            self._partition = None
-            partition = slabs.cut(positions, box, cutoff, self._particles.exclusions, len(self.domains))
-            for domain, home, halo in zip(self.domains, partition.homes, partition.halos, strict=True):
-                domain.assign(home, halo)
-                self.long_range.serve(domain._offload)
-            self._partition = partition
-        return [positions[home] for home in partition.homes], [positions[halo] for halo in partition.halos]
+        if self._borders is None or self._borders.wear(positions, self._cell.box) >= 1:
+            self._cut(positions)
+        homes, halos = (
+            [positions.take(atoms, axis=0) for atoms in each] for each in (self.homes, self.halos)
+        )
+        return homes, halos
+
+    def _cut(self, positions: NDArray) -> None:
+        box, cutoff, atoms = self._cell.box, self._settings.cutoff, np.arange(len(positions))
+        check_usable(atoms, positions)
+        self._borders = None
+        ruler, owners = slabs.cut(positions, box, cutoff, self._shares)
+        borders = Halos(ruler, positions, box, cutoff)
+        self.homes = [np.flatnonzero(owners == domain) for domain in range(len(self.domains))]
+        self.halos = borders.find(atoms, owners, self._particles.exclusions, len(self.domains))
+        for domain, home, halo in zip(self.domains, self.homes, self.halos, strict=True):
+            domain.assign(home, halo)
+            self.long_range.serve(domain._offload)
+        self._borders = borders
