@@ -192,6 +192,8 @@ def _prepare(simulation: Simulation, system: System, protocol: Protocol) -> None
             )
     if protocol.minimize or system.velocities is None:
         simulation.draw_velocities(protocol.temperature)
+    else:
+        print("Starting from the velocities in the files", flush=True)
     potential = simulation.measure().potential
     if protocol.minimize:
         print(f"Minimised to {potential:.1f} kJ/mol, with an RMS force of {left:.3g} kJ/mol/nm", flush=True)

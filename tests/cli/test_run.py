@@ -13,7 +13,7 @@ import numpy as np
 import openmm
 import pytest
 from openmm import app
-from samples import AMBER14, DATA, bare_peptide, few_waters, write_pdb
+from samples import AMBER14, CHAIN, DATA, bare_peptide, few_waters, gromacs_top, write_gro, write_pdb
 
 import nbocl
 from nbocl.io.checkpoint import read_checkpoint
@@ -209,6 +209,14 @@ def test_bad_options_are_refused_before_anything_is_written(command, flags, word
     before = contents()
     assert_fails(command(*WATER, "--steps", 10, *flags), *words)
     assert contents() == before
+
+
+def test_the_files_velocities_are_used(command):
+    Path("chain.top").write_text(gromacs_top())
+    write_gro(Path("chain.gro"), CHAIN, velocities=np.tile([0.5, 0, 0], (5, 1)))
+    outcome = command("run", "chain.top", "chain.gro", "--cutoff", "none", "--steps", 0, "-o", "run.xtc")
+    assert "velocities in the files" in outcome.out
+    assert [row["kinetic"] for row in log("run.csv")] == pytest.approx([0.5 * 64 * 0.5**2])
 
 
 def test_a_blow_up_keeps_what_was_written(command):
