@@ -58,14 +58,12 @@ INLINE void excluded_pair(const Scene *scene, int i, int j, float4 own, float *s
 #include "bonded.h"
 #endif
 
-/* The teams take TEAM_ITEMS terms at a time. Where there are more teams than that needs, the work is dealt out
- * thinly, so that its scattered atomics hide behind the pair loop's arithmetic. */
+/* The teams take TEAM_ITEMS terms at a time, in turn. */
 INLINE void listed_terms(const Scene *scene, global const Term *terms, int count, global const float *maps,
     local Scratch *scratch)
 {
     float sums[SUM_COUNT] = {0};
-    int teams = get_num_groups(0), gap = max(1, teams / (count / TEAM_ITEMS + 1));
-    for (int first = TEAM % gap ? count : TEAM / gap * TEAM_ITEMS; first < count; first += teams * TEAM_ITEMS) {
+    for (int first = TEAM * TEAM_ITEMS; first < count; first += get_num_groups(0) * TEAM_ITEMS) {
         for (int n = first + LANE; n < min(first + TEAM_ITEMS, count); n += LANES) {
             Term term = terms[n];
             int4 atoms = (int4)(slot_in(term.atoms.x), term.atoms.yzw);

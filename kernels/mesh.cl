@@ -2,8 +2,8 @@
 #include "solve.h"
 #include "splines.h"
 
-#define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
-#define SPREAD_KERNEL kernel __attribute__((reqd_work_group_size(SPREAD_THREADS, 1, 1)))
+#define GROUP_KERNEL KERNEL_OF(THREADS)
+#define SPREAD_KERNEL KERNEL_OF(SPREAD_THREADS)
 #define GROUP ((int)get_group_id(0))
 
 SPREAD_KERNEL void spread_charges(global const Geometry *restrict geometry, int slots,

@@ -109,14 +109,17 @@ INLINE uint entry_at(const Queue *queue, int k)
 INLINE int meet(const Scene *scene, const List *list, global const Table *table, Row row, Cluster *i,
     const Queue *queue, int start, int end, bool masked, int lj_atoms)
 {
-    uint next = entry_at(queue, start + LANE);
+    /* Entries are loaded two rounds ahead, and their atoms one. */
+    uint next = entry_at(queue, start + LANE), after = entry_at(queue, start + LANES + LANE);
+    float4 coming = scene->j.placed[slot_in(next)];
+    float2 coming_lj = scene->j.lj[slot_in(next)];
     _Pragma("unroll 1") for (; start < end; start += LANES) {
         uint entry = next;
-        next = entry_at(queue, start + LANES + LANE);
-        float4 placed = shifted(scene, entry);
-        float2 lj = scene->j.lj[slot_in(entry)];
-        Neighbours j = {placed.x, placed.y, placed.z, placed.w, lj.x, lj.y,
+        float4 placed = (float4)(coming.xyz + scene->geometry->shifts[entry >> SLOT_BITS].xyz, coming.w);
+        Neighbours j = {placed.x, placed.y, placed.z, placed.w, coming_lj.x, coming_lj.y,
                         masked ? mask_at(list->masks, TEAM, list->room, row, start + LANE) : 255, 0, 0, 0};
+        next = after, after = entry_at(queue, start + 2 * LANES + LANE);
+        coming = scene->j.placed[slot_in(next)], coming_lj = scene->j.lj[slot_in(next)];
         UNROLL for (int a = 0; a < 8; a++)
             interact(i, a, &j, a < lj_atoms, masked, table);
         if (WITH_SUMS)

@@ -141,7 +141,7 @@ INLINE void spread(int part, int threads, local SpreadMemory *memory, global con
 
     float weight = 0;
     UNROLL for (int x = 0; x < ORDER; x++)
-        weight = x == plane ? splines.weights[x].x * atom.w * charge_scale : weight;
+        weight += splines.weights[x].x * (x == plane ? atom.w * charge_scale : 0); /* an index would leave registers */
     offset -= corner;
     if (weight != 0 && tiled) {
         local int *first = tile + ((offset.x + plane) * size.y + offset.y) * pitch + offset.z;

@@ -36,10 +36,11 @@ INLINE long to_fixed(float value) { return (long)rint(value * FIXED_PER_UNIT); }
 
 INLINE void add_sum(global Tally *tally, int which, float value)
 {
+    long fixed = to_fixed(value);
     if (!(fabs(value) < 16 * LARGEST_FORCE))
         atomic_or(&tally->status.clash, 1);
     else if (value != 0)
-        add_atomically(&tally->sums[TEAM % TALLY_COPIES][which], to_fixed(value));
+        add_atomically(&tally->sums[TEAM % TALLY_COPIES][which], 0, &fixed, 1);
 }
 
 /* Move the first 8 or 16 of the lanes' sums to the tally. */
@@ -97,9 +98,8 @@ INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 fo
         atomic_or(&tally->status.clash, 1);
         force = size < 0x1p120f ? force * native_divide(LARGEST_FORCE, size) : (float3)(LARGEST_FORCE, 0, 0);
     }
-    add_atomically(forces + slot, to_fixed(force.x));
-    add_atomically(forces + (slot + slots), to_fixed(force.y));
-    add_atomically(forces + (slot + 2 * slots), to_fixed(force.z));
+    long fixed[3] = {to_fixed(force.x), to_fixed(force.y), to_fixed(force.z)};
+    add_atomically(forces + slot, slots, fixed, 3);
 }
 
 INLINE float3 read_force(global const Accumulator *forces, int slots, int slot)

@@ -9,7 +9,12 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
-#define TEAM_KERNEL kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
+#if KERNELS_PTX /* a stated size would make the compiler ignore the host's limit on registers */
+#define KERNEL_OF(size) kernel
+#else
+#define KERNEL_OF(size) kernel __attribute__((reqd_work_group_size(size, 1, 1)))
+#endif
+#define TEAM_KERNEL KERNEL_OF(LANES)
 #define LANE ((int)get_local_id(0))
 #define TEAM ((int)get_group_id(0))
 
@@ -126,16 +131,21 @@ INLINE void team_sum(local Scratch *scratch, float *values)
 #endif
 #endif
 
-/* Add to a 64-bit sum that others add to as well. It may be read only by a later kernel. */
-INLINE void add_atomically(global long *sum, long value)
+/* Add to `count` 64-bit sums, `stride` apart, that others add to as well. Only a later kernel may read them. */
+INLINE void add_atomically(global long *sums, int stride, const long *values, int count)
 {
 #if KERNELS_PTX
-    __asm__ volatile("red.global.add.u64 [%0], %1;" ::"l"(sum), "l"(value));
+    UNROLL for (int n = 0; n < count; n++)
+        __asm__ volatile("red.global.add.u64 [%0], %1;" ::"l"(sums + n * stride), "l"(values[n]));
 #else /* whoever makes the low word wrap passes on the carry, so the order of additions does not matter */
-    global uint *words = (global uint *)sum;
-    uint low = (uint)value, carry = atomic_add(words, low) > ~low, high = (uint)((ulong)value >> 32) + carry;
-    if (high)
-        atomic_add(words + 1, high);
+    uint before[3];
+    UNROLL for (int n = 0; n < count; n++)
+        before[n] = atomic_add((global uint *)(sums + n * stride), (uint)values[n]);
+    UNROLL for (int n = 0; n < count; n++) {
+        uint high = (uint)((ulong)values[n] >> 32) + (before[n] > ~(uint)values[n]);
+        if (high)
+            atomic_add((global uint *)(sums + n * stride) + 1, high);
+    }
 #endif
 }
 

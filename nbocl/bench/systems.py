@@ -79,13 +79,15 @@ def water_box(atoms: int, device: str | None) -> System:
     """Return a cube of liquid water with about this many atoms, at 300 K, with PME and a cutoff of 0.9 nm."""
     across = max((atoms / 3) ** (1 / 3), 6)
     times = math.ceil(across / LARGEST_TILE)
-    lattice = _water_lattice(round(across / times))
-    with Simulation(lattice, temperature=300, friction=20, seed=0, device=device) as simulation:
+    return tiled(relaxed(_water_lattice(round(across / times)), device), times)
+
+
+def relaxed(system: System, device: str | None) -> System:
+    """Return the system minimised and warmed to 300 K, so that its lists age as in a real run."""
+    with Simulation(system, temperature=300, friction=20, seed=0, device=device) as simulation:
         simulation.minimize(max_steps=100)
         simulation.step(1000)
-        return tiled(
-            replace(lattice, positions=simulation.positions(), velocities=simulation.velocities()), times
-        )
+        return replace(system, positions=simulation.positions(), velocities=simulation.velocities())
 
 
 def _water_lattice(across: int) -> System:

@@ -16,7 +16,7 @@ from ..nonbonded import Nonbonded
 from ..opencl.programs import bytes_in_use
 from ..opencl.timeline import Span, recording
 
-MOST_FRAMES, FRAME_BYTES = 200, 2**30
+MOST_FRAMES, FRAME_BYTES = 50, 2**30
 SETTLING_STEPS = 60  # several lists' lives
 
 
@@ -62,11 +62,11 @@ class Workload:
 
     def step(self, seconds: float) -> float:
         """Return the wall time of a step in µs."""
-        return _timed(self.simulation.step, seconds)
+        return timed(self.simulation.step, seconds)
 
     def call(self, seconds: float, with_sums: bool = False) -> float:
         """Return the wall time in µs of a call for forces, or for forces, energy and virial."""
-        return _timed(lambda count: self._calls(self.nonbonded, count, with_sums), seconds)
+        return timed(lambda count: self._calls(self.nonbonded, count, with_sums), seconds)
 
     def step_spans(self, steps: int, overlap: bool) -> list[Span]:
         """Return the commands of that many steps."""
@@ -110,13 +110,17 @@ class Workload:
         return itertools.cycle(self.frames + self.frames[-2:0:-1])
 
 
-def _timed(repeat: Callable[[int], None], seconds: float) -> float:
-    """Return the µs a repetition takes, over about this long and at least 30 of them."""
+def timed(repeat: Callable[[int], object], seconds: float, overhead: float = 0.0) -> float:
+    """Return the µs a repetition takes, over about this long and at least 30 of them.
 
-    def mean(count: int) -> float:
+    ``overhead`` is the seconds that each use of ``repeat`` spends on other things.
+    """
+
+    def elapsed(count: int) -> float:
         start = time.perf_counter()
         repeat(count)
-        return (time.perf_counter() - start) / count
+        return time.perf_counter() - start
 
     repeat(2)
-    return 1e6 * mean(max(30, int(seconds / mean(8))))
+    count = max(30, int(8 * seconds / elapsed(8)))
+    return 1e6 * (elapsed(count) - overhead) / count

@@ -6,6 +6,7 @@ import warnings
 import typer
 
 from ..model.errors import Error
+from .bench import bench
 from .devices import devices
 from .options import join_number_lists
 from .rerun import rerun
@@ -16,6 +17,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(run)
 app.command()(rerun)
 app.command()(validate)
+app.command()(bench)
 app.command()(devices)
 
 

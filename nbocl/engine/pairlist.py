@@ -96,7 +96,9 @@ class PairList:
                     "partners": memory.filled(device, partners.partners),
                 }
             self.buffers |= {f"{side}_{name}": value for name, value in own.items()}
-        self._search = Launch(Program(device, "search.cl", DEFINES), "search_pairs", clusters, self.buffers)
+        self._search = Launch(
+            Program(device, "search.cl", DEFINES, registers=64), "search_pairs", clusters, self.buffers
+        )
         self._flavours: dict[bool, Launch] = {}
 
     def search(
@@ -109,7 +111,9 @@ class PairList:
     def forces(self, with_sums: bool) -> Launch:
         """Return the pair kernel, compiled on first use. With sums it adds up energies and the virial too."""
         if with_sums not in self._flavours:
-            program = Program(self._device, "pairs.cl", {**self._defines, "WITH_SUMS": with_sums})
+            program = Program(
+                self._device, "pairs.cl", {**self._defines, "WITH_SUMS": with_sums}, registers=80
+            )
             teams = parts(self._device) if self._device.kernels == "cpu" else self._clusters
             arguments = {**self.buffers, "term_count": self._term_counts[with_sums]}
             self._flavours[with_sums] = Launch(program, "pair_forces", teams, arguments)

@@ -49,9 +49,12 @@ def literal(value: float) -> str:
 
 
 class Program:
-    """One source file, compiled for a device with these macros. Equal programs are compiled once."""
+    """One source file, compiled for a device with these macros. Equal programs are compiled once.
 
-    def __init__(self, device: Device, file: str, defines: Defines) -> None:
+    On NVIDIA, ``registers`` limits those of a work-item, so that more work-items hide the memory's latency.
+    """
+
+    def __init__(self, device: Device, file: str, defines: Defines, registers: int = 128) -> None:
         common = {
             f"KERNELS_{device.kernels.upper()}": 1,
             "LANES": lanes(device),
@@ -64,7 +67,8 @@ class Program:
         )
         self.device = device
         self.file = file
-        self.compiled = _compile(device, file, header.replace(" True\n", " 1\n").replace(" False\n", " 0\n"))
+        header = header.replace(" True\n", " 1\n").replace(" False\n", " 0\n")
+        self.compiled = _compile(device, file, header, registers)
 
 
 class Launch:
@@ -151,9 +155,11 @@ def _signature(file: str, kernel: str) -> dict[str, tuple[int, Any]]:
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(device: Device, file: str, header: str) -> cl.Program:
+def _compile(device: Device, file: str, header: str, registers: int) -> cl.Program:
     # Not -cl-fast-relaxed-math: the checks for clashes rely on NaN and infinity.
     options = ["-w", "-cl-std=CL1.2", "-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
+    if device.kernels == "ptx":
+        options.append(f"-cl-nv-maxrregcount={registers}")
     if device.platform == "Oclgrind":  # the simulator cannot run all that its optimiser and inliner emit
         options, header = ["-w", "-cl-opt-disable"], "#define restrict\n#define always_inline\n" + header
     try:

@@ -1,0 +1,62 @@
+"""All the figures for one system, and a trace of its queues."""
+
+import statistics
+from typing import Any
+
+from ..opencl.timeline import Span
+from .timing import Stages, Workload
+
+TURNS = 3
+
+
+def figures(workload: Workload, seconds: float) -> dict[str, Any]:
+    """Return the figures by the names of ``nbocl bench --json``. Each timing takes about this many seconds."""
+    share = seconds / TURNS
+    turns = [
+        (workload.step(share), workload.call(share), workload.call(share, with_sums=True))
+        for _ in range(TURNS)
+    ]
+    step, call, call_with_sums = map(statistics.median, zip(*turns, strict=True))
+    repeats = max(30, min(300, int(1e6 * share / step)))
+    in_step = Stages.of(workload.step_spans(repeats, overlap=False), repeats)
+    in_call = Stages.of(workload.call_spans(repeats, overlap=False), repeats)
+    pairs = workload.pairs()
+    return {
+        "device": workload.nonbonded.device,
+        "atoms": len(workload.system.particles),
+        "pairs": pairs,
+        "pair_kernel_us": in_call.times["pair_forces"],
+        "pairs_per_second": 1e6 * pairs / in_call.times["pair_forces"],
+        "call_us": call,
+        "call_with_virial_us": call_with_sums,
+        "step_us": step,
+        "ns_per_day": 0.002 * 86400e3 / step,
+        "launches_per_step": sum(count for name, count in in_step.launches.items() if name != "download"),
+        "device_bytes": workload.device_bytes(),
+        "step_stages_us": in_step.times,
+        "call_stages_us": in_call.times,
+    }
+
+
+def trace_events(number: int, name: str, spans: list[Span]) -> list[dict[str, Any]]:
+    """Return the spans in the trace format that Perfetto and Chrome read: a process, with a track a queue."""
+    start, queues = min(span.start for span in spans), sorted({span.queue for span in spans})
+    process = {"pid": number}
+    return (
+        [{"ph": "M", "name": "process_name", **process, "args": {"name": name}}]
+        + [
+            {"ph": "M", "name": "thread_name", **process, "tid": track, "args": {"name": queue}}
+            for track, queue in enumerate(queues, start=1)
+        ]
+        + [
+            {
+                "ph": "X",
+                "name": span.name,
+                **process,
+                "tid": queues.index(span.queue) + 1,
+                "ts": span.start - start,
+                "dur": span.end - span.start,
+            }
+            for span in spans
+        ]
+    )
