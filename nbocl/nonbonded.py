@@ -18,10 +18,12 @@ from .model.result import Result
 from .model.settings import Settings, ewald_alpha
 from .opencl.arrays import DeviceArray, output_on, positions_on
 from .opencl.devices import Choice, choose_devices, refuse_forked_child
+from .opencl.faults import explains_faults
 from .parallel.split import Split
 from .pending import Pending
 
 
+@explains_faults
 class Nonbonded:
     """The nonbonded forces of one system, on one OpenCL device or several.
 

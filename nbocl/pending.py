@@ -8,8 +8,12 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from typing import Any
 
-from .model.errors import Error
+import pyopencl as cl
+
+from .model.errors import DeviceError, Error
 from .model.result import Result
+from .opencl.devices import refuse_forked_child
+from .opencl.faults import device_error
 
 
 class Pending:
@@ -61,9 +65,17 @@ class Pending:
         return self.result()
 
     def _finish(self, only_if_ready: bool = False) -> None:
+        refuse_forked_child()
         with self._lock:
             try:
                 if self._outcome is None and (not only_if_ready or self._is_ready()):
                     self._outcome = self._wait()
             except Error as error:
                 self._outcome = error
+            except cl.Error as error:
+                self._outcome = device_error(error)
+            except BaseException as interruption:  # part of the results may have been taken
+                self._outcome = DeviceError(
+                    f"this evaluation was cut short by {type(interruption).__name__}; submit it again"
+                )
+                raise

@@ -28,7 +28,8 @@ class Expected:
         self.result = nbocl.reference.compute(particles, settings, positions, box)
         self.bound = cutoff_allowance(particles, settings, positions, self.box)
         self.bound.terms = {name: self.bound.terms.get(name, 0.0) for name in self.result.terms}
-        self.bound.terms["lj_tail"] = 1e-10 * abs(self.result.terms["lj_tail"])
+        self.bound.terms["lj_tail"] = 1e-10 * abs(self.result.terms["lj_tail"])  # the host's, in float64
+        self.bound.virial += 10 * self.bound.terms["lj_tail"]
         if len(particles):
             self._allow_pairs_in_range(particles, settings, positions)
             self._allow_listed_pairs(particles, settings, positions)

@@ -97,12 +97,19 @@ def draw_positions(random, count, box):
     return fractions @ cell
 
 
-def parted(random, frame):
-    """Return the frame with the atoms that would clash moved apart."""
-    positions = frame.positions.copy()
-    while len(close := np.unique(pairs_within(positions, frame.box, CLOSEST)[:, 1])):
-        positions[close] += random.normal(0, 0.1, (len(close), 3))
-    return Frame(positions, frame.box)
+def parted(random, frame, exclusions):
+    """Return the frame without clashes, and without excluded pairs that have two nearest images."""
+    positions, nudge = frame.positions.copy(), 3e-5 * np.array([1, 2**0.5, 5**0.5])
+    while True:
+        between = positions[exclusions[:, 0]] - positions[exclusions[:, 1]]
+        jump = nearest_image(between + nudge, frame.box) - nearest_image(between - nudge, frame.box)
+        pairs = np.vstack(
+            [pairs_within(positions, frame.box, CLOSEST)[:, :2], exclusions[abs(jump).max(axis=1) > 0.1]]
+        )
+        if not len(pairs):
+            return Frame(positions, frame.box)
+        atoms = np.unique(pairs[:, 1])
+        positions[atoms] += random.normal(0, 0.1, (len(atoms), 3))
 
 
 def draw_particles(random, frame, mixing):

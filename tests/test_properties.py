@@ -42,7 +42,7 @@ def test_any_sequence_of_calls_gives_the_references_results(seed):
     particles, settings, frame = draw_system(random)
     with nbocl.Nonbonded(particles, settings, domains=pick(random, 1, 1, 2, 2, 3, 5)) as nonbonded:
         for _ in range(CALLS):
-            frame = parted(random, frame)
+            frame = parted(random, frame, particles.exclusions)
             if random.random() < 0.15:
                 refused_call(random, nonbonded, frame)
             positions = frame.positions

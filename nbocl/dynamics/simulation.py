@@ -24,6 +24,7 @@ from ..model.settings import Settings
 from ..model.system import System
 from ..nonbonded import Nonbonded
 from ..opencl.devices import Device, choose_device, refuse_forked_child
+from ..opencl.faults import explains_faults
 from .conditions import Conditions
 from .driver import Driver
 from .forces import ForceField
@@ -62,6 +63,7 @@ class Measurement:
     density: float
 
 
+@explains_faults
 class Simulation:
     """A trajectory, with every step on the device. docs/dynamics.md describes the methods.
 

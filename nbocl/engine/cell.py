@@ -9,8 +9,10 @@ from ..model.arrays import Floats, as_numbers
 from ..model.box import box_for, volume
 from ..model.errors import InputError
 from ..model.settings import Settings, uses_pme
-from .constants import COORDINATE_BITS
 from .meshplan import MeshPlan, plan_mesh
+
+LONGEST_BOX = 10_000
+"""In nm. Half-way across such a box, float32 has steps of 0.0005 nm."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +43,9 @@ def cell_for(settings: Settings, box: "ArrayLike | Cell | None", last: Cell | No
     vectors = box_for(settings, given)
     if vectors is None:
         return Cell(key, None, np.inf, None)
-    if np.abs(vectors).max() >= 2**COORDINATE_BITS:
+    if np.abs(vectors).max() > LONGEST_BOX:
         raise InputError(
-            f"box {vectors.tolist()} is too large; its vectors must be under {2**COORDINATE_BITS:,} nm"
+            f"box {vectors.tolist()} is too large for single precision; keep it within {LONGEST_BOX:,} nm, "
+            "or give no box"
         )
     return Cell(key, vectors, volume(vectors), plan_mesh(settings, vectors) if uses_pme(settings) else None)

@@ -31,14 +31,19 @@ def crowded_cell(atoms: int) -> InputError:
 def clash(
     particles: Particles, atoms: Indices, positions: NDArray, forces: NDArray, box: Floats | None
 ) -> ClashError:
-    """Return the error for a force out of range, naming the atom with the largest and its nearest partner."""
-    worst = int(np.argmax(np.nan_to_num(np.abs(forces), nan=np.inf, posinf=np.inf).max(axis=1)))
+    """Return the error for a force or a sum out of range, naming the atom that is pushed hardest."""
+    sizes = np.nan_to_num(np.abs(forces, dtype=np.float64).sum(axis=1), nan=np.inf, posinf=np.inf)
+    worst = int(np.argmax(sizes))
     atom = int(atoms[worst])
     partner, distance = _nearest_partner(particles, atoms, positions, worst, box)
     first, second = sorted((atom, partner))
+    if sizes[worst] > 0.9 * LARGEST_FORCE:  # a GPU cuts a force down to about the limit
+        fault = f"the force on atom {atom} is over {LARGEST_FORCE:.1e} kJ/mol/nm"
+    else:
+        fault = "the forces or energies are too large to add up"
     return ClashError(
-        f"atoms {first} and {second} are {distance:.3g} nm apart, and the force on atom {atom} is over "
-        f"{LARGEST_FORCE:.1e} kJ/mol/nm; move them apart, minimise the structure, or exclude the pair"
+        f"atoms {first} and {second} are {distance:.3g} nm apart, and {fault}; move them apart, minimise the "
+        "structure, or exclude the pair"
     )
 
 

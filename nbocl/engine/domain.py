@@ -15,6 +15,7 @@ from ..model.result import Result
 from ..model.settings import Settings, uses_pme
 from ..opencl.arrays import DeviceArray, output_on, positions_on
 from ..opencl.devices import Choice, choose_device, refuse_forked_child
+from ..opencl.faults import explains_faults
 from ..opencl.staging import staging_for
 from .cell import Cell, cell_for
 from .constants import MOST_ATOMS
@@ -26,6 +27,7 @@ from .sums import terms_of, virial_of
 STEPS = ("launch_local", "launch_nonlocal", "copy_back_nonlocal", "copy_back_local")
 
 
+@explains_faults
 class Domain:
     """The forces on some of a system's atoms, for codes that do their own domain decomposition.
 
@@ -71,6 +73,8 @@ class Domain:
         memory: str | None = None,
         long_range: bool = False,
     ) -> None:
+        if home is None:
+            _check_count(len(particles))
         self._device = device = choose_device(device)
         self._offload = Offload(device, particles, settings, staging_for(device, memory))
         self._long_range = LongRange(device, particles, settings) if long_range else None
@@ -95,10 +99,7 @@ class Domain:
             as_indices(atoms, name, len(self._offload.particles)).ravel()
             for atoms, name in ((home, "home"), (halo, "halo"))
         )
-        if max(len(home), len(halo)) > MOST_ATOMS:
-            raise InputError(
-                f"a domain takes {MOST_ATOMS:,} atoms, not {max(len(home), len(halo)):,}; use more domains"
-            )
+        _check_count(max(len(home), len(halo)))
         times = np.bincount(np.concatenate([home, halo]), minlength=1)
         if times.max() > 1:
             raise InputError(f"atom {times.argmax()} is given more than once in home and halo; give it once")
@@ -266,3 +267,8 @@ class Domain:
         self._step = 0  # an error ends the evaluation
         settle()
         self._step = len(STEPS)
+
+
+def _check_count(atoms: int) -> None:
+    if atoms > MOST_ATOMS:
+        raise InputError(f"a domain takes {MOST_ATOMS:,} atoms, not {atoms:,}; use more domains")

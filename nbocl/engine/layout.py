@@ -14,6 +14,8 @@ CELLS_PER_CLUSTER = 4  # along z; finer cells give the search fewer candidates
 MOST_COLUMNS = 16384  # each column's scan adds up all the columns before it
 LARGEST_STRAIN = 0.05  # within this, SHIFT_RANGE covers every image that a list can hold
 SAMPLE = 30_000
+NEAR = 8.0
+"""In nm. Without a box, most atoms stay about this near the origin, however far a few have flown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +48,10 @@ class Layout:
 
     def covers(self, positions: NDArray) -> bool:
         """Say whether atoms without a box are still about where the grid is."""
-        size = np.diag(self.lattice)
-        return bool((np.abs(_usable(positions) - self.origin) < 0.75 * size + 1).all())
+        offsets = _usable(positions) - self.origin
+        if not (np.abs(offsets) < 0.75 * np.diag(self.lattice) + 1).all():
+            return False
+        return bool(np.abs(offsets).max(initial=0) < NEAR or (np.abs(_middle(offsets)) < 2 * NEAR).all())
 
 
 def plan_layout(positions: NDArray, box: Floats | None, atoms: int, reach: float) -> Layout:
@@ -63,6 +67,9 @@ def plan_layout(positions: NDArray, box: Floats | None, atoms: int, reach: float
     sample = usable[:: len(usable) // SAMPLE + 1]
     if box is None:
         low, high = (usable.min(axis=0), usable.max(axis=0)) if len(usable) else np.zeros((2, 3))
+        if (high - low).max() > 2 * NEAR:  # float32 has its finest steps at the origin
+            middle = _middle(usable)
+            low, high = np.minimum(low, 2 * middle - high), np.maximum(high, 2 * middle - low)
         transform, lattice, origin = None, np.diag(high - low + 0.01 * reach), (low + high) / 2
         fractions = (sample - low) / np.diag(lattice)
     else:
@@ -86,6 +93,11 @@ def plan_layout(positions: NDArray, box: Floats | None, atoms: int, reach: float
         if x * y <= min(MOST_COLUMNS, math.ceil(atoms / CLUSTER) + 1) and x * y * z <= 8 * atoms + 4096:
             return Layout(transform, lattice, origin, (x, y, z), float(density))
         spacing *= 1.05
+
+
+def _middle(positions: Floats) -> Floats:
+    """Return each axis's median, taken at an atom and never between two."""
+    return np.quantile(positions, 0.5, axis=0, method="lower")
 
 
 def _usable(positions: NDArray) -> Floats:

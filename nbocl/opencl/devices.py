@@ -11,6 +11,7 @@ from typing import cast
 import pyopencl as cl
 
 from ..model.errors import DeviceError, InputError
+from .cache import ensure_cache_folder
 
 INSTALL_ADVICE = (
     "install your GPU's OpenCL driver, or PoCL for the CPU (pocl-binary-distribution from PyPI, "
@@ -115,6 +116,7 @@ def _first_user() -> int:
 
 def _handles() -> list[cl.Device]:
     refuse_forked_child()
+    ensure_cache_folder()
     # The system's loader, which OpenMM brings in, cuts this variable short in the C environment.
     if "OCL_ICD_FILENAMES" in os.environ:
         os.environ["OCL_ICD_FILENAMES"] = os.environ["OCL_ICD_FILENAMES"]
