@@ -1,0 +1,108 @@
+"""Small runs that between them launch every kernel. test_oclgrind.py starts this under the simulator.
+
+It checks the results of the run that it is given by name, and prints the kernels that were launched.
+"""
+
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import openmm
+import pyopencl as cl
+import pyopencl.array
+import pytest
+from bounds import Expected, check
+from openmm import app
+from pool import FIELD, SKEWED, TYPES, lj_table, scattered, small_atoms
+from samples import bare_peptide, few_waters, openmm_state
+
+import nbocl
+from nbocl.dynamics import conditions
+from nbocl.engine import fourier
+from nbocl.opencl.devices import choose_device
+
+BOX = 0.7 * SKEWED
+SOFT_PME = nbocl.Settings(ewald_alpha=0.9, pme_grid=(10, 12, 14), pme_order=8)  # a low α needs few points
+
+
+def two_domains():
+    """PME through a first search, an old list and a stale one."""
+    positions = scattered(37, BOX)
+    with nbocl.Nonbonded(small_atoms(37, exclusions=[[0, 1], [1, 30]]), SOFT_PME, domains=2) as nonbonded:
+        check(nonbonded, positions, BOX)
+        check(nonbonded, positions.astype(np.float32), BOX, energy=False)
+        check(nonbonded, positions + 0.2, BOX)
+
+
+def shared_mesh():
+    """A domain that hands out its charge grid, and leaves its forces on the device."""
+    particles, positions = small_atoms(9), scattered(9, BOX)
+    with nbocl.Domain(particles, SOFT_PME, long_range=True) as domain:
+        out = pyopencl.array.empty(domain.queue, (9, 3), np.float64)
+        domain.launch_local(positions, BOX)
+        domain.launch_mesh(domain.wait_charges())
+        domain.launch_nonlocal()
+        domain.copy_back_nonlocal()
+        domain.copy_back_local()
+        result = domain.wait_local(out)
+        Expected(particles, SOFT_PME, positions, BOX).check(replace(result, forces=out.get()))
+
+
+def large_planes():
+    """With little local memory, a small mesh is transformed by rows and columns, as a large one is."""
+    shape_defines, limits = (
+        fourier.shape_defines,
+        SimpleNamespace(local_mem_size=10_240, max_work_group_size=32),
+    )
+    fourier.shape_defines = lambda device, *rest: shape_defines(replace(device, handle=limits), *rest)
+    with nbocl.Nonbonded(small_atoms(5), replace(SOFT_PME, pme_grid=(8, 36, 35))) as nonbonded:
+        check(nonbonded, scattered(5, BOX), BOX)
+
+
+def faults():
+    """A table of types, from a gas to a droplet that overflows the list, and then a NaN."""
+    particles = nbocl.Particles.from_table(np.zeros(60), np.arange(60) % TYPES, *lj_table())
+    with nbocl.Nonbonded(particles, FIELD) as nonbonded:
+        for positions in (scattered(60, (9, 9, 9)), scattered(60, (0.8, 0.8, 0.8))):
+            check(nonbonded, positions, (9, 9, 9))
+        positions[3] = np.nan
+        with pytest.raises(nbocl.Error, match="atom 3"):
+            nonbonded.compute(positions, (9, 9, 9))
+
+
+def dynamics():
+    """A peptide with CMAP terms and three four-site waters, through a move of the barostat."""
+    model, water, box = bare_peptide(), few_waters(3), np.diag([3.0, 3.1, 3.2])
+    model.add(water.topology, water.positions)
+    model.topology.setPeriodicBoxVectors(box)
+    field = app.ForceField("amber19-all.xml", "amber19/tip4pew.xml")
+    model.addExtraParticles(field)
+    source = field.createSystem(model.topology, app.PME, nonbondedCutoff=0.6, constraints=app.HBonds)
+    (force,) = (force for force in source.getForces() if isinstance(force, openmm.NonbondedForce))
+    force.setPMEParameters(1.5, 10, 10, 10)
+    conditions.BAROSTAT_INTERVAL = 2
+    system = nbocl.from_openmm(source, positions=model.positions)
+    with nbocl.Simulation(system, temperature=300, pressure=1, seed=1) as simulation:
+        simulation.step(2)
+        assert not np.array_equal(simulation.box, box)
+        measured = simulation.measure()
+        energy, _ = openmm_state(source, simulation.positions(), simulation.box)
+    assert abs(measured.potential - energy) < 1e-5 * sum(map(abs, measured.terms.values()))
+
+
+def main(name):
+    assert choose_device().platform == "Oclgrind"
+    launched, enqueue = set(), cl.enqueue_nd_range_kernel
+
+    def noting(queue, kernel, *arguments, **keywords):
+        launched.add(kernel.function_name)
+        return enqueue(queue, kernel, *arguments, **keywords)
+
+    cl.enqueue_nd_range_kernel = noting
+    globals()[name]()
+    print(*launched)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

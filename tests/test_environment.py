@@ -1,0 +1,106 @@
+"""A machine that lacks something, or a fork, gives right results or a clear error: no hang, no abort."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from pool import lj_energy
+
+from nbocl.opencl.devices import choose_device
+
+PATIENCE = 300  # s; turns a hang into a failure
+PRELUDE = """
+import os, sys
+import nbocl
+
+FRAME = [[0, 0, 0], [0.4, 0, 0]], [3, 3, 3]
+
+def calculator():
+    settings = nbocl.Settings(coulomb="reaction-field", dielectric=2.0, tail_correction=False)
+    return nbocl.Nonbonded(nbocl.Particles([0, 0], 0.3, 1.0), settings)
+
+def report(call):
+    try:
+        print(call(), flush=True)
+    except nbocl.Error as error:
+        print("refused:", error, flush=True)
+"""
+ENERGY = "report(lambda: calculator().compute(*FRAME).energy)"
+
+
+def printed_by(script, **environment):
+    """Run a script in a new process, with these variables set or, if None, removed."""
+    environment = {name: value for name, value in (os.environ | environment).items() if value is not None}
+    outcome = subprocess.run(
+        [sys.executable, "-c", PRELUDE + script],
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert outcome.returncode == 0, outcome.stderr
+    return outcome.stdout.splitlines()
+
+
+def assert_right(line):
+    assert float(line) == pytest.approx(lj_energy(0.4), rel=1e-5)
+
+
+NO_PLATFORM = """
+import pyopencl
+def no_platform():
+    raise pyopencl.LogicError("clGetPlatformIDs failed: PLATFORM_NOT_FOUND_KHR")
+pyopencl.get_platforms = no_platform
+"""
+
+
+@pytest.mark.parametrize(
+    "driver", [NO_PLATFORM, "import pyopencl; pyopencl.get_platforms = list\n"], ids=["loader", "empty"]
+)
+def test_without_a_device_the_error_says_what_to_install(driver):
+    (line,) = printed_by(driver + ENERGY)
+    assert line.startswith("refused: no OpenCL")
+    assert "install" in line
+
+
+def test_without_a_linker(tmp_path):
+    (line,) = printed_by(ENERGY, PATH=str(tmp_path))
+    if "PoCL 3.0" in choose_device().version:
+        assert "install binutils" in line
+    else:
+        assert_right(line)
+
+
+@pytest.mark.parametrize("home", ["unwritable", "unset"])
+def test_without_a_home_to_cache_kernels_in(home, tmp_path):
+    # Nothing can be made below a file, whereas permissions would not stop root.
+    (tmp_path / "file").touch()
+    folder = str(tmp_path / "file" / "home") if home == "unwritable" else None
+    (line,) = printed_by(ENERGY, HOME=folder, XDG_CACHE_HOME=None, POCL_CACHE_DIR=None, TMPDIR=str(tmp_path))
+    assert_right(line)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_fork_works_before_opencl_starts_and_is_refused_after():
+    early, *late, parent = printed_by("""
+def in_child(*calls):
+    if os.fork() == 0:
+        for call in calls:
+            report(call)
+        os._exit(0)
+    assert os.wait()[1] == 0
+
+in_child(lambda: calculator().compute(*FRAME).energy)
+nonbonded = calculator()
+pending = nonbonded.submit(*FRAME)
+in_child(calculator, pending.done, pending.result, lambda: nonbonded.compute(*FRAME), nonbonded.close)
+report(lambda: pending.result().energy)
+""")
+    assert_right(early)
+    assert [line.startswith("refused") and "spawn" in line for line in late] == [True] * 5
+    assert_right(parent)
+
+
+def test_a_process_may_end_with_a_call_pending():
+    assert printed_by("pending = calculator().submit(*FRAME); print('submitted')") == ["submitted"]
