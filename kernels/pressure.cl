@@ -39,8 +39,10 @@ TEAM_KERNEL void take_stock(global const Clock *clock, global const ZoneStatus *
     team_sum(&scratch, sums);
     float scale = 1 + strain_of(clock);
     FOR_SUMS(n) {
-        if (n == 0)
+        if (n == 0) {
             stock->reciprocal = SUM(sums, n), stock->status = tally->status, stock->crowded = status->crowded;
+            tally->status.bulk = motion->status.bulk = 0;
+        }
         if (n == 1)
             stock->virial = SUM(sums, n) + uniform / (scale * scale * scale);
     }

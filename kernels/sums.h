@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
     uint masked, core; /* the room that a row needed, if it had too little */
     uint clash;        /* a force or an energy was out of range */
-    uint unused;
+    uint bulk;         /* the magnitudes of the large contributions to the sums, in units of BULK */
 } ListStatus;
 
 typedef struct {
@@ -34,10 +34,22 @@ typedef struct {
 
 INLINE long to_fixed(float value) { return (long)rint(value * FIXED_PER_UNIT); }
 
+/* A sum would wrap at 2^39. The contributions under BULK are fewer than 2^22, so they fill half of that at
+ * most; the others, which are rare, are counted against the other half. */
+#define BULK 0x1p16f
+
+INLINE bool has_room(global Tally *tally, float size)
+{
+    if (!(size < 16 * LARGEST_FORCE))
+        return false;
+    uint bulk = (uint)(size * (1 / BULK)) + 1;
+    return atomic_add(&tally->status.bulk, bulk) + bulk < 1 << 22;
+}
+
 INLINE void add_sum(global Tally *tally, int which, float value)
 {
     long fixed = to_fixed(value);
-    if (!(fabs(value) < 16 * LARGEST_FORCE))
+    if (!(fabs(value) < BULK) && !has_room(tally, fabs(value)))
         atomic_or(&tally->status.clash, 1);
     else if (value != 0)
         add_atomically(&tally->sums[TEAM % TALLY_COPIES][which], 0, &fixed, 1);

@@ -3,6 +3,7 @@
 import itertools
 import linecache
 import sys
+import weakref
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,7 +29,10 @@ def ctrl_c_after(lines):
         # A line event also comes before a block's __exit__, where the interpreter lets no signal in.
         if event == "line" and not is_with(frame) and next(count) == lines:
             raise KeyboardInterrupt
-        return trace if frame.f_code.co_filename.startswith(PACKAGE) else None
+        in_finalizer = (
+            frame.f_back or frame
+        ).f_code.co_filename == weakref.__file__  # which would swallow it
+        return trace if frame.f_code.co_filename.startswith(PACKAGE) and not in_finalizer else None
 
     sys.settrace(trace)
     try:
