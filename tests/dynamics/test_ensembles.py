@@ -1,6 +1,8 @@
 """Short seeded runs against statistical mechanics and OpenMM. benchmarks/ensemble.py has the long ones."""
 
 import dataclasses
+import json
+from pathlib import Path
 
 import numpy as np
 import openmm
@@ -9,6 +11,7 @@ from models import BAR, BOLTZMANN, gas, solvated_peptide, water
 from openmm import app
 from samples import AMBER14, few_waters, openmm_state, peptide
 from scipy.sparse import coo_array, csgraph
+from scipy.spatial import cKDTree
 
 import nbocl
 
@@ -91,3 +94,23 @@ def test_water_conserves_its_energy():
     totals = np.array([row.potential + row.kinetic for row in rows])
     # Leapfrog's own error at 2 fs is a few hundredths of the exchange between kinetic and potential energy.
     assert totals.std() < 0.03 * np.std([row.kinetic for row in rows])
+
+
+def test_tip3p_at_300_k_and_1_bar_has_openmms_density_energy_and_structure():
+    """The stored means and errors are from benchmarks/ensemble.py water --only openmm --json."""
+    theirs = json.loads(Path(__file__).with_name("openmm_water.json").read_text())["openmm"]
+    shells, rows, distributions = np.linspace(0.24, 1.0, 77), [], []
+    with nbocl.Simulation(water(), temperature=300, pressure=1, seed=1) as simulation:
+        simulation.step(500)
+        for each in samples(simulation, 120, 50):
+            now, edge = each.measure(), each.box[0, 0]
+            tree = cKDTree(each.positions()[::3] % edge, boxsize=edge)
+            ideal = 525**2 / now.volume * 4 / 3 * np.pi * np.diff(shells**3)
+            distributions.append(np.diff(tree.count_neighbors(tree, shells)) / ideal)
+            rows.append([now.density, now.potential / 525])
+    # So short a run cannot tell its own error, which is scaled from that of the stored run.
+    widening = np.sqrt(1 + theirs["ps"] / 12)
+    for name, mean in zip(("density", "potential"), np.mean(rows, axis=0), strict=True):
+        assert mean == pytest.approx(theirs[name][0], abs=4 * widening * theirs[name][1])
+    expected, errors = np.array(theirs["distribution"])
+    assert np.linalg.norm(np.mean(distributions, axis=0) - expected) < 2 * widening * np.linalg.norm(errors)
