@@ -14,8 +14,10 @@ from .model.result import Result
 from .model.settings import Settings
 from .model.system import System
 from .nonbonded import Nonbonded
+from .parallel.mpi import DistributedNonbonded
 
 __all__ = [
+    "DistributedNonbonded",
     "Domain",
     "Error",
     "Exceptions",

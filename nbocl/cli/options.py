@@ -21,6 +21,7 @@ from ..model.box import as_box
 from ..model.errors import InputError
 from ..model.settings import CONVENTIONS, COULOMB_METHODS, LJ_MODIFIERS, Settings, uses_pme
 from ..model.system import System
+from ..opencl.staging import MODES
 
 NUMBER_LISTS = ("--box", "--pme-grid")
 
@@ -29,6 +30,15 @@ Device = Annotated[
     typer.Option(
         help="An index from 'nbocl devices', gpu, cpu or part of a name. "
         "Default: NBOCL_DEVICE, else the best GPU, else the CPU.",
+        show_default=False,
+    ),
+]
+
+Memory = Annotated[
+    str | None,
+    typer.Option(
+        help=f"How positions and forces travel: {', '.join(MODES)}. Default: what suits the device.",
+        metavar="MODE",
         show_default=False,
     ),
 ]

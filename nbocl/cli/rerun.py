@@ -3,14 +3,17 @@
 import itertools
 import math
 import sys
-from collections.abc import Generator
-from contextlib import ExitStack, closing
+import warnings
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import numpy as np
 import typer
+from numpy.typing import NDArray
 
 from ..engine.bonded import BONDED_TERMS
 from ..io.files import Kind, kind_of
@@ -19,11 +22,13 @@ from ..io.read_ahead import read_ahead
 from ..io.tables import FrameArray, Records, check_outputs, write_row
 from ..io.trajectory import Frame, Trajectory
 from ..model.arrays import Floats
-from ..model.errors import ClashError, InputError
+from ..model.errors import ClashError, Error, InputError
 from ..model.result import TERMS
 from ..model.system import System
 from ..nonbonded import Nonbonded
-from .options import Device, SystemOptions, describe_settings, expand_options
+from ..opencl.devices import choose_device
+from ..parallel.ranks import launched
+from .options import Device, Memory, SystemOptions, describe_settings, expand_options
 from .progress import progress_bar
 
 VIRIAL_COLUMNS = tuple(f"virial_{row}{column}" for row in "xyz" for column in "xyz")
@@ -32,12 +37,53 @@ MOST_WARNINGS = 5
 
 @dataclass(frozen=True)
 class Score:
-    """A frame's numbers, in the order of the columns, and its forces; all NaN if it has a ``problem``."""
+    """A frame's row, and its forces if they are to be written. The numbers are NaN with a ``problem``."""
 
-    numbers: list[float]
-    forces: Floats
-    status: str = "ok"
+    row: list[object]
+    forces: NDArray | None
     problem: str | None = None
+
+
+class Ledger:
+    """The table and the forces file. They open at the first frame, so a false start leaves old ones alone."""
+
+    def __init__(
+        self, stack: ExitStack, columns: list[str], output: Path | None, forces: Path | None, overwrite: bool
+    ) -> None:
+        self._stack, self._columns, self._overwrite = stack, columns, overwrite
+        self._output, self._forces = output, forces
+        self._table: Records | None = None
+        self._array: FrameArray | None = None
+        self._rows = self._flagged = 0
+
+    def add(self, score: Score) -> None:
+        """Write a frame, and warn of the first few that have a problem."""
+        if self._rows == 0:
+            if self._output is not None:
+                self._table = self._stack.enter_context(Records(self._output, self._overwrite))
+            if self._forces is not None and score.forces is not None:
+                array = FrameArray(self._forces, self._overwrite, score.forces.shape)
+                self._array = self._stack.enter_context(array)
+            write_row(self._table, self._columns)
+        if self._array is not None and score.forces is not None:
+            self._array.add(score.forces)
+        write_row(self._table, score.row)
+        self._rows += 1
+        if score.problem is not None:
+            self._flagged += 1
+            if self._flagged <= MOST_WARNINGS:
+                _warn(f"frame {score.row[0]}: {score.problem}")
+
+    def sum_up(self, origin: object) -> None:
+        """Say what was written, or raise if no frame was of any use."""
+        rows, flagged = self._rows, self._flagged
+        if flagged == rows:
+            raise InputError(f"no frame of {origin} could be scored; repair or minimise the coordinates")
+        if flagged:
+            _warn(f"{flagged} of {rows} frames could not be scored; the status column marks them")
+        if self._output is not None:
+            outputs = " and ".join(str(path) for path in (self._output, self._forces) if path)
+            print(f"Wrote {rows} frame{'s' * (rows != 1)} to {outputs}")
 
 
 @expand_options
@@ -69,67 +115,103 @@ def rerun(
     ] = False,
     stride: Annotated[int, typer.Option(min=1, help="Score every this many frames.")] = 1,
     device: Device = None,
+    memory: Memory = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite outputs that exist.")] = False,
 ) -> None:
     """Compute the nonbonded energy of each frame of a trajectory, or of one set of coordinates.
 
     Writes a row a frame: its number, time (ps), each term and their total (kJ/mol), and a status.
+    Under mpiexec the ranks share out the frames.
 
     Example: nbocl rerun system.prmtop -t run.nc -o energies.csv
     """
-    files, trajectory = _separate(files, trajectory)
-    if forces is not None and forces.suffix.lower() != ".npy":
-        raise InputError(f"--forces writes a numpy array; give {forces} a name that ends in .npy")
-    inputs = [*files, *filter(None, [trajectory]), *map(Path, options.forcefield or [])]
-    outputs = list(filter(None, [output, forces]))
-    check_outputs(outputs, inputs, force)
-    system = options.load(files)
-    terms = (*TERMS, *BONDED_TERMS * bonded)
-    wants_forces = forces is not None or virial
-    if wants_forces:
-        system._sites.require_complete()
-    elif system._sites.unsupported:
-        _warn(f"{', '.join(system._sites.unsupported)}: such sites are scored where the coordinates put them")
-    source = None
-    if trajectory is not None:
-        source = Trajectory(trajectory, len(system.particles), topology_file(files), stride, system.box)
-    origin = trajectory or " with ".join(map(str, files))
-    messages = sys.stderr if output is None else sys.stdout
-
+    ranks = launched()
+    leading = ranks.rank == 0
     with ExitStack() as stack:
-        frames = stack.enter_context(closing(read_ahead(_prepared(system, source, options, origin))))
-        first = next(frames)
-        nonbonded = stack.enter_context(Nonbonded(system.particles, system.settings, device=device))
-        if bonded:
-            nonbonded._add_bonded(system._bonded)
-        print(f"Device:   {nonbonded.device}", file=messages)
-        print(f"System:   {len(system.particles)} atoms, {_describe_box(first.box)}", file=messages)
-        print(f"Settings: {describe_settings(nonbonded.settings_for(first.box))}", file=messages, flush=True)
-        progress = stack.enter_context(progress_bar(output is not None or not sys.stdout.isatty()))
-        task = progress.add_task("Frames", total=source.count if source else 1)
-        table, array, rows, flagged = None, None, 0, 0
-        for frame in itertools.chain([first], frames):
-            score = _score(nonbonded, system, frame, terms, virial, wants_forces)
-            if rows == 0:  # only now, so that a run that cannot start leaves old outputs alone
-                table = stack.enter_context(Records(output, force)) if output else None
-                array = stack.enter_context(FrameArray(forces, force, score.forces.shape)) if forces else None
-                write_row(table, ["frame", "time", *terms, "total", *VIRIAL_COLUMNS * virial, "status"])
-            if array is not None:
-                array.add(score.forces)
-            write_row(table, [frame.number, frame.time, *score.numbers, score.status])
-            rows, flagged = rows + 1, flagged + (score.problem is not None)
-            if score.problem is not None and flagged <= MOST_WARNINGS:
-                _warn(f"frame {frame.number}: {score.problem}")
+        if not leading:
+            stack.enter_context(_quietly())
+        if any(each != (files, trajectory, output) for each in ranks.everyones((files, trajectory, output))):
+            raise InputError(
+                "the ranks were given different files; give all the same, or run them without MPI"
+            )
+        with ranks.agreed():
+            files, trajectory = _separate(files, trajectory)
+            if leading:
+                inputs = [*files, *filter(None, [trajectory]), *map(Path, options.forcefield or [])]
+                _check_outputs(output, forces, inputs, force)
+            system = options.load(files)
+            if forces is not None or virial:
+                system._sites.require_complete()
+            elif system._sites.unsupported and leading:
+                kinds = ", ".join(system._sites.unsupported)
+                _warn(f"{kinds}: such sites are scored where the coordinates put them")
+            source, origin = None, trajectory or " with ".join(map(str, files))
+            if trajectory is not None:
+                atoms, step, start = len(system.particles), stride * ranks.size, stride * ranks.rank
+                source = Trajectory(trajectory, atoms, topology_file(files), step, system.box, start)
+            frames: Iterator[Frame] = iter(())
+            if source is not None or leading:
+                frames = stack.enter_context(closing(read_ahead(_prepared(system, source, options, origin))))
+            first = list(itertools.islice(frames, int(leading)))
+            chosen = choose_device(device, turn=ranks.local_rank)
+            nonbonded = stack.enter_context(
+                Nonbonded(system.particles, system.settings, chosen, memory=memory)
+            )
+            if bonded:
+                nonbonded._add_bonded(system._bonded)
+        devices = Counter(ranks.everyones(nonbonded.device))
+        with ranks.agreed():
+            if leading:
+                _introduce(nonbonded, devices, first[0].box, sys.stderr if output is None else sys.stdout)
+
+        terms = (*TERMS, *BONDED_TERMS * bonded)
+        columns = ["frame", "time", *terms, "total", *VIRIAL_COLUMNS * virial, "status"]
+        ledger = Ledger(stack, columns, output, forces, force)
+        progress = stack.enter_context(
+            progress_bar(leading and (output is not None or not sys.stdout.isatty()))
+        )
+        rounds = source.count if source else 1
+        task = progress.add_task("Frames", total=rounds and rounds * ranks.size)
+
+        def record(score: Score) -> None:
+            ledger.add(score)
             progress.advance(task)
 
-    if source is not None and source.cut:
-        _warn(f"{trajectory} is cut off in its last frame; the whole frames before it were scored")
-    if flagged == rows:
-        raise InputError(f"no frame of {origin} could be scored; repair or minimise the coordinates")
-    if flagged:
-        _warn(f"{flagged} of {rows} frames could not be scored; the status column marks them")
-    if output is not None:
-        print(f"Wrote {rows} frame{'s' * (rows != 1)} to {' and '.join(map(str, outputs))}")
+        scores = (
+            _score(nonbonded, system, frame, terms, virial, keep_forces=forces is not None)
+            for frame in itertools.chain(first, frames)
+        )
+        ranks.in_turn(scores, record)
+
+    if leading:
+        if source is not None and source.cut:
+            _warn(f"{trajectory} is cut off in its last frame; the whole frames before it were scored")
+        ledger.sum_up(origin)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Leave warnings and errors to the first rank, which has them too."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (Error, OSError) as error:
+        raise typer.Exit(1) from error
+
+
+def _check_outputs(output: Path | None, forces: Path | None, inputs: list[Path], overwrite: bool) -> None:
+    if forces is not None and forces.suffix.lower() != ".npy":
+        raise InputError(f"--forces writes a numpy array; give {forces} a name that ends in .npy")
+    check_outputs(list(filter(None, [output, forces])), inputs, overwrite)
+
+
+def _introduce(nonbonded: Nonbonded, devices: Counter[str], box: Floats | None, messages: TextIO) -> None:
+    """Print the devices, with the number of ranks on each, the system and the settings."""
+    for name, ranks in devices.items():
+        users = f", {ranks} rank{'s' * (ranks != 1)}" if devices.total() > 1 else ""
+        print(f"Device:   {name}{users}", file=messages)
+    print(f"System:   {len(nonbonded.particles)} atoms, {_describe_box(box)}", file=messages)
+    print(f"Settings: {describe_settings(nonbonded.settings_for(box))}", file=messages, flush=True)
 
 
 def _separate(files: list[Path], trajectory: Path | None) -> tuple[list[Path], Path | None]:
@@ -164,11 +246,12 @@ def _score(
     frame: Frame,
     terms: tuple[str, ...],
     virial: bool,
-    wants_forces: bool,
+    keep_forces: bool,
 ) -> Score:
     def failure(status: str, problem: str) -> Score:
         numbers = [math.nan] * (len(terms) + 1 + len(VIRIAL_COLUMNS) * virial)
-        return Score(numbers, np.full(frame.positions.shape, np.nan), status, problem)
+        forces = np.full(frame.positions.shape, np.nan, np.float32) if keep_forces else None
+        return Score([frame.number, frame.time, *numbers, status], forces, problem)
 
     if not np.isfinite(frame.positions).all():
         atom = np.argwhere(~np.isfinite(frame.positions))[0, 0]
@@ -181,10 +264,13 @@ def _score(
         raise InputError(f"frame {frame.number}: {error}") from error
     assert result.terms is not None and result.energy is not None
     forces = result.forces
-    if wants_forces and len(system._sites.indices):
+    if (keep_forces or virial) and len(system._sites.indices):
         forces = system.pass_site_forces(forces, frame.positions, frame.box, result.virial)
     elements = [] if result.virial is None else result.virial.ravel().tolist()
-    return Score([*(float(result.terms[name]) for name in terms), float(result.energy), *elements], forces)
+    numbers = [*(float(result.terms[name]) for name in terms), float(result.energy), *elements]
+    return Score(
+        [frame.number, frame.time, *numbers, "ok"], forces.astype(np.float32) if keep_forces else None
+    )
 
 
 def _describe_box(box: Floats | None) -> str:

@@ -48,6 +48,7 @@ class Trajectory:
         origin: The file that says so, for messages.
         stride: Read every this many frames.
         shape: The system's box, for Amber's text format, which stores three lengths and no angles.
+        first: The frame to start at. If that is past the end, there are no frames.
 
     Attributes:
         count: How many frames will come, once reading has begun, if the format tells.
@@ -55,13 +56,20 @@ class Trajectory:
     """
 
     def __init__(
-        self, path: Path, atoms: int, origin: object, stride: int = 1, shape: Floats | None = None
+        self,
+        path: Path,
+        atoms: int,
+        origin: object,
+        stride: int = 1,
+        shape: Floats | None = None,
+        first: int = 0,
     ) -> None:
         self.path = path
         self.count: int | None = None
         self.cut = False
         self._kind = kind_of(path)
         self._atoms, self._origin, self._stride, self._shape = atoms, origin, stride, shape
+        self._first = first
         if self._kind not in (Kind.TRAJECTORY, Kind.PDB, Kind.MMCIF, Kind.GRO, *SINGLE_FRAMES):
             raise InputError(f"{path} is {self._kind.value}, not a trajectory; give it without -t")
 
@@ -71,7 +79,7 @@ class Trajectory:
             for frame in frames:
                 self._check_atoms(len(frame.positions), frame.number)
                 yield frame
-        if frame is None:
+        if frame is None and self._first == 0:
             raise InputError(f"{self.path} holds no whole frame of the {self._atoms} atoms of {self._origin}")
 
     def _check_atoms(self, found: int, number: int) -> None:
@@ -85,11 +93,11 @@ class Trajectory:
     def _frames(self) -> Generator[Frame, None, None]:
         if self._kind in SINGLE_FRAMES:
             only = read_coordinates(self.path, self._kind)
-            yield Frame(0, math.nan, only.positions, only.box)
+            yield from [Frame(0, math.nan, only.positions, only.box)][self._first :]
         elif self._kind is Kind.PDB:
-            yield from itertools.islice(self._pdb_frames(), 0, None, self._stride)
+            yield from itertools.islice(self._pdb_frames(), self._first, None, self._stride)
         elif self._kind is Kind.GRO:
-            yield from itertools.islice(self._gro_frames(), 0, None, self._stride)
+            yield from itertools.islice(self._gro_frames(), self._first, None, self._stride)
         else:
             with plain_copy(self.path, text=False) as name:
                 if extension(self.path) == ".dcd":
@@ -97,14 +105,14 @@ class Trajectory:
                 elif extension(self.path) in LAYOUTS:
                     yield from self._binary_frames(name)
                 elif extension(self.path) in LINE_FORMATS:
-                    yield from itertools.islice(self._line_frames(name), 0, None, self._stride)
+                    yield from itertools.islice(self._line_frames(name), self._first, None, self._stride)
                 else:
-                    yield from itertools.islice(self._other_frames(name), 0, None, self._stride)
+                    yield from itertools.islice(self._other_frames(name), self._first, None, self._stride)
 
     def _dcd_frames(self, name: str) -> Iterator[Frame]:
         with open(name, "rb") as raw:
             file = Dcd(raw)
-            wanted = range(0, file.count, self._stride)
+            wanted = range(self._first, file.count, self._stride)
             self.count, self.cut = len(wanted), file.cut
             for number in wanted:
                 positions, vectors = file.read(number)
@@ -118,11 +126,11 @@ class Trajectory:
             return
         with self._reader(name) as file:
             layout = layout or Layout(range(len(file)), cut=False)
-            wanted = layout.frames[:: self._stride]
+            wanted = layout.frames[self._first :: self._stride]
             self.count, self.cut = len(wanted), layout.cut
             if layout.offsets is not None:
                 file.offsets = np.array(layout.offsets, np.int64)  # its own scan fails on a cut file
-            for number, index in zip(itertools.count(0, self._stride), wanted):
+            for number, index in zip(itertools.count(self._first, self._stride), wanted):
                 file.seek(index)
                 (positions,), *parts = file.read(n_frames=1)
                 rest: list[Any] = [None if part is None else part[0] for part in parts]

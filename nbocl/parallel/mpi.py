@@ -1,0 +1,256 @@
+"""The force calculator for a system that is spread over MPI ranks."""
+
+import math
+import platform
+import zlib
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..engine.cell import Cell, cell_for
+from ..engine.domain import Domain
+from ..model.arrays import Floats, Indices, as_indices, as_output, as_positions, frozen
+from ..model.errors import DeviceError, InputError
+from ..model.particles import Particles
+from ..model.result import Result, summed
+from ..model.settings import Settings
+from ..opencl.devices import Choice, choose_device
+from . import slabs
+from .halos import Halos, check_usable
+from .ranks import Ranks
+from .routes import Routes
+
+DUE_WEAR = 0.8
+"""The share of the halos' margin after which atoms migrate, so that ``compute`` seldom finds it used up."""
+
+
+class DistributedNonbonded:
+    """The nonbonded forces of a system whose atoms are shared out among MPI ranks, each with a device.
+
+    A rank passes the positions of its own :attr:`atoms` and gets the forces on them. Every rank must make
+    the same calls in the same order. An error in a call is raised on all ranks, and an exception that
+    nothing catches ends the whole job::
+
+        with DistributedNonbonded(particles, settings) as nonbonded:
+            x, v = positions[nonbonded.atoms], velocities[nonbonded.atoms]
+            for step in range(steps):
+                x, v = nonbonded.migrate(x, box, v)
+                forces = nonbonded.compute(x, box, energy=False).forces
+                ...
+
+    Args:
+        particles: Of the whole system, on every rank.
+        settings: The method; by default ``Settings()``.
+        comm: An mpi4py communicator; by default ``COMM_WORLD``.
+        device: As for :class:`Nonbonded`. The ranks of a machine take the devices that match in turn.
+        atoms: Those that this rank starts with; by default an equal run of indices for each rank.
+        memory: As for :class:`Nonbonded`.
+    """
+
+    def __init__(
+        self,
+        particles: Particles,
+        settings: Settings | None = None,
+        comm: Any = None,
+        device: Choice = None,
+        *,
+        atoms: ArrayLike | None = None,
+        memory: str | None = None,
+    ) -> None:
+        self._ranks = ranks = Ranks(comm)
+        self._particles, self._settings = particles, Settings() if settings is None else settings
+        with ranks.agreed():
+            for name, value, kind in (
+                ("particles", particles, Particles),
+                ("settings", self._settings, Settings),
+            ):
+                if not isinstance(value, kind):
+                    raise InputError(f"{name} must be an nbocl.{kind.__name__}, not a {type(value).__name__}")
+            self._device = choose_device(device, turn=ranks.local_rank)
+            self._domain = Domain(particles, self._settings, self._device, (), memory=memory, long_range=True)
+            if atoms is None:
+                atoms = np.array_split(np.arange(len(particles)), ranks.size)[ranks.rank]
+            own = as_indices(atoms, "atoms", len(particles)).ravel()
+        if (
+            len(set(ranks.everyones((len(particles), zlib.crc32(particles.charges.data), self._settings))))
+            > 1
+        ):
+            raise InputError(
+                "the ranks were given different particles or settings; give all the whole system"
+            )
+        self._own(own)
+        self._shares = self._shares_of_work()
+        self._cell: Cell | None = None
+        self._migration_is_due, self._closed = True, False
+
+    @property
+    def atoms(self) -> Indices:
+        """This rank's atoms, by index in the whole system, in the order of its positions and forces."""
+        return self._atoms
+
+    @property
+    def device(self) -> str:
+        """The name of this rank's device."""
+        return str(self._device)
+
+    def migrate(
+        self, positions: ArrayLike, box: ArrayLike | None, *payload: ArrayLike
+    ) -> tuple[NDArray, ...]:
+        """Return the positions and the payload of this rank's atoms, after moving atoms if that is due.
+
+        It is due at first, and when :meth:`compute` has found that the atoms have moved far. Then each rank
+        gets a slab of equal work, and :attr:`atoms` becomes a new array. At other times this costs nothing,
+        so call it in every step. Forces are right without it, but the halos grow.
+
+        Args:
+            positions: Of :attr:`atoms`, in nm.
+            box: As for :meth:`compute`.
+            payload: Arrays with a row for each of those atoms, such as velocities.
+        """
+        self._check_open()
+        if not self._migration_is_due:
+            return tuple(map(np.asarray, (positions, *payload)))
+        with self._ranks.agreed():
+            own, cell = self._checked(positions, box)
+            check_usable(self._atoms, own)
+            arrays = [self._atoms, own, *map(np.asarray, payload)]
+            for array in arrays:
+                if array.shape[:1] != (len(own),):
+                    raise InputError(
+                        f"a payload has shape {array.shape}; give a row for each of {len(own)} atoms"
+                    )
+        self._require_same("box and kinds of payload", cell, [array.shape[1:] for array in arrays])
+
+        ruler, owners = slabs.cut(own, cell.box, self._settings.cutoff, self._shares, self._ranks.gather)
+        leaving = [[array[owners == rank] for array in arrays] for rank in range(self._ranks.size)]
+        arrays = [np.concatenate(parts) for parts in zip(*self._ranks.comm.alltoall(leaving), strict=True)]
+        order = np.argsort(arrays[0])
+        atoms, own, *carried = (array[order] for array in arrays)
+        self._own(frozen(atoms))
+        self._find_halos(ruler, own, cell.box)
+        self._migration_is_due = False
+        return own, *carried
+
+    def compute(
+        self,
+        positions: ArrayLike,
+        box: ArrayLike | None = None,
+        energy: bool = True,
+        virial: bool = False,
+        out: NDArray | None = None,
+    ) -> Result:
+        """Return the forces on this rank's atoms, and the whole system's energies and virial if asked for.
+
+        Args:
+            positions: Of :attr:`atoms`, in nm, in any periodic images.
+            box: Three lengths, three row vectors or ``None``; the same on every rank.
+            energy: Whether to give ``energy`` and ``terms``.
+            virial: Whether to give ``virial``, ``shift_forces`` and ``shift_vectors``.
+            out: An array of float32 or float64 to hold the forces.
+        """
+        self._check_open()
+        with self._ranks.agreed():
+            own, cell = self._checked(positions, box)
+            if out is not None:
+                as_output(out, len(own))
+            wear = math.inf if self._halos is None else self._halos.wear(own, cell.box)
+        self._require_same("box, energy and virial", cell, (bool(energy), bool(virial)))
+        (wear,) = self._ranks.largest([wear])
+        self._migration_is_due |= wear >= DUE_WEAR
+        if wear >= 1:
+            with self._ranks.agreed():
+                check_usable(self._atoms, own)
+            ruler, _ = slabs.cut(own, cell.box, self._settings.cutoff, self._shares, self._ranks.gather)
+            self._find_halos(ruler, own, cell.box)
+
+        part = self._evaluate(own, cell, energy, virial, out)
+        if not (energy or virial):
+            return part
+        return summed(self._ranks.everyones(replace(part, forces=np.empty((0, 3)))), part.forces)
+
+    def close(self) -> None:
+        """Free the device's memory and the communicator."""
+        if not self._closed:
+            self._closed = True
+            self._domain.close()
+            self._ranks.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, failure: object, _traceback: object) -> None:
+        if isinstance(failure, SystemExit):
+            self._ranks.abort_at_exit(failure)
+        self.close()
+
+    def _evaluate(
+        self, positions: NDArray, cell: Cell, energy: bool, virial: bool, out: NDArray | None
+    ) -> Result:
+        """Take the domain through its steps. A rank that fails still exchanges, since its neighbours wait."""
+        domain, routes, with_mesh = self._domain, self._routes, cell.mesh is not None
+        with self._ranks.agreed():
+            try:
+                domain.launch_local(positions, cell.box, energy, virial)
+            finally:
+                halo_positions = routes.exchange_positions(positions)
+            domain.launch_nonlocal(halo_positions)
+            domain.copy_back_nonlocal()
+            if with_mesh:
+                charges = domain.wait_charges()
+        if with_mesh:
+            self._ranks.add_up(charges)
+        with self._ranks.agreed():
+            halo_forces = None
+            try:
+                if with_mesh:
+                    domain.launch_mesh(charges)
+                domain.copy_back_local()
+                halo_forces = domain.wait_nonlocal()
+            finally:
+                routes.exchange_forces(halo_forces)
+            part = domain.wait_local(out)
+            routes.add_received(part.forces)
+        return part
+
+    def _own(self, atoms: Indices) -> None:
+        """Take these atoms, and learn who has each of the others."""
+        everyones = self._ranks.everyones(atoms)
+        times = np.bincount(np.concatenate(everyones), minlength=len(self._particles))
+        if (times != 1).any():
+            atom = int(np.argmax(times != 1))
+            raise InputError(f"atom {atom} is given {times[atom]} times among the ranks; give each atom once")
+        self._atoms, self._owners = atoms, np.empty(len(times), np.int64)
+        for rank, theirs in enumerate(everyones):
+            self._owners[theirs] = rank
+        self._halos: Halos | None = None
+
+    def _find_halos(self, ruler: slabs.Ruler, positions: NDArray, box: Floats | None) -> None:
+        ranks, self._halos = self._ranks, None
+        halos = Halos(ruler, positions, box, self._settings.cutoff)
+        wanted = halos.find(self._atoms, self._owners, self._particles.exclusions, ranks.size, ranks.gather)
+        self._routes = Routes(ranks, self._atoms, wanted)
+        with ranks.agreed():
+            self._domain.assign(self._atoms, self._routes.halo)
+        self._halos = halos
+
+    def _shares_of_work(self) -> Floats:
+        """Return a share for each rank, by its device's strength and by how many ranks that serves."""
+        devices = self._ranks.everyones((platform.node(), self._device.index, self._device.name))
+        strengths = np.divide(self._ranks.everyones(self._device.strength), list(map(devices.count, devices)))
+        return strengths / strengths.sum()
+
+    def _checked(self, positions: ArrayLike, box: ArrayLike | None) -> tuple[NDArray, Cell]:
+        self._cell = cell_for(self._settings, box, self._cell)
+        return as_positions(positions, len(self._atoms), "this rank's positions"), self._cell
+
+    def _require_same(self, what: str, cell: Cell, rest: object) -> None:
+        checksum = zlib.crc32(repr(rest).encode() + (b"" if cell.box is None else cell.box.tobytes()))
+        highest, negated_lowest = self._ranks.largest([checksum, -checksum])
+        if highest != -negated_lowest:
+            raise InputError(f"the ranks disagree on the {what}; pass the same on every rank, to the bit")
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise DeviceError("this calculator has been closed; make a new one")

@@ -1,0 +1,176 @@
+"""The processes of an MPI job, and how they fail together. mpi4py is imported only when it is needed."""
+
+import functools
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..model.errors import DeviceError, Error, InputError
+
+Item = TypeVar("Item")
+
+SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # set by MPICH's and Open MPI's launchers, and Slurm's
+EAGER_POLLS = 200
+
+
+class Alone:
+    """A process that shares its work with no other."""
+
+    rank, local_rank, size = 0, 0, 1
+
+    @contextmanager
+    def agreed(self) -> Iterator[None]:
+        """Raise on every rank if the block raises on any. All ranks must enter it."""
+        yield
+
+    def everyones(self, value: Item) -> list[Item]:
+        """Return each rank's value."""
+        return [value]
+
+    def in_turn(self, items: Iterator[Item], take: Callable[[Item], object]) -> None:
+        """Have the first rank take one item from each rank in turn, until one runs out.
+
+        An error in making an item is raised in its turn, on every rank, after the items before it are taken.
+        """
+        for item in items:
+            take(item)
+
+
+class Ranks(Alone):
+    """The processes of a communicator. Every method is collective, except :meth:`wait`.
+
+    Attributes:
+        comm: A copy of the communicator, so that no message can be mistaken for one of the caller's.
+        local_rank: Among the ranks on this machine.
+    """
+
+    def __init__(self, comm: Any = None) -> None:
+        self._mpi = mpi = _import_mpi()
+        comm = mpi.COMM_WORLD if comm is None else comm
+        if not isinstance(comm, mpi.Intracomm) or comm == mpi.COMM_NULL:
+            raise InputError(f"comm is {comm!r}; give an mpi4py intracommunicator that this process is in")
+        self.comm = comm.Dup()
+        self.rank, self.size = comm.rank, comm.size
+        machine = self.comm.Split_type(mpi.COMM_TYPE_SHARED)
+        self.local_rank = machine.rank
+        machine.Free()
+        if self.size > 1:
+            _abort_when_uncaught()
+
+    @contextmanager
+    def agreed(self) -> Iterator[None]:
+        failure = None
+        try:
+            yield
+        except Exception as error:
+            failure = error
+        if not self.largest([failure is not None])[0]:
+            return
+        portable = failure is None or isinstance(failure, Error | OSError)  # others may not survive pickling
+        reports = self.everyones(failure if portable else Error(f"{type(failure).__name__}: {failure}"))
+        rank, first = next((rank, report) for rank, report in enumerate(reports) if report is not None)
+        shared = failure if failure is not None and rank == self.rank else first
+        shared.add_note(f"(on rank {rank} of {self.size})")
+        raise shared
+
+    def everyones(self, value: Item) -> list[Item]:
+        return self.comm.allgather(value)
+
+    def in_turn(self, items: Iterator[Item], take: Callable[[Item], object]) -> None:
+        ended = False
+        while not ended:
+            outcome: Item | Exception | None
+            try:
+                outcome = next(items, None)
+            except (Error, OSError) as error:
+                outcome = error
+            ended = bool(self.largest([outcome is None])[0])
+            outcomes = self.comm.gather(outcome) or []
+            with self.agreed():
+                for outcome in outcomes:
+                    if outcome is None:
+                        break
+                    if isinstance(outcome, Exception):
+                        raise outcome
+                    take(outcome)
+
+    def gather(self, array: NDArray) -> NDArray:
+        """Return all ranks' arrays, of one shape, stacked."""
+        return np.stack(self.everyones(array))
+
+    def largest(self, values: Sequence[float]) -> list[float]:
+        """Return the largest of each value over the ranks."""
+        array = np.array(values, float)
+        self.wait([self.comm.Iallreduce(self._mpi.IN_PLACE, array, self._mpi.MAX)])
+        return array.tolist()
+
+    def add_up(self, array: NDArray) -> None:
+        """Replace an array with its sum over the ranks."""
+        self.comm.Allreduce(self._mpi.IN_PLACE, array)
+
+    def wait(self, requests: list[Any]) -> None:
+        """Wait for requests. MPI's own wait spins, and would take half the core from a CPU device."""
+        polls = 0
+        while not self._mpi.Request.Testall(requests):
+            polls += 1
+            if polls > EAGER_POLLS:
+                time.sleep(5e-5)
+
+    def abort_at_exit(self, status: SystemExit) -> None:
+        """Have a failing exit end the other ranks too, where MPI would wait for them."""
+        from mpi4py.run import set_abort_status
+
+        if self.size > 1:
+            set_abort_status(status)
+
+    def close(self) -> None:
+        """Free the communicator."""
+        self.comm.free()
+
+
+def launched() -> Alone:
+    """Return the ranks that a launcher such as mpiexec has started, without MPI if there are no others."""
+    size = max(int(os.environ.get(name) or 1) for name in SIZE_VARIABLES)
+    if size == 1 and "PMIX_RANK" not in os.environ:
+        return Alone()
+    ranks = Ranks()
+    if ranks.size < size:
+        raise DeviceError(
+            f"{size} processes were launched, but MPI sees {ranks.size}; use the mpiexec of the MPI library "
+            "that mpi4py loads"
+        )
+    return ranks
+
+
+def _import_mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise DeviceError(
+            f"MPI cannot be loaded ({str(error).splitlines()[0]}); install nbocl's extra `mpi`, and an MPI "
+            "library such as mpich from PyPI"
+        ) from error
+    return MPI
+
+
+@functools.cache
+def _abort_when_uncaught() -> None:
+    """End the job at an uncaught exception. Otherwise this rank would wait in MPI_Finalize for the others."""
+    report = sys.excepthook
+
+    def report_and_abort(*failure: Any) -> None:
+        try:
+            report(*failure)
+            sys.stdout.flush()
+            sys.stderr.flush()
+            time.sleep(0.2)  # a launcher drops the output that it has not yet passed on
+        finally:
+            _import_mpi().COMM_WORLD.Abort(1)
+
+    sys.excepthook = report_and_abort
