@@ -40,11 +40,14 @@ def refused_call(random, nonbonded, frame):
 def test_any_sequence_of_calls_gives_the_references_results(seed):
     random = np.random.default_rng(seed)
     particles, settings, frame = draw_system(random)
-    with nbocl.Nonbonded(particles, settings, domains=pick(random, 1, 1, 2, 2, 3, 5)) as nonbonded:
+    domains, memory = pick(random, 1, 1, 2, 2, 3, 5), pick(random, None, "pinned", "mapped")
+    with nbocl.Nonbonded(particles, settings, domains=domains, memory=memory) as nonbonded:
         for _ in range(CALLS):
             frame = parted(random, frame, particles.exclusions)
             if random.random() < 0.15:
                 refused_call(random, nonbonded, frame)
+            if random.random() < 0.1:
+                nonbonded.park()
             positions = frame.positions
             if abs(positions).max() < 50 and random.random() < 0.3:
                 positions = positions.astype(np.float32)

@@ -13,6 +13,7 @@ from ..model.arrays import Floats
 from ..model.box import reduction
 from ..model.errors import InputError
 from ..model.settings import LARGEST_PME_GRID, Settings, ewald_alpha
+from .fourier import radices
 
 FAST_SIZES = sorted(
     size
@@ -42,6 +43,8 @@ def plan_mesh(settings: Settings, box: Floats) -> MeshPlan:
     """Return the mesh for a box. It depends on nothing else, so that no result depends on earlier calls."""
     order = settings.pme_order or (5 if settings.tolerance >= 1e-4 or settings.pme_grid else 6)
     if settings.pme_grid is not None:
+        for points in settings.pme_grid:
+            radices(points)  # refuse now what could not be transformed later
         return MeshPlan(box, settings.pme_grid, order)
     reduced = reduction(box) @ box
     if np.linalg.norm(box, axis=1).prod() > 1.2 * np.linalg.norm(reduced, axis=1).prod():

@@ -25,20 +25,20 @@ def refused_cheaply(message, megabytes=20):
 
 def dimers(count, distance):
     """Return pairs along x that are out of each other's range."""
-    corners = 1.2 * np.indices((20, 20, 25)).reshape(3, -1).T[:count]
+    corners = 1.2 * np.indices((16, 16, 16)).reshape(3, -1).T[:count]
     return np.vstack([corners, corners + np.array([distance, 0, 0])])
 
 
 def test_many_large_contributions_never_wrap_a_sum():
-    with nbocl.Nonbonded(nbocl.Particles(np.zeros(20_000), 0.3, 1.0), FIELD) as nonbonded:
-        # Each force is in range, but the virial comes to 1.6e12, and a sum holds 5.5e11.
+    with nbocl.Nonbonded(nbocl.Particles(np.zeros(8000), 0.3, 1.0), FIELD) as nonbonded:
+        # Each force is in range, but the virial comes to 6.2e11, and a sum holds 5.5e11.
         with pytest.raises(nbocl.Error, match=r"0\.086 nm apart.*too large to add up"):
-            nonbonded.compute(dimers(10_000, 0.086), virial=True)
+            nonbonded.compute(dimers(4000, 0.086), virial=True)
         for _ in range(3):  # what one call counts against the limit is not held against the next
-            result = nonbonded.compute(dimers(10_000, 0.105), virial=True)
-            # Positions of up to 15 nm are rounded by 5e-7 nm, which the 12th power makes 1e-4.
-            assert result.energy == pytest.approx(10_000 * lj_energy(0.105), rel=1e-4)
-            assert result.virial[0, 0] == pytest.approx(10_000 * 0.105 * lj_repulsion(0.105), rel=1e-4)
+            result = nonbonded.compute(dimers(4000, 0.097), virial=True)
+            # Positions of up to 10 nm are rounded by 5e-7 nm, which the 12th power makes 1e-4.
+            assert result.energy == pytest.approx(4000 * lj_energy(0.097), rel=1e-4)
+            assert result.virial[0, 0] == pytest.approx(4000 * 0.097 * lj_repulsion(0.097), rel=1e-4)
 
 
 def test_an_atom_that_has_flown_off_costs_the_others_no_digits():
