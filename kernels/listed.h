@@ -63,7 +63,7 @@ INLINE void listed_terms(const Scene *scene, global const Term *terms, int count
     local Scratch *scratch)
 {
     float sums[SUM_COUNT] = {0};
-    for (int first = TEAM * TEAM_ITEMS; first < count; first += get_num_groups(0) * TEAM_ITEMS) {
+    for (int first = TEAM * TEAM_ITEMS; first < count; first += TEAMS * TEAM_ITEMS) {
         for (int n = first + LANE; n < min(first + TEAM_ITEMS, count); n += LANES) {
             Term term = terms[n];
             int4 atoms = (int4)(slot_in(term.atoms.x), term.atoms.yzw);

@@ -10,7 +10,8 @@ SPREAD_KERNEL void spread_charges(global const Geometry *restrict geometry, int 
     global const float4 *restrict placed, float charge_scale, global Charge *restrict charges)
 {
 #if KERNELS_CPU
-    spread(GROUP, get_num_groups(0), geometry, slots, placed, charge_scale, charges);
+    if (GROUP) /* the first is idle, as in pairs.cl */
+        spread(GROUP - 1, TEAMS - 1, geometry, slots, placed, charge_scale, charges);
 #else
     local SpreadMemory memory;
     spread(GROUP, SPREAD_THREADS, &memory, geometry, slots, placed, charge_scale, charges);

@@ -1,4 +1,7 @@
 /* Real-space forces: a pair list and the listed terms that go with it, in one launch. */
+/* PoCL gives its first thread one work-group more than its share. With a work-group a thread, that would double
+ * the time, so an idle one goes first. */
+#define IDLE_TEAMS KERNELS_CPU
 #include "list.h"
 
 #if KERNELS_CPU
@@ -53,6 +56,8 @@ TEAM_KERNEL void pair_forces(global const Geometry *restrict geometry, global co
     global Tally *tally)
 {
     local Scratch scratch;
+    if (IDLE_TEAMS && TEAM < 0)
+        return;
     Scene scene = {geometry, {i_exact, i_slot_of, i_placed, i_lj, i_forces, i_slots},
                    {j_exact, j_slot_of, j_placed, j_lj, j_forces, j_slots}, tally};
     List list = {rows, entries, masks, room};

@@ -16,7 +16,35 @@
 #endif
 #define TEAM_KERNEL KERNEL_OF(LANES)
 #define LANE ((int)get_local_id(0))
-#define TEAM ((int)get_group_id(0))
+#ifndef IDLE_TEAMS
+#define IDLE_TEAMS 0
+#endif
+#define TEAM ((int)get_group_id(0) - IDLE_TEAMS)
+#define TEAMS ((int)get_num_groups(0) - IDLE_TEAMS)
+
+/* PoCL cannot inline its library where that was built for another processor, and then each call spills every
+ * vector register. These are single instructions. Only LESSER and GREATER take vectors. */
+#if KERNELS_CPU
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+#undef fabs
+#undef sqrt
+#undef rint
+#undef floor
+#undef popcount
+#undef min
+#undef max
+#define fabs __builtin_fabsf
+#define sqrt __builtin_sqrtf
+#define rint __builtin_rintf
+#define floor __builtin_floorf
+#define popcount __builtin_popcount
+#define min LESSER
+#define max GREATER
+#else
+#define LESSER(a, b) fmin(a, b)
+#define GREATER(a, b) fmax(a, b)
+#endif
 
 /* Visit this lane's share of 0 .. count - 1, of which each team takes TEAM_ITEMS in a row. */
 #define FOR_ITEMS(item, count) \
@@ -189,15 +217,6 @@ INLINE float reciprocal(float x)
 #define QUOTIENT(a, b) ((a) * native_recip(b))
 #else
 #define QUOTIENT(a, b) ((a) / (b))
-#endif
-
-/* Clang turns these into single instructions, where PoCL's own built-ins are calls that mind NaN. */
-#if KERNELS_CPU
-#define LESSER(a, b) ((a) < (b) ? (a) : (b))
-#define GREATER(a, b) ((a) > (b) ? (a) : (b))
-#else
-#define LESSER(a, b) fmin(a, b)
-#define GREATER(a, b) fmax(a, b)
 #endif
 
 INLINE float dot3(float3 a, float3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }

@@ -124,7 +124,7 @@ class Mesh:
         if zone not in self._zones:
             arguments = {**self._buffers, **zone.buffers, "mesh_forces": None}
             slabs = min(parts(self._device), self._shape["POINTS_X"])
-            groups = slabs if self._device.kernels == "cpu" else math.ceil(zone.slots / 32)
+            groups = 1 + slabs if self._device.kernels == "cpu" else math.ceil(zone.slots / 32)
             self._zones[zone] = (
                 Launch(self._program, "spread_charges", groups, arguments, self._shape["SPREAD_THREADS"]),
                 Launch(self._program, "gather_forces", teams_for(self._device, zone.slots), arguments),

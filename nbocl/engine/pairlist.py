@@ -114,7 +114,7 @@ class PairList:
             program = Program(
                 self._device, "pairs.cl", {**self._defines, "WITH_SUMS": with_sums}, registers=80
             )
-            teams = parts(self._device) if self._device.kernels == "cpu" else self._clusters
+            teams = 1 + parts(self._device) if self._device.kernels == "cpu" else self._clusters
             arguments = {**self.buffers, "term_count": self._term_counts[with_sums]}
             self._flavours[with_sums] = Launch(program, "pair_forces", teams, arguments)
         return self._flavours[with_sums]
