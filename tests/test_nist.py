@@ -133,7 +133,8 @@ def test_the_device_gives_the_converged_water_energy(number):
     stored, particles, settings, positions, box = water_case(number)
     with nbocl.Nonbonded(particles, settings) as nonbonded:
         energy = nonbonded.compute(positions, box).energy
-    # In the largest cube, one pair is within a rounding of the 1 nm cutoff, where NIST's small α leaves it 0.4 kJ/mol.
+    # In the largest cube, one pair is within a rounding of the 1 nm cutoff, where NIST's small α
+    # leaves it 0.4 kJ/mol.
     allowed = sum(cutoff_allowance(particles, settings, positions, box).terms.values())
     expected = converged_total_without_tail(stored)
     assert energy == pytest.approx(expected, abs=2e-5 * abs(expected) + allowed)

@@ -76,7 +76,8 @@ def _aliasing(fineness: float, order: int) -> float:
     """Return, up to a factor, the RMS force error that the splines' first alias gives among random charges.
 
     A wave k along a grid of wave number K has an alias at k − K, whose force is (k / (K − k))^(order − 1) of
-    its own. Waves past K/2 are lost whole. The weight is the Ewald force spectrum summed over the other two axes.
+    its own. Waves past K/2 are lost whole. The weight is the Ewald force spectrum summed over the other
+    two axes.
     """
     waves, grid_wave = np.linspace(0.01, 10, 1000), 2 * math.pi * fineness
     below = np.minimum(waves, grid_wave / 2)

@@ -38,8 +38,8 @@ def box_for(settings: Settings, box: ArrayLike | None) -> Floats | None:
     # The slack lets a cutoff of exactly half the box pass when the box was stored in single precision.
     if 2 * settings.cutoff > shortest * (1 + 2e-7):
         raise InputError(
-            f"the cutoff is {settings.cutoff:g} nm, but this box allows at most {shortest / 2:.6g} nm, half the "
-            "distance between an atom and its nearest image; shorten the cutoff or enlarge the box"
+            f"the cutoff is {settings.cutoff:g} nm, but this box allows at most {shortest / 2:.6g} nm, "
+            "half the distance between an atom and its nearest image; shorten the cutoff or enlarge the box"
         )
     return vectors
 

@@ -101,7 +101,8 @@ class Settings:
                 isinstance(points, Integral) and least <= int(points) <= LARGEST_PME_GRID for points in grid
             ):
                 raise InputError(
-                    f"pme_grid is {self.pme_grid!r}; give three whole numbers from {least} to {LARGEST_PME_GRID}"
+                    f"pme_grid is {self.pme_grid!r}; "
+                    f"give three whole numbers from {least} to {LARGEST_PME_GRID}"
                 )
             object.__setattr__(self, "pme_grid", tuple(int(points) for points in grid))
 
