@@ -1,8 +1,5 @@
 /* Bonded terms. engine/bonded.py packs them; docs/dynamics.md has the equations. All atoms are in the i zone. */
 
-/* Each kind's energy goes to SUM_BONDED + kind - 1. */
-enum { EXCLUDED_PAIR, BOND, UREY_BRADLEY, ANGLE, TORSION, IMPROPER, CMAP };
-
 /* What a term does: its energy, and the forces on its atoms but the second, which takes the balance. */
 typedef struct {
     float energy;
@@ -109,8 +106,7 @@ INLINE float3 arm(const Scene *scene, int from, int to)
 
 /* A term of fewer than four atoms repeats its last. For CMAP, parameters = (a fifth atom, where the map starts,
  * its size); the other dihedral is made of the last four. */
-INLINE void bonded_term(const Scene *scene, int kind, int4 atoms, float4 parameters, global const float *maps,
-    float *sums)
+INLINE void bonded_term(const Scene *scene, int kind, int4 atoms, float4 parameters, float *sums)
 {
     float3 back = arm(scene, atoms.y, atoms.x), axis = arm(scene, atoms.y, atoms.z);
     float3 ahead = arm(scene, atoms.z, atoms.w);
@@ -127,7 +123,8 @@ INLINE void bonded_term(const Scene *scene, int kind, int4 atoms, float4 paramet
             action = harmonic_improper(angle, parameters);
         else {
             int4 where = as_int4(parameters);
-            action = cmap_half(angle, dihedral(-axis, ahead, arm(scene, atoms.w, where.x)), maps + where.y, where.z);
+            action = cmap_half(angle, dihedral(-axis, ahead, arm(scene, atoms.w, where.x)), scene->maps + where.y,
+                where.z);
         }
     }
     push(scene, atoms.x, action.first);
@@ -136,7 +133,7 @@ INLINE void bonded_term(const Scene *scene, int kind, int4 atoms, float4 paramet
     push(scene, atoms.w, action.fourth);
 
     UNROLL for (int other = BOND; other <= CMAP; other++)
-        sums[SUM_BONDED + other - 1] += kind == other ? action.energy : 0;
+        sums[SUM_BONDED + other - BOND] += kind == other ? action.energy : 0;
     float3 middle = action.third + action.fourth;
     ADD_VIRIAL(sums + SUM_VIRIAL, back.x, back.y, back.z, action.first.x, action.first.y, action.first.z);
     ADD_VIRIAL(sums + SUM_VIRIAL, axis.x, axis.y, axis.z, middle.x, middle.y, middle.z);

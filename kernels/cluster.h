@@ -1,55 +1,76 @@
 /* One i-atom against a `real` of j-atoms: the part of the pair loop that every device shares. The including
- * file defines `real`, its integer twin `whole`, INVERSE_ROOT and look_up. */
+ * file defines `real`, its integer twin `whole`, INVERSE_ROOT, look_up and add_each_between. */
 
 /* A cluster's atoms, and what this lane has summed for them. */
 typedef struct {
     float4 placed[8];
     float2 lj[8];
+    int groups[8];
     real force_x[8], force_y[8], force_z[8];
     real sums[8]; /* SUM_LJ, SUM_COULOMB and the virial */
 } Cluster;
 
 typedef struct {
     real x, y, z, charge, lj_first, lj_second;
-    whole mask;
+    whole mask, group;
     real force_x, force_y, force_z;
 } Neighbours;
 
-INLINE void load_cluster(Cluster *i, int cluster, Row row, global const float4 *placed, global const float2 *lj)
+INLINE void load_cluster(const Scene *scene, Cluster *i, int cluster, Row row)
 {
     UNROLL for (int a = 0; a < 8; a++) {
-        i->placed[a] = placed[i_slot(cluster, row, a)];
-        i->lj[a] = lj[i_slot(cluster, row, a)];
+        int slot = i_slot(cluster, row, a);
+        i->placed[a] = scene->i.placed[slot], i->lj[a] = scene->i.lj[slot], i->groups[a] = group_at(scene, slot);
         i->force_x[a] = i->force_y[a] = i->force_z[a] = i->sums[a] = 0;
     }
 }
 
-INLINE void interact(Cluster *i, int a, Neighbours *j, bool with_lj, bool masked, global const Table *table)
+INLINE Interaction dispersion(const Scene *scene, float2 i, const Neighbours *j, real r_squared, real inverse_r)
+{
+#if LJ_TABLE /* the first parameter is the atom's type */
+    return lennard_jones(look_up(scene->table + as_int(i.x) * LJ_TYPES, j->lj_first), r_squared, inverse_r);
+#else
+    if (PLAIN_LORENTZ_BERTHELOT)
+        return (Interaction){lorentz_berthelot_scale(i, j->lj_first, j->lj_second, inverse_r), 0};
+    return lennard_jones(mix_by_rule(i, j->lj_first, j->lj_second), r_squared, inverse_r);
+#endif
+}
+
+/* The two analyses send their numbers the way that forces go. BY_ATOM has (potential, energy). BY_GROUP has an
+ * atom's (Coulomb, LJ) energy with the bulk, which is most pairs; only the rest go to the matrix one by one. */
+INLINE void interact(const Scene *scene, Cluster *i, int a, Neighbours *j, bool with_lj, bool masked)
 {
     real dx = i->placed[a].x - j->x, dy = i->placed[a].y - j->y, dz = i->placed[a].z - j->z;
     real r_squared = dx * dx + dy * dy + dz * dz, inverse_r = INVERSE_ROOT(r_squared);
     whole counts = r_squared < CUTOFF_SQUARED;
     if (masked)
         counts &= (j->mask & 1 << a) != 0;
-    Interaction pair = coulomb(i->placed[a].w * j->charge, r_squared, inverse_r);
-    if (with_lj && PLAIN_LORENTZ_BERTHELOT)
-        pair.scale += lorentz_berthelot_scale(i->lj[a], j->lj_first, j->lj_second, inverse_r);
-    else if (with_lj) {
-#if LJ_TABLE /* the first parameter is the atom's type */
-        Coefficients coefficients = look_up(table + as_int(i->lj[a].x) * LJ_TYPES, j->lj_first);
+#define COUNTED(value) (counts ? (value) : (real)0)
+    real charges = i->placed[a].w * j->charge;
+    Interaction unit = coulomb(r_squared, inverse_r), lj = {0, 0};
+    if (with_lj)
+        lj = dispersion(scene, i->lj[a], j, r_squared, inverse_r);
+#if BY_GROUP
+    real electric = COUNTED(charges * unit.energy), other = COUNTED(lj.energy);
+    whole in_bulk = j->group == scene->labels.bulk;
+    i->force_x[a] += in_bulk ? electric : (real)0, i->force_y[a] += in_bulk ? other : (real)0;
+    if (i->groups[a] == scene->labels.bulk)
+        j->force_x += in_bulk ? (real)0 : electric, j->force_y += in_bulk ? (real)0 : other;
+    else
+        add_each_between(&scene->labels, counts & !in_bulk, i->groups[a], j->group, electric, other);
+#elif BY_ATOM
+    real potential = COUNTED(unit.energy), share = COUNTED(0.5f * (charges * unit.energy + lj.energy));
+    i->force_x[a] += j->charge * potential, i->force_y[a] += share;
+    j->force_x += i->placed[a].w * potential, j->force_y += share;
 #else
-        Coefficients coefficients = mix_by_rule(i->lj[a], j->lj_first, j->lj_second);
-#endif
-        Interaction lj = lennard_jones(coefficients, r_squared, inverse_r);
-        pair.scale += lj.scale;
-        if (WITH_SUMS)
-            i->sums[SUM_LJ] += counts ? lj.energy : (real)0;
-    }
     if (WITH_SUMS)
-        i->sums[SUM_COULOMB] += counts ? pair.energy : (real)0;
-    real scale = counts ? pair.scale : (real)0;
+        i->sums[SUM_COULOMB] += COUNTED(charges * unit.energy);
+    if (WITH_SUMS && with_lj)
+        i->sums[SUM_LJ] += COUNTED(lj.energy);
+    real scale = COUNTED(with_lj ? charges * unit.scale + lj.scale : charges * unit.scale);
     i->force_x[a] += scale * dx, i->force_y[a] += scale * dy, i->force_z[a] += scale * dz;
     j->force_x -= scale * dx, j->force_y -= scale * dy, j->force_z -= scale * dz;
+#endif
 }
 
 /* The virial is summed atom by atom, not pair by pair, about a point in the cluster so that little cancels. */

@@ -25,7 +25,7 @@ typedef struct {
 
 INLINE int slot_in(uint entry) { return entry & ((1 << SLOT_BITS) - 1); }
 INLINE int i_slot(int cluster, Row row, int a) { return 8 * cluster + (row.order >> 3 * a & 7); }
-INLINE int atoms_with_lj(Row row) { return row.order >> 24; }
+INLINE int atoms_with_lj(Row row) { return min(row.order >> 24, 8); }
 
 /* `room` is (masked room, core room). */
 INLINE size_t row_start(int cluster, int2 room) { return (size_t)cluster * (SKIN_ROOM + room.x + room.y); }

@@ -10,7 +10,7 @@ SPREAD_KERNEL void spread_charges(global const Geometry *restrict geometry, int 
     global const float4 *restrict placed, float charge_scale, global Charge *restrict charges)
 {
 #if KERNELS_CPU
-    if (GROUP) /* the first is idle, as in pairs.cl */
+    if (GROUP) /* the first is idle, as in pairs.h */
         spread(GROUP - 1, TEAMS - 1, geometry, slots, placed, charge_scale, charges);
 #else
     local SpreadMemory memory;

@@ -1,6 +1,8 @@
 /* The pair loop on a CPU. Sixteen j-atoms are gathered into vectors by loads and transposes, and then meet
  * the 8 i-atoms in turn. */
 
+typedef int Sieve; /* a CPU prunes in private memory */
+
 #define RUN 8 /* clusters in a row that one part takes: neighbours share most of their j-atoms */
 
 INLINE Coefficients look_up(global const Table *row, float16 j_types)
@@ -18,6 +20,15 @@ INLINE Coefficients look_up(global const Table *row, float16 j_types)
     float16 high = (float16)(row[t.s2], row[t.s3], row[t.s6], row[t.s7], row[t.sa], row[t.sb], row[t.se], row[t.sf]);
     return (Coefficients){0, FIRSTS(low, high), SECONDS(low, high)};
 #endif
+}
+
+INLINE void add_each_between(const Labels *labels, int16 wanted, int first, int16 second, float16 coulomb,
+    float16 lj)
+{
+    for (uint bits = bits_of(wanted.lo) | bits_of(wanted.hi) << 8; bits; bits &= bits - 1) {
+        int n = __builtin_ctz(bits);
+        add_between(labels, first, second[n], coulomb[n], lj[n]);
+    }
 }
 
 #include "cluster.h"
@@ -42,7 +53,7 @@ INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, 
     return length;
 }
 
-INLINE void meet(const Scene *scene, global const Table *table, Cluster *i, int lj_atoms, const uint *entries,
+INLINE void meet(const Scene *scene, Cluster *i, int lj_atoms, const uint *entries,
     bool masked, int16 masks, float4 centre)
 {
     float16 columns[4];
@@ -54,12 +65,14 @@ INLINE void meet(const Scene *scene, global const Table *table, Cluster *i, int 
     float16 low = (float16)(LJ(0), LJ(1), LJ(4), LJ(5), LJ(8), LJ(9), LJ(12), LJ(13));
     float16 high = (float16)(LJ(2), LJ(3), LJ(6), LJ(7), LJ(10), LJ(11), LJ(14), LJ(15));
     Neighbours j = {columns[0], columns[1], columns[2], columns[3], FIRSTS(low, high), SECONDS(low, high), masks,
-                    0, 0, 0};
+                    0, 0, 0, 0};
+    UNROLL for (int n = 0; n < 16; n++)
+        j.group[n] = group_at(scene, slot_in(entries[n]));
 
     for (int a = 0; a < lj_atoms; a++)
-        interact(i, a, &j, true, masked, table);
+        interact(scene, i, a, &j, true, masked);
     for (int a = lj_atoms; a < 8; a++)
-        interact(i, a, &j, false, masked, table);
+        interact(scene, i, a, &j, false, masked);
     if (WITH_SUMS)
         add_neighbours_virial(i, &j, centre);
 
@@ -76,14 +89,14 @@ INLINE void meet(const Scene *scene, global const Table *table, Cluster *i, int 
 
 INLINE float sum16(float16 values) { return sum8(values.lo + values.hi); }
 
-INLINE void cluster_forces(const Scene *scene, const List *list, global const Table *table, int cluster, Row row,
+INLINE void cluster_forces(const Scene *scene, const List *list, int cluster, Row row,
     float *sums)
 {
     global const uint *skin = list->entries + row_start(cluster, list->room);
     global const uint *direct = skin + core_start(list->room) - row.masked;
     float4 centre = scene->i.placed[8 * cluster];
     Cluster i;
-    load_cluster(&i, cluster, row, scene->i.placed, scene->i.lj);
+    load_cluster(scene, &i, cluster, row);
 
     /* What is left of the direct entries after whole vectors, then the skin's survivors, then padding. */
     uint queue[SKIN_ROOM + 32];
@@ -101,9 +114,9 @@ INLINE void cluster_forces(const Scene *scene, const List *list, global const Ta
             int masks[16];
             for (int n = 0; n < 16; n++)
                 masks[n] = mask_at(list->masks, cluster, list->room, row, start + n);
-            meet(scene, table, &i, atoms_with_lj(row), entries, true, *(unaligned_int16 *)masks, centre);
+            meet(scene, &i, atoms_with_lj(row), entries, true, *(unaligned_int16 *)masks, centre);
         } else
-            meet(scene, table, &i, atoms_with_lj(row), entries, false, 0, centre);
+            meet(scene, &i, atoms_with_lj(row), entries, false, 0, centre);
     }
 
     for (int a = 0; a < 8; a++)
@@ -116,13 +129,13 @@ INLINE void cluster_forces(const Scene *scene, const List *list, global const Ta
     }
 }
 
-INLINE void run_of_clusters(const Scene *scene, const List *list, global const Table *table, int first, int end)
+INLINE void run_of_clusters(const Scene *scene, const List *list, int first, int end)
 {
     float sums[8] = {0};
     for (int cluster = first; cluster < end; cluster++) {
         Row row = list->rows[cluster];
         if (row.masked + row.core + row.skin)
-            cluster_forces(scene, list, table, cluster, row, sums);
+            cluster_forces(scene, list, cluster, row, sums);
     }
     if (WITH_SUMS)
         for (int n = 0; n < 8; n++)

@@ -11,6 +11,12 @@ INLINE Coefficients look_up(global const Table *row, float j_type)
 #endif
 }
 
+INLINE void add_each_between(const Labels *labels, int wanted, int first, int second, float coulomb, float lj)
+{
+    if (wanted)
+        add_between(labels, first, second, coulomb, lj);
+}
+
 #include "cluster.h"
 
 INLINE float4 shifted(const Scene *scene, uint entry)
@@ -106,7 +112,7 @@ INLINE uint entry_at(const Queue *queue, int k)
 
 /* Meet the entries from `start` on, a team's width at a time, while they begin before `end`. Only the first
  * `lj_atoms` i-atoms get Lennard-Jones terms. Returns where it stopped. */
-INLINE int meet(const Scene *scene, const List *list, global const Table *table, Row row, Cluster *i,
+INLINE int meet(const Scene *scene, const List *list, Row row, Cluster *i,
     const Queue *queue, int start, int end, bool masked, int lj_atoms)
 {
     /* Entries are loaded two rounds ahead, and their atoms one. */
@@ -117,11 +123,12 @@ INLINE int meet(const Scene *scene, const List *list, global const Table *table,
         uint entry = next;
         float4 placed = (float4)(coming.xyz + scene->geometry->shifts[entry >> SLOT_BITS].xyz, coming.w);
         Neighbours j = {placed.x, placed.y, placed.z, placed.w, coming_lj.x, coming_lj.y,
-                        masked ? mask_at(list->masks, TEAM, list->room, row, start + LANE) : 255, 0, 0, 0};
+                        masked ? mask_at(list->masks, TEAM, list->room, row, start + LANE) : 255,
+                        group_at(scene, slot_in(entry)), 0, 0, 0};
         next = after, after = entry_at(queue, start + 2 * LANES + LANE);
         coming = scene->j.placed[slot_in(next)], coming_lj = scene->j.lj[slot_in(next)];
         UNROLL for (int a = 0; a < 8; a++)
-            interact(i, a, &j, a < lj_atoms, masked, table);
+            interact(scene, i, a, &j, a < lj_atoms, masked);
         if (WITH_SUMS)
             add_neighbours_virial(i, &j, scene->i.placed[8 * TEAM]);
         add_force(scene->j.forces, scene->j.slots, slot_in(entry), (float3)(j.force_x, j.force_y, j.force_z),
@@ -130,21 +137,21 @@ INLINE int meet(const Scene *scene, const List *list, global const Table *table,
     return start;
 }
 
-INLINE void cluster_forces(const Scene *scene, const List *list, global const Table *table, local Sieve *sieve,
+INLINE void cluster_forces(const Scene *scene, const List *list, local Sieve *sieve,
     local Scratch *scratch)
 {
     Row row = list->rows[TEAM];
     global const uint *entries = list->entries + row_start(TEAM, list->room);
     Cluster i;
-    load_cluster(&i, TEAM, row, scene->i.placed, scene->i.lj);
+    load_cluster(scene, &i, TEAM, row);
     Queue queue = {entries + core_start(list->room) - row.masked, sieve->survivors, row.masked + row.core};
     queue.count = queue.direct_count + prune(scene, &i, entries, row.skin, sieve, scratch);
 
-    int start = meet(scene, list, table, row, &i, &queue, 0, row.masked, true, 8);
+    int start = meet(scene, list, row, &i, &queue, 0, row.masked, true, 8);
     if (atoms_with_lj(row) <= 4) /* nearly every cluster of water */
-        meet(scene, list, table, row, &i, &queue, start, queue.count, false, 4);
+        meet(scene, list, row, &i, &queue, start, queue.count, false, 4);
     else
-        meet(scene, list, table, row, &i, &queue, start, queue.count, false, 8);
+        meet(scene, list, row, &i, &queue, start, queue.count, false, 8);
 
     if (WITH_SUMS) {
         add_cluster_virial(&i, scene->i.placed[8 * TEAM]);

@@ -12,15 +12,23 @@ typedef struct {
     real c4, c6, c12;
 } Coefficients;
 
+/* An element of the type-pair table: (6 C6, 12 C12), and 4 C4 if any pair has one. */
+#if WITH_C4
+typedef float4 Table;
+#else
+typedef float2 Table;
+#endif
+
 /* Every Coulomb method is q (1/r - S(r) - COULOMB_SHIFT): S is erf(αr)/r for Ewald, c - k r² for a reaction
  * field. SCREENING_SCALE is -S'/r in terms of r², and SCREENING_ENERGY is S in terms of: */
 #define SCREENING_ARGUMENT(r_squared) ((r_squared) * SCREENING_STRETCH - 1)
 
-INLINE Interaction coulomb(real charges, real r_squared, real inverse_r)
+/* For unit charges. */
+INLINE Interaction coulomb(real r_squared, real inverse_r)
 {
     real u = SCREENING_ARGUMENT(r_squared);
-    return (Interaction){charges * (inverse_r * inverse_r * inverse_r - SCREENING_SCALE(r_squared)),
-                         charges * (inverse_r - SCREENING_ENERGY(u) - COULOMB_SHIFT)};
+    return (Interaction){inverse_r * inverse_r * inverse_r - SCREENING_SCALE(r_squared),
+                         inverse_r - SCREENING_ENERGY(u) - COULOMB_SHIFT};
 }
 
 /* An atom's two parameters are, by rule: (2^(1/6) σ/2, sqrt(12 ε)), or (sqrt(6 C6), sqrt(12 C12)). */
@@ -46,8 +54,9 @@ INLINE Interaction power_law(real inverse_power, float p, real r, real past, flo
     return law;
 }
 
-/* The commonest case by itself, since (σ/r)⁶ takes fewer operations than C6 and C12. */
-#define PLAIN_LORENTZ_BERTHELOT (LORENTZ_BERTHELOT && !FORCE_SWITCH && !POTENTIAL_SWITCH && !WITH_SUMS)
+/* The commonest force by itself, since (σ/r)⁶ takes fewer operations than C6 and C12. */
+#define PLAIN_LORENTZ_BERTHELOT \
+    (LORENTZ_BERTHELOT && !FORCE_SWITCH && !POTENTIAL_SWITCH && !WITH_SUMS && !BY_ATOM && !BY_GROUP)
 
 INLINE real lorentz_berthelot_scale(float2 i, real j_first, real j_second, real inverse_r)
 {

@@ -1,4 +1,4 @@
-/* Everything that differs between devices. The host defines one of KERNELS_PTX, KERNELS_PORTABLE and
+/* Everything that differs between devices. The host sets one of KERNELS_PTX, KERNELS_PORTABLE and
  * KERNELS_CPU.
  *
  * Most kernels run in teams: work-groups of LANES work-items, 32 on a GPU and 1 on a CPU. Every lane of a
@@ -46,9 +46,9 @@
 #define GREATER(a, b) fmax(a, b)
 #endif
 
-/* Visit this lane's share of 0 .. count - 1, of which each team takes TEAM_ITEMS in a row. */
-#define FOR_ITEMS(item, count) \
-    for (int item = TEAM * TEAM_ITEMS + LANE; item < min((TEAM + 1) * TEAM_ITEMS, count); item += LANES)
+/* Visit this lane's share of 0 .. count - 1, of which each work-group takes TEAM_ITEMS in a row. */
+#define FIRST_ITEM ((int)get_group_id(0) * TEAM_ITEMS)
+#define FOR_ITEMS(item, count) for (int item = FIRST_ITEM + LANE; item < min(FIRST_ITEM + TEAM_ITEMS, count); item += LANES)
 
 /* Local memory through which a team's lanes talk. */
 typedef union {
@@ -165,6 +165,9 @@ INLINE void add_atomically(global long *sums, int stride, const long *values, in
 #if KERNELS_PTX
     UNROLL for (int n = 0; n < count; n++)
         __asm__ volatile("red.global.add.u64 [%0], %1;" ::"l"(sums + n * stride), "l"(values[n]));
+#elif KERNELS_CPU
+    UNROLL for (int n = 0; n < count; n++)
+        __sync_fetch_and_add(sums + n * stride, values[n]);
 #else /* whoever makes the low word wrap passes on the carry, so the order of additions does not matter */
     uint before[3];
     UNROLL for (int n = 0; n < count; n++)

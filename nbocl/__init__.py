@@ -9,22 +9,27 @@ from .engine.domain import Domain
 from .io.loading import load
 from .io.openmm_system import from_openmm
 from .model.errors import Error
+from .model.groups import GroupEnergies, Groups
 from .model.particles import Exceptions, Particles
 from .model.result import Result
 from .model.settings import Settings
 from .model.system import System
 from .nonbonded import Nonbonded
 from .parallel.mpi import DistributedNonbonded
+from .series import Series
 
 __all__ = [
     "DistributedNonbonded",
     "Domain",
     "Error",
     "Exceptions",
+    "GroupEnergies",
+    "Groups",
     "Measurement",
     "Nonbonded",
     "Particles",
     "Result",
+    "Series",
     "Settings",
     "Simulation",
     "System",

@@ -1,18 +1,21 @@
 """The force calculator."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .engine.cell import Cell, cell_for
+from .engine.editor import Editor
 from .model.bonded import Bonded
+from .model.draft import checked_changes
 from .model.errors import DeviceError, InputError
+from .model.groups import Groups
 from .model.particles import Particles
 from .model.result import Result
 from .model.settings import Settings, ewald_alpha
@@ -21,6 +24,7 @@ from .opencl.devices import Choice, choose_devices, refuse_forked_child
 from .opencl.faults import explains_faults
 from .parallel.split import Split
 from .pending import Pending
+from .series import Series, in_turns, stacked
 
 
 @explains_faults
@@ -59,13 +63,23 @@ class Nonbonded:
         self._devices = [each for each in choose_devices(device) for _ in range(domains)]
         self._split: Split | None = Split(self._devices, particles, settings, memory)
         self._memory = self._split.offloads[0].staging.mode
+        self._choices: dict[str, Any] = {
+            "device": self._devices[::domains],
+            "domains": domains,
+            "memory": memory,
+        }
+        self._edited_by: Editor | None = None  # set while _particles is out of date
         self._cell: Cell | None = None
         self._pending: Pending | None = None
         self._lock = threading.RLock()
 
     @property
     def particles(self) -> Particles:
-        return self._particles
+        """The parameters as they now are, after any :meth:`update`."""
+        with self._lock:
+            if self._edited_by is not None:
+                self._particles, self._edited_by = self._edited_by.particles(), None
+            return self._particles
 
     @property
     def settings(self) -> Settings:
@@ -119,6 +133,9 @@ class Nonbonded:
         energy: bool = True,
         virial: bool = False,
         out: NDArray | DeviceArray | None = None,
+        *,
+        per_atom: bool = False,
+        groups: Groups | None = None,
     ) -> Result:
         """Return the forces at these positions, and what else is asked for.
 
@@ -128,8 +145,11 @@ class Nonbonded:
             energy: Whether to give ``energy`` and ``terms``.
             virial: Whether to give ``virial``, ``shift_forces`` and ``shift_vectors``.
             out: An N × 3 array of float32 or float64 to hold the forces.
+            per_atom: Whether to give ``atom_energies`` and ``potentials``.
+            groups: Between which to give the energies, as ``groups``.
         """
-        return self.submit(positions, box, energy, virial, out).result()
+        with self._lock:
+            return self._launch(positions, box, energy, virial, out, per_atom, groups).result()
 
     def submit(
         self,
@@ -138,24 +158,79 @@ class Nonbonded:
         energy: bool = True,
         virial: bool = False,
         out: NDArray | DeviceArray | None = None,
+        *,
+        per_atom: bool = False,
+        groups: Groups | None = None,
     ) -> Pending:
         """Start :meth:`compute` and return at once. The positions are copied, so they may be changed.
 
         The exception is the :meth:`staging` array, which is in use until the evaluation is done.
         One evaluation runs at a time: if the last is unfinished, this waits for it, and its result keeps.
         """
-        positions = positions_on(self._devices[0], positions, len(self._particles))
-        if out is not None:
-            output_on(self._devices[0], out, len(self._particles))
+        with self._lock:
+            return self._launch(positions, box, energy, virial, out, per_atom, groups)
+
+    def compute_frames(
+        self,
+        frames: Iterable[ArrayLike],
+        box: ArrayLike | None = None,
+        energy: bool = True,
+        virial: bool = False,
+        *,
+        boxes: Iterable[ArrayLike] | None = None,
+        forces: bool = True,
+        per_atom: bool = False,
+        groups: Groups | None = None,
+    ) -> Series:
+        """Return what :meth:`compute` gives for each of many frames, stacked.
+
+        Two sets of buffers take turns, so that the device works on one frame while the host readies the next.
+
+        Args:
+            frames: An F × N × 3 array, or any iterable of N × 3 positions.
+            box: The box of every frame.
+            boxes: In place of that, a box for each frame.
+            forces: Whether to keep the forces, which take 24 bytes an atom for each frame.
+        """
+        with self._lock:
+            self._open()
+            twin = Nonbonded(self.particles, self._settings, **self._choices)
+        with twin:
+            submits = [
+                partial(each.submit, energy=energy, virial=virial, per_atom=per_atom, groups=groups)
+                for each in (self, twin)
+            ]
+            return stacked(in_turns(submits, frames, box, boxes), forces)
+
+    def update(
+        self,
+        atoms: ArrayLike,
+        *,
+        charges: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        epsilon: ArrayLike | None = None,
+        types: ArrayLike | None = None,
+    ) -> None:
+        """Change some atoms' parameters, with no new kernel and no new list. It needs a single domain.
+
+        The self, background and tail terms follow, and so do exceptions that have a scale.
+
+        Args:
+            atoms: Distinct indices.
+            charges: In e: one for each of those atoms, or one for all. So are the others.
+            sigma: In nm, under a mixing rule.
+            epsilon: In kJ/mol, under a mixing rule.
+            types: Rows of the table, for particles that have one.
+        """
+        given = {"charges": charges, "sigma": sigma, "epsilon": epsilon, "types": types}
+        chosen, changes = checked_changes(self._particles, atoms, given)
         with self._lock:
             split = self._open()
-            if isinstance(positions, DeviceArray) or isinstance(out, DeviceArray):
-                split.only_offload("an array on the device")
-            self._cell = cell_for(self._settings, box, self._cell)
+            split.only_offload("a change of parameters")
             self._finish_pending()
-            split.launch(positions, self._cell, energy, virial)
-            self._pending = Pending(self._lock, split.has_settled, partial(split.wait, out))
-            return self._pending
+            if len(chosen):
+                split.change(chosen, changes)
+                self._edited_by = split.editor
 
     def park(self) -> None:
         """Finish what is pending, and move the buffers to the host. The next evaluation brings them back.
@@ -180,6 +255,34 @@ class Nonbonded:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _launch(
+        self,
+        positions: ArrayLike | DeviceArray,
+        box: ArrayLike | None,
+        energy: bool,
+        virial: bool,
+        out: NDArray | DeviceArray | None,
+        per_atom: bool,
+        groups: Groups | None,
+    ) -> Pending:
+        split, atoms = self._open(), len(self._particles)
+        positions = positions_on(self._devices[0], positions, atoms)
+        if out is not None:
+            output_on(self._devices[0], out, atoms)
+        if isinstance(positions, DeviceArray) or isinstance(out, DeviceArray):
+            split.only_offload("an array on the device")
+        wait = partial(split.wait, out)
+        if per_atom or groups is not None:
+            split.only_offload("an analysis by atom or by group")
+            if groups is not None and (not isinstance(groups, Groups) or len(groups.labels) != atoms):
+                raise InputError(f"groups must be an nbocl.Groups with a label for each of the {atoms} atoms")
+            wait = partial(split.wait_and_analyse, out, per_atom, groups)
+        self._cell = cell_for(self._settings, box, self._cell)
+        self._finish_pending()
+        split.launch(positions, self._cell, energy, virial)
+        self._pending = Pending(self._lock, split.has_settled, wait)
+        return self._pending
 
     def _add_bonded(self, bonded: Bonded) -> None:
         """Have one domain evaluate a system's bonded terms as well."""

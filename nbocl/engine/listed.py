@@ -1,4 +1,4 @@
-"""Exclusions and exceptions, in the tables that the search and ``kernels/listed.h`` read."""
+"""Exclusions and exceptions, in the tables that the search and ``kernels/term.h`` read."""
 
 from dataclasses import dataclass
 
@@ -41,11 +41,10 @@ class Listed:
 def listed_between(particles: Particles, settings: Settings, i_atoms: Indices, j_atoms: Indices) -> Listed:
     """Return the excluded pairs that have one atom in each zone."""
     pairs, exceptions = particles.exclusions, particles.exceptions
-    own = np.zeros((len(pairs), 4), np.float32)
+    own = np.tile(np.array([0, 0, 0, np.nan, np.nan], np.float32), (len(pairs), 1))
     rows = np.searchsorted(pair_keys(pairs), pair_keys(exceptions.pairs))
-    own[rows, :3] = np.column_stack(
-        [COULOMB * exceptions.charge_product, 6 * exceptions.c6, 12 * exceptions.c12]
-    )
+    values = COULOMB * exceptions.charge_product, 6 * exceptions.c6, 12 * exceptions.c12
+    own[rows] = np.column_stack([*values, exceptions.coulomb_scale, exceptions.lj_scale])
 
     in_i, in_j = (_places(atoms, len(particles)) for atoms in (i_atoms, j_atoms))
     same_zone = i_atoms is j_atoms
@@ -56,9 +55,10 @@ def listed_between(particles: Particles, settings: Settings, i_atoms: Indices, j
     i, j, own = i[inside], j[inside], own[inside]
 
     terms = np.zeros(len(i), TERM)
-    terms["atoms"][:, 0], terms["atoms"][:, 1], terms["parameters"] = i, j, own
+    terms["atoms"][:, 0], terms["atoms"][:, 1], terms["atoms"][:, 2:] = i, j, own[:, 3:].view(np.int32)
+    terms["parameters"][:, :3] = own[:, :3]
     if not screens_exclusions(settings):
-        terms = terms[own.any(axis=1)]
+        terms = terms[(np.abs(own) > 0).any(axis=1)]
     if same_zone:
         both = _partners(np.concatenate([i, j]), np.concatenate([j, i]), len(i_atoms))
         return Listed(both, both, terms)

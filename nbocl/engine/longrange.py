@@ -38,12 +38,16 @@ class LongRange:
 
     def __init__(self, device: Device, particles: Particles, settings: Settings) -> None:
         self._device, self._settings = device, settings
-        self._charges = particles.charges * math.sqrt(COULOMB)
-        self._background = background(settings, float(self._charges.sum()))
+        self._particles = particles
+        self._net_charge, self._heaviest = (
+            float(particles.charges.sum()),
+            np.abs(particles.charges).max(initial=0),
+        )
+        self._unit_background = background(settings, math.sqrt(COULOMB))
         self.tail = Tail(particles, settings)
         self.queue = new_queue(device, "mesh")
         self._meshes: dict[tuple, Mesh] = {}
-        self._mesh: Mesh | None = None  # of the evaluation under way
+        self.mesh: Mesh | None = None  # of the evaluation under way
         self._grid: Grid | None = None
         self._visitors: WeakKeyDictionary[Zone, Visitor] = WeakKeyDictionary()
         self._guests: list[tuple[Offload, Zone]] = []  # spread, and waiting for their forces
@@ -54,15 +58,21 @@ class LongRange:
             home = offload.shares[0]
             home.mesh_forces = memory.empty(self._device, 16 * len(home.atoms))
 
+    def recharge(self, added: float, heaviest: float) -> None:
+        """Take note that the particles' net charge has changed by this much, and of their largest new one, in e."""
+        self._net_charge += added
+        if heaviest > 2 * self._heaviest:  # the grids' fixed point was scaled for smaller ones
+            self._heaviest = heaviest
+            self.start_afresh()
+
     def mesh_for(self, plan: MeshPlan) -> Mesh:
         """Return the mesh of this grid and order."""
         key = plan.grid, plan.order
         if key not in self._meshes:
             if len(self._meshes) == MESHES_KEPT:
                 del self._meshes[next(iter(self._meshes))]
-            self._meshes[key] = Mesh(
-                self._device, self.queue, plan, ewald_alpha(self._settings), self._charges
-            )
+            charges = self._particles.charges * math.sqrt(COULOMB)
+            self._meshes[key] = Mesh(self._device, self.queue, plan, ewald_alpha(self._settings), charges)
         return self._meshes[key]
 
     def launch(self, offloads: Sequence[Offload], cell: Cell, with_sums: bool) -> None:
@@ -72,7 +82,7 @@ class LongRange:
             self.spread(offloads, cell)
             self.solve(with_sums)
             return
-        self._mesh = mesh = self.mesh_for(cell.mesh)
+        self.mesh = mesh = self.mesh_for(cell.mesh)
         zone, mesh_forces = first.stages[0].zone, first.shares[0].mesh_forces
         first.also_needed.append(mesh.evaluate(zone, mesh_forces, with_sums, [first.placed]))
         if with_sums:
@@ -84,10 +94,10 @@ class LongRange:
 
         The first domain is on this device, and the mesh works on its buffers. The others visit.
         """
-        self._guests, self._mesh = [], None
+        self._guests, self.mesh = [], None
         if cell.mesh is None:
             return
-        self._mesh = mesh = self.mesh_for(cell.mesh)
+        self.mesh = mesh = self.mesh_for(cell.mesh)
         # The first domain goes last, so that the mesh has done with its geometry when it gets its forces.
         for offload in reversed(offloads):
             if not offload.stages:
@@ -106,9 +116,9 @@ class LongRange:
 
     def solve(self, with_sums: bool) -> None:
         """Enqueue the rest of the reciprocal sum, before the domains' local copies."""
-        mesh = self._mesh
+        mesh = self.mesh
         if mesh is None or not self._guests:
-            self._mesh = None
+            self.mesh = None
             return
         mesh.solve(self._guests[0][1].buffers["geometry"], with_sums)
         for offload, atoms in self._guests:
@@ -124,17 +134,17 @@ class LongRange:
 
     def grid(self, staging: type[Staging]) -> Grid:
         """Return the host's way to the charges of the mesh that was last spread on."""
-        assert self._mesh is not None
-        if self._grid is None or self._grid.mesh is not self._mesh:
-            self._grid = Grid(self._device, self.queue, self._mesh, staging)
+        assert self.mesh is not None
+        if self._grid is None or self._grid.mesh is not self.mesh:
+            self._grid = Grid(self._device, self.queue, self.mesh, staging)
         return self._grid
 
     def complete(self, short: Result, cell: Cell, share: float = 1.0) -> Result:
         """Return the domains' summed result with this share of the long-range energies and virial added."""
         if cell.box is None or (short.terms is None and short.virial is None):
             return short
-        sums = np.zeros(7) if self._mesh is None else self._mesh.sums()
-        neutralising = self._background / cell.volume
+        sums = np.zeros(7) if self.mesh is None else self.mesh.sums()
+        neutralising = self._unit_background * self._net_charge**2 / cell.volume
         if short.terms is not None:
             reciprocal = float(sums[0]) + neutralising
             terms = {
@@ -152,4 +162,4 @@ class LongRange:
         """Let the device finish, and drop the meshes with whatever was spread on them."""
         self.queue.finish()
         self._meshes.clear()
-        self._guests, self._mesh, self._grid = [], None, None
+        self._guests, self.mesh, self._grid = [], None, None

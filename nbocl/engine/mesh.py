@@ -63,7 +63,8 @@ class Mesh:
             "geometry": None,
             "partials": None,
         }
-        self._program = program = Program(device, "mesh.cl", {**DEFINES, **shape, **radices}, registers=64)
+        self.defines, self.potential = {**DEFINES, **shape, **radices}, self._buffers["potential"]
+        self._program = program = Program(device, "mesh.cl", self.defines, registers=64)
         passes = {"forward_rows": row_groups, "forward_columns": column_groups, "convolve": line_groups}
         passes |= {"inverse_columns": column_groups, "inverse_rows": row_groups}
         self._passes = {

@@ -26,6 +26,7 @@ from .listed import listed_between
 from .pairlist import Room
 from .potentials import parameters_of, potential_defines
 from .sums import SUM_COUNT
+from .updates import Updater
 from .upkeep import Upkeep
 
 
@@ -38,6 +39,8 @@ class Offload:
     Attributes:
         stages: The home atoms' and, if there is a halo, the halo's; none for an empty domain.
         placed: Completes when the home atoms are in place. Other queues may read them from then on.
+        changed: The atoms whose ``parameters`` have changed since the last launch. Only a domain that holds
+            the whole system, in order, may have any.
         also_needed: Events that the local copy is to wait for, such as the writing of the mesh forces.
     """
 
@@ -61,6 +64,9 @@ class Offload:
         self.geometry_exchange = memory.Exchange(device, self.local_queue, GEOMETRY.itemsize)
         self.shares: list[Share] = []
         self.has_bonded = False
+        self.changed: set[int] = set()
+        self.ever_changed = False
+        self._updater: Updater | None = None
 
     def assign(self, home: Indices, halo: Indices) -> None:
         """Take a new set of atoms. Without home atoms there are no pairs, and neither queue has work."""
@@ -191,6 +197,17 @@ class Offload:
             self.geometry_exchange.upload()
         if self._searching:
             self.upkeep.begin_search(self.geometry)
+        if self.changed or (self._fresh and self.ever_changed):
+            self._send_changes()
+
+    def _send_changes(self) -> None:
+        """A new layout has its atoms' parameters from the host, but the exceptions of the start."""
+        if self._updater is None or self._updater.stage is not self.stages[0]:
+            self._updater = Updater(self.local_queue, self.stages[0])
+        if not self._fresh:
+            self._updater.send(np.fromiter(self.changed, int), self.parameters.atoms)
+        self._updater.follow(self.local_queue)
+        self.changed, self.ever_changed = set(), True
 
     def _is_stale(self, moved: float) -> bool:
         return not self._searching and moved >= self.upkeep.allowance(self.geometry)
@@ -239,6 +256,6 @@ class Offload:
         """Let the device finish, and forget the layout with every sum and flag that belongs to it."""
         self.local_queue.finish()
         self.nonlocal_queue.finish()
-        self.stages = []
+        self.stages, self._updater = [], None
         self.upkeep = Upkeep(self.settings)
         self._settled, self._repeating = True, False

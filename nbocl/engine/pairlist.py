@@ -68,10 +68,11 @@ class PairList:
         self, i: Zone, j: Zone, listed: Listed, parameters: Parameters, settings: Settings, room: Room
     ) -> None:
         self._device = device = i.device
-        self._defines = {**DEFINES, **parameters.defines, **potential_defines(settings)}
-        self._defines["WITH_BONDED"] = listed.maps is not None
+        self.defines = {**DEFINES, **parameters.defines, **potential_defines(settings)}
+        self.defines |= {"WITH_BONDED": listed.maps is not None, "WITH_SUMS": 0, "BY_ATOM": 0, "BY_GROUP": 0}
         self._term_counts = {False: len(listed.terms) - listed.rigid, True: len(listed.terms)}
-        self._clusters = clusters = i.slots // CLUSTER
+        clusters = i.slots // CLUSTER
+        self.teams = 1 + parts(device) if device.kernels == "cpu" else clusters  # see kernels/pairs.h
         self.buffers: dict[str, Any] = {
             "geometry": i.buffers["geometry"],
             "cutoff": settings.cutoff or NO_CUTOFF,
@@ -84,6 +85,7 @@ class PairList:
             "table": memory.filled(device, parameters.table),
             "terms": memory.filled(device, listed.terms),
             "maps": None if listed.maps is None else memory.filled(device, listed.maps),
+            "term_count": len(listed.terms),
             "tally": memory.zeros(device, TALLY.itemsize),
         }
         for side, zone, partners in (("i", i, listed.of_i), ("j", j, listed.of_j)):
@@ -112,9 +114,8 @@ class PairList:
         """Return the pair kernel, compiled on first use. With sums it adds up energies and the virial too."""
         if with_sums not in self._flavours:
             program = Program(
-                self._device, "pairs.cl", {**self._defines, "WITH_SUMS": with_sums}, registers=80
+                self._device, "pairs.cl", {**self.defines, "WITH_SUMS": with_sums}, registers=80
             )
-            teams = 1 + parts(self._device) if self._device.kernels == "cpu" else self._clusters
             arguments = {**self.buffers, "term_count": self._term_counts[with_sums]}
-            self._flavours[with_sums] = Launch(program, "pair_forces", teams, arguments)
+            self._flavours[with_sums] = Launch(program, "pair_forces", self.teams, arguments)
         return self._flavours[with_sums]

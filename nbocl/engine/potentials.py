@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..model.arrays import Indices
 from ..model.constants import COULOMB
 from ..model.errors import InputError
 from ..model.particles import Particles
@@ -26,46 +27,55 @@ class Parameters:
 
     Attributes:
         atoms: N × 4: the charge times √k, and two Lennard-Jones parameters, of which the second is zero for
-            an atom without any.
+            an atom without any. The last column has the flags of ``kernels/update.cl``.
         table: Types × types × (2 or 4); empty under a mixing rule.
-        defines: What the kernel must know about both.
+        by_type: The two parameters of an atom of each of the particles' types.
+        defines: What the kernel must know about them.
     """
 
     atoms: NDArray[np.float32]
     table: NDArray[np.float32]
+    by_type: NDArray[np.float32]
     defines: Defines
+
+    def set_lj(self, particles: Particles, atoms: Indices | slice) -> None:
+        """Take these atoms' Lennard-Jones parameters from the particles."""
+        if particles.mixing == "table":
+            self.atoms[atoms, 1:3] = self.by_type[particles.types[atoms]]
+            return
+        sigma, depth = particles.sigma[atoms], np.sqrt(12 * particles.epsilon[atoms])
+        if particles.mixing == "geometric":
+            self.atoms[atoms, 1], self.atoms[atoms, 2] = math.sqrt(2) * depth * sigma**3, 2 * depth * sigma**6
+        else:
+            self.atoms[atoms, 1], self.atoms[atoms, 2] = 2 ** (1 / 6) / 2 * sigma, depth
 
 
 def parameters_of(particles: Particles) -> Parameters:
     """Return the atoms' parameters for the device."""
-    atoms = np.zeros((len(particles), 4), np.float32)
-    atoms[:, 0] = particles.charges * math.sqrt(COULOMB)
-    sigma, epsilon, table = particles.sigma, particles.epsilon, np.zeros((0, 0, 2))
-    if particles.mixing == "lorentz-berthelot":
-        atoms[:, 1], atoms[:, 2] = 2 ** (1 / 6) * sigma / 2, np.sqrt(12 * epsilon)
-    elif particles.mixing == "geometric":
-        atoms[:, 1], atoms[:, 2] = np.sqrt(24 * epsilon) * sigma**3, np.sqrt(48 * epsilon) * sigma**6
-    else:
-        types, table = _merged_table(particles)
-        atoms[:, 1], atoms[:, 2] = types.astype(np.int32).view(np.float32), table.any(axis=(1, 2))[types]
+    merged, table = _merged_table(particles)
     defines = {
         "LORENTZ_BERTHELOT": particles.mixing == "lorentz-berthelot",
         "LJ_TABLE": particles.mixing == "table",
         "LJ_TYPES": len(table),
         "WITH_C4": table.shape[2] == 4,
     }
-    return Parameters(atoms, table.astype(np.float32), defines)
+    by_type = np.column_stack([merged.astype(np.int32).view(np.float32), table.any(axis=(1, 2))[merged]])
+    parameters = Parameters(
+        np.zeros((len(particles), 4), np.float32), table.astype(np.float32), by_type, defines
+    )
+    parameters.atoms[:, 0] = particles.charges * math.sqrt(COULOMB)
+    parameters.set_lj(particles, slice(None))
+    return parameters
 
 
 def _merged_table(particles: Particles) -> tuple[NDArray, NDArray]:
-    """Drop the types that no atom has, and merge those that act alike, so that the table stays in cache."""
-    used, types = np.unique(particles.types, return_inverse=True)
-    c4, c6, c12 = (table[np.ix_(used, used)] for table in (particles.c4, particles.c6, particles.c12))
-    table = np.stack([6 * c6, 12 * c12, *([4 * c4, 0 * c4] if c4.any() else [])], axis=-1)
+    """Merge the types that act alike, so that the table stays in cache. Returns each type's new number too."""
+    c4 = particles.c4
+    table = np.stack([6 * particles.c6, 12 * particles.c12, *([4 * c4, 0 * c4] if c4.any() else [])], axis=-1)
     first_alike: dict[bytes, int] = {}
     alike = [first_alike.setdefault(row.tobytes(), number) for number, row in enumerate(table)]
     kept, merged = np.unique(np.array(alike, int), return_inverse=True)
-    return merged[types], table[np.ix_(kept, kept)]
+    return merged, table[np.ix_(kept, kept)]
 
 
 @functools.lru_cache(maxsize=64)
@@ -101,12 +111,14 @@ def self_energy(settings: Settings, atoms: NDArray[np.float32]) -> float:
 
     It is taken from the charges as rounded for the device, since it cancels most of the excluded pairs'.
     """
-    if not screens_exclusions(settings):
-        return 0.0
-    at_zero = (
-        2 * ewald_alpha(settings) / math.sqrt(math.pi) if uses_pme(settings) else _reaction_field(settings)[1]
-    )
-    return -0.5 * at_zero * float(np.square(atoms[:, 0], dtype=np.float64).sum())
+    return self_potential(settings) / 2 * float(np.square(atoms[:, 0], dtype=np.float64).sum())
+
+
+def self_potential(settings: Settings) -> float:
+    """Return the screening's potential, in 1/nm, at the unit charge that it comes from."""
+    if uses_pme(settings):
+        return -2 * ewald_alpha(settings) / math.sqrt(math.pi)
+    return -_reaction_field(settings)[1] if screens_exclusions(settings) else 0.0
 
 
 def background(settings: Settings, net_charge: float) -> float:

@@ -5,49 +5,120 @@ import math
 import numpy as np
 from numpy.polynomial import Polynomial
 from scipy.integrate import quad
+from scipy.sparse import csr_array
 
 from ..model.arrays import Floats, Indices
-from ..model.particles import Particles
+from ..model.particles import Particles, pair_coefficients
 from ..model.settings import Settings
 from .potentials import POWERS, power_law
 
 SIGNS = np.array([-1, -1, 1])  # of C4, C6 and C12 in the energy
+BLOCK = 2**16  # atoms at a time, to bound the memory
 
 
 class Tail:
-    """The tail's energy and the cutoff's impulse, for any volume in nm³."""
+    """The tail's energy and the cutoff's impulse, for any volume in nm³.
+
+    A pair's C4, C6 and C12 are bilinear in some features of its two atoms: their types, or under a mixing rule
+    2√ε σᵏ. So a sum over all pairs takes time in proportion to N, and follows a change to a few atoms at once.
+    """
 
     def __init__(self, particles: Particles, settings: Settings) -> None:
-        self._by_volume = self._constant = self._impulse = 0.0
-        atoms, cutoff = len(particles), settings.cutoff
-        if cutoff is None or atoms == 0:
-            return
-        total = SIGNS * _sum_over_all_pairs(particles)
-        if settings.lj_modifier == "none":
-            self._impulse = 2 * math.pi / 3 * float(total @ cutoff ** (3.0 - np.array(POWERS)))
-        if not settings.tail_correction:
-            return
-        own = SIGNS * _sum_over(particles, np.arange(atoms), np.arange(atoms))
-        if settings.convention == "openmm":
-            means = (total + own) / (atoms * (atoms + 1))
+        self._particles, atoms, cutoff = particles, len(particles), settings.cutoff
+        self._forms = SIGNS[:, None, None] * _forms(particles)
+        self._by_volume, self._constant, self._impulse = np.zeros((3, 3))  # weights on C4, C6 and C12
+        self._own_weight, self._excluded_weight = 1, 0
+        if cutoff is not None and settings.lj_modifier == "none":
+            self._impulse = 2 * math.pi / 3 * cutoff ** (3.0 - np.array(POWERS))
+        if cutoff is not None and settings.tail_correction and atoms:
+            means = np.ones(3) / (atoms * (atoms + 1))
+            if settings.convention == "gromacs":
+                self._own_weight, self._excluded_weight = -1, -2
+                pairs = atoms * (atoms - 1) - 2 * len(particles.exclusions)
+                means = np.array([1, 1, 0]) / pairs if pairs else np.zeros(3)
+                self._constant = -atoms / 2 * means * [p * power_law(settings, p)[0] for p in POWERS]
+            self._by_volume = atoms**2 / 2 * means * [_left_out(settings, cutoff, p) for p in POWERS]
+        self._features, self._correction = np.zeros(self._forms.shape[1]), np.zeros(3)
+        for start in range(0, atoms, BLOCK):
+            self.count(np.arange(start, min(start + BLOCK, atoms)), 1)
+        if self.minds_exclusions:
+            self.count_excluded(*particles.exclusions.T, np.ones(len(particles.exclusions)))
+
+    @property
+    def minds_exclusions(self) -> bool:
+        return bool(self._excluded_weight)
+
+    def count(self, atoms: Indices, sign: int) -> None:
+        """Add these atoms as the particles now have them or, with a sign of −1, take them away."""
+        if self._particles.mixing == "table":
+            counts = np.bincount(self._particles.types[atoms], minlength=len(self._features))
+            features, own = counts, self._forms.diagonal(axis1=1, axis2=2) @ counts
         else:
-            excluded = SIGNS * _sum_over(particles, *particles.exclusions.T)
-            pairs = atoms * (atoms - 1) - 2 * len(particles.exclusions)
-            means = (total - own - 2 * excluded) / pairs * (1, 1, 0) if pairs else np.zeros(3)
-            self._constant = -atoms / 2 * float(means @ [p * power_law(settings, p)[0] for p in POWERS])
-        self._by_volume = atoms**2 / 2 * float(means @ [_left_out(settings, cutoff, p) for p in POWERS])
+            each = _features(self._particles, atoms)
+            features, own = np.add.reduce(each), self._forms.reshape(3, -1) @ (each.T @ each).ravel()
+        self._features += sign * features
+        self._correction += sign * self._own_weight * own
+        self._totals: tuple[float, float, float] | None = None
+
+    def count_excluded(self, i: Indices, j: Indices, weights: Floats) -> None:
+        """Add these excluded pairs, each with a weight."""
+        self._correction += (
+            self._excluded_weight * SIGNS * (pair_coefficients(self._particles, i, j) @ weights)
+        )
+        self._totals = None
 
     def energy(self, volume: float) -> float:
         """In kJ/mol."""
-        return self._by_volume / volume + self._constant
+        by_volume, constant, _ = self._summed()
+        return by_volume / volume + constant
 
     def virial(self, volume: float) -> float:
         """Each diagonal element, in kJ/mol."""
-        return self._by_volume / volume
+        return self._summed()[0] / volume
 
     def impulse_pressure(self, volume: float) -> float:
         """In kJ/mol/nm³."""
-        return self._impulse / volume**2
+        return self._summed()[2] / volume**2
+
+    def by_atom(self, volume: float) -> Floats:
+        """Return the energy with half of each pair's share given to each of its atoms."""
+        particles, weights = self._particles, self._by_volume / volume + self._constant
+        atoms, (i, j) = np.arange(len(particles)), particles.exclusions.T
+        form = np.tensordot(weights, self._forms, 1)
+        shares = _features(particles, atoms) @ (form @ self._features)
+        shares += self._own_weight * SIGNS * weights @ pair_coefficients(particles, atoms, atoms)
+        if self.minds_exclusions:
+            halves = self._excluded_weight / 2 * SIGNS * weights @ pair_coefficients(particles, i, j)
+            shares += np.bincount(i, halves, len(atoms)) + np.bincount(j, halves, len(atoms))
+        return shares
+
+    def by_group(self, labels: Indices, groups: int) -> tuple[Floats, Floats]:
+        """Return two symmetric matrices, A and B, for which the upper triangle of A/V + B sums to the energy."""
+        particles, atoms = self._particles, np.arange(len(labels))
+        features = csr_array((np.ones(len(atoms)), (labels, atoms)), (groups, len(atoms))) @ _features(
+            particles, atoms
+        )
+        (i, j), matrices = particles.exclusions.T if self.minds_exclusions else np.zeros((2, 0), int), []
+        own, excluded = pair_coefficients(particles, atoms, atoms), pair_coefficients(particles, i, j)
+        for weights in (self._by_volume, self._constant):
+            ordered = np.asarray(features @ (features @ np.tensordot(weights, self._forms, 1)).T)
+            np.add.at(ordered, (labels, labels), self._own_weight * SIGNS * weights @ own)
+            np.add.at(ordered, (labels[i], labels[j]), self._excluded_weight * SIGNS * weights @ excluded)
+            matrices.append(ordered + ordered.T - np.diag(ordered.diagonal()))
+        return matrices[0], matrices[1]
+
+    def _summed(self) -> tuple[float, float, float]:
+        if not len(self._particles):
+            return 0.0, 0.0, 0.0
+        if self._totals is None:
+            every = self._forms @ self._features @ self._features
+            counted = every + self._correction
+            self._totals = (
+                float(self._by_volume @ counted),
+                float(self._constant @ counted),
+                float(self._impulse @ every),
+            )
+        return self._totals
 
 
 def _left_out(settings: Settings, cutoff: float, p: int) -> float:
@@ -64,28 +135,23 @@ def _left_out(settings: Settings, cutoff: float, p: int) -> float:
     return 4 * math.pi * (inside + cutoff ** (3 - p) / (p - 3))
 
 
-def _sum_over(particles: Particles, i: Indices, j: Indices) -> Floats:
-    """Return C4, C6 and C12, summed over the given pairs."""
+def _features(particles: Particles, atoms: Indices) -> Floats:
+    """Return a row for each atom; a sparse array under a table."""
     if particles.mixing == "table":
-        rows, columns = particles.types[i], particles.types[j]
-        return np.array([table[rows, columns].sum() for table in (particles.c4, particles.c6, particles.c12)])
-    sigma, depth = particles.sigma, 4 * np.sqrt(particles.epsilon[i] * particles.epsilon[j])
-    sixth = (sigma[i] * sigma[j] if particles.mixing == "geometric" else (sigma[i] + sigma[j]) ** 2 / 4) ** 3
-    return np.array([0, depth @ sixth, depth @ sixth**2])
+        places = np.arange(len(atoms)), particles.types[atoms]
+        return csr_array((np.ones(len(atoms)), places), (len(atoms), len(particles.c6)))
+    powers = np.vander(particles.sigma[atoms], 13, increasing=True)
+    return powers * (2 * np.sqrt(particles.epsilon[atoms]))[:, None]
 
 
-def _sum_over_all_pairs(particles: Particles) -> Floats:
-    """Return C4, C6 and C12, summed over all N² pairs, in time proportional to N."""
+def _forms(particles: Particles) -> Floats:
+    """Return the three matrices that make C4, C6 and C12 of two atoms' features."""
     if particles.mixing == "table":
-        counts = np.bincount(particles.types, minlength=len(particles.c6)).astype(float)
-        return np.array([counts @ table @ counts for table in (particles.c4, particles.c6, particles.c12)])
-    moments, term = [], 2 * np.sqrt(particles.epsilon)
-    for _ in range(13):
-        moments.append(term.sum())
-        term = term * particles.sigma
-    if particles.mixing == "geometric":
-        return np.array([0, moments[3] ** 2, moments[6] ** 2])
-    binomial = [
-        sum(math.comb(p, k) * moments[k] * moments[p - k] for k in range(p + 1)) / 2**p for p in (6, 12)
-    ]
-    return np.array([0, *binomial])
+        return np.array([particles.c4, particles.c6, particles.c12])
+    forms = np.zeros((3, 13, 13))
+    for form, p in ((forms[1], 6), (forms[2], 12)):
+        if particles.mixing == "geometric":
+            form[p // 2, p // 2] = 1
+        else:
+            form[range(p + 1), range(p, -1, -1)] = [math.comb(p, k) / 2**p for k in range(p + 1)]
+    return forms

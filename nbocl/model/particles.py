@@ -145,6 +145,16 @@ class Particles:
         )
 
 
+def pair_coefficients(particles: Particles, i: Indices, j: Indices) -> Floats:
+    """Return C4, C6 and C12, as three rows, that the table or the mixing rule gives these pairs of atoms."""
+    if particles.mixing == "table":
+        rows, columns = particles.types[i], particles.types[j]
+        return np.array([table[rows, columns] for table in (particles.c4, particles.c6, particles.c12)])
+    sigma, depth = particles.sigma, 4 * np.sqrt(particles.epsilon[i] * particles.epsilon[j])
+    sixth = (sigma[i] * sigma[j] if particles.mixing == "geometric" else (sigma[i] + sigma[j]) ** 2 / 4) ** 3
+    return np.array([0 * depth, depth * sixth, depth * sixth**2])
+
+
 def _non_negative(values: ArrayLike, name: str, atoms: int) -> Floats:
     array = as_floats(values, name, (atoms,))
     if (array < 0).any():

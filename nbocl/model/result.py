@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Floats
+from .groups import GroupEnergies
 
 TERMS = ("lj", "lj_14", "lj_tail", "coulomb_short", "coulomb_14", "coulomb_reciprocal")
 
@@ -27,6 +28,9 @@ class Result:
             those positions x and those pairs' forces f, the pairs' virial is
             ``x.T @ f + shift_vectors.T @ shift_forces``. Zero without a box.
         shift_vectors: The box vectors, as rows, in nm. Zero without a box.
+        atom_energies: N, in kJ/mol: half of every pair's energy, and each atom's own terms. They sum to the total.
+        potentials: N, in kJ/mol/e: dU/dq at each atom. Exceptions count if they have a ``coulomb_scale``.
+        groups: The energies between groups.
     """
 
     forces: NDArray
@@ -35,6 +39,9 @@ class Result:
     virial: Floats | None = None
     shift_forces: Floats | None = None
     shift_vectors: Floats | None = None
+    atom_energies: Floats | None = None
+    potentials: Floats | None = None
+    groups: GroupEnergies | None = None
 
 
 def summed(parts: Sequence[Result], forces: NDArray) -> Result:

@@ -56,7 +56,7 @@ class Program:
 
     def __init__(self, device: Device, file: str, defines: Defines, registers: int = 128) -> None:
         common = {
-            f"KERNELS_{device.kernels.upper()}": 1,
+            **{f"KERNELS_{name.upper()}": int(name == device.kernels) for name in ("ptx", "portable", "cpu")},
             "LANES": lanes(device),
             "TEAM_ITEMS": team_items(device),
             "PARTS": parts(device),

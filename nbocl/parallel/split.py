@@ -1,16 +1,21 @@
 """A whole system's forces from one or more domains, on the devices of one context."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.analysis import Analysis
 from ..engine.cell import Cell
 from ..engine.domain import Domain
+from ..engine.editor import Editor
 from ..engine.longrange import LongRange
 from ..engine.offload import Offload
 from ..model.arrays import Floats, Indices
+from ..model.draft import draft_of
 from ..model.errors import InputError
+from ..model.groups import Groups
 from ..model.particles import Particles
 from ..model.result import Result, summed
 from ..model.settings import Settings, uses_pme
@@ -46,12 +51,15 @@ class Split:
     def __init__(
         self, devices: Sequence[Device], particles: Particles, settings: Settings, memory: str | None
     ) -> None:
-        self._particles, self._settings = particles, settings
+        self._particles = particles = draft_of(particles)
+        self._settings = settings
         home = None if len(devices) == 1 else ()
         self.domains = [Domain(particles, settings, device, home, memory=memory) for device in devices]
         self.offloads = [domain._offload for domain in self.domains]
         self.long_range = LongRange(devices[0], particles, settings)
         self.long_range.serve(self.offloads[0])
+        self.editor = Editor(particles, self.domains[0], self.long_range) if len(devices) == 1 else None
+        self._analysis: Analysis | None = None
         self.homes: list[Indices] = []
         self.halos: list[Indices] = []
         self._shares = shares_of_work(devices, uses_pme(settings))
@@ -64,7 +72,7 @@ class Split:
         if len(self.offloads) > 1:
             raise InputError(
                 f"{purpose} needs a single domain, and this calculator shares the atoms out among "
-                f"{len(self.offloads)} on the host; use ordinary numpy arrays, or one device"
+                f"{len(self.offloads)} on the host; do without it, or use one device and one domain"
             )
         return self.offloads[0]
 
@@ -75,7 +83,7 @@ class Split:
             self._parked = None
         if self._launching:  # the last launch was interrupted, perhaps with charges on the mesh
             self.long_range.start_afresh()
-        self._cell = cell
+        self._cell, self._wanted = cell, (energy, virial)
         homes, halos = ([positions], [NO_POSITIONS]) if len(self.domains) == 1 else self._share_out(positions)
         self._launching = True
         for domain, home in zip(self.domains, homes, strict=True):
@@ -106,16 +114,44 @@ class Split:
             np.copyto(out, forces)
         return self.long_range.complete(summed(parts, forces if out is None else out), self._cell)
 
+    def wait_and_analyse(
+        self, out: NDArray | DeviceArray | None, per_atom: bool, groups: Groups | None
+    ) -> Result:
+        """Return the only domain's result, with its energies by atom or by group."""
+        result, offload = self.wait(out), self.offloads[0]
+        if not offload.stages:
+            return replace(result, atom_energies=np.zeros(0), potentials=np.zeros(0))
+        if self._analysis is None or self._analysis.stage is not offload.stages[0]:
+            self._analysis = Analysis(offload, self.long_range)
+        try:
+            energies, potentials = self._analysis.by_atom() if per_atom else (None, None)
+            matrix = None if groups is None else self._analysis.by_group(groups)
+        except KeyboardInterrupt:  # sums may be left behind; the evaluation can be done again from its inlet
+            self.long_range.start_afresh()
+            offload._start_afresh()
+            self.launch(offload.shares[0].inlet.positions, self._cell, *self._wanted)
+            raise
+        return replace(result, atom_energies=energies, potentials=potentials, groups=matrix)
+
+    def change(self, atoms: Indices, changes: dict[str, NDArray]) -> None:
+        """Give new parameters to some atoms of the only domain."""
+        assert self.editor is not None
+        self.editor.change(atoms, changes)
+        if self._analysis is not None:
+            self._analysis.forget_parameters()
+
     def park(self) -> None:
         """Move every buffer to the host until the next launch."""
         if self._parked is None:
             self._finish()
             owners = [(offload, offload.local_queue) for offload in self.offloads]
-            self._parked = Parked([*owners, (self.long_range, self.long_range.queue)])
+            self._parked = Parked(
+                [*owners, (self.long_range, self.long_range.queue), (self._analysis, owners[0][1])]
+            )
 
     def close(self) -> None:
         """Wait for the devices and free their memory."""
-        self._parked = None
+        self._parked = self._analysis = None
         self.long_range.start_afresh()
         for domain in self.domains:
             domain.close()
