@@ -15,17 +15,18 @@ typedef struct __attribute__((aligned(8 * WIDTH))) {
     real re, im;
 } Complex;
 
-#define FOR_THREADS(item, count) for (uint item = get_local_id(0); item < (count); item += THREADS)
-
-/* Share out a two-dimensional range, with `inner` running fastest. */
+/* Share out a range or, with `inner` running fastest, a two-dimensional one. On a GPU the loop is unrolled, with
+ * no test in its full rounds, so that their loads are all under way at once. */
 #if THREADS > 1
+#define FOR_THREADS(item, count) \
+    _Pragma("unroll 16") for (uint round = 0; round < (count); round += THREADS) \
+        for (uint item = round + get_local_id(0), once = round + THREADS <= (count) || item < (count); once; once = 0)
 #define FOR_GRID(outer, outer_count, inner, inner_count) \
-    for (uint item = get_local_id(0), outer, inner; \
-         outer = item / (inner_count), inner = item % (inner_count), outer < (outer_count); item += THREADS)
+    FOR_THREADS(item, (outer_count) * (inner_count)) \
+        for (uint outer = item / (inner_count), inner = item % (inner_count), again = 1; again; again = 0)
 #else
-#define FOR_GRID(outer, outer_count, inner, inner_count) \
-    for (uint outer = 0; outer < (outer_count); outer++) \
-        for (uint inner = 0; inner < (inner_count); inner++)
+#define FOR_THREADS(item, count) for (uint item = 0; item < (count); item++)
+#define FOR_GRID(outer, outer_count, inner, inner_count) FOR_THREADS(outer, outer_count) FOR_THREADS(inner, inner_count)
 #endif
 
 /* Loops over a butterfly run to a constant and test the radix inside, so that they unroll before inlining. */

@@ -87,6 +87,7 @@ INLINE float2 put_atom(global const Geometry *geometry, int atom, int slot, long
 }
 
 /* Take a step of the Langevin middle scheme, which without friction is leapfrog, and clear the forces.
+ * A velocity's w says in which step it was written, so that the host can undo a step that blew up.
  *
  *     v += kick f/m;   u = damping v + noise ξ/√m;   x += dt (v + u)/2;   v = u + (x's correction)/dt
  *
@@ -163,7 +164,7 @@ TEAM_KERNEL void advance_groups(global const Geometry *restrict geometry, global
             body.exact[a] += in_exact(moves[a]) + shift;
             arms[a] = body.arms[a] + (moves[a] - moves[0]);
             if (group.atoms[a] >= 0) {
-                velocities[group.atoms[a]] = (float4)(dt > 0 ? u[a] + corrections[a] * (1 / dt) : u[a], 0);
+                velocities[group.atoms[a]] = (float4)(dt > 0 ? u[a] + corrections[a] * (1 / dt) : u[a], step & 1023);
                 clear_force(forces, slots, body.slots[a]);
                 float2 far = put_atom(geometry, group.atoms[a], body.slots[a], body.exact[a], anchor[a], exact, placed);
                 farthest = GREATER(farthest, far);

@@ -21,6 +21,8 @@ typedef struct {
 #define ROW_LINES ((ROWS + 2 * WIDTH - 1) / (2 * WIDTH))
 #define ROW_PITCH (ROW_LINES | (WIDTH == 1)) /* odd, against bank conflicts */
 
+INLINE int rows_in(int part) { return POINTS_X * POINTS_Y % ROWS ? min(ROWS, POINTS_X * POINTS_Y - part * ROWS) : ROWS; }
+
 /* Return where, counted in floats, the real part of the n-th number in an array of Complex lies. The imaginary
  * part is WIDTH further on. */
 INLINE uint part_at(uint n) { return n / WIDTH * (2 * WIDTH) + n % WIDTH; }
@@ -53,7 +55,7 @@ INLINE void rows_forward(int part, local RowMemory *memory, global const Tables 
 {
     local Complex *tile = memory->tile;
     local float *values = (local float *)tile;
-    int rows = min(ROWS, POINTS_X * POINTS_Y - part * ROWS);
+    int rows = rows_in(part);
     charges += (size_t)part * ROWS * ROW;
     spectrum += (size_t)part * ROWS * DEPTH;
 #if WHOLE_PLANES
@@ -89,7 +91,7 @@ INLINE void rows_inverse(int part, local RowMemory *memory, global const Tables 
 {
     local Complex *tile = memory->tile;
     local float *values = (local float *)tile;
-    int rows = min(ROWS, POINTS_X * POINTS_Y - part * ROWS);
+    int rows = rows_in(part);
     FOR_THREADS(n, rows * ROW)
         charges[(size_t)part * ROWS * ROW + n] = 0;
     potential += (size_t)part * ROWS * ROW;

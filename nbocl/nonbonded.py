@@ -1,7 +1,7 @@
 """The force calculator."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -149,7 +149,7 @@ class Nonbonded:
             groups: Between which to give the energies, as ``groups``.
         """
         with self._lock:
-            return self._launch(positions, box, energy, virial, out, per_atom, groups).result()
+            return self._launch(positions, box, energy, virial, out, per_atom, groups)()
 
     def submit(
         self,
@@ -168,7 +168,9 @@ class Nonbonded:
         One evaluation runs at a time: if the last is unfinished, this waits for it, and its result keeps.
         """
         with self._lock:
-            return self._launch(positions, box, energy, virial, out, per_atom, groups)
+            wait = self._launch(positions, box, energy, virial, out, per_atom, groups)
+            self._pending = Pending(self._lock, self._open().has_settled, wait)
+            return self._pending
 
     def compute_frames(
         self,
@@ -265,7 +267,8 @@ class Nonbonded:
         out: NDArray | DeviceArray | None,
         per_atom: bool,
         groups: Groups | None,
-    ) -> Pending:
+    ) -> Callable[[], Result]:
+        """Enqueue an evaluation, and return what waits for its result."""
         split, atoms = self._open(), len(self._particles)
         positions = positions_on(self._devices[0], positions, atoms)
         if out is not None:
@@ -281,8 +284,7 @@ class Nonbonded:
         self._cell = cell_for(self._settings, box, self._cell)
         self._finish_pending()
         split.launch(positions, self._cell, energy, virial)
-        self._pending = Pending(self._lock, split.has_settled, wait)
-        return self._pending
+        return wait
 
     def _add_bonded(self, bonded: Bonded) -> None:
         """Have one domain evaluate a system's bonded terms as well."""

@@ -36,8 +36,8 @@ class Stock(NamedTuple):
 class Driver:
     """A run on the device.
 
-    A GPU is given steps in batches, two ahead, with searches on a schedule. A CPU loses nothing by a wait after
-    every step, so it searches only when its list has gone stale.
+    A GPU is given steps in batches, two ahead, with searches on a schedule. A CPU loses nothing by a wait
+    after every step, so it searches only when its list has gone stale.
 
     Attributes:
         step: The steps taken.
@@ -147,7 +147,9 @@ class Driver:
         halts = int(np.bitwise_or.reduce(clock["halts"]))
         if halts & BLOWN:
             state = self._stepper.read_state(self._schedule)
-            particles, positions = self._recipe.field.particles, state.exact / EXACT_PER_NM
+            went_on = state.velocities[:, 3:] == (self.step - 1) % 1024  # the other groups took the step
+            positions = state.exact / EXACT_PER_NM - went_on * self._motion.dt * state.velocities[:, :3]
+            particles = self._recipe.field.particles
             self._failure = diagnosis.blow_up(
                 particles, self.step, int(clock["culprit"]) - 1, positions, state.box
             )

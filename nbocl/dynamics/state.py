@@ -91,4 +91,4 @@ class State:
 
 def padded(vectors: NDArray) -> NDArray[np.float32]:
     """Return N × 3 vectors as the device's float4."""
-    return np.pad(vectors.astype(np.float32), ((0, 0), (0, 1)))
+    return np.pad(vectors.astype(np.float32), ((0, 0), (0, 1)), constant_values=-1)

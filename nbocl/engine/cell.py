@@ -1,6 +1,7 @@
 """A checked box, remembered from call to call."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +31,12 @@ class Cell:
     box: Floats | None
     volume: float
     mesh: MeshPlan | None
+
+    @cached_property
+    def reciprocal(self) -> Floats:
+        """The rows whose products with a position are its fractional coordinates. It needs a box."""
+        assert self.box is not None
+        return np.linalg.inv(self.box).T
 
 
 def cell_for(settings: Settings, box: "ArrayLike | Cell | None", last: Cell | None) -> Cell:

@@ -1,6 +1,5 @@
 """The offload module: one domain's forces, on two queues of one device."""
 
-import math
 from collections.abc import Callable
 from typing import Self
 
@@ -21,8 +20,7 @@ from .cell import Cell, cell_for
 from .constants import MOST_ATOMS
 from .longrange import LongRange
 from .offload import Offload
-from .potentials import self_energy
-from .sums import terms_of, virial_of
+from .readout import read_result
 
 STEPS = ("launch_local", "launch_nonlocal", "copy_back_nonlocal", "copy_back_local")
 
@@ -74,7 +72,7 @@ class Domain:
         long_range: bool = False,
     ) -> None:
         if home is None:
-            _check_count(len(particles))
+            check_count(len(particles))
         self._device = device = choose_device(device)
         self._offload = Offload(device, particles, settings, staging_for(device, memory))
         self._long_range = LongRange(device, particles, settings) if long_range else None
@@ -99,7 +97,7 @@ class Domain:
             as_indices(atoms, name, len(self._offload.particles)).ravel()
             for atoms, name in ((home, "home"), (halo, "halo"))
         )
-        _check_count(max(len(home), len(halo)))
+        check_count(max(len(home), len(halo)))
         times = np.bincount(np.concatenate([home, halo]), minlength=1)
         if times.max() > 1:
             raise InputError(f"atom {times.argmax()} is given more than once in home and halo; give it once")
@@ -108,7 +106,6 @@ class Domain:
         if self._long_range is not None:
             self._long_range.serve(self._offload)
         self._counts = len(home), len(halo)
-        self._self_energy = self_energy(self._offload.settings, self._offload.parameters.atoms[home])
         self._step = 0  # how many of STEPS have been taken
 
     def launch_local(
@@ -124,11 +121,12 @@ class Domain:
         self._cell = cell_for(self._offload.settings, box, self._cell)
         self._energy, self._virial, self._step = energy, virial, 0
         self._abandon_mesh()
-        self._offload.launch_local(positions, self._cell, energy or virial, virial)
+        self._offload.place_local(positions, self._cell, energy or virial, virial)
         if self._long_range is not None and self._cell.mesh is not None:
             self._mesh_is_due = True
             self._long_range.spread([self._offload], self._cell)
             self._long_range.grid(self._offload.staging).copy_back()
+        self._offload.launch_pairs()
         self._step = 1
 
     def wait_charges(self) -> NDArray[np.float32]:
@@ -190,17 +188,10 @@ class Domain:
             np.empty((self._counts[0], 3)) if out is None else output_on(self._device, out, self._counts[0])
         )
         self._wait(self._offload.settle)
-        stages = self._offload.stages
-        if stages and isinstance(forces, DeviceArray):
-            stages[0].port.deliver(forces)
-        elif stages:
-            np.copyto(forces, stages[0].port.forces)
-        if not (self._energy or self._virial):
-            return Result(forces)
-        result = self._with_sums(forces)
+        assert self._cell is not None
+        result = read_result(self._offload, self._cell, forces, self._energy, self._virial)
         if self._long_range is None:
             return result
-        assert self._cell is not None
         return self._long_range.complete(
             result, self._cell, len(forces) / max(len(self._offload.particles), 1)
         )
@@ -218,22 +209,6 @@ class Domain:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _with_sums(self, forces: NDArray) -> Result:
-        stages, sums = self._offload.stages, self._offload.sums()
-        energy = terms = None
-        if self._energy:
-            terms = terms_of(sums, self._self_energy, self._offload.has_bonded)
-            energy = math.fsum(terms.values())
-        if not self._virial:
-            return Result(forces, energy, terms)
-        virial = virial_of(sums)
-        assert self._cell is not None
-        box = self._cell.box
-        if box is None:
-            return Result(forces, energy, terms, virial, np.zeros((3, 3)), np.zeros((3, 3)))
-        shift_forces = np.linalg.solve(box.T, virial) - sum(stage.port.moments() for stage in stages)
-        return Result(forces, energy, terms, virial, shift_forces, box.copy())
 
     def _check_open(self) -> None:
         refuse_forked_child()
@@ -269,6 +244,7 @@ class Domain:
         self._step = len(STEPS)
 
 
-def _check_count(atoms: int) -> None:
+def check_count(atoms: int) -> None:
+    """Refuse more atoms than a domain can hold."""
     if atoms > MOST_ATOMS:
         raise InputError(f"a domain takes {MOST_ATOMS:,} atoms, not {atoms:,}; use more domains")

@@ -9,8 +9,8 @@ from ..model.arrays import Indices
 from ..model.constants import COULOMB
 from ..model.draft import finished
 from ..model.particles import Particles
-from .domain import Domain
 from .longrange import LongRange
+from .offload import Offload
 from .potentials import self_potential
 from .updates import CHARGE_CHANGED, LJ_CHANGED
 
@@ -18,9 +18,8 @@ from .updates import CHARGE_CHANGED, LJ_CHANGED
 class Editor:
     """Edits the draft on which a domain that holds the whole system, and its long-range part, were built."""
 
-    def __init__(self, draft: Particles, domain: Domain, long_range: LongRange) -> None:
-        self._draft, self._domain, self._long_range = draft, domain, long_range
-        self._offload = domain._offload
+    def __init__(self, draft: Particles, offload: Offload, long_range: LongRange) -> None:
+        self._draft, self._offload, self._long_range = draft, offload, long_range
         self._flags = np.zeros(len(draft), np.int8)
         self._self_potential = self_potential(self._offload.settings)
 
@@ -46,7 +45,7 @@ class Editor:
         rounded[atoms] = new * math.sqrt(COULOMB)
         new_rounded, listed = rounded[atoms].astype(np.float64), new.tolist()
         squares = float(new_rounded.dot(new_rounded) - old_rounded.dot(old_rounded))
-        self._domain._self_energy += self._self_potential / 2 * squares
+        self._offload.self_energy += self._self_potential / 2 * squares
         self._long_range.recharge(sum(listed) - old_sum, max(map(abs, listed)))
 
     def _change_lj(self, atoms: Indices, changes: dict[str, NDArray]) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ..opencl import memory
 from ..opencl.arrays import DeviceArray, events_of
 from ..opencl.devices import Device
+from ..opencl.host import copy_on_host
 from ..opencl.staging import Staging
 
 
@@ -48,7 +49,7 @@ class Inlet:
         if self.on_device:
             self._keep(positions)
         elif positions is not self.views[self.doubles]:
-            np.copyto(self.views[self.doubles], positions)
+            copy_on_host(self.views[self.doubles], positions, self._device)
 
     def hand_over(self) -> Any:
         """Give the positions to the device, and return the kernel argument that holds them."""

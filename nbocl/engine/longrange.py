@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -145,18 +144,15 @@ class LongRange:
             return short
         sums = np.zeros(7) if self.mesh is None else self.mesh.sums()
         neutralising = self._unit_background * self._net_charge**2 / cell.volume
-        if short.terms is not None:
-            reciprocal = float(sums[0]) + neutralising
-            terms = {
-                **short.terms,
-                "coulomb_reciprocal": share * reciprocal,
-                "lj_tail": share * self.tail.energy(cell.volume),
-            }
-            short = replace(short, terms=terms, energy=math.fsum(terms.values()))
-        if short.virial is not None:
-            isotropic = (neutralising + self.tail.virial(cell.volume)) * np.eye(3)
-            short = replace(short, virial=short.virial + share * (sums[1:][SYMMETRIC] + isotropic))
-        return short
+        energy, terms, virial = None, short.terms, short.virial
+        if terms is not None:
+            reciprocal, tail = share * (float(sums[0]) + neutralising), share * self.tail.energy(cell.volume)
+            terms = terms | {"coulomb_reciprocal": reciprocal, "lj_tail": tail}
+            energy = math.fsum(terms.values())
+        if virial is not None:
+            sums[1:4] += neutralising + self.tail.virial(cell.volume)
+            virial = virial + (share * sums[1:]).take(SYMMETRIC)
+        return Result(short.forces, energy, terms, virial, short.shift_forces, short.shift_vectors)
 
     def start_afresh(self) -> None:
         """Let the device finish, and drop the meshes with whatever was spread on them."""

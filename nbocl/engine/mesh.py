@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..model.arrays import Floats
+from ..model.arrays import Floats, column_sums
 from ..opencl import memory
 from ..opencl.devices import Device
 from ..opencl.programs import Launch, Program, parts, teams_for
@@ -119,7 +119,7 @@ class Mesh:
         """Wait for that download, and return the energy and the virial's xx, yy, zz, xy, xz and yz."""
         assert self._summed is not None
         self._summed.wait()
-        return self.partials.host.view(np.float32).reshape(-1, 7).sum(axis=0, dtype=np.float64)
+        return column_sums(self.partials.host.view(np.float32).reshape(-1, 7))
 
     def _launches(self, zone: Zone) -> tuple[Launch, Launch]:
         if zone not in self._zones:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expn
 
 from ..model.arrays import Floats
-from ..model.box import reduction
+from ..model.box import edge_lengths, reduction
 from ..model.errors import InputError
 from ..model.settings import LARGEST_PME_GRID, Settings, ewald_alpha
 from .fourier import radices
@@ -47,10 +47,11 @@ def plan_mesh(settings: Settings, box: Floats) -> MeshPlan:
             radices(points)  # refuse now what could not be transformed later
         return MeshPlan(box, settings.pme_grid, order)
     reduced = reduction(box) @ box
-    if np.linalg.norm(box, axis=1).prod() > 1.2 * np.linalg.norm(reduced, axis=1).prod():
+    if math.prod(edge_lengths(box)) > 1.2 * math.prod(edge_lengths(reduced)):
         box = reduced
-    wanted = np.linalg.norm(box, axis=1) * ewald_alpha(settings) * _fineness(settings.tolerance, order)
-    if wanted.max() > LARGEST_PME_GRID:
+    per_nm = ewald_alpha(settings) * _fineness(settings.tolerance, order)
+    wanted = [length * per_nm for length in edge_lengths(box)]
+    if max(wanted) > LARGEST_PME_GRID:
         raise InputError(
             f"this box needs a PME grid of {np.ceil(wanted).astype(int).tolist()} points, and the limit is "
             f"{LARGEST_PME_GRID} a side; lengthen the cutoff, raise the tolerance or shrink the box"

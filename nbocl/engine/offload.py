@@ -1,5 +1,7 @@
 """The machinery of a domain: its two queues, the markers that join them, and the upkeep of its lists."""
 
+import functools
+
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
@@ -24,7 +26,7 @@ from .inlet import Inlet
 from .layout import plan_layout
 from .listed import listed_between
 from .pairlist import Room
-from .potentials import parameters_of, potential_defines
+from .potentials import parameters_of, potential_defines, self_energy
 from .sums import SUM_COUNT
 from .updates import Updater
 from .upkeep import Upkeep
@@ -39,6 +41,7 @@ class Offload:
     Attributes:
         stages: The home atoms' and, if there is a halo, the halo's; none for an empty domain.
         placed: Completes when the home atoms are in place. Other queues may read them from then on.
+        self_energy: Of the home atoms, in kJ/mol.
         changed: The atoms whose ``parameters`` have changed since the last launch. Only a domain that holds
             the whole system, in order, may have any.
         also_needed: Events that the local copy is to wait for, such as the writing of the mesh forces.
@@ -71,6 +74,7 @@ class Offload:
     def assign(self, home: Indices, halo: Indices) -> None:
         """Take a new set of atoms. Without home atoms there are no pairs, and neither queue has work."""
         self._start_afresh()
+        self.self_energy = self_energy(self.settings, self.parameters.atoms[home])
         self.shares = [
             Share(
                 queue,
@@ -90,9 +94,10 @@ class Offload:
         for home in self.shares:
             home.listed = with_bonded(home.listed, bonded)
 
-    def launch_local(
+    def place_local(
         self, positions: NDArray | DeviceArray, cell: Cell, with_sums: bool, with_moments: bool
     ) -> None:
+        """Enqueue the first half of the local launch. The mesh, which takes longest, can then go in first."""
         if not self.shares:
             return
         if not self._settled:  # the last evaluation was abandoned, and may have left sums behind
@@ -100,9 +105,18 @@ class Offload:
         self._with_sums, self._with_moments, self._settled = with_sums, with_moments, False
         self.shares[0].inlet.fill(positions)
         self._prepare(cell)
-        self._enqueue_local()
+        self._enqueue_placing()
 
-    def _enqueue_local(self) -> None:
+    def launch_pairs(self) -> None:
+        """Enqueue the second half of the local launch."""
+        if not self.stages:
+            return
+        pairs = self.stages[0].pairs
+        if self._searching:
+            pairs.search(self.local_queue, self.upkeep.radius)
+        pairs.forces(self._with_sums)(self.local_queue)
+
+    def _enqueue_placing(self) -> None:
         home, queue = self.stages[0], self.local_queue
         self.placed = home.port.load()
         if self._searching:
@@ -110,9 +124,6 @@ class Offload:
         if len(self.stages) > 1:
             self._marker_a = cl.enqueue_marker(queue)
         queue.flush()
-        if self._searching:
-            home.pairs.search(queue, self.upkeep.radius)
-        home.pairs.forces(self._with_sums)(queue)
         self.also_needed: list[cl.Event] = []
 
     def launch_nonlocal(self, positions: NDArray | DeviceArray | None = None) -> None:
@@ -165,7 +176,8 @@ class Offload:
 
     def sums(self) -> Floats:
         """Return both queues' energies and virial, as ``kernels/sums.h`` orders them."""
-        return sum((stage.port.report["sums"] for stage in self.stages), np.zeros(SUM_COUNT)) / FIXED_PER_UNIT
+        parts = [stage.port.sums for stage in self.stages] or [np.zeros(SUM_COUNT)]
+        return functools.reduce(np.add, parts) / FIXED_PER_UNIT
 
     def _prepare(self, cell: Cell, search: bool = False) -> None:
         """See that the device has a layout and a geometry for this cell, and decide whether to search."""
@@ -233,7 +245,8 @@ class Offload:
             if overflowed:
                 self.stages = []
             self._prepare(self.cell, search=True)
-            self._enqueue_local()
+            self._enqueue_placing()
+            self.launch_pairs()
             self.launch_nonlocal()
             self.copy_back_nonlocal()
             self.copy_back_local()

@@ -1,13 +1,14 @@
 """Where a zone's positions come in and its forces go out."""
 
 import math
+import struct
 from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..model.arrays import Floats
+from ..model.arrays import Floats, column_sums
 from ..opencl.arrays import DeviceArray, events_of
 from ..opencl.programs import Launch, Program, teams_for
 from ..opencl.staging import EVERYTHING, NOTHING
@@ -27,6 +28,8 @@ REPORT = np.dtype(
         ("sums", np.int64, SUM_COUNT),
     ]
 )
+FLAGS = struct.Struct("fII4x fII4x III4x I")
+"""The report up to its sums, for reading at every call: numpy's records are slow."""
 
 
 class Verdict(NamedTuple):
@@ -72,6 +75,8 @@ class Port:
         self._deliver: Launch | None = None
         host = self._output.host
         self.report = host[: REPORT.itemsize].view(REPORT)[0]
+        self.sums = self.report["sums"]
+        self._flags = host[: FLAGS.size].data
         self._forces = host[REPORT.itemsize : end].view(np.float32).reshape(-1, 3)
         self._moments = host[end:].view(np.float32).reshape(teams, 9)
         arguments = {
@@ -136,11 +141,12 @@ class Port:
 
     def verdict(self) -> Verdict:
         """Read the report's flags."""
-        zone, home, (masked, core, clash, _), last_clash, *_ = self.report.item()
-        crowded = max(zone[2], home[2])
-        faulty = bool(zone[1] or home[1] or clash or last_clash)
-        return Verdict(math.sqrt(max(zone[0], home[0])), faulty, bool(masked or core or crowded), crowded)
+        *zones, masked, core, clash, last_clash = FLAGS.unpack(self._flags)
+        moved, unusable, crowded = map(max, zones[:3], zones[3:])
+        return Verdict(
+            math.sqrt(moved), bool(unusable or clash or last_clash), bool(masked or core or crowded), crowded
+        )
 
     def moments(self) -> Floats:
         """Return the sum over atoms of wrapped fractional position ⊗ real-space force."""
-        return self._moments.sum(axis=0, dtype=np.float64).reshape(3, 3)
+        return column_sums(self._moments).reshape(3, 3)

@@ -23,4 +23,4 @@ def terms_of(sums: Floats, self_energy: float, with_bonded: bool) -> dict[str, f
 
 def virial_of(sums: Floats) -> Floats:
     """Return the 3 × 3 virial in kJ/mol."""
-    return sums[2:][SYMMETRIC]
+    return sums[2:].take(SYMMETRIC)

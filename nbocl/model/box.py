@@ -1,6 +1,7 @@
 """Periodic boxes: three row vectors, in nm, in any orientation."""
 
 import itertools
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +21,7 @@ def as_box(box: ArrayLike) -> Floats:
     if given.ndim == 1 and (given <= 0).any():
         raise InputError(f"box lengths are {given.tolist()}; all three must be above 0")
     vectors = as_floats(np.diag(given) if given.ndim == 1 else given, "box", (3, 3))
-    if volume(vectors) <= 1e-12 * np.linalg.norm(vectors, axis=1).prod():
+    if volume(vectors) <= 1e-12 * math.prod(edge_lengths(vectors)):
         raise InputError(f"box {vectors.tolist()} has no volume; give three independent vectors")
     return vectors
 
@@ -46,7 +47,12 @@ def box_for(settings: Settings, box: ArrayLike | None) -> Floats | None:
 
 def volume(box: Floats) -> float:
     """Return the volume in nm³."""
-    return abs(float(np.linalg.det(box)))
+    return abs(_dot(_cross(*box[:2].tolist()), box[2].tolist()))
+
+
+def edge_lengths(box: Floats) -> list[float]:
+    """Return the lengths of the three vectors in nm."""
+    return [math.hypot(*vector) for vector in box.tolist()]
 
 
 def reduction(box: Floats) -> Floats:
@@ -56,32 +62,35 @@ def reduction(box: Floats) -> Floats:
     off-diagonal elements of at most half their column's diagonal, and no diagonal element under 0.74 of the
     first.
     """
-    transform, row = np.eye(3), 1
+    # On Python's floats, because a box may change at every call and numpy's overhead would dwarf the work.
+    vectors, transform, row = box.tolist(), [[1, 0, 0], [0, 1, 0], [0, 0, 1]], 1
     while row < 3:
-        lower = lower_triangular(transform @ box)
+        lower = _cholesky(vectors)
         for earlier in reversed(range(row)):
-            overhang = lower[row, earlier] / lower[earlier, earlier]
+            overhang = lower[row][earlier] / lower[earlier][earlier]
             if abs(overhang) > 0.5001:  # a dodecahedron sits at exactly one half, and should be left alone
-                transform[row] -= round(overhang) * transform[earlier]
-                lower[row] -= round(overhang) * lower[earlier]
-        if lower[row, row] ** 2 + lower[row, row - 1] ** 2 < 0.99 * lower[row - 1, row - 1] ** 2:
-            transform[[row - 1, row]] = transform[[row, row - 1]]
+                for rows in (vectors, transform, lower):
+                    rows[row] = [
+                        a - round(overhang) * b for a, b in zip(rows[row], rows[earlier], strict=True)
+                    ]
+        if lower[row][row] ** 2 + lower[row][row - 1] ** 2 < 0.99 * lower[row - 1][row - 1] ** 2:
+            for rows in (vectors, transform):
+                rows[row - 1], rows[row] = rows[row], rows[row - 1]
             row = max(row - 1, 1)
         else:
             row += 1
-    return transform
+    return np.array(transform, float)
 
 
 def lower_triangular(box: Floats) -> Floats:
     """Return the box turned, or mirrored, so that its first vector lies along x and its second in xy."""
-    lower = np.linalg.qr(box.T).R.T
-    return lower * np.sign(np.diag(lower))
+    return np.array(_cholesky(box.tolist()))
 
 
 def shortest_translation(box: Floats) -> float:
     """Return the distance in nm from a point to its nearest periodic image."""
-    lengths = np.linalg.norm(NEIGHBOUR_CELLS[:13] @ reduction(box) @ box, axis=1)
-    return float(lengths.min())
+    translations = NEIGHBOUR_CELLS[:13].dot(reduction(box).dot(box))
+    return min(math.hypot(*translation) for translation in translations.tolist())
 
 
 def nearest_image(separations: Floats, box: Floats | None) -> Floats:
@@ -92,3 +101,24 @@ def nearest_image(separations: Floats, box: Floats | None) -> Floats:
     close = separations - np.rint(separations @ np.linalg.inv(reduced)) @ reduced
     shifts = NEIGHBOUR_CELLS @ reduced
     return close + shifts[np.argmin(2 * close @ shifts.T + (shifts**2).sum(axis=1), axis=1)]
+
+
+def _cholesky(vectors: list[list[float]]) -> list[list[float]]:
+    """Return the lower-triangular form. Cross products keep its digits in a very skewed box."""
+    a, b, c = vectors
+    normal = _cross(a, b)
+    length, area = math.hypot(*a), math.hypot(*normal)
+    sideways = _dot(c, _cross(normal, a)) / (area * length)
+    return [
+        [length, 0.0, 0.0],
+        [_dot(a, b) / length, area / length, 0.0],
+        [_dot(a, c) / length, sideways, abs(_dot(normal, c)) / area],
+    ]
+
+
+def _cross(a: list[float], b: list[float]) -> list[float]:
+    return [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
+
+
+def _dot(a: list[float], b: list[float]) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]

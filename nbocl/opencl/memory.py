@@ -107,16 +107,9 @@ class Exchange:
         )
         return noted("upload", self._queue, self._copy)
 
-    def download(
-        self, end: int | None = None, wait_for: Sequence[cl.Event] | None = None, start: int = 0
-    ) -> cl.Event:
+    def download(self, end: int | None = None, start: int = 0) -> cl.Event:
         """Enqueue a copy of the bytes up to ``end``, or all, to the host."""
         self._copy = cl.enqueue_copy(
-            self._queue,
-            self.host[start:end],
-            self.buffer,
-            src_offset=start,
-            is_blocking=False,
-            wait_for=wait_for,
+            self._queue, self.host[start:end], self.buffer, src_offset=start, is_blocking=False
         )
         return noted("download", self._queue, self._copy)

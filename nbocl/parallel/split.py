@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from ..engine.analysis import Analysis
 from ..engine.cell import Cell
-from ..engine.domain import Domain
+from ..engine.domain import Domain, check_count
 from ..engine.editor import Editor
 from ..engine.longrange import LongRange
 from ..engine.offload import Offload
+from ..engine.readout import read_result
 from ..model.arrays import Floats, Indices
 from ..model.draft import draft_of
 from ..model.errors import InputError
@@ -28,8 +29,6 @@ from .halos import Halos, check_usable
 MESH_WORK = 0.4
 """What the mesh costs, as a share of what all the pairs do."""
 
-NO_POSITIONS = np.empty((0, 3))
-
 
 def shares_of_work(devices: Sequence[Device], with_mesh: bool) -> Floats:
     """Return each domain's share of the pairs. The first device has the mesh too, and perhaps only that."""
@@ -43,6 +42,8 @@ def shares_of_work(devices: Sequence[Device], with_mesh: bool) -> Floats:
 class Split:
     """Drives a domain on each device, and the long-range part on the first, through one evaluation at a time.
 
+    The arguments have been checked and the order is fixed, so it goes straight to the domains' machinery.
+
     Attributes:
         homes: Each domain's atoms, once several domains have been given theirs.
         halos: Likewise.
@@ -51,6 +52,8 @@ class Split:
     def __init__(
         self, devices: Sequence[Device], particles: Particles, settings: Settings, memory: str | None
     ) -> None:
+        if len(devices) == 1:
+            check_count(len(particles))
         self._particles = particles = draft_of(particles)
         self._settings = settings
         home = None if len(devices) == 1 else ()
@@ -58,7 +61,7 @@ class Split:
         self.offloads = [domain._offload for domain in self.domains]
         self.long_range = LongRange(devices[0], particles, settings)
         self.long_range.serve(self.offloads[0])
-        self.editor = Editor(particles, self.domains[0], self.long_range) if len(devices) == 1 else None
+        self.editor = Editor(particles, self.offloads[0], self.long_range) if len(devices) == 1 else None
         self._analysis: Analysis | None = None
         self.homes: list[Indices] = []
         self.halos: list[Indices] = []
@@ -84,15 +87,16 @@ class Split:
         if self._launching:  # the last launch was interrupted, perhaps with charges on the mesh
             self.long_range.start_afresh()
         self._cell, self._wanted = cell, (energy, virial)
-        homes, halos = ([positions], [NO_POSITIONS]) if len(self.domains) == 1 else self._share_out(positions)
+        homes, halos = ([positions], [None]) if len(self.offloads) == 1 else self._share_out(positions)
         self._launching = True
-        for domain, home in zip(self.domains, homes, strict=True):
-            domain.launch_local(home, cell, energy, virial)  # type: ignore[arg-type]
+        for offload, home in zip(self.offloads, homes, strict=True):
+            offload.place_local(home, cell, energy or virial, virial)
         self.long_range.launch(self.offloads, cell, energy or virial)
-        for domain, halo in zip(self.domains, halos, strict=True):
-            domain.launch_nonlocal(halo)
-            domain.copy_back_nonlocal()
-            domain.copy_back_local()
+        for offload, halo in zip(self.offloads, halos, strict=True):
+            offload.launch_pairs()
+            offload.launch_nonlocal(halo)
+            offload.copy_back_nonlocal()
+            offload.copy_back_local()
         self._launching = False
 
     def has_settled(self) -> bool:
@@ -101,15 +105,20 @@ class Split:
 
     def wait(self, out: NDArray | DeviceArray | None) -> Result:
         """Return the evaluation's result."""
-        if len(self.domains) == 1:
-            return self.long_range.complete(self.domains[0].wait_local(out), self._cell)
-        halo_forces = [domain.wait_nonlocal() for domain in self.domains]
-        parts = [domain.wait_local() for domain in self.domains]
-        forces = np.empty((len(self._particles), 3))
-        for home, part in zip(self.homes, parts, strict=True):
-            forces[home] = part.forces
-        for halo, on_halo in zip(self.halos, halo_forces, strict=True):
-            forces[halo] = forces.take(halo, axis=0) + on_halo
+        atoms = len(self._particles)
+        if len(self.offloads) == 1:
+            forces = np.empty((atoms, 3)) if out is None else out
+            self.offloads[0].settle()
+            return self.long_range.complete(
+                read_result(self.offloads[0], self._cell, forces, *self._wanted), self._cell
+            )
+        forces, parts = np.zeros((atoms, 3)), []
+        for offload, home, halo in zip(self.offloads, self.homes, self.halos, strict=True):
+            offload.settle()
+            parts.append(read_result(offload, self._cell, np.empty((len(home), 3)), *self._wanted))
+            forces[home] += parts[-1].forces
+            for stage in offload.stages[1:]:
+                forces[halo] += stage.port.forces
         if out is not None:
             np.copyto(out, forces)
         return self.long_range.complete(summed(parts, forces if out is None else out), self._cell)
@@ -126,10 +135,9 @@ class Split:
         try:
             energies, potentials = self._analysis.by_atom() if per_atom else (None, None)
             matrix = None if groups is None else self._analysis.by_group(groups)
-        except KeyboardInterrupt:  # sums may be left behind; the evaluation can be done again from its inlet
+        except BaseException:  # sums may be left behind
             self.long_range.start_afresh()
             offload._start_afresh()
-            self.launch(offload.shares[0].inlet.positions, self._cell, *self._wanted)
             raise
         return replace(result, atom_energies=energies, potentials=potentials, groups=matrix)
 

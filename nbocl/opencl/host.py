@@ -1,0 +1,33 @@
+"""Copies between a caller's arrays and the staging."""
+
+import functools
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .devices import Device
+
+BYTES_A_THREAD = 2**20  # less is done before a thread has woken
+THREADS = min(4, os.cpu_count() or 1)
+
+
+def copy_on_host(target: NDArray, source: NDArray, device: Device) -> None:
+    """Copy, and convert, rows. For a large system one core would take longer over it than a GPU over the forces."""
+    parts = min(THREADS, target.nbytes // BYTES_A_THREAD)
+    if parts < 2 or device.kind == "cpu":
+        target[...] = source
+        return
+    first, *rest = (
+        slice(len(target) * part // parts, len(target) * (part + 1) // parts) for part in range(parts)
+    )
+    copies = [_helpers().submit(np.copyto, target[rows], source[rows]) for rows in rest]
+    target[first] = source[first]
+    for copy in copies:
+        copy.result()
+
+
+@functools.cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS - 1, "nbocl-copy")
