@@ -32,7 +32,7 @@ from nbocl.parallel.routes import Routes
 
 FORCE_FIELD = ["amber99sb.xml", "tip3p.xml"]
 CUTOFF = 0.9  # nm
-WARM_UP = 3  # frames that compile the kernels and size the lists
+WARM_UP = 12  # frames that compile the kernels and, with a second search, size the lists
 
 
 def prepare(pdb, folder, frames, times):
@@ -105,7 +105,7 @@ def rerun_seconds(ranks, folder):
     if process.returncode:
         sys.exit(f"rerun failed on {ranks} ranks")
     # Rows come in rounds of one a rank, so time from the end of one round to the end of another.
-    rounds = arrivals[ranks - 1 :: ranks][WARM_UP:]
+    rounds = arrivals[WARM_UP - 1 :: ranks]
     return (rounds[-1] - rounds[0]) / (len(rounds) - 1) / ranks, time.perf_counter() - began
 
 
@@ -233,7 +233,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("pdb", type=Path, help="DHFR in water, from OpenMM's benchmarks")
-    parser.add_argument("--frames", type=int, default=60, help="how many are timed")
+    parser.add_argument("--frames", type=int, default=120, help="how many are timed")
     parser.add_argument("--tile", type=int, default=2, help="copies along each edge")
     parser.add_argument("--trace", type=Path, help="write a trace of two ranks on the default device instead")
     parser.add_argument("--job", help=argparse.SUPPRESS)

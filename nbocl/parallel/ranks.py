@@ -16,7 +16,8 @@ from ..model.errors import DeviceError, Error, InputError
 Item = TypeVar("Item")
 
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # set by MPICH's and Open MPI's launchers, and Slurm's
-EAGER_POLLS = 200
+SPIN = 2e-4  # s; a wait this short is over before a sleep would be
+LONGEST_NAP = 3e-4  # s
 
 
 class Alone:
@@ -116,11 +117,10 @@ class Ranks(Alone):
 
     def wait(self, requests: list[Any]) -> None:
         """Wait for requests. MPI's own wait spins, and would take half the core from a CPU device."""
-        polls = 0
+        began = time.perf_counter()
         while not self._mpi.Request.Testall(requests):
-            polls += 1
-            if polls > EAGER_POLLS:
-                time.sleep(5e-5)
+            if (waited := time.perf_counter() - began) > SPIN:
+                time.sleep(min(waited / 16, LONGEST_NAP))
 
     def abort_at_exit(self, status: SystemExit) -> None:
         """Have a failing exit end the other ranks too, where MPI would wait for them."""

@@ -21,6 +21,9 @@ BINS = 4096
 MARGIN = 0.3
 """In nm: how far an atom may move across the slabs before the halos have to be found again."""
 
+FACE_WORK = 0.65
+"""In cutoffs: the thickness of a layer that costs as much as a face. The pairs through it alone make 3/8."""
+
 MOST_CELLS = 32  # along each axis, for judging the density
 OVERHEAD = 100  # sorting and moving an atom costs about as much as this many neighbours
 
@@ -79,9 +82,8 @@ def cut(
     for profile, width in zip(profiles, widths, strict=True):
         bounds = np.cumsum(shares)[:-1]
         if len(shares) == 2 and cutoff is not None and shares.all():
-            # The first of two slabs takes the pairs through both faces, and those through one face are as
-            # many as in a layer 3/8 of the cutoff thick.
-            bounds *= 1 - min(0.75 * cutoff / width, 0.5)
+            # The first of two slabs takes the pairs through both faces, where each of more takes one face's.
+            bounds *= 1 - min(2 * FACE_WORK * cutoff / width, 0.5)
         below = np.cumsum(profile) - profile / 2
         edges.append(np.searchsorted(below, bounds * profile.sum()))
         layer = np.arange(min(int(BINS * reach / width) + 1, BINS))
