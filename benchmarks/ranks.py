@@ -4,6 +4,7 @@
 
 Each timed rank is bound to a core of its own and PoCL is given one thread, so this needs Linux and two idle
 cores. The frames are consecutive steps of a simulation, so lists age and are renewed as in dynamics.
+For rerun each is also shifted at random, so that it needs a search of its own, as saved frames do.
 """
 
 import argparse
@@ -53,7 +54,8 @@ def prepare(pdb, folder, frames, times):
     (folder / "system.pickle").write_bytes(pickle.dumps((large.particles, large.settings, large.box)))
     (folder / "system.xml").write_text(openmm.XmlSerializer.serialize(tiled_openmm_system(pdb, times)))
     with mdtraj.formats.XTCTrajectoryFile(str(folder / "frames.xtc"), "w") as file:
-        file.write(positions.astype(np.float32), box=np.broadcast_to(large.box, (len(positions), 3, 3)))
+        shifted = positions + np.random.default_rng(0).uniform(-2, 2, (len(positions), 1, 3))
+        file.write(shifted.astype(np.float32), box=np.broadcast_to(large.box, (len(positions), 3, 3)))
     return len(large.particles)
 
 
