@@ -29,6 +29,7 @@ BONDED_FORCES = {
     "RGForce",
     "RMSDForce",
 }
+PAIR_CLASSES = ("NonbondedForce", "CustomNonbondedForce", "CustomBondForce")
 COUPLINGS = ("Barostat", "Thermostat", "CMMotionRemover")
 
 
@@ -48,11 +49,7 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
             f"from_openmm needs an openmm.System, not a {type(system).__name__}; for files, use nbocl.load"
         )
     atoms = system.getNumParticles()
-    main, customs, pair_forces, bonded = _sort_forces(system.getForces())
-    if main.getNumParticles() != atoms:
-        raise InputError(
-            f"the system has {atoms} particles, but its nonbonded force {main.getNumParticles()}"
-        )
+    main, customs, pair_forces, bonded = sort_forces(system)
     particles, carriers = read_nonbonded(main, customs, pair_forces)
     masses = as_floats([bare(system.getParticleMass(index)) for index in range(atoms)], "masses")
     periodic = main.usesPeriodicBoundaryConditions()
@@ -79,17 +76,20 @@ def with_positions(system: System, positions: ArrayLike) -> System:
     return replace(system, positions=frozen(placed))
 
 
-def _sort_forces(forces: list[Any]) -> tuple[Any, list[Any], list[Any], list[Any]]:
+def is_nonbonded(force: Any) -> bool:
+    """Say whether a force is of a kind from which nbocl takes its particles or its 1-4 pairs."""
+    name = type(force).__name__
+    return name in PAIR_CLASSES and (name != "CustomBondForce" or acts_between_pairs(force))
+
+
+def sort_forces(system: Any) -> tuple[Any, list[Any], list[Any], list[Any]]:
     """Return the NonbondedForce, the custom nonbonded forces, the forces on listed pairs and the bonded."""
-    mains, customs, pair_forces, bonded = [], [], [], []
-    for force in forces:
+    kinds: tuple[list[Any], ...] = [], [], [], []
+    mains, customs, pair_forces, bonded = kinds
+    for force in system.getForces():
         name = type(force).__name__
-        if name == "NonbondedForce":
-            mains.append(force)
-        elif name == "CustomNonbondedForce":
-            customs.append(force)
-        elif name == "CustomBondForce" and acts_between_pairs(force):
-            pair_forces.append(force)
+        if is_nonbonded(force):
+            kinds[PAIR_CLASSES.index(name)].append(force)
         elif _is_bonded(force):
             bonded.append(force)
         elif not name.endswith(COUPLINGS):
@@ -98,7 +98,12 @@ def _sort_forces(forces: list[Any]) -> tuple[Any, list[Any], list[Any], list[Any
         raise InputError(
             f"the system has {len(mains)} forces of class NonbondedForce; nbocl needs exactly one"
         )
-    return mains[0] if mains else uncharged_like(customs[0]), customs, pair_forces, bonded
+    main, atoms = mains[0] if mains else uncharged_like(customs[0]), system.getNumParticles()
+    if main.getNumParticles() != atoms:
+        raise InputError(
+            f"the system has {atoms} particles, but its nonbonded force {main.getNumParticles()}"
+        )
+    return main, customs, pair_forces, bonded
 
 
 def _is_bonded(force: Any) -> bool:

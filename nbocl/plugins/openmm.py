@@ -1,0 +1,112 @@
+"""Nonbonded forces from nbocl inside an OpenMM simulation. docs/plugins.md describes it."""
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import openmm
+from numpy.typing import NDArray
+
+from ..engine.meshplan import plan_mesh
+from ..io.openmm_nonbonded import read_nonbonded, read_settings
+from ..io.openmm_system import is_nonbonded, sort_forces
+from ..io.openmm_values import bare, describe
+from ..model.errors import InputError
+from ..model.particles import Particles
+from ..model.settings import Settings, uses_pme
+from ..nonbonded import Nonbonded
+from ..opencl.devices import choose_devices
+
+__all__ = ["offload"]
+
+
+def offload(system: Any, device: int | str | None = None) -> Any:
+    """Return a copy of an ``openmm.System`` whose nonbonded forces nbocl computes.
+
+    One ``PythonForce`` named ``"nbocl"``, the last force, replaces the NonbondedForce and the custom forces
+    that hold Lennard-Jones and 1-4 terms, and takes their force group.
+
+    Args:
+        system: Left unchanged. What :func:`nbocl.from_openmm` refuses is refused here too.
+        device: As for :class:`nbocl.Nonbonded`.
+    """
+    if not isinstance(system, openmm.System):
+        raise InputError(f"offload needs an openmm.System, not a {type(system).__name__}")
+    main, customs, pair_forces, _ = sort_forces(system)
+    particles, carriers = read_nonbonded(main, customs, pair_forces)
+    settings = _with_fixed_mesh(read_settings(main, carriers), system)
+    group = _shared_group([force for force in system.getForces() if is_nonbonded(force)], settings)
+    choose_devices(device)  # so that a wrong choice fails here, and not inside a Context
+
+    periodic = main.usesPeriodicBoundaryConditions()
+    offloaded = openmm.PythonForce(_Computation(particles, settings, device, periodic))
+    offloaded.setName("nbocl")
+    offloaded.setForceGroup(group)
+    offloaded.setUsesPeriodicBoundaryConditions(periodic)
+
+    result = copy.deepcopy(system)
+    for index in reversed(range(result.getNumForces())):
+        if is_nonbonded(result.getForce(index)):
+            result.removeForce(index)
+    if pair_forces:
+        result.addForce(_links(pair_forces, group))
+    result.addForce(offloaded)
+    return result
+
+
+class _Computation:
+    """What the PythonForce calls. Saved Systems name this class and its arguments, so both must stay."""
+
+    def __init__(
+        self, particles: Particles, settings: Settings, device: int | str | None, periodic: bool
+    ) -> None:
+        self._arguments, self._periodic = (particles, settings, device), periodic
+
+    def __reduce__(self) -> tuple:
+        return _Computation, (*self._arguments, self._periodic)
+
+    @cached_property
+    def _nonbonded(self) -> Nonbonded:
+        return Nonbonded(*self._arguments)
+
+    def __call__(self, state: Any) -> tuple[float | None, NDArray]:
+        # OpenMM itself places virtual sites before this call, and passes their forces on after it.
+        box = bare(state.getPeriodicBoxVectors(asNumpy=True)) if self._periodic else None
+        result = self._nonbonded.compute(bare(state.getPositions(asNumpy=True)), box)
+        return result.energy, result.forces
+
+
+def _with_fixed_mesh(settings: Settings, system: Any) -> Settings:
+    """Choose the grid from the default box, as OpenMM does: a barostat compares energies of two boxes."""
+    if not uses_pme(settings) or settings.pme_grid is not None:
+        return settings
+    lengths = np.linalg.norm([bare(vector) for vector in system.getDefaultPeriodicBoxVectors()], axis=1)
+    mesh = plan_mesh(settings, np.diag(lengths))
+    return replace(settings, pme_grid=mesh.grid, pme_order=mesh.order)
+
+
+def _shared_group(forces: list[Any], settings: Settings) -> int:
+    groups = [(describe(force), force.getForceGroup()) for force in forces]
+    for force in forces:
+        if isinstance(force, openmm.NonbondedForce) and uses_pme(settings):
+            reciprocal = force.getReciprocalSpaceForceGroup()
+            groups += [("reciprocal space", reciprocal)] if reciprocal >= 0 else []
+    if len({group for _, group in groups}) > 1:
+        raise InputError(
+            f"{', '.join(f'{name} is in force group {group}' for name, group in groups)}; nbocl computes "
+            "these together, so put them in one group"
+        )
+    return groups[0][1]
+
+
+def _links(pair_forces: list[Any], group: int) -> Any:
+    """Return a force of no energy that joins the pairs, since OpenMM counts custom bonds in its molecules."""
+    links = openmm.CustomBondForce("0")
+    links.setName("nbocl molecules")
+    links.setForceGroup(group)
+    for force in pair_forces:
+        for index in range(force.getNumBonds()):
+            links.addBond(*force.getBondParameters(index)[:2])
+    return links
