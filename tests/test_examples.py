@@ -30,7 +30,13 @@ def like_the_root(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
+def skip_without_extras(path):
+    if "from ase" in path.read_text("utf-8"):
+        pytest.importorskip("ase", reason="ASE is not installed")
+
+
 def run_script(path, monkeypatch):
+    skip_without_extras(path)
     monkeypatch.setattr(sys, "argv", [str(path)])
     try:
         runpy.run_path(str(path), run_name="__main__")
@@ -52,6 +58,7 @@ def test_the_numpy_loop_conserves_energy(monkeypatch, capfd):
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_a_pages_python_runs(path):
+    skip_without_extras(path)
     text, names = path.read_text("utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         source = "\n" * text.count("\n", 0, block.start(2)) + block[2]  # so that errors give the page's lines

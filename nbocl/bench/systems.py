@@ -1,6 +1,5 @@
 """Systems of any size: tiled ones, and boxes of water."""
 
-import itertools
 import math
 from dataclasses import replace
 
@@ -11,10 +10,11 @@ from scipy.spatial.transform import Rotation
 from ..dynamics.molecules import Molecules
 from ..dynamics.simulation import Simulation
 from ..model.bonded import Bonded, Constraints, Terms
-from ..model.particles import Exceptions, Particles
+from ..model.particles import Particles
 from ..model.settings import Settings
 from ..model.sites import Sites
 from ..model.system import System
+from ..model.tiling import cell_offsets, tiled_particles
 
 # TIP3P (Jorgensen and others, 1983)
 WATER = np.array([[0, 0, 0], [0.075695, 0.058588, 0], [-0.075695, 0.058588, 0]])
@@ -26,8 +26,8 @@ LARGEST_TILE = 12  # molecules along an edge
 def tiled(system: System, times: int) -> System:
     """Return times³ copies of a periodic system side by side, without names."""
     assert system.positions is not None and system.box is not None
-    cells = np.array(list(itertools.product(range(times), repeat=3)))
-    source, exceptions, sites = system.particles, system.particles.exceptions, system._sites
+    cells = cell_offsets((times,) * 3)
+    source, sites = system.particles, system._sites
 
     def values(array: NDArray) -> NDArray:
         return np.concatenate([array] * len(cells))
@@ -35,21 +35,6 @@ def tiled(system: System, times: int) -> System:
     def indices(array: NDArray) -> NDArray:
         return np.concatenate([array + copy * len(source) for copy in range(len(cells))])
 
-    own = (
-        exceptions.charge_product,
-        exceptions.c6,
-        exceptions.c12,
-        exceptions.coulomb_scale,
-        exceptions.lj_scale,
-    )
-    listed = indices(source.exclusions), Exceptions(indices(exceptions.pairs), *map(values, own))
-    if source.mixing == "table":
-        tables = source.c6, source.c12, source.c4
-        particles = Particles.from_table(values(source.charges), values(source.types), *tables, *listed)
-    else:
-        particles = Particles(
-            *map(values, (source.charges, source.sigma, source.epsilon)), source.mixing, *listed
-        )
     terms = {
         name: Terms(indices(table.atoms), values(table.parameters))
         for name, table in vars(system._bonded).items()
@@ -58,7 +43,7 @@ def tiled(system: System, times: int) -> System:
     whole = Molecules(system).joined(system.positions, system.box)
     grid = system.settings.pme_grid
     return System(
-        particles=particles,
+        particles=tiled_particles(source, (times,) * 3),
         settings=replace(
             system.settings, pme_grid=grid and (times * grid[0], times * grid[1], times * grid[2])
         ),

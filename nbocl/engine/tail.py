@@ -21,9 +21,11 @@ class Tail:
 
     A pair's C4, C6 and C12 are bilinear in some features of its two atoms: their types, or under a mixing rule
     2√ε σᵏ. So a sum over all pairs takes time in proportion to N, and follows a change to a few atoms at once.
+
+    With ``endless`` the atoms are one cell of infinitely many, so the mean is over all N² pairs.
     """
 
-    def __init__(self, particles: Particles, settings: Settings) -> None:
+    def __init__(self, particles: Particles, settings: Settings, endless: bool = False) -> None:
         self._particles, atoms, cutoff = particles, len(particles), settings.cutoff
         self._forms = SIGNS[:, None, None] * _forms(particles)
         self._by_volume, self._constant, self._impulse = np.zeros((3, 3))  # weights on C4, C6 and C12
@@ -31,13 +33,15 @@ class Tail:
         if cutoff is not None and settings.lj_modifier == "none":
             self._impulse = 2 * math.pi / 3 * cutoff ** (3.0 - np.array(POWERS))
         if cutoff is not None and settings.tail_correction and atoms:
-            means = np.ones(3) / (atoms * (atoms + 1))
+            means = np.ones(3) / (atoms**2 if endless else atoms * (atoms + 1))
             if settings.convention == "gromacs":
                 self._own_weight, self._excluded_weight = -1, -2
-                pairs = atoms * (atoms - 1) - 2 * len(particles.exclusions)
+                pairs = atoms**2 if endless else atoms * (atoms - 1) - 2 * len(particles.exclusions)
                 means = np.array([1, 1, 0]) / pairs if pairs else np.zeros(3)
                 self._constant = -atoms / 2 * means * [p * power_law(settings, p)[0] for p in POWERS]
             self._by_volume = atoms**2 / 2 * means * [_left_out(settings, cutoff, p) for p in POWERS]
+        if endless:
+            self._own_weight = self._excluded_weight = 0
         self._features, self._correction = np.zeros(self._forms.shape[1]), np.zeros(3)
         for start in range(0, atoms, BLOCK):
             self.count(np.arange(start, min(start + BLOCK, atoms)), 1)

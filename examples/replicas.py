@@ -1,0 +1,38 @@
+"""Replicas that share a device under asyncio: each scores water with its charges scaled differently."""
+
+import asyncio
+from pathlib import Path
+
+import numpy as np
+
+import nbocl
+
+system = nbocl.load(Path(__file__).parents[1] / "data/water.pdb", forcefield="amber14/tip3p.xml")
+
+
+async def energy_of(replica: nbocl.Nonbonded, positions: np.ndarray, room: asyncio.Semaphore) -> float:
+    async with room:
+        result = await replica.submit(positions, system.box)  # other replicas run meanwhile
+        replica.park()  # leaves the device's memory to them, and keeps the pair lists
+    return result.energy
+
+
+async def main() -> None:
+    scales = [1.0, 0.9, 0.8, 0.7]
+    replicas = [nbocl.Nonbonded(system.particles, system.settings) for _ in scales]
+    for replica, scale in zip(replicas, scales, strict=True):
+        replica.update(np.arange(len(system.particles)), charges=scale * system.particles.charges)
+        replica.park()
+
+    room = asyncio.Semaphore(2)  # how many are on the device at a time
+    generator = np.random.default_rng(0)
+    print("Energies in kJ/mol, with charges scaled by", scales)
+    for _ in range(3):
+        positions = system.positions + generator.normal(scale=0.001, size=system.positions.shape)
+        energies = await asyncio.gather(*(energy_of(replica, positions, room) for replica in replicas))
+        print(*(f"{energy:10.1f}" for energy in energies))
+    for replica in replicas:
+        replica.close()
+
+
+asyncio.run(main())

@@ -1,0 +1,77 @@
+"""A calculator for the Atomic Simulation Environment. docs/plugins.md describes it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..model.errors import InputError
+from ..model.particles import Particles
+from ..model.result import Result
+from ..model.settings import Settings, uses_pme
+from ..nonbonded import Nonbonded
+from ..opencl.devices import Choice
+from .supercell import Supercell
+
+try:
+    from ase import units
+    from ase.calculators.calculator import BaseCalculator
+    from ase.stress import full_3x3_to_voigt_6_stress
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("this plugin needs ASE; run pip install 'nbocl[ase]'", name="ase") from error
+
+__all__ = ["Calculator"]
+
+KILOJOULE_PER_MOLE = units.kJ / units.mol  # in eV
+
+
+class Calculator(BaseCalculator):
+    """Energy, forces, stress and per-atom energies in eV and Å, for a cell of any size or for no cell.
+
+    Args:
+        particles: In nbocl's units, in the order of the atoms. ASE's own charges and elements are not read.
+        settings: In nbocl's units; by default ``Settings()``.
+        device: As for :class:`nbocl.Nonbonded`.
+    """
+
+    implemented_properties = ["energy", "free_energy", "energies", "forces", "stress"]  # noqa: RUF012
+
+    def __init__(self, particles: Particles, settings: Settings | None = None, device: Choice = None) -> None:
+        super().__init__()
+        self._isolated = Nonbonded(particles, settings, device)  # which checks the arguments
+        self._periodic = Supercell(particles, self._isolated.settings, device)
+
+    def calculate(self, atoms: Any, properties: Sequence[str], system_changes: Sequence[str]) -> None:
+        """Fill ``results``; ASE calls this. Atoms without a periodic cell have no stress."""
+        self.results: dict[str, Any] = {}
+        result = self._compute(atoms, "energies" in properties)
+        energy = result.energy * KILOJOULE_PER_MOLE
+        forces = result.forces * (KILOJOULE_PER_MOLE / units.nm)
+        self.results.update(energy=energy, free_energy=energy, forces=forces)
+        if result.atom_energies is not None:
+            self.results["energies"] = result.atom_energies * KILOJOULE_PER_MOLE
+        if result.virial is not None:  # ASE's stress is dU/d(strain) / V, so tension is positive
+            stress = -result.virial * (KILOJOULE_PER_MOLE / atoms.get_volume())
+            self.results["stress"] = full_3x3_to_voigt_6_stress(stress)
+
+    def _get_name(self) -> str:
+        return "nbocl"
+
+    def _compute(self, atoms: Any, per_atom: bool) -> Result:
+        settings, expected = self._isolated.settings, len(self._isolated.particles)
+        if len(atoms) != expected:
+            raise InputError(
+                f"there are {len(atoms)} atoms but parameters for {expected}; "
+                "make a calculator with Particles for these atoms"
+            )
+        positions, flags = atoms.positions / units.nm, atoms.pbc.tolist()
+        if all(flags):
+            if settings.cutoff is None:
+                raise InputError("the atoms are periodic but cutoff is None; give a cutoff, or set pbc=False")
+            return self._periodic.compute(positions, atoms.cell.array / units.nm, per_atom)
+        if any(flags):
+            raise InputError(
+                f"pbc is {flags}, but nbocl is periodic in all three directions or in none; "
+                "for a slab or a wire, add vacuum and set pbc=True"
+            )
+        if uses_pme(settings):
+            raise InputError("pbc is False but PME needs a periodic cell; set pbc=True, or use cutoff=None")
+        return self._isolated.compute(positions, per_atom=per_atom)
