@@ -52,8 +52,10 @@ def nbfix(tmp_path):
     system = app.GromacsTopFile(str(path)).createSystem()
     forces = {type(force).__name__: force for force in system.getForces()}
     assert forces["CustomNonbondedForce"].getNumTabulatedFunctions() == 2
-    forces["CustomBondForce"].addBond(0, 3, [2e-3, 4e-6])
-    forces["CustomBondForce"].addBond(4, 1, [1e-3, 3e-6])
+    for pair in (0, 3), (4, 1):  # with an NBFIX, OpenMM's reader finds no pairs in a chain without dihedrals
+        forces["NonbondedForce"].addException(*pair, -0.1, 1, 0)
+        forces["CustomNonbondedForce"].addExclusion(*pair)
+        forces["CustomBondForce"].addBond(*pair, [2e-3, 4e-6])
     return system
 
 
