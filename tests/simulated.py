@@ -49,6 +49,21 @@ def shared_mesh():
         Expected(particles, SOFT_PME, positions, BOX).check(replace(result, forces=out.get()))
 
 
+def analysis():
+    """A change of parameters, and then the energies by atom and by group."""
+    base, positions = small_atoms(11), scattered(11, BOX)
+    exceptions = nbocl.Exceptions([[0, 1]], base.charges[:2].prod() / 2, 0.0, 0.0, coulomb_scale=0.5)
+    particles = nbocl.Particles(base.charges, base.sigma, base.epsilon, exceptions=exceptions)
+    groups = nbocl.Groups(np.arange(11) % 2, mesh=True)
+    with nbocl.Nonbonded(particles, SOFT_PME) as nonbonded:
+        nonbonded.compute(positions, BOX)
+        nonbonded.update([1, 4], charges=[0.25, -0.5])
+        result = check(nonbonded, positions, BOX, per_atom=True, groups=groups)
+    scale = sum(map(abs, result.terms.values()))
+    for total in (result.atom_energies.sum(), np.triu(result.groups.total).sum()):
+        assert abs(total - result.energy) < 1e-5 * scale
+
+
 def large_planes():
     """With little local memory, a small mesh is transformed by rows and columns, as a large one is."""
     shape_defines, limits = (

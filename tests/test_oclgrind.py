@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-RUNS = ("dynamics", "two_domains", "large_planes", "faults", "shared_mesh")
+RUNS = ("analysis", "dynamics", "two_domains", "large_planes", "faults", "shared_mesh")
 PTX_ONLY = {"whole_mesh"}
 RACE = """
 import pyopencl as cl
