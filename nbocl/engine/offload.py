@@ -75,13 +75,14 @@ class Offload:
         """Take a new set of atoms. Without home atoms there are no pairs, and neither queue has work."""
         self._start_afresh()
         self.self_energy = self_energy(self.settings, self.parameters.atoms[home])
+        rooms = {share.queue: share.room for share in self.shares}  # the next slab's rows will be as long
         self.shares = [
             Share(
                 queue,
                 atoms,
                 listed_between(self.particles, self.settings, home, atoms),
                 Inlet(self.device, queue, len(atoms), self.staging),
-                Room(),
+                rooms.get(queue, Room()),
             )
             for queue, atoms in ((self.local_queue, home), (self.nonlocal_queue, halo))
             if len(home) and len(atoms)
