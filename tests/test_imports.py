@@ -11,8 +11,8 @@ import pytest
 import nbocl
 
 PACKAGE = Path(nbocl.__file__).parent
-PARTS = ["model", "reference", "opencl", "engine", "parallel", "pending", "nonbonded", "io", "dynamics"]
-PARTS += ["plugins", "validation", "bench", "cli"]
+PARTS = ["model", "reference", "opencl", "engine", "parallel", "pending", "series", "nonbonded", "io"]
+PARTS += ["dynamics", "plugins", "validation", "bench", "cli"]
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent != PACKAGE or path.stem[:2] != "__"]
 
 
