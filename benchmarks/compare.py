@@ -21,11 +21,11 @@ import numpy as np
 
 import nbocl
 from nbocl.bench.systems import tiled
-from nbocl.bench.timing import Stages, Workload
+from nbocl.bench.timing import Stages, Workload, timed
 from nbocl.model.settings import ewald_alpha
 
 DRIFT_SAMPLES = 40
-FIGURES = ("step", "call", "call with virial", "pair kernel")
+FIGURES = ("step", "step, tolerant", "call", "call with virial", "pair kernel")
 
 
 class Ours:
@@ -37,11 +37,13 @@ class Ours:
         self.work.step(0.5)  # lets the interval between searches settle
         self.work.call(0, with_sums=True)
         self.work.call(0)
+        self.tolerant = self.work.new_simulation(drift_tolerance=0.005)
 
     def times(self, seconds):
         work = self.work
         return {
             "step": work.step(seconds),
+            "step, tolerant": timed(self.tolerant.step, seconds / 2),
             "call": work.call(seconds / 2),
             "call with virial": work.call(seconds / 2, with_sums=True),
             "pair kernel": Stages.of(work.call_spans(30, overlap=False), 30).times["pair_forces"],

@@ -1,9 +1,13 @@
 /* One i-atom against a `real` of j-atoms: the part of the pair loop that every device shares. The including
  * file defines `real`, its integer twin `whole`, INVERSE_ROOT, look_up and add_each_between. */
 
+/* For energies and the virial, positions are counted from the cluster's first atom. Little then cancels in the
+ * virial, and a shift can have more digits, which would otherwise err alike for every pair across a face. */
+#define CENTRED (WITH_SUMS || BY_ATOM || BY_GROUP)
+
 /* A cluster's atoms, and what this lane has summed for them. */
 typedef struct {
-    float4 placed[8];
+    float4 centre, placed[8];
     float2 lj[8];
     int groups[8];
     real force_x[8], force_y[8], force_z[8];
@@ -18,11 +22,27 @@ typedef struct {
 
 INLINE void load_cluster(const Scene *scene, Cluster *i, int cluster, Row row)
 {
+    i->centre = (float4)(CENTRED ? scene->i.placed[8 * cluster].xyz : 0, 0);
     UNROLL for (int a = 0; a < 8; a++) {
         int slot = i_slot(cluster, row, a);
-        i->placed[a] = scene->i.placed[slot], i->lj[a] = scene->i.lj[slot], i->groups[a] = group_at(scene, slot);
+        i->placed[a] = scene->i.placed[slot] - i->centre;
+        i->lj[a] = scene->i.lj[slot], i->groups[a] = group_at(scene, slot);
         i->force_x[a] = i->force_y[a] = i->force_z[a] = i->sums[a] = 0;
     }
+}
+
+/* Return an entry's atom, with its charge in w, where the cluster sees it. */
+INLINE float4 shifted(const Scene *scene, const Cluster *i, float4 placed, uint entry)
+{
+    float4 moved = placed + scene->geometry->shifts[entry >> SLOT_BITS];
+    if (CENTRED)
+        moved = moved - i->centre + scene->geometry->remainders[entry >> SLOT_BITS];
+    return KERNELS_CPU ? moved : (float4)(moved.xyz, placed.w);
+}
+
+INLINE float4 neighbour(const Scene *scene, const Cluster *i, uint entry)
+{
+    return shifted(scene, i, scene->j.placed[slot_in(entry)], entry);
 }
 
 INLINE Interaction dispersion(const Scene *scene, float2 i, const Neighbours *j, real r_squared, real inverse_r)
@@ -73,17 +93,16 @@ INLINE void interact(const Scene *scene, Cluster *i, int a, Neighbours *j, bool 
 #endif
 }
 
-/* The virial is summed atom by atom, not pair by pair, about a point in the cluster so that little cancels. */
-INLINE void add_neighbours_virial(Cluster *i, const Neighbours *j, float4 centre)
+/* The virial is summed atom by atom, not pair by pair. */
+INLINE void add_neighbours_virial(Cluster *i, const Neighbours *j)
 {
-    ADD_VIRIAL(i->sums + SUM_VIRIAL, j->x - centre.x, j->y - centre.y, j->z - centre.z,
-        j->force_x, j->force_y, j->force_z);
+    ADD_VIRIAL(i->sums + SUM_VIRIAL, j->x, j->y, j->z, j->force_x, j->force_y, j->force_z);
 }
 
-INLINE void add_cluster_virial(Cluster *i, float4 centre)
+INLINE void add_cluster_virial(Cluster *i)
 {
     UNROLL for (int a = 0; a < 8; a++) {
-        float4 r = i->placed[a] - centre;
+        float4 r = i->placed[a];
         ADD_VIRIAL(i->sums + SUM_VIRIAL, r.x, r.y, r.z, i->force_x[a], i->force_y[a], i->force_z[a]);
     }
 }

@@ -15,12 +15,23 @@ typedef struct __attribute__((aligned(8 * WIDTH))) {
     real re, im;
 } Complex;
 
+/* On NVIDIA the index is read afresh at each use. Otherwise the compiler hoists all that follows from it out of
+ * the loop in `whole_mesh`, and runs out of registers. */
+INLINE uint thread_index(void)
+{
+    uint index = get_local_id(0);
+#if KERNELS_PTX
+    __asm__ volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+#endif
+    return index % THREADS;
+}
+
 /* Share out a range or, with `inner` running fastest, a two-dimensional one. On a GPU the loop is unrolled, with
  * no test in its full rounds, so that their loads are all under way at once. */
 #if THREADS > 1
 #define FOR_THREADS(item, count) \
     _Pragma("unroll 16") for (uint round = 0; round < (count); round += THREADS) \
-        for (uint item = round + get_local_id(0), once = round + THREADS <= (count) || item < (count); once; once = 0)
+        for (uint item = round + thread_index(), once = round + THREADS <= (count) || item < (count); once; once = 0)
 #define FOR_GRID(outer, outer_count, inner, inner_count) \
     FOR_THREADS(item, (outer_count) * (inner_count)) \
         for (uint outer = item / (inner_count), inner = item % (inner_count), again = 1; again; again = 0)

@@ -22,6 +22,7 @@ typedef struct {
     float4 cells_per_nm;
     int4 cells;            /* columns along x and y, cells along z; w is 1 in a box */
     float4 shifts[SHIFTS + 1]; /* by shift code; the last one sends padding far away */
+    float4 remainders[SHIFTS + 1]; /* what rounding took off the shifts */
 } Geometry;
 
 INLINE float3 apply(global const float4 *rows, float3 v)

@@ -33,11 +33,6 @@ INLINE void add_each_between(const Labels *labels, int16 wanted, int first, int1
 
 #include "cluster.h"
 
-INLINE float4 shifted(const Scene *scene, uint entry)
-{
-    return scene->j.placed[slot_in(entry)] + scene->geometry->shifts[entry >> SLOT_BITS];
-}
-
 /* Append the skin's entries that are now within the cutoff to the queue, and return its new length. */
 INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, int count, uint *queue, int length)
 {
@@ -45,7 +40,7 @@ INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, 
                              i->placed[4].axis, i->placed[5].axis, i->placed[6].axis, i->placed[7].axis)
     float8 x = ALONG(x), y = ALONG(y), z = ALONG(z);
     for (int k = 0; k < count; k++) {
-        float4 j = shifted(scene, skin[k]);
+        float4 j = neighbour(scene, i, skin[k]);
         float8 dx = x - j.x, dy = y - j.y, dz = z - j.z;
         queue[length] = skin[k];
         length += bits_of(dx * dx + dy * dy + dz * dz < PRUNE_SQUARED) != 0;
@@ -54,12 +49,12 @@ INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, 
 }
 
 INLINE void meet(const Scene *scene, Cluster *i, int lj_atoms, const uint *entries,
-    bool masked, int16 masks, float4 centre)
+    bool masked, int16 masks)
 {
     float16 columns[4];
     UNROLL for (int n = 0; n < 4; n++)
-        columns[n] = (float16)(shifted(scene, entries[n]), shifted(scene, entries[n + 4]),
-                               shifted(scene, entries[n + 8]), shifted(scene, entries[n + 12]));
+        columns[n] = (float16)(neighbour(scene, i, entries[n]), neighbour(scene, i, entries[n + 4]),
+                               neighbour(scene, i, entries[n + 8]), neighbour(scene, i, entries[n + 12]));
     transpose_blocks(columns);
 #define LJ(n) scene->j.lj[slot_in(entries[n])]
     float16 low = (float16)(LJ(0), LJ(1), LJ(4), LJ(5), LJ(8), LJ(9), LJ(12), LJ(13));
@@ -74,7 +69,7 @@ INLINE void meet(const Scene *scene, Cluster *i, int lj_atoms, const uint *entri
     for (int a = lj_atoms; a < 8; a++)
         interact(scene, i, a, &j, false, masked);
     if (WITH_SUMS)
-        add_neighbours_virial(i, &j, centre);
+        add_neighbours_virial(i, &j);
 
     float16 rows[4] = {j.force_x, j.force_y, j.force_z, 0};
     transpose_blocks(rows);
@@ -94,7 +89,6 @@ INLINE void cluster_forces(const Scene *scene, const List *list, int cluster, Ro
 {
     global const uint *skin = list->entries + row_start(cluster, list->room);
     global const uint *direct = skin + core_start(list->room) - row.masked;
-    float4 centre = scene->i.placed[8 * cluster];
     Cluster i;
     load_cluster(scene, &i, cluster, row);
 
@@ -114,16 +108,16 @@ INLINE void cluster_forces(const Scene *scene, const List *list, int cluster, Ro
             int masks[16];
             for (int n = 0; n < 16; n++)
                 masks[n] = mask_at(list->masks, cluster, list->room, row, start + n);
-            meet(scene, &i, atoms_with_lj(row), entries, true, *(unaligned_int16 *)masks, centre);
+            meet(scene, &i, atoms_with_lj(row), entries, true, *(unaligned_int16 *)masks);
         } else
-            meet(scene, &i, atoms_with_lj(row), entries, false, 0, centre);
+            meet(scene, &i, atoms_with_lj(row), entries, false, 0);
     }
 
     for (int a = 0; a < 8; a++)
         add_force(scene->i.forces, scene->i.slots, i_slot(cluster, row, a),
             (float3)(sum16(i.force_x[a]), sum16(i.force_y[a]), sum16(i.force_z[a])), scene->tally);
     if (WITH_SUMS) {
-        add_cluster_virial(&i, centre);
+        add_cluster_virial(&i);
         for (int n = 0; n < 8; n++)
             sums[n] += sum16(i.sums[n]);
     }

@@ -19,12 +19,6 @@ INLINE void add_each_between(const Labels *labels, int wanted, int first, int se
 
 #include "cluster.h"
 
-INLINE float4 shifted(const Scene *scene, uint entry)
-{
-    float4 placed = scene->j.placed[slot_in(entry)];
-    return (float4)(placed.xyz + scene->geometry->shifts[entry >> SLOT_BITS].xyz, placed.w);
-}
-
 #define PRUNE_SLACK 2e-6f /* more than rounding can add to a sum of squares */
 #define PRUNE_BATCH 4 /* entries that a lane loads before it tests any, to wait for memory once */
 
@@ -40,7 +34,7 @@ INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, 
     local Scratch *scratch)
 {
     /* About a point in the cluster, |i - j|² = (|i|² - 2 i · j) + |j|² keeps its digits, and takes 3 operations. */
-    float3 centre = scene->i.placed[8 * TEAM].xyz;
+    float3 centre = scene->i.placed[8 * TEAM].xyz - i->centre.xyz;
     float4 from_centre[8];
     UNROLL for (int a = 0; a < 8; a++) {
         float3 x = i->placed[a].xyz - centre;
@@ -60,7 +54,7 @@ INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, 
             entries[n] = k < count ? skin[k] : PADDING;
         }
         UNROLL for (int n = 0; n < PRUNE_BATCH; n++)
-            j[n] = shifted(scene, entries[n]);
+            j[n] = neighbour(scene, i, entries[n]);
         UNROLL for (int n = 0; n < PRUNE_BATCH; n++)
             if (start + n * LANES < count) {
                 float nearest = INFINITY;
@@ -121,7 +115,7 @@ INLINE int meet(const Scene *scene, const List *list, Row row, Cluster *i,
     float2 coming_lj = scene->j.lj[slot_in(next)];
     _Pragma("unroll 1") for (; start < end; start += LANES) {
         uint entry = next;
-        float4 placed = (float4)(coming.xyz + scene->geometry->shifts[entry >> SLOT_BITS].xyz, coming.w);
+        float4 placed = shifted(scene, i, coming, entry);
         Neighbours j = {placed.x, placed.y, placed.z, placed.w, coming_lj.x, coming_lj.y,
                         masked ? mask_at(list->masks, TEAM, list->room, row, start + LANE) : 255,
                         group_at(scene, slot_in(entry)), 0, 0, 0};
@@ -130,7 +124,7 @@ INLINE int meet(const Scene *scene, const List *list, Row row, Cluster *i,
         UNROLL for (int a = 0; a < 8; a++)
             interact(scene, i, a, &j, a < lj_atoms, masked);
         if (WITH_SUMS)
-            add_neighbours_virial(i, &j, scene->i.placed[8 * TEAM]);
+            add_neighbours_virial(i, &j);
         add_force(scene->j.forces, scene->j.slots, slot_in(entry), (float3)(j.force_x, j.force_y, j.force_z),
             scene->tally);
     }
@@ -154,7 +148,7 @@ INLINE void cluster_forces(const Scene *scene, const List *list, local Sieve *si
         meet(scene, list, row, &i, &queue, start, queue.count, false, 8);
 
     if (WITH_SUMS) {
-        add_cluster_virial(&i, scene->i.placed[8 * TEAM]);
+        add_cluster_virial(&i);
         add_sums(scene->tally, scratch, i.sums, 8);
     }
     team_sum(scratch, i.force_x), team_sum(scratch, i.force_y), team_sum(scratch, i.force_z);

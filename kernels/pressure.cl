@@ -85,6 +85,9 @@ TEAM_KERNEL void strain_geometry(global const Clock *clock, global const Geometr
         geometry->to_grid[row] = planned->to_grid[row] * inverse + planned->to_grid[row];
         geometry->from_grid[row] = planned->from_grid[row] * strain + planned->from_grid[row];
     }
-    for (int code = LANE; code < SHIFTS; code += LANES)
-        geometry->shifts[code] = planned->shifts[code] * strain + planned->shifts[code];
+    for (int code = LANE; code < SHIFTS; code += LANES) {
+        float4 before = planned->shifts[code], change = before * strain + planned->remainders[code];
+        float4 after = geometry->shifts[code] = before + change;
+        geometry->remainders[code] = change - (after - before);
+    }
 }

@@ -43,19 +43,21 @@ class Workload:
         frames: Float64 positions, a step apart.
     """
 
-    def __init__(self, system: System, device: str | None, frames: int = MOST_FRAMES) -> None:
+    def __init__(self, system: System, device: str | None) -> None:
         self.system, self._device = system, device
         self.simulation = self.new_simulation()
         self.simulation.step(SETTLING_STEPS)
         self.frames = []
-        for _ in range(min(frames, max(2, FRAME_BYTES // (24 * len(system.particles))))):
+        for _ in range(min(MOST_FRAMES, max(2, FRAME_BYTES // (24 * len(system.particles))))):
             self.simulation.step()
             self.frames.append(self.simulation.positions())
         self.nonbonded = self.new_calculator()
         self._frames = self._back_and_forth()
 
-    def new_simulation(self) -> Simulation:
-        return Simulation(self.system, temperature=300, seed=0, device=self._device)
+    def new_simulation(self, drift_tolerance: float | None = None) -> Simulation:
+        return Simulation(
+            self.system, temperature=300, drift_tolerance=drift_tolerance, seed=0, device=self._device
+        )
 
     def new_calculator(self) -> Nonbonded:
         return Nonbonded(self.system.particles, self.system.settings, self._device)

@@ -29,14 +29,17 @@ class Protocol:
     pressure: float | None = None
     friction: float = 1.0
     hydrogen_mass: float | None = None
+    drift_tolerance: float | None = None
     minimize: bool = False
 
     @classmethod
     def fresh(cls, given: dict[str, Any], steps: int) -> "Protocol":
         """Return the protocol of a new run, from the options that were given."""
-        for name in ("pressure", "friction"):
+        for name in ("pressure", "friction", "drift_tolerance"):
             if given.get("nve") and name in given:
-                raise InputError(f"--{name} needs the thermostat that --nve turns off; leave one of them out")
+                raise InputError(
+                    f"--{name.replace('_', '-')} needs the thermostat that --nve turns off; leave one of them out"
+                )
         defaults: dict[str, Any] = {
             "seed": secrets.randbits(31),
             "output_interval": max(1, min(5000, steps // 10)),
@@ -53,6 +56,7 @@ class Protocol:
             pressure=self.pressure,
             friction=self.friction,
             hydrogen_mass=self.hydrogen_mass,
+            drift_tolerance=self.drift_tolerance,
             seed=self.seed,
             device=device,
         )
@@ -63,6 +67,7 @@ class Protocol:
             "constant energy" if self.nve else f"{self.temperature:g} K, friction {self.friction:g}/ps",
             "" if self.pressure is None else f"{self.pressure:g} bar",
             "" if self.hydrogen_mass is None else f"hydrogens of {self.hydrogen_mass:g} g/mol",
+            "" if self.drift_tolerance is None else f"drift tolerance {self.drift_tolerance:g}",
             f"seed {self.seed}",
         ]
         return ", ".join(filter(None, parts))

@@ -65,6 +65,12 @@ def run(
     hydrogen_mass: Annotated[
         float | None, _dynamics("In g/mol, taken from the bonded atoms; 3 allows --dt 0.004.")
     ] = None,
+    drift_tolerance: Annotated[
+        float | None,
+        _dynamics(
+            "Let lists miss pairs worth this, in kJ/mol/ps an atom; GROMACS uses 0.005. Default: none."
+        ),
+    ] = None,
     minimize: Annotated[
         bool, _dynamics("Minimise the energy first, then draw fresh velocities.", "--minimize")
     ] = False,
@@ -97,6 +103,7 @@ def run(
         "pressure": pressure,
         "friction": friction,
         "hydrogen_mass": hydrogen_mass,
+        "drift_tolerance": drift_tolerance,
         "minimize": minimize or None,
         "seed": seed,
         "output_interval": output_interval,

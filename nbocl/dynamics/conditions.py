@@ -23,6 +23,7 @@ class Conditions:
     pressure: float | None
     friction: float
     hydrogen_mass: float | None
+    drift_tolerance: float | None
 
     def __post_init__(self) -> None:
         self._check("dt", 0, LONGEST_STEP, f"of ps above 0 and under {LONGEST_STEP}; 2 fs is 0.002")
@@ -31,11 +32,14 @@ class Conditions:
             ("temperature", 0, "above 0, in K"),
             ("pressure", -math.inf, "in bar"),
             ("hydrogen_mass", 0, "above 0, in g/mol"),
+            ("drift_tolerance", 0, "above 0, in kJ/mol/ps an atom"),
         ):
             if getattr(self, name) is not None:
                 self._check(name, low, math.inf, wanted)
         if self.pressure is not None and self.temperature is None:
             raise InputError("a constant pressure needs a thermostat; give a temperature too")
+        if self.drift_tolerance is not None and self.temperature is None:
+            raise InputError("a drift tolerance needs a thermostat; give a temperature, or leave it out")
 
     def motion(self) -> Motion:
         """Return the integrator's numbers."""

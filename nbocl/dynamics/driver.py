@@ -48,6 +48,8 @@ class Driver:
         self._in_turns = recipe.field.device.kernels == "cpu"
         self._batch = 1 if self._in_turns else int(np.clip(ATOM_STEPS_IN_A_BATCH // len(state.exact), 2, 16))
         self._schedule = Schedule(state.step, NEVER if self._in_turns else 8)
+        if recipe.lifetime is not None:
+            self._schedule = Schedule(state.step, recipe.lifetime, patience=NEVER)
         self._failure: BlowUpError | None = None
         self._build(state)
 
@@ -155,7 +157,7 @@ class Driver:
             )
             raise self._failure
         if halts & STALE:
-            self._schedule.went_stale(self.step, most_patience=32 * self._batch)
+            self._schedule.went_stale(self.step, most_patience=16 * self._batch)
         if halts & REPLAN:
             self._build(self._stepper.read_state(self._schedule).unsorted())
         elif halts & STALE:

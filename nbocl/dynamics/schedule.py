@@ -37,6 +37,6 @@ class Schedule:
     def went_stale(self, step: int, most_patience: int) -> None:
         """Take note of a search that could not wait."""
         if self.interval != NEVER:
-            self.interval = max(1, step - self.searched - 1, self.interval // 2)
+            self.interval = max(1, min(self.interval - 1, (self.interval + step - self.searched + 1) // 2))
             self.patience, self.streak = min(4 * self.patience, most_patience), 0
         self.searched = step

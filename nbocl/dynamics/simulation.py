@@ -17,7 +17,7 @@ from ..engine import diagnosis
 from ..engine.constants import COORDINATE_BITS, EXACT_PER_NM
 from ..io.checkpoint import read_checkpoint, write_checkpoint
 from ..model.arrays import Floats, as_count, as_floats
-from ..model.box import box_for, nearest_image, shortest_translation
+from ..model.box import box_for, nearest_image, volume, shortest_translation
 from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
 from ..model.errors import ClashError, DeviceError, InputError
 from ..model.settings import Settings
@@ -29,6 +29,7 @@ from .conditions import Conditions
 from .driver import Driver
 from .forces import ForceField
 from .groups import find_groups
+from .lifetime import list_lifetime
 from .minimiser import minimise
 from .molecules import Molecules, repartitioned_masses
 from .state import State, padded
@@ -76,6 +77,8 @@ class Simulation:
         pressure: Of the barostat, in bar; ``None`` for constant volume.
         friction: Of the thermostat, in 1/ps.
         hydrogen_mass: In g/mol, taken from the bonded heavy atoms. Rigid water is left alone.
+        drift_tolerance: Let lists miss pairs worth this much, in kJ/mol/ps an atom, so that they are built less
+            often. GROMACS uses 0.005. By default no pair is ever missed.
         seed: Of all random numbers; by default a random one.
         device: As for :class:`Nonbonded`.
     """
@@ -90,6 +93,7 @@ class Simulation:
         pressure: float | None = None,
         friction: float = 1.0,
         hydrogen_mass: float | None = None,
+        drift_tolerance: float | None = None,
         seed: int | None = None,
         device: Device | int | str | None = None,
     ) -> None:
@@ -100,10 +104,11 @@ class Simulation:
         settings = system.settings if settings is None else settings
         if not isinstance(settings, Settings):
             raise InputError(f"settings must be an nbocl.Settings, not a {type(settings).__name__}")
-        self._conditions = Conditions(dt, temperature, pressure, friction, hydrogen_mass)
+        self._conditions = Conditions(dt, temperature, pressure, friction, hydrogen_mass, drift_tolerance)
         box = box_for(settings, system.box)
-        if pressure is not None and box is None:
-            raise InputError("a constant pressure needs a periodic box; give one, or leave the pressure out")
+        for name, value in (("constant pressure", pressure), ("drift tolerance", drift_tolerance)):
+            if value is not None and box is None:
+                raise InputError(f"a {name} needs a periodic box; give one, or do without")
         seed = secrets.randbits(31) if seed is None else as_count(seed, "seed")
         if seed >= 2**63:
             raise InputError(f"seed is {seed}; give a whole number under 2**63")
@@ -111,9 +116,12 @@ class Simulation:
         self._masses = system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
         self._groups = groups = find_groups(self._masses, system._constraints, system._sites)
         self._field = ForceField(choose_device(device), system, settings, groups)
-        self._recipe = Recipe(
-            self._field, groups.defines, *groups.tables(self._masses), seed, self._conditions.barostat()
-        )
+        lifetime = None
+        if drift_tolerance is not None and temperature is not None and box is not None:
+            numbers = volume(box), BOLTZMANN * temperature, dt, drift_tolerance
+            lifetime = list_lifetime(system.particles, settings, groups, self._masses, *numbers)
+        tables, barostat = groups.tables(self._masses), self._conditions.barostat()
+        self._recipe = Recipe(self._field, groups.defines, *tables, seed, barostat, lifetime)
         self._lock = threading.RLock()
         self._driver: Driver | None = None
 
@@ -189,7 +197,7 @@ class Simulation:
         """
         tolerance, max_steps = float(as_floats(tolerance, "tolerance", ())), as_count(max_steps, "max_steps")
         groups, shapes = self._groups.tables(np.ones(len(self._masses)))
-        recipe = self._recipe._replace(groups=groups, shapes=shapes, barostat=None)
+        recipe = self._recipe._replace(groups=groups, shapes=shapes, barostat=None, lifetime=None)
         with self._driving() as driver:
             state, force = minimise(recipe, driver.read_state(), tolerance, max_steps, report)
             self._start(state)
@@ -217,7 +225,7 @@ class Simulation:
             step = driver.step
             if stock.clash:
                 raise self._clash()
-        volume = stock.volume if stock.volume < math.inf else math.nan
+        size = stock.volume if stock.volume < math.inf else math.nan
         return Measurement(
             step=step,
             time=step * conditions.dt,
@@ -225,9 +233,9 @@ class Simulation:
             potential=math.fsum(stock.terms.values()),
             kinetic=stock.kinetic,
             temperature=2 * stock.kinetic / (BOLTZMANN * max(self.degrees_of_freedom, 1)),
-            pressure=(2 * stock.centres_kinetic + stock.virial) / (3 * volume) / BAR,
-            volume=volume,
-            density=float(self._masses.sum()) / volume * GRAMS_PER_ML,
+            pressure=(2 * stock.centres_kinetic + stock.virial) / (3 * size) / BAR,
+            volume=size,
+            density=float(self._masses.sum()) / size * GRAMS_PER_ML,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:

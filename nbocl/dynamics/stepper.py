@@ -67,7 +67,7 @@ class Barostat(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """How a run moves its atoms, apart from the :class:`Motion`."""
+    """A run, but for the :class:`Motion`. With a lifetime in steps, lists go unchecked."""
 
     field: ForceField
     defines: dict[str, int]
@@ -75,6 +75,7 @@ class Recipe(NamedTuple):
     shapes: NDArray
     seed: int
     barostat: Barostat | None
+    lifetime: int | None
 
 
 class Stepper:
@@ -91,6 +92,7 @@ class Stepper:
         else:
             self._layout = state.sorting.layout
         self.forces = Forces(field, self._layout, cell, room)
+        self._checked_radius = self.forces.radius if recipe.lifetime is None else math.inf
         clock = np.zeros((), CLOCK)
         clock["step"], clock["strain"] = state.step, state.strain
         self._buffers = arguments = {
@@ -150,7 +152,7 @@ class Stepper:
     ) -> None:
         """Enqueue the move from a step to the next, with whatever forces there are."""
         self._advance.set(
-            step=step, rescaling=rescaling, radius=math.inf if then_search else self.forces.radius
+            step=step, rescaling=rescaling, radius=math.inf if then_search else self._checked_radius
         )
         self.forces.moved(self._advance(self._queue, wait_for))
         if then_search:

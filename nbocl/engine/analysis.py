@@ -166,7 +166,7 @@ class Analysis:
                 teams_for(self._device, zone.slots),
             )
             arguments = self._arguments | {
-                "potential": mesh.potential,
+                "potential": mesh.buffers["potential"],
                 "chosen": self._chosen.buffers["placed"],
             }
             choose, gather = (

@@ -36,7 +36,7 @@ class Cell:
     def reciprocal(self) -> Floats:
         """The rows whose products with a position are its fractional coordinates. It needs a box."""
         assert self.box is not None
-        return np.linalg.inv(self.box).T
+        return np.asarray(np.linalg.inv(self.box).T, float)
 
 
 def cell_for(settings: Settings, box: "ArrayLike | Cell | None", last: Cell | None) -> Cell:

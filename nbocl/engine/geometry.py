@@ -18,7 +18,7 @@ GEOMETRY = np.dtype(
         ),
         ("cells_per_nm", np.float32, 4),
         ("cells", np.int32, 4),
-        ("shifts", np.float32, (SHIFTS + 1, 4)),
+        *((name, np.float32, (SHIFTS + 1, 4)) for name in ("shifts", "remainders")),
     ]
 )
 SHIFT_CODES = np.array(list(itertools.product(*(range(-n, n + 1) for n in SHIFT_RANGE[::-1]))), float)[
@@ -68,4 +68,5 @@ class Geometry:
         record["mesh"][:, 3] = brick.prod() * stretches.prod()
         record["from_grid"][:, :3] = from_grid.T
         record["to_grid"][:, :3] = (inverse @ layout.lattice).T
-        record["shifts"][:SHIFTS, :3] = SHIFT_CODES @ reduced
+        record["shifts"][:SHIFTS, :3] = shifts = SHIFT_CODES @ reduced
+        record["remainders"][:SHIFTS, :3] = shifts - shifts.astype(np.float32)

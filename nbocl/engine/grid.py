@@ -19,12 +19,12 @@ class Grid:
 
     def __init__(self, device: Device, queue: cl.CommandQueue, mesh: Mesh, staging: type[Staging]) -> None:
         self.mesh, self._queue = mesh, queue
-        self.shape = x, y, z = tuple(mesh._shape[f"POINTS_{axis}"] for axis in "XYZ")
+        self.shape = x, y, z = tuple(mesh.defines[f"POINTS_{axis}"] for axis in "XYZ")
         self._staging = staging(device, queue, 4 * x * y * z)
         self._charges = self._staging.host.view(np.float32).reshape(self.shape)
-        per_e = mesh._buffers["charge_scale"] * math.sqrt(COULOMB)
-        arguments = {"charges": mesh._buffers["charges"], "per_e": per_e, "grid": self._staging.buffer}
-        program = Program(device, "grid.cl", {**DEFINES, **mesh._shape})
+        per_e = mesh.buffers["charge_scale"] * math.sqrt(COULOMB)
+        arguments = {"charges": mesh.buffers["charges"], "per_e": per_e, "grid": self._staging.buffer}
+        program = Program(device, "grid.cl", {**DEFINES, **mesh.defines})
         self._export = Launch(program, "export_charges", x * y, arguments)
         self._import = Launch(program, "import_charges", x * y, arguments)
 

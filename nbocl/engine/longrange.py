@@ -16,7 +16,7 @@ from ..opencl.staging import Staging
 from ..opencl.timeline import new_queue
 from .cell import Cell
 from .grid import Grid
-from .mesh import Mesh
+from .mesh import Atoms, Mesh
 from .meshplan import MeshPlan
 from .offload import Offload
 from .potentials import background
@@ -49,7 +49,7 @@ class LongRange:
         self.mesh: Mesh | None = None  # of the evaluation under way
         self._grid: Grid | None = None
         self._visitors: WeakKeyDictionary[Zone, Visitor] = WeakKeyDictionary()
-        self._guests: list[tuple[Offload, Zone]] = []  # spread, and waiting for their forces
+        self._guests: list[tuple[Offload, Atoms]] = []  # spread, and waiting for their forces
 
     def serve(self, offload: Offload) -> None:
         """Give a newly assigned domain a place for its mesh forces."""
@@ -91,7 +91,7 @@ class LongRange:
     def spread(self, offloads: Sequence[Offload], cell: Cell) -> None:
         """Enqueue the spreading of the domains' charges, after their local launches.
 
-        The first domain is on this device, and the mesh works on its buffers. The others visit.
+        The mesh works on the buffers of the domains that are on its device. The others visit.
         """
         self._guests, self.mesh = [], None
         if cell.mesh is None:
@@ -102,7 +102,7 @@ class LongRange:
             if not offload.stages:
                 continue
             zone = offload.stages[0].zone
-            if offload is offloads[0]:
+            if offload.device == self._device:
                 mesh.spread(zone, [offload.placed])
                 self._guests.append((offload, zone))
                 continue

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,9 +16,15 @@ from ..opencl.programs import Launch, Program, parts, teams_for
 from . import fourier
 from .constants import DEFINES
 from .meshplan import MeshPlan
-from .zone import Zone
 
 MOST_FUSED_SLOTS = 60_000  # above this, the host keeps up with a launch for each stage
+
+
+class Atoms(Protocol):
+    """What a mesh needs of a zone: its ``geometry``, ``slots``, ``placed`` and ``atom_at``."""
+
+    slots: int
+    buffers: dict[str, Any]
 
 
 class Mesh:
@@ -52,7 +59,7 @@ class Mesh:
         column_groups, line_groups = (math.ceil(n * shape["DEPTH"] / shape["LINES"]) for n in (x, y))
         self.partial_count = line_groups
         self.partials = memory.Exchange(device, queue, 28 * line_groups)
-        self._buffers = {
+        self.buffers: dict[str, Any] = {
             "charges": memory.zeros(device, grid_bytes),
             "potential": memory.zeros(device, grid_bytes),
             "spectrum": memory.zeros(device, 8 * x * y * depth),
@@ -63,21 +70,20 @@ class Mesh:
             "geometry": None,
             "partials": None,
         }
-        self.defines, self.potential = {**DEFINES, **shape, **radices}, self._buffers["potential"]
+        self.defines: dict[str, Any] = {**DEFINES, **shape, **radices}
         self._program = program = Program(device, "mesh.cl", self.defines, registers=64)
         passes = {"forward_rows": row_groups, "forward_columns": column_groups, "convolve": line_groups}
         passes |= {"inverse_columns": column_groups, "inverse_rows": row_groups}
         self._passes = {
-            name: Launch(program, name, groups, self._buffers, shape["THREADS"])
+            name: Launch(program, name, groups, self.buffers, shape["THREADS"])
             for name, groups in passes.items()
             if not (shape["WHOLE_PLANES"] and name.endswith("columns"))
         }
-        self._shape = shape
-        self._fused: WeakKeyDictionary[Zone, Launch] = WeakKeyDictionary()
-        self._zones: WeakKeyDictionary[Zone, tuple[Launch, Launch]] = WeakKeyDictionary()
+        self._fused: WeakKeyDictionary[Atoms, Launch] = WeakKeyDictionary()
+        self._zones: WeakKeyDictionary[Atoms, tuple[Launch, Launch]] = WeakKeyDictionary()
         self._summed: cl.Event | None = None
 
-    def spread(self, zone: Zone, wait_for: Sequence[cl.Event] | None) -> cl.Event:
+    def spread(self, zone: Atoms, wait_for: Sequence[cl.Event] | None) -> cl.Event:
         """Enqueue the adding of a zone's charges to the grid."""
         return self._launches(zone)[0](self._queue, wait_for)
 
@@ -87,26 +93,26 @@ class Mesh:
         for launch in self._passes.values():
             launch(self._queue)
 
-    def gather(self, zone: Zone, mesh_forces: cl.Buffer) -> cl.Event:
+    def gather(self, zone: Atoms, mesh_forces: cl.Buffer) -> cl.Event:
         """Enqueue the writing of a zone's forces, as a float4 for each atom."""
         launch = self._launches(zone)[1]
         launch.set(mesh_forces=mesh_forces)
         return launch(self._queue)
 
     def evaluate(
-        self, zone: Zone, mesh_forces: cl.Buffer, with_sums: bool, wait_for: Sequence[cl.Event] | None = None
+        self, zone: Atoms, mesh_forces: cl.Buffer, with_sums: bool, wait_for: Sequence[cl.Event] | None = None
     ) -> cl.Event:
         """Enqueue the spreading, the solve and the gathering for a zone that holds the whole system."""
-        if self._device.kernels != "ptx" or not self._shape["WHOLE_PLANES"] or zone.slots > MOST_FUSED_SLOTS:
+        if self._device.kernels != "ptx" or not self.defines["WHOLE_PLANES"] or zone.slots > MOST_FUSED_SLOTS:
             self.spread(zone, wait_for)
             self.solve(zone.buffers["geometry"], with_sums)
             return self.gather(zone, mesh_forces)
         if (launch := self._fused.get(zone)) is None:
             stayers = self._device.compute_units
             own = {"stayers": stayers, "tickets": memory.zeros(self._device, 4 * 33), "mesh_forces": None}
-            groups, arguments = max(stayers, math.ceil(zone.slots / 32)), self._buffers | zone.buffers | own
+            groups, arguments = max(stayers, math.ceil(zone.slots / 32)), self.buffers | zone.buffers | own
             launch = self._fused[zone] = Launch(
-                self._program, "whole_mesh", groups, arguments, self._shape["THREADS"]
+                self._program, "whole_mesh", groups, arguments, self.defines["THREADS"]
             )
         launch.set(mesh_forces=mesh_forces, partials=self.partials.buffer if with_sums else None)
         return launch(self._queue, wait_for)
@@ -121,13 +127,13 @@ class Mesh:
         self._summed.wait()
         return column_sums(self.partials.host.view(np.float32).reshape(-1, 7))
 
-    def _launches(self, zone: Zone) -> tuple[Launch, Launch]:
+    def _launches(self, zone: Atoms) -> tuple[Launch, Launch]:
         if zone not in self._zones:
-            arguments = {**self._buffers, **zone.buffers, "mesh_forces": None}
-            slabs = min(parts(self._device), self._shape["POINTS_X"])
+            arguments = {**self.buffers, **zone.buffers, "mesh_forces": None}
+            slabs = min(parts(self._device), self.defines["POINTS_X"])
             groups = 1 + slabs if self._device.kernels == "cpu" else math.ceil(zone.slots / 32)
             self._zones[zone] = (
-                Launch(self._program, "spread_charges", groups, arguments, self._shape["SPREAD_THREADS"]),
+                Launch(self._program, "spread_charges", groups, arguments, self.defines["SPREAD_THREADS"]),
                 Launch(self._program, "gather_forces", teams_for(self._device, zone.slots), arguments),
             )
         return self._zones[zone]

@@ -82,7 +82,6 @@ class Port:
         arguments = {
             **zone.buffers,
             **others,
-            "given": inlet.staging.buffer,
             "doubles": True,
             "with_moments": False,
             "forces": pairs.buffers["j_forces"],
@@ -90,14 +89,19 @@ class Port:
             "output": self._output.buffer,
         }
         program = Program(device, "transfer.cl", DEFINES)
-        self._load = Launch(program, "load_positions", teams_for(device, zone.atoms), arguments)
+        # One for the staging and one for device arrays: NVIDIA cannot put a buffer in place of an SVM argument.
+        self._loads = [
+            Launch(program, "load_positions", teams_for(device, zone.atoms), arguments | {"given": given})
+            for given in (inlet.staging.buffer, None)
+        ]
         self._collect = Launch(program, "collect_forces", teams, arguments)
 
     def load(self, wait_for: list[cl.Event] | None = None) -> cl.Event:
         """Enqueue the upload of the inlet's positions, and their placing."""
         inlet = self._inlet
-        self._load.set(given=inlet.hand_over(), doubles=inlet.doubles)
-        placed = self._load(self._queue, wait_for)
+        load = self._loads[inlet.on_device]
+        load.set(given=inlet.hand_over(), doubles=inlet.doubles)
+        placed = load(self._queue, wait_for)
         inlet.staging.to_host(placed, NOTHING)
         return placed
 

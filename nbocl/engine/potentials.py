@@ -59,7 +59,7 @@ def parameters_of(particles: Particles) -> Parameters:
         "LJ_TYPES": len(table),
         "WITH_C4": table.shape[2] == 4,
     }
-    by_type = np.column_stack([merged.astype(np.int32).view(np.float32), table.any(axis=(1, 2))[merged]])
+    by_type = np.column_stack([merged.astype(np.int32).view(np.float32), np.abs(table).sum(axis=(1, 2))[merged] > 0])
     parameters = Parameters(
         np.zeros((len(particles), 4), np.float32), table.astype(np.float32), by_type, defines
     )
@@ -69,7 +69,7 @@ def parameters_of(particles: Particles) -> Parameters:
 
 
 def _merged_table(particles: Particles) -> tuple[NDArray, NDArray]:
-    """Merge the types that act alike, so that the table stays in cache. Returns each type's new number too."""
+    """Return the types' new numbers and their table, with those that act alike merged to stay in cache."""
     c4 = particles.c4
     table = np.stack([6 * particles.c6, 12 * particles.c12, *([4 * c4, 0 * c4] if c4.any() else [])], axis=-1)
     first_alike: dict[bytes, int] = {}
@@ -157,7 +157,8 @@ def _screening(settings: Settings) -> tuple[str, str]:
     split = ewald_alpha(settings) * cutoff
     if split > SHARPEST_SPLIT:
         raise InputError(
-            f"ewald_alpha × cutoff is {split:.3g}; lower ewald_alpha to at most {SHARPEST_SPLIT / cutoff:.3g} per nm"
+            f"ewald_alpha × cutoff is {split:.3g}; "
+            f"lower ewald_alpha to at most {SHARPEST_SPLIT / cutoff:.3g} per nm"
         )
     above, below = (part / cutoff ** (2 * np.arange(len(part))) for part in force_fraction(split))
     # A leading 1 saves an operation's second constant, which a GPU would have to keep in a register.

@@ -1,10 +1,11 @@
 """Cheap stand-ins for Ewald's erf(αr)/r and its force, fitted to the α and cutoff in use.
 
-Both are functions of t = r² / cutoff², in units of the bare Coulomb value at the cutoff. Written with ₁F₁ they
-have no 0/0 at r = 0.
+Both are functions of t = r² / cutoff², in units of the bare Coulomb value at the cutoff. Written with ₁F₁,
+they have no 0/0 at r = 0.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
@@ -20,7 +21,8 @@ def energy_polynomial(split: float) -> Floats:
     height = 2 * split / math.sqrt(math.pi)
     series = Chebyshev.interpolate(lambda u: height * hyp1f1(0.5, 1.5, -(split**2) * (u + 1) / 2), 60)
     left_out = np.cumsum(np.abs(series.coef[::-1]))[::-1]
-    return series.truncate(max(1, int(np.argmax(left_out < ENERGY_ERROR)))).convert(kind=Polynomial).coef
+    kept = series.truncate(max(1, int(np.argmax(left_out < ENERGY_ERROR))))
+    return kept.convert(kind=Polynomial).coef.astype(float)
 
 
 def force_fraction(split: float) -> tuple[Floats, Floats]:
@@ -44,7 +46,8 @@ def _fit(t: Floats, exact: Floats, above: int, below: int) -> tuple[float, Float
     """Linear least squares, reweighted towards the least largest error (Lawson). Poles are not accepted."""
     powers = np.vander(t, max(above, below) + 1, increasing=True)
     matrix = np.hstack([powers[:, : above + 1], -exact[:, None] * powers[:, 1 : below + 1]])
-    emphasis, divisor, best = np.ones_like(t), np.ones_like(t), (math.inf, t, t)
+    emphasis = divisor = np.ones_like(t)
+    best: tuple[float, Any, Any] = math.inf, None, None
     for attempt in range(12):
         weights = np.sqrt(emphasis) / (np.abs(divisor) + 1e-12)
         solution = np.linalg.lstsq(matrix * weights[:, None], exact * weights)[0]

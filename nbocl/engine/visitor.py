@@ -9,7 +9,7 @@ from .zone import Zone
 BAGGAGE = ("geometry", "placed", "atom_at")
 
 
-class Visitor(Zone):
+class Visitor:
     """A copy of as much of a zone as the mesh needs. The original stays where the pair kernels read it."""
 
     def __init__(self, zone: Zone) -> None:

@@ -63,7 +63,7 @@ def reduction(box: Floats) -> Floats:
     first.
     """
     # On Python's floats, because a box may change at every call and numpy's overhead would dwarf the work.
-    vectors, transform, row = box.tolist(), [[1, 0, 0], [0, 1, 0], [0, 0, 1]], 1
+    vectors, transform, row = box.tolist(), np.eye(3).tolist(), 1
     while row < 3:
         lower = _cholesky(vectors)
         for earlier in reversed(range(row)):
@@ -79,7 +79,7 @@ def reduction(box: Floats) -> Floats:
             row = max(row - 1, 1)
         else:
             row += 1
-    return np.array(transform, float)
+    return np.array(transform)
 
 
 def lower_triangular(box: Floats) -> Floats:
