@@ -1,7 +1,9 @@
 """nbocl.load: from a user's files, in any order, to a System."""
 
+import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,6 +30,19 @@ COORDINATES = (Kind.INPCRD, Kind.NETCDF_RESTART, Kind.GRO, Kind.CRD, Kind.STATE)
 CHARMM_FILES = (Kind.CHARMM_TOPOLOGY, Kind.CHARMM_PARAMETERS, Kind.CHARMM_STREAM)
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Pause the cycle collector, which would walk the readers' objects, several for each atom, over and over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def load(
     *files: PathLike,
     forcefield: PathLike | Sequence[PathLike] | None = None,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d
+import scipy
 
 from ..engine import diagnosis
 from ..engine.constants import COORDINATE_BITS
@@ -53,7 +53,7 @@ class Halos:
         occupied = np.zeros((domains, BINS), np.uint8)
         occupied[held_by, self._bins] = 1
         window = 2 * min(math.ceil(self._reach * BINS), BINS // 2) + 1
-        near = maximum_filter1d(gather(occupied).max(axis=0), window, mode="wrap").astype(bool)
+        near = scipy.ndimage.maximum_filter1d(gather(occupied).max(axis=0), window, mode="wrap").astype(bool)
         across = exclusions[owners[exclusions[:, 0]] != owners[exclusions[:, 1]]]
         across = np.vstack([across, across[:, ::-1]])
         halos = []

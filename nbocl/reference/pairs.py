@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
+import scipy
 
 from ..model.arrays import Floats, Indices
 from ..model.box import nearest_image, reduction
@@ -77,9 +77,9 @@ def pair_blocks(positions: Floats, box: Floats | None, distance: float) -> Itera
         cell = reduction(box) @ box
         home = wrapped(positions, cell)
         copies, originals = _copies_near_cell(home, cell, distance)
-    tree = KDTree(copies)
+    tree = scipy.spatial.KDTree(copies)
     for start in range(0, len(home), ATOMS_PER_BLOCK):
-        block = KDTree(home[start : start + ATOMS_PER_BLOCK])
+        block = scipy.spatial.KDTree(home[start : start + ATOMS_PER_BLOCK])
         found = block.sparse_distance_matrix(tree, distance, output_type="ndarray")
         found = found[(start + found["i"] < originals[found["j"]]) & (found["v"] < distance)]
         first, copy = start + found["i"], found["j"]

@@ -1,7 +1,7 @@
 """What the cutoff and the modifier leave out of Lennard-Jones, in a uniform fluid."""
 
 import numpy as np
-from scipy.integrate import quad
+import scipy
 
 from ..model.arrays import Floats
 from ..model.box import volume
@@ -42,7 +42,7 @@ def _missing_integral(power: int, settings: Settings) -> float:
     def shell(r: float) -> float:
         return r**2 * removed_by_modifier(power, np.array([r]), settings)[0][0]
 
-    inside, _ = quad(
+    inside, _ = scipy.integrate.quad(
         shell, 0, settings.cutoff, points=[settings.switch_distance or 0], epsabs=0, epsrel=1e-12
     )
     beyond = settings.cutoff ** (3 - power) / (power - 3)
