@@ -39,8 +39,11 @@ class Calculator(BaseCalculator):
         self._isolated = Nonbonded(particles, settings, device)  # which checks the arguments
         self._periodic = Supercell(particles, self._isolated.settings, device)
 
-    def calculate(self, atoms: Any, properties: Sequence[str], system_changes: Sequence[str]) -> None:
+    def calculate(
+        self, atoms: Any, properties: Sequence[str] = (), system_changes: Sequence[str] = ()
+    ) -> None:
         """Fill ``results``; ASE calls this. Atoms without a periodic cell have no stress."""
+        self.atoms = atoms.copy()  # ASE's cache goes by this, and not all of its callers set it
         self.results: dict[str, Any] = {}
         result = self._compute(atoms, "energies" in properties)
         energy = result.energy * KILOJOULE_PER_MOLE

@@ -57,7 +57,7 @@ def offload(system: Any, device: int | str | None = None) -> Any:
 
 
 class _Computation:
-    """What the PythonForce calls. Saved Systems name this class and its arguments, so both must stay."""
+    """What the PythonForce calls. It pickles without its calculator, which it makes at the first call."""
 
     def __init__(
         self, particles: Particles, settings: Settings, device: int | str | None, periodic: bool

@@ -16,6 +16,7 @@ from ase.build import bulk
 from ase.calculators.calculator import PropertyNotImplementedError
 from ase.calculators.fd import calculate_numerical_forces, calculate_numerical_stress
 from ase.filters import FrechetCellFilter
+from ase.io import read
 from ase.optimize import BFGS
 
 from nbocl.plugins.ase import Calculator
@@ -109,6 +110,20 @@ def test_the_tail_is_that_of_the_endless_crystal_whatever_the_cell(repeats, conv
 
 def test_the_atoms_energies_sum_to_the_total_with_the_tail(crystal):
     assert crystal.get_potential_energies().sum() == pytest.approx(crystal.get_potential_energy(), abs=1e-5)
+
+
+def test_results_for_other_atoms_are_not_taken_for_the_cached_ones(crystal):
+    energy, rattled = crystal.get_potential_energy(), crystal.copy()
+    rattled.rattle(0.1)
+    assert abs(crystal.calc.calculate_properties(rattled, ["energy"])["energy"] - energy) > 1e-3
+    assert crystal.get_potential_energy() == pytest.approx(energy, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["relaxed.traj", "relaxed.extxyz"])
+def test_ase_saves_the_results_with_the_atoms(crystal, tmp_path, name):
+    stress = crystal.get_stress()
+    crystal.write(tmp_path / name)
+    np.testing.assert_allclose(read(tmp_path / name).get_stress(), stress)
 
 
 def test_atoms_that_are_not_periodic_ignore_their_cell_and_have_no_stress():
