@@ -48,7 +48,9 @@ def first_row(arguments: list[str]) -> tuple[float, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("pdb", type=Path, help="DHFR in water")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
@@ -59,7 +61,9 @@ def main() -> None:
         for name, coordinates in (("State", state), ("PDB file", options.pdb)):
             times = [first_row([str(system), str(coordinates)])[0] for _ in range(options.repeats)]
             medians.append(statistics.median(times))
-            print(f"System and {name}: median {medians[-1]:.2f} s, from {min(times):.2f} to {max(times):.2f} s")
+            print(
+                f"System and {name}: median {medians[-1]:.2f} s, from {min(times):.2f} to {max(times):.2f} s"
+            )
     if max(medians) > TARGET:
         sys.exit(f"over the target of {TARGET:g} s")
 

@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 import scipy
+from numpy.typing import NDArray
 
 from ..dynamics.molecules import Molecules
 from ..dynamics.simulation import Simulation
@@ -78,7 +78,9 @@ def relaxed(system: System, device: str | None) -> System:
 def _water_lattice(across: int) -> System:
     count = across**3
     centres = np.indices((across,) * 3).reshape(3, -1).T * WATER_SPACING
-    turns = scipy.spatial.transform.Rotation.from_quat(np.random.default_rng(0).normal(size=(count, 4))).as_matrix()
+    turns = scipy.spatial.transform.Rotation.from_quat(
+        np.random.default_rng(0).normal(size=(count, 4))
+    ).as_matrix()
     bonds = (3 * np.arange(count)[:, None, None] + WATER_BONDS).reshape(-1, 2)
     lengths = np.linalg.norm(WATER[WATER_BONDS[:, 0]] - WATER[WATER_BONDS[:, 1]], axis=1)
     charges, epsilon = np.tile([-0.834, 0.417, 0.417], count), np.tile([0.635968, 0, 0], count)

@@ -5,6 +5,7 @@ import warnings
 
 import typer
 
+from ..io.files import describe_failure
 from ..model.errors import Error
 from .bench import bench
 from .devices import devices
@@ -34,4 +35,4 @@ def main(arguments: list[str] | None = None) -> None:
     except Error as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(f"error: {describe_failure(error)}")

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numpy.polynomial import Polynomial
 import scipy
+from numpy.polynomial import Polynomial
 from scipy.sparse import csr_array
 
 from ..model.arrays import Floats, Indices
@@ -131,7 +131,9 @@ def _left_out(settings: Settings, cutoff: float, p: int) -> float:
     width = cutoff - start
     if settings.lj_modifier == "potential-switch":
         removed = Polynomial([0, 0, 0, 10, -15, 6])
-        inside = scipy.integrate.quad(lambda r: removed((r - start) / width) * r ** (2 - p), start, cutoff, epsabs=0)[0]
+        inside = scipy.integrate.quad(
+            lambda r: removed((r - start) / width) * r ** (2 - p), start, cutoff, epsabs=0
+        )[0]
     else:
         shift, a, b = power_law(settings, p)
         bend = Polynomial([start, 1]) ** 2 * Polynomial([0, 0, 0, a / 3, b / 4])

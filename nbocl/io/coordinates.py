@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ..model.arrays import Floats
 from ..model.box import as_box
 from ..model.errors import InputError
-from .files import Kind, open_text, plain_copy, reading
+from .files import UNREADABLE, Kind, open_text, plain_copy, reading
 from .openmm_values import in_md_units
 
 
@@ -61,7 +61,7 @@ def read_coordinates(path: Path, kind: Kind) -> Coordinates:
     with reading(path, kind):
         coordinates = readers[kind](path, kind)
     if len(coordinates.positions) == 0:
-        raise InputError(f"cannot read {path} as {kind.value}: it holds no atoms")
+        raise InputError(f"cannot read {path} as {kind.value}: it holds no atoms; {UNREADABLE}")
     if not np.isfinite(coordinates.positions).all():
         atom = np.argwhere(~np.isfinite(coordinates.positions))[0, 0]
         raise InputError(f"{path} puts atom {atom} at {coordinates.positions[atom]}; give finite coordinates")

@@ -1,5 +1,6 @@
 """What kind of file a path is, and how it is opened."""
 
+import errno
 import gzip
 import re
 import shutil
@@ -53,6 +54,36 @@ EXTENSIONS = {
 }
 KINDS = {suffix: kind for kind, suffixes in EXTENSIONS.items() for suffix in suffixes.split()}
 XML_ROOTS = {"System": Kind.SYSTEM, "State": Kind.STATE, "ForceField": Kind.FORCE_FIELD}
+UNREADABLE = "check that the file is whole, and of the kind that its name says"
+NO_ROOM = "free some space or choose another place; what was written before is intact"
+REMEDIES = {
+    errno.ENOENT: "check the name",
+    errno.ENOTDIR: "check the name",
+    errno.EISDIR: "give the name of a file",
+    errno.EACCES: "change the permissions or choose another place",
+    errno.EPERM: "change the permissions or choose another place",
+    errno.EROFS: "choose another place",
+    errno.ENOSPC: NO_ROOM,
+    errno.EDQUOT: NO_ROOM,
+    errno.EFBIG: NO_ROOM,
+}
+
+
+def describe_failure(error: OSError) -> str:
+    """Return the file, the cause and the remedy of a failure that the operating system reports."""
+    words = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+    return f"{words}; {REMEDIES[error.errno]}" if error.errno in REMEDIES else words
+
+
+@contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Name the file in a failure to write it, which the operating system leaves nameless."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename or not error.errno:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def is_compressed(path: Path) -> bool:
@@ -74,7 +105,7 @@ def open_text(path: Path) -> IO[str]:
 def kind_of(path: Path) -> Kind:
     """Return the kind that the extension names; where programs share an extension, the first lines decide."""
     if path.stat().st_size == 0:
-        raise InputError(f"{path} is empty")
+        raise InputError(f"{path} is empty; write or copy it again")
     if extension(path) not in KINDS:
         raise InputError(f"{path} has no extension that nbocl reads; they are {', '.join(KINDS)}")
     kind = KINDS[extension(path)]
@@ -100,8 +131,8 @@ def kind_of(path: Path) -> Kind:
 
 
 @contextmanager
-def explained(task: str) -> Iterator[None]:
-    """Turn whatever another library raises on bad input into an InputError that begins with the task."""
+def explained(task: str, remedy: str) -> Iterator[None]:
+    """Turn whatever another library raises on bad input into an InputError of the task, cause and remedy."""
     try:
         yield
     except (Error, MemoryError):
@@ -113,12 +144,14 @@ def explained(task: str) -> Iterator[None]:
         # These come from inside a parser that ran out of input, and mean nothing to a user by themselves.
         if isinstance(error, LookupError | AttributeError | TypeError | NameError | zlib.error) or not reason:
             reason = f"it is incomplete or of another kind ({type(error).__name__}: {reason})"
+        if "; " not in reason:  # or it has a remedy of its own
+            reason = f"{reason.rstrip('.')}; {remedy}"
         raise InputError(f"{task}: {reason}") from error
 
 
 def reading(path: Path, kind: Kind) -> Any:
     """Return a context in which any failure to parse names the file."""
-    return explained(f"cannot read {path} as {kind.value}")
+    return explained(f"cannot read {path} as {kind.value}", UNREADABLE)
 
 
 @contextmanager
@@ -133,10 +166,14 @@ def plain_copy(path: Path, text: bool = True) -> Iterator[str]:
     with tempfile.TemporaryDirectory(prefix="nbocl-") as folder:
         copy = Path(folder, "input" + extension(path))
         if text:
-            with open_text(path) as lines, copy.open("w", encoding="ascii", errors="replace") as plain:
+            with (
+                writing(copy),
+                open_text(path) as lines,
+                copy.open("w", encoding="ascii", errors="replace") as plain,
+            ):
                 shutil.copyfileobj(lines, plain)
         elif is_compressed(path):
-            with gzip.open(path) as data, copy.open("wb") as raw:
+            with writing(copy), gzip.open(path) as data, copy.open("wb") as raw:
                 shutil.copyfileobj(data, raw)
         else:
             copy.symlink_to(path.resolve())

@@ -17,7 +17,7 @@ from ..model.arrays import Floats, Indices
 from ..model.errors import InputError
 from ..model.settings import Settings
 from ..model.system import System
-from .files import Kind, open_text, reading
+from .files import UNREADABLE, Kind, open_text, reading
 from .openmm_nonbonded import with_listed_pairs
 from .topologies import CHARMM, Source, create_system
 
@@ -102,7 +102,7 @@ def _with_remedy(message: str) -> str:
             f"cannot find the included file {missing[1]}; name the folder to look in with --include-dir "
             "(include_dir=), usually share/gromacs/top of a GROMACS installation"
         )
-    return " ".join(message.split())
+    return f"{' '.join(message.split())}; {UNREADABLE}"
 
 
 def _listed_pairs(top: Any) -> tuple[Indices, Indices, Floats]:

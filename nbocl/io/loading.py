@@ -32,7 +32,7 @@ CHARMM_FILES = (Kind.CHARMM_TOPOLOGY, Kind.CHARMM_PARAMETERS, Kind.CHARMM_STREAM
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """Pause the cycle collector, which would walk the readers' objects, several for each atom, over and over."""
+    """Pause the cycle collector, which would walk the readers' many small objects over and over."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

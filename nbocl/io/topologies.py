@@ -111,7 +111,8 @@ def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]]) -> Sou
                 readers[kind](name)
     with reading(path, Kind.PSF), plain_copy(path) as name:
         psf = app.CharmmPsfFile(name)
-    with explained(f"cannot find parameters for {path} in {', '.join(str(file) for file, _ in ordered)}"):
+    names = ", ".join(str(file) for file, _ in ordered)
+    with explained(f"cannot find parameters for {path} in {names}", "add the file that has them"):
         return Source(create_system(psf, parameters), psf.topology, CHARMM)
 
 
@@ -126,7 +127,7 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str]) ->
             "(forcefield=[...])"
         )
     names = ", ".join(force_fields)
-    with explained(f"cannot read the force field {names}"):
+    with explained(f"cannot read the force field {names}", "give a whole XML file, or one that OpenMM ships"):
         files = [open_text(Path(name)) if is_compressed(Path(name)) else name for name in force_fields]
         try:
             force_field = app.ForceField(*files)
@@ -134,7 +135,9 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str]) ->
             for file in files:
                 if not isinstance(file, str):
                     file.close()
-    with explained(f"cannot apply the force field {names} to {path}"):
+    with explained(
+        f"cannot apply the force field {names} to {path}", "add the force field or the atoms that are missing"
+    ):
         system = create_system(force_field, topology)
     families = [part.lower() for name in force_fields for part in Path(name).parts[-2:]]
     for family, usual in (("charmm", CHARMM), ("amber", AMBER)):

@@ -16,7 +16,7 @@ from ..model.arrays import Floats
 from ..model.errors import InputError
 from .coordinates import cell_vectors, ends_inside_a_number, read_coordinates, read_gro_frame, stated_box
 from .dcd import Dcd
-from .files import Kind, extension, kind_of, open_text, plain_copy, reading
+from .files import UNREADABLE, Kind, extension, kind_of, open_text, plain_copy, reading
 from .layouts import Layout, mdcrd_atoms, netcdf_layout, trr_layout, xtc_layout
 
 ANGSTROM = 0.1  # nm
@@ -80,7 +80,9 @@ class Trajectory:
                 self._check_atoms(len(frame.positions), frame.number)
                 yield frame
         if frame is None and self._first == 0:
-            raise InputError(f"{self.path} holds no whole frame of the {self._atoms} atoms of {self._origin}")
+            raise InputError(
+                f"{self.path} holds no whole frame of the {self._atoms} atoms of {self._origin}; {UNREADABLE}"
+            )
 
     def _check_atoms(self, found: int, number: int) -> None:
         if found != self._atoms:

@@ -16,6 +16,7 @@ from ..model.box import lower_triangular
 from ..model.errors import InputError
 from ..model.system import System
 from .dcd import AKMA_TIME
+from .files import writing
 from .tables import NOTHING, Mark, Records
 from .trajectory import ANGSTROM
 
@@ -25,6 +26,7 @@ FORMATS = {
     ".dcd": "dcd",
     **dict.fromkeys((".nc", ".ncdf", ".netcdf"), "netcdf"),
 }
+DISK_BLOCK = 4096
 WORD = 2**31  # step numbers are stored in 32 bits, and wrap around
 
 
@@ -53,8 +55,13 @@ class TrajectoryWriter(Records):
         """Add the next frame, given in nm, and only then count it in the header."""
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder, "frame")
-            size = self._encode(str(scratch), *_upright(positions, box))
-            content = scratch.read_bytes()
+            try:
+                size = self._encode(str(scratch), *_upright(positions, box))
+                content = scratch.read_bytes()
+            finally:
+                # On a full disk mdtraj's compiled writers stop short in silence, or give no cause.
+                with writing(scratch), scratch.open("ab") as file:
+                    file.write(bytes(DISK_BLOCK))
         start = 0 if size is None else len(content) - size
         if not self.mark.records:
             self.append(content[:start])
@@ -101,7 +108,7 @@ def write_pdb(path: Path, system: System, positions: Floats, box: Floats | None)
     positions, box = _upright(positions, box)
     lengths, angles = (None, None) if box is None else _lengths_and_angles(box / ANGSTROM)
     topology = _topology_of_masses(system.masses) if system.topology is None else system.topology
-    with PDBTrajectoryFile(str(path), "w") as file:
+    with writing(path), PDBTrajectoryFile(str(path), "w") as file:
         file.write(positions / ANGSTROM, topology, unitcell_lengths=lengths, unitcell_angles=angles)
 
 

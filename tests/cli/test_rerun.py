@@ -187,7 +187,7 @@ def test_a_box_that_shrinks_too_far_stops_the_run_and_keeps_the_rows(command, fr
     ("arguments", "words"),
     [
         (["-t", DATA / "peptide.xtc"], ["peptide.xtc has 2514 atoms", "water.pdb has 180"]),
-        (["-t", "missing.xtc"], ["missing.xtc", "No such file"]),
+        (["-t", "missing.xtc"], ["missing.xtc", "No such file", "check the name"]),
         (["-o", "water.pdb", "--force"], ["water.pdb is one of the inputs"]),
         (["-o", "missing/e.csv"], ["no folder missing"]),
         (["-o", "."], ["is a folder"]),
@@ -211,14 +211,25 @@ def test_an_output_is_overwritten_only_with_force_and_only_by_a_result(command, 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_disk_names_the_file(command, frames):
-    assert_fails(command("rerun", *QUICK, "-o", "/dev/full"), "/dev/full", "No space left")
+    assert_fails(command("rerun", *QUICK, "-o", "/dev/full"), "/dev/full", "No space left", "free some")
 
 
+@pytest.mark.skipif(not hasattr(os, "setresuid"), reason="needs POSIX permissions and user ids")
 def test_an_unwritable_folder_is_named(command, frames):
-    Path("locked").mkdir(mode=0o500)
-    if os.access("locked", os.W_OK):
-        pytest.skip("this user may write anywhere")
-    assert_fails(command("rerun", *QUICK, "-o", "locked/e.csv"), "locked/e.csv", "permission denied")
+    Path("locked").mkdir()
+    Path("locked/old.csv").write_text("precious")
+    for name, mode in (("locked/old.csv", 0o444), ("locked", 0o555), (".", 0o755)):
+        Path(name).chmod(mode)
+    users = os.getresuid()
+    if users[0] == 0:  # root may write anywhere; the check goes by the real user, who is nobody for a while
+        os.setresuid(65534, -1, -1)
+    try:
+        for name in ("locked/e.csv", "locked/old.csv"):
+            outcome = command("rerun", *QUICK, "-o", name, "--force")
+            assert_fails(outcome, name, "permission denied", "choose another place")
+    finally:
+        os.setresuid(*users)
+    assert Path("locked/old.csv").read_text() == "precious"
 
 
 def test_a_failure_as_a_program_has_no_traceback(tmp_path):

@@ -1,5 +1,6 @@
 """nbocl.load on files as users have them."""
 
+import gc
 import gzip
 import shutil
 
@@ -92,7 +93,20 @@ def test_a_damaged_file_is_named(files, which, damage):
     with pytest.raises(nbocl.Error, match=files[which].name) as error:
         nbocl.load(*files)
     assert isinstance(error.value, ValueError)
+    assert "; " in str(error.value) and "\n" not in str(error.value), "one line, with a remedy"
     assert "nbocl-" not in str(error.value), "the message names a temporary copy"
+
+
+def test_the_garbage_collector_is_left_as_it_was_found(tmp_path):
+    with pytest.raises(nbocl.Error):
+        nbocl.load()
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        nbocl.load(*serialized(tmp_path))
+        assert not gc.isenabled()
+    finally:
+        gc.enable()
 
 
 def test_a_state_gives_positions_velocities_and_the_box(tmp_path):

@@ -1,5 +1,6 @@
 """Trajectories that nbocl writes, read back by mdtraj and by nbocl."""
 
+import subprocess
 import sys
 
 import mdtraj
@@ -50,3 +51,36 @@ def test_a_turned_box_is_set_upright_with_its_atoms_and_none_is_mirrored(tmp_pat
 def test_netcdf_is_written_without_netcdf4_too(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "netCDF4", None)
     assert_holds(write(tmp_path / "run.nc", POSITIONS, SKEWED), POSITIONS, SKEWED, ".nc")
+
+
+# A limit on the size of files stands in for a disk that fills up. It is set in a process of its own.
+FILL = """
+import resource, sys
+from pathlib import Path
+import numpy as np
+from nbocl.io.files import describe_failure
+from nbocl.io.writers import TrajectoryWriter
+
+positions = np.random.default_rng(0).uniform(0, 3, (100, 3))
+for path in map(Path, sys.argv[1:]):
+    with TrajectoryWriter(path, False, 0.002, 1) as writer:
+        writer.add(positions, 3 * np.eye(3))
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+        try:
+            writer.add(positions, 3 * np.eye(3))
+        except OSError as error:
+            print(describe_failure(error))
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+"""
+
+
+def test_a_frame_that_meets_a_full_disk_is_reported_and_the_earlier_ones_stay(tmp_path):
+    pytest.importorskip("resource")
+    paths = [tmp_path / f"run{suffix}" for suffix in (".xtc", ".trr", ".dcd", ".nc")]
+    done = subprocess.run([sys.executable, "-B", "-c", FILL, *paths], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("File too large; free some space") == len(paths)
+    for path in paths:
+        trajectory = Trajectory(path, 100, "the test")
+        assert len(list(trajectory)) == 1 and not trajectory.cut
