@@ -14,6 +14,7 @@ from samples import AMBER14, CHAIN, bare_peptide, peptide
 
 import nbocl
 from nbocl.dynamics.molecules import repartitioned_masses
+from nbocl.opencl.timeline import recording
 
 VERSION_1 = Path(__file__).with_name("version-1.chk")
 
@@ -115,6 +116,7 @@ def test_checkpoints_that_do_not_fit_are_refused(tmp_path):
         ({"temperature": 300, "friction": 0}, "friction is 0"),
         ({"pressure": 1}, "needs a thermostat"),
         ({"temperature": 300, "pressure": 1}, "needs a periodic box"),
+        ({"drift_tolerance": 0.005}, "needs a thermostat"),
         ({"hydrogen_mass": 6}, "hydrogen mass of 6 leaves atom"),
         ({"seed": -1}, "seed"),
         ({"seed": 2**63}, "seed"),
@@ -158,3 +160,23 @@ def test_a_closed_simulation_says_so():
         pass
     with pytest.raises(nbocl.Error, match="closed"):
         simulation.step()
+
+
+def test_a_drift_tolerance_saves_searches_and_misses_less_than_it_states():
+    system, tolerance = water(), 0.005
+    with (
+        recording() as timeline,
+        nbocl.Simulation(system, temperature=300, drift_tolerance=tolerance, seed=1) as run,
+    ):
+        lifetime, missed = run._recipe.lifetime, []
+        run.step(lifetime - 1)
+        timeline.take()
+        with nbocl.Nonbonded(system.particles, system.settings) as nonbonded:
+            for _ in range(6):  # each list on the last step that it serves
+                run.step(lifetime)
+                searches = [span for span in timeline.take() if span.name == "search_pairs"]
+                assert len(searches) == 1
+                missed.append(run.measure().potential - nonbonded.compute(run.positions(), run.box).energy)
+                timeline.take()
+    assert lifetime > 15  # a checked list lasts about 13 steps here
+    assert np.abs(missed).mean() / (len(system.masses) * lifetime * 0.002) < tolerance
