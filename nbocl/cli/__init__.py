@@ -12,6 +12,7 @@ from .devices import devices
 from .options import join_number_lists
 from .rerun import rerun
 from .run import run
+from .selections import with_default_selection
 from .validate import validate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -30,8 +31,9 @@ def overview() -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line. A failure that the user can act on is one message and exit status 1."""
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # the file readers' own
+    words = sys.argv[1:] if arguments is None else arguments
     try:
-        app(join_number_lists(sys.argv[1:] if arguments is None else arguments), prog_name="nbocl")
+        app(with_default_selection(join_number_lists(words)), prog_name="nbocl")
     except Error as error:
         sys.exit(f"error: {error}")
     except OSError as error:

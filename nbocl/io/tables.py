@@ -99,9 +99,22 @@ class Records:
         self._file.close()
 
 
+def csv_text(text: str) -> str:
+    """Return a cell that stays one cell, and that no spreadsheet takes for a formula."""
+    if text.lstrip().startswith(("=", "+", "-", "@")):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if set(text) & set(',;"\t\r\n') else text
+
+
 def csv_line(values: Iterable[object]) -> str:
-    """Return a line of numbers and plain words, none of which holds a comma."""
-    return ",".join(f"{value:.12g}" if isinstance(value, float) else str(value) for value in values) + "\n"
+    """Return a line of numbers and text."""
+    return ",".join(map(_cell, values)) + "\n"
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, str):
+        return csv_text(value)
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def write_row(table: Records | None, values: Iterable[object]) -> None:

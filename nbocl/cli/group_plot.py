@@ -1,0 +1,98 @@
+"""A picture of the energies between groups: a heat map of the means, and the strongest pairs in time."""
+
+import math
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..model.arrays import Floats, Indices
+from .selections import REST, NamedGroups
+from .streaming import Blocks, Moments
+
+MOST_LABELS, MOST_LINES = 180, 8
+LINEAR_RANGE = 1.0  # kJ/mol; the colours are logarithmic beyond it
+
+
+def plot_groups(path: Path, named: NamedGroups, moments: Moments, history: Blocks, note: str) -> None:
+    """Draw it.
+
+    Args:
+        moments: Of the upper triangle, with the total in the last row.
+        history: Of the frame's number, its time, and the upper triangle of the total.
+    """
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    side = min(15.0, max(5.5, 0.09 * len(named.names)))  # inches
+    with rc_context({"text.parse_math": False}):  # a $ in a name is no formula
+        figure = Figure(figsize=(side + 2, side + 4.5), layout="constrained")
+        rows = figure.add_gridspec(2, height_ratios=[side + 0.8, 3.7])
+        above, below = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
+        _heat_map(above, named.names, moments, side)
+        _time_series(below.subplots(), named, moments.mean[-1], history)
+        below.supxlabel(textwrap.fill(f"{note}.", int(14 * (side + 2))), fontsize="small", color="0.3")
+        figure.savefig(path, dpi=130)
+
+
+def _heat_map(figure: Any, names: list[str], moments: Moments, side: float) -> None:
+    from matplotlib import colormaps
+    from matplotlib.colors import SymLogNorm
+
+    count, axes = len(names), figure.subplots()
+    matrix, (first, second) = np.zeros((count, count)), np.triu_indices(count)
+    matrix[first, second] = matrix[second, first] = moments.mean[-1]
+    np.fill_diagonal(matrix, np.nan)  # energies within a group would drown the others
+    limit = float(np.abs(np.nan_to_num(matrix)).max(initial=LINEAR_RANGE))
+    image = axes.imshow(
+        matrix,
+        cmap=colormaps["RdBu_r"].with_extremes(bad="0.75"),
+        norm=SymLogNorm(LINEAR_RANGE, linscale=0.5, vmin=-limit, vmax=limit),
+        interpolation="nearest",
+    )
+    figure.colorbar(image, label="Coulomb + LJ (kJ/mol)", format="{x:g}", shrink=min(1, 5 / side))
+    shown = range(count - 1, -1, -math.ceil(count / MOST_LABELS))
+    labels, size = [names[group] for group in shown], min(10.0, 60 * side / len(shown))
+    axes.set_xticks(shown, labels, rotation=90, fontsize=size)
+    axes.set_yticks(shown, labels, fontsize=size)
+    axes.tick_params(length=2)
+    frames = f"{moments.count} frame{'s' * (moments.count != 1)}"
+    axes.set_title(f"Mean energy between groups over {frames} (grey: within a group)", fontsize="medium")
+    if count <= 12:
+        for row, column in np.argwhere(~np.isnan(matrix)):
+            value = matrix[row, column]
+            colour = "white" if abs(image.norm(value) - 0.5) > 0.3 else "black"
+            text = f"{value:z.{int(abs(value) < 100)}f}"
+            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
+
+
+def _time_series(axes: Any, named: NamedGroups, means: Floats, history: Blocks) -> None:
+    first, second = np.triu_indices(len(named.names))
+    pairs = _strongest(named, means)
+    frames, times = history.means([0, 1]).T
+    timed = np.isfinite(times).all() and (np.diff(times) > 0).all()
+    lines = axes.plot(
+        times if timed else frames, history.means(2 + pairs), linewidth=1, marker="." * (len(frames) < 30)
+    )
+    labels = [f"{named.names[first[pair]]} – {named.names[second[pair]]}" for pair in pairs]
+    axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+    averaged = f", as means of {history.length} frames" * (history.length > 1)
+    axes.set_title(f"The strongest pairs{averaged}", fontsize="medium")
+    axes.set(xlabel="Time (ps)" if timed else "Frame", ylabel="Coulomb + LJ (kJ/mol)")
+    axes.ticklabel_format(axis="y", useOffset=False)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _strongest(named: NamedGroups, means: Floats) -> Indices:
+    """Return places in the upper triangle, from the most telling kind of pair that there is.
+
+    The solvent, and a residue's bonded neighbours, would flatten every other line.
+    """
+    first, second = np.triu_indices(len(named.names))
+    apart = first != second
+    without_rest = apart & (np.array(named.names)[second] != REST)
+    with_chosen = apart & (np.isin(first, named.chosen) | np.isin(second, named.chosen))
+    kinds = (with_chosen & without_rest, with_chosen, without_rest & (second > first + 1), apart, ~apart)
+    places = np.flatnonzero(next(kind for kind in kinds if kind.any()))
+    return places[np.argsort(-np.abs(means[places]), kind="stable")[:MOST_LINES]]

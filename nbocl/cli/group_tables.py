@@ -1,0 +1,106 @@
+"""What ``nbocl rerun`` writes about groups: each frame's energies, their means, and a picture."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..io.tables import FrameArray, Records, csv_line, csv_text, write_row
+from ..model.errors import InputError
+from ..model.groups import GroupEnergies
+from .group_plot import plot_groups
+from .plots import check_plot
+from .selections import NamedGroups
+from .streaming import Blocks, Moments
+
+FRAME_FORMATS = ("csv", "npy", "none")
+PARTS = ("coulomb", "lj", "total")
+MOST_POINTS, MOST_KEPT = 1024, 2**24  # of a time series, and of all pairs' series together
+
+
+@dataclass(frozen=True)
+class GroupFiles:
+    """Where it all goes."""
+
+    frames: Path | None
+    means: Path
+    plot: Path | None
+
+    @classmethod
+    def beside(cls, output: Path | None, frame_format: str, plot: Path | None) -> "GroupFiles":
+        """Return names that follow the main table's."""
+        if output is None:
+            raise InputError("the groups' tables are named after the main one; add -o, as in -o energies.csv")
+        if frame_format not in FRAME_FORMATS:
+            raise InputError(f"--group-frames is {frame_format!r}; choose from {', '.join(FRAME_FORMATS)}")
+        if plot is not None:
+            check_plot(plot)
+        frames = None if frame_format == "none" else output.parent / f"{output.stem}.groups.{frame_format}"
+        return cls(frames, output.parent / f"{output.stem}.means.csv", plot)
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(filter(None, [self.frames, self.means, self.plot]))
+
+
+class GroupTables:
+    """Takes the frames' matrices one at a time. A table has a row for each pair in the upper triangle."""
+
+    def __init__(self, stack: ExitStack, named: NamedGroups, files: GroupFiles, overwrite: bool) -> None:
+        self._stack, self._named, self.files, self._overwrite = stack, named, files, overwrite
+        self._upper = first, second = np.triu_indices(len(named.names))
+        cells = [csv_text(name) for name in named.names]
+        self._pairs = [f"{cells[a]},{cells[b]}" for a, b in zip(first.tolist(), second.tolist(), strict=True)]
+        self._moments = Moments((len(PARTS), len(first)))
+        room = min(MOST_POINTS, max(8, MOST_KEPT // len(first) // 2 * 2))
+        self._history = None if files.plot is None else Blocks(2 + len(first), room)
+        self._file: Records | None = None
+        self._latest: GroupEnergies | None = None
+
+    def add(self, frame: int, time: float, energies: GroupEnergies | None) -> None:
+        """Take a frame, with its time in ps. One without energies gets NaN, and stays out of the means."""
+        count = len(self._named.names)
+        matrices = np.full((2, count, count), np.nan) if energies is None else [energies.coulomb, energies.lj]
+        coulomb, lj = (matrix[self._upper] for matrix in matrices)
+        parts = np.array([coulomb, lj, coulomb + lj])
+        if self._file is None and self.files.frames is not None:
+            self._file = self._open(self.files.frames)
+        if isinstance(self._file, FrameArray):
+            self._file.add(np.asarray(matrices))
+        elif self._file is not None:
+            start = csv_line([frame, time]).rstrip()
+            rows = zip(self._pairs, *parts.tolist(), strict=True)
+            self._file.append(
+                "".join(f"{start},{pair},{a:.9g},{b:.9g},{c:.9g}\n" for pair, a, b, c in rows).encode()
+            )
+        if energies is not None:
+            self._latest = energies
+            self._moments.add(parts)
+            if self._history is not None:
+                self._history.add(np.append([frame, time], parts[2]))
+
+    def finish(self) -> str:
+        """Write the means and the picture, after at least one good frame. Returns what the entries hold."""
+        assert self._latest is not None
+        moments, complete = self._moments, self._latest.complete[self._upper].tolist()
+        numbers = np.stack([moments.mean, moments.spread], axis=1).reshape(2 * len(PARTS), -1).T
+        with Records(self.files.means, self._overwrite) as table:
+            columns = (f"{part}{ending}" for part in PARTS for ending in ("", "_spread"))
+            write_row(table, ["first", "second", *columns, "complete"])
+            rows = zip(self._pairs, numbers, complete, strict=True)
+            lines = (
+                f"{pair},{csv_line([*row.tolist(), 'yes' if whole else 'no'])}" for pair, row, whole in rows
+            )
+            table.append("".join(lines).encode())
+        if self.files.plot is not None and self._history is not None:
+            plot_groups(self.files.plot, self._named, moments, self._history, self._latest.note)
+        return self._latest.note
+
+    def _open(self, path: Path) -> Records:
+        count = len(self._named.names)
+        if path.suffix == ".npy":
+            return self._stack.enter_context(FrameArray(path, self._overwrite, (2, count, count)))
+        table = self._stack.enter_context(Records(path, self._overwrite))
+        write_row(table, ["frame", "time", "first", "second", *PARTS])
+        return table
