@@ -24,7 +24,7 @@ from .opencl.devices import Choice, choose_devices, refuse_forked_child
 from .opencl.faults import explains_faults
 from .parallel.split import Split
 from .pending import Pending
-from .series import Series, in_turns, stacked
+from .series import Series, series_of
 
 
 @explains_faults
@@ -69,6 +69,7 @@ class Nonbonded:
             "memory": memory,
         }
         self._edited_by: Editor | None = None  # set while _particles is out of date
+        self._twin: Nonbonded | None = None  # takes every other frame of a series
         self._cell: Cell | None = None
         self._pending: Pending | None = None
         self._lock = threading.RLock()
@@ -187,6 +188,7 @@ class Nonbonded:
         """Return what :meth:`compute` gives for each of many frames, stacked.
 
         Two sets of buffers take turns, so that the device works on one frame while the host readies the next.
+        The second set is kept until :meth:`update`, :meth:`park` or :meth:`close`.
 
         Args:
             frames: An F × N × 3 array, or any iterable of N × 3 positions.
@@ -194,15 +196,15 @@ class Nonbonded:
             boxes: In place of that, a box for each frame.
             forces: Whether to keep the forces, which take 24 bytes an atom for each frame.
         """
-        with self._lock:
-            self._open()
-            twin = Nonbonded(self.particles, self._settings, **self._choices)
-        with twin:
-            submits = [
-                partial(each.submit, energy=energy, virial=virial, per_atom=per_atom, groups=groups)
-                for each in (self, twin)
-            ]
-            return stacked(in_turns(submits, frames, box, boxes), forces)
+        wanted: dict[str, Any] = {"energy": energy, "virial": virial, "per_atom": per_atom, "groups": groups}
+
+        def submit(
+            number: int, positions: ArrayLike, vectors: ArrayLike | None, out: NDArray | None
+        ) -> Pending:
+            with self._lock:
+                return (self._second() if number % 2 else self).submit(positions, vectors, out=out, **wanted)
+
+        return series_of(submit, len(self._particles), frames, box, boxes, forces)
 
     def update(
         self,
@@ -231,6 +233,7 @@ class Nonbonded:
             split.only_offload("a change of parameters")
             self._finish_pending()
             if len(chosen):
+                self._drop_second()
                 split.change(chosen, changes)
                 self._edited_by = split.editor
 
@@ -242,6 +245,7 @@ class Nonbonded:
         with self._lock:
             split = self._open()
             self._finish_pending()
+            self._drop_second()
             split.park()
 
     def close(self) -> None:
@@ -249,6 +253,7 @@ class Nonbonded:
         with self._lock:
             if self._split is not None:
                 self._finish_pending()
+                self._drop_second()
                 self._open().close()
                 self._split = None
 
@@ -290,6 +295,17 @@ class Nonbonded:
         """Have one domain evaluate a system's bonded terms as well."""
         (offload,) = self._open().offloads
         offload.add_bonded(bonded)
+
+    def _second(self) -> "Nonbonded":
+        self._open()
+        if self._twin is None:
+            self._twin = Nonbonded(self.particles, self._settings, **self._choices)
+        return self._twin
+
+    def _drop_second(self) -> None:
+        if self._twin is not None:
+            self._twin.close()
+            self._twin = None
 
     def _open(self) -> Split:
         refuse_forked_child()

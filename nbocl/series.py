@@ -2,12 +2,12 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .model.arrays import Floats
 from .model.errors import InputError
@@ -36,40 +36,63 @@ class Series:
     groups: GroupEnergies | None
 
 
-def in_turns(
-    submits: Sequence[Callable[..., Pending]],
+def series_of(
+    submit: Callable[[int, ArrayLike, ArrayLike | None, NDArray | None], Pending],
+    atoms: int,
     frames: Iterable[ArrayLike],
     box: ArrayLike | None,
     boxes: Iterable[ArrayLike] | None,
-) -> Iterator[Result]:
-    """Yield each frame's result, with one frame under way on each calculator. An error names its frame."""
+    with_forces: bool,
+) -> Series:
+    """Return the frames' results, with two frames under way at a time. An error names its frame.
+
+    ``submit`` takes the frame's number, its positions, its box and an array for its forces.
+    """
+    pairs = _with_boxes(frames, box, boxes)
+    # Where their number is known, the forces go straight to their place.
+    forces = np.empty((len(frames), atoms, 3)) if with_forces and isinstance(frames, Sized) else None
+    unwanted = None if with_forces else np.empty((atoms, 3), np.float32)
+    results: list[Result] = []
+    under_way: deque[Pending] = deque()
+    for number, (positions, vectors) in enumerate(pairs):
+        out = unwanted if forces is None else forces[number]
+        under_way.append(_of_frame(number, submit, number, positions, vectors, out))
+        if len(under_way) == 2:
+            results.append(_of_frame(len(results), under_way.popleft().result))
+    if not under_way:
+        raise InputError("there are no frames; give at least one")
+    results.append(_of_frame(len(results), under_way.pop().result))
+    if with_forces and forces is None:
+        forces = _stack([result.forces for result in results])
+    names = vars(results[0]).keys() - {"forces"}
+    return Series(forces, **{name: _stack([getattr(result, name) for result in results]) for name in names})
+
+
+def _with_boxes(
+    frames: Iterable[ArrayLike], box: ArrayLike | None, boxes: Iterable[ArrayLike] | None
+) -> Iterator[tuple[Any, Any]]:
     if box is not None and boxes is not None:
         raise InputError("both box and boxes are given; give one box for all frames, or one for each")
-    pairs = (
-        zip(frames, itertools.repeat(box))
-        if boxes is None
-        else itertools.zip_longest(frames, boxes, fillvalue=MISSING)
-    )
-    under_way: deque[tuple[int, Pending]] = deque()
-    for number, (positions, vectors) in enumerate(pairs):
+    if boxes is None:
+        return zip(_each(frames, "frames"), itertools.repeat(box))
+    return _in_step(_each(frames, "frames"), _each(boxes, "boxes"))
+
+
+def _each(values: Iterable[ArrayLike], name: str) -> Iterator[ArrayLike]:
+    try:
+        return iter(values)
+    except TypeError as error:
+        raise InputError(
+            f"{name} is {values!r}; give an array or an iterable, with an item a frame"
+        ) from error
+
+
+def _in_step(frames: Iterator[ArrayLike], boxes: Iterator[ArrayLike]) -> Iterator[tuple[Any, Any]]:
+    for number, (positions, vectors) in enumerate(itertools.zip_longest(frames, boxes, fillvalue=MISSING)):
         if positions is MISSING or vectors is MISSING:
-            raise InputError(
-                f"there are only {number} {'frames' if positions is MISSING else 'boxes'}; give a box for each frame"
-            )
-        under_way.append((number, _of_frame(number, submits[number % len(submits)], positions, vectors)))
-        if len(under_way) == len(submits):
-            oldest, pending = under_way.popleft()
-            yield _of_frame(oldest, pending.result)
-    for number, pending in under_way:
-        yield _of_frame(number, pending.result)
-
-
-def stacked(results: Iterable[Result], with_forces: bool) -> Series:
-    """Return the results as arrays."""
-    rows = [vars(result) | ({} if with_forces else {"forces": None}) for result in results]
-    if not rows:
-        raise InputError("there are no frames; give at least one")
-    return Series(**{name: _stack([row[name] for row in rows]) for name in rows[0]})
+            short = "frames" if positions is MISSING else "boxes"
+            raise InputError(f"the {short} end after {number}; give one box for each frame")
+        yield positions, vectors
 
 
 def _stack(values: list) -> Any:

@@ -16,9 +16,10 @@ from .longrange import LongRange
 from .mesh import Mesh
 from .offload import Offload
 from .potentials import background, self_potential
+from .zone import Zone
 
 
-class Chosen:
+class Chosen(Zone):
     """A zone as the mesh sees it when only one group has charges."""
 
     def __init__(self, stage: Stage) -> None:
@@ -27,7 +28,7 @@ class Chosen:
 
 
 class Census(NamedTuple):
-    """What the groups' parameters give, whatever the frame. The last group holds the atoms that are in none."""
+    """What the groups' parameters give, whatever the frame."""
 
     charges: Floats
     self_energies: Floats
@@ -71,9 +72,8 @@ class Analysis:
         for launch in self._by_atom:
             launch(self._queue)
         charges = self._charges()
-        shares = memory.read(self._queue, self._arguments["shares"], np.float32)[: 2 * len(charges)].astype(
-            float
-        )
+        rounded = memory.read(self._queue, self._arguments["shares"], np.float32)
+        shares = rounded[: 2 * len(charges)].astype(np.float64)
         rest = self_potential(offload.settings) * charges
         if self._long_range.mesh is not None:
             rest += self._mesh_potentials(None) + 2 * background(offload.settings, 1) * charges.sum() / volume
@@ -97,7 +97,8 @@ class Analysis:
         coulomb.flat[:: count + 1] += census.self_energies
         if census.tail_by_volume is not None and volume < math.inf:
             lj += census.tail_by_volume * (1 / volume)
-            lj += 0 if census.tail_constant is None else census.tail_constant
+        if census.tail_constant is not None and volume < math.inf:
+            lj += census.tail_constant
         if self._long_range.mesh is not None and len(groups.mesh):
             coulomb += self._long_range_matrix(groups, census)
         return GroupEnergies(coulomb, lj, self._complete, self._note)
@@ -135,36 +136,34 @@ class Analysis:
         self._groups = groups
 
     def _take_census(self, count: int) -> Census:
-        charges, settings, tail = self._charges(), self._offload.settings, [None, None]
+        charges, settings = self._charges(), self._offload.settings
+        tail: list[Floats | None] = [None, None]
         if settings.tail_correction:
             matrices = self._long_range.tail.by_group(self._labels, count + 1)
             tail = [matrix[:count, :count].copy() if matrix.any() else None for matrix in matrices]
-        squares = np.bincount(self._labels, charges**2, count + 1)[:count]
-        return Census(
-            np.bincount(self._labels, charges, count + 1)[:count],
-            self_potential(settings) / 2 * squares,
-            *tail,
-        )
+        return Census(self._sums(charges), self_potential(settings) / 2 * self._sums(charges**2), *tail)
+
+    def _sums(self, values: Floats) -> Floats:
+        """Return each group's sum. The atoms that are in none have the label after the last group's."""
+        return np.bincount(self._labels, values, self._arguments["groups"])[:-1].astype(np.float64)
 
     def _long_range_matrix(self, groups: Groups, census: Census) -> Floats:
         count, charges = len(groups), self._charges()
         uniform = 2 * background(self._offload.settings, 1) / self._offload.cell.volume * census.charges
         matrix = np.zeros((count, count))
         for group in groups.mesh.tolist():
-            row = np.bincount(self._labels, charges * self._mesh_potentials(group), count)[:count]
+            row = self._sums(charges * self._mesh_potentials(group))
             matrix[group] = matrix[:, group] = row + census.charges[group] * uniform
             matrix[group, group] /= 2
         return matrix
 
     def _mesh_potentials(self, group: int | None) -> Floats:
-        """Return the potential at each atom: of one group's charges, or what the evaluation left on the mesh."""
+        """Return the potential at each atom: of one group's charges, or as the evaluation left it."""
         mesh, queue, zone = self._long_range.mesh, self._long_range.queue, self.stage.zone
         assert mesh is not None
         if self._probed is None or self._probed[0] is not mesh:
-            program, teams = (
-                Program(self._device, "probe.cl", mesh.defines),
-                teams_for(self._device, zone.slots),
-            )
+            program = Program(self._device, "probe.cl", mesh.defines)
+            teams = teams_for(self._device, zone.slots)
             arguments = self._arguments | {
                 "potential": mesh.buffers["potential"],
                 "chosen": self._chosen.buffers["placed"],

@@ -39,14 +39,14 @@ class Editor:
 
     def _change_charges(self, atoms: Indices, charges: NDArray) -> None:
         exact, rounded = self._draft.charges, self._offload.parameters.atoms[:, 0]
-        old_sum, old_rounded = sum(exact[atoms].tolist()), rounded[atoms].astype(np.float64)
+        old, old_rounded = exact[atoms].tolist(), rounded[atoms].astype(np.float64)
         exact[atoms] = charges
         new = exact[atoms]
         rounded[atoms] = new * math.sqrt(COULOMB)
-        new_rounded, listed = rounded[atoms].astype(np.float64), new.tolist()
+        new_rounded = rounded[atoms].astype(np.float64)
         squares = float(new_rounded.dot(new_rounded) - old_rounded.dot(old_rounded))
         self._offload.self_energy += self._self_potential / 2 * squares
-        self._long_range.recharge(sum(listed) - old_sum, max(map(abs, listed)))
+        self._long_range.recharge(old, new.tolist())
 
     def _change_lj(self, atoms: Indices, changes: dict[str, NDArray]) -> None:
         tail = self._long_range.tail
@@ -60,7 +60,7 @@ class Editor:
                 tail.count_excluded(excluded[0], excluded[1], sign * excluded[2])
         self._offload.parameters.set_lj(self._draft, atoms)
 
-    def _exclusions_of(self, atoms: Indices) -> tuple[Indices, Indices, NDArray]:
+    def _exclusions_of(self, atoms: Indices) -> tuple[Indices, NDArray, NDArray]:
         """Return the atoms' excluded pairs, with half the weight for those that are found from both ends."""
         table, among = self._offload.shares[0].listed.of_i, set(atoms.tolist())
         starts, ends = table.starts[atoms], table.starts[atoms + 1]

@@ -38,10 +38,7 @@ class LongRange:
     def __init__(self, device: Device, particles: Particles, settings: Settings) -> None:
         self._device, self._settings = device, settings
         self._particles = particles
-        self._net_charge, self._heaviest = (
-            float(particles.charges.sum()),
-            np.abs(particles.charges).max(initial=0),
-        )
+        self._weigh_charges()
         self._unit_background = background(settings, math.sqrt(COULOMB))
         self.tail = Tail(particles, settings)
         self.queue = new_queue(device, "mesh")
@@ -57,12 +54,24 @@ class LongRange:
             home = offload.shares[0]
             home.mesh_forces = memory.empty(self._device, 16 * len(home.atoms))
 
-    def recharge(self, added: float, heaviest: float) -> None:
-        """Take note that the particles' net charge has changed by this much, and of their largest new one, in e."""
-        self._net_charge += added
-        if heaviest > 2 * self._heaviest:  # the grids' fixed point was scaled for smaller ones
-            self._heaviest = heaviest
+    def recharge(self, old: list[float], new: list[float]) -> None:
+        """Take note that some of the particles' charges, in e, have been replaced."""
+        self._net_charge += sum(new) - sum(old)
+        bar = self._heaviest / 4
+        self._heavy += sum([abs(charge) >= bar for charge in new]) - sum(
+            [abs(charge) >= bar for charge in old]
+        )
+        if (
+            not self._heavy or max(map(abs, new)) > 2 * self._heaviest
+        ):  # the grids' fixed point no longer fits
+            self._weigh_charges()
             self.start_afresh()
+
+    def _weigh_charges(self) -> None:
+        """Find the largest charge, which sets the grids' fixed point, and count those that come near it."""
+        sizes = np.abs(self._particles.charges)
+        self._net_charge, self._heaviest = float(self._particles.charges.sum()), float(sizes.max(initial=0))
+        self._heavy = int(np.count_nonzero(sizes >= self._heaviest / 4))
 
     def mesh_for(self, plan: MeshPlan) -> Mesh:
         """Return the mesh of this grid and order."""
@@ -70,7 +79,7 @@ class LongRange:
         if key not in self._meshes:
             if len(self._meshes) == MESHES_KEPT:
                 del self._meshes[next(iter(self._meshes))]
-            charges = self._particles.charges * math.sqrt(COULOMB)
+            charges = np.full(len(self._particles), self._heaviest * math.sqrt(COULOMB))
             self._meshes[key] = Mesh(self._device, self.queue, plan, ewald_alpha(self._settings), charges)
         return self._meshes[key]
 

@@ -19,8 +19,9 @@ BLOCK = 2**16  # atoms at a time, to bound the memory
 class Tail:
     """The tail's energy and the cutoff's impulse, for any volume in nm³.
 
-    A pair's C4, C6 and C12 are bilinear in some features of its two atoms: their types, or under a mixing rule
-    2√ε σᵏ. So a sum over all pairs takes time in proportion to N, and follows a change to a few atoms at once.
+    A pair's C4, C6 and C12 are bilinear in some features of its two atoms: their types, or under a mixing
+    rule 2√ε σᵏ. So a sum over all pairs takes time in proportion to N, and follows a change to a few atoms at
+    once.
 
     With ``endless`` the atoms are one cell of infinitely many, so the mean is over all N² pairs.
     """
@@ -46,7 +47,8 @@ class Tail:
         for start in range(0, atoms, BLOCK):
             self.count(np.arange(start, min(start + BLOCK, atoms)), 1)
         if self.minds_exclusions:
-            self.count_excluded(*particles.exclusions.T, np.ones(len(particles.exclusions)))
+            i, j = particles.exclusions.T
+            self.count_excluded(i, j, np.ones(len(i)))
 
     @property
     def minds_exclusions(self) -> bool:
@@ -97,7 +99,7 @@ class Tail:
         return shares
 
     def by_group(self, labels: Indices, groups: int) -> tuple[Floats, Floats]:
-        """Return two symmetric matrices, A and B, for which the upper triangle of A/V + B sums to the energy."""
+        """Return symmetric matrices A and B, such that the upper triangle of A/V + B sums to the energy."""
         particles, atoms = self._particles, np.arange(len(labels))
         features = csr_array((np.ones(len(atoms)), (labels, atoms)), (groups, len(atoms))) @ _features(
             particles, atoms

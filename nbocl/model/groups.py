@@ -28,14 +28,15 @@ class Groups:
         given = as_numbers(labels, "labels")
         if given.ndim != 1 or not (given >= 0).any():
             raise InputError("labels must hold a number for each atom, and put at least one atom in a group")
-        self.labels = frozen(np.where(given == -1, -1, as_indices(np.where(given == -1, 0, given), "labels")))
-        self._count = int(self.labels.max()) + 1
-        if self._count > MOST_GROUPS:
+        if given.max() >= MOST_GROUPS:
             raise InputError(
-                f"there are {self._count:,} groups, and the limit is {MOST_GROUPS:,}; merge some"
+                f"labels holds {given.max()}, and the limit is {MOST_GROUPS:,} groups; "
+                "number them from 0 without gaps, or merge some"
             )
+        self.labels = frozen(np.where(given == -1, -1, as_indices(np.where(given == -1, 0, given), "labels")))
+        self._count = count = int(self.labels.max()) + 1
         chosen = (
-            np.arange(self._count * mesh) if isinstance(mesh, bool) else as_indices(mesh, "mesh", self._count)
+            np.arange(count * mesh) if isinstance(mesh, bool | np.bool_) else as_indices(mesh, "mesh", count)
         )
         self.mesh = frozen(np.unique(chosen))
 

@@ -28,7 +28,8 @@ class Result:
             those positions x and those pairs' forces f, the pairs' virial is
             ``x.T @ f + shift_vectors.T @ shift_forces``. Zero without a box.
         shift_vectors: The box vectors, as rows, in nm. Zero without a box.
-        atom_energies: N, in kJ/mol: half of every pair's energy, and each atom's own terms. They sum to the total.
+        atom_energies: N, in kJ/mol: half of every pair's energy, and the atom's own terms. They sum to
+            the total.
         potentials: N, in kJ/mol/e: dU/dq at each atom. Exceptions count if they have a ``coulomb_scale``.
         groups: The energies between groups.
     """
