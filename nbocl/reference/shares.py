@@ -1,0 +1,74 @@
+"""The energy pair by pair, in dense matrices, for systems of up to a few thousand atoms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..model.arrays import Floats, as_positions
+from ..model.box import box_for
+from ..model.constants import COULOMB
+from ..model.particles import Particles
+from ..model.settings import Settings, ewald_alpha, uses_pme
+from . import coulomb, ewald
+from .evaluate import UNMODIFIED
+from .lennard_jones import amplitudes, lennard_jones
+from .pairs import Pairs, listed_pairs, pair_blocks, pair_keys, wrapped
+from .tail import tail_shares
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Symmetric N × N matrices in kJ/mol, whose elements sum to the energy.
+
+    (i, j) and (j, i) each have half of a pair's energy, so a row sums to its atom's energy.
+
+    Attributes:
+        coulomb: Real-space pairs, exclusion corrections, 1-4 pairs and self terms.
+        reciprocal: The Ewald sum over waves, and the background.
+        lj: Pairs within the cutoff, 1-4 pairs and the tail.
+    """
+
+    coulomb: Floats
+    reciprocal: Floats
+    lj: Floats
+
+
+def shares(particles: Particles, settings: Settings, positions: ArrayLike, box: ArrayLike | None) -> Shares:
+    """Return the energy of :func:`compute` by pair of atoms."""
+    vectors, charges, exceptions = box_for(settings, box), particles.charges, particles.exceptions
+    placed = wrapped(as_positions(positions, len(particles)).astype(np.float64), vectors)
+    products = COULOMB * np.outer(charges, charges)
+    electric, reciprocal, lj = np.zeros((3, *products.shape))
+
+    def add(matrix: Floats, pairs: Pairs, energies: Floats) -> None:
+        matrix[pairs.first, pairs.second] += energies / 2
+        matrix[pairs.second, pairs.first] += energies / 2
+
+    for near in pair_blocks(placed, vectors, settings.cutoff or np.inf):
+        pairs = near[~near.are_among(pair_keys(*particles.exclusions.T))]
+        i, j, r = pairs.first, pairs.second, pairs.distances
+        add(electric, pairs, products[i, j] * coulomb.interacting(r, settings)[0])
+        add(lj, pairs, lennard_jones(amplitudes(particles, i, j), r, settings)[0])
+
+    pairs = listed_pairs(particles.exclusions, placed, vectors)
+    add(electric, pairs, products[pairs.first, pairs.second] * coulomb.excluded(pairs.distances, settings)[0])
+    electric += np.diag(products.diagonal() * coulomb.excluded(np.zeros_like(charges), settings)[0] / 2)
+
+    pairs = listed_pairs(exceptions.pairs, placed, vectors)
+    own = np.array([exceptions.c12, -exceptions.c6, np.zeros(len(exceptions))])
+    add(electric, pairs, COULOMB * exceptions.charge_product / pairs.distances)
+    add(lj, pairs, lennard_jones(own, pairs.distances, UNMODIFIED)[0])
+
+    if vectors is not None and uses_pme(settings):
+        reciprocal = products / 2 * ewald.pair_potentials(placed, vectors, ewald_alpha(settings))
+    if vectors is not None and settings.tail_correction:
+        lj += tail_shares(particles, settings, vectors)
+    return Shares(electric, reciprocal, lj)
+
+
+def between_groups(matrix: Floats, labels: ArrayLike) -> Floats:
+    """Return the whole energy between each two groups, and within each. A label of −1 is in no group."""
+    members = (np.arange(np.max(labels) + 1)[:, None] == np.asarray(labels)).astype(np.float64)
+    halves = members @ matrix @ members.T
+    return 2 * halves - np.diag(halves.diagonal())
