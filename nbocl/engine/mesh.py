@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..model.arrays import Floats, column_sums
 from ..opencl import memory
 from ..opencl.devices import Device
-from ..opencl.programs import Defines, Launch, Program, parts, teams_for
+from ..opencl.programs import Launch, Program, parts, teams_for
 from . import fourier
 from .constants import DEFINES
 from .meshplan import MeshPlan

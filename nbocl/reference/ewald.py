@@ -19,6 +19,16 @@ def reciprocal(charges: Floats, positions: Floats, box: Floats, alpha: float) ->
     return energy + background, forces, virial + background * np.eye(3)
 
 
+def pair_potentials(positions: Floats, box: Floats, alpha: float) -> Floats:
+    """Return the N × N potentials, in 1/nm, that the waves and the background give between unit charges."""
+    cell = reduction(box) @ box
+    vectors = waves_within(cell, 2 * alpha * np.sqrt(-np.log(SMALLEST_GAUSSIAN))) @ reciprocal_vectors(cell)
+    squares, angles = (vectors**2).sum(axis=1), positions @ vectors.T
+    weights = 8 * np.pi * np.exp(-squares / (4 * alpha**2)) / squares
+    cosines, sines = np.cos(angles), np.sin(angles)
+    return (cosines * weights @ cosines.T + sines * weights @ sines.T - np.pi / alpha**2) / volume(box)
+
+
 def reciprocal_vectors(box: Floats) -> Floats:
     """Return the rows G, in 1/nm, that turn three whole numbers n into the wave vector ``n @ G``."""
     return 2 * np.pi * np.linalg.inv(box).T

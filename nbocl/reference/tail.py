@@ -24,6 +24,21 @@ def tail(particles: Particles, settings: Settings, box: Floats) -> tuple[float, 
     return energy, virial
 
 
+def tail_shares(particles: Particles, settings: Settings, box: Floats) -> Floats:
+    """Return the energy as a symmetric N × N matrix: what each ordered pair adds to the mean amplitudes."""
+    atoms = len(particles)
+    weights = atoms**2 / (2 * volume(box)) * np.array([_missing_integral(p, settings) for p in POWERS])
+    counted = 1 + np.eye(atoms)
+    if settings.convention == "gromacs":
+        weights -= atoms / 2 * np.array([removed_by_modifier(p, np.zeros(1), settings)[0][0] for p in POWERS])
+        weights[POWERS.index(12)] = 0
+        counted, (i, j) = 1 - np.eye(atoms), particles.exclusions.T
+        counted[i, j] = counted[j, i] = 0
+    first, second = np.indices((atoms, atoms)).reshape(2, -1)
+    each = (weights @ amplitudes(particles, first, second)).reshape(atoms, atoms)
+    return each * counted / max(counted.sum(), 1)
+
+
 def impulse_pressure(particles: Particles, settings: Settings, box: Floats) -> float:
     """Return the pressure of pairs crossing the cutoff, (2π/3) ρ² rc³ ⟨u(rc)⟩, in kJ/mol/nm³.
 
