@@ -1,4 +1,4 @@
-"""How strongly each residue holds a ligand, over a trajectory. The peptide's lysine stands in for the ligand."""
+"""How strongly each residue holds a ligand, over a trajectory. The peptide's lysine stands in for one."""
 
 from pathlib import Path
 
@@ -12,7 +12,9 @@ system = nbocl.load(DATA / "peptide.pdb", forcefield=["amber14-all.xml", "amber1
 frames = mdtraj.load(DATA / "peptide.xtc", top=system.topology)
 
 names = [str(residue) for residue in system.topology.residues if residue.is_protein] + ["solvent"]
-labels = [min(atom.residue.index, len(names) - 1) for atom in system.topology.atoms]  # the peptide comes first
+labels = [
+    min(atom.residue.index, len(names) - 1) for atom in system.topology.atoms
+]  # the peptide comes first
 ligand = names.index("LYS2")
 groups = nbocl.Groups(labels, mesh=[ligand])  # one more solve gives the ligand's whole row its mesh part
 

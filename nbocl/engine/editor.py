@@ -11,7 +11,7 @@ from ..model.draft import finished
 from ..model.particles import Particles
 from .longrange import LongRange
 from .offload import Offload
-from .potentials import self_potential
+from .potentials import self_energy, self_potential
 from .updates import CHARGE_CHANGED, LJ_CHANGED
 
 
@@ -46,7 +46,8 @@ class Editor:
         new_rounded = rounded[atoms].astype(np.float64)
         squares = float(new_rounded.dot(new_rounded) - old_rounded.dot(old_rounded))
         self._offload.self_energy += self._self_potential / 2 * squares
-        self._long_range.recharge(old, new.tolist())
+        if self._long_range.recharge(old, new.tolist()):  # a running sum would keep a large charge's rounding
+            self._offload.self_energy = self_energy(self._offload.settings, self._offload.parameters.atoms)
 
     def _change_lj(self, atoms: Indices, changes: dict[str, NDArray]) -> None:
         tail = self._long_range.tail
@@ -58,6 +59,8 @@ class Editor:
             tail.count(atoms, sign)
             if excluded is not None:
                 tail.count_excluded(excluded[0], excluded[1], sign * excluded[2])
+        if tail.has_lost_digits:
+            tail.recount()
         self._offload.parameters.set_lj(self._draft, atoms)
 
     def _exclusions_of(self, atoms: Indices) -> tuple[Indices, NDArray, NDArray]:

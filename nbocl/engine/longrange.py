@@ -54,18 +54,16 @@ class LongRange:
             home = offload.shares[0]
             home.mesh_forces = memory.empty(self._device, 16 * len(home.atoms))
 
-    def recharge(self, old: list[float], new: list[float]) -> None:
-        """Take note that some of the particles' charges, in e, have been replaced."""
+    def recharge(self, old: list[float], new: list[float]) -> bool:
+        """Take note that some charges, in e, have been replaced, and say whether their range is a new one."""
         self._net_charge += sum(new) - sum(old)
         bar = self._heaviest / 4
-        self._heavy += sum([abs(charge) >= bar for charge in new]) - sum(
-            [abs(charge) >= bar for charge in old]
-        )
-        if (
-            not self._heavy or max(map(abs, new)) > 2 * self._heaviest
-        ):  # the grids' fixed point no longer fits
-            self._weigh_charges()
-            self.start_afresh()
+        self._heavy += sum([abs(each) >= bar for each in new]) - sum([abs(each) >= bar for each in old])
+        if self._heavy and max(map(abs, new)) <= 2 * self._heaviest:
+            return False
+        self._weigh_charges()
+        self.start_afresh()  # the grids' fixed point no longer fits
+        return True
 
     def _weigh_charges(self) -> None:
         """Find the largest charge, which sets the grids' fixed point, and count those that come near it."""

@@ -43,6 +43,12 @@ class Tail:
             self._by_volume = atoms**2 / 2 * means * [_left_out(settings, cutoff, p) for p in POWERS]
         if endless:
             self._own_weight = self._excluded_weight = 0
+        self.recount()
+
+    def recount(self) -> None:
+        """Sum over all atoms afresh."""
+        particles, atoms = self._particles, len(self._particles)
+        self._repulsion = self._peak_repulsion = 0.0  # the sum of the atoms' C12 with themselves
         self._features, self._correction = np.zeros(self._forms.shape[1]), np.zeros(3)
         for start in range(0, atoms, BLOCK):
             self.count(np.arange(start, min(start + BLOCK, atoms)), 1)
@@ -54,6 +60,11 @@ class Tail:
     def minds_exclusions(self) -> bool:
         return bool(self._excluded_weight)
 
+    @property
+    def has_lost_digits(self) -> bool:
+        """Whether the sums have shrunk so far that the rounding of what was taken away would show."""
+        return self._repulsion < 1e-3 * self._peak_repulsion
+
     def count(self, atoms: Indices, sign: int) -> None:
         """Add these atoms as the particles now have them or, with a sign of −1, take them away."""
         if self._particles.mixing == "table":
@@ -63,6 +74,8 @@ class Tail:
             each = _features(self._particles, atoms)
             features, own = np.add.reduce(each), self._forms.reshape(3, -1) @ (each.T @ each).ravel()
         self._features += sign * features
+        self._repulsion += sign * float(own[2])
+        self._peak_repulsion = max(self._peak_repulsion, self._repulsion)
         self._correction += sign * self._own_weight * own
         self._totals: tuple[float, float, float] | None = None
 
