@@ -1,0 +1,187 @@
+"""nbocl rerun with groups, from the options to the tables and the picture."""
+
+import csv
+from pathlib import Path
+
+import mdtraj
+import numpy as np
+import pytest
+from chains import SETTINGS, ExpectedShares
+from samples import AMBER14, DATA, bare_peptide, few_waters, write_pdb, write_trajectory
+
+import nbocl
+from nbocl.cli.selections import named_groups, with_default_selection
+from nbocl.cli.streaming import Blocks, Moments
+
+METHOD = ["--cutoff", 1, "--pme-grid", 48, 50, 54, "--pme-order", 8]  # the kernels of tests/analysis
+RERUN = ["rerun", "small.pdb", "--forcefield", AMBER14[0], "--forcefield", AMBER14[1], *METHOD]
+RESIDUES = ["ACE1", "LYS2", "ALA3", "SER4", "GLY5", "ASP6", "NME7"]
+BOX = np.diag([4.0, 4.0, 4.0])
+
+
+@pytest.fixture
+def system(tmp_path):
+    """The peptide, and six waters beside it."""
+    model, water = bare_peptide(), few_waters(6)
+    solute, solvent = (np.array(each.positions._value) for each in (model, water))
+    solvent += [solute[:, 0].max() + 0.25 - solvent[:, 0].min(), 0, 0]
+    model.add(water.topology, water.positions)
+    model.positions = 10 * (np.vstack([solute, solvent]))  # in Å
+    model.topology.setPeriodicBoxVectors(BOX)
+    return nbocl.load(write_pdb(tmp_path / "small.pdb", model), forcefield=AMBER14)
+
+
+@pytest.fixture
+def frames(system, tmp_path):
+    """Four frames in run.trr, of which the third has a clash."""
+    frames = system.positions + np.random.default_rng(0).normal(0, 0.003, (4, *system.positions.shape))
+    frames[2, -3] = frames[2, 1]
+    write_trajectory(tmp_path / "run.trr", frames, BOX, times=[0, 2, 4, 6])
+    return frames.astype(np.float32).astype(float)
+
+
+def rows_of(name):
+    with open(name, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def matrix_of(rows, names, column):
+    matrix = np.full((len(names), len(names)), np.nan)
+    for row in rows:
+        a, b = names.index(row["first"]), names.index(row["second"])
+        matrix[a, b] = matrix[b, a] = row[column] == "yes" if column == "complete" else float(row[column])
+    return matrix
+
+
+def test_residues_get_the_references_energies_and_a_clash_stays_out_of_the_means(command, system, frames):
+    outcome = command(*RERUN, "--by-residue", "run.trr", "--mesh", "LYS2", "-o", "e.csv")
+    assert outcome.status == 0, outcome.err
+    assert "the rows and columns of 1 of the groups have PME's mesh part" in outcome.out
+    names, rows, means = [*RESIDUES, "rest"], rows_of("e.groups.csv"), rows_of("e.means.csv")
+    assert len(rows) == 4 * len(means) == 4 * 36
+    groups = nbocl.Groups([min(atom.residue.index, 7) for atom in system.topology.atoms], mesh=[1])
+    by_frame = [
+        [row for row in rows if (row["frame"], row["time"]) == (str(n), str(2 * n))] for n in range(4)
+    ]
+    assert {row["total"] for row in by_frame[2]} == {"nan"}
+
+    good = {
+        part: [matrix_of(by_frame[n], names, part) for n in (0, 1, 3)] for part in ("coulomb", "lj", "total")
+    }
+    for positions, coulomb, lj, total in zip(frames[[0, 1, 3]], *good.values(), strict=True):
+        found = nbocl.GroupEnergies(coulomb, lj, matrix_of(means, names, "complete"), "")
+        ExpectedShares(system.particles, SETTINGS["lorentz-berthelot"], positions, BOX).check_groups(
+            found, groups
+        )
+        np.testing.assert_allclose(total, coulomb + lj, atol=1e-5)  # the table has nine digits
+    for part, matrices in good.items():
+        np.testing.assert_allclose(matrix_of(means, names, part), np.mean(matrices, axis=0), atol=1e-5)
+        np.testing.assert_allclose(
+            matrix_of(means, names, f"{part}_spread"), np.std(matrices, axis=0), atol=1e-5
+        )
+
+
+def test_with_all_the_mesh_each_frames_matrix_sums_to_its_total(command, frames):
+    groups = ["--group", "acid=resname ASP", "--group", "wet=water", "--mesh", "all", "--group-frames", "npy"]
+    assert command(*RERUN, "run.trr", *groups, "-o", "e.csv").status == 0
+    matrices, totals = np.load("e.groups.npy"), [float(row["total"]) for row in rows_of("e.csv")]
+    assert matrices.shape == (4, 2, 3, 3)
+    np.testing.assert_allclose(np.triu(matrices).sum(axis=(1, 2, 3)), totals, rtol=1e-5)
+
+
+def test_names_stay_text_in_the_tables_and_in_the_picture(command, frames):
+    pytest.importorskip("matplotlib")
+    names = ["=SUM(A1)", 'a,"b"', "-é$^$", "@x"]
+    groups = [word for n, name in enumerate(names) for word in ("--group", f"{name}=resid == {n}")]
+    outcome = command(*RERUN, "run.trr", *groups, "-o", "e.csv", "--plot", "e.svg")
+    assert outcome.status == 0, outcome.err
+    for table in ("e.groups.csv", "e.means.csv"):
+        assert [row["second"] for row in rows_of(table)[:5]] == [
+            "'=SUM(A1)",
+            'a,"b"',
+            "'-é$^$",
+            "'@x",
+            "rest",
+        ]
+    picture = Path("e.svg").read_text("utf-8")
+    assert all(text in picture for text in ("-é$^$", "over 3 frames", "Time (ps)", "short-range only"))
+
+
+def test_one_group_and_one_frame_can_be_drawn(command, system):
+    pytest.importorskip("matplotlib")
+    outcome = command(
+        *RERUN, "--group", "whole=all", "--group-frames", "none", "-o", "e.csv", "--plot", "e.png"
+    )
+    assert (outcome.status, outcome.err) == (0, "")
+    assert sorted(path.name for path in Path().glob("e.*")) == ["e.csv", "e.means.csv", "e.png"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--group", "a=protein", "--group", "b=resid 1"], "'a' and 'b' overlap, first at atom 6"),
+        (["--by-residue", "--group", "b=resid 1"], "'LYS2' and 'b' overlap"),
+        (["--group", "a=resname LIG"], "selects no atom"),
+        (["--by-residue", "resname LIG"], "selects no atom"),
+        (["--group", "a=resname ("], "cannot be read"),
+        (["--group", "a="], "cannot be read"),
+        (["--group", "protein"], "give NAME=SELECTION"),
+        (["--group", "resid == 1"], "give NAME=SELECTION"),
+        (["--group", "a=resid 0", "--group", "a=resid 1"], "is taken"),
+        (["--group", "rest=resid 0"], "is taken"),
+        (["--by-residue", "--mesh", "LYS3"], "--mesh is 'LYS3'"),
+        (["--by-residue", "--group-frames", "xls"], "choose from csv"),
+        (["--by-residue", "--plot", "e.bmp"], "end its name in .png"),
+        (["--plot", "e.png"], "--plot has no effect without groups"),
+        (["--mesh", "all"], "--mesh has no effect without groups"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_written(command, system, options, words):
+    outcome = command(*RERUN, *options, "-o", "e.csv")
+    assert outcome.status == 1 and words in outcome.err
+    assert not list(Path().glob("e.*"))
+
+
+def test_the_tables_need_a_name_and_overwrite_nothing(command, system):
+    assert "add -o" in command(*RERUN, "--by-residue").err
+    Path("e.means.csv").write_text("kept")
+    assert "e.means.csv exists" in command(*RERUN, "--by-residue", "-o", "e.csv").err
+    assert Path("e.means.csv").read_text() == "kept"
+    without_pme = [*RERUN[: -len(METHOD)], "--coulomb", "reaction-field", "--by-residue", "--mesh", "all"]
+    assert "no effect without PME" in command(*without_pme, "-o", "f.csv").err
+
+
+def test_residues_of_equal_name_and_number_are_told_apart(system):
+    topology = mdtraj.Topology()
+    for chain_id, numbers in (("A", [1, 2]), ("B", [1, 1])):
+        chain = topology.add_chain(chain_id)
+        for number in numbers:
+            topology.add_atom("CA", mdtraj.element.carbon, topology.add_residue("GLY", chain, number))
+    named = named_groups(type(system)(**vars(system) | {"topology": topology}), [], "all", [])
+    assert named.names == ["A:GLY1", "A:GLY2", "B:GLY1#2", "B:GLY1#3"]
+
+
+@pytest.mark.parametrize(
+    ("after", "bare"),
+    [
+        ([], True),
+        (["-o"], True),
+        ([str(DATA / "water.pdb")], True),
+        (["water"], False),
+        (["mass > 1.5"], False),
+    ],
+)
+def test_by_residue_may_go_without_a_selection(after, bare):
+    assert with_default_selection(["--by-residue", *after]) == ["--by-residue", *["protein"] * bare, *after]
+
+
+def test_streamed_statistics_are_those_of_all_frames():
+    values = 1e8 + np.random.default_rng(0).normal(size=(37, 2))
+    moments, blocks = Moments((2,)), Blocks(2, room=6)
+    for row in values:
+        moments.add(row)
+        blocks.add(row)
+    np.testing.assert_allclose(moments.mean, values.mean(axis=0), rtol=1e-14)
+    np.testing.assert_allclose(moments.spread, values.std(axis=0), rtol=1e-7)
+    expected = [values[start : start + 8].mean(axis=0) for start in range(0, 37, 8)]
+    np.testing.assert_allclose(blocks.means([0, 1]), expected, rtol=1e-14)
