@@ -85,7 +85,7 @@ GROUP_KERNEL void whole_mesh(global const Geometry *restrict geometry, global co
     } memory;
     local int drawn;
     int forward = (slots + 31) / 32, lines = forward + POINTS_X;
-    int inverse = lines + (POINTS_Y * DEPTH + LINES - 1) / LINES, gathering = inverse + POINTS_X;
+    int inverse = lines + LINE_PARTS, gathering = inverse + POINTS_X;
     int end = gathering + (slots + THREADS - 1) / THREADS;
     for (;;) {
         if (get_local_id(0) == 0) {

@@ -33,8 +33,8 @@ TEAM_KERNEL void take_stock(global const Clock *clock, global const ZoneStatus *
             sums[1] -= sum * (1 / FIXED_PER_UNIT);
     }
     for (int n = LANE; n < partial_count; n += LANES) {
-        sums[0] += partials[7 * n];
-        sums[1] += partials[7 * n + 1] + partials[7 * n + 2] + partials[7 * n + 3];
+        sums[0] += partials[n];
+        sums[1] += partials[partial_count + n] + partials[2 * partial_count + n] + partials[3 * partial_count + n];
     }
     team_sum(&scratch, sums);
     float scale = 1 + strain_of(clock);

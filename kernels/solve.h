@@ -8,6 +8,7 @@
 #include "sums.h"
 
 #define FREQUENCIES_Z (POINTS_Z / 2 + 1)
+#define LINE_PARTS ((POINTS_Y * DEPTH + LINES - 1) / LINES)
 
 /* engine/fourier.py fills this in. Along x and y, waves and weights are by place in the transformed line. */
 typedef struct {
@@ -167,7 +168,7 @@ typedef struct {
  *
  * decay:    π² / α².
  * unscale:  turns the spectrum's numbers into charges.
- * partials: null, or for each part its energy and virial (xx, yy, zz, xy, xz, yz). */
+ * partials: null, or rows for the energy and the virial (xx, yy, zz, xy, xz, yz), with a column for each part. */
 INLINE void convolve_lines(int part, local LineMemory *memory, global const Geometry *geometry,
     global const Tables *tables, float decay, float unscale, global Complex *spectrum, global float *partials)
 {
@@ -207,6 +208,6 @@ INLINE void convolve_lines(int part, local LineMemory *memory, global const Geom
             float sum = 0;
             for (int thread = 0; thread < THREADS; thread++)
                 sum += memory->shares[n][thread];
-            partials[7 * part + n] = sum;
+            partials[n * LINE_PARTS + part] = sum;
         }
 }

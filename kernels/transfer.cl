@@ -50,7 +50,7 @@ TEAM_KERNEL void load_positions(global const Geometry *geometry, global const ui
     team_raise(&scratch, &status->moved, as_uint(moved));
 }
 
-/* What the host reads back: this, N × 3 forces, and for shift forces nine moments from each team. */
+/* What the host reads back: this, N × 3 forces, and for shift forces nine rows of moments, a column a team. */
 typedef struct {
     ZoneStatus zone, home;
     ListStatus list;
@@ -83,7 +83,7 @@ TEAM_KERNEL void collect_forces(global const Geometry *geometry, int atoms, int 
     global const ZoneStatus *home_status, global Tally *tally, global Report *output)
 {
     local Scratch scratch;
-    global float *total = (global float *)(output + 1), *moments_out = total + 3 * atoms + 9 * TEAM;
+    global float *total = (global float *)(output + 1), *moments_out = total + 3 * atoms + TEAM;
     float moments[3][8] = {{0}};
     FOR_ITEMS(slot, slots) {
         int atom = atom_at[slot];
@@ -114,7 +114,7 @@ TEAM_KERNEL void collect_forces(global const Geometry *geometry, int atoms, int 
         team_sum(&scratch, moments[axis]);
         FOR_SUMS(n)
             if (n < 3)
-                moments_out[3 * axis + n] = SUM(moments[axis], n);
+                moments_out[(3 * axis + n) * TEAMS] = SUM(moments[axis], n);
     }
     if (TEAM == 0)
         report(status, home_status, tally, output);

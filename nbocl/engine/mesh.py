@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..model.arrays import Floats, column_sums
+from ..model.arrays import Floats
 from ..opencl import memory
 from ..opencl.devices import Device
 from ..opencl.programs import Launch, Program, parts, teams_for
@@ -71,7 +71,7 @@ class Mesh:
             "partials": None,
         }
         self.defines: dict[str, Any] = {**DEFINES, **shape, **radices}
-        self._program = program = Program(device, "mesh.cl", self.defines, registers=64)
+        self._program = program = Program(device, "mesh.cl", self.defines, registers=80)
         passes = {"forward_rows": row_groups, "forward_columns": column_groups, "convolve": line_groups}
         passes |= {"inverse_columns": column_groups, "inverse_rows": row_groups}
         self._passes = {
@@ -125,7 +125,7 @@ class Mesh:
         """Wait for that download, and return the energy and the virial's xx, yy, zz, xy, xz and yz."""
         assert self._summed is not None
         self._summed.wait()
-        return column_sums(self.partials.host.view(np.float32).reshape(-1, 7))
+        return np.add.reduce(self.partials.host.view(np.float32).reshape(7, -1), axis=1, dtype=np.float64)
 
     def _launches(self, zone: Atoms) -> tuple[Launch, Launch]:
         if zone not in self._zones:

@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..model.arrays import Floats, column_sums
+from ..model.arrays import Floats
 from ..opencl.arrays import DeviceArray, events_of
 from ..opencl.programs import Launch, Program, teams_for
 from ..opencl.staging import EVERYTHING, NOTHING
@@ -78,7 +78,7 @@ class Port:
         self.sums = self.report["sums"]
         self._flags = host[: FLAGS.size].data
         self._forces = host[REPORT.itemsize : end].view(np.float32).reshape(-1, 3)
-        self._moments = host[end:].view(np.float32).reshape(teams, 9)
+        self._moments = host[end:].view(np.float32).reshape(9, teams)
         arguments = {
             **zone.buffers,
             **others,
@@ -153,4 +153,4 @@ class Port:
 
     def moments(self) -> Floats:
         """Return the sum over atoms of wrapped fractional position ⊗ real-space force."""
-        return column_sums(self._moments).reshape(3, 3)
+        return np.add.reduce(self._moments, axis=1, dtype=np.float64).reshape(3, 3)

@@ -17,11 +17,6 @@ def frozen(array: NDArray) -> NDArray:
     return array
 
 
-def column_sums(rows: NDArray) -> Floats:
-    """Return the sums of a tall array's columns in float64, several times as fast as ``sum(axis=0)``."""
-    return np.add.reduce(rows.T.astype(np.float64, order="C"), axis=1)
-
-
 def as_numbers(values: ArrayLike, name: str) -> NDArray:
     """Return an array of real numbers, without a copy where the caller gave one."""
     try:
