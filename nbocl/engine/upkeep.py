@@ -8,7 +8,7 @@ BUFFER_SHARE = 0.25
 """How far a list reaches past the cutoff, as a share of it. The shift codes allow up to 0.3."""
 
 FARTHEST_MOVE = 10.0
-"""In nm. Without a cutoff no list goes stale, but the atoms must stay near the origin to keep their digits."""
+"""In nm. Without a cutoff no list goes stale, but atoms must stay near the origin to keep their digits."""
 
 
 class Upkeep:
