@@ -3,8 +3,8 @@
     python benchmarks/compare.py 5dfr_solv-cube_equil.pdb --device gpu --tiles 1 2 3 --json gpu.json
     python benchmarks/compare.py --draw gpu.json cpu.json --picture speed.png
 
-docs/performance.md has the method. Each engine and size lives in a process of its own; all are set up at once,
-and then only one works at a time.
+docs/performance.md has the method. Each engine and size lives in a process of its own. All are set up at
+once, and then only one works at a time.
 """
 
 import argparse

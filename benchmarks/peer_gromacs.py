@@ -37,10 +37,8 @@ def topology(system, copies, bonded=True):
     def molecule(name, atoms):
         lines.extend(["[ moleculetype ]", f"{name} 3", "[ atoms ]"])
         for number, atom in enumerate(atoms, start=1):
-            element = "H" if light[atom] else "C"
-            lines.append(
-                f"{number} T{types[atom]} 1 {name} {element} {number} {particles.charges[atom]} {system.masses[atom]}"
-            )
+            names = f"T{types[atom]} 1 {name} {'H' if light[atom] else 'C'}"
+            lines.append(f"{number} {names} {number} {particles.charges[atom]} {system.masses[atom]}")
 
     def section(name, atoms, function, *columns):
         lines.append(f"[ {name} ]")

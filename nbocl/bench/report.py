@@ -10,7 +10,7 @@ TURNS = 3
 
 
 def figures(workload: Workload, seconds: float) -> dict[str, Any]:
-    """Return the figures by the names of ``nbocl bench --json``. Each timing takes about this many seconds."""
+    """Return the figures by the names of ``nbocl bench --json``. A timing takes about this many seconds."""
     share = seconds / TURNS
     turns = [
         (workload.step(share), workload.call(share), workload.call(share, with_sums=True))

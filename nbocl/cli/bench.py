@@ -92,7 +92,8 @@ def _table(found: dict[str, Any]) -> str:
         f"System:       {found['atoms']:,} atoms, {found['pairs']:.3g} pairs within the cutoff",
         f"Settings:     {found['settings']}",
         f"Pair kernel:  {found['pair_kernel_us']:,.1f} us, {found['pairs_per_second']:.3g} pairs a second",
-        f"Call:         {found['call_us']:,.0f} us; {found['call_with_virial_us']:,.0f} with energy and virial",
+        f"Call:         {found['call_us']:,.0f} us; "
+        f"{found['call_with_virial_us']:,.0f} with energy and virial",
         f"Step:         {found['step_us']:,.0f} us, {found['ns_per_day']:,.1f} ns/day at 2 fs, "
         f"{found['launches_per_step']:.1f} launches",
         f"Memory:       {found['device_bytes'] / 2**20:,.1f} MiB on the device, "

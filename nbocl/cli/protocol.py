@@ -37,9 +37,8 @@ class Protocol:
         """Return the protocol of a new run, from the options that were given."""
         for name in ("pressure", "friction", "drift_tolerance"):
             if given.get("nve") and name in given:
-                raise InputError(
-                    f"--{name.replace('_', '-')} needs the thermostat that --nve turns off; leave one of them out"
-                )
+                flag = "--" + name.replace("_", "-")
+                raise InputError(f"{flag} needs the thermostat that --nve turns off; leave one of them out")
         defaults: dict[str, Any] = {
             "seed": secrets.randbits(31),
             "output_interval": max(1, min(5000, steps // 10)),

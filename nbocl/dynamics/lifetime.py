@@ -26,10 +26,10 @@ def list_lifetime(
     dt: float,
     tolerance: float,
 ) -> int:
-    """Return the most steps over which missed pairs drift the energy by at most ``tolerance`` kJ/mol/ps an atom.
+    """Return the most steps for which missed pairs are worth at most ``tolerance`` kJ/mol/ps an atom.
 
-    The estimate is that of Páll and Hess (2013): atoms fly freely at their thermal speed, which overstates how
-    far they get, and a pair that has come a depth d into the cutoff errs by d times the force there.
+    As in GROMACS's estimate, atoms fly freely at their thermal speed, which overstates how far they get,
+    and a pair that has come a depth d into the cutoff errs by d times the force there.
     ``thermal`` is kT in kJ/mol.
     """
     assert settings.cutoff is not None
@@ -38,8 +38,10 @@ def list_lifetime(
     # An atom flies with its group, and swings about it by no more than the longest link.
     leaders, reach = groups.leaders(), np.zeros(len(masses))
     reach[groups.members[:, 0]] = groups.lengths.max(axis=1)
-    traits = np.column_stack([np.bincount(leaders, masses)[leaders], masses, reach[leaders]])
-    kinds, which = np.unique(traits.round(2) + (1e-3, 1e-3, 0), axis=0, return_inverse=True)
+    traits = np.column_stack(
+        [np.bincount(leaders, masses)[leaders], np.maximum(masses, 0.01), reach[leaders]]
+    )
+    kinds, which = np.unique(traits.round(3), axis=0, return_inverse=True)
     whole, own, arm = kinds.T
     charges = np.bincount(which, np.abs(particles.charges))
     dispersions = np.bincount(which, np.sqrt(np.abs(pair_coefficients(particles, atoms, atoms)[1])))

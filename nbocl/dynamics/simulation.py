@@ -17,7 +17,7 @@ from ..engine import diagnosis
 from ..engine.constants import COORDINATE_BITS, EXACT_PER_NM
 from ..io.checkpoint import read_checkpoint, write_checkpoint
 from ..model.arrays import Floats, as_count, as_floats
-from ..model.box import box_for, nearest_image, volume, shortest_translation
+from ..model.box import box_for, nearest_image, shortest_translation, volume
 from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
 from ..model.errors import ClashError, DeviceError, InputError
 from ..model.settings import Settings
@@ -77,8 +77,8 @@ class Simulation:
         pressure: Of the barostat, in bar; ``None`` for constant volume.
         friction: Of the thermostat, in 1/ps.
         hydrogen_mass: In g/mol, taken from the bonded heavy atoms. Rigid water is left alone.
-        drift_tolerance: Let lists miss pairs worth this much, in kJ/mol/ps an atom, so that they are built less
-            often. GROMACS uses 0.005. By default no pair is ever missed.
+        drift_tolerance: Let lists miss pairs worth this much, in kJ/mol/ps an atom, so that they are
+            built less often. GROMACS uses 0.005. By default no pair is ever missed.
         seed: Of all random numbers; by default a random one.
         device: As for :class:`Nonbonded`.
     """

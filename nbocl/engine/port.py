@@ -89,7 +89,7 @@ class Port:
             "output": self._output.buffer,
         }
         program = Program(device, "transfer.cl", DEFINES)
-        # One for the staging and one for device arrays: NVIDIA cannot put a buffer in place of an SVM argument.
+        # For the staging and for device arrays: NVIDIA cannot put a buffer in place of an SVM argument.
         self._loads = [
             Launch(program, "load_positions", teams_for(device, zone.atoms), arguments | {"given": given})
             for given in (inlet.staging.buffer, None)

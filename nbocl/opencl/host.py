@@ -14,7 +14,7 @@ THREADS = min(4, os.cpu_count() or 1)
 
 
 def copy_on_host(target: NDArray, source: NDArray, device: Device) -> None:
-    """Copy, and convert, rows. For a large system one core would take longer over it than a GPU over the forces."""
+    """Copy and convert rows. On one core, a large system's would take longer than its forces do on a GPU."""
     parts = min(THREADS, target.nbytes // BYTES_A_THREAD)
     if parts < 2 or device.kind == "cpu":
         target[...] = source
