@@ -80,6 +80,8 @@ def _time_series(axes: Any, named: NamedGroups, means: Floats, history: Blocks) 
     averaged = f", as means of {history.length} frames" * (history.length > 1)
     axes.set_title(f"The strongest pairs{averaged}", fontsize="medium")
     axes.set(xlabel="Time (ps)" if timed else "Frame", ylabel="Coulomb + LJ (kJ/mol)")
+    if not timed:
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.spines[["top", "right"]].set_visible(False)
 
