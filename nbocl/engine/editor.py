@@ -52,13 +52,14 @@ class Editor:
     def _change_lj(self, atoms: Indices, changes: dict[str, NDArray]) -> None:
         tail = self._long_range.tail
         excluded = self._exclusions_of(atoms) if tail.minds_exclusions else None
-        for sign in (-1, 1):
-            if sign > 0:
-                for name in changes.keys() - {"charges"}:
-                    getattr(self._draft, name)[atoms] = changes[name]
-            tail.count(atoms, sign)
-            if excluded is not None:
-                tail.count_excluded(excluded[0], excluded[1], sign * excluded[2])
+        old = tail.parameters_of(atoms)
+        if excluded is not None:
+            tail.count_excluded(excluded[0], excluded[1], -excluded[2])
+        for name in changes.keys() - {"charges"}:
+            getattr(self._draft, name)[atoms] = changes[name]
+        tail.exchange(old, tail.parameters_of(atoms))
+        if excluded is not None:
+            tail.count_excluded(*excluded)
         if tail.has_lost_digits:
             tail.recount()
         self._offload.parameters.set_lj(self._draft, atoms)

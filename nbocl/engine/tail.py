@@ -1,10 +1,12 @@
 """What the Lennard-Jones cutoff leaves out of a uniform fluid. docs/physics.md has the equations."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import scipy
 from numpy.polynomial import Polynomial
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ..model.arrays import Floats, Indices
@@ -13,6 +15,9 @@ from ..model.settings import Settings
 from .potentials import POWERS, power_law
 
 SIGNS = np.array([-1, -1, 1])  # of C4, C6 and C12 in the energy
+EXPONENTS = np.arange(13.0)
+OWN_FORM = np.array([0, -1, 1])[:, None] * np.eye(13)[list(POWERS)]  # from 4ε σᵏ to an atom with itself
+OUT_IN = np.array([-1.0, 1.0])
 BLOCK = 2**16  # atoms at a time, to bound the memory
 
 
@@ -51,7 +56,8 @@ class Tail:
         self._repulsion = self._peak_repulsion = 0.0  # the sum of the atoms' C12 with themselves
         self._features, self._correction = np.zeros(self._forms.shape[1]), np.zeros(3)
         for start in range(0, atoms, BLOCK):
-            self.count(np.arange(start, min(start + BLOCK, atoms)), 1)
+            block = np.arange(start, min(start + BLOCK, atoms))
+            self._count(self.parameters_of(block), np.ones(len(block)))
         if self.minds_exclusions:
             i, j = particles.exclusions.T
             self.count_excluded(i, j, np.ones(len(i)))
@@ -65,18 +71,28 @@ class Tail:
         """Whether the sums have shrunk so far that the rounding of what was taken away would show."""
         return self._repulsion < 1e-3 * self._peak_repulsion
 
-    def count(self, atoms: Indices, sign: int) -> None:
-        """Add these atoms as the particles now have them or, with a sign of −1, take them away."""
+    def parameters_of(self, atoms: Indices) -> tuple[NDArray, ...]:
+        """Return these atoms' types, or their σ and ε, as the particles now have them."""
+        particles = self._particles
+        if particles.mixing == "table":
+            return (particles.types[atoms],)
+        return particles.sigma[atoms], particles.epsilon[atoms]
+
+    def exchange(self, old: tuple[NDArray, ...], new: tuple[NDArray, ...]) -> None:
+        """Take away atoms with the old parameters, and add as many with the new, in one pass."""
+        self._count([np.concatenate(both) for both in zip(old, new, strict=True)], OUT_IN.repeat(len(old[0])))
+
+    def _count(self, parameters: Sequence[NDArray], signs: Floats) -> None:
         if self._particles.mixing == "table":
-            counts = np.bincount(self._particles.types[atoms], minlength=len(self._features))
+            counts = np.bincount(parameters[0], signs, len(self._features))
             features, own = counts, self._forms.diagonal(axis1=1, axis2=2) @ counts
         else:
-            each = _features(self._particles, atoms)
-            features, own = np.add.reduce(each), self._forms.reshape(3, -1) @ (each.T @ each).ravel()
-        self._features += sign * features
-        self._repulsion += sign * float(own[2])
+            powers, depth = parameters[0][:, None] ** EXPONENTS, 4 * parameters[1]
+            features, own = (signs * np.sqrt(depth)).dot(powers), OWN_FORM.dot((signs * depth).dot(powers))
+        self._features += features
+        self._repulsion += own.item(2)
         self._peak_repulsion = max(self._peak_repulsion, self._repulsion)
-        self._correction += sign * self._own_weight * own
+        self._correction += self._own_weight * own
         self._totals: tuple[float, float, float] | None = None
 
     def count_excluded(self, i: Indices, j: Indices, weights: Floats) -> None:
