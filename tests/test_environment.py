@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from pool import lj_energy
+from samples import DATA
 
 from nbocl.opencl.devices import choose_device
 
@@ -104,3 +105,16 @@ report(lambda: pending.result().energy)
 
 def test_a_process_may_end_with_a_call_pending():
     assert printed_by("pending = calculator().submit(*FRAME); print('submitted')") == ["submitted"]
+
+
+CUT_SHORT = """
+import subprocess
+os.putenv("OCL_ICD_FILENAMES", "first.so")  # as the system's loader does when OpenMM is imported
+nbocl.load("data/water.pdb", forcefield="amber14/tip3p.xml")
+subprocess.run([sys.executable, "-c", "import os; print(os.environ['OCL_ICD_FILENAMES'])"])
+"""
+
+
+def test_a_child_process_gets_the_whole_list_of_drivers_after_a_load():
+    script = CUT_SHORT.replace("data/water.pdb", str(DATA / "water.pdb"))
+    assert printed_by(script, OCL_ICD_FILENAMES="first.so:second.so") == ["first.so:second.so"]

@@ -10,6 +10,7 @@ from ..model.arrays import as_floats, as_positions, frozen
 from ..model.box import as_box
 from ..model.errors import InputError
 from ..model.system import System
+from ..opencl.devices import restore_driver_list
 from .openmm_bonded import STANDARD_FORCES, read_bonded, read_constraints, read_sites
 from .openmm_nonbonded import acts_between_pairs, read_nonbonded, read_settings, refusal, uncharged_like
 from .openmm_values import bare, in_md_units
@@ -44,6 +45,7 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
     """
     import openmm
 
+    restore_driver_list()
     if not isinstance(system, openmm.System):
         raise InputError(
             f"from_openmm needs an openmm.System, not a {type(system).__name__}; for files, use nbocl.load"

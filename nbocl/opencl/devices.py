@@ -114,12 +114,22 @@ def _first_user() -> int:
     return os.getpid()
 
 
+def restore_driver_list() -> None:
+    """Undo what importing OpenMM does to ``OCL_ICD_FILENAMES``, or the GPU is hidden, from children too.
+
+    The system's loader cuts that variable at its first colon, in the C environment but not in ``os.environ``.
+    """
+    if "OCL_ICD_FILENAMES" in os.environ:
+        os.environ["OCL_ICD_FILENAMES"] = os.environ["OCL_ICD_FILENAMES"]
+
+
+restore_driver_list()
+
+
 def _handles() -> list[cl.Device]:
     refuse_forked_child()
     ensure_cache_folder()
-    # The system's loader, which OpenMM brings in, cuts this variable short in the C environment.
-    if "OCL_ICD_FILENAMES" in os.environ:
-        os.environ["OCL_ICD_FILENAMES"] = os.environ["OCL_ICD_FILENAMES"]
+    restore_driver_list()
     try:
         platforms = cl.get_platforms()
     except cl.Error as error:
