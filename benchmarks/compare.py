@@ -14,6 +14,7 @@ import multiprocessing
 import os
 import shutil
 import statistics
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -127,6 +128,7 @@ def measure(options):
     for _ in range(options.turns):
         for key, worker in workers.items():
             rows[key]["turns"].append(worker.submit(take_turn, options.seconds).result())
+            print(*key, {name: round(us, 1) for name, us in rows[key]["turns"][-1].items()}, file=sys.stderr)
     drift_steps = options.drift_steps or (40_000 if options.device == "gpu" else 400)
     checks = {
         key: workers[key].submit(accuracy, tile.positions, converged, drift_steps)
