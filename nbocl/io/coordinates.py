@@ -117,6 +117,8 @@ def _read_amber(path: Path, kind: Kind) -> Coordinates:
     from openmm import app
 
     with plain_copy(path, text=kind is Kind.INPCRD) as name:
+        if kind is Kind.INPCRD and ends_inside_a_number(Path(name).read_text()[-100:]):
+            raise ValueError("it is cut short in its last number")
         restart = app.AmberInpcrdFile(name)
     velocities = None if restart.velocities is None else _vectors(restart.velocities)
     return Coordinates(_vectors(restart.positions), stated_box(restart.boxVectors), velocities)
@@ -132,6 +134,9 @@ def _read_charmm(path: Path, kind: Kind) -> Coordinates:
     from openmm import app
 
     with plain_copy(path) as name:
+        with open(name) as lines:  # OpenMM's reader would wait for ever for the line after the title
+            if not any(line.strip()[:1] not in ("", "*") for line in lines):
+                raise ValueError("it ends after its title")
         return Coordinates(_vectors(app.CharmmCrdFile(name).positions))
 
 
@@ -139,7 +144,10 @@ def _read_state(path: Path, kind: Kind) -> Coordinates:
     import openmm
 
     with open_text(path) as file:
-        state = openmm.XmlSerializer.deserialize(file.read())
+        text = file.read()
+    if not text.rstrip().endswith("</State>"):  # OpenMM's parser does not notice
+        raise ValueError("it is cut short, and does not end in </State>")
+    state = openmm.XmlSerializer.deserialize(text)
     if not state.getDataTypes() & state.Positions:
         raise ValueError("it holds no positions; save it from getState(positions=True)")
     moving = state.getDataTypes() & state.Velocities

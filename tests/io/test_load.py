@@ -97,6 +97,25 @@ def test_a_damaged_file_is_named(files, which, damage):
     assert "nbocl-" not in str(error.value), "the message names a temporary copy"
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("cut.crd", "* chain\n*\n\n", "ends after its title"),
+        (
+            "cut.inpcrd",
+            "chain\n    5\n" + ("   1.2345678" * 6 + "\n") * 2 + "   1.2345678" * 2 + "   1.2",
+            "last",
+        ),
+        ("cut.xml", '<State time="0" type="State" version="1"><Positions>', "does not end in </State>"),
+    ],
+)
+def test_coordinates_cut_where_openmm_would_not_notice_are_refused(tmp_path, name, text, cause):
+    (tmp_path / "chain.top").write_text(gromacs_top())
+    (tmp_path / name).write_text(text)
+    with pytest.raises(nbocl.Error, match=f"{name} as .*{cause}"):
+        nbocl.load(tmp_path / "chain.top", tmp_path / name)
+
+
 def test_the_garbage_collector_is_left_as_it_was_found(tmp_path):
     with pytest.raises(nbocl.Error):
         nbocl.load()
