@@ -110,6 +110,9 @@ def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]]) -> Sou
                     warnings.simplefilter("ignore")
                 readers[kind](name)
     with reading(path, Kind.PSF), plain_copy(path) as name:
+        # OpenMM takes a missing section for an empty one, which would lose the exclusions.
+        if "!NIMPHI" not in Path(name).read_text().upper():
+            raise ValueError("it ends before its !NIMPHI section")
         psf = app.CharmmPsfFile(name)
     names = ", ".join(str(file) for file, _ in ordered)
     with explained(f"cannot find parameters for {path} in {names}", "add the file that has them"):

@@ -102,3 +102,10 @@ def test_missing_parameters_are_named(tmp_path):
         nbocl.load(psf, crd)
     with pytest.raises(nbocl.Error, match=r"chain.psf in .*backbone.prm: .*CB"):
         nbocl.load(psf, crd, backbone)
+
+
+def test_a_psf_cut_after_its_atoms_is_not_taken_for_one_without_bonds(tmp_path):
+    psf, *others = write_files(tmp_path, "")
+    psf.write_text(psf.read_text().partition("       4 !NBOND")[0])
+    with pytest.raises(nbocl.Error, match=r"chain.psf .*ends before"):
+        nbocl.load(psf, *others)
