@@ -81,11 +81,13 @@ def test_residues_get_the_references_energies_and_a_clash_stays_out_of_the_means
         )
 
 
-def test_with_all_the_mesh_each_frames_matrix_sums_to_its_total(command, frames):
+def test_with_all_the_mesh_each_frames_matrix_sums_to_its_total(command):
+    """In water, since the small system's total is a remainder of terms that are many times as large."""
+    files = ["rerun", DATA / "peptide.pdb", DATA / "peptide.xtc", *RERUN[2:], "--stride", 5]
     groups = ["--group", "acid=resname ASP", "--group", "wet=water", "--mesh", "all", "--group-frames", "npy"]
-    assert command(*RERUN, "run.trr", *groups, "-o", "e.csv").status == 0
+    assert command(*files, *groups, "-o", "e.csv").status == 0
     matrices, totals = np.load("e.groups.npy"), [float(row["total"]) for row in rows_of("e.csv")]
-    assert matrices.shape == (4, 2, 3, 3)
+    assert matrices.shape == (2, 2, 3, 3)
     np.testing.assert_allclose(np.triu(matrices).sum(axis=(1, 2, 3)), totals, rtol=1e-5)
 
 
