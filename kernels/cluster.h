@@ -40,9 +40,36 @@ INLINE float4 shifted(const Scene *scene, const Cluster *i, float4 placed, uint 
     return KERNELS_CPU ? moved : (float4)(moved.xyz, placed.w);
 }
 
-INLINE float4 neighbour(const Scene *scene, const Cluster *i, uint entry)
+/* The cluster's atoms, in the form in which pruning tests them. About a point in the cluster,
+ * |i - j|² = (|i|² - 2 i · j) + |j|² keeps its digits, and takes three operations for each i. */
+typedef struct {
+    float3 centre;
+    float4 atoms[8];
+} Probe;
+
+#define PRUNE_SLACK 2e-6f /* more than rounding can add to a sum of squares */
+
+INLINE Probe probe_of(const Cluster *i, float3 first_atom)
 {
-    return shifted(scene, i, scene->j.placed[slot_in(entry)], entry);
+    Probe probe = {first_atom - i->centre.xyz};
+    UNROLL for (int a = 0; a < 8; a++) {
+        float3 x = i->placed[a].xyz - probe.centre;
+        probe.atoms[a] = (float4)(-2 * x, dot3(x, x) * (1 - PRUNE_SLACK));
+    }
+    return probe;
+}
+
+/* Say whether a position is within the cutoff of an i-atom, generously, so that the pair loop need not round alike. */
+INLINE whole is_near(const Probe *probe, real x, real y, real z)
+{
+    x -= probe->centre.x, y -= probe->centre.y, z -= probe->centre.z;
+    real nearest = INFINITY;
+    UNROLL for (int a = 0; a < 8; a++) {
+        float4 atom = probe->atoms[a];
+        real partial = atom.w + atom.x * x + atom.y * y + atom.z * z;
+        nearest = a ? LESSER(nearest, partial) : partial;
+    }
+    return nearest + (x * x + y * y + z * z) * (1 - PRUNE_SLACK) < CUTOFF_SQUARED * 1.00001f;
 }
 
 INLINE Interaction dispersion(const Scene *scene, float2 i, const Neighbours *j, real r_squared, real inverse_r)

@@ -69,6 +69,9 @@ INLINE int shift_code(int x, int y, int z) { return (x + 3) + 7 * (y + 2) + 35 *
 /* Return the shortest image of a - b. */
 INLINE float3 separation(global const Geometry *geometry, long3 a, long3 b)
 {
+    float3 direct = in_nm(a - b);
+    if (dot3(direct, direct) < geometry->reciprocal[0].w)
+        return direct;
     float3 close = image_near(geometry, a - b, 0), best = close;
     /* For a long vector, a skewed box may have a closer image in a neighbouring cell. */
     if (dot3(close, close) > geometry->reciprocal[0].w)

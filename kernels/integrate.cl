@@ -51,6 +51,17 @@ INLINE Body load_body(const Atoms *atoms, Group group, const Shape *shape)
     return body;
 }
 
+/* Groups go by atom, so their slots lie all over memory. */
+INLINE void fetch_slots(const Atoms *atoms, global const float4 *placed, Group group)
+{
+    FOR_MEMBERS(a) {
+        int slot = atoms->slot_of[max(group.atoms[a], 0)];
+        fetch_soon(placed + slot);
+        for (size_t part = 0; part < PARTS; part++)
+            fetch_soon(atoms->forces + part * atoms->slots + slot);
+    }
+}
+
 INLINE bool is_clash(float3 force) { return !(size_of(force) < 0.5f * LARGEST_FORCE); }
 
 /* For the minimiser: atoms on top of each other have no direction to part in, so they get one at random. */
@@ -116,6 +127,8 @@ TEAM_KERNEL void advance_groups(global const Geometry *restrict geometry, global
         Group group = groups[number];
         Shape shape = shapes[group.shape];
         Body body = load_body(&atoms, group, &shape);
+        if (KERNELS_CPU && number + 1 < group_count)
+            fetch_slots(&atoms, placed, groups[number + 1]);
         float3 *v = body.velocities, u[MEMBERS], random[MEMBERS], moves[MEMBERS];
         float4 anchor[MEMBERS];
         int culprit = -1;

@@ -27,9 +27,6 @@ typedef struct {
     int2 room;
 } List;
 
-/* Slightly generous, so that pruning and the pair loop need not round alike. */
-#define PRUNE_SQUARED (CUTOFF_SQUARED * 1.00001f)
-
 #if KERNELS_CPU
 #include "pairs_cpu.h"
 #else

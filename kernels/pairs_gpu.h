@@ -19,7 +19,6 @@ INLINE void add_each_between(const Labels *labels, int wanted, int first, int se
 
 #include "cluster.h"
 
-#define PRUNE_SLACK 2e-6f /* more than rounding can add to a sum of squares */
 #define PRUNE_BATCH 4 /* entries that a lane loads before it tests any, to wait for memory once */
 
 /* Local memory for pruning. */
@@ -33,13 +32,7 @@ typedef struct {
 INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, int count, local Sieve *sieve,
     local Scratch *scratch)
 {
-    /* About a point in the cluster, |i - j|² = (|i|² - 2 i · j) + |j|² keeps its digits, and takes 3 operations. */
-    float3 centre = scene->i.placed[8 * TEAM].xyz - i->centre.xyz;
-    float4 from_centre[8];
-    UNROLL for (int a = 0; a < 8; a++) {
-        float3 x = i->placed[a].xyz - centre;
-        from_centre[a] = (float4)(-2 * x, dot3(x, x) * (1 - PRUNE_SLACK));
-    }
+    Probe probe = probe_of(i, scene->i.placed[8 * TEAM].xyz);
     int kept = 0;
 #if !KERNELS_PTX
     if (LANE < SKIN_ROOM / LANES)
@@ -54,22 +47,17 @@ INLINE int prune(const Scene *scene, const Cluster *i, global const uint *skin, 
             entries[n] = k < count ? skin[k] : PADDING;
         }
         UNROLL for (int n = 0; n < PRUNE_BATCH; n++)
-            j[n] = neighbour(scene, i, entries[n]);
+            j[n] = shifted(scene, i, scene->j.placed[slot_in(entries[n])], entries[n]);
         UNROLL for (int n = 0; n < PRUNE_BATCH; n++)
             if (start + n * LANES < count) {
-                float nearest = INFINITY;
-                float3 x = j[n].xyz - centre;
-                UNROLL for (int a = 0; a < 8; a++)
-                    nearest = fmin(nearest, from_centre[a].w + from_centre[a].x * x.x + from_centre[a].y * x.y +
-                                            from_centre[a].z * x.z);
-                nearest += dot3(x, x) * (1 - PRUNE_SLACK);
+                bool near = is_near(&probe, j[n].x, j[n].y, j[n].z);
 #if KERNELS_PTX
-                uint inside = team_ballot(scratch, nearest < PRUNE_SQUARED);
-                if (nearest < PRUNE_SQUARED)
+                uint inside = team_ballot(scratch, near);
+                if (near)
                     sieve->survivors[kept + votes_before(inside)] = entries[n];
                 kept += popcount(inside);
 #else
-                if (nearest < PRUNE_SQUARED)
+                if (near)
                     atomic_or(sieve->ballots + start / LANES + n, 1u << LANE);
 #endif
             }

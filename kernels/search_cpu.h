@@ -3,12 +3,8 @@
 /* Write the entries of the set bits to `to`, and return how many. All eight places of `to` are overwritten. */
 INLINE int compress(global uint *to, uint bits, uint first_entry)
 {
-    /* For each four bits, the places of those that are set. */
-    const uint4 places[16] = {0, 0, 1, (uint4)(0, 1, 0, 0), 2, (uint4)(0, 2, 0, 0), (uint4)(1, 2, 0, 0),
-        (uint4)(0, 1, 2, 0), 3, (uint4)(0, 3, 0, 0), (uint4)(1, 3, 0, 0), (uint4)(0, 1, 3, 0), (uint4)(2, 3, 0, 0),
-        (uint4)(0, 2, 3, 0), (uint4)(1, 2, 3, 0), (uint4)(0, 1, 2, 3)};
-    *(global unaligned_uint4 *)to = first_entry + places[bits & 15];
-    *(global unaligned_uint4 *)(to + popcount(bits & 15)) = first_entry + 4 + places[bits >> 4];
+    *(global unaligned_uint4 *)to = first_entry + PLACES[bits & 15];
+    *(global unaligned_uint4 *)(to + popcount(bits & 15)) = first_entry + 4 + PLACES[bits >> 4];
     return popcount(bits);
 }
 

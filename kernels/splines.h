@@ -97,8 +97,6 @@ INLINE float3 gradient_at(const Splines *splines, global const float *potential)
     return (float3)(sum8(along_x * weights), sum8(along_y * weights), sum8(level * along_z(splines->slopes)));
 }
 #else
-#define TILE_ROOM 6000
-
 typedef struct {
     int tile[TILE_ROOM], low[3], high[3];
     int3 base;

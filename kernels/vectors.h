@@ -20,6 +20,22 @@ INLINE uint bits_of(int8 comparison)
 #endif
 }
 
+/* For each four bits, the places of those that are set. */
+constant uint4 PLACES[16] = {0, 0, 1, (uint4)(0, 1, 0, 0), 2, (uint4)(0, 2, 0, 0), (uint4)(1, 2, 0, 0),
+    (uint4)(0, 1, 2, 0), 3, (uint4)(0, 3, 0, 0), (uint4)(1, 3, 0, 0), (uint4)(0, 1, 3, 0), (uint4)(2, 3, 0, 0),
+    (uint4)(0, 2, 3, 0), (uint4)(1, 2, 3, 0), (uint4)(0, 1, 2, 3)};
+
+/* Write the values whose bits are set to `to`, and return how many. All four places of `to` are overwritten. */
+INLINE int keep(uint *to, uint bits, uint4 values)
+{
+#ifdef __AVX__
+    *(unaligned_uint4 *)to = as_uint4(__builtin_ia32_vpermilvarps(as_float4(values), as_int4(PLACES[bits])));
+#else
+    *(unaligned_uint4 *)to = shuffle(values, PLACES[bits]);
+#endif
+    return popcount(bits);
+}
+
 INLINE float sum8(float8 values)
 {
     float4 folded = values.lo + values.hi;

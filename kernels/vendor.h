@@ -222,5 +222,13 @@ INLINE float reciprocal(float x)
 #define QUOTIENT(a, b) ((a) / (b))
 #endif
 
+/* Have a CPU bring an address into its cache. It need not be valid. */
+INLINE void fetch_soon(global const void *address)
+{
+#if KERNELS_CPU
+    __builtin_prefetch((const void *)(size_t)address);
+#endif
+}
+
 INLINE float dot3(float3 a, float3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
 INLINE float3 cross3(float3 a, float3 b) { return a.yzx * b.zxy - a.zxy * b.yzx; }

@@ -58,12 +58,13 @@ class Analysis:
         self._by_atom: list[Launch] = []
         self._groups: Groups | None = None
         self._census: Census | None = None
+        self._tail_shares: Floats | None = None
         self._probed: tuple[Mesh, Launch, Launch] | None = None
         self._chosen = Chosen(self.stage)
 
     def forget_parameters(self) -> None:
         """Take note that charges or Lennard-Jones parameters have changed."""
-        self._census = None
+        self._census = self._tail_shares = None
 
     def by_atom(self) -> tuple[Floats, Floats]:
         """Return each atom's energy in kJ/mol, and its potential in kJ/mol/e."""
@@ -79,7 +80,9 @@ class Analysis:
             rest += self._mesh_potentials(None) + 2 * background(offload.settings, 1) * charges.sum() / volume
         energies = shares[1::2] + charges * rest / 2
         if volume < math.inf:
-            energies += self._long_range.tail.by_atom(volume)
+            if self._tail_shares is None:
+                self._tail_shares = self._long_range.tail.by_atom()
+            energies += self._tail_shares[0] / volume + self._tail_shares[1]
         return energies, (shares[::2] + rest) * math.sqrt(COULOMB)
 
     def by_group(self, groups: Groups) -> GroupEnergies:

@@ -54,6 +54,12 @@ def shape_defines(device: Device, grid: tuple[int, int, int], order: int) -> dic
     }
 
 
+def tile_room(device: Device, box: Floats) -> int:
+    """Return the points in a tile for spreading. Along skewed axes a column of atoms spans more of them."""
+    skewed = np.count_nonzero(np.abs(box) > 0.05 * np.abs(box).max(axis=1, keepdims=True)) > 3
+    return min(11_000 if skewed else 6000, device.handle.local_mem_size // 4 - 256)
+
+
 def tables(grid: tuple[int, int, int], order: int, padded_z: int) -> NDArray[np.float32]:
     """Return the ``Tables`` of the kernels. ``padded_z`` is the length of the spectrum along z."""
     x, y, z = grid

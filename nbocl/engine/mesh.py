@@ -33,7 +33,7 @@ class Mesh:
     Args:
         device: Holds it.
         queue: On which it runs, beside the pair kernels.
-        plan: Its box is not used: the kernels read the box from the zones' geometry.
+        plan: The kernels read the box from the zones' geometry, so it serves any box with this grid.
         alpha: In 1/nm.
         charges: Of the whole system, times √k, to set the scale of the fixed-point grid.
     """
@@ -71,6 +71,7 @@ class Mesh:
             "partials": None,
         }
         self.defines: dict[str, Any] = {**DEFINES, **shape, **radices}
+        self.defines["TILE_ROOM"] = 0 if device.kernels == "cpu" else fourier.tile_room(device, plan.box)
         self._program = program = Program(device, "mesh.cl", self.defines, registers=80)
         passes = {"forward_rows": row_groups, "forward_columns": column_groups, "convolve": line_groups}
         passes |= {"inverse_columns": column_groups, "inverse_rows": row_groups}

@@ -115,16 +115,15 @@ class Tail:
         """In kJ/mol/nm³."""
         return self._summed()[2] / volume**2
 
-    def by_atom(self, volume: float) -> Floats:
-        """Return the energy with half of each pair's share given to each of its atoms."""
-        particles, weights = self._particles, self._by_volume / volume + self._constant
+    def by_atom(self) -> Floats:
+        """Return two rows, A and B, for which A/V + B gives each atom half of its pairs' share."""
+        particles, weights = self._particles, np.array([self._by_volume, self._constant])
         atoms, (i, j) = np.arange(len(particles)), particles.exclusions.T
-        form = np.tensordot(weights, self._forms, 1)
-        shares = _features(particles, atoms) @ (form @ self._features)
+        shares = (_features(particles, atoms) @ (weights @ (self._forms @ self._features)).T).T
         shares += self._own_weight * SIGNS * weights @ pair_coefficients(particles, atoms, atoms)
         if self.minds_exclusions:
             halves = self._excluded_weight / 2 * SIGNS * weights @ pair_coefficients(particles, i, j)
-            shares += np.bincount(i, halves, len(atoms)) + np.bincount(j, halves, len(atoms))
+            shares += [np.bincount(i, row, len(atoms)) + np.bincount(j, row, len(atoms)) for row in halves]
         return shares
 
     def by_group(self, labels: Indices, groups: int) -> tuple[Floats, Floats]:
