@@ -1,8 +1,9 @@
 /* One i-atom against a `real` of j-atoms: the part of the pair loop that every device shares. The including
  * file defines `real`, its integer twin `whole`, INVERSE_ROOT, look_up and add_each_between. */
 
-/* For energies and the virial, positions are counted from the cluster's first atom. Little then cancels in the
- * virial, and a shift can have more digits, which would otherwise err alike for every pair across a face. */
+/* For energies and the virial, positions are counted from one of the cluster's atoms. Little then cancels in the
+ * virial, and a shift can have more digits, which would otherwise err alike for every pair across a face. It is
+ * the atom nearest the origin, so that a stray one costs the others no digits. */
 #define CENTRED (WITH_SUMS || BY_ATOM || BY_GROUP)
 
 /* A cluster's atoms, and what this lane has summed for them. */
@@ -22,13 +23,18 @@ typedef struct {
 
 INLINE void load_cluster(const Scene *scene, Cluster *i, int cluster, Row row)
 {
-    i->centre = (float4)(CENTRED ? scene->i.placed[8 * cluster].xyz : 0, 0);
+    float3 centre = CENTRED ? FAR_AWAY : 0;
     UNROLL for (int a = 0; a < 8; a++) {
         int slot = i_slot(cluster, row, a);
-        i->placed[a] = scene->i.placed[slot] - i->centre;
+        i->placed[a] = scene->i.placed[slot];
+        if (CENTRED && size_of(i->placed[a].xyz) < size_of(centre))
+            centre = i->placed[a].xyz;
         i->lj[a] = scene->i.lj[slot], i->groups[a] = group_at(scene, slot);
         i->force_x[a] = i->force_y[a] = i->force_z[a] = i->sums[a] = 0;
     }
+    i->centre = (float4)(centre, 0);
+    UNROLL for (int a = 0; a < 8; a++)
+        i->placed[a] -= i->centre;
 }
 
 /* Return an entry's atom, with its charge in w, where the cluster sees it. */

@@ -1,7 +1,6 @@
 """nbocl run: its files, its refusals, and going on after it was stopped."""
 
 import csv
-import os
 import signal
 import subprocess
 import sys
@@ -60,7 +59,6 @@ def start_and_wait(arguments, log_size):
     """Start nbocl in a process of its own, and return it once run.csv has grown to this many bytes."""
     process = subprocess.Popen(
         [sys.executable, "-m", "nbocl", *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": str(Path(nbocl.__file__).parents[1])},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,

@@ -64,7 +64,7 @@ def test_the_same_calls_on_several_devices_give_the_same_bits(run):
 
 
 def test_a_visitors_atoms_migrate_before_the_mesh_and_its_forces_after():
-    with timeline.recording() as recording, nbocl.Nonbonded(PARTICLES, SETTINGS, domains=2) as nonbonded:
+    with timeline.recording() as recording, nbocl.Nonbonded(PARTICLES, SETTINGS, sub_devices(2)) as nonbonded:
         nonbonded.compute(POSITIONS, BOX, virial=True)
         spans = recording.take()
     on_mesh = [span.name for span in spans if span.queue == "mesh"]
