@@ -3,6 +3,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Most of the time goes on compiling kernels, which takes one core.
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 PEPTIDE := data/peptide.pdb --forcefield amber14-all.xml --forcefield amber14/tip3p.xml
 
 .PHONY: demo test lint clean
@@ -15,8 +17,8 @@ demo: $(VENV)/installed
 
 # The second run gives the GPU's kernels a test on any device.
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest
-	NBOCL_KERNELS=portable $(BIN)/python -m pytest tests/engine tests/test_flavours.py tests/dynamics/test_stepping.py
+	$(PYTEST)
+	NBOCL_KERNELS=portable $(PYTEST) tests/engine tests/test_flavours.py tests/dynamics/test_stepping.py
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
