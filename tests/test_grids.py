@@ -9,7 +9,13 @@ import nbocl
 
 @pytest.mark.parametrize(
     ("grid", "order", "alpha"),
-    [((31, 127, 33), 5, 0.6), ((8, 9, 1024), 8, 0.45), ((121, 97, 75), 4, 0.6), ((11, 13, 17), 7, 0.45)],
+    [
+        ((31, 127, 33), 5, 0.6),
+        ((8, 9, 1024), 8, 0.45),
+        ((121, 97, 75), 4, 0.6),
+        ((11, 13, 17), 7, 0.45),
+        ((9, 750, 8), 8, 0.45),
+    ],
 )
 def test_any_grid_converges_on_the_ewald_sum(grid, order, alpha):
     """Each α is low enough for its grid to have converged. The reference has the same."""

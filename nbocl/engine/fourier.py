@@ -24,6 +24,8 @@ def radices(length: int) -> list[int]:
             f"pme_grid has {length} points along an axis; "
             f"choose a number with no prime factor over {LARGEST_PRIME}"
         )
+    if len(factors) > 4:  # 750 alone
+        factors[1:3] = [factors[1] * factors[2]]
     return factors + [1] * (4 - len(factors))
 
 
