@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine import diagnosis
-from ..engine.constants import COORDINATE_BITS, EXACT_PER_NM
+from ..engine.constants import COORDINATE_BITS, EXACT_PER_NM, MOST_ATOMS
 from ..io.checkpoint import read_checkpoint, write_checkpoint
 from ..model.arrays import Floats, as_count, as_floats
 from ..model.box import box_for, nearest_image, shortest_translation, volume
@@ -101,6 +101,8 @@ class Simulation:
             raise InputError(
                 "a simulation needs an nbocl.System with atoms and their positions; load coordinates too"
             )
+        if (atoms := len(system.particles)) > MOST_ATOMS:
+            raise InputError(f"a simulation takes {MOST_ATOMS:,} atoms, not {atoms:,}; make a smaller system")
         settings = system.settings if settings is None else settings
         if not isinstance(settings, Settings):
             raise InputError(f"settings must be an nbocl.Settings, not a {type(settings).__name__}")

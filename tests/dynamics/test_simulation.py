@@ -180,3 +180,9 @@ def test_a_drift_tolerance_saves_searches_and_misses_less_than_it_states():
                 timeline.take()
     assert lifetime > 15  # a checked list lasts about 13 steps here
     assert np.abs(missed).mean() / (len(system.masses) * lifetime * 0.002) < tolerance
+
+
+def test_more_atoms_than_a_list_can_number_are_refused(monkeypatch):
+    monkeypatch.setattr("nbocl.dynamics.simulation.MOST_ATOMS", 100)
+    with pytest.raises(ValueError, match="a simulation takes 100 atoms"):
+        nbocl.Simulation(solvated_peptide())
