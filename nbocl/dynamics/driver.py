@@ -43,6 +43,8 @@ class Driver:
         step: The steps taken.
     """
 
+    step: int
+
     def __init__(self, recipe: Recipe, state: State, motion: Motion) -> None:
         self._recipe, self._motion, self._room = recipe, motion, Room()
         self._in_turns = recipe.field.device.kernels == "cpu"
@@ -77,6 +79,12 @@ class Driver:
             self._enqueue_until_halted(target)
             self._recover()
             self._interrupted = False
+
+    def catch_up(self) -> None:
+        """Bring ``step`` and ``box`` up to date, if a run was interrupted."""
+        if self._interrupted:
+            clock = self._stepper.read_clock()
+            self.step, self._strain = int(clock["step"]), int(clock["strain"])
 
     def read_state(self) -> State:
         """Return the present state."""

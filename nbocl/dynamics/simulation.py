@@ -149,6 +149,7 @@ class Simulation:
     def steps(self) -> int:
         """How many steps have been taken."""
         with self._driving() as driver:
+            driver.catch_up()
             return driver.step
 
     @property
@@ -166,6 +167,7 @@ class Simulation:
     def box(self) -> Floats | None:
         """Three row vectors in nm, or ``None``."""
         with self._driving() as driver:
+            driver.catch_up()
             return driver.box
 
     def positions(self, wrap: bool = False) -> Floats:

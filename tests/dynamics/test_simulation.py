@@ -14,6 +14,7 @@ from samples import AMBER14, CHAIN, bare_peptide, peptide
 
 import nbocl
 from nbocl.dynamics.molecules import repartitioned_masses
+from nbocl.dynamics.stepper import Stepper
 from nbocl.opencl.timeline import recording
 
 VERSION_1 = Path(__file__).with_name("version-1.chk")
@@ -186,3 +187,19 @@ def test_more_atoms_than_a_list_can_number_are_refused(monkeypatch):
     monkeypatch.setattr("nbocl.dynamics.simulation.MOST_ATOMS", 100)
     with pytest.raises(ValueError, match="a simulation takes 100 atoms"):
         nbocl.Simulation(solvated_peptide())
+
+
+def test_the_step_and_the_box_are_the_devices_after_an_interrupt(monkeypatch):
+    def interrupt_late(stepper, step, then_search):
+        if step == 25:
+            raise KeyboardInterrupt
+        enqueue(stepper, step, then_search)
+
+    enqueue = Stepper.enqueue_step
+    with nbocl.Simulation(water(), temperature=300, pressure=1, seed=1) as simulation:
+        monkeypatch.setattr(Stepper, "enqueue_step", interrupt_late)
+        with pytest.raises(KeyboardInterrupt):
+            simulation.step(30)
+        box, steps = simulation.box, simulation.steps
+        assert steps == simulation.measure().step
+        np.testing.assert_array_equal(box, simulation.box)
