@@ -234,8 +234,8 @@ class Nonbonded:
             self._finish_pending()
             if len(chosen):
                 self._drop_second()
-                split.change(chosen, changes)
                 self._edited_by = split.editor
+                split.change(chosen, changes)
 
     def park(self) -> None:
         """Finish what is pending, and move the buffers to the host. The next evaluation brings them back.
@@ -254,8 +254,8 @@ class Nonbonded:
             if self._split is not None:
                 self._finish_pending()
                 self._drop_second()
-                self._open().close()
-                self._split = None
+                split, self._split = self._open(), None  # half closed, it has no atoms but would still answer
+                split.close()
 
     def __enter__(self) -> Self:
         return self
@@ -304,8 +304,8 @@ class Nonbonded:
 
     def _drop_second(self) -> None:
         if self._twin is not None:
-            self._twin.close()
-            self._twin = None
+            twin, self._twin = self._twin, None
+            twin.close()
 
     def _open(self) -> Split:
         refuse_forked_child()

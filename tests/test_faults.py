@@ -5,6 +5,7 @@ import linecache
 import sys
 import weakref
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pyopencl as cl
@@ -13,6 +14,7 @@ from bounds import Expected
 from pool import BOX, FIELD, PME, scattered, small_atoms
 
 import nbocl
+from nbocl.engine.grid import Grid
 from nbocl.opencl import programs
 
 PARTICLES = small_atoms(40, exclusions=[[0, 1], [2, 30]])
@@ -63,6 +65,41 @@ def test_ctrl_c_anywhere_in_a_call_leaves_the_next_one_right(settings, domains, 
     assert lines > 100
 
 
+def test_ctrl_c_anywhere_in_an_update_makes_all_of_it_or_none():
+    settings, atoms = replace(PME, tail_correction=True), [0, 2]
+    states = [{"charges": [0.5, -0.3], "epsilon": 0.4}, {"charges": [-0.7, 0.1], "epsilon": 0.9}]
+    start = nbocl.Particles(PARTICLES.charges, 0.15, 0.5, exclusions=PARTICLES.exclusions)
+    with nbocl.Nonbonded(start, settings) as nonbonded:
+        expected = {}
+        for state in states:
+            nonbonded.update(atoms, **state)
+            expected[state["charges"][0]] = Expected(nonbonded.particles, settings, FRAMES[0], BOX)
+        for lines in itertools.count(0, 3):
+            nonbonded.update(atoms, **states[0])
+            nonbonded.compute(FRAMES[0], BOX)
+            try:
+                with ctrl_c_after(lines):
+                    nonbonded.update(atoms, **states[1])
+            except KeyboardInterrupt:
+                expected[nonbonded.particles.charges[0]].check(nonbonded.compute(FRAMES[0], BOX, virial=True))
+            else:
+                break
+    assert lines > 50
+
+
+def test_an_interrupted_close_leaves_nothing_that_answers(monkeypatch):
+    def close_and_interrupt(domain):
+        close(domain)
+        raise KeyboardInterrupt
+
+    close, nonbonded = nbocl.Domain.close, nbocl.Nonbonded(PARTICLES, FIELD)
+    monkeypatch.setattr(nbocl.Domain, "close", close_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        nonbonded.close()
+    with pytest.raises(nbocl.Error, match="has been closed"):
+        nonbonded.compute(FRAMES[0], BOX)
+
+
 def test_an_interrupted_wait_says_so_when_asked_again():
     with nbocl.Nonbonded(PARTICLES, FIELD) as nonbonded:
         pending = nonbonded.submit(FRAMES[0], BOX)
@@ -101,6 +138,36 @@ def test_too_little_memory_names_a_remedy_and_can_be_outlived(name, stride, doma
                 monkeypatch.undo()
             expected.check(nonbonded.compute(FRAMES[0], BOX, virial=True))
     assert successes > 0
+
+
+def test_a_failed_launch_leaves_no_charges_on_a_domains_mesh(monkeypatch):
+    with nbocl.Domain(PARTICLES, PME, long_range=True) as domain:
+        domain.launch_local(FRAMES[0], BOX)
+        wanted = domain.wait_charges().copy()
+        with monkeypatch.context() as patch, pytest.raises(nbocl.Error, match="too little memory"):
+            patch.setattr(Grid, "copy_back", no_memory)
+            domain.launch_local(FRAMES[0], BOX)
+        domain.launch_local(FRAMES[0], BOX)
+        assert (domain.wait_charges() == wanted).all()
+
+
+def test_a_domain_does_not_go_on_after_a_failed_step(monkeypatch):
+    with nbocl.Domain(PARTICLES, FIELD, home=range(20), halo=range(20, 40)) as domain:
+        domain.launch_local(FRAMES[0][:20], BOX)
+        with monkeypatch.context() as patch, pytest.raises(nbocl.Error, match="too little memory"):
+            patch.setattr(cl, "enqueue_nd_range_kernel", no_memory)
+            domain.launch_nonlocal(FRAMES[0][20:])
+        with pytest.raises(nbocl.Error, match="launch_local was due"):
+            domain.copy_back_nonlocal()
+
+
+def test_a_failed_launch_gives_mapped_positions_back_to_the_host(monkeypatch):
+    """Where the two share their memory, no number would show it."""
+    with nbocl.Nonbonded(PARTICLES, FIELD, memory="mapped") as nonbonded:
+        fail_from(monkeypatch, "enqueue_nd_range_kernel", 0, no_memory)
+        with pytest.raises(nbocl.Error, match="too little memory"):
+            nonbonded.compute(FRAMES[0], BOX)
+        assert nonbonded._split.offloads[0].shares[0].inlet.staging._maps
 
 
 def test_the_drivers_own_refusal_of_a_buffer_is_explained(monkeypatch):

@@ -153,13 +153,11 @@ class Domain:
     def launch_nonlocal(self, positions: ArrayLike | DeviceArray = ()) -> None:
         """Upload the halo positions, in any periodic image, and enqueue the home-halo pairs."""
         positions = positions_on(self._device, positions, self._counts[1], "halo positions")
-        self._advance("launch_nonlocal")
-        self._offload.launch_nonlocal(positions)
+        self._advance("launch_nonlocal", self._offload.launch_nonlocal, positions)
 
     def copy_back_nonlocal(self) -> None:
         """Enqueue the download of the halo forces."""
-        self._advance("copy_back_nonlocal")
-        self._offload.copy_back_nonlocal()
+        self._advance("copy_back_nonlocal", self._offload.copy_back_nonlocal)
 
     def copy_back_local(self) -> None:
         """Enqueue the sum of both queues' home forces, and its download with the energies and the virial."""
@@ -167,8 +165,7 @@ class Domain:
             raise DeviceError(
                 "copy_back_local needs the mesh forces; call wait_charges and launch_mesh first"
             )
-        self._advance("copy_back_local")
-        self._offload.copy_back_local()
+        self._advance("copy_back_local", self._offload.copy_back_local)
 
     def wait_nonlocal(self) -> Floats:
         """Return the forces on the halo atoms, in kJ/mol/nm, without waiting for the local queue."""
@@ -227,14 +224,18 @@ class Domain:
     def _abandon_mesh(self) -> None:
         """Let the mesh finish with the atoms of an evaluation that may have been left half-way."""
         if self._long_range is not None:
+            if self._mesh_is_due:  # charges may be left on it
+                self._long_range.start_afresh()
             self._long_range.queue.finish()
         self._mesh_is_due = False
 
-    def _advance(self, step: str) -> None:
+    def _advance(self, step: str, enqueue: Callable[..., None], *arguments: object) -> None:
         due = STEPS[self._step % len(STEPS)]
         if step != due:
             raise DeviceError(f"{step} was called when {due} was due; the order is {', '.join(STEPS)}")
-        self._step += 1
+        taken, self._step = self._step, 0  # an error ends the evaluation
+        enqueue(*arguments)
+        self._step = taken + 1
 
     def _wait(self, settle: Callable[[], None]) -> None:
         if self._step < len(STEPS):

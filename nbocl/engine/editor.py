@@ -25,17 +25,35 @@ class Editor:
 
     def change(self, atoms: Indices, changes: dict[str, NDArray]) -> None:
         """Give checked values to these atoms. The device gets them with the next positions."""
-        if "charges" in changes:
-            self._change_charges(atoms, changes["charges"])
-        if changes.keys() != {"charges"}:
-            self._change_lj(atoms, changes)
-        flags = CHARGE_CHANGED * ("charges" in changes) | LJ_CHANGED * (changes.keys() != {"charges"})
-        self._flags[atoms] = self._offload.parameters.atoms[atoms, 3] = self._flags[atoms] | flags
-        self._offload.changed.update(atoms.tolist())
+        try:
+            if "charges" in changes:
+                self._change_charges(atoms, changes["charges"])
+            if changes.keys() != {"charges"}:
+                self._change_lj(atoms, changes)
+            self._mark(atoms, changes)
+        except BaseException:  # the running sums may hold half of it
+            self._change_and_recount(atoms, changes)
+            raise
 
     def particles(self) -> Particles:
         """Return the particles as they now are."""
         return finished(self._draft, self._flags & CHARGE_CHANGED > 0, self._flags & LJ_CHANGED > 0)
+
+    def _mark(self, atoms: Indices, changes: dict[str, NDArray]) -> None:
+        flags = CHARGE_CHANGED * ("charges" in changes) | LJ_CHANGED * (changes.keys() != {"charges"})
+        self._flags[atoms] = self._offload.parameters.atoms[atoms, 3] = self._flags[atoms] | flags
+        self._offload.changed.update(atoms.tolist())
+
+    def _change_and_recount(self, atoms: Indices, changes: dict[str, NDArray]) -> None:
+        parameters = self._offload.parameters
+        for name, values in changes.items():
+            getattr(self._draft, name)[atoms] = values
+        parameters.atoms[atoms, 0] = self._draft.charges[atoms] * math.sqrt(COULOMB)
+        parameters.set_lj(self._draft, atoms)
+        self._mark(atoms, changes)
+        self._offload.self_energy = self_energy(self._offload.settings, parameters.atoms)
+        self._long_range.recount_charges()
+        self._long_range.tail.recount()
 
     def _change_charges(self, atoms: Indices, charges: NDArray) -> None:
         exact, rounded = self._draft.charges, self._offload.parameters.atoms[:, 0]

@@ -61,9 +61,13 @@ class LongRange:
         self._heavy += sum([abs(each) >= bar for each in new]) - sum([abs(each) >= bar for each in old])
         if self._heavy and max(map(abs, new)) <= 2 * self._heaviest:
             return False
-        self._weigh_charges()
-        self.start_afresh()  # the grids' fixed point no longer fits
+        self.recount_charges()
         return True
+
+    def recount_charges(self) -> None:
+        """Sum over all charges afresh, and drop the meshes, whose fixed point may no longer fit."""
+        self._weigh_charges()
+        self.start_afresh()
 
     def _weigh_charges(self) -> None:
         """Find the largest charge, which sets the grids' fixed point, and count those that come near it."""

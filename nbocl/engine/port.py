@@ -100,9 +100,13 @@ class Port:
         """Enqueue the upload of the inlet's positions, and their placing."""
         inlet = self._inlet
         load = self._loads[inlet.on_device]
-        load.set(given=inlet.hand_over(), doubles=inlet.doubles)
-        placed = load(self._queue, wait_for)
-        inlet.staging.to_host(placed, NOTHING)
+        try:
+            load.set(given=inlet.hand_over(), doubles=inlet.doubles)
+            placed = load(self._queue, wait_for)
+            inlet.staging.to_host(placed, NOTHING)
+        except BaseException:  # positions written to unmapped memory need not reach the device
+            inlet.staging.to_host(cl.enqueue_marker(self._queue), NOTHING).wait()
+            raise
         return placed
 
     def copy_back(self, with_moments: bool, wait_for: list[cl.Event] | None = None) -> cl.Event:

@@ -144,9 +144,9 @@ class Split:
     def change(self, atoms: Indices, changes: dict[str, NDArray]) -> None:
         """Give new parameters to some atoms of the only domain."""
         assert self.editor is not None
-        self.editor.change(atoms, changes)
         if self._analysis is not None:
             self._analysis.forget_parameters()
+        self.editor.change(atoms, changes)
 
     def park(self) -> None:
         """Move every buffer to the host until the next launch."""
