@@ -53,7 +53,8 @@ class Supercell:
         assert whole.energy is not None and whole.virial is not None
         size, energies = volume(cell), None
         if whole.atom_energies is not None:
-            energies = whole.atom_energies.reshape(count, atoms).mean(axis=0) + self._tail.by_atom(size)
+            by_volume, constant = self._tail.by_atom()
+            energies = whole.atom_energies.reshape(count, atoms).mean(axis=0) + by_volume / size + constant
         return Result(
             forces=whole.forces.reshape(count, atoms, 3).mean(axis=0),
             energy=whole.energy / count + self._tail.energy(size),
