@@ -122,7 +122,7 @@ INLINE void bonded_term(const Scene *scene, int kind, int4 atoms, float4 paramet
         else if (kind == IMPROPER)
             action = harmonic_improper(angle, parameters);
         else {
-            int4 where = as_int4(parameters);
+            int4 where = convert_int4(parameters);
             action = cmap_half(angle, dihedral(-axis, ahead, arm(scene, atoms.w, where.x)), scene->maps + where.y,
                 where.z);
         }

@@ -80,8 +80,8 @@ INLINE whole is_near(const Probe *probe, real x, real y, real z)
 
 INLINE Interaction dispersion(const Scene *scene, float2 i, const Neighbours *j, real r_squared, real inverse_r)
 {
-#if LJ_TABLE /* the first parameter is the atom's type */
-    return lennard_jones(look_up(scene->table + as_int(i.x) * LJ_TYPES, j->lj_first), r_squared, inverse_r);
+#if LJ_TABLE
+    return lennard_jones(look_up(scene->table + TYPE_IN(as_int(i.x)) * LJ_TYPES, j->lj_first), r_squared, inverse_r);
 #else
     if (PLAIN_LORENTZ_BERTHELOT)
         return (Interaction){lorentz_berthelot_scale(i, j->lj_first, j->lj_second, inverse_r), 0};

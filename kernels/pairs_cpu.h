@@ -7,7 +7,7 @@ typedef int Sieve; /* a CPU prunes in private memory */
 
 INLINE Coefficients look_up(global const Table *row, float16 j_types)
 {
-    int16 t = as_int16(j_types);
+    int16 t = TYPE_IN(as_int16(j_types));
 #if WITH_C4
     float16 columns[4] = {(float16)(row[t.s0], row[t.s4], row[t.s8], row[t.sc]),
                           (float16)(row[t.s1], row[t.s5], row[t.s9], row[t.sd]),

@@ -3,7 +3,7 @@
 
 INLINE Coefficients look_up(global const Table *row, float j_type)
 {
-    Table element = row[as_int(j_type)];
+    Table element = row[TYPE_IN(as_int(j_type))];
 #if WITH_C4
     return (Coefficients){element.z, element.x, element.y};
 #else

@@ -19,6 +19,10 @@ typedef float4 Table;
 typedef float2 Table;
 #endif
 
+/* Under a table, an atom's first parameter is 2²³ + its type. Its lowest bits are then the type, and it is no
+ * denormal number, which a device might flush. */
+#define TYPE_IN(bits) ((bits) & 0x7fffff)
+
 /* Every Coulomb method is q (1/r - S(r) - COULOMB_SHIFT): S is erf(αr)/r for Ewald, c - k r² for a reaction
  * field. SCREENING_SCALE is -S'/r in terms of r², and SCREENING_ENERGY is S in terms of: */
 #define SCREENING_ARGUMENT(r_squared) ((r_squared) * SCREENING_STRETCH - 1)

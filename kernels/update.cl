@@ -38,7 +38,7 @@ TEAM_KERNEL void update_exceptions(global const float4 *parameters, global const
         float4 i = parameters[pair.atoms.x], j = parameters[pair.atoms.y], own = pair.parameters;
         int changed = (int)i.w | (int)j.w;
 #if LJ_TABLE
-        float2 mixed = table[as_int(i.y) * LJ_TYPES + as_int(j.y)].xy;
+        float2 mixed = table[TYPE_IN(as_int(i.y)) * LJ_TYPES + TYPE_IN(as_int(j.y))].xy;
 #else
         Coefficients by_rule = mix_by_rule(i.yz, j.y, j.z);
         float2 mixed = (float2)(by_rule.c6, by_rule.c12);

@@ -77,8 +77,8 @@ def _cmap(cmap: Terms, maps: tuple[Floats, ...]) -> tuple[NDArray, NDArray[np.fl
     starts = np.cumsum(2 * sizes**2) - 2 * sizes**2
     halves = []
     for chain, start in ((chains, starts), (chains[:, ::-1], starts + sizes**2)):
-        where = np.column_stack([chain[:, 4], start[which], sizes[which]]).astype(np.int32)
-        halves.append(_packed("cmap", chain[:, :4], where.view(np.float32)))
+        where = np.column_stack([chain[:, 4], start[which], sizes[which]])  # all exact in float32
+        halves.append(_packed("cmap", chain[:, :4], where))
     tables = [table.ravel() for splines in map(_spline_coefficients, maps) for table in (splines, splines.T)]
     return np.concatenate(halves), np.concatenate([[], *tables], dtype=np.float32)
 

@@ -60,7 +60,7 @@ def parameters_of(particles: Particles) -> Parameters:
         "WITH_C4": table.shape[2] == 4,
     }
     by_type = np.column_stack(
-        [merged.astype(np.int32).view(np.float32), np.abs(table).sum(axis=(1, 2))[merged] > 0]
+        [(2**23 + merged).astype(np.float32), np.abs(table).sum(axis=(1, 2))[merged] > 0]
     )
     parameters = Parameters(
         np.zeros((len(particles), 4), np.float32), table.astype(np.float32), by_type, defines

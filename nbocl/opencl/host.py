@@ -2,7 +2,7 @@
 
 import functools
 import os
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,10 @@ def copy_on_host(target: NDArray, source: NDArray, device: Device) -> None:
         slice(len(target) * part // parts, len(target) * (part + 1) // parts) for part in range(parts)
     )
     copies = [_helpers().submit(np.copyto, target[rows], source[rows]) for rows in rest]
-    target[first] = source[first]
+    try:
+        target[first] = source[first]
+    finally:  # also after Ctrl-C, or they might write over the next call's
+        wait(copies)
     for copy in copies:
         copy.result()
 

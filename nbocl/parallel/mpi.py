@@ -73,10 +73,7 @@ class DistributedNonbonded:
             if atoms is None:
                 atoms = np.array_split(np.arange(len(particles)), ranks.size)[ranks.rank]
             own = as_indices(atoms, "atoms", len(particles)).ravel()
-        if (
-            len(set(ranks.everyones((len(particles), zlib.crc32(particles.charges.data), self._settings))))
-            > 1
-        ):
+        if len(set(ranks.everyones((_checksums(particles), self._settings)))) > 1:
             raise InputError(
                 "the ranks were given different particles or settings; give all the whole system"
             )
@@ -254,3 +251,10 @@ class DistributedNonbonded:
     def _check_open(self) -> None:
         if self._closed:
             raise DeviceError("this calculator has been closed; make a new one")
+
+
+def _checksums(particles: Particles) -> tuple[int, ...]:
+    values = (*vars(particles).values(), *vars(particles.exceptions).values())
+    return tuple(
+        zlib.crc32(np.asarray(value).tobytes()) for value in values if isinstance(value, np.ndarray | str)
+    )
