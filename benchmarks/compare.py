@@ -173,6 +173,7 @@ def print_table(rows):
 
 def draw(runs, path):
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     colours = {
         "nbocl": "#c2410c",
@@ -196,11 +197,14 @@ def draw(runs, path):
         sizes = sorted({row["atoms"] for row in rows})
         axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
         axes.set_xticks([], minor=True)
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.set_yticks([], minor=True)
         title = "MD step" if figure == "step" else "Forces for a numpy array"
         axes.set(
             xlabel="atoms",
             ylabel="µs (lower is faster)",
-            title=f"{title}\n{rows[0]['device'].split(' (')[0]}",
+            title=f"{title}\n{rows[0]['device'].split(' (')[0].removeprefix('pthread-')}",
         )
         axes.grid(axis="y", which="both", alpha=0.2)
         axes.legend(frameon=False, fontsize=8)
