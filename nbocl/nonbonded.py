@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .engine.cell import Cell, cell_for
 from .engine.editor import Editor
+from .model.arrays import check_kind
 from .model.bonded import Bonded
 from .model.draft import checked_changes
 from .model.errors import DeviceError, InputError
@@ -54,9 +55,8 @@ class Nonbonded:
         memory: str | None = None,
     ) -> None:
         settings = Settings() if settings is None else settings
-        for name, value, kind in (("particles", particles, Particles), ("settings", settings, Settings)):
-            if not isinstance(value, kind):
-                raise InputError(f"{name} must be an nbocl.{kind.__name__}, not a {type(value).__name__}")
+        check_kind(particles, "particles", Particles)
+        check_kind(settings, "settings", Settings)
         if not isinstance(domains, int | np.integer) or not 1 <= domains <= 64:
             raise InputError(f"domains is {domains!r}; give a whole number from 1 to 64")
         self._particles, self._settings = particles, settings

@@ -14,9 +14,9 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine import diagnosis
-from ..engine.constants import COORDINATE_BITS, EXACT_PER_NM, MOST_ATOMS
+from ..engine.constants import EXACT_PER_NM, MOST_ATOMS
 from ..io.checkpoint import read_checkpoint, write_checkpoint
-from ..model.arrays import Floats, as_count, as_floats
+from ..model.arrays import Floats, as_count, as_floats, check_kind
 from ..model.box import box_for, nearest_image, shortest_translation, volume
 from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
 from ..model.errors import ClashError, DeviceError, InputError
@@ -104,16 +104,13 @@ class Simulation:
         if (atoms := len(system.particles)) > MOST_ATOMS:
             raise InputError(f"a simulation takes {MOST_ATOMS:,} atoms, not {atoms:,}; make a smaller system")
         settings = system.settings if settings is None else settings
-        if not isinstance(settings, Settings):
-            raise InputError(f"settings must be an nbocl.Settings, not a {type(settings).__name__}")
+        check_kind(settings, "settings", Settings)
         self._conditions = Conditions(dt, temperature, pressure, friction, hydrogen_mass, drift_tolerance)
         box = box_for(settings, system.box)
         for name, value in (("constant pressure", pressure), ("drift tolerance", drift_tolerance)):
             if value is not None and box is None:
                 raise InputError(f"a {name} needs a periodic box; give one, or do without")
         seed = secrets.randbits(31) if seed is None else as_count(seed, "seed")
-        if seed >= 2**63:
-            raise InputError(f"seed is {seed}; give a whole number under 2**63")
         self._system, self._molecules = system, Molecules(system)
         self._masses = system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
         self._groups = groups = find_groups(self._masses, system._constraints, system._sites)
@@ -127,8 +124,7 @@ class Simulation:
         self._lock = threading.RLock()
         self._driver: Driver | None = None
 
-        for atom in np.flatnonzero(np.abs(system.positions).max(axis=1) >= 2**COORDINATE_BITS)[:1]:
-            raise diagnosis.unusable_position(atom, system.positions[atom])
+        diagnosis.check_usable(np.arange(len(system.positions)), system.positions)
         positions = self._molecules.joined(system.positions, box)
         # A molecule that spans the box cannot be whole, but a group must.
         leaders = positions[groups.leaders()]

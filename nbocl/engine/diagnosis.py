@@ -20,6 +20,13 @@ def unusable_position(atom: int, position: NDArray) -> InputError:
     )
 
 
+def check_usable(atoms: Indices, positions: NDArray) -> None:
+    """Raise for the first atom with a coordinate that is not finite, or too large."""
+    usable = (np.abs(positions) < 2**COORDINATE_BITS).all(axis=1)
+    if not usable.all():
+        raise unusable_position(int(atoms[usable.argmin()]), positions[usable.argmin()])
+
+
 def crowded_cell(atoms: int) -> InputError:
     """Return the error for atoms that are too many to sort."""
     return InputError(

@@ -45,6 +45,12 @@ def as_floats(values: ArrayLike, name: str, shape: tuple[int, ...] | None = None
     return frozen(array)
 
 
+def check_kind(value: object, name: str, kind: type) -> None:
+    """Refuse an argument that is not of this class of nbocl's."""
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be an nbocl.{kind.__name__}, not a {type(value).__name__}")
+
+
 def as_count(value: object, name: str, least: int = 0) -> int:
     """Return a whole number that a device's 64 bits hold."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < 2**62:

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats, Indices, as_floats, as_indices, as_numbers, as_pairs, frozen
+from .arrays import Floats, Indices, as_floats, as_indices, as_numbers, as_pairs, check_kind, frozen
 from .errors import InputError
 
 MIXING_RULES = ("lorentz-berthelot", "geometric")
@@ -90,8 +90,8 @@ class Particles:
         self.c6: Floats = frozen(np.zeros((0, 0)))
         self.c12: Floats = self.c6
         self.c4: Floats = self.c6
-        if not isinstance(exceptions, Exceptions | None):
-            raise InputError(f"exceptions must be an nbocl.Exceptions, not a {type(exceptions).__name__}")
+        if exceptions is not None:
+            check_kind(exceptions, "exceptions", Exceptions)
         self.exceptions = Exceptions([], [], [], []) if exceptions is None else exceptions
         excluded = as_pairs(exclusions, "exclusions", len(self))
         excepted = as_pairs(self.exceptions.pairs, "exception pairs", len(self))

@@ -6,8 +6,6 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from ..engine import diagnosis
-from ..engine.constants import COORDINATE_BITS
 from ..model.arrays import Floats, Indices
 from .slabs import BINS, MARGIN, Gather, Ruler, alone
 
@@ -16,13 +14,6 @@ def takes_pairs(domain: NDArray | int, other: NDArray | int, domains: int) -> ND
     """Say whether it is this domain, and not the other, that evaluates the pairs between the two."""
     ahead = np.subtract(other, domain) % domains
     return (ahead > 0) & ((2 * ahead < domains) | ((2 * ahead == domains) & np.less(domain, other)))
-
-
-def check_usable(atoms: Indices, positions: NDArray) -> None:
-    """Raise for the first atom that has no place in any slab."""
-    usable = (np.abs(positions) < 2**COORDINATE_BITS).all(axis=1)
-    if not usable.all():
-        raise diagnosis.unusable_position(int(atoms[usable.argmin()]), positions[usable.argmin()])
 
 
 class Halos:

@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..engine.cell import Cell, cell_for
+from ..engine.diagnosis import check_usable
 from ..engine.domain import Domain
-from ..model.arrays import Floats, Indices, as_indices, as_output, as_positions, frozen
+from ..model.arrays import Floats, Indices, as_indices, as_output, as_positions, check_kind, frozen
 from ..model.errors import DeviceError, InputError
 from ..model.particles import Particles
 from ..model.result import Result, summed
 from ..model.settings import Settings
 from ..opencl.devices import Choice, choose_device
 from . import slabs
-from .halos import Halos, check_usable
+from .halos import Halos
 from .ranks import Ranks
 from .routes import Routes
 
@@ -62,12 +63,8 @@ class DistributedNonbonded:
         self._ranks = ranks = Ranks(comm)
         self._particles, self._settings = particles, Settings() if settings is None else settings
         with ranks.agreed():
-            for name, value, kind in (
-                ("particles", particles, Particles),
-                ("settings", self._settings, Settings),
-            ):
-                if not isinstance(value, kind):
-                    raise InputError(f"{name} must be an nbocl.{kind.__name__}, not a {type(value).__name__}")
+            check_kind(particles, "particles", Particles)
+            check_kind(self._settings, "settings", Settings)
             self._device = choose_device(device, turn=ranks.local_rank)
             self._domain = Domain(particles, self._settings, self._device, (), memory=memory, long_range=True)
             if atoms is None:

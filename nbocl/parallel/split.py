@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..engine.analysis import Analysis
 from ..engine.cell import Cell
+from ..engine.diagnosis import check_usable
 from ..engine.domain import Domain, check_count
 from ..engine.editor import Editor
 from ..engine.longrange import LongRange
@@ -24,7 +25,7 @@ from ..opencl.arrays import DeviceArray
 from ..opencl.devices import Device
 from ..opencl.parking import Parked
 from . import slabs
-from .halos import Halos, check_usable
+from .halos import Halos
 
 MESH_WORK = 0.4
 """What the mesh costs, as a share of what all the pairs do."""
