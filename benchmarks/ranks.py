@@ -26,6 +26,7 @@ from openmm import app, unit
 
 import nbocl
 from nbocl import cli
+from nbocl.bench.report import trace_events
 from nbocl.bench.systems import tiled
 from nbocl.dynamics.molecules import Molecules
 from nbocl.opencl import timeline
@@ -186,16 +187,7 @@ def write_trace(path, by_rank):
     events = []
     for rank, rows in enumerate(by_rank):
         spans = [timeline.Span(*row) for row in rows]
-        queues = sorted({span.queue for span in spans})
-        events.append({"ph": "M", "name": "process_name", "pid": rank, "args": {"name": f"rank {rank}"}})
-        for thread, queue in enumerate(queues):
-            lane = {"pid": rank, "tid": thread}
-            events.append({"ph": "M", "name": "thread_name", "args": {"name": queue}, **lane})
-            events += [
-                {"ph": "X", "name": span.name, "ts": span.start, "dur": span.end - span.start, **lane}
-                for span in spans
-                if span.queue == queue
-            ]
+        events += trace_events(rank, f"rank {rank}", spans, start=0)  # the ranks share a clock
         exchanges = [span for span in spans if span.name == "exchange_positions"]
         local = [span for span in spans if span.queue == "local"]
         pairs = [span for span in local if span.name == "pair_forces"]

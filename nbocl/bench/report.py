@@ -38,25 +38,23 @@ def figures(workload: Workload, seconds: float) -> dict[str, Any]:
     }
 
 
-def trace_events(number: int, name: str, spans: list[Span]) -> list[dict[str, Any]]:
-    """Return the spans in the trace format that Perfetto and Chrome read: a process, with a track a queue."""
-    start, queues = min(span.start for span in spans), sorted({span.queue for span in spans})
-    process = {"pid": number}
-    return (
-        [{"ph": "M", "name": "process_name", **process, "args": {"name": name}}]
-        + [
-            {"ph": "M", "name": "thread_name", **process, "tid": track, "args": {"name": queue}}
-            for track, queue in enumerate(queues, start=1)
-        ]
-        + [
-            {
-                "ph": "X",
-                "name": span.name,
-                **process,
-                "tid": queues.index(span.queue) + 1,
-                "ts": span.start - start,
-                "dur": span.end - span.start,
-            }
+def trace_events(
+    number: int, name: str, spans: list[Span], start: float | None = None
+) -> list[dict[str, Any]]:
+    """Return the spans in the trace format that Perfetto and Chrome read: a process, with a track a queue.
+
+    Times are counted from ``start``, by default that of the first span.
+    """
+    start = min(span.start for span in spans) if start is None else start
+    events: list[dict[str, Any]] = [
+        {"ph": "M", "name": "process_name", "pid": number, "args": {"name": name}}
+    ]
+    for thread, queue in enumerate(sorted({span.queue for span in spans}), start=1):
+        track = {"pid": number, "tid": thread}
+        events.append({"ph": "M", "name": "thread_name", "args": {"name": queue}, **track})
+        events += [
+            {"ph": "X", "name": span.name, "ts": span.start - start, "dur": span.end - span.start, **track}
             for span in spans
+            if span.queue == queue
         ]
-    )
+    return events
