@@ -7,7 +7,7 @@ from . import reference
 from .dynamics.simulation import Measurement, Simulation
 from .engine.domain import Domain
 from .io.loading import load
-from .io.openmm_system import from_openmm
+from .io.openmm.system import from_openmm
 from .model.errors import Error
 from .model.groups import GroupEnergies, Groups
 from .model.particles import Exceptions, Particles

@@ -1,4 +1,4 @@
-"""The nbocl command. Each subcommand is a module of its own."""
+"""The nbocl command. Each subcommand has a module or a folder of its own."""
 
 import sys
 import warnings
@@ -10,14 +10,14 @@ from ..model.errors import Error
 from .bench import bench
 from .devices import devices
 from .options import join_number_lists
-from .rerun import rerun
-from .run import run
-from .selections import with_default_selection
+from .rerun.command import rerun as rerun_command
+from .rerun.selections import with_default_selection
+from .run.command import run as run_command
 from .validate import validate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(run)
-app.command()(rerun)
+app.command()(run_command)
+app.command()(rerun_command)
 app.command()(validate)
 app.command()(bench)
 app.command()(devices)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ..model.errors import InputError
-from .protocol import Protocol
+from .run.protocol import Protocol
 
 LABELS = {
     "potential": "Potential energy (kJ/mol)",

@@ -12,7 +12,7 @@ from ..model.arrays import Floats
 from ..model.box import as_box
 from ..model.errors import InputError
 from .files import UNREADABLE, Kind, open_text, plain_copy, reading
-from .openmm_values import in_md_units
+from .openmm.values import in_md_units
 
 
 @dataclass(frozen=True, eq=False)

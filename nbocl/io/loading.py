@@ -14,12 +14,15 @@ from ..model.box import as_box
 from ..model.errors import InputError
 from ..model.settings import Settings
 from ..model.system import System
+from .amber.topology import read_amber
+from .charmm.topology import read_charmm
 from .coordinates import Coordinates, read_coordinates
 from .files import Kind, kind_of
-from .gromacs import read_gromacs
-from .openmm_system import from_openmm, with_positions
-from .openmm_values import in_md_units
-from .topologies import Source, apply_force_field, read_amber, read_charmm, read_serialized
+from .gromacs.topology import read_gromacs
+from .openmm.system import from_openmm, with_positions
+from .openmm.values import in_md_units
+from .openmm.xml_files import apply_force_field, read_serialized
+from .topologies import Source
 
 PathLike = str | os.PathLike[str]
 Files = list[tuple[Path, Kind]]

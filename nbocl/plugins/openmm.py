@@ -10,9 +10,9 @@ import openmm
 from numpy.typing import NDArray
 
 from ..engine.meshplan import plan_mesh
-from ..io.openmm_nonbonded import read_nonbonded, read_settings
-from ..io.openmm_system import is_nonbonded, sort_forces
-from ..io.openmm_values import bare, describe
+from ..io.openmm.nonbonded import read_nonbonded, read_settings
+from ..io.openmm.system import is_nonbonded, sort_forces
+from ..io.openmm.values import bare, describe
 from ..model.errors import InputError
 from ..model.particles import Particles
 from ..model.settings import Settings, uses_pme

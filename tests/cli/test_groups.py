@@ -10,8 +10,8 @@ from chains import SETTINGS, ExpectedShares
 from samples import AMBER14, DATA, bare_peptide, few_waters, write_pdb, write_trajectory
 
 import nbocl
-from nbocl.cli.selections import named_groups, with_default_selection
-from nbocl.cli.streaming import Blocks, Moments
+from nbocl.cli.rerun.selections import named_groups, with_default_selection
+from nbocl.cli.rerun.statistics import Blocks, Moments
 
 METHOD = ["--cutoff", 1, "--pme-grid", 48, 50, 54, "--pme-order", 8]  # the kernels of tests/analysis
 RERUN = ["rerun", "small.pdb", "--forcefield", AMBER14[0], "--forcefield", AMBER14[1], *METHOD]

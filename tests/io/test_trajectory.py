@@ -12,8 +12,8 @@ from openmm import Vec3, app, unit
 from samples import few_waters, write_trajectory
 
 import nbocl
-from nbocl.io.read_ahead import read_ahead
-from nbocl.io.trajectory import Trajectory
+from nbocl.io.trajectories.read_ahead import read_ahead
+from nbocl.io.trajectories.reader import Trajectory
 from nbocl.model.box import lower_triangular, reduction
 
 ATOMS = 36

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from nbocl.io.trajectory import Trajectory
-from nbocl.io.writers import TrajectoryWriter
+from nbocl.io.trajectories.reader import Trajectory
+from nbocl.io.trajectories.writer import TrajectoryWriter
 
 SUFFIXES = [".xtc", ".trr", ".dcd", ".nc"]
 SKEWED = np.array([[3.0, 0, 0], [0.5, 3.1, 0], [-0.7, 1.1, 2.9]])
@@ -59,7 +59,7 @@ import resource, sys
 from pathlib import Path
 import numpy as np
 from nbocl.io.files import describe_failure
-from nbocl.io.writers import TrajectoryWriter
+from nbocl.io.trajectories.writer import TrajectoryWriter
 
 positions = np.random.default_rng(0).uniform(0, 3, (100, 3))
 for path in map(Path, sys.argv[1:]):

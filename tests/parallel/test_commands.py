@@ -9,7 +9,7 @@ from samples import DATA, write_trajectory
 
 import nbocl
 from nbocl.cli import main
-from nbocl.io.trajectory import Trajectory
+from nbocl.io.trajectories.reader import Trajectory
 from nbocl.opencl.devices import choose_device
 from nbocl.opencl.staging import modes_of
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..dynamics.simulation import Simulation
-from ..model.errors import InputError
-from ..model.settings import Settings
-from ..model.system import System
-from .options import SystemOptions
+from ...dynamics.simulation import Simulation
+from ...model.errors import InputError
+from ...model.settings import Settings
+from ...model.system import System
+from ..options import SystemOptions
 
 
 @dataclass(frozen=True)

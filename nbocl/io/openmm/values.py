@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model.arrays import Floats
+from ...model.arrays import Floats
 
 
 def bare(value: Any) -> Any:

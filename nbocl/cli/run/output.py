@@ -4,13 +4,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from ..dynamics.simulation import Simulation
-from ..engine.bonded import BONDED_TERMS
-from ..io.tables import NOTHING, Mark, Records, csv_line
-from ..io.writers import TrajectoryWriter, write_pdb, written_format
-from ..model.errors import InputError
-from ..model.result import TERMS
-from ..model.system import System
+from ...dynamics.simulation import Simulation
+from ...engine.bonded import BONDED_TERMS
+from ...io.tables import NOTHING, Mark, Records, csv_line
+from ...io.trajectories.writer import TrajectoryWriter, write_pdb, written_format
+from ...model.errors import InputError
+from ...model.result import TERMS
+from ...model.system import System
 from .protocol import Protocol, origin_of
 
 COLUMNS = (

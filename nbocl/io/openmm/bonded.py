@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..model.arrays import Floats, as_indices, frozen
-from ..model.bonded import Bonded, Constraints, Terms
-from ..model.sites import Sites
-from .openmm_values import bare, canonical, custom_terms, describe, rows
+from ...model.arrays import Floats, as_indices, frozen
+from ...model.bonded import Bonded, Constraints, Terms
+from ...model.sites import Sites
+from .values import bare, canonical, custom_terms, describe, rows
 
 # For each kind of term: how many atoms and how many parameters it has.
 SHAPES = {

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..model.arrays import Floats, Indices
+from ...model.arrays import Floats, Indices
 from .selections import REST, NamedGroups
-from .streaming import Blocks, Moments
+from .statistics import Blocks, Moments
 
 MOST_LABELS, MOST_LINES = 180, 8
 LINEAR_RANGE = 1.0  # kJ/mol; the colours are logarithmic beyond it

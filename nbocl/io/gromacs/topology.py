@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from ..model.arrays import Floats, Indices
-from ..model.errors import InputError
-from ..model.settings import Settings
-from ..model.system import System
-from .files import UNREADABLE, Kind, open_text, reading
-from .openmm_nonbonded import with_listed_pairs
-from .topologies import CHARMM, Source, create_system
+from ...model.arrays import Floats, Indices
+from ...model.errors import InputError
+from ...model.settings import Settings
+from ...model.system import System
+from ..files import UNREADABLE, Kind, open_text, reading
+from ..openmm.nonbonded import with_listed_pairs
+from ..topologies import CHARMM, Source, create_system
 
 # Sections that OpenMM's reader passes over in silence, or misreads.
 NONBONDED_SECTIONS = {

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..model.arrays import Floats
-from ..model.box import lower_triangular
-from ..model.errors import InputError
-from ..model.system import System
+from ...model.arrays import Floats
+from ...model.box import lower_triangular
+from ...model.errors import InputError
+from ...model.system import System
+from ..files import writing
+from ..tables import NOTHING, Mark, Records
 from .dcd import AKMA_TIME
-from .files import writing
-from .tables import NOTHING, Mark, Records
-from .trajectory import ANGSTROM
+from .reader import ANGSTROM
 
 FORMATS = {
     ".xtc": "xtc",

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..io.trajectory import Frame, Trajectory
-from ..model.errors import ClashError, InputError
-from ..model.groups import GroupEnergies, Groups
-from ..model.system import System
-from ..nonbonded import Nonbonded
-from .options import SystemOptions
+from ...io.trajectories.reader import Frame, Trajectory
+from ...model.errors import ClashError, InputError
+from ...model.groups import GroupEnergies, Groups
+from ...model.system import System
+from ...nonbonded import Nonbonded
+from ..options import SystemOptions
 
 VIRIAL_COLUMNS = tuple(f"virial_{row}{column}" for row in "xyz" for column in "xyz")
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..model.arrays import Indices
-from ..model.errors import InputError
-from ..model.groups import Groups
-from ..model.settings import uses_pme
-from ..model.system import System
+from ...model.arrays import Indices
+from ...model.errors import InputError
+from ...model.groups import Groups
+from ...model.settings import uses_pme
+from ...model.system import System
 
 if TYPE_CHECKING:
     import mdtraj

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..model.arrays import as_floats, as_positions, frozen
-from ..model.box import as_box
-from ..model.errors import InputError
-from ..model.system import System
-from ..opencl.devices import restore_driver_list
-from .openmm_bonded import STANDARD_FORCES, read_bonded, read_constraints, read_sites
-from .openmm_nonbonded import acts_between_pairs, read_nonbonded, read_settings, refusal, uncharged_like
-from .openmm_values import bare, in_md_units
+from ...model.arrays import as_floats, as_positions, frozen
+from ...model.box import as_box
+from ...model.errors import InputError
+from ...model.system import System
+from ...opencl.devices import restore_driver_list
+from .bonded import STANDARD_FORCES, read_bonded, read_constraints, read_sites
+from .nonbonded import acts_between_pairs, read_nonbonded, read_settings, refusal, uncharged_like
+from .values import bare, in_md_units
 
 # Forces that leave the nonbonded energy alone. Any force that is neither here nor a coupling is refused.
 BONDED_FORCES = {

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..io.tables import FrameArray, Records, csv_line, csv_text, write_row
-from ..model.errors import InputError
-from ..model.groups import GroupEnergies
+from ...io.tables import FrameArray, Records, csv_line, csv_text, write_row
+from ...model.errors import InputError
+from ...model.groups import GroupEnergies
+from ..plots import check_plot
 from .group_plot import plot_groups
-from .plots import check_plot
 from .selections import NamedGroups
-from .streaming import Blocks, Moments
+from .statistics import Blocks, Moments
 
 FRAME_FORMATS = ("csv", "npy", "none")
 PARTS = ("coulomb", "lj", "total")

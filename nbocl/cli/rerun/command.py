@@ -12,23 +12,23 @@ from typing import Annotated, Any, TextIO
 import numpy as np
 import typer
 
-from ..engine.bonded import BONDED_TERMS
-from ..io.files import Kind, kind_of
-from ..io.loading import topology_file
-from ..io.read_ahead import read_ahead
-from ..io.tables import check_outputs
-from ..io.trajectory import Frame, Trajectory
-from ..model.arrays import Floats
-from ..model.errors import Error, InputError
-from ..model.result import TERMS
-from ..nonbonded import Nonbonded
-from ..opencl.devices import choose_device
-from ..parallel.ranks import launched
-from .group_tables import GroupFiles, GroupTables
-from .ledger import Ledger, warn
-from .options import Device, Memory, SystemOptions, describe_settings, expand_options
-from .progress import progress_bar
-from .scoring import VIRIAL_COLUMNS, Score, prepared, score_of
+from ...engine.bonded import BONDED_TERMS
+from ...io.files import Kind, kind_of
+from ...io.loading import topology_file
+from ...io.tables import check_outputs
+from ...io.trajectories.read_ahead import read_ahead
+from ...io.trajectories.reader import Frame, Trajectory
+from ...model.arrays import Floats
+from ...model.errors import Error, InputError
+from ...model.result import TERMS
+from ...nonbonded import Nonbonded
+from ...opencl.devices import choose_device
+from ...parallel.ranks import launched
+from ..options import Device, Memory, SystemOptions, describe_settings, expand_options
+from ..progress import progress_bar
+from .energies import VIRIAL_COLUMNS, Score, prepared, score_of
+from .group_output import GroupFiles, GroupTables
+from .output import Ledger, warn
 from .selections import named_groups
 
 

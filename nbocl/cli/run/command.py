@@ -8,16 +8,16 @@ from typing import Annotated, Any
 
 import typer
 
-from ..dynamics.simulation import Simulation
-from ..io.checkpoint import read_checkpoint
-from ..io.tables import check_outputs
-from ..model.errors import Error, InputError
-from ..model.system import System
-from .options import Device, SystemOptions, describe_settings, expand_options
-from .plots import check_plot, plot_log
-from .progress import progress_bar
+from ...dynamics.simulation import Simulation
+from ...io.checkpoint import read_checkpoint
+from ...io.tables import check_outputs
+from ...model.errors import Error, InputError
+from ...model.system import System
+from ..options import Device, SystemOptions, describe_settings, expand_options
+from ..plots import check_plot, plot_log
+from ..progress import progress_bar
+from .output import Outputs, Recorder
 from .protocol import Protocol, resumed
-from .recorder import Outputs, Recorder
 from .signals import StopRequest
 
 MINIMISER_STEPS = 1000

@@ -4,10 +4,10 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..io.tables import FrameArray, Records, write_row
-from ..model.errors import InputError
-from .group_tables import GroupTables
-from .scoring import Score
+from ...io.tables import FrameArray, Records, write_row
+from ...model.errors import InputError
+from .energies import Score
+from .group_output import GroupTables
 
 MOST_WARNINGS = 5
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..model.arrays import Floats, Indices
-from ..model.errors import InputError
-from ..model.particles import Exceptions, Particles
-from ..model.settings import Settings
-from .openmm_values import bare, canonical, custom_terms, describe, parameter_names, rows
+from ...model.arrays import Floats, Indices
+from ...model.errors import InputError
+from ...model.particles import Exceptions, Particles
+from ...model.settings import Settings
+from .values import bare, canonical, custom_terms, describe, parameter_names, rows
 
 _A, _B, _C = (f"{letter}={letter}coef(type1,type2)" for letter in "abc")
 

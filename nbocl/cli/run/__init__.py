@@ -1,0 +1,1 @@
+"""``nbocl run``: molecular dynamics."""

@@ -1,0 +1,27 @@
+"""Amber topologies (prmtop), through OpenMM's reader."""
+
+from pathlib import Path
+
+from ...model.errors import InputError
+from ..coordinates import stated_box
+from ..files import Kind, open_text, plain_copy, reading
+from ..topologies import AMBER, CHARMM, Source, create_system
+
+
+def read_amber(path: Path) -> Source:
+    """Read a prmtop."""
+    from openmm import app
+
+    with reading(path, Kind.PRMTOP), plain_copy(path) as name:
+        with open_text(path) as file:
+            text = file.read()
+        if "%FLAG POINTERS" not in text:
+            raise ValueError("it has no %FLAG POINTERS section")
+        # OpenMM's reader passes over these sections in silence.
+        for flag, physics in (("AMOEBA_FORCEFIELD", "AMOEBA"), ("POLARIZABILITY", "induced dipoles")):
+            if f"%FLAG {flag}" in text:
+                raise InputError(f"{path} uses {physics} (%FLAG {flag}); nbocl computes fixed charges only")
+        prmtop = app.AmberPrmtopFile(name)
+        box = stated_box(prmtop.topology.getPeriodicBoxVectors())
+        usual = CHARMM if "%FLAG CTITLE" in text else AMBER
+        return Source(create_system(prmtop), prmtop.topology, usual, box, isolated=box is None)

@@ -1,0 +1,1 @@
+"""GROMACS's files."""

@@ -1,0 +1,1 @@
+"""OpenMM's objects and XML files. OpenMM supplies parameters only; it computes nothing."""

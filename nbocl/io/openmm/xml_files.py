@@ -1,0 +1,55 @@
+"""OpenMM's XML files: serialized Systems and force fields."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...model.errors import InputError
+from ...model.settings import Settings
+from ..files import Kind, explained, is_compressed, open_text, reading
+from ..topologies import AMBER, CHARMM, Source, create_system
+
+
+def read_serialized(path: Path) -> Source:
+    """Read the XML of an OpenMM System."""
+    import openmm
+
+    with reading(path, Kind.SYSTEM), open_text(path) as file:
+        text = file.read()
+        # OpenMM's parser takes a file that breaks off for a smaller system, or crashes on it.
+        if not text.rstrip().endswith("</System>"):
+            raise ValueError("it is cut short, and does not end in </System>")
+        # OpenMM would unpickle, and so run, whatever code this force holds.
+        if 'type="PythonForce"' in text:
+            raise ValueError("it has a PythonForce, which nbocl cannot compute; remove that force")
+        return Source(openmm.XmlSerializer.deserialize(text))
+
+
+def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str]) -> Source:
+    """Give the atoms of a PDB or mmCIF file their parameters, from XML files or those that OpenMM ships."""
+    from openmm import app
+
+    if not force_fields:
+        raise InputError(
+            f"{path} holds no parameters; give a topology (prmtop, top, psf or OpenMM System) as well, or a "
+            "force field, as in --forcefield amber14-all.xml --forcefield amber14/tip3p.xml "
+            "(forcefield=[...])"
+        )
+    names = ", ".join(force_fields)
+    with explained(f"cannot read the force field {names}", "give a whole XML file, or one that OpenMM ships"):
+        files = [open_text(Path(name)) if is_compressed(Path(name)) else name for name in force_fields]
+        try:
+            force_field = app.ForceField(*files)
+        finally:
+            for file in files:
+                if not isinstance(file, str):
+                    file.close()
+    with explained(
+        f"cannot apply the force field {names} to {path}", "add the force field or the atoms that are missing"
+    ):
+        system = create_system(force_field, topology)
+    families = [part.lower() for name in force_fields for part in Path(name).parts[-2:]]
+    for family, usual in (("charmm", CHARMM), ("amber", AMBER)):
+        if any(name.startswith(family) for name in families):
+            return Source(system, topology, usual)
+    return Source(system, topology, Settings())
