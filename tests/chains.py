@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from bounds import ARITHMETIC, FIT, FIXED_POINT, MESH
+from pair_energies import between_groups, shares
 from pool import FIELD, PME, SKEWED, TYPES, lj_table, scattered
 
 import nbocl
@@ -11,7 +12,6 @@ from nbocl.model.box import box_for, nearest_image
 from nbocl.model.constants import COULOMB
 from nbocl.model.settings import ewald_alpha, uses_pme
 from nbocl.reference.lennard_jones import amplitudes
-from nbocl.reference.shares import between_groups, shares
 
 # Each costs compilations, so between them three cover the mixing rules, the conventions and the methods.
 SETTINGS = {

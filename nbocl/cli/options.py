@@ -37,7 +37,7 @@ Device = Annotated[
 Memory = Annotated[
     str | None,
     typer.Option(
-        help=f"How positions and forces travel: {', '.join(MODES)}. Default: what suits the device.",
+        help=f"How positions and forces are transferred: {', '.join(MODES)}. Default: what suits the device.",
         metavar="MODE",
         show_default=False,
     ),
@@ -55,7 +55,7 @@ def _setting(text: str, *names: str, **more: Any) -> Any:
 
 @dataclass
 class SystemOptions:
-    """What the user said about the system and its settings; None wherever they said nothing."""
+    """The command-line options for the system and its settings; None for an option that was not given."""
 
     forcefield: Annotated[
         list[str] | None,
@@ -72,15 +72,13 @@ class SystemOptions:
         ),
     ] = None
     include_dir: Annotated[Path | None, _system("Where a GROMACS topology's includes are.")] = None
-    cutoff: Annotated[str | None, _setting("In nm, or 'none' for all pairs without a box.", metavar="NM")] = (
-        None
-    )
+    cutoff: Annotated[str | None, _setting("In nm, or 'none' for all pairs, no box.", metavar="NM")] = None
     coulomb: Annotated[str | None, _setting(", ".join(COULOMB_METHODS) + ".", metavar="METHOD")] = None
     tolerance: Annotated[float | None, _setting("PME's accuracy, as OpenMM defines it.")] = None
-    ewald_alpha: Annotated[float | None, _setting("In 1/nm, in place of the tolerance's.")] = None
+    ewald_alpha: Annotated[float | None, _setting("In 1/nm. Overrides --tolerance's value.")] = None
     pme_grid: Annotated[str | None, _setting("Points along each box vector.", metavar="NX NY NZ")] = None
     pme_order: Annotated[int | None, _setting("Order of the B-splines, 4 to 8.")] = None
-    dielectric: Annotated[float | None, _setting("Of the reaction field; may be inf.")] = None
+    dielectric: Annotated[float | None, _setting("The reaction field's; may be inf.")] = None
     lj_modifier: Annotated[str | None, _setting(", ".join(LJ_MODIFIERS) + ".", metavar="NAME")] = None
     switch_distance: Annotated[float | None, _setting("Where the switch begins, in nm.")] = None
     tail_correction: Annotated[
@@ -109,13 +107,13 @@ class SystemOptions:
         return as_box(np.reshape(numbers, (3, 3)) if len(numbers) == 9 else np.resize(numbers, 3))
 
     def settings(self, base: Settings) -> Settings:
-        """Return the base settings with the options applied, less whatever those options make obsolete."""
+        """Return the base settings with the options applied, and the fields that they invalidate reset."""
         names = [field.name for field in dataclasses.fields(Settings)]
         changes = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        if self.cutoff is not None:
-            changes["cutoff"] = (
-                None if _is_none(self.cutoff) else _numbers(self.cutoff, "--cutoff", float, (1,))[0]
-            )
+        if _is_none(self.cutoff):
+            changes["cutoff"] = None
+        elif self.cutoff is not None:
+            (changes["cutoff"],) = _numbers(self.cutoff, "--cutoff", float, (1,))
         if self.pme_grid is not None:
             changes["pme_grid"] = tuple(_numbers(self.pme_grid, "--pme-grid", int, (1, 3)) * 3)[:3]
         implied: dict[str, Any] = {}
@@ -128,7 +126,7 @@ class SystemOptions:
         if not (implied | changes).get("lj_modifier", base.lj_modifier).endswith("switch"):
             implied["switch_distance"] = None
         settings = dataclasses.replace(base, **implied | changes)
-        _refuse_idle(changes, settings)
+        _refuse_unused_options(changes, settings)
         return settings
 
     def box_for(self, system: System, found: Floats | None, origin: object) -> Floats | None:
@@ -181,12 +179,8 @@ def join_number_lists(arguments: list[str]) -> list[str]:
     """Turn ``--box 3 4 5`` into ``--box 3,4,5``, since a typer option takes a fixed number of words."""
     joined: list[str] = []
     for word in arguments:
-        if (
-            len(joined) > 1
-            and joined[-2] in NUMBER_LISTS
-            and set(word) <= set("0123456789.,+-e")
-            and word != "--"
-        ):
+        is_number = set(word) <= set("0123456789.,+-e") and word != "--"
+        if is_number and len(joined) > 1 and joined[-2] in NUMBER_LISTS:
             joined[-1] += "," + word
         else:
             joined.append(word)
@@ -212,7 +206,7 @@ def describe_settings(settings: Settings) -> str:
     return f"cutoff {settings.cutoff:g} nm, {coulomb}, {lj}, {tail}, {settings.convention} convention"
 
 
-def _refuse_idle(changes: dict[str, Any], settings: Settings) -> None:
+def _refuse_unused_options(changes: dict[str, Any], settings: Settings) -> None:
     """Stop at an option that the method in use would ignore."""
     methods = dict.fromkeys(("tolerance", "ewald_alpha", "pme_grid", "pme_order"), "pme")
     for name, method in (methods | {"dielectric": "reaction-field", "coulomb": settings.coulomb}).items():

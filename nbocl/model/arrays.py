@@ -46,13 +46,13 @@ def as_floats(values: ArrayLike, name: str, shape: tuple[int, ...] | None = None
 
 
 def check_kind(value: object, name: str, kind: type) -> None:
-    """Refuse an argument that is not of this class of nbocl's."""
+    """Refuse an argument that is not an instance of this nbocl class."""
     if not isinstance(value, kind):
         raise InputError(f"{name} must be an nbocl.{kind.__name__}, not a {type(value).__name__}")
 
 
 def as_count(value: object, name: str, least: int = 0) -> int:
-    """Return a whole number that a device's 64 bits hold."""
+    """Return a whole number of at least ``least`` that fits a 64-bit integer on the device."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < 2**62:
         raise InputError(f"{name} is {value!r}; give a whole number from {least} up")
     return int(value)
@@ -83,8 +83,14 @@ def as_pairs(values: ArrayLike | None, name: str, atoms: int | None = None) -> I
     return pairs
 
 
+def unordered_pair_keys(pairs: NDArray) -> Indices:
+    """Return one sortable number for each of M × 2 pairs of atoms: the lower index × 2³² + the higher."""
+    low, high = np.sort(pairs.astype(np.int64), axis=1).T
+    return low << 32 | high
+
+
 def as_positions(positions: ArrayLike, atoms: int, name: str = "positions") -> NDArray:
-    """Return N × 3 floats, uncopied if they can be. Whether they are finite is left to their reader."""
+    """Return N × 3 floats, without a copy if possible. The caller must check that they are finite."""
     array = as_numbers(positions, name)
     if array.dtype != np.float64 and array.dtype != np.float32:
         array = array.astype(np.float64)
@@ -96,11 +102,7 @@ def as_positions(positions: ArrayLike, atoms: int, name: str = "positions") -> N
 
 
 def as_output(out: object, atoms: int) -> NDArray:
-    """Return the caller's array for forces, once it is known to be able to hold them."""
-    if (
-        not isinstance(out, np.ndarray)
-        or out.dtype not in (np.float32, np.float64)
-        or not out.flags.writeable
-    ):
+    """Check that the caller's ``out`` array can hold the forces, and return it."""
+    if not (isinstance(out, np.ndarray) and out.dtype in (np.float32, np.float64) and out.flags.writeable):
         raise InputError("out must be a writable numpy array of float32 or float64")
     return as_positions(out, atoms, "out")

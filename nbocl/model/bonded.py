@@ -35,7 +35,7 @@ class Bonded:
         cmap: The four atoms of φ, then the four of ψ; the one parameter is an index into ``cmap_maps``.
         cmap_maps: Square arrays. ``map[j, i]`` is the energy at φ = 2πi/size and ψ = 2πj/size, so that
             ``map.ravel()`` is OpenMM's array. It is interpolated with periodic bicubic splines.
-        unsupported: Names of the source's other bonded forces, which these arrays leave out.
+        unsupported: Names of the bonded forces in the input that nbocl cannot compute.
     """
 
     bonds: Terms
@@ -49,7 +49,7 @@ class Bonded:
     unsupported: tuple[str, ...]
 
     def require_complete(self) -> None:
-        """Refuse a system whose total energy these terms would not give."""
+        """Refuse a system that has bonded forces which nbocl cannot compute."""
         if self.unsupported:
             raise InputError(
                 f"nbocl cannot compute {', '.join(self.unsupported)}; remove that from the system, "

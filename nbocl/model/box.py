@@ -14,7 +14,7 @@ NEIGHBOUR_CELLS = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 
 
 def as_box(box: ArrayLike) -> Floats:
-    """Return the 3 × 3 row vectors of a box that is given as such or as three lengths."""
+    """Return the 3 × 3 row vectors of a box, which may be given as vectors or as three lengths."""
     given = as_numbers(box, "box")
     if given.shape not in ((3,), (3, 3)):
         raise InputError(f"box must be three lengths or three row vectors, but has shape {given.shape}")
@@ -27,7 +27,7 @@ def as_box(box: ArrayLike) -> Floats:
 
 
 def box_for(settings: Settings, box: ArrayLike | None) -> Floats | None:
-    """Return the box in which these settings are evaluated, if any, once it is known to suit them."""
+    """Check the box against the settings and return its vectors, or None if the system is not periodic."""
     if settings.cutoff is None:
         return None
     if box is None:
@@ -56,23 +56,21 @@ def edge_lengths(box: Floats) -> list[float]:
 
 
 def reduction(box: Floats) -> Floats:
-    """Return the whole numbers T for which ``T @ box`` spans the same lattice with short, square vectors.
+    """Return the integer matrix T for which ``T @ box`` is the same lattice in its most compact form.
 
-    This is the Lenstra-Lenstra-Lovász reduction with δ = 0.99. In lower-triangular form the result has
-    off-diagonal elements of at most half their column's diagonal, and no diagonal element under 0.74 of the
-    first.
+    This is the reduction of Lenstra, Lenstra and Lovász, Math. Ann. 261, 515 (1982), with δ = 0.99. In
+    lower-triangular form the result has off-diagonal elements of at most half their column's diagonal, and no
+    diagonal element under 0.74 of the first.
     """
-    # On Python's floats, because a box may change at every call and numpy's overhead would dwarf the work.
+    # This uses Python floats: a box may change at every call, and numpy's overhead would exceed the work.
     vectors, transform, row = box.tolist(), np.eye(3).tolist(), 1
     while row < 3:
         lower = _cholesky(vectors)
         for earlier in reversed(range(row)):
-            overhang = lower[row][earlier] / lower[earlier][earlier]
-            if abs(overhang) > 0.5001:  # a dodecahedron sits at exactly one half, and should be left alone
+            tilt = lower[row][earlier] / lower[earlier][earlier]
+            if abs(tilt) > 0.5001:  # a dodecahedron sits at exactly one half, and should be left alone
                 for rows in (vectors, transform, lower):
-                    rows[row] = [
-                        a - round(overhang) * b for a, b in zip(rows[row], rows[earlier], strict=True)
-                    ]
+                    rows[row] = [a - round(tilt) * b for a, b in zip(rows[row], rows[earlier], strict=True)]
         if lower[row][row] ** 2 + lower[row][row - 1] ** 2 < 0.99 * lower[row - 1][row - 1] ** 2:
             for rows in (vectors, transform):
                 rows[row - 1], rows[row] = rows[row], rows[row - 1]
@@ -83,7 +81,7 @@ def reduction(box: Floats) -> Floats:
 
 
 def lower_triangular(box: Floats) -> Floats:
-    """Return the box turned, or mirrored, so that its first vector lies along x and its second in xy."""
+    """Return the box rotated, or mirrored, so that its first vector lies along x and its second in xy."""
     return np.array(_cholesky(box.tolist()))
 
 
@@ -104,7 +102,7 @@ def nearest_image(separations: Floats, box: Floats | None) -> Floats:
 
 
 def _cholesky(vectors: list[list[float]]) -> list[list[float]]:
-    """Return the lower-triangular form. Cross products keep its digits in a very skewed box."""
+    """Return the lower-triangular form. Cross products keep it accurate in a very skewed box."""
     a, b, c = vectors
     normal = _cross(a, b)
     length, area = math.hypot(*a), math.hypot(*normal)

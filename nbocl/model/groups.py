@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from .arrays import Floats, as_indices, as_numbers, frozen
 from .errors import InputError
 
-MOST_GROUPS = 8192
+MAX_GROUPS = 8192
 
 
 class Groups:
@@ -16,29 +16,28 @@ class Groups:
 
     Args:
         labels: Each atom's group, counted from 0, or −1 for an atom in none.
-        mesh: The groups whose rows and columns are to include PME's mesh part, at about the cost of one solve
-            each; ``True`` for all. Without PME there is no such part.
+        mesh: The groups whose energies are to include PME's reciprocal part; ``True`` for all. Each costs
+            about one more PME evaluation. Without PME there is no such part.
 
     Attributes:
         labels: As given, read-only.
-        mesh: Those groups, sorted.
+        mesh: The groups that include the reciprocal part, sorted.
     """
 
     def __init__(self, labels: ArrayLike, mesh: ArrayLike | bool = False) -> None:
         given = as_numbers(labels, "labels")
         if given.ndim != 1 or not (given >= 0).any():
             raise InputError("labels must hold a number for each atom, and put at least one atom in a group")
-        if given.max() >= MOST_GROUPS:
+        if given.max() >= MAX_GROUPS:
             raise InputError(
-                f"labels holds {given.max()}, and the limit is {MOST_GROUPS:,} groups; "
+                f"labels holds {given.max()}, and the limit is {MAX_GROUPS:,} groups; "
                 "number them from 0 without gaps, or merge some"
             )
         self.labels = frozen(np.where(given == -1, -1, as_indices(np.where(given == -1, 0, given), "labels")))
-        self._count = count = int(self.labels.max()) + 1
-        chosen = (
-            np.arange(count * mesh) if isinstance(mesh, bool | np.bool_) else as_indices(mesh, "mesh", count)
-        )
-        self.mesh = frozen(np.unique(chosen))
+        self._count = int(self.labels.max()) + 1
+        if isinstance(mesh, bool | np.bool_):
+            mesh = np.arange(self._count if mesh else 0)
+        self.mesh = frozen(np.unique(as_indices(mesh, "mesh", self._count)))
 
     def __len__(self) -> int:
         return self._count
@@ -48,8 +47,8 @@ class Groups:
 class GroupEnergies:
     """Symmetric G × G matrices in kJ/mol. An entry is the whole energy between two groups, or within one.
 
-    If the groups hold every atom and all is ``complete``, the upper triangle of ``total``, with the diagonal,
-    sums to the system's energy.
+    If every atom is in a group and every entry is ``complete``, the upper triangle of ``total``, with the
+    diagonal, sums to the system's energy.
 
     Attributes:
         coulomb: Real-space pairs, exclusion corrections and 1-4 pairs, and the self term on the diagonal.

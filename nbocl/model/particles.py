@@ -21,9 +21,9 @@ class Exceptions:
         charge_product: The product q of the two charges, already scaled, in e².
         c6: In kJ nm⁶/mol.
         c12: In kJ nm¹²/mol.
-        coulomb_scale: The factor by which ``charge_product`` follows from the atoms' charges; NaN for a pair
-            whose value stands alone.
-        lj_scale: The same for ``c6`` and ``c12``.
+        coulomb_scale: ``charge_product`` over the product of the atoms' charges (GROMACS's fudgeQQ), with
+            which the pair follows a change of charge; NaN for a pair that is independent of its atoms.
+        lj_scale: The same for ``c6`` and ``c12`` (fudgeLJ).
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class Particles:
         excluded = as_pairs(exclusions, "exclusions", len(self))
         excepted = as_pairs(self.exceptions.pairs, "exception pairs", len(self))
         low, high = np.sort(np.vstack([excluded, excepted]), axis=1).T
-        keys = np.unique(low << 32 | high)
+        keys = np.unique(low << 32 | high)  # much faster than np.unique over rows
         self.exclusions: Indices = frozen(np.column_stack([keys >> 32, keys & 0xFFFFFFFF]))
 
     @classmethod
@@ -146,7 +146,7 @@ class Particles:
 
 
 def pair_coefficients(particles: Particles, i: Indices, j: Indices) -> Floats:
-    """Return C4, C6 and C12, as three rows, that the table or the mixing rule gives these pairs of atoms."""
+    """Return three rows, C4, C6 and C12, for the pairs of atoms (i, j), from the table or mixing rule."""
     if particles.mixing == "table":
         rows, columns = particles.types[i], particles.types[j]
         return np.array([table[rows, columns] for table in (particles.c4, particles.c6, particles.c12)])

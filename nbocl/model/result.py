@@ -46,7 +46,7 @@ class Result:
 
 
 def summed(parts: Sequence[Result], forces: NDArray) -> Result:
-    """Return the total of the domains' energies, virials and shift forces, with the given forces."""
+    """Add up the domains' energies, virials and shift forces, and return them with the given forces."""
     first, energy, terms = parts[0], None, None
     if first.terms is not None:
         terms = {name: math.fsum(part.terms[name] for part in parts if part.terms) for name in first.terms}

@@ -29,11 +29,12 @@ class Settings:
         ewald_alpha: α in 1/nm, in place of the one from ``tolerance``.
         pme_grid: Points along the three box vectors, in place of those from ``tolerance``.
         pme_order: The order of the B-splines, 4 to 8, in place of the one from ``tolerance``.
-        dielectric: Beyond the cutoff, for the reaction field; may be infinite.
+        dielectric: The reaction field's dielectric constant beyond the cutoff; may be infinite.
         lj_modifier: ``"none"``, ``"potential-shift"``, ``"potential-switch"`` or ``"force-switch"``.
         switch_distance: Where either switch begins, in nm.
-        tail_correction: Whether to add the mean Lennard-Jones energy that the cutoff leaves out.
-        convention: ``"openmm"`` or ``"gromacs"``: whose Coulomb shift, reaction-field exclusions and tail.
+        tail_correction: Whether to add the dispersion correction: the mean LJ energy beyond the cutoff.
+        convention: ``"openmm"`` or ``"gromacs"``: the engine whose definitions of the Coulomb shift,
+            reaction-field exclusions and tail correction to follow.
     """
 
     cutoff: float | None = 1.0

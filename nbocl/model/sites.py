@@ -17,7 +17,7 @@ class Sites:
         indices: The M sites.
         parents: M × 3 atoms, none of them a site. A site with two parents repeats the second, with w₂ = 0.
         weights: M × 3: w₁, w₂, and wₓ in 1/nm.
-        unsupported: Names of the source's other kinds of site, which these arrays leave out.
+        unsupported: Names of the kinds of site in the input that nbocl cannot place.
     """
 
     indices: Indices
@@ -34,28 +34,29 @@ class Sites:
             )
 
     def place(self, positions: Floats, box: Floats | None) -> None:
-        """Move each site, in place, to where its parents put it, in the periodic image of the first."""
-        positions[self.indices] = positions[self.parents[:, 0]] + self._offsets(*self._arms(positions, box))
+        """Construct each site from its parents, in place, in the periodic image of the first parent."""
+        first, second = self._parent_vectors(positions, box)
+        positions[self.indices] = positions[self.parents[:, 0]] + self._offsets(first, second)
 
     def pass_forces(self, forces: Floats, positions: Floats, box: Floats | None) -> Floats:
         """Move the sites' forces to their parents, in place, and return the change of the virial.
 
-        A site in its parents' plane follows a strain as an atom does, and changes nothing. The cross product
-        does not, so the virial takes the parents' r ⊗ f in place of the site's.
+        A site in its parents' plane scales with the box as an atom does, so the virial stays the same. An
+        out-of-plane site does not, so its r ⊗ f in the virial is replaced by that of its parents.
         """
-        first, second = self._arms(positions, box)
-        along_first, along_second, across = self.weights.T[:, :, None]
+        first, second = self._parent_vectors(positions, box)
+        w_first, w_second, w_cross = self.weights.T[:, :, None]
         on_site = forces[self.indices]
-        on_first = along_first * on_site + across * np.cross(second, on_site)
-        on_second = along_second * on_site + across * np.cross(on_site, first)
+        on_first = w_first * on_site + w_cross * np.cross(second, on_site)
+        on_second = w_second * on_site + w_cross * np.cross(on_site, first)
         forces[self.indices] = 0
         np.add.at(forces, self.parents.T, np.array([on_site - on_first - on_second, on_first, on_second]))
         return first.T @ on_first + second.T @ on_second - self._offsets(first, second).T @ on_site
 
-    def _arms(self, positions: Floats, box: Floats | None) -> tuple[Floats, Floats]:
+    def _parent_vectors(self, positions: Floats, box: Floats | None) -> tuple[Floats, Floats]:
         origin, first, second = positions[self.parents.T]
         return nearest_image(first - origin, box), nearest_image(second - origin, box)
 
     def _offsets(self, first: Floats, second: Floats) -> Floats:
-        along_first, along_second, across = self.weights.T[:, :, None]
-        return along_first * first + along_second * second + across * np.cross(first, second)
+        w_first, w_second, w_cross = self.weights.T[:, :, None]
+        return w_first * first + w_second * second + w_cross * np.cross(first, second)

@@ -26,10 +26,10 @@ class System:
 
     Attributes:
         particles: The nonbonded parameters.
-        settings: What the source states or, if it states nothing, what its force field is usually run with.
+        settings: Those that the files state or, failing that, the usual ones for their force field.
         positions: N × 3, in nm, with virtual sites placed; ``None`` if no coordinates were given.
         box: Three row vectors in nm, or ``None``.
-        topology: Names of atoms and residues, and bonds; ``None`` if the source has none.
+        topology: Names of atoms and residues, and bonds; ``None`` if the files have none.
         masses: In g/mol; 0 for virtual sites.
         velocities: N × 3, in nm/ps, or ``None``.
     """

@@ -1,9 +1,9 @@
-"""Copies of a periodic cell, side by side."""
+"""Supercells: copies of a periodic cell, side by side."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Indices
+from .arrays import Indices, unordered_pair_keys
 from .particles import Exceptions, Particles
 
 
@@ -15,11 +15,11 @@ def cell_offsets(copies: tuple[int, ...]) -> Indices:
 def tiled_particles(
     source: Particles, copies: tuple[int, ...], crossings: Indices | None = None
 ) -> Particles:
-    """Return the particles of a supercell, one copy after another.
+    """Return the particles of a supercell, own copy after another.
 
     Args:
-        source: Those of one cell.
-        copies: How many along each of its three vectors.
+        source: The particles of own cell.
+        copies: The number of copies along each of the cell's three vectors.
         crossings: For each of ``source.exclusions``, the cell vectors by which the second atom must be moved
             to lie beside the first. By default every pair stays within its copy.
     """
@@ -27,18 +27,18 @@ def tiled_particles(
     if crossings is None:
         crossings = np.zeros((len(excluded), 3), np.int64)
 
-    def values(array: NDArray) -> NDArray:
+    def tiled(array: NDArray) -> NDArray:
         return np.concatenate([array] * len(offsets))
 
     partners = np.ravel_multi_index(tuple(np.moveaxis(offsets[:, None] + crossings, 2, 0)), copies, "wrap")
-    own = np.broadcast_to(np.arange(len(offsets))[:, None], partners.shape)
-    pairs = excluded + atoms * np.stack([own, partners], axis=2)
+    origins = np.broadcast_to(np.arange(len(offsets))[:, None], partners.shape)
+    pairs = excluded + atoms * np.stack([origins, partners], axis=2)
 
-    one = source.exceptions
-    rows = np.searchsorted(excluded @ [atoms, 1], np.sort(one.pairs, axis=1) @ [atoms, 1])
-    parameters = one.charge_product, one.c6, one.c12, one.coulomb_scale, one.lj_scale
-    listed = pairs.reshape(-1, 2), Exceptions(pairs[:, rows].reshape(-1, 2), *map(values, parameters))
-    charges = values(source.charges)
+    own = source.exceptions
+    rows = np.searchsorted(unordered_pair_keys(excluded), unordered_pair_keys(own.pairs))
+    parameters = own.charge_product, own.c6, own.c12, own.coulomb_scale, own.lj_scale
+    listed = pairs.reshape(-1, 2), Exceptions(pairs[:, rows].reshape(-1, 2), *map(tiled, parameters))
+    charges = tiled(source.charges)
     if source.mixing == "table":
-        return Particles.from_table(charges, values(source.types), source.c6, source.c12, source.c4, *listed)
-    return Particles(charges, values(source.sigma), values(source.epsilon), source.mixing, *listed)
+        return Particles.from_table(charges, tiled(source.types), source.c6, source.c12, source.c4, *listed)
+    return Particles(charges, tiled(source.sigma), tiled(source.epsilon), source.mixing, *listed)

@@ -10,9 +10,9 @@ import openmm
 from numpy.typing import NDArray
 
 from ..engine.meshplan import plan_mesh
-from ..io.openmm.nonbonded import read_nonbonded, read_settings
-from ..io.openmm.system import is_nonbonded, sort_forces
-from ..io.openmm.values import bare, describe
+from ..io.openmm.nonbonded import read_nonbonded
+from ..io.openmm.system import classify_forces, is_nonbonded
+from ..io.openmm.values import describe, unitless
 from ..model.errors import InputError
 from ..model.particles import Particles
 from ..model.settings import Settings, uses_pme
@@ -34,9 +34,9 @@ def offload(system: Any, device: int | str | None = None) -> Any:
     """
     if not isinstance(system, openmm.System):
         raise InputError(f"offload needs an openmm.System, not a {type(system).__name__}")
-    main, customs, pair_forces, _ = sort_forces(system)
-    particles, carriers = read_nonbonded(main, customs, pair_forces)
-    settings = _with_fixed_mesh(read_settings(main, carriers), system)
+    main, customs, pair_forces, _ = classify_forces(system)
+    particles, settings = read_nonbonded(main, customs, pair_forces)
+    settings = _with_fixed_mesh(settings, system)
     group = _shared_group([force for force in system.getForces() if is_nonbonded(force)], settings)
     choose_devices(device)  # so that a wrong choice fails here, and not inside a Context
 
@@ -51,13 +51,13 @@ def offload(system: Any, device: int | str | None = None) -> Any:
         if is_nonbonded(result.getForce(index)):
             result.removeForce(index)
     if pair_forces:
-        result.addForce(_links(pair_forces, group))
+        result.addForce(_molecule_bonds(pair_forces, group))
     result.addForce(offloaded)
     return result
 
 
 class _Computation:
-    """What the PythonForce calls. It pickles without its calculator, which it makes at the first call."""
+    """The PythonForce's callback. Its calculator cannot be pickled, so it is made at the first call."""
 
     def __init__(
         self, particles: Particles, settings: Settings, device: int | str | None, periodic: bool
@@ -73,16 +73,16 @@ class _Computation:
 
     def __call__(self, state: Any) -> tuple[float | None, NDArray]:
         # OpenMM itself places virtual sites before this call, and passes their forces on after it.
-        box = bare(state.getPeriodicBoxVectors(asNumpy=True)) if self._periodic else None
-        result = self._nonbonded.compute(bare(state.getPositions(asNumpy=True)), box)
+        box = unitless(state.getPeriodicBoxVectors(asNumpy=True)) if self._periodic else None
+        result = self._nonbonded.compute(unitless(state.getPositions(asNumpy=True)), box)
         return result.energy, result.forces
 
 
 def _with_fixed_mesh(settings: Settings, system: Any) -> Settings:
-    """Choose the grid from the default box, as OpenMM does: a barostat compares energies of two boxes."""
+    """Fix the grid from the default box, as OpenMM does, so that a barostat's trial move keeps it."""
     if not uses_pme(settings) or settings.pme_grid is not None:
         return settings
-    lengths = np.linalg.norm([bare(vector) for vector in system.getDefaultPeriodicBoxVectors()], axis=1)
+    lengths = np.linalg.norm([unitless(vector) for vector in system.getDefaultPeriodicBoxVectors()], axis=1)
     mesh = plan_mesh(settings, np.diag(lengths))
     return replace(settings, pme_grid=mesh.grid, pme_order=mesh.order)
 
@@ -101,12 +101,12 @@ def _shared_group(forces: list[Any], settings: Settings) -> int:
     return groups[0][1]
 
 
-def _links(pair_forces: list[Any], group: int) -> Any:
-    """Return a force of no energy that joins the pairs, since OpenMM counts custom bonds in its molecules."""
-    links = openmm.CustomBondForce("0")
-    links.setName("nbocl molecules")
-    links.setForceGroup(group)
+def _molecule_bonds(pair_forces: list[Any], group: int) -> Any:
+    """Return zero-energy bonds between these pairs, so that OpenMM finds the same molecules as before."""
+    bonds = openmm.CustomBondForce("0")
+    bonds.setName("nbocl molecules")
+    bonds.setForceGroup(group)
     for force in pair_forces:
         for index in range(force.getNumBonds()):
-            links.addBond(*force.getBondParameters(index)[:2])
-    return links
+            bonds.addBond(*force.getBondParameters(index)[:2])
+    return bonds

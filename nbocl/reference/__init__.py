@@ -1,4 +1,4 @@
-"""The float64 answer, in numpy and scipy. It shares no physics code with the engine.
+"""The reference implementation, in float64 numpy and scipy. It shares no physics code with the engine.
 
 docs/physics.md states the same equations.
 """

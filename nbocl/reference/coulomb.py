@@ -15,29 +15,32 @@ def interacting(r: Floats, settings: Settings) -> tuple[Floats, Floats]:
         screened = erfc(alpha * r) / r
         shift = erfc(alpha * settings.cutoff) / settings.cutoff if settings.convention == "gromacs" else 0
         return screened - shift, -(screened + 2 * alpha / np.sqrt(np.pi) * np.exp(-((alpha * r) ** 2))) / r
-    curvature, shift = reaction_field(settings)
-    return 1 / r + curvature * r**2 - shift, -1 / r**2 + 2 * curvature * r
+    k_rf, c_rf = reaction_field(settings)
+    return 1 / r + k_rf * r**2 - c_rf, -1 / r**2 + 2 * k_rf * r
 
 
 def excluded(r: Floats, settings: Settings) -> tuple[Floats, Floats]:
-    """Return v and dv/dr of excluded pairs, at any distance. An atom and itself are half such a pair."""
+    """Return v and dv/dr of excluded pairs, at any distance. The self term is half of v at r = 0."""
     if uses_pme(settings):
         # The reciprocal sum holds erf(αr)/r for every pair. The incomplete gamma function is
         # erf(x) − 2x exp(−x²)/√π, without the cancellation of that form at small x.
         alpha, r = ewald_alpha(settings), np.maximum(r, 1e-30)
         return -erf(alpha * r) / r, gammainc(1.5, (alpha * r) ** 2) / r**2
     if settings.convention == "gromacs" and settings.cutoff is not None:
-        curvature, shift = reaction_field(settings)
+        k_rf, c_rf = reaction_field(settings)
         inside = r < settings.cutoff
-        return inside * (curvature * r**2 - shift), inside * 2 * curvature * r
+        return inside * (k_rf * r**2 - c_rf), inside * 2 * k_rf * r
     return np.zeros_like(r), np.zeros_like(r)
 
 
 def reaction_field(settings: Settings) -> tuple[float, float]:
-    """Return k_rf and c_rf in v = 1/r + k_rf r² − c_rf, for every method but PME."""
+    """Return k_rf and c_rf in v = 1/r + k_rf r² − c_rf, for every method but PME.
+
+    See Tironi, Sperb, Smith and van Gunsteren, J. Chem. Phys. 102, 5451 (1995), at zero ionic strength.
+    """
     cutoff = settings.cutoff
     if cutoff is None or (settings.coulomb == "cutoff" and settings.convention == "openmm"):
         return 0.0, 0.0
     dielectric = 1.0 if settings.coulomb == "cutoff" else settings.dielectric
-    curvature = (1 - 1 / dielectric) / (2 + 1 / dielectric) / cutoff**3
-    return curvature, 1 / cutoff + curvature * cutoff**2
+    k_rf = (1 - 1 / dielectric) / (2 + 1 / dielectric) / cutoff**3
+    return k_rf, 1 / cutoff + k_rf * cutoff**2

@@ -1,4 +1,4 @@
-"""The sum of all the terms."""
+"""The reference's sum of all the nonbonded terms."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from .tail import tail
 
 UNMODIFIED = Settings(cutoff=None)
 CLOSEST_APPROACH = 1e-15
-"""In nm: the rounding of a coordinate, so atoms any closer are at the same place."""
+"""In nm. Atoms closer than this, the rounding error of a coordinate, count as being at the same place."""
 
 
 def compute(
@@ -25,8 +25,8 @@ def compute(
 ) -> Result:
     """Return forces, energy, terms, virial and shift forces, in double precision.
 
-    Under PME this is the Ewald sum converged over wave vectors at the settings' α, which the mesh tends to
-    as it gets finer. ``pme_grid`` and ``pme_order`` play no part.
+    Under PME this is the converged Ewald sum at the settings' α, which PME approaches as its grid gets
+    finer. ``pme_grid`` and ``pme_order`` play no part.
 
     Args:
         particles: The parameters.
@@ -36,31 +36,31 @@ def compute(
     """
     vectors = box_for(settings, box)
     coordinates = wrapped(_finite_positions(positions, len(particles)), vectors)
-    total = Total(len(particles))
-    _add_pairs_in_range(total, particles, settings, coordinates, vectors)
-    _add_exclusions(total, particles, settings, coordinates, vectors)
-    _add_exceptions(total, particles, coordinates, vectors)
+    sums = Sums(len(particles))
+    _add_pairs_in_range(sums, particles, settings, coordinates, vectors)
+    _add_exclusions(sums, particles, settings, coordinates, vectors)
+    _add_exceptions(sums, particles, coordinates, vectors)
     if vectors is not None and uses_pme(settings):
         energy, forces, virial = ewald.reciprocal(
             particles.charges, coordinates, vectors, ewald_alpha(settings)
         )
-        total.terms["coulomb_reciprocal"] = energy
-        total.forces += forces
-        total.virial += virial
+        sums.terms["coulomb_reciprocal"] = energy
+        sums.forces += forces
+        sums.virial += virial
     if vectors is not None and settings.tail_correction:
-        total.terms["lj_tail"], virial = tail(particles, settings, vectors)
-        total.virial += virial
+        sums.terms["lj_tail"], virial = tail(particles, settings, vectors)
+        sums.virial += virial
     return Result(
-        forces=total.forces,
-        energy=sum(total.terms.values()),
-        terms=total.terms,
-        virial=total.virial,
-        shift_forces=total.shift_forces,
+        forces=sums.forces,
+        energy=sum(sums.terms.values()),
+        terms=sums.terms,
+        virial=sums.virial,
+        shift_forces=sums.shift_forces,
         shift_vectors=np.zeros((3, 3)) if vectors is None else vectors.copy(),
     )
 
 
-class Total:
+class Sums:
     """The running sums of one evaluation."""
 
     def __init__(self, atoms: int) -> None:
@@ -70,7 +70,7 @@ class Total:
         self.shift_forces = np.zeros((3, 3))
 
     def add(self, term: str, pairs: Pairs, energies: Floats, slopes: Floats) -> None:
-        """Add pairs with the energies u and the slopes du/dr."""
+        """Add pairs with the energies u and the derivatives du/dr."""
         # An excluded pair may be at r = 0, where its slope and its separation both vanish.
         forces = -(slopes / np.maximum(pairs.distances, CLOSEST_APPROACH))[:, None] * pairs.separations
         self.terms[term] += float(energies.sum())
@@ -84,9 +84,9 @@ class Total:
         self, terms: tuple[str, str], pairs: Pairs, products: Floats, lj: Floats, settings: Settings
     ) -> None:
         """Add pairs with these charge products and LJ amplitudes to the two terms, Coulomb first."""
-        charged, dispersive = products != 0, np.count_nonzero(lj, axis=0) > 0
+        charged, has_lj = products != 0, np.count_nonzero(lj, axis=0) > 0
         r = pairs.distances
-        clashes = np.flatnonzero((r < CLOSEST_APPROACH) & (charged | dispersive))
+        clashes = np.flatnonzero((r < CLOSEST_APPROACH) & (charged | has_lj))
         if len(clashes):
             raise ClashError(
                 f"atoms {pairs.first[clashes[0]]} and {pairs.second[clashes[0]]} are at the same place; "
@@ -94,36 +94,36 @@ class Total:
             )
         energies, slopes = COULOMB * products[charged] * coulomb.interacting(r[charged], settings)
         self.add(terms[0], pairs[charged], energies, slopes)
-        self.add(terms[1], pairs[dispersive], *lennard_jones(lj[:, dispersive], r[dispersive], settings))
+        self.add(terms[1], pairs[has_lj], *lennard_jones(lj[:, has_lj], r[has_lj], settings))
 
 
 def _add_pairs_in_range(
-    total: Total, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
+    sums: Sums, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
 ) -> None:
     charges, excluded = particles.charges, pair_keys(*particles.exclusions.T)
     for near in pair_blocks(positions, box, settings.cutoff or np.inf):
         pairs = near[~near.are_among(excluded)]
         products = charges[pairs.first] * charges[pairs.second]
         lj = amplitudes(particles, pairs.first, pairs.second)
-        total.add_interactions(("coulomb_short", "lj"), pairs, products, lj, settings)
+        sums.add_interactions(("coulomb_short", "lj"), pairs, products, lj, settings)
 
 
 def _add_exclusions(
-    total: Total, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
+    sums: Sums, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
 ) -> None:
     charges = particles.charges
     pairs = listed_pairs(particles.exclusions, positions, box)
     products = charges[pairs.first] * charges[pairs.second]
-    total.add("coulomb_short", pairs, *COULOMB * products * coulomb.excluded(pairs.distances, settings))
+    sums.add("coulomb_short", pairs, *COULOMB * products * coulomb.excluded(pairs.distances, settings))
     with_itself, _ = coulomb.excluded(np.zeros_like(charges), settings)
-    total.terms["coulomb_short"] += float(COULOMB * charges**2 @ with_itself / 2)
+    sums.terms["coulomb_short"] += float(COULOMB * charges**2 @ with_itself / 2)
 
 
-def _add_exceptions(total: Total, particles: Particles, positions: Floats, box: Floats | None) -> None:
+def _add_exceptions(sums: Sums, particles: Particles, positions: Floats, box: Floats | None) -> None:
     exceptions = particles.exceptions
     pairs = listed_pairs(exceptions.pairs, positions, box)
     lj = np.array([exceptions.c12, -exceptions.c6, np.zeros(len(exceptions))])
-    total.add_interactions(("coulomb_14", "lj_14"), pairs, exceptions.charge_product, lj, UNMODIFIED)
+    sums.add_interactions(("coulomb_14", "lj_14"), pairs, exceptions.charge_product, lj, UNMODIFIED)
 
 
 def _finite_positions(positions: ArrayLike, atoms: int) -> Floats:

@@ -34,7 +34,7 @@ def lennard_jones(amplitudes: Floats, r: Floats, settings: Settings) -> tuple[Fl
 
 
 def removed_by_modifier(power: int, r: Floats, settings: Settings) -> tuple[Floats, Floats]:
-    """Return Δₚ(r), which the modifier takes off r⁻ᵖ inside the cutoff, and dΔₚ/dr."""
+    """Return Δₚ(r), which the modifier subtracts from r⁻ᵖ inside the cutoff, and dΔₚ/dr."""
     cutoff, start = settings.cutoff, settings.switch_distance
     zero = np.zeros_like(r)
     if cutoff is None or settings.lj_modifier == "none":
@@ -46,10 +46,10 @@ def removed_by_modifier(power: int, r: Floats, settings: Settings) -> tuple[Floa
     width = cutoff - start
     t = np.maximum(r - start, 0) / width
     if settings.lj_modifier == "potential-switch":
-        off = 10 * t**3 - 15 * t**4 + 6 * t**5
-        off_slope = 30 * t**2 * (1 - t) ** 2 / width
+        fraction = 10 * t**3 - 15 * t**4 + 6 * t**5
+        fraction_slope = 30 * t**2 * (1 - t) ** 2 / width
         r = np.maximum(r, start)  # nothing is removed below the start, even at r = 0
-        return off * r**-power, (off_slope - power * off / r) * r**-power
+        return fraction * r**-power, (fraction_slope - power * fraction / r) * r**-power
 
     # Force switch: the force gains a t² + b t³, which brings it and its slope to zero at the cutoff.
     force = power * cutoff ** (-power - 1)

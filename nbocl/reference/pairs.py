@@ -1,4 +1,4 @@
-"""Which atoms are near which, and through which periodic image."""
+"""The reference's neighbour search: the pairs within a distance, and their periodic images."""
 
 import itertools
 from collections.abc import Iterator
@@ -54,9 +54,8 @@ def wrapped(positions: Floats, box: Floats | None) -> Floats:
 def listed_pairs(indices: Indices, positions: Floats, box: Floats | None) -> Pairs:
     """Return the given M × 2 pairs, each through its nearest image."""
     first, second = indices.T
-    return _with_images(
-        first, second, nearest_image(positions[first] - positions[second], box), positions, box
-    )
+    separations = nearest_image(positions[first] - positions[second], box)
+    return _with_images(first, second, separations, positions, box)
 
 
 def pairs_within(positions: Floats, box: Floats | None, distance: float) -> Indices:
@@ -72,29 +71,29 @@ def pairs_within(positions: Floats, box: Floats | None, distance: float) -> Indi
 def pair_blocks(positions: Floats, box: Floats | None, distance: float) -> Iterator[Pairs]:
     """Yield the pairs of :func:`pairs_within` a few atoms at a time, so that memory stays small."""
     if box is None:
-        home, copies, originals = positions, positions, np.arange(len(positions))
+        in_cell, copies, originals = positions, positions, np.arange(len(positions))
     else:
         cell = reduction(box) @ box
-        home = wrapped(positions, cell)
-        copies, originals = _copies_near_cell(home, cell, distance)
+        in_cell = wrapped(positions, cell)
+        copies, originals = _copies_near_cell(in_cell, cell, distance)
     tree = scipy.spatial.KDTree(copies)
-    for start in range(0, len(home), ATOMS_PER_BLOCK):
-        block = scipy.spatial.KDTree(home[start : start + ATOMS_PER_BLOCK])
+    for start in range(0, len(in_cell), ATOMS_PER_BLOCK):
+        block = scipy.spatial.KDTree(in_cell[start : start + ATOMS_PER_BLOCK])
         found = block.sparse_distance_matrix(tree, distance, output_type="ndarray")
         found = found[(start + found["i"] < originals[found["j"]]) & (found["v"] < distance)]
         first, copy = start + found["i"], found["j"]
-        yield _with_images(first, originals[copy], home[first] - copies[copy], positions, box)
+        yield _with_images(first, originals[copy], in_cell[first] - copies[copy], positions, box)
 
 
-def _copies_near_cell(home: Floats, cell: Floats, distance: float) -> tuple[Floats, Indices]:
+def _copies_near_cell(in_cell: Floats, cell: Floats, distance: float) -> tuple[Floats, Indices]:
     """Return every periodic copy of an atom that could be in range of the cell, and which atom each is."""
     inverse = np.linalg.inv(cell)
-    fractions = home @ inverse
-    reach = distance * np.linalg.norm(inverse, axis=0) + 1e-9  # in widths of the cell, face to face
+    fractions = in_cell @ inverse
+    reach = distance * np.linalg.norm(inverse, axis=0) + 1e-9  # the distance in fractional coordinates
     copies, originals = [], []
     for image in itertools.product(*(range(-cells, cells + 1) for cells in np.ceil(reach).astype(int))):
         near = np.flatnonzero((abs(fractions + image - 0.5) <= 0.5 + reach).all(axis=1))
-        copies.append(home[near] + image @ cell)
+        copies.append(in_cell[near] + image @ cell)
         originals.append(near)
     return np.vstack(copies), np.concatenate(originals)
 

@@ -1,4 +1,7 @@
-"""What the cutoff and the modifier leave out of Lennard-Jones, in a uniform fluid."""
+"""The tail (dispersion) correction: the LJ energy that the cutoff and modifier omit, in a uniform fluid.
+
+See Shirts, Mobley, Chodera and Pande, J. Phys. Chem. B 111, 13052 (2007).
+"""
 
 import numpy as np
 import scipy
@@ -14,44 +17,29 @@ def tail(particles: Particles, settings: Settings, box: Floats) -> tuple[float, 
     """Return the tail correction's energy and virial, in kJ/mol."""
     atoms = len(particles)
     means = _mean_amplitudes(particles, settings.convention)
-    integrals = [_missing_integral(power, settings) for power in POWERS]
+    integrals = [missing_integral(power, settings) for power in POWERS]
     energy = float(atoms**2 / (2 * volume(box)) * means @ integrals)
     virial = energy * np.eye(3)  # the energy goes as 1/V
     if settings.convention == "gromacs":
-        # One of the N neighbours that the integral gives each atom is the atom itself, at r = 0.
+        # The integral counts N neighbours for each atom. One of them is the atom itself, so take it out.
         at_zero = [removed_by_modifier(power, np.zeros(1), settings)[0][0] for power in POWERS]
         energy -= float(atoms / 2 * means @ at_zero)
     return energy, virial
 
 
-def tail_shares(particles: Particles, settings: Settings, box: Floats) -> Floats:
-    """Return the energy as a symmetric N × N matrix: what each ordered pair adds to the mean amplitudes."""
-    atoms = len(particles)
-    weights = atoms**2 / (2 * volume(box)) * np.array([_missing_integral(p, settings) for p in POWERS])
-    counted = 1 + np.eye(atoms)
-    if settings.convention == "gromacs":
-        weights -= atoms / 2 * np.array([removed_by_modifier(p, np.zeros(1), settings)[0][0] for p in POWERS])
-        weights[POWERS.index(12)] = 0
-        counted, (i, j) = 1 - np.eye(atoms), particles.exclusions.T
-        counted[i, j] = counted[j, i] = 0
-    first, second = np.indices((atoms, atoms)).reshape(2, -1)
-    each = (weights @ amplitudes(particles, first, second)).reshape(atoms, atoms)
-    return each * counted / max(counted.sum(), 1)
-
-
 def impulse_pressure(particles: Particles, settings: Settings, box: Floats) -> float:
     """Return the pressure of pairs crossing the cutoff, (2π/3) ρ² rc³ ⟨u(rc)⟩, in kJ/mol/nm³.
 
-    The mean is over all N² pairs. Every modifier brings u to zero at the cutoff, and this with it.
+    The mean is over all N² pairs. With any modifier u is zero at the cutoff, and so is this pressure.
     """
     if settings.cutoff is None or settings.lj_modifier != "none":
         return 0.0
-    steps = _sum_over_all_pairs(particles) @ [settings.cutoff**-power for power in POWERS]
-    return float(2 * np.pi / 3 * settings.cutoff**3 * steps / volume(box) ** 2)
+    at_cutoff = _sum_over_all_pairs(particles) @ [settings.cutoff**-power for power in POWERS]
+    return float(2 * np.pi / 3 * settings.cutoff**3 * at_cutoff / volume(box) ** 2)
 
 
-def _missing_integral(power: int, settings: Settings) -> float:
-    """Return the integral over all space of r⁻ᵖ less what the pair sum counts of it, in nm³⁻ᵖ."""
+def missing_integral(power: int, settings: Settings) -> float:
+    """Return the integral over all space of the part of r⁻ᵖ that the pair sum omits, in nm³⁻ᵖ."""
     assert settings.cutoff is not None
 
     def shell(r: float) -> float:
@@ -66,9 +54,9 @@ def _missing_integral(power: int, settings: Settings) -> float:
 
 def _mean_amplitudes(particles: Particles, convention: str) -> Floats:
     """Return ⟨Aₚ⟩, over the pairs that the convention's engine averages over."""
-    atoms, everyone = len(particles), np.arange(len(particles))
+    atoms, indices = len(particles), np.arange(len(particles))
     all_pairs = _sum_over_all_pairs(particles)
-    self_pairs = amplitudes(particles, everyone, everyone).sum(axis=1)
+    self_pairs = amplitudes(particles, indices, indices).sum(axis=1)
     if convention == "openmm":
         total, count = (all_pairs + self_pairs) / 2, atoms * (atoms + 1) // 2
     else:

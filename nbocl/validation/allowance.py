@@ -1,4 +1,4 @@
-"""Pairs so near the cutoff that single precision may put them on either side of it."""
+"""The error to allow for pairs so near the cutoff that single precision may put them on either side."""
 
 from dataclasses import dataclass
 
@@ -49,19 +49,18 @@ def cutoff_allowance(
         pairs = near[near.distances > cutoff - margin]
         excluded = pairs.are_among(exclusions)
         r = np.full(len(excluded), np.nextafter(cutoff, 0))
-        lj = np.where(
-            excluded, 0, lennard_jones(amplitudes(particles, pairs.first, pairs.second), r, settings)
-        )
-        # Under PME an excluded pair counts at any distance, so the cutoff is nothing to it.
+        coefficients = amplitudes(particles, pairs.first, pairs.second)
+        lj = np.where(excluded, 0, lennard_jones(coefficients, r, settings))
+        # Under PME an excluded pair counts at any distance, so the cutoff does not affect it.
         when_excluded = 0 if uses_pme(settings) else coulomb.excluded(r, settings)
         products = COULOMB * particles.charges[pairs.first] * particles.charges[pairs.second]
-        electric = products * np.where(excluded, when_excluded, coulomb.interacting(r, settings))
+        electrostatic = products * np.where(excluded, when_excluded, coulomb.interacting(r, settings))
 
-        forces = abs(lj[1] + electric[1])
+        forces = abs(lj[1] + electrostatic[1])
         np.add.at(allowance.forces, pairs.first, forces)
         np.add.at(allowance.forces, pairs.second, forces)
         allowance.terms["lj"] += abs(lj[0]).sum()
-        allowance.terms["coulomb_short"] += abs(electric[0]).sum()
+        allowance.terms["coulomb_short"] += abs(electrostatic[0]).sum()
         allowance.virial += cutoff * forces.sum()
         allowance.shift_forces += forces @ np.linalg.norm(pairs.images, axis=1)
     return allowance

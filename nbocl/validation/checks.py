@@ -1,4 +1,4 @@
-"""Runs of the device, each judged against the reference."""
+"""Evaluations on the device, each compared with the reference."""
 
 import dataclasses
 import math
@@ -19,12 +19,12 @@ from .flavours import Flavour
 
 ROUNDING_LIMITS = Errors(forces=3e-5, energy=1e-5, virial=3e-5, shift_forces=3e-5)
 FINE_SPACING = 0.25
-"""In units of 1/α. With splines of order 8, a mesh this fine errs less than single precision does."""
+"""A grid spacing in units of 1/α. With splines of order 8, its error is below float32 rounding."""
 
 
 @dataclass(frozen=True)
 class Check:
-    """One row of the table."""
+    """One comparison with the reference: a row of the table that ``nbocl validate`` prints."""
 
     name: str
     errors: Errors
@@ -46,7 +46,7 @@ class Comparison:
         self.allowance = cutoff_allowance(particles, settings, positions, box)
 
     def errors(self, settings: Settings, device: str | None, domains: int, output: str) -> Errors:
-        """Return the device's errors, under settings that differ from the reference's in the mesh at most."""
+        """Return the device's errors, with the reference's settings or those with another PME grid."""
         with Nonbonded(self.particles, settings, device=device, domains=domains) as nonbonded:
             result = nonbonded.compute(
                 self.positions, self.box, energy=output != "forces", virial=output == "virial"
@@ -55,7 +55,7 @@ class Comparison:
 
 
 def check_flavour(flavour: Flavour, device: str | None) -> Check:
-    """Judge the device on the flavour's generated system."""
+    """Check the device on the flavour's generated system."""
     particles, settings, positions, box = flavour.system()
     comparison = Comparison(particles, settings, positions, box)
     errors = comparison.errors(settings, device, flavour.domains, flavour.output)
@@ -65,7 +65,7 @@ def check_flavour(flavour: Flavour, device: str | None) -> Check:
 def check_system(
     particles: Particles, settings: Settings, positions: Floats, box: Floats | None, device: str | None
 ) -> Iterator[Check]:
-    """Judge the device on one frame.
+    """Check the device on one frame.
 
     Under PME the first rows use a mesh so fine that any error is the device's. The last uses the settings'
     own mesh, and shows the error of the method.
@@ -82,16 +82,15 @@ def check_system(
     ):
         yield Check(mesh + name, comparison.errors(exact, device, domains, output), ROUNDING_LIMITS)
     if mesh:
-        yield Check(
-            "the settings' own mesh", comparison.errors(settings, device, 1, "virial"), limits_for(settings)
-        )
+        errors = comparison.errors(settings, device, 1, "virial")
+        yield Check("the settings' own mesh", errors, limits_for(settings))
 
 
 def limits_for(settings: Settings) -> Errors:
     """Return the limits for these settings: those of rounding, widened by what PME's tolerance allows."""
     if not uses_pme(settings):
         return ROUNDING_LIMITS
-    # No mesh enters the shift forces.
+    # The shift forces have no reciprocal part, so their limit stays the same.
     if settings.ewald_alpha or settings.pme_grid or settings.pme_order:
         return Errors(shift_forces=ROUNDING_LIMITS.shift_forces)  # a mesh chosen by hand promises no accuracy
     tolerance = max(settings.tolerance, 1e-5)

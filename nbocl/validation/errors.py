@@ -10,12 +10,12 @@ from .allowance import Allowance
 BOND_LENGTH = 0.1
 """In nm. It turns an energy per atom into a force, for crystals, in which the forces themselves vanish."""
 
-LEVER = 0.01
+SMALL_DISPLACEMENT = 0.01
 """In nm. It turns forces into an energy, for a few atoms whose energy happens to pass through zero."""
 
 
 class Errors(NamedTuple):
-    """Relative errors, or limits on them. ``None`` is one that was not computed, or is not judged."""
+    """Relative errors, or limits on them. ``None`` is one that was not computed, or has no limit."""
 
     forces: float | None = None
     energy: float | None = None
@@ -45,7 +45,7 @@ def relative_errors(result: Result, expected: Result, allowance: Allowance) -> E
             # Coulomb terms are the larger by far, and would hide an error in Lennard-Jones.
             family = [abs(expected.terms[other]) for other in TERMS if other.startswith(name.split("_")[0])]
             difference = abs(result.terms[name] - expected.terms[name])
-            scale = max(sum(family), LEVER * force_scale)
+            scale = max(sum(family), SMALL_DISPLACEMENT * force_scale)
             by_term.append(_relative(difference, allowance.terms.get(name, 0), scale))
         errors = errors._replace(energy=float(np.max(by_term)))
 
@@ -66,5 +66,5 @@ def _norm(array: np.ndarray) -> float:
 
 
 def _relative(difference: float, allowed: float, scale: float) -> float:
-    """A scale of zero means that nothing interacts; the error is then absolute. NaN stays NaN."""
+    """Return the excess error over its scale; absolute if the scale is 0, when nothing interacts."""
     return float(np.maximum(difference - allowed, 0) / (scale or 1))

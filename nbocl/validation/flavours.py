@@ -1,4 +1,4 @@
-"""The ways in which the engine can be run, and a small system for each."""
+"""Kernel flavours: the combinations of options that the engine supports, and a small system for each."""
 
 import itertools
 from typing import NamedTuple
@@ -22,7 +22,7 @@ BOXES = {
 
 
 class Flavour(NamedTuple):
-    """One value on each axis along which the kernels, or the work given to them, differ."""
+    """One value for each option that changes the compiled kernels, or the work given to them."""
 
     coulomb: str
     convention: str
@@ -64,7 +64,7 @@ def all_flavours() -> list[Flavour]:
 
 
 def covering_flavours(together: int = 2) -> list[Flavour]:
-    """Return a few flavours among which all possible values, on any so many axes, occur together."""
+    """Return a few flavours that contain every possible combination of ``together`` options' values."""
     held = {flavour: set(itertools.combinations(enumerate(flavour), together)) for flavour in all_flavours()}
     missing, chosen = set().union(*held.values()), []
     while missing:

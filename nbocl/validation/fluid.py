@@ -38,7 +38,7 @@ def fluid_particles(molecules: int, lj_source: str) -> Particles:
 
 
 def fluid_positions(box: Floats, seed: int) -> Floats:
-    """Return chains that fill the box, turned at random about the points of a jittered lattice.
+    """Return chains that fill the box, rotated at random about the points of a jittered lattice.
 
     The lattice starts at a corner, so many molecules straddle a face.
     """
@@ -46,5 +46,5 @@ def fluid_positions(box: Floats, seed: int) -> Floats:
     counts = np.rint(np.linalg.norm(box, axis=1) / SPACING).astype(int)
     centres = np.indices(counts).reshape(3, -1).T / counts @ box
     centres += random.uniform(-0.02, 0.02, centres.shape)
-    turns = Rotation.from_quat(random.normal(size=(len(centres), 4))).as_matrix()
-    return (random.permutation(centres)[:, None] + CHAIN @ turns).reshape(-1, 3)
+    rotations = Rotation.from_quat(random.normal(size=(len(centres), 4))).as_matrix()
+    return (random.permutation(centres)[:, None] + CHAIN @ rotations).reshape(-1, 3)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from chains import COULOMB_SCALE, SETTINGS, Chains, ExpectedShares, frame
+from pair_energies import shares
 from pool import BOX, SKEWED, TURN
 from samples import CHAIN, COULOMB
 
 import nbocl
-from nbocl.reference.shares import shares
 
 POSITIONS = frame()
 LABELS = np.random.default_rng(1).integers(0, 5, 120)

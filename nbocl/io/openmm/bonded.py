@@ -1,14 +1,14 @@
-"""Bonded terms, constraints and virtual sites out of an OpenMM System."""
+"""Bonded terms, constraints and virtual sites from an OpenMM System."""
 
 import re
 from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Floats, as_indices, frozen
+from ...model.arrays import Floats, as_indices, frozen, unordered_pair_keys
 from ...model.bonded import Bonded, Constraints, Terms
 from ...model.sites import Sites
-from .values import bare, canonical, custom_terms, describe, rows
+from .values import canonical, custom_terms, describe, read_rows, unitless
 
 # For each kind of term: how many atoms and how many parameters it has.
 SHAPES = {
@@ -44,12 +44,12 @@ def read_bonded(forces: list[Any], atoms: int) -> Bonded:
         if name in STANDARD_FORCES:
             kind, term = STANDARD_FORCES[name]
             getter, count = getattr(force, f"get{term}Parameters"), getattr(force, f"getNum{term}s")()
-            tables[kind].append(rows(getter, count, sum(SHAPES[kind])))
+            tables[kind].append(read_rows(getter, count, sum(SHAPES[kind])))
         elif name == "CMAPTorsionForce":
-            table = rows(force.getTorsionParameters, force.getNumTorsions(), 9)
+            table = read_rows(force.getTorsionParameters, force.getNumTorsions(), 9)
             tables["cmap"].append(np.column_stack([table[:, 1:], table[:, 0] + len(maps)]))
             for size, energies in map(force.getMapParameters, range(force.getNumMaps())):
-                maps.append(frozen(np.reshape(bare(energies), (size, size))))
+                maps.append(frozen(np.reshape(unitless(energies), (size, size))))
         elif name == "CustomTorsionForce" and (impropers := _read_impropers(force)) is not None:
             tables["impropers"].append(impropers)
         elif not _is_empty(force):
@@ -61,10 +61,10 @@ def read_bonded(forces: list[Any], atoms: int) -> Bonded:
 
     joined = {kind: np.vstack(parts) for kind, parts in tables.items()}
     bonds = joined.pop("bonds")
-    across = _spans_an_angle(bonds[:, :2], joined["angles"][:, :3], atoms)
+    urey_bradley = _is_urey_bradley(bonds[:, :2], joined["angles"][:, :3])
     return Bonded(
-        bonds=terms("bonds", bonds[~across]),
-        urey_bradley=terms("bonds", bonds[across]),
+        bonds=terms("bonds", bonds[~urey_bradley]),
+        urey_bradley=terms("bonds", bonds[urey_bradley]),
         **{kind: terms(kind, table) for kind, table in joined.items()},
         cmap_maps=tuple(maps),
         unsupported=tuple(unsupported),
@@ -73,7 +73,7 @@ def read_bonded(forces: list[Any], atoms: int) -> Bonded:
 
 def read_constraints(system: Any) -> Constraints:
     """Return the constrained distances of an OpenMM System."""
-    table = rows(system.getConstraintParameters, system.getNumConstraints(), 3)
+    table = read_rows(system.getConstraintParameters, system.getNumConstraints(), 3)
     pairs = as_indices(table[:, :2], "constraints", system.getNumParticles())
     return Constraints(pairs, frozen(table[:, 2].copy()))
 
@@ -121,11 +121,8 @@ def _is_empty(force: Any) -> bool:
     return any(getattr(force, counter)() == 0 for counter in counters if hasattr(force, counter))
 
 
-def _spans_an_angle(bonds: Floats, angles: Floats, atoms: int) -> np.ndarray:
-    """Mark the bonds that join the ends of an angle. In a three-membered ring they are arms too, and stay."""
-
-    def keys(pairs: Floats) -> Floats:
-        return pairs.min(axis=1) * atoms + pairs.max(axis=1)
-
-    arms = np.vstack([angles[:, :2], angles[:, 1:]])
-    return np.isin(keys(bonds), keys(angles[:, ::2])) & ~np.isin(keys(bonds), keys(arms))
+def _is_urey_bradley(bonds: Floats, angles: Floats) -> np.ndarray:
+    """Say which bonds join the two ends of an angle, other than the real bonds of a three-membered ring."""
+    keys = unordered_pair_keys(bonds)
+    real_bonds = unordered_pair_keys(np.vstack([angles[:, :2], angles[:, 1:]]))
+    return np.isin(keys, unordered_pair_keys(angles[:, ::2])) & ~np.isin(keys, real_bonds)

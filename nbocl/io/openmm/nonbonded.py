@@ -1,4 +1,4 @@
-"""Particles and Settings out of a NonbondedForce and the custom forces that hold its Lennard-Jones."""
+"""Particles and Settings from a NonbondedForce (``main``) and the custom forces that hold LJ terms."""
 
 import re
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Floats, Indices
+from ...model.arrays import Floats, Indices, unordered_pair_keys
 from ...model.errors import InputError
 from ...model.particles import Exceptions, Particles
 from ...model.settings import Settings
-from .values import bare, canonical, custom_terms, describe, parameter_names, rows
+from .values import canonical, custom_terms, describe, parameter_names, read_rows, unitless
 
 _A, _B, _C = (f"{letter}={letter}coef(type1,type2)" for letter in "abc")
 
@@ -21,7 +21,7 @@ TABLE_FORMS = {
     canonical(f"-c/r^4;{_C}"): ({"ccoef"}, 1),
     "acoef(type1,type2)/r^12-bcoef(type1,type2)/r^6": ({"acoef", "bcoef"}, 1),
 }
-ROOTS_FORM = "A1*A2/r^12-C1*C2/r^6"
+SQUARE_ROOTS_FORM = "A1*A2/r^12-C1*C2/r^6"
 GEOMETRIC_FORM = canonical(
     "4*epsilon*((sigma/r)^12-(sigma/r)^6);sigma=sqrt(sigma1*sigma2);epsilon=sqrt(epsilon1*epsilon2)"
 )
@@ -32,14 +32,14 @@ OPENMM_SPLINE_ORDER = 5
 
 
 @dataclass(frozen=True)
-class _Rule:
+class _MixingRule:
     """Lennard-Jones from each atom's σ and ε."""
 
     sigma: Floats
     epsilon: Floats
     mixing: str
 
-    def identity(self) -> Floats:
+    def type_keys(self) -> Floats:
         return np.column_stack([self.sigma, self.epsilon])
 
     def coefficients(self, first: Indices, second: Indices) -> Floats:
@@ -50,34 +50,37 @@ class _Rule:
 
 
 @dataclass(frozen=True)
-class _Table:
+class _TypeTable:
     """Lennard-Jones from each atom's type and the tables of C6, C12 and C4."""
 
     types: Indices
     tables: Floats
 
-    def identity(self) -> Floats:
+    def type_keys(self) -> Floats:
         return self.types[:, None].astype(np.float64)
 
     def coefficients(self, first: Indices, second: Indices) -> Floats:
         return self.tables[:, self.types[first], self.types[second]]
 
 
-def acts_between_pairs(force: Any) -> bool:
+_LennardJones = _MixingRule | _TypeTable
+
+
+def is_pair_force(force: Any) -> bool:
     """Say whether a CustomBondForce falls off with distance, as 1-4 terms do and bonds do not."""
     return bool(re.search(r"/\(?r\b|\br\^\(?-", canonical(force.getEnergyFunction())))
 
 
-def refusal(force: Any) -> InputError:
-    """Return the error for a force that would change the nonbonded answer."""
+def unsupported_error(force: Any) -> InputError:
+    """Return the error for a nonbonded force that nbocl cannot compute."""
     return InputError(
         f"the system has a {describe(force)}, which nbocl cannot compute; it handles fixed point charges and "
         "Lennard-Jones (12-6 or 12-6-4) only. Remove that force to score the rest"
     )
 
 
-def read_nonbonded(main: Any, customs: list[Any], pair_forces: list[Any]) -> tuple[Particles, list[Any]]:
-    """Return the particles, and the forces that hold their Lennard-Jones.
+def read_nonbonded(main: Any, customs: list[Any], pair_forces: list[Any]) -> tuple[Particles, Settings]:
+    """Return the particles and the settings that these forces state.
 
     Args:
         main: The NonbondedForce.
@@ -85,21 +88,22 @@ def read_nonbonded(main: Any, customs: list[Any], pair_forces: list[Any]) -> tup
         pair_forces: Every CustomBondForce that acts between pairs.
     """
     _check_main(main)
-    charges, sigma, epsilon = rows(main.getParticleParameters, main.getNumParticles(), 3).T
-    listed = rows(main.getExceptionParameters, main.getNumExceptions(), 5)
-    keys = _keys(listed[:, :2])
+    charges, sigma, epsilon = read_rows(main.getParticleParameters, main.getNumParticles(), 3).T
+    listed = read_rows(main.getExceptionParameters, main.getNumExceptions(), 5)
+    keys = unordered_pair_keys(listed[:, :2])
     order = np.argsort(keys)
     listed, keys = listed[order], keys[order]
 
-    carriers = ([main] if epsilon.any() or not customs else []) + customs
-    own = _Rule(sigma, epsilon, "lorentz-berthelot")
-    parts = [own if force is main else _read_custom(force, keys, len(charges)) for force in carriers]
+    lj_forces = ([main] if epsilon.any() or not customs else []) + customs
+    own = _MixingRule(sigma, epsilon, "lorentz-berthelot")
+    parts = [own if force is main else _read_custom(force, keys, len(charges)) for force in lj_forces]
 
     pairs, products = listed[:, :2].astype(np.int64), listed[:, 2]
     c6, c12 = 4 * listed[:, 4] * listed[:, 3] ** 6, 4 * listed[:, 4] * listed[:, 3] ** 12
     for force in pair_forces:
         _add_pair_force(force, keys, c6, c12)
-    return _particles(charges, parts, pairs, np.array([products, c6, c12]), pairs), carriers
+    particles = _combined_particles(charges, parts, pairs, np.array([products, c6, c12]), pairs)
+    return particles, _read_settings(main, lj_forces)
 
 
 def with_listed_pairs(
@@ -114,52 +118,53 @@ def with_listed_pairs(
 
     Args:
         particles: The atoms.
-        exclusions: All that they are to have.
+        exclusions: Every pair to exclude, in place of the present ones.
         pairs: The 1-4 pairs. One that is listed twice counts twice.
         coefficients: C6 and C12 of each pair; NaN to scale those that the two atoms otherwise have.
         coulomb_scale: The factor on each pair's product of charges.
         lj_scale: The factor for pairs without coefficients.
     """
-    part: _Rule | _Table = _Rule(particles.sigma, particles.epsilon, particles.mixing)
+    part: _LennardJones = _MixingRule(particles.sigma, particles.epsilon, particles.mixing)
     if particles.mixing == "table":
-        part = _Table(particles.types, np.array([particles.c6, particles.c12, particles.c4]))
+        part = _TypeTable(particles.types, np.array([particles.c6, particles.c12, particles.c4]))
     generated = lj_scale * part.coefficients(*pairs.T)[:2]
     products = coulomb_scale * particles.charges[pairs].prod(axis=1)
     values = [products, *np.where(np.isnan(coefficients.T), generated, coefficients.T)]
-    _, examples, copies = np.unique(_keys(pairs), return_index=True, return_inverse=True)
+    _, examples, copies = np.unique(unordered_pair_keys(pairs), return_index=True, return_inverse=True)
     summed = np.array([np.bincount(copies, row) for row in values], np.float64)
-    return _particles(particles.charges, [part], pairs[examples], summed, exclusions)
+    return _combined_particles(particles.charges, [part], pairs[examples], summed, exclusions)
 
 
-def read_settings(main: Any, carriers: list[Any]) -> Settings:
+def _read_settings(main: Any, lj_forces: list[Any]) -> Settings:
     """Return the settings that a NonbondedForce and the forces that hold the Lennard-Jones state."""
-    reach = _reach(main)
-    for force in carriers:
-        if _reach(force) != reach:
+    cutoff = _describe_cutoff(main)
+    for force in lj_forces:
+        if (lj_cutoff := _describe_cutoff(force)) != cutoff:
             raise InputError(
-                f"Coulomb has {reach} but Lennard-Jones, in {describe(force)}, has {_reach(force)}; "
+                f"Coulomb has {cutoff} but Lennard-Jones, in {describe(force)}, has {lj_cutoff}; "
                 "nbocl cannot compute unequal cutoffs, so make them the same"
             )
     if main.getNonbondedMethod() == main.NoCutoff:
         return Settings(cutoff=None)
     switches = {
-        bare(force.getSwitchingDistance()) if force.getUseSwitchingFunction() else None for force in carriers
+        unitless(force.getSwitchingDistance()) if force.getUseSwitchingFunction() else None
+        for force in lj_forces
     }
     tails = {
         main.usesPeriodicBoundaryConditions()
         and (force.getUseDispersionCorrection() if force is main else force.getUseLongRangeCorrection())
-        for force in carriers
+        for force in lj_forces
     }
     if len(switches) > 1 or len(tails) > 1:
         raise InputError(
-            f"{' and '.join(map(describe, carriers))} each hold Lennard-Jones terms but differ in their "
+            f"{' and '.join(map(describe, lj_forces))} each hold Lennard-Jones terms but differ in their "
             f"{'switching function' if len(switches) > 1 else 'long-range correction'}; make them the same"
         )
     switch = switches.pop()
-    alpha, *grid = map(bare, main.getPMEParameters())
+    alpha, *grid = map(unitless, main.getPMEParameters())
     stated_mesh = main.getNonbondedMethod() == main.PME and alpha != 0
     return Settings(
-        cutoff=bare(main.getCutoffDistance()),
+        cutoff=unitless(main.getCutoffDistance()),
         coulomb="pme" if main.getNonbondedMethod() in (main.PME, main.Ewald) else "reaction-field",
         tolerance=main.getEwaldErrorTolerance(),
         ewald_alpha=alpha if stated_mesh else None,
@@ -172,7 +177,7 @@ def read_settings(main: Any, carriers: list[Any]) -> Settings:
     )
 
 
-def uncharged_like(custom: Any) -> Any:
+def empty_nonbonded_force(custom: Any) -> Any:
     """Return an empty NonbondedForce to go with a CustomNonbondedForce that stands alone."""
     import openmm
 
@@ -198,25 +203,20 @@ def _check_main(main: Any) -> None:
         raise InputError("the NonbondedForce leaves out direct space; call setIncludeDirectSpace(True)")
 
 
-def _reach(force: Any) -> str:
+def _describe_cutoff(force: Any) -> str:
     if force.getNonbondedMethod() == force.NoCutoff:
         return "no cutoff"
     kind = "periodic" if force.usesPeriodicBoundaryConditions() else "non-periodic"
-    return f"a {kind} cutoff of {bare(force.getCutoffDistance()):.9g} nm"
+    return f"a {kind} cutoff of {unitless(force.getCutoffDistance()):.9g} nm"
 
 
-def _keys(pairs: Floats | Indices) -> Indices:
-    low, high = np.sort(pairs.astype(np.int64), axis=1).T
-    return low << 32 | high
+def _distinct_types(type_keys: Floats) -> tuple[Indices, Indices]:
+    """Return the first atom with each distinct row of parameters, and every atom's type."""
+    _, examples, types = np.unique(type_keys, axis=0, return_index=True, return_inverse=True)
+    return examples, types.ravel()
 
 
-def _classes(identities: Floats) -> tuple[Indices, Indices]:
-    """Return an example of each distinct row, and the class of every row."""
-    _, examples, classes = np.unique(identities, axis=0, return_index=True, return_inverse=True)
-    return examples, classes.ravel()
-
-
-def _read_custom(force: Any, excluded: Indices, atoms: int) -> _Rule | _Table:
+def _read_custom(force: Any, excluded: Indices, atoms: int) -> _LennardJones:
     if force.getNumInteractionGroups() or force.getNumComputedValues():
         raise InputError(
             f"{describe(force)} has interaction groups or computed values, which nbocl cannot compute"
@@ -224,20 +224,21 @@ def _read_custom(force: Any, excluded: Indices, atoms: int) -> _Rule | _Table:
     if force.getNumParticles() != atoms:
         raise InputError(f"{describe(force)} has {force.getNumParticles()} particles, but the system {atoms}")
     form, names = canonical(force.getEnergyFunction()), parameter_names(force, "Particle")
-    values = dict(zip(names, rows(force.getParticleParameters, atoms, len(names)).T, strict=True))
-    part: _Rule | _Table
+    values = dict(zip(names, read_rows(force.getParticleParameters, atoms, len(names)).T, strict=True))
+    part: _LennardJones
     if form in TABLE_FORMS and "type" in values:
-        part = _Table(np.rint(values["type"]).astype(np.int64), _read_tables(force, *TABLE_FORMS[form]))
-    elif form == ROOTS_FORM and {"A", "C"} <= values.keys():
-        part = _from_roots(values["C"], values["A"])
+        part = _TypeTable(np.rint(values["type"]).astype(np.int64), _read_tables(force, *TABLE_FORMS[form]))
+    elif form == SQUARE_ROOTS_FORM and {"A", "C"} <= values.keys():
+        part = _from_square_roots(values["C"], values["A"])
     elif form == GEOMETRIC_FORM and {"sigma", "epsilon"} <= values.keys():
-        part = _Rule(values["sigma"], values["epsilon"], "geometric")
+        part = _MixingRule(values["sigma"], values["epsilon"], "geometric")
     else:
-        raise refusal(force)
-    unshared = np.setxor1d(excluded, _keys(rows(force.getExclusionParticles, force.getNumExclusions(), 2)))
-    if len(unshared):
+        raise unsupported_error(force)
+    own_exclusions = read_rows(force.getExclusionParticles, force.getNumExclusions(), 2)
+    mismatched = np.setxor1d(excluded, unordered_pair_keys(own_exclusions))
+    if len(mismatched):
         raise InputError(
-            f"atoms {unshared[0] >> 32} and {unshared[0] & 0xFFFFFFFF} are excluded in only one of "
+            f"atoms {mismatched[0] >> 32} and {mismatched[0] & 0xFFFFFFFF} are excluded in only one of "
             f"NonbondedForce and {describe(force)}; give both the same exclusions"
         )
     return part
@@ -251,22 +252,21 @@ def _read_tables(force: Any, wanted: set[str], c12_power: int) -> Floats:
             width, height, values = function.getFunctionParameters()
             tables[name] = np.reshape(values, (height, width))
     if tables.keys() != wanted:
-        raise refusal(force)
+        raise unsupported_error(force)
     absent = np.zeros_like(next(iter(tables.values())))
-    return np.array(
-        [tables.get("bcoef", absent), tables.get("acoef", absent) ** c12_power, tables.get("ccoef", absent)]
-    )
+    a, b, c = (tables.get(name, absent) for name in ("acoef", "bcoef", "ccoef"))
+    return np.array([b, a**c12_power, c])
 
 
-def _from_roots(root6: Floats, root12: Floats) -> _Rule | _Table:
+def _from_square_roots(root6: Floats, root12: Floats) -> _LennardJones:
     """Return the geometric rule, unless an atom has only one of C6 and C12, and so no σ and ε."""
     full = (root6 > 0) & (root12 > 0)
     if (full | ((root6 == 0) & (root12 == 0))).all():
         ratio = np.divide(root12, root6, out=np.ones(len(full)), where=full)
-        return _Rule(np.cbrt(ratio), (root6 / ratio) ** 2 / 4, "geometric")
-    examples, types = _classes(np.column_stack([root6, root12]))
+        return _MixingRule(np.cbrt(ratio), (root6 / ratio) ** 2 / 4, "geometric")
+    examples, types = _distinct_types(np.column_stack([root6, root12]))
     roots = root6[examples], root12[examples], np.zeros(len(examples))
-    return _Table(types, np.array([np.outer(root, root) for root in roots]))
+    return _TypeTable(types, np.array([np.outer(root, root) for root in roots]))
 
 
 def _add_pair_force(force: Any, excluded: Indices, c6: Floats, c12: Floats) -> None:
@@ -278,19 +278,19 @@ def _add_pair_force(force: Any, excluded: Indices, c6: Floats, c12: Floats) -> N
     elif (match := SIGMA_PAIR_FORM.fullmatch(form)) and {"sigma", "epsilon"} <= values.keys():
         own6, own12 = (float(match[1]) * values["epsilon"] * values["sigma"] ** power for power in (6, 12))
     else:
-        raise refusal(force)
-    keys = _keys(pairs)
-    if (stray := ~np.isin(keys, excluded)).any():
+        raise unsupported_error(force)
+    keys = unordered_pair_keys(pairs)
+    if (missing := ~np.isin(keys, excluded)).any():
         raise InputError(
-            f"{describe(force)} acts between atoms {pairs[stray][0].astype(int).tolist()}, which also have "
+            f"{describe(force)} acts between atoms {pairs[missing][0].astype(int).tolist()}, which also have "
             "their ordinary interaction; nbocl needs such a pair to be an exception of the NonbondedForce"
         )
     np.add.at(c6, np.searchsorted(excluded, keys), own6)
     np.add.at(c12, np.searchsorted(excluded, keys), own12)
 
 
-def _particles(
-    charges: Floats, parts: list[_Rule | _Table], pairs: Indices, values: Floats, exclusions: Indices
+def _combined_particles(
+    charges: Floats, parts: list[_LennardJones], pairs: Indices, values: Floats, exclusions: Indices
 ) -> Particles:
     """Sum the parts of the Lennard-Jones. ``values`` has rows of the pairs' charge products, C6 and C12."""
     active = values.any(axis=0)
@@ -301,25 +301,25 @@ def _particles(
         charge_product=values[0],
         c6=values[1],
         c12=values[2],
-        coulomb_scale=_scale(values[:1], (charges[first] * charges[second])[None]),
-        lj_scale=_scale(values[1:], mixed[:2]),
+        coulomb_scale=_scale_factors(values[:1], (charges[first] * charges[second])[None]),
+        lj_scale=_scale_factors(values[1:], mixed[:2]),
     )
-    if len(parts) == 1 and isinstance(rule := parts[0], _Rule):
+    if len(parts) == 1 and isinstance(rule := parts[0], _MixingRule):
         return Particles(charges, rule.sigma, rule.epsilon, rule.mixing, exclusions, exceptions)
-    examples, types = _classes(np.hstack([part.identity() for part in parts]))
+    examples, types = _distinct_types(np.hstack([part.type_keys() for part in parts]))
     c6, c12, c4 = np.sum([part.coefficients(examples[:, None], examples) for part in parts], axis=0)
     return Particles.from_table(charges, types, c6, c12, c4, exclusions, exceptions)
 
 
-def _scale(own: Floats, unscaled: Floats) -> Floats:
+def _scale_factors(own: Floats, unscaled: Floats) -> Floats:
     """Return for each pair (column) the one factor that turns its unscaled values into its own, or NaN."""
     with np.errstate(divide="ignore", invalid="ignore"):
         scale = own[-1] / unscaled[-1]
         # Amber's files keep eight digits of each coefficient, and twelfth powers magnify the rounding.
         fits = np.isclose(own, scale * unscaled, rtol=1e-5, atol=0).all(axis=0)
     scale[~(fits & (scale >= 0) & (scale <= 1 + 1e-5))] = np.nan
-    # Zero is any multiple of zero: such a pair takes the scale of the others, if they agree on one.
-    silent = ~own.any(axis=0) & ~unscaled.any(axis=0)
-    if not silent.all() and np.ptp(scale[~silent]) < 1e-5:
-        scale[silent] = np.median(scale[~silent])
+    # Any factor fits a pair whose values are all zero. It gets the other pairs' factor, if they agree.
+    all_zero = ~own.any(axis=0) & ~unscaled.any(axis=0)
+    if not all_zero.all() and np.ptp(scale[~all_zero]) < 1e-5:
+        scale[all_zero] = np.median(scale[~all_zero])
     return scale

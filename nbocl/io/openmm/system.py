@@ -1,4 +1,4 @@
-"""An nbocl System out of an OpenMM System. OpenMM supplies parameters only; it computes nothing."""
+"""Conversion of an OpenMM System to an nbocl System."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,10 +12,10 @@ from ...model.errors import InputError
 from ...model.system import System
 from ...opencl.devices import restore_driver_list
 from .bonded import STANDARD_FORCES, read_bonded, read_constraints, read_sites
-from .nonbonded import acts_between_pairs, read_nonbonded, read_settings, refusal, uncharged_like
-from .values import bare, in_md_units
+from .nonbonded import empty_nonbonded_force, is_pair_force, read_nonbonded, unsupported_error
+from .values import in_md_units, unitless
 
-# Forces that leave the nonbonded energy alone. Any force that is neither here nor a coupling is refused.
+# Forces that do not affect the nonbonded energy. A force in none of these three lists is refused.
 BONDED_FORCES = {
     *STANDARD_FORCES,
     "AmoebaTorsionTorsionForce",
@@ -31,7 +31,7 @@ BONDED_FORCES = {
     "RMSDForce",
 }
 PAIR_CLASSES = ("NonbondedForce", "CustomNonbondedForce", "CustomBondForce")
-COUPLINGS = ("Barostat", "Thermostat", "CMMotionRemover")
+IGNORED_FORCES = ("Barostat", "Thermostat", "CMMotionRemover")
 
 
 def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any = None) -> System:
@@ -51,15 +51,15 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
             f"from_openmm needs an openmm.System, not a {type(system).__name__}; for files, use nbocl.load"
         )
     atoms = system.getNumParticles()
-    main, customs, pair_forces, bonded = sort_forces(system)
-    particles, carriers = read_nonbonded(main, customs, pair_forces)
-    masses = as_floats([bare(system.getParticleMass(index)) for index in range(atoms)], "masses")
+    main, customs, pair_forces, bonded = classify_forces(system)
+    particles, settings = read_nonbonded(main, customs, pair_forces)
+    masses = as_floats([unitless(system.getParticleMass(index)) for index in range(atoms)], "masses")
     periodic = main.usesPeriodicBoundaryConditions()
     unplaced = System(
         particles=particles,
-        settings=read_settings(main, carriers),
+        settings=settings,
         positions=None,
-        box=as_box([bare(vector) for vector in system.getDefaultPeriodicBoxVectors()]) if periodic else None,
+        box=as_box(list(map(unitless, system.getDefaultPeriodicBoxVectors()))) if periodic else None,
         topology=_as_mdtraj(topology, atoms),
         masses=masses,
         velocities=None,
@@ -81,11 +81,11 @@ def with_positions(system: System, positions: ArrayLike) -> System:
 def is_nonbonded(force: Any) -> bool:
     """Say whether a force is of a kind from which nbocl takes its particles or its 1-4 pairs."""
     name = type(force).__name__
-    return name in PAIR_CLASSES and (name != "CustomBondForce" or acts_between_pairs(force))
+    return name in PAIR_CLASSES and (name != "CustomBondForce" or is_pair_force(force))
 
 
-def sort_forces(system: Any) -> tuple[Any, list[Any], list[Any], list[Any]]:
-    """Return the NonbondedForce, the custom nonbonded forces, the forces on listed pairs and the bonded."""
+def classify_forces(system: Any) -> tuple[Any, list[Any], list[Any], list[Any]]:
+    """Return the NonbondedForce, and lists of the custom nonbonded, custom 1-4 and bonded forces."""
     kinds: tuple[list[Any], ...] = [], [], [], []
     mains, customs, pair_forces, bonded = kinds
     for force in system.getForces():
@@ -94,13 +94,13 @@ def sort_forces(system: Any) -> tuple[Any, list[Any], list[Any], list[Any]]:
             kinds[PAIR_CLASSES.index(name)].append(force)
         elif _is_bonded(force):
             bonded.append(force)
-        elif not name.endswith(COUPLINGS):
-            raise refusal(force)
+        elif not name.endswith(IGNORED_FORCES):
+            raise unsupported_error(force)
     if len(mains) > 1 or not (mains or customs):
         raise InputError(
             f"the system has {len(mains)} forces of class NonbondedForce; nbocl needs exactly one"
         )
-    main, atoms = mains[0] if mains else uncharged_like(customs[0]), system.getNumParticles()
+    main, atoms = mains[0] if mains else empty_nonbonded_force(customs[0]), system.getNumParticles()
     if main.getNumParticles() != atoms:
         raise InputError(
             f"the system has {atoms} particles, but its nonbonded force {main.getNumParticles()}"
@@ -110,9 +110,8 @@ def sort_forces(system: Any) -> tuple[Any, list[Any], list[Any], list[Any]]:
 
 def _is_bonded(force: Any) -> bool:
     if type(force).__name__ == "CustomCVForce":
-        return all(
-            map(_is_bonded, map(force.getCollectiveVariable, range(force.getNumCollectiveVariables())))
-        )
+        variables = map(force.getCollectiveVariable, range(force.getNumCollectiveVariables()))
+        return all(map(_is_bonded, variables))
     return type(force).__name__ in BONDED_FORCES
 
 

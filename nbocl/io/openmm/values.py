@@ -1,4 +1,4 @@
-"""Numbers, expressions and names out of OpenMM's objects."""
+"""Helpers that read numbers, expressions and names from OpenMM's objects."""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ import numpy as np
 from ...model.arrays import Floats
 
 
-def bare(value: Any) -> Any:
+def unitless(value: Any) -> Any:
     """Return what one of OpenMM's getters gave, without its unit.
 
     The getters answer in nm, kJ/mol, radians and e already, and converting costs more than the call itself.
@@ -28,10 +28,10 @@ def in_md_units(value: Any) -> Any:
     return value
 
 
-def rows(getter: Callable[[int], Iterable[Any]], count: int, width: int) -> Floats:
+def read_rows(getter: Callable[[int], Iterable[Any]], count: int, width: int) -> Floats:
     """Return the count × width numbers that a getter gives for the indices from 0 up."""
     values = itertools.chain.from_iterable(map(getter, range(count)))
-    return np.fromiter(map(bare, values), np.float64, count * width).reshape(count, width)
+    return np.fromiter(map(unitless, values), np.float64, count * width).reshape(count, width)
 
 
 def custom_terms(force: Any, term: str, atoms: int) -> tuple[Floats, dict[str, Floats]]:
@@ -43,7 +43,7 @@ def custom_terms(force: Any, term: str, atoms: int) -> tuple[Floats, dict[str, F
         *indices, parameters = getter(index)
         return [*indices, *parameters]
 
-    table = rows(flattened, getattr(force, f"getNum{term}s")(), atoms + len(names))
+    table = read_rows(flattened, getattr(force, f"getNum{term}s")(), atoms + len(names))
     return table[:, :atoms], dict(zip(names, table[:, atoms:].T, strict=True))
 
 
@@ -60,7 +60,7 @@ def canonical(expression: str) -> str:
 
 
 def describe(force: Any) -> str:
-    """Return the words by which a user would know a force: its class, its own name and its expression."""
+    """Describe a force for a message: its class, its own name and its expression."""
     words = type(force).__name__
     if force.getName() != words:
         words += f" {force.getName()!r}"

@@ -1,20 +1,20 @@
-"""The energy pair by pair, in dense matrices, for systems of up to a few thousand atoms."""
+"""The reference's energy pair by pair, in dense matrices, for systems of up to a few thousand atoms."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..model.arrays import Floats, as_positions
-from ..model.box import box_for
-from ..model.constants import COULOMB
-from ..model.particles import Particles
-from ..model.settings import Settings, ewald_alpha, uses_pme
-from . import coulomb, ewald
-from .evaluate import UNMODIFIED
-from .lennard_jones import amplitudes, lennard_jones
-from .pairs import Pairs, listed_pairs, pair_blocks, pair_keys, wrapped
-from .tail import tail_shares
+from nbocl.model.arrays import Floats, as_positions
+from nbocl.model.box import box_for, reduction, volume
+from nbocl.model.constants import COULOMB
+from nbocl.model.particles import Particles
+from nbocl.model.settings import Settings, ewald_alpha, uses_pme
+from nbocl.reference import coulomb, ewald
+from nbocl.reference.evaluate import UNMODIFIED
+from nbocl.reference.lennard_jones import POWERS, amplitudes, lennard_jones, removed_by_modifier
+from nbocl.reference.pairs import Pairs, listed_pairs, pair_blocks, pair_keys, wrapped
+from nbocl.reference.tail import missing_integral
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Shares:
 
 
 def shares(particles: Particles, settings: Settings, positions: ArrayLike, box: ArrayLike | None) -> Shares:
-    """Return the energy of :func:`compute` by pair of atoms."""
+    """Return the energy of ``nbocl.reference.compute`` by pair of atoms."""
     vectors, charges, exceptions = box_for(settings, box), particles.charges, particles.exceptions
     placed = wrapped(as_positions(positions, len(particles)).astype(np.float64), vectors)
     products = COULOMB * np.outer(charges, charges)
@@ -61,7 +61,7 @@ def shares(particles: Particles, settings: Settings, positions: ArrayLike, box: 
     add(lj, pairs, lennard_jones(own, pairs.distances, UNMODIFIED)[0])
 
     if vectors is not None and uses_pme(settings):
-        reciprocal = products / 2 * ewald.pair_potentials(placed, vectors, ewald_alpha(settings))
+        reciprocal = products / 2 * pair_potentials(placed, vectors, ewald_alpha(settings))
     if vectors is not None and settings.tail_correction:
         lj += tail_shares(particles, settings, vectors)
     return Shares(electric, reciprocal, lj)
@@ -72,3 +72,29 @@ def between_groups(matrix: Floats, labels: ArrayLike) -> Floats:
     members = (np.arange(np.max(labels) + 1)[:, None] == np.asarray(labels)).astype(np.float64)
     halves = members @ matrix @ members.T
     return 2 * halves - np.diag(halves.diagonal())
+
+
+def pair_potentials(positions: Floats, box: Floats, alpha: float) -> Floats:
+    """Return the N × N potentials, in 1/nm, that the waves and the background give between unit charges."""
+    cell = reduction(box) @ box
+    waves = ewald.waves_within(cell, 2 * alpha * np.sqrt(-np.log(ewald.SMALLEST_GAUSSIAN)))
+    vectors = waves @ ewald.reciprocal_vectors(cell)
+    squares, angles = (vectors**2).sum(axis=1), positions @ vectors.T
+    weights = 8 * np.pi * np.exp(-squares / (4 * alpha**2)) / squares
+    cosines, sines = np.cos(angles), np.sin(angles)
+    return (cosines * weights @ cosines.T + sines * weights @ sines.T - np.pi / alpha**2) / volume(box)
+
+
+def tail_shares(particles: Particles, settings: Settings, box: Floats) -> Floats:
+    """Return the tail as a symmetric N × N matrix: what each ordered pair adds to the mean amplitudes."""
+    atoms = len(particles)
+    weights = atoms**2 / (2 * volume(box)) * np.array([missing_integral(p, settings) for p in POWERS])
+    counted = 1 + np.eye(atoms)
+    if settings.convention == "gromacs":
+        weights -= atoms / 2 * np.array([removed_by_modifier(p, np.zeros(1), settings)[0][0] for p in POWERS])
+        weights[POWERS.index(12)] = 0
+        counted, (i, j) = 1 - np.eye(atoms), particles.exclusions.T
+        counted[i, j] = counted[j, i] = 0
+    first, second = np.indices((atoms, atoms)).reshape(2, -1)
+    each = (weights @ amplitudes(particles, first, second)).reshape(atoms, atoms)
+    return each * counted / max(counted.sum(), 1)
