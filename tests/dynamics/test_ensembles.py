@@ -87,6 +87,33 @@ def test_the_pressure_is_the_slope_of_openmms_energy_as_rigid_groups_are_moved_a
     assert now.pressure == pytest.approx(expected, abs=1)  # the impulse is −135 bar
 
 
+def test_the_barostat_feels_the_textbook_tail_pressure_with_its_impulse():
+    """Heavy atoms on a lattice wider than the cutoff have no forces, so LJ only adds the tail's pressure.
+
+    With one seed they must then rescale at the target P + P_tail as an ideal gas does at P.
+    """
+    sigma, epsilon, cutoff, density = 0.6, 100, 0.9, 1
+    cubed = (sigma / cutoff) ** 3
+    tail = 16 * np.pi / 3 * density**2 * epsilon * sigma**3 * (2 / 3 * cubed**3 - cubed) / BAR
+    ideal = nbocl.from_openmm(gas([1e6] * 64, edge=4), np.indices((4, 4, 4)).reshape(3, -1).T)
+    attracting = dataclasses.replace(
+        ideal,
+        particles=nbocl.Particles(np.zeros(64), sigma, epsilon),
+        settings=dataclasses.replace(ideal.settings, cutoff=cutoff, tail_correction=True),
+    )
+
+    def first_new_volume(system, pressure):
+        with nbocl.Simulation(system, temperature=300, pressure=pressure, seed=1) as simulation:
+            start = simulation.box
+            boxes = (each.box for each in samples(simulation, 100, 1))
+            return np.linalg.det(next(box for box in boxes if (box != start).any()))
+
+    expected = first_new_volume(ideal, 1)
+    per_bar = (first_new_volume(ideal, 1001) - expected) / 1000
+    # The tail's pressure is −1680 bar, of which −810 are the impulse. Rounding the strain is worth under 1.
+    assert (first_new_volume(attracting, 1 + tail) - expected) / per_bar == pytest.approx(0, abs=2)
+
+
 def test_water_conserves_its_energy():
     with nbocl.Simulation(water(), seed=1) as simulation:
         simulation.draw_velocities(300)
