@@ -1,9 +1,9 @@
-"""Time nbocl and the peers that are installed, in turns, on DHFR tiled M x M x M.
+"""Time nbocl and the other engines that are installed, alternately, on DHFR tiled M x M x M.
 
     python benchmarks/compare.py 5dfr_solv-cube_equil.pdb --device gpu --tiles 1 2 3 --json gpu.json
     python benchmarks/compare.py --draw gpu.json cpu.json --picture speed.png
 
-docs/performance.md has the method. Each engine and size lives in a process of its own. All are set up at
+docs/performance.md has the method. Each engine and size runs in a process of its own. All are set up at
 once, and then only one works at a time.
 """
 
@@ -29,14 +29,14 @@ DRIFT_SAMPLES = 40
 FIGURES = ("step", "step, tolerant", "call", "call with virial", "pair kernel")
 
 
-class Ours:
+class NboclEngine:
     def __init__(self, system, device, portable):
         if portable:
             os.environ["NBOCL_KERNELS"] = "portable"
         self.work, self.choice = Workload(system, device), device
         self.device = self.work.nonbonded.device
         self.work.step(0.5)  # lets the interval between searches settle
-        self.work.call(0, with_sums=True)
+        self.work.call(0, with_virial=True)
         self.work.call(0)
         self.tolerant = self.work.new_simulation(drift_tolerance=0.005)
 
@@ -46,7 +46,7 @@ class Ours:
             "step": work.step(seconds),
             "step, tolerant": timed(self.tolerant.step, seconds / 2),
             "call": work.call(seconds / 2),
-            "call with virial": work.call(seconds / 2, with_sums=True),
+            "call with virial": work.call(seconds / 2, with_virial=True),
             "pair kernel": Stages.of(work.call_spans(30, overlap=False), 30).times["pair_forces"],
         }
 
@@ -77,10 +77,10 @@ def start(name, tile, times, options):
 
         engine = OpenMM(system, name.split()[1], with_calls=times < 3 and "OpenCL" not in name)
     else:
-        engine = Ours(system, options.device, portable="portable" in name)
+        engine = NboclEngine(system, options.device, portable="portable" in name)
 
 
-def take_turn(seconds):
+def time_engine(seconds):
     return engine.times(seconds)
 
 
@@ -127,7 +127,7 @@ def measure(options):
     }
     for _ in range(options.turns):
         for key, worker in workers.items():
-            rows[key]["turns"].append(worker.submit(take_turn, options.seconds).result())
+            rows[key]["turns"].append(worker.submit(time_engine, options.seconds).result())
             print(*key, {name: round(us, 1) for name, us in rows[key]["turns"][-1].items()}, file=sys.stderr)
     drift_steps = options.drift_steps or (40_000 if options.device == "gpu" else 400)
     checks = {
@@ -219,11 +219,11 @@ def main():
     parser.add_argument("--device", choices=("gpu", "cpu"), default="gpu")
     parser.add_argument("--tiles", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=0.6, help="of each timing")
+    parser.add_argument("--seconds", type=float, default=0.6, help="the length of each timing")
     parser.add_argument("--drift-steps", type=int)
     parser.add_argument("--gmx", default=shutil.which("gmx"), help="GROMACS, built for this device")
-    parser.add_argument("--json", type=Path, help="where to keep the figures")
-    parser.add_argument("--draw", type=Path, nargs="*", default=[], help="kept figures to show too")
+    parser.add_argument("--json", type=Path, help="where to save the figures")
+    parser.add_argument("--draw", type=Path, nargs="*", default=[], help="saved figures to show too")
     parser.add_argument("--picture", type=Path, default=Path("speed.png"))
     options = parser.parse_args()
     runs = ([measure(options)] if options.pdb else []) + [

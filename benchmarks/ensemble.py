@@ -3,7 +3,7 @@
     python benchmarks/ensemble.py drift 5dfr_solv-cube_equil.pdb    # energy drift and constraints of DHFR
     python benchmarks/ensemble.py water                             # TIP3P at 300 K and 1 bar
 
-The two sides can run at the same time, and be compared afterwards:
+The two engines can run at the same time, and be compared afterwards:
 
     python benchmarks/ensemble.py water --only nbocl --json nbocl.json &
     python benchmarks/ensemble.py water --only openmm --json openmm.json; wait
@@ -28,9 +28,9 @@ from scipy.spatial import cKDTree
 import nbocl
 
 DT, TEMPERATURE, PRESSURE, FRICTION = 0.002, 300.0, 1.0, 1.0  # ps, K, bar, 1/ps
-THERMAL = 0.00831446261815324 * TEMPERATURE  # kJ/mol
+KT = 0.00831446261815324 * TEMPERATURE  # kJ/mol
 BLOCKS = 10
-SHELLS = np.linspace(0.24, 1.0, 77)  # nm
+RDF_EDGES = np.linspace(0.24, 1.0, 77)  # nm
 WATER = Path(__file__).resolve().parents[1] / "data" / "water.pdb"
 Report = dict[str, Any]
 
@@ -44,7 +44,7 @@ class Sample(NamedTuple):
     edges: np.ndarray
 
 
-class Ours:
+class NboclEngine:
     """A system in nbocl, under the thermostat."""
 
     def __init__(
@@ -65,8 +65,8 @@ class Ours:
     def step(self, steps: int) -> None:
         self._simulation.step(steps)
 
-    def isolate(self) -> None:
-        """Go on at constant energy."""
+    def switch_to_nve(self) -> None:
+        """Continue at constant energy."""
         state = {"positions": self._simulation.positions(), "velocities": self._simulation.velocities()}
         self._simulation.close()
         self._simulation = nbocl.Simulation(replace(self._system, **state), dt=DT, device=self._device)
@@ -76,7 +76,7 @@ class Ours:
         return Sample(now.potential, now.kinetic, self._simulation.positions(), np.diagonal(box))
 
 
-class Theirs:
+class OpenMMEngine:
     """The same in OpenMM, with its Monte Carlo barostat."""
 
     def __init__(
@@ -104,22 +104,22 @@ class Theirs:
     def step(self, steps: int) -> None:
         self._integrator.step(steps)
 
-    def isolate(self) -> None:
-        """Go on at constant energy."""
+    def switch_to_nve(self) -> None:
+        """Continue at constant energy."""
         self._integrator.setCurrentIntegrator(1)
 
     def sample(self) -> Sample:
         state = self._context.getState(getEnergy=True, getPositions=True)
         energies = state.getPotentialEnergy(), state.getKineticEnergy()
         arrays = state.getPositions(asNumpy=True), state.getPeriodicBoxVectors(asNumpy=True)
-        potential, kinetic, positions, box = map(bare, (*energies, *arrays))
+        potential, kinetic, positions, box = map(unitless, (*energies, *arrays))
         return Sample(potential, kinetic, positions, np.diagonal(box))
 
 
-ENGINES = {"nbocl": Ours, "openmm": Theirs}
+ENGINES = {"nbocl": NboclEngine, "openmm": OpenMMEngine}
 
 
-def bare(quantity: Any) -> Any:
+def unitless(quantity: Any) -> Any:
     return quantity.value_in_unit_system(unit.md_unit_system)
 
 
@@ -132,7 +132,9 @@ def build(path: Path, *force_fields: str) -> tuple[Any, Any]:
     return structure, system
 
 
-def samples(engine: Ours | Theirs, length: float, arguments: argparse.Namespace) -> Iterator[Sample]:
+def samples(
+    engine: NboclEngine | OpenMMEngine, length: float, arguments: argparse.Namespace
+) -> Iterator[Sample]:
     """Yield samples for this many ps. At the time limit it stops, once each block has two."""
     for number in range(max(2 * BLOCKS, round(length / arguments.interval))):
         if time.monotonic() > arguments.deadline and number >= 2 * BLOCKS:
@@ -156,10 +158,12 @@ def check_drift(side: str, arguments: argparse.Namespace) -> Report:
     """Rounding makes the energy a random walk, so its changes from block to block are independent."""
     structure, system = build(arguments.structure, "amber99sb.xml", "tip3p.xml")
     constraints = [system.getConstraintParameters(index) for index in range(system.getNumConstraints())]
-    first, second, lengths = map(np.array, zip(*((i, j, bare(r)) for i, j, r in constraints), strict=True))
+    first, second, lengths = map(
+        np.array, zip(*((i, j, unitless(r)) for i, j, r in constraints), strict=True)
+    )
     engine = ENGINES[side](system, structure.positions, None, arguments)
     engine.step(round(arguments.warm_up / DT))
-    engine.isolate()
+    engine.switch_to_nve()
     totals, worst = [], 0.0
     for sample in samples(engine, arguments.length or 1000, arguments):
         totals.append(sample.potential + sample.kinetic)
@@ -170,7 +174,7 @@ def check_drift(side: str, arguments: argparse.Namespace) -> Report:
     return {
         "device": engine.device,
         "ps": len(totals) * arguments.interval,
-        "drift": mean_and_error(np.diff(block_means(totals)) / (block_time * THERMAL * freedom)),
+        "drift": mean_and_error(np.diff(block_means(totals)) / (block_time * KT * freedom)),
         "constraint_error": worst,
     }
 
@@ -178,7 +182,7 @@ def check_drift(side: str, arguments: argparse.Namespace) -> Report:
 def check_water(side: str, arguments: argparse.Namespace) -> Report:
     structure, system = build(WATER, "amber14/tip3p.xml")
     molecules = system.getNumParticles() // 3
-    mass = sum(bare(system.getParticleMass(index)) for index in range(3 * molecules))
+    mass = sum(unitless(system.getParticleMass(index)) for index in range(3 * molecules))
     engine = ENGINES[side](system, structure.positions, PRESSURE, arguments)
     engine.step(round(arguments.warm_up / DT))
     rows, distributions = [], []
@@ -187,29 +191,27 @@ def check_water(side: str, arguments: argparse.Namespace) -> Report:
         distributions.append(radial_distribution(sample.positions[::3], sample.edges))
     density, potential, kinetic = np.transpose(rows)
     half_freedom = 3 * molecules  # the canonical mean is this times kT, and the variance this times (kT)²
-    variance, error = mean_and_error(
-        block_means((kinetic - kinetic.mean()) ** 2) / (half_freedom * THERMAL**2)
-    )
+    variance, error = mean_and_error(block_means((kinetic - kinetic.mean()) ** 2) / (half_freedom * KT**2))
     return {
         "device": engine.device,
         "ps": len(rows) * arguments.interval,
         "density": mean_and_error(block_means(density)),
         "potential": mean_and_error(block_means(potential)),
-        "kinetic_mean": mean_and_error(block_means(kinetic) / (half_freedom * THERMAL)),
+        "kinetic_mean": mean_and_error(block_means(kinetic) / (half_freedom * KT)),
         "kinetic_width": [variance**0.5, error / (2 * variance**0.5)],
         "distribution": mean_and_error(block_means(distributions)),
     }
 
 
 def radial_distribution(positions: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Return g(r) in the shells."""
+    """Return g(r) in the bins between RDF_EDGES."""
     tree = cKDTree(positions % edges % edges, boxsize=edges)  # twice, since -1e-17 % edge is the edge
-    pairs = np.diff(tree.count_neighbors(tree, SHELLS))
-    return pairs / (len(positions) ** 2 / edges.prod() * 4 / 3 * np.pi * np.diff(SHELLS**3))
+    pairs = np.diff(tree.count_neighbors(tree, RDF_EDGES))
+    return pairs / (len(positions) ** 2 / edges.prod() * 4 / 3 * np.pi * np.diff(RDF_EDGES**3))
 
 
 def show(reports: dict[str, Report]) -> None:
-    """Print each side's numbers and, if there are two sides, their differences in standard errors."""
+    """Print each engine's numbers and, if both have run, their differences in standard errors."""
     labels = {
         "drift": "drift, kT/ns a degree of freedom",
         "density": "density, g/mL",
@@ -226,11 +228,11 @@ def show(reports: dict[str, Report]) -> None:
         if "distribution" in report:
             values, errors = np.array(report["distribution"])
             peak = values.argmax()
-            label = f"O-O g(r) at its peak, {SHELLS[peak : peak + 2].mean():.3f} nm"
+            label = f"O-O g(r) at its peak, {RDF_EDGES[peak : peak + 2].mean():.3f} nm"
             print(f"  {label:38}{values[peak]:12.6g} ± {errors[peak]:.2g}")
     if reports.keys() != ENGINES.keys():
         return
-    print("nbocl less openmm:")
+    print("nbocl minus openmm:")
     for name in ("drift", "density", "potential", "distribution"):
         if all(name in report for report in reports.values()):
             (ours, our_error), (theirs, their_error) = (np.array(reports[side][name]) for side in ENGINES)
@@ -255,12 +257,12 @@ def parse() -> argparse.Namespace:
     add("--length", type=float, help="ps to sample (default: 1000 for drift, 2000 for water)")
     add("--warm-up", type=float, default=20, help="ps under the thermostat before that (default: 20)")
     add("--interval", type=float, default=1, help="ps between samples (default: 1)")
-    add("--time-limit", type=float, default=np.inf, help="seconds after which a side reports what it has")
-    add("--device", help="nbocl's")
+    add("--time-limit", type=float, default=np.inf, help="seconds after which an engine reports what it has")
+    add("--device", help="the device for nbocl")
     add("--platform", default="CUDA", help="OpenMM's (default: CUDA)")
     add("--constraint-tolerance", type=float, default=1e-7, help="OpenMM's (default: 1e-7, near nbocl's)")
     add("--seed", type=int, default=1)
-    add("--only", choices=ENGINES, help="run one side")
+    add("--only", choices=ENGINES, help="run one engine")
     add("--json", type=Path, help="also write the numbers to this file")
     add("--compare", nargs="+", type=Path, metavar="JSON", help="run nothing, and compare these files")
     arguments = parser.parse_args()

@@ -3,7 +3,7 @@
     python benchmarks/groups.py 5dfr_solv-cube_equil.pdb --device gpu
 
 The frames are successive steps of a run. If gmx is on the PATH, `gmx mdrun -rerun` scores them with 64 energy
-groups, its most. That runs on the CPU, without the groups' mesh part, and its time is its own log's.
+groups, its limit. That runs on the CPU, without the groups' mesh part, and its time comes from its log.
 """
 
 import argparse
@@ -62,7 +62,7 @@ def time_matrix(work, frames, labels, seconds):
 
 
 def time_gromacs(system, frames, labels):
-    """Return the µs a frame of a rerun takes, with the residues merged until GROMACS takes them."""
+    """Return the µs a frame of a rerun takes, with the residues merged to fit GROMACS's limit."""
     peer = Gromacs(system, system, "gmx", on_gpu=False)
     merged = labels * (GROMACS_GROUPS - 1) // labels.max()
     index = {"System": merged >= 0} | {f"G{group}": merged == group for group in range(GROMACS_GROUPS)}

@@ -26,7 +26,7 @@ WARM_ROUNDS = 2
 
 
 def memory_in_use() -> dict[str, float]:
-    """Return MiB by where they are."""
+    """Return the MiB in use on the host and, if they can be read, on the device."""
     gc.collect()
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     used = {"host": pages * os.sysconf("SC_PAGE_SIZE") / 2**20}

@@ -24,7 +24,7 @@ REPLICAS = 8  # the driver hands out memory in large pieces, which one calculato
 
 
 def moving_frames(system, device):
-    """Return steps forwards and then backwards, so that they can be played in a loop without a jump."""
+    """Return frames forwards and then backwards, so that they can be played in a loop without a jump."""
     with nbocl.Simulation(system, temperature=300, seed=0, device=device) as simulation:
         frames = []
         for _ in range(FRAMES):
@@ -34,7 +34,7 @@ def moving_frames(system, device):
 
 
 def callers(system, frames, device):
-    """Return, by name, a calculator and a function that readies the arguments of a frame, untimed."""
+    """Return, by name, a calculator and a function that prepares the arguments of a frame, untimed."""
 
     def calculator(mode=None):
         return nbocl.Nonbonded(system.particles, system.settings, device, memory=mode)
@@ -46,17 +46,19 @@ def callers(system, frames, device):
     forces, staged, resident = np.empty_like(frames[0]), calculator(), calculator()
     on_device = [cl_array.to_device(resident.queue, frame) for frame in frames]
     out = cl_array.empty_like(on_device[0])
-    ways = {mode: (calculator(mode), lambda number: (frames[number], forces)) for mode in modes_of(device)}
-    ways["staging array"] = staged, in_place
-    ways["pyopencl.array"] = resident, lambda number: (on_device[number], out)
-    return ways
+    variants = {
+        mode: (calculator(mode), lambda number: (frames[number], forces)) for mode in modes_of(device)
+    }
+    variants["staging array"] = staged, in_place
+    variants["pyopencl.array"] = resident, lambda number: (on_device[number], out)
+    return variants
 
 
 def time_calls(system, frames, device, rounds):
-    ways = callers(system, frames, device)
-    seconds, last = {name: [] for name in ways}, {}
-    for _ in range(1 + rounds):  # in turn, so that a change of clock or load touches all alike
-        for name, (nonbonded, arguments) in ways.items():
+    variants = callers(system, frames, device)
+    seconds, last = {name: [] for name in variants}, {}
+    for _ in range(1 + rounds):  # in turn, so that a change of clock or load affects all alike
+        for name, (nonbonded, arguments) in variants.items():
             total = 0.0
             for number in range(len(frames)):
                 positions, out = arguments(number)
@@ -93,11 +95,11 @@ def measure_parking(system, frames, device):
         replica.park()
     parking, levels["parked"], began = time.perf_counter() - began, in_use(), time.perf_counter()
     forces = evaluate_all(frames[1])
-    waking, levels["working again"] = time.perf_counter() - began, in_use()
+    unparking, levels["working again"] = time.perf_counter() - began, in_use()
 
     bits = "the same bits" if all(np.array_equal(each, expected) for each in forces) else "OTHER BITS"
-    parking, waking = 1e3 * parking / REPLICAS, 1e3 * waking / REPLICAS
-    print(f"park() takes {parking:.1f} ms, and the next call {waking:.1f} ms, with {bits}")
+    parking, unparking = 1e3 * parking / REPLICAS, 1e3 * unparking / REPLICAS
+    print(f"park() takes {parking:.1f} ms, and the next call {unparking:.1f} ms, with {bits}")
     if measurable:
         print(
             f"GPU memory with {REPLICAS} replicas:",

@@ -1,4 +1,4 @@
-"""GROMACS on the benchmark's work: order 4 on OpenMM's grid, and its default tolerance for missed pairs."""
+"""The benchmark in GROMACS: PME of order 4 on OpenMM's grid, and the default verlet-buffer-tolerance."""
 
 import math
 import os
@@ -19,13 +19,13 @@ GRAPHS = {"GMX_CUDA_GRAPH": "1"}
 
 def topology(system, copies, bonded=True):
     """Return the text of a top file for an Amber-like solute that is followed by rigid three-site water."""
-    particles, (held, lengths) = system.particles, system._constraints
-    light = system.masses < 1.2
-    solute = held[light[held].all(axis=1)].min() - 1
+    particles, (constrained, lengths) = system.particles, system._constraints
+    is_hydrogen = system.masses < 1.2
+    solute = constrained[is_hydrogen[constrained].all(axis=1)].min() - 1
     kinds, types = np.unique(
         np.column_stack([particles.sigma, particles.epsilon]), axis=0, return_inverse=True
     )
-    is_water = held.min(axis=1) >= solute
+    is_water = constrained.min(axis=1) >= solute
     bonds, angles, torsions = system._bonded.bonds, system._bonded.angles, system._bonded.periodic_torsions
     lines = [
         "[ defaults ]",
@@ -37,7 +37,7 @@ def topology(system, copies, bonded=True):
     def molecule(name, atoms):
         lines.extend(["[ moleculetype ]", f"{name} 3", "[ atoms ]"])
         for number, atom in enumerate(atoms, start=1):
-            names = f"T{types[atom]} 1 {name} {'H' if light[atom] else 'C'}"
+            names = f"T{types[atom]} 1 {name} {'H' if is_hydrogen[atom] else 'C'}"
             lines.append(f"{number} {names} {number} {particles.charges[atom]} {system.masses[atom]}")
 
     def section(name, atoms, function, *columns):
@@ -49,7 +49,7 @@ def topology(system, copies, bonded=True):
 
     molecule("MOL", range(solute))
     section("bonds", bonds.atoms, 1, bonds.parameters[:, 0], bonded * bonds.parameters[:, 1])
-    section("constraints", held[~is_water], 1, lengths[~is_water])
+    section("constraints", constrained[~is_water], 1, lengths[~is_water])
     section("pairs", particles.exceptions.pairs, 1, *sigma_and_epsilon(particles.exceptions))
     if bonded:
         section("angles", angles.atoms, 1, np.degrees(angles.parameters[:, 0]), angles.parameters[:, 1])
@@ -67,7 +67,7 @@ def coordinates(positions, box):
 
 
 class Gromacs:
-    """Each timing is a run of its own. On a GPU the first tries three set-ups, and the rest use the best."""
+    """Each timing is a run of its own. On a GPU the first tries three variants, and the rest use the best."""
 
     def __init__(self, tile, system, command, on_gpu):
         self.tile, self.system, self.command, self.on_gpu = tile, system, command, on_gpu
@@ -75,9 +75,9 @@ class Gromacs:
         self.path = Path(self.folder.name)
         self.copies = len(system.particles) // len(tile.particles)
         self.prepare("run", system.positions, bonded=True, tcoupl="v-rescale", gen_vel="yes")
-        self.set_ups = [(["-nb", "cpu"], {}), (["-nb", "cpu", "-nstlist", "40"], {})]
+        self.variants = [(["-nb", "cpu"], {}), (["-nb", "cpu", "-nstlist", "40"], {})]
         if on_gpu:
-            self.set_ups = [
+            self.variants = [
                 ([*RESIDENT, "-nstlist", n], graphs)
                 for n, graphs in (("100", {}), ("100", GRAPHS), ("200", GRAPHS))
             ]
@@ -130,10 +130,10 @@ class Gromacs:
         )
         return (self.path / "out.log").read_text(encoding="latin-1")
 
-    def step(self, set_up):
+    def step(self, variant):
         steps = 2000 * max(1, 8 // self.copies) if self.on_gpu else max(80, 400 // self.copies)
         log = self.mdrun(
-            "run", *set_up[0], "-nsteps", str(steps), "-notunepme", "-resethway", environment=set_up[1]
+            "run", *variant[0], "-nsteps", str(steps), "-notunepme", "-resethway", environment=variant[1]
         )
         self.device = re.search(r"#0: (.*?), compute cap" if self.on_gpu else r"Brand: +(.*)", log)[1]
         if drift := re.search(r"Conserved energy drift: (\S+)", log):
@@ -141,9 +141,11 @@ class Gromacs:
         return 0.002 * 86400e3 / float(re.search(r"Performance: +(\S+)", log)[1])
 
     def times(self, seconds):
-        first = len(self.set_ups) > 1
-        step, best = min(((self.step(set_up), set_up) for set_up in self.set_ups), key=lambda pair: pair[0])
-        self.set_ups = [best]
+        first = len(self.variants) > 1
+        step, best = min(
+            ((self.step(variant), variant) for variant in self.variants), key=lambda pair: pair[0]
+        )
+        self.variants = [best]
         if not (self.on_gpu and first):
             return {"step": step}
         # Its kernel timers work only with the mesh on the CPU.

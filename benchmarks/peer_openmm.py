@@ -1,4 +1,4 @@
-"""OpenMM on the benchmark's work."""
+"""The benchmark in OpenMM."""
 
 import itertools
 import time
@@ -84,7 +84,7 @@ class OpenMM:
         return self.context.getState(forces=True, groups={1}).getForces(asNumpy=True)._value
 
     def times(self, seconds):
-        # Reading the energy makes it wait for the device; that one evaluation is taken off again.
+        # Reading the energy makes it wait for the device; that one evaluation is subtracted from the time.
         start = time.perf_counter()
         self.context.getState(energy=True)
         waiting = time.perf_counter() - start

@@ -3,7 +3,7 @@
     python benchmarks/ranks.py 5dfr_solv-cube_equil.pdb [--trace trace.json]
 
 Each timed rank is bound to a core of its own and PoCL is given one thread, so this needs Linux and two idle
-cores. The frames are consecutive steps of a simulation, so lists age and are renewed as in dynamics.
+cores. The frames are consecutive steps of a simulation, so pair lists are rebuilt as often as in dynamics.
 For rerun each is also shifted at random, so that it needs a search of its own, as saved frames do.
 """
 
@@ -92,7 +92,7 @@ def start(ranks, job, folder):
     )
 
 
-def answer_of(ranks, job, folder):
+def run_job(ranks, job, folder):
     with start(ranks, job, folder) as process:
         text, _ = process.communicate()
     if process.returncode:
@@ -107,7 +107,7 @@ def rerun_seconds(ranks, folder):
         arrivals = [time.perf_counter() for line in process.stdout if line[0].isdigit()]
     if process.returncode:
         sys.exit(f"rerun failed on {ranks} ranks")
-    # Rows come in rounds of one a rank, so time from the end of one round to the end of another.
+    # Rows come in rounds, one from each rank, so time from the end of one round to the end of another.
     rounds = arrivals[WARM_UP - 1 :: ranks]
     return (rounds[-1] - rounds[0]) / (len(rounds) - 1) / ranks, time.perf_counter() - began
 
@@ -240,9 +240,9 @@ def main():
         atoms = prepare(arguments.pdb, folder, 5 if arguments.trace else arguments.frames, arguments.tile)
         print(f"{atoms:,} atoms, PME, cutoff {CUTOFF} nm")
         if arguments.trace:
-            return write_trace(arguments.trace, answer_of(2, "trace", folder))
-        plain = answer_of(1, "one domain", folder)
-        one, two = (answer_of(ranks, "distributed", folder) for ranks in (1, 2))
+            return write_trace(arguments.trace, run_job(2, "trace", folder))
+        plain = run_job(1, "one domain", folder)
+        one, two = (run_job(ranks, "distributed", folder) for ranks in (1, 2))
         print(f"Nonbonded, one core:            {1e3 * plain:7.1f} ms a call")
         print(f"DistributedNonbonded, one rank: {1e3 * one:7.1f} ms a call")
         print(f"DistributedNonbonded, two:      {1e3 * two:7.1f} ms a call")

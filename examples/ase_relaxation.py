@@ -9,7 +9,7 @@ from nbocl.plugins.ase import Calculator
 
 # Na⁺ and Cl⁻ as in OpenMM's amber14/tip3p.xml, in e, nm and kJ/mol.
 ions = nbocl.Particles(charges=[1, -1], sigma=[0.24393, 0.44777], epsilon=[0.36585, 0.14891])
-# An optimiser needs an energy without steps: LJ goes smoothly to zero, and the grid stays as it is.
+# An optimiser needs an energy without jumps: LJ goes smoothly to zero, and the grid stays as it is.
 settings = nbocl.Settings(
     cutoff=0.9,
     lj_modifier="potential-switch",

@@ -1,4 +1,4 @@
-"""How strongly each residue holds a ligand, over a trajectory. The peptide's lysine stands in for one."""
+"""The interaction energy of a ligand with each residue, over a trajectory. A lysine plays the ligand."""
 
 from pathlib import Path
 
@@ -12,11 +12,10 @@ system = nbocl.load(DATA / "peptide.pdb", forcefield=["amber14-all.xml", "amber1
 frames = mdtraj.load(DATA / "peptide.xtc", top=system.topology)
 
 names = [str(residue) for residue in system.topology.residues if residue.is_protein] + ["solvent"]
-labels = [
-    min(atom.residue.index, len(names) - 1) for atom in system.topology.atoms
-]  # the peptide comes first
+# The peptide's residues come first, and all the later ones are solvent.
+labels = [min(atom.residue.index, len(names) - 1) for atom in system.topology.atoms]
 ligand = names.index("LYS2")
-groups = nbocl.Groups(labels, mesh=[ligand])  # one more solve gives the ligand's whole row its mesh part
+groups = nbocl.Groups(labels, mesh=[ligand])  # includes PME's reciprocal part in the ligand's energies
 
 with nbocl.Nonbonded(system.particles, system.settings) as nonbonded:
     series = nonbonded.compute_frames(frames.xyz, boxes=frames.unitcell_vectors, forces=False, groups=groups)

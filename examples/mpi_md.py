@@ -38,9 +38,9 @@ with nbocl.DistributedNonbonded(particles, settings, comm) as nonbonded:
 
         if step % max(steps // 10, 1) == 0:
             kinetic = comm.allreduce(MASS / 2 * np.square(velocities).sum())
-            shares = comm.gather(len(nonbonded.atoms))
+            counts = comm.gather(len(nonbonded.atoms))
             if comm.rank == 0:
                 temperature, total = kinetic / (1.5 * count * BOLTZMANN), result.energy + kinetic
                 print(
-                    f"step {step:5}  {temperature:6.1f} K  total {total:.2f} kJ/mol  atoms by rank {shares}"
+                    f"step {step:5}  {temperature:6.1f} K  total {total:.2f} kJ/mol  atoms by rank {counts}"
                 )

@@ -1,4 +1,4 @@
-"""Replicas that share a device under asyncio: each scores water with its charges scaled differently."""
+"""Replicas that share a device under asyncio: each evaluates water with its charges scaled differently."""
 
 import asyncio
 from pathlib import Path
@@ -10,8 +10,10 @@ import nbocl
 system = nbocl.load(Path(__file__).parents[1] / "data/water.pdb", forcefield="amber14/tip3p.xml")
 
 
-async def energy_of(replica: nbocl.Nonbonded, positions: np.ndarray, room: asyncio.Semaphore) -> float:
-    async with room:
+async def energy_of(
+    replica: nbocl.Nonbonded, positions: np.ndarray, device_slots: asyncio.Semaphore
+) -> float:
+    async with device_slots:
         result = await replica.submit(positions, system.box)  # other replicas run meanwhile
         replica.park()  # leaves the device's memory to them, and keeps the pair lists
     return result.energy
@@ -24,12 +26,14 @@ async def main() -> None:
         replica.update(np.arange(len(system.particles)), charges=scale * system.particles.charges)
         replica.park()
 
-    room = asyncio.Semaphore(2)  # how many are on the device at a time
+    device_slots = asyncio.Semaphore(2)  # how many are on the device at a time
     generator = np.random.default_rng(0)
     print("Energies in kJ/mol, with charges scaled by", scales)
     for _ in range(3):
         positions = system.positions + generator.normal(scale=0.001, size=system.positions.shape)
-        energies = await asyncio.gather(*(energy_of(replica, positions, room) for replica in replicas))
+        energies = await asyncio.gather(
+            *(energy_of(replica, positions, device_slots) for replica in replicas)
+        )
         print(*(f"{energy:10.1f}" for energy in energies))
     for replica in replicas:
         replica.close()

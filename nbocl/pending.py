@@ -59,7 +59,7 @@ class Pending:
 
     def __await__(self) -> Generator[Any, None, Result]:
         finished: Future[Pending] = Future()
-        finished.set_running_or_notify_cancel()  # the device cannot be called off
+        finished.set_running_or_notify_cancel()  # work on the device cannot be cancelled
         self.add_done_callback(finished.set_result)
         yield from asyncio.wrap_future(finished).__await__()
         return self.result()
@@ -74,7 +74,7 @@ class Pending:
                 self._outcome = error
             except cl.Error as error:
                 self._outcome = device_error(error)
-            except BaseException as interruption:  # part of the results may have been taken
+            except BaseException as interruption:  # some results may already have been read and cleared
                 self._outcome = DeviceError(
                     f"this evaluation was cut short by {type(interruption).__name__}; submit it again"
                 )

@@ -22,7 +22,7 @@ MISSING = object()
 class Series:
     """The fields of :class:`Result`, each with a first axis for the frames; ``None`` where not asked for.
 
-    In ``groups``, that holds for ``coulomb`` and ``lj``.
+    In ``groups``, only ``coulomb`` and ``lj`` have that axis.
     """
 
     forces: Floats | None
@@ -49,36 +49,41 @@ def series_of(
     ``submit`` takes the frame's number, its positions, its box and an array for its forces.
     """
     pairs = _with_boxes(frames, box, boxes)
-    # Where their number is known, the forces go straight to their place.
+    # If the number of frames is known, each frame's forces are written directly into the result.
     forces = np.empty((len(frames), atoms, 3)) if with_forces and isinstance(frames, Sized) else None
-    unwanted = None if with_forces else np.empty((atoms, 3), np.float32)
+    scratch = None if with_forces else np.empty((atoms, 3), np.float32)
     results: list[Result] = []
-    under_way: deque[Pending] = deque()
+    in_flight: deque[Pending] = deque()
     for number, (positions, vectors) in enumerate(pairs):
-        out = unwanted if forces is None else forces[number]
-        under_way.append(_of_frame(number, submit, number, positions, vectors, out))
-        if len(under_way) == 2:
-            results.append(_of_frame(len(results), under_way.popleft().result))
-    if not under_way:
+        out = scratch if forces is None else forces[number]
+        in_flight.append(_naming_frame(number, submit, number, positions, vectors, out))
+        if len(in_flight) == 2:
+            results.append(_naming_frame(len(results), in_flight.popleft().result))
+    if not in_flight:
         raise InputError("there are no frames; give at least one")
-    results.append(_of_frame(len(results), under_way.pop().result))
+    results.append(_naming_frame(len(results), in_flight.pop().result))
     if with_forces and forces is None:
         forces = _stack([result.forces for result in results])
     names = vars(results[0]).keys() - {"forces"}
     return Series(forces, **{name: _stack([getattr(result, name) for result in results]) for name in names})
 
 
-def _with_boxes(
-    frames: Iterable[ArrayLike], box: ArrayLike | None, boxes: Iterable[ArrayLike] | None
-) -> Iterator[tuple[Any, Any]]:
+def _with_boxes(frames: Any, box: ArrayLike | None, boxes: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield each frame's positions and box."""
     if box is not None and boxes is not None:
         raise InputError("both box and boxes are given; give one box for all frames, or one for each")
     if boxes is None:
-        return zip(_each(frames, "frames"), itertools.repeat(box))
-    return _in_step(_each(frames, "frames"), _each(boxes, "boxes"))
+        yield from zip(_iterator(frames, "frames"), itertools.repeat(box))
+        return
+    pairs = itertools.zip_longest(_iterator(frames, "frames"), _iterator(boxes, "boxes"), fillvalue=MISSING)
+    for number, (positions, vectors) in enumerate(pairs):
+        if positions is MISSING or vectors is MISSING:
+            short = "frames" if positions is MISSING else "boxes"
+            raise InputError(f"the {short} end after {number}; give one box for each frame")
+        yield positions, vectors
 
 
-def _each(values: Iterable[ArrayLike], name: str) -> Iterator[ArrayLike]:
+def _iterator(values: Iterable[ArrayLike], name: str) -> Iterator[ArrayLike]:
     try:
         return iter(values)
     except TypeError as error:
@@ -87,26 +92,17 @@ def _each(values: Iterable[ArrayLike], name: str) -> Iterator[ArrayLike]:
         ) from error
 
 
-def _in_step(frames: Iterator[ArrayLike], boxes: Iterator[ArrayLike]) -> Iterator[tuple[Any, Any]]:
-    for number, (positions, vectors) in enumerate(itertools.zip_longest(frames, boxes, fillvalue=MISSING)):
-        if positions is MISSING or vectors is MISSING:
-            short = "frames" if positions is MISSING else "boxes"
-            raise InputError(f"the {short} end after {number}; give one box for each frame")
-        yield positions, vectors
-
-
 def _stack(values: list) -> Any:
     first = values[0]
     if isinstance(first, dict):
         return {name: np.array([terms[name] for terms in values]) for name in first}
     if isinstance(first, GroupEnergies):
-        return replace(
-            first, coulomb=_stack([each.coulomb for each in values]), lj=_stack([each.lj for each in values])
-        )
+        coulomb, lj = _stack([each.coulomb for each in values]), _stack([each.lj for each in values])
+        return replace(first, coulomb=coulomb, lj=lj)
     return None if first is None else np.array(values)
 
 
-def _of_frame(number: int, action: Callable[..., Any], *arguments: Any) -> Any:
+def _naming_frame(number: int, action: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return action(*arguments)
     except InputError as error:

@@ -16,7 +16,7 @@ from ..model.sites import Sites
 from ..model.system import System
 from ..model.tiling import cell_offsets, tiled_particles
 
-# TIP3P (Jorgensen and others, 1983)
+# TIP3P: Jorgensen, Chandrasekhar, Madura, Impey and Klein, J. Chem. Phys. 79, 926 (1983).
 WATER = np.array([[0, 0, 0], [0.075695, 0.058588, 0], [-0.075695, 0.058588, 0]])
 WATER_BONDS = np.array([[0, 1], [0, 2], [1, 2]])
 WATER_SPACING = 0.3119  # nm between the sites of a cubic lattice, at the model's density
@@ -24,7 +24,7 @@ LARGEST_TILE = 12  # molecules along an edge
 
 
 def tiled(system: System, times: int) -> System:
-    """Return times³ copies of a periodic system side by side, without names."""
+    """Return times³ copies of a periodic system side by side, without a topology."""
     assert system.positions is not None and system.box is not None
     cells = cell_offsets((times,) * 3)
     source, sites = system.particles, system._sites
@@ -68,7 +68,7 @@ def water_box(atoms: int, device: str | None) -> System:
 
 
 def relaxed(system: System, device: str | None) -> System:
-    """Return the system minimised and warmed to 300 K, so that its lists age as in a real run."""
+    """Return the system minimised and warmed to 300 K, so that pair lists last as in a real run."""
     with Simulation(system, temperature=300, friction=20, seed=0, device=device) as simulation:
         simulation.minimize(max_steps=100)
         simulation.step(1000)
@@ -78,9 +78,8 @@ def relaxed(system: System, device: str | None) -> System:
 def _water_lattice(across: int) -> System:
     count = across**3
     centres = np.indices((across,) * 3).reshape(3, -1).T * WATER_SPACING
-    turns = scipy.spatial.transform.Rotation.from_quat(
-        np.random.default_rng(0).normal(size=(count, 4))
-    ).as_matrix()
+    quaternions = np.random.default_rng(0).normal(size=(count, 4))
+    rotations = scipy.spatial.transform.Rotation.from_quat(quaternions).as_matrix()
     bonds = (3 * np.arange(count)[:, None, None] + WATER_BONDS).reshape(-1, 2)
     lengths = np.linalg.norm(WATER[WATER_BONDS[:, 0]] - WATER[WATER_BONDS[:, 1]], axis=1)
     charges, epsilon = np.tile([-0.834, 0.417, 0.417], count), np.tile([0.635968, 0, 0], count)
@@ -89,7 +88,7 @@ def _water_lattice(across: int) -> System:
     return System(
         particles=Particles(charges, 0.315075, epsilon, exclusions=bonds),
         settings=Settings(cutoff=0.9),
-        positions=(centres[:, None] + WATER @ turns).reshape(-1, 3),
+        positions=(centres[:, None] + WATER @ rotations).reshape(-1, 3),
         box=across * WATER_SPACING * np.eye(3),
         topology=None,
         masses=np.tile([15.9994, 1.008, 1.008], count),

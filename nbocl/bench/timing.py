@@ -1,28 +1,27 @@
-"""The pair kernel, the call and the step. docs/performance.md defines them."""
+"""Timing of the pair kernel, a force call and an MD step. docs/performance.md defines them."""
 
 import itertools
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..dynamics.simulation import Simulation
-from ..model.arrays import Floats
 from ..model.box import nearest_image
 from ..model.system import System
 from ..nonbonded import Nonbonded
 from ..opencl.programs import bytes_in_use
 from ..opencl.timeline import Span, recording
 
-MOST_FRAMES, FRAME_BYTES = 50, 2**30
-SETTLING_STEPS = 60  # several lists' lives
+MAX_FRAMES, FRAME_BYTES = 50, 2**30
+WARM_UP_STEPS = 60  # enough for several pair searches
 
 
 @dataclass(frozen=True)
 class Stages:
-    """By device timers, with one command running at a time: µs and launches for each step or call."""
+    """Each kernel's µs and launches per step or call, by device timers with one kernel running at a time."""
 
     times: dict[str, float]
     launches: dict[str, float]
@@ -46,13 +45,13 @@ class Workload:
     def __init__(self, system: System, device: str | None) -> None:
         self.system, self._device = system, device
         self.simulation = self.new_simulation()
-        self.simulation.step(SETTLING_STEPS)
+        self.simulation.step(WARM_UP_STEPS)
         self.frames = []
-        for _ in range(min(MOST_FRAMES, max(2, FRAME_BYTES // (24 * len(system.particles))))):
+        for _ in range(min(MAX_FRAMES, max(2, FRAME_BYTES // (24 * len(system.particles))))):
             self.simulation.step()
             self.frames.append(self.simulation.positions())
         self.nonbonded = self.new_calculator()
-        self._frames = self._back_and_forth()
+        self._frames = itertools.cycle(self.frames + self.frames[-2:0:-1])  # back and forth, with no jump
 
     def new_simulation(self, drift_tolerance: float | None = None) -> Simulation:
         return Simulation(
@@ -66,50 +65,44 @@ class Workload:
         """Return the wall time of a step in µs."""
         return timed(self.simulation.step, seconds)
 
-    def call(self, seconds: float, with_sums: bool = False) -> float:
+    def call(self, seconds: float, with_virial: bool = False) -> float:
         """Return the wall time in µs of a call for forces, or for forces, energy and virial."""
-        return timed(lambda count: self._calls(self.nonbonded, count, with_sums), seconds)
+        return timed(lambda count: self._calls(self.nonbonded, count, with_virial), seconds)
 
     def step_spans(self, steps: int, overlap: bool) -> list[Span]:
-        """Return the commands of that many steps."""
+        """Return the timeline of that many steps."""
         with recording(overlap) as timeline, self.new_simulation() as simulation:
             simulation.step(steps)
             timeline.take()
             simulation.step(steps)
             return timeline.take()
 
-    def call_spans(self, calls: int, overlap: bool, with_sums: bool = False) -> list[Span]:
-        """Return the commands of that many calls."""
+    def call_spans(self, calls: int, overlap: bool) -> list[Span]:
+        """Return the timeline of that many calls."""
         with recording(overlap) as timeline, self.new_calculator() as nonbonded:
-            self._calls(nonbonded, 3, with_sums)
+            self._calls(nonbonded, 3, with_virial=False)
             timeline.take()
-            self._calls(nonbonded, calls, with_sums)
+            self._calls(nonbonded, calls, with_virial=False)
             return timeline.take()
 
     def device_bytes(self) -> int:
-        """Return what a calculator holds on the device."""
+        """Return the bytes of device memory that a calculator uses."""
         before = bytes_in_use()
         with self.new_calculator() as nonbonded:
             self._calls(nonbonded, 2, True)
             return bytes_in_use() - before
 
     def pairs(self) -> float:
-        """Return the pairs within the cutoff, from the neighbours of evenly chosen atoms."""
+        """Estimate the number of pairs within the cutoff, from the neighbours of a sample of atoms."""
         positions, cutoff = self.frames[0], self.system.settings.cutoff or np.inf
         sample = positions[:: max(1, len(positions) ** 2 // 4_000_000 | 1)][:500]
         box = None if self.system.settings.cutoff is None else self.system.box
-        near = [
-            (np.linalg.norm(nearest_image(positions - x, box), axis=1) < cutoff).sum() - 1 for x in sample
-        ]
-        return float(np.mean(near)) * len(positions) / 2
+        distances = (np.linalg.norm(nearest_image(positions - x, box), axis=1) for x in sample)
+        return float(np.mean([(r < cutoff).sum() - 1 for r in distances])) * len(positions) / 2
 
-    def _calls(self, nonbonded: Nonbonded, count: int, with_sums: bool) -> None:
-        box = self.system.box
+    def _calls(self, nonbonded: Nonbonded, count: int, with_virial: bool) -> None:
         for positions in itertools.islice(self._frames, count):
-            nonbonded.compute(positions, box, with_sums, with_sums)
-
-    def _back_and_forth(self) -> Iterator[Floats]:
-        return itertools.cycle(self.frames + self.frames[-2:0:-1])
+            nonbonded.compute(positions, self.system.box, with_virial, with_virial)
 
 
 def timed(repeat: Callable[[int], object], seconds: float, overhead: float = 0.0) -> float:

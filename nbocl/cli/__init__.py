@@ -16,11 +16,8 @@ from .run.command import run as run_command
 from .validate import validate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(run_command)
-app.command()(rerun_command)
-app.command()(validate)
-app.command()(bench)
-app.command()(devices)
+for command in (run_command, rerun_command, validate, bench, devices):
+    app.command()(command)
 
 
 @app.callback()
@@ -30,7 +27,7 @@ def overview() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line. A failure that the user can act on is one message and exit status 1."""
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # the file readers' own
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # from the file readers
     words = sys.argv[1:] if arguments is None else arguments
     try:
         app(with_default_selection(join_number_lists(words)), prog_name="nbocl")

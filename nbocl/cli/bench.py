@@ -10,12 +10,12 @@ import typer
 from ..bench.report import figures, trace_events
 from ..bench.systems import relaxed, tiled, water_box
 from ..bench.timing import Workload
-from ..io.tables import check_outputs
+from ..io.outputs import check_outputs
 from ..model.errors import InputError
 from ..model.system import System
 from .options import Device, SystemOptions, describe_settings, expand_options
 
-TRACED = 30  # steps, and calls: a few lists' lives
+TRACED = 30  # steps and calls: enough to include a few pair searches
 
 
 @expand_options
@@ -65,12 +65,8 @@ def bench(
         print(json.dumps(found) if as_json else _table(found), flush=True)
         if trace:
             size = f"{found['atoms']} atoms"
-            events += trace_events(
-                2 * number + 1, f"steps, {size}", workload.step_spans(TRACED, overlap=True)
-            )
-            events += trace_events(
-                2 * number + 2, f"calls, {size}", workload.call_spans(TRACED, overlap=True)
-            )
+            events += trace_events(2 * number + 1, f"steps, {size}", workload.step_spans(TRACED, True))
+            events += trace_events(2 * number + 2, f"calls, {size}", workload.call_spans(TRACED, True))
     if trace:
         trace.write_text(json.dumps({"traceEvents": events}))
 
@@ -101,9 +97,8 @@ def _table(found: dict[str, Any]) -> str:
         f"\n{'Stage, run alone':18}{'us a step':>12}{'share':>7}{'us a call':>12}{'share':>7}",
     ]
     columns = found["step_stages_us"], found["call_stages_us"]
-    for name in sorted(
-        columns[0] | columns[1], key=lambda name: -max(times.get(name, 0) for times in columns)
-    ):
+    longest = {name: max(times.get(name, 0) for times in columns) for name in columns[0] | columns[1]}
+    for name in sorted(longest, key=lambda name: -longest[name]):
         cells = (
             f"{times[name]:12,.1f}{times[name] / sum(times.values()):7.0%}" if name in times else " " * 19
             for times in columns

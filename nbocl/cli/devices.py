@@ -23,7 +23,7 @@ def devices(
     default, failure = None, None
     try:
         default = choose_device(None).index
-    except Error as error:  # with a wrong NBOCL_DEVICE, the list is just what the user needs
+    except Error as error:  # print the list anyway: it shows how to correct NBOCL_DEVICE
         failure = error
     table = Table("Index", "Name", "Kind", "Units", "Memory", "Kernels", "Platform", box=None, pad_edge=False)
     for device in found:

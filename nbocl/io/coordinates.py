@@ -69,7 +69,7 @@ def read_coordinates(path: Path, kind: Kind) -> Coordinates:
 
 
 def ends_inside_a_number(text: str) -> bool:
-    """Say whether a file's tail lacks both a line end and the decimals that the number before has."""
+    """Say whether text is cut off: it has no last line end, and fewer decimals than the number before."""
     decimals = [len(word.partition(".")[2]) for word in text.split()[-2:]]
     return len(decimals) == 2 and not text[-1].isspace() and decimals[1] < decimals[0]
 
@@ -95,8 +95,8 @@ def read_gro_frame(file: IO[str]) -> tuple[str, Coordinates] | None:
     )
     xx, yy, zz, xy, xz, yx, yz, zx, zy = map(float, (cell + ["0"] * 6)[:9])
     box = stated_box([[xx, xy, xz], [yx, yy, yz], [zx, zy, zz]])
-    moving = fields == 6 and np.isfinite(values[:, 3:]).all()  # added solvent often has no velocities
-    return title, Coordinates(values[:, :3], box, values[:, 3:] if moving else None)
+    has_velocities = fields == 6 and np.isfinite(values[:, 3:]).all()  # added solvent often has none
+    return title, Coordinates(values[:, :3], box, values[:, 3:] if has_velocities else None)
 
 
 def _vectors(quantity: Any) -> Floats:
@@ -134,7 +134,7 @@ def _read_charmm(path: Path, kind: Kind) -> Coordinates:
     from openmm import app
 
     with plain_copy(path) as name:
-        with open(name) as lines:  # OpenMM's reader would wait for ever for the line after the title
+        with open(name) as lines:  # OpenMM's reader loops for ever if nothing follows the title
             if not any(line.strip()[:1] not in ("", "*") for line in lines):
                 raise ValueError("it ends after its title")
         return Coordinates(_vectors(app.CharmmCrdFile(name).positions))
@@ -150,9 +150,9 @@ def _read_state(path: Path, kind: Kind) -> Coordinates:
     state = openmm.XmlSerializer.deserialize(text)
     if not state.getDataTypes() & state.Positions:
         raise ValueError("it holds no positions; save it from getState(positions=True)")
-    moving = state.getDataTypes() & state.Velocities
+    has_velocities = state.getDataTypes() & state.Velocities
     return Coordinates(
         _vectors(state.getPositions(asNumpy=True)),
         stated_box(state.getPeriodicBoxVectors(asNumpy=True)),
-        _vectors(state.getVelocities(asNumpy=True)) if moving else None,
+        _vectors(state.getVelocities(asNumpy=True)) if has_velocities else None,
     )

@@ -77,7 +77,7 @@ def describe_failure(error: OSError) -> str:
 
 @contextmanager
 def writing(path: object) -> Iterator[None]:
-    """Name the file in a failure to write it, which the operating system leaves nameless."""
+    """Add the file's name to an OSError from writing it, since the operating system gives none."""
     try:
         yield
     except OSError as error:
@@ -97,7 +97,7 @@ def extension(path: Path) -> str:
 
 
 def open_text(path: Path) -> IO[str]:
-    """Open a text file for reading. Only comments and titles hold more than ASCII, in whatever encoding."""
+    """Open a text file for reading. Bytes that are not UTF-8, as in comments and titles, are replaced."""
     opener: Any = gzip.open if is_compressed(path) else open
     return opener(path, "rt", encoding="utf-8-sig", errors="replace")
 
@@ -121,7 +121,7 @@ def kind_of(path: Path) -> Kind:
     if head.startswith(("%VERSION", "%FLAG")):
         return Kind.PRMTOP
     if kind is Kind.CRD and not head.startswith("*"):
-        one_frame = re.match(r".*\n\s*\d+(\s+\S+){0,2} *\n", head)  # a trajectory states no count of atoms
+        one_frame = re.match(r".*\n\s*\d+(\s+\S+){0,2} *\n", head)  # only a restart counts its atoms
         kind = Kind.INPCRD if one_frame or head.startswith("CDF") else Kind.TRAJECTORY
     if kind is Kind.INPCRD and head.startswith("CDF"):
         return Kind.NETCDF_RESTART
@@ -132,19 +132,19 @@ def kind_of(path: Path) -> Kind:
 
 @contextmanager
 def explained(task: str, remedy: str) -> Iterator[None]:
-    """Turn whatever another library raises on bad input into an InputError of the task, cause and remedy."""
+    """Turn another library's exception on bad input into an InputError with the task, cause and remedy."""
     try:
         yield
     except (Error, MemoryError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and (error.errno or 0) > 0:  # the system's, not a library's own code
+        if isinstance(error, OSError) and (error.errno or 0) > 0:  # from the operating system
             raise
         reason = " ".join(str(error).split())
         # These come from inside a parser that ran out of input, and mean nothing to a user by themselves.
         if isinstance(error, LookupError | AttributeError | TypeError | NameError | zlib.error) or not reason:
             reason = f"it is incomplete or of another kind ({type(error).__name__}: {reason})"
-        if "; " not in reason:  # or it has a remedy of its own
+        if "; " not in reason:  # a message with a semicolon already has its remedy
             reason = f"{reason.rstrip('.')}; {remedy}"
         raise InputError(f"{task}: {reason}") from error
 

@@ -34,7 +34,7 @@ CHARMM_FILES = (Kind.CHARMM_TOPOLOGY, Kind.CHARMM_PARAMETERS, Kind.CHARMM_STREAM
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Pause the cycle collector, which would walk the readers' many small objects over and over."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -45,7 +45,7 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-@_without_collection()
+@_without_garbage_collection()
 def load(
     *files: PathLike,
     forcefield: PathLike | Sequence[PathLike] | None = None,
@@ -67,25 +67,24 @@ def load(
     given = _identify(files)
     if isinstance(forcefield, str | os.PathLike):
         forcefield = [forcefield]
-    force_fields = [
-        *(os.fspath(name) for name in forcefield or []),
-        *(str(path) for path, _ in _of(given, Kind.FORCE_FIELD)),
-    ]
-    topology = _at_most_one(_of(given, *TOPOLOGIES), "topology")
-    structure = _at_most_one(_of(given, *STRUCTURES), "structure")
-    located = _at_most_one(_of(given, *COORDINATES), "set of coordinates") or structure
-    charmm_files = _of(given, *CHARMM_FILES)
-    if charmm_files and not _of(given, Kind.PSF):
+    force_fields = [os.fspath(name) for name in forcefield or []]
+    force_fields += [str(path) for path, _ in _of_kind(given, Kind.FORCE_FIELD)]
+    topology = _at_most_one(_of_kind(given, *TOPOLOGIES), "topology")
+    structure = _at_most_one(_of_kind(given, *STRUCTURES), "structure")
+    coordinate_file = _at_most_one(_of_kind(given, *COORDINATES), "set of coordinates")
+    charmm_files = _of_kind(given, *CHARMM_FILES)
+    if charmm_files and not _of_kind(given, Kind.PSF):
         raise InputError(f"{charmm_files[0][0]} holds {charmm_files[0][1].value}; give the psf as well")
     if topology and force_fields:
         raise InputError(f"{topology[0]} has its own parameters; leave out the force field {force_fields[0]}")
 
-    contents = {entry[0]: read_coordinates(*entry) for entry in dict.fromkeys((structure, located)) if entry}
-    named = contents[structure[0]] if structure else None
+    with_coordinates = filter(None, [structure, coordinate_file])
+    contents = {path: read_coordinates(path, kind) for path, kind in with_coordinates}
+    atom_names = contents[structure[0]].topology if structure else None
     if topology:
         origin, source = topology[0], _read_topology(*topology, charmm_files, include_dir)
-    elif structure and named:
-        origin, source = structure[0], apply_force_field(structure[0], named.topology, force_fields)
+    elif structure:
+        origin, source = structure[0], apply_force_field(structure[0], atom_names, force_fields)
     else:
         raise InputError(
             f"there is no topology among {', '.join(str(path) for path, _ in given)}; give a prmtop, top, "
@@ -98,18 +97,18 @@ def load(
                 f"{source.system.getNumParticles()}; give files of the same system"
             )
     try:
-        system = from_openmm(source.system, topology=source.topology or (named.topology if named else None))
+        system = from_openmm(source.system, topology=source.topology or atom_names)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from error
-    if source.amend is not None:
-        system = source.amend(system)
-    return _situate(system, source, list(contents.values())[::-1], box)
+    if source.correct is not None:
+        system = source.correct(system)
+    return _with_coordinates(system, source, list(contents.values())[::-1], box)
 
 
 def topology_file(files: Sequence[PathLike]) -> Path:
-    """Return the one, of files that have loaded, that says which atoms the system has."""
+    """Return the file that defines the system's atoms, among files that have already loaded."""
     given = _identify(files)
-    return (_of(given, *TOPOLOGIES) or _of(given, *STRUCTURES))[0][0]
+    return (_of_kind(given, *TOPOLOGIES) or _of_kind(given, *STRUCTURES))[0][0]
 
 
 def _identify(files: Sequence[PathLike]) -> Files:
@@ -119,7 +118,7 @@ def _identify(files: Sequence[PathLike]) -> Files:
         if not isinstance(file, str | os.PathLike):
             raise InputError(f"files must be paths, each an argument of its own, not a {type(file).__name__}")
     given = [(path, kind_of(path)) for path in dict.fromkeys(map(Path, files))]
-    for path, _ in _of(given, Kind.TRAJECTORY):
+    for path, _ in _of_kind(given, Kind.TRAJECTORY):
         raise InputError(
             f"{path} is a trajectory; give it to nbocl rerun with -t, or read it with mdtraj and pass each "
             "frame to Nonbonded.compute"
@@ -127,7 +126,7 @@ def _identify(files: Sequence[PathLike]) -> Files:
     return given
 
 
-def _of(files: Files, *kinds: Kind) -> Files:
+def _of_kind(files: Files, *kinds: Kind) -> Files:
     return [(path, kind) for path, kind in files if kind in kinds]
 
 
@@ -147,16 +146,18 @@ def _read_topology(path: Path, kind: Kind, charmm_files: Files, include_dir: Pat
     return read_serialized(path)
 
 
-def _situate(system: System, source: Source, contents: list[Coordinates], box: ArrayLike | None) -> System:
-    """Add the box, the settings that suit it, and the first of the coordinates."""
+def _with_coordinates(
+    system: System, source: Source, contents: list[Coordinates], box: ArrayLike | None
+) -> System:
+    """Add the box, the settings that suit it, and the positions and velocities of ``contents[0]``."""
     if box is not None:
         system = replace(system, box=as_box(in_md_units(box)))
-    elif source.usual is not None or system.box is not None:
+    elif source.usual_settings is not None or system.box is not None:
         boxes = [*(coordinates.box for coordinates in contents), source.box, system.box]
         system = replace(system, box=next((vectors for vectors in boxes if vectors is not None), None))
-    if source.usual is not None:
+    if source.usual_settings is not None:
         isolated = source.isolated and system.box is None
-        system = replace(system, settings=Settings(cutoff=None) if isolated else source.usual)
+        system = replace(system, settings=Settings(cutoff=None) if isolated else source.usual_settings)
     if not contents:
         return system
     first = contents[0]

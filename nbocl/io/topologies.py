@@ -14,23 +14,23 @@ CHARMM = Settings(cutoff=1.2, lj_modifier="force-switch", switch_distance=1.0, t
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """What a topology file gives.
+    """The contents of a topology file.
 
     Attributes:
         system: OpenMM's System.
         topology: OpenMM's Topology, if the file names its atoms.
-        usual: The settings that the force field is usually run with in a box; None if ``system`` states them.
+        usual_settings: The force field's usual ones for a periodic system; None if ``system`` states its own.
         box: The file's own box, in nm.
         isolated: Whether the file says that the system is not periodic.
-        amend: Corrects what OpenMM's reader does differently from the file's own engine.
+        correct: Corrects what OpenMM's reader does differently from the file's own engine.
     """
 
     system: Any
     topology: Any = None
-    usual: Settings | None = None
+    usual_settings: Settings | None = None
     box: Floats | None = None
     isolated: bool = False
-    amend: Callable[[System], System] | None = None
+    correct: Callable[[System], System] | None = None
 
 
 def create_system(reader: Any, *arguments: Any) -> Any:

@@ -43,7 +43,7 @@ class Calculator(BaseCalculator):
         self, atoms: Any, properties: Sequence[str] = (), system_changes: Sequence[str] = ()
     ) -> None:
         """Fill ``results``; ASE calls this. Atoms without a periodic cell have no stress."""
-        self.atoms = atoms.copy()  # ASE's cache goes by this, and not all of its callers set it
+        self.atoms = atoms.copy()  # ASE checks its cache against this, and does not always set it
         self.results: dict[str, Any] = {}
         result = self._compute(atoms, "energies" in properties)
         energy = result.energy * KILOJOULE_PER_MOLE

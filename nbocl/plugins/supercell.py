@@ -18,31 +18,31 @@ from ..model.tiling import cell_offsets, tiled_particles
 from ..nonbonded import Nonbonded
 from ..opencl.devices import Choice
 
-MOST_ATOMS = 1_000_000
-"""In a supercell of several copies. No real material needs a tenth of it."""
+MAX_ATOMS = 1_000_000
+"""The limit on a supercell of several copies. No real material needs a tenth of it."""
 
 
 class Supercell:
-    """One cell's share of the endless crystal. Its results do not depend on the number of copies."""
+    """Computes the infinite crystal's results for one cell. They do not depend on the number of copies."""
 
     def __init__(self, particles: Particles, settings: Settings, device: Choice) -> None:
         self._particles, self._settings, self._device = particles, settings, device
         self._tail = Tail(particles, settings, endless=True)
         self._nonbonded: Nonbonded | None = None
-        self._layout: tuple | None = None
+        self._tiling: tuple | None = None
 
     def compute(self, positions: Floats, box: Floats, per_atom: bool) -> Result:
         """Return the forces, energy and virial of one cell, and if asked its atoms' energies."""
         atoms, cell = len(self._particles), as_box(box)
         positions = as_floats(positions, "positions", (atoms, 3))
-        stated_grid = uses_pme(self._settings) and self._settings.pme_grid is not None
+        fixed_grid = uses_pme(self._settings) and self._settings.pme_grid is not None
         copies = (1, 1, 1)
         if not self._fits(cell):
-            if not stated_grid:  # which runs along the vectors as they are given
+            if not fixed_grid:  # a user's grid refers to the cell vectors as given, so keep those
                 cell = reduction(cell) @ cell
-            copies = self._copies(cell, stated_grid)
+            copies = self._copies(cell, fixed_grid)
         count = math.prod(copies)
-        nonbonded = self._calculator(positions, cell, copies, stated_grid)
+        nonbonded = self._calculator(positions, cell, copies, fixed_grid)
         tiled = ((cell_offsets(copies) @ cell)[:, None] + positions).reshape(-1, 3)
         try:
             whole = nonbonded.compute(tiled, np.array(copies)[:, None] * cell, virial=True, per_atom=per_atom)
@@ -62,38 +62,32 @@ class Supercell:
             atom_energies=energies,
         )
 
-    def close(self) -> None:
-        """Free the device's memory until the next evaluation."""
-        if self._nonbonded is not None:
-            self._nonbonded.close()
-        self._nonbonded = self._layout = None
-
     def _fits(self, box: Floats) -> bool:
         assert self._settings.cutoff is not None
         return shortest_translation(box) >= 2 * self._settings.cutoff
 
-    def _copies(self, cell: Floats, stated_grid: bool) -> tuple[int, int, int]:
-        """Return few copies along each vector that keep every atom two cutoffs from its own images."""
+    def _copies(self, cell: Floats, fixed_grid: bool) -> tuple[int, int, int]:
+        """Return how many copies along each vector keep every atom two cutoffs from its own images."""
         assert self._settings.cutoff is not None
         span, lengths = 2 * self._settings.cutoff, np.linalg.norm(cell, axis=1)
         copies = np.ceil(span / lengths)
-        ample = np.floor(span * np.linalg.norm(np.linalg.inv(cell), axis=0)) + 1
-        while copies.prod() * len(self._particles) <= MOST_ATOMS:
+        sufficient = np.floor(span * np.linalg.norm(np.linalg.inv(cell), axis=0)) + 1
+        while copies.prod() * len(self._particles) <= MAX_ATOMS:
             if self._fits(copies[:, None] * cell):
                 x, y, z = map(int, copies)
-                # A stated grid is repeated with the cell, and the FFT takes only small prime factors.
-                if not stated_grid or {x, y, z} <= set(FAST_SIZES) or max(x, y, z) > FAST_SIZES[-1]:
+                # A user's grid is repeated with the cell, and the FFT takes only small prime factors.
+                if not fixed_grid or {x, y, z} <= set(FAST_SIZES) or max(x, y, z) > FAST_SIZES[-1]:
                     return x, y, z
                 copies = np.array([FAST_SIZES[bisect.bisect_left(FAST_SIZES, each)] for each in (x, y, z)])
             else:
-                copies[np.where(copies < ample, copies * lengths, np.inf).argmin()] += 1
+                copies[np.where(copies < sufficient, copies * lengths, np.inf).argmin()] += 1
         raise InputError(
-            f"a cell with edges of {lengths.round(6).tolist()} nm needs over {MOST_ATOMS:,} atoms to span "
+            f"a cell with edges of {lengths.round(6).tolist()} nm needs over {MAX_ATOMS:,} atoms to span "
             f"twice the cutoff of {span / 2:g} nm; check the units of both, or shorten the cutoff"
         )
 
     def _calculator(
-        self, positions: Floats, cell: Floats, copies: tuple[int, int, int], stated_grid: bool
+        self, positions: Floats, cell: Floats, copies: tuple[int, int, int], fixed_grid: bool
     ) -> Nonbonded:
         """Return the last calculator, unless the copies or the images of the excluded pairs have changed."""
         first, second = self._particles.exclusions.T
@@ -101,13 +95,15 @@ class Supercell:
         if copies != (1, 1, 1):
             apart = positions[second] - positions[first]
             crossings = np.rint((nearest_image(apart, cell) - apart) @ np.linalg.inv(cell)).astype(np.int64)
-        layout = copies, (crossings % copies).tobytes()
-        if self._nonbonded is None or layout != self._layout:
-            self.close()
+        tiling = copies, (crossings % copies).tobytes()
+        if self._nonbonded is None or tiling != self._tiling:
+            if self._nonbonded is not None:
+                self._nonbonded.close()
+                self._nonbonded = None
             settings = replace(self._settings, tail_correction=False)
-            if stated_grid and settings.pme_grid:
+            if fixed_grid and settings.pme_grid:
                 x, y, z = np.multiply(settings.pme_grid, copies)
                 settings = replace(settings, pme_grid=(x, y, z))
             particles = tiled_particles(self._particles, copies, crossings)
-            self._nonbonded, self._layout = Nonbonded(particles, settings, self._device), layout
+            self._nonbonded, self._tiling = Nonbonded(particles, settings, self._device), tiling
         return self._nonbonded

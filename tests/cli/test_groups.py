@@ -11,7 +11,7 @@ from samples import AMBER14, DATA, bare_peptide, few_waters, write_pdb, write_tr
 
 import nbocl
 from nbocl.cli.rerun.selections import named_groups, with_default_selection
-from nbocl.cli.rerun.statistics import Blocks, Moments
+from nbocl.cli.rerun.statistics import BlockAverages, RunningMean
 
 METHOD = ["--cutoff", 1, "--pme-grid", 48, 50, 54, "--pme-order", 8]  # the kernels of tests/analysis
 RERUN = ["rerun", "small.pdb", "--forcefield", AMBER14[0], "--forcefield", AMBER14[1], *METHOD]
@@ -179,11 +179,11 @@ def test_by_residue_may_go_without_a_selection(after, bare):
 
 def test_streamed_statistics_are_those_of_all_frames():
     values = 1e8 + np.random.default_rng(0).normal(size=(37, 2))
-    moments, blocks = Moments((2,)), Blocks(2, room=6)
+    moments, blocks = RunningMean((2,)), BlockAverages(2, max_blocks=6)
     for row in values:
         moments.add(row)
         blocks.add(row)
     np.testing.assert_allclose(moments.mean, values.mean(axis=0), rtol=1e-14)
-    np.testing.assert_allclose(moments.spread, values.std(axis=0), rtol=1e-7)
+    np.testing.assert_allclose(moments.standard_deviation, values.std(axis=0), rtol=1e-7)
     expected = [values[start : start + 8].mean(axis=0) for start in range(0, 37, 8)]
     np.testing.assert_allclose(blocks.means([0, 1]), expected, rtol=1e-14)

@@ -44,7 +44,7 @@ def assert_frames(frames, numbers):
 def test_frames_come_back_with_their_numbers_times_and_boxes(tmp_path, suffix, stride):
     trajectory, frames = read(write(tmp_path, suffix), stride=stride)
     assert_frames(frames, range(0, 5, stride))
-    assert not trajectory.cut
+    assert not trajectory.truncated
     np.testing.assert_allclose(
         [frame.time for frame in frames], TIMES[::stride] if suffix in TIMED else np.nan
     )
@@ -69,7 +69,7 @@ def test_a_cut_anywhere_in_the_last_frame_is_reported(tmp_path, suffix):
     for length in {first, last, last - 6, *range(first, last, 37)}:
         path.write_bytes(data[:length])
         trajectory, frames = read(path)
-        assert (len(frames), trajectory.cut) == (4, True), f"cut to {length} of {len(data)} bytes"
+        assert (len(frames), trajectory.truncated) == (4, True), f"cut to {length} of {len(data)} bytes"
         assert_frames(frames, range(4))
 
 
@@ -95,7 +95,7 @@ def test_names_and_compression_change_nothing(tmp_path, suffix):
         (tmp_path / name).write_bytes(content)
         trajectory, frames = read(tmp_path / name)
         assert_frames(frames, range(5))
-        assert not trajectory.cut, name
+        assert not trajectory.truncated, name
 
 
 @pytest.mark.parametrize("suffix", STREAMED)
@@ -112,7 +112,7 @@ def test_an_mdcrd_of_another_number_of_atoms_gives_no_frame(tmp_path, atoms):
 
 def test_an_mdcrd_takes_its_angles_from_the_system(tmp_path):
     octahedron = 3 * np.array([[1, 0, 0], [-1 / 3, 8**0.5 / 3, 0], [-1 / 3, -(2**0.5) / 3, 6**0.5 / 3]])
-    _, frames = read(write(tmp_path, "mdcrd", 3.3 * np.eye(3)), shape=octahedron)
+    _, frames = read(write(tmp_path, "mdcrd", 3.3 * np.eye(3)), system_box=octahedron)
     np.testing.assert_allclose(frames[0].box, 1.1 * octahedron, atol=1e-6)
 
 

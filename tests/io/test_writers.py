@@ -83,4 +83,4 @@ def test_a_frame_that_meets_a_full_disk_is_reported_and_the_earlier_ones_stay(tm
     assert done.stdout.count("File too large; free some space") == len(paths)
     for path in paths:
         trajectory = Trajectory(path, 100, "the test")
-        assert len(list(trajectory)) == 1 and not trajectory.cut
+        assert len(list(trajectory)) == 1 and not trajectory.truncated

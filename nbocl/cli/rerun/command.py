@@ -15,7 +15,7 @@ import typer
 from ...engine.bonded import BONDED_TERMS
 from ...io.files import Kind, kind_of
 from ...io.loading import topology_file
-from ...io.tables import check_outputs
+from ...io.outputs import check_outputs
 from ...io.trajectories.read_ahead import read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
 from ...model.arrays import Floats
@@ -26,9 +26,9 @@ from ...opencl.devices import choose_device
 from ...parallel.ranks import launched
 from ..options import Device, Memory, SystemOptions, describe_settings, expand_options
 from ..progress import progress_bar
-from .energies import VIRIAL_COLUMNS, Score, prepared, score_of
+from .energies import VIRIAL_COLUMNS, Score, evaluate_frame, frames_to_score
 from .group_output import GroupFiles, GroupTables
-from .output import Ledger, warn
+from .output import EnergyWriter, warn
 from .selections import named_groups
 
 
@@ -50,10 +50,7 @@ def rerun(
     ],
     options: SystemOptions,
     trajectory: Annotated[
-        Path | None,
-        typer.Option(
-            "--trajectory", "-t", help="XTC, TRR, DCD, NetCDF or any other format that mdtraj reads."
-        ),
+        Path | None, typer.Option("--trajectory", "-t", help="XTC, TRR, DCD, NetCDF or any mdtraj format.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The CSV file to write. Default: standard output.")
@@ -65,21 +62,17 @@ def rerun(
     bonded: Annotated[
         bool, typer.Option("--bonded", help="Add the bonded terms, so that total is the potential energy.")
     ] = False,
-    stride: Annotated[int, typer.Option(min=1, help="Score every this many frames.")] = 1,
+    stride: Annotated[int, typer.Option(min=1, help="Score every Nth frame.")] = 1,
     group: Annotated[
         list[str] | None,
-        _grouping(
-            "A group, by an mdtraj selection, as in 'ligand=resname LIG'. Repeatable.", "NAME=SELECTION"
-        ),
+        _grouping("A named mdtraj selection, as in 'ligand=resname LIG'. Repeatable.", "NAME=SELECTION"),
     ] = None,
     by_residue: Annotated[
         str | None, _grouping("A group for each residue of the selection, by default protein.", "[SELECTION]")
     ] = None,
     mesh: Annotated[
         list[str] | None,
-        _grouping(
-            "Include PME's mesh part for this group, or for all, at a solve each. Repeatable.", "NAME|all"
-        ),
+        _grouping("Include PME's reciprocal part for a group; each costs a solve. Repeatable.", "NAME|all"),
     ] = None,
     group_frames: Annotated[
         str | None, _grouping("How to write each frame's energies. Default: csv.", "csv|npy|none")
@@ -100,30 +93,33 @@ def rerun(
     Example: nbocl rerun system.prmtop -t run.nc -o energies.csv
     """
     ranks = launched()
-    leading = ranks.rank == 0
+    is_root = ranks.rank == 0
     with ExitStack() as stack:
-        if not leading:
-            stack.enter_context(_quietly())
-        task_given = files, trajectory, output, group, by_residue, mesh
-        if any(each != task_given for each in ranks.everyones(task_given)):
+        if not is_root:
+            stack.enter_context(_silenced())
+        arguments = files, trajectory, output, group, by_residue, mesh
+        if any(each != arguments for each in ranks.everyones(arguments)):
             raise InputError(
                 "the ranks were given different files or groups; give all the same, or run them without MPI"
             )
         with ranks.agreed():
-            files, trajectory = _separate(files, trajectory)
+            files, trajectory = _split_off_trajectory(files, trajectory)
             group_files = None
             if group or by_residue is not None:
                 group_files = GroupFiles.beside(output, group_frames or "csv", plot)
             else:
                 _refuse_without_groups({"--mesh": mesh, "--group-frames": group_frames, "--plot": plot})
-            if leading:
+            if is_root:
                 inputs = [*files, *filter(None, [trajectory]), *map(Path, options.forcefield or [])]
-                _check_outputs(output, forces, group_files, inputs, force)
+                if forces is not None and forces.suffix.lower() != ".npy":
+                    raise InputError(f"--forces writes a numpy array; give {forces} a name that ends in .npy")
+                group_paths = group_files.paths if group_files else []
+                check_outputs([*filter(None, [output, forces]), *group_paths], inputs, force)
             system = options.load(files)
             named = named_groups(system, group or [], by_residue, mesh or []) if group_files else None
             if forces is not None or virial:
                 system._sites.require_complete()
-            elif system._sites.unsupported and leading:
+            elif system._sites.unsupported and is_root:
                 kinds = ", ".join(system._sites.unsupported)
                 warn(f"{kinds}: such sites are scored where the coordinates put them")
             source, origin = None, trajectory or " with ".join(map(str, files))
@@ -131,51 +127,46 @@ def rerun(
                 atoms, step, start = len(system.particles), stride * ranks.size, stride * ranks.rank
                 source = Trajectory(trajectory, atoms, topology_file(files), step, system.box, start)
             frames: Iterator[Frame] = iter(())
-            if source is not None or leading:
-                frames = stack.enter_context(closing(read_ahead(prepared(system, source, options, origin))))
-            first = list(itertools.islice(frames, int(leading)))
+            if source is not None or is_root:
+                frames = read_ahead(frames_to_score(system, source, options, origin))
+                stack.enter_context(closing(frames))
+            first = list(itertools.islice(frames, int(is_root)))  # rank 0 reads one early, for its box
             chosen = choose_device(device, turn=ranks.local_rank)
-            nonbonded = stack.enter_context(
-                Nonbonded(system.particles, system.settings, chosen, memory=memory)
-            )
+            nonbonded = Nonbonded(system.particles, system.settings, chosen, memory=memory)
+            stack.enter_context(nonbonded)
             if bonded:
                 nonbonded._add_bonded(system._bonded)
         devices = Counter(ranks.everyones(nonbonded.device))
         with ranks.agreed():
-            if leading:
-                _introduce(nonbonded, devices, first[0].box, sys.stderr if output is None else sys.stdout)
+            if is_root:
+                _print_summary(nonbonded, devices, first[0].box, sys.stderr if output is None else sys.stdout)
 
         terms = (*TERMS, *BONDED_TERMS * bonded)
         columns = ["frame", "time", *terms, "total", *VIRIAL_COLUMNS * virial, "status"]
-        tables = GroupTables(stack, named, group_files, force) if leading and named and group_files else None
-        ledger = Ledger(stack, columns, output, forces, force, tables)
-        progress = stack.enter_context(
-            progress_bar(leading and (output is not None or not sys.stdout.isatty()))
-        )
+        tables = GroupTables(stack, named, group_files, force) if is_root and named and group_files else None
+        writer = EnergyWriter(stack, columns, output, forces, force, tables)
+        table_on_terminal = output is None and sys.stdout.isatty()
+        progress = stack.enter_context(progress_bar(is_root and not table_on_terminal))
         rounds = source.count if source else 1
         task = progress.add_task("Frames", total=rounds and rounds * ranks.size)
 
         def record(score: Score) -> None:
-            ledger.add(score)
+            writer.add(score)
             progress.advance(task)
 
-        scores = (
-            score_of(
-                nonbonded, system, frame, terms, virial, forces is not None, named.groups if named else None
-            )
-            for frame in itertools.chain(first, frames)
-        )
+        wanted = terms, virial, forces is not None, named.groups if named else None
+        scores = (evaluate_frame(nonbonded, system, each, *wanted) for each in itertools.chain(first, frames))
         ranks.in_turn(scores, record)
 
-    if leading:
-        if source is not None and source.cut:
+    if is_root:
+        if source is not None and source.truncated:
             warn(f"{trajectory} is cut off in its last frame; the whole frames before it were scored")
-        ledger.sum_up(origin)
+        writer.finish(origin)
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """Leave warnings and errors to the first rank, which has them too."""
+def _silenced() -> Iterator[None]:
+    """Suppress warnings and error messages on this rank, since rank 0 prints the same ones."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -189,15 +180,7 @@ def _refuse_without_groups(given: dict[str, object]) -> None:
             raise InputError(f"{option} has no effect without groups; add --group or --by-residue")
 
 
-def _check_outputs(
-    output: Path | None, forces: Path | None, groups: GroupFiles | None, inputs: list[Path], overwrite: bool
-) -> None:
-    if forces is not None and forces.suffix.lower() != ".npy":
-        raise InputError(f"--forces writes a numpy array; give {forces} a name that ends in .npy")
-    check_outputs([*filter(None, [output, forces]), *(groups.paths if groups else [])], inputs, overwrite)
-
-
-def _introduce(nonbonded: Nonbonded, devices: Counter[str], box: Floats | None, messages: TextIO) -> None:
+def _print_summary(nonbonded: Nonbonded, devices: Counter[str], box: Floats | None, messages: TextIO) -> None:
     """Print the devices, with the number of ranks on each, the system and the settings."""
     for name, ranks in devices.items():
         users = f", {ranks} rank{'s' * (ranks != 1)}" if devices.total() > 1 else ""
@@ -206,8 +189,8 @@ def _introduce(nonbonded: Nonbonded, devices: Counter[str], box: Floats | None, 
     print(f"Settings: {describe_settings(nonbonded.settings_for(box))}", file=messages, flush=True)
 
 
-def _separate(files: list[Path], trajectory: Path | None) -> tuple[list[Path], Path | None]:
-    """Let a trajectory stand among the other files, without -t."""
+def _split_off_trajectory(files: list[Path], trajectory: Path | None) -> tuple[list[Path], Path | None]:
+    """Return the other files and the trajectory, which may have been given among them without -t."""
     listed = [path for path in files if kind_of(path) is Kind.TRAJECTORY]
     every = [*filter(None, [trajectory]), *listed]
     if len(every) > 1:

@@ -20,7 +20,7 @@ VIRIAL_COLUMNS = tuple(f"virial_{row}{column}" for row in "xyz" for column in "x
 
 @dataclass(frozen=True)
 class Score:
-    """A frame's row, and its forces if they are to be written. The numbers are NaN with a ``problem``."""
+    """A frame's row of the table, and its forces if they are wanted. With a ``problem`` they are NaN."""
 
     row: list[Any]
     forces: NDArray | None
@@ -28,7 +28,7 @@ class Score:
     groups: GroupEnergies | None = None
 
 
-def prepared(
+def frames_to_score(
     system: System, source: Trajectory | None, options: SystemOptions, origin: object
 ) -> Generator[Frame, None, None]:
     """Yield each frame with the box in which to score it, and with its virtual sites placed."""
@@ -45,7 +45,7 @@ def prepared(
         yield frame
 
 
-def score_of(
+def evaluate_frame(
     nonbonded: Nonbonded,
     system: System,
     frame: Frame,
@@ -54,7 +54,7 @@ def score_of(
     keep_forces: bool,
     groups: Groups | None,
 ) -> Score:
-    """Return a frame's score. A clash or a NaN spoils that frame alone."""
+    """Compute one frame. A clash or a NaN is reported in its row, and does not stop the run."""
 
     def failure(status: str, problem: str) -> Score:
         numbers = [math.nan] * (len(terms) + 1 + len(VIRIAL_COLUMNS) * virial)

@@ -6,22 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from ...io.tables import FrameArray, Records, csv_line, csv_text, write_row
+from ...io.outputs import NpyFile, RecordFile, check_plot, csv_line, csv_text, write_row
 from ...model.errors import InputError
 from ...model.groups import GroupEnergies
-from ..plots import check_plot
 from .group_plot import plot_groups
 from .selections import NamedGroups
-from .statistics import Blocks, Moments
+from .statistics import BlockAverages, RunningMean
 
 FRAME_FORMATS = ("csv", "npy", "none")
 PARTS = ("coulomb", "lj", "total")
-MOST_POINTS, MOST_KEPT = 1024, 2**24  # of a time series, and of all pairs' series together
+MAX_POINTS, MAX_VALUES = 1024, 2**24  # kept for the plot: in one time series, and in all
 
 
 @dataclass(frozen=True)
 class GroupFiles:
-    """Where it all goes."""
+    """The names of the groups' output files."""
 
     frames: Path | None
     means: Path
@@ -29,7 +28,7 @@ class GroupFiles:
 
     @classmethod
     def beside(cls, output: Path | None, frame_format: str, plot: Path | None) -> "GroupFiles":
-        """Return names that follow the main table's."""
+        """Return names derived from that of the main table."""
         if output is None:
             raise InputError("the groups' tables are named after the main one; add -o, as in -o energies.csv")
         if frame_format not in FRAME_FORMATS:
@@ -45,17 +44,17 @@ class GroupFiles:
 
 
 class GroupTables:
-    """Takes the frames' matrices one at a time. A table has a row for each pair in the upper triangle."""
+    """Writes the energies between groups, with a row for each pair in the matrix's upper triangle."""
 
     def __init__(self, stack: ExitStack, named: NamedGroups, files: GroupFiles, overwrite: bool) -> None:
         self._stack, self._named, self.files, self._overwrite = stack, named, files, overwrite
         self._upper = first, second = np.triu_indices(len(named.names))
         cells = [csv_text(name) for name in named.names]
         self._pairs = [f"{cells[a]},{cells[b]}" for a, b in zip(first.tolist(), second.tolist(), strict=True)]
-        self._moments = Moments((len(PARTS), len(first)))
-        room = min(MOST_POINTS, max(8, MOST_KEPT // len(first) // 2 * 2))
-        self._history = None if files.plot is None else Blocks(2 + len(first), room)
-        self._file: Records | None = None
+        self._averages = RunningMean((len(PARTS), len(first)))
+        max_blocks = min(MAX_POINTS, max(8, MAX_VALUES // len(first) // 2 * 2))
+        self._history = None if files.plot is None else BlockAverages(2 + len(first), max_blocks)
+        self._file: RecordFile | None = None
         self._latest: GroupEnergies | None = None
 
     def add(self, frame: int, time: float, energies: GroupEnergies | None) -> None:
@@ -66,41 +65,38 @@ class GroupTables:
         parts = np.array([coulomb, lj, coulomb + lj])
         if self._file is None and self.files.frames is not None:
             self._file = self._open(self.files.frames)
-        if isinstance(self._file, FrameArray):
+        if isinstance(self._file, NpyFile):
             self._file.add(np.asarray(matrices))
         elif self._file is not None:
             start = csv_line([frame, time]).rstrip()
             rows = zip(self._pairs, *parts.tolist(), strict=True)
-            self._file.append(
-                "".join(f"{start},{pair},{a:.9g},{b:.9g},{c:.9g}\n" for pair, a, b, c in rows).encode()
-            )
+            lines = (f"{start},{pair},{a:.9g},{b:.9g},{c:.9g}\n" for pair, a, b, c in rows)
+            self._file.append("".join(lines).encode())
         if energies is not None:
             self._latest = energies
-            self._moments.add(parts)
+            self._averages.add(parts)
             if self._history is not None:
                 self._history.add(np.append([frame, time], parts[2]))
 
     def finish(self) -> str:
-        """Write the means and the picture, after at least one good frame. Returns what the entries hold."""
+        """Write the means and the plot, after at least one good frame. Return the entries' description."""
         assert self._latest is not None
-        moments, complete = self._moments, self._latest.complete[self._upper].tolist()
-        numbers = np.stack([moments.mean, moments.spread], axis=1).reshape(2 * len(PARTS), -1).T
-        with Records(self.files.means, self._overwrite) as table:
+        averages, complete = self._averages, self._latest.complete[self._upper]
+        numbers = np.stack([averages.mean, averages.standard_deviation], axis=1).reshape(2 * len(PARTS), -1).T
+        with RecordFile(self.files.means, self._overwrite) as table:
             columns = (f"{part}{ending}" for part in PARTS for ending in ("", "_spread"))
             write_row(table, ["first", "second", *columns, "complete"])
-            rows = zip(self._pairs, numbers, complete, strict=True)
-            lines = (
-                f"{pair},{csv_line([*row.tolist(), 'yes' if whole else 'no'])}" for pair, row, whole in rows
-            )
+            rows = zip(self._pairs, numbers.tolist(), np.where(complete, "yes", "no").tolist(), strict=True)
+            lines = (f"{pair},{csv_line([*row, is_complete])}" for pair, row, is_complete in rows)
             table.append("".join(lines).encode())
         if self.files.plot is not None and self._history is not None:
-            plot_groups(self.files.plot, self._named, moments, self._history, self._latest.note)
+            plot_groups(self.files.plot, self._named, averages, self._history, self._latest.note)
         return self._latest.note
 
-    def _open(self, path: Path) -> Records:
+    def _open(self, path: Path) -> RecordFile:
         count = len(self._named.names)
         if path.suffix == ".npy":
-            return self._stack.enter_context(FrameArray(path, self._overwrite, (2, count, count)))
-        table = self._stack.enter_context(Records(path, self._overwrite))
+            return self._stack.enter_context(NpyFile(path, self._overwrite, (2, count, count)))
+        table = self._stack.enter_context(RecordFile(path, self._overwrite))
         write_row(table, ["frame", "time", "first", "second", *PARTS])
         return table

@@ -9,18 +9,20 @@ import numpy as np
 
 from ...model.arrays import Floats, Indices
 from .selections import REST, NamedGroups
-from .statistics import Blocks, Moments
+from .statistics import BlockAverages, RunningMean
 
-MOST_LABELS, MOST_LINES = 180, 8
+MAX_LABELS, MAX_LINES = 180, 8
 LINEAR_RANGE = 1.0  # kJ/mol; the colours are logarithmic beyond it
 
 
-def plot_groups(path: Path, named: NamedGroups, moments: Moments, history: Blocks, note: str) -> None:
-    """Draw it.
+def plot_groups(
+    path: Path, named: NamedGroups, averages: RunningMean, history: BlockAverages, note: str
+) -> None:
+    """Draw the heat map and the time series.
 
     Args:
-        moments: Of the upper triangle, with the total in the last row.
-        history: Of the frame's number, its time, and the upper triangle of the total.
+        averages: The means of the matrix's upper triangle, with the total energy in the last row.
+        history: Block averages of the frame's number, its time, and the total energy's upper triangle.
     """
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -30,20 +32,20 @@ def plot_groups(path: Path, named: NamedGroups, moments: Moments, history: Block
         figure = Figure(figsize=(side + 2, side + 4.5), layout="constrained")
         rows = figure.add_gridspec(2, height_ratios=[side + 0.8, 3.7])
         above, below = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
-        _heat_map(above, named.names, moments, side)
-        _time_series(below.subplots(), named, moments.mean[-1], history)
+        _heat_map(above, named.names, averages, side)
+        _time_series(below.subplots(), named, averages.mean[-1], history)
         below.supxlabel(textwrap.fill(f"{note}.", int(14 * (side + 2))), fontsize="small", color="0.3")
         figure.savefig(path, dpi=130)
 
 
-def _heat_map(figure: Any, names: list[str], moments: Moments, side: float) -> None:
+def _heat_map(figure: Any, names: list[str], averages: RunningMean, side: float) -> None:
     from matplotlib import colormaps
     from matplotlib.colors import SymLogNorm
 
     count, axes = len(names), figure.subplots()
     matrix, (first, second) = np.zeros((count, count)), np.triu_indices(count)
-    matrix[first, second] = matrix[second, first] = moments.mean[-1]
-    np.fill_diagonal(matrix, np.nan)  # energies within a group would drown the others
+    matrix[first, second] = matrix[second, first] = averages.mean[-1]
+    np.fill_diagonal(matrix, np.nan)  # energies within a group would dominate the colour scale
     limit = float(np.abs(np.nan_to_num(matrix)).max(initial=LINEAR_RANGE))
     image = axes.imshow(
         matrix,
@@ -52,12 +54,12 @@ def _heat_map(figure: Any, names: list[str], moments: Moments, side: float) -> N
         interpolation="nearest",
     )
     figure.colorbar(image, label="Coulomb + LJ (kJ/mol)", format="{x:g}", shrink=min(1, 5 / side))
-    shown = range(count - 1, -1, -math.ceil(count / MOST_LABELS))
+    shown = range(count - 1, -1, -math.ceil(count / MAX_LABELS))
     labels, size = [names[group] for group in shown], min(10.0, 60 * side / len(shown))
     axes.set_xticks(shown, labels, rotation=90, fontsize=size)
     axes.set_yticks(shown, labels, fontsize=size)
     axes.tick_params(length=2)
-    frames = f"{moments.count} frame{'s' * (moments.count != 1)}"
+    frames = f"{averages.count} frame{'s' * (averages.count != 1)}"
     axes.set_title(f"Mean energy between groups over {frames} (grey: within a group)", fontsize="medium")
     if count <= 12:
         for row, column in np.argwhere(~np.isnan(matrix)):
@@ -67,14 +69,13 @@ def _heat_map(figure: Any, names: list[str], moments: Moments, side: float) -> N
             axes.text(column, row, text, ha="center", va="center", color=colour, fontsize="small")
 
 
-def _time_series(axes: Any, named: NamedGroups, means: Floats, history: Blocks) -> None:
+def _time_series(axes: Any, named: NamedGroups, means: Floats, history: BlockAverages) -> None:
     first, second = np.triu_indices(len(named.names))
     pairs = _strongest(named, means)
     frames, times = history.means([0, 1]).T
     timed = np.isfinite(times).all() and (np.diff(times) > 0).all()
-    lines = axes.plot(
-        times if timed else frames, history.means(2 + pairs), linewidth=1, marker="." * (len(frames) < 30)
-    )
+    marker = "." if len(frames) < 30 else ""
+    lines = axes.plot(times if timed else frames, history.means(2 + pairs), linewidth=1, marker=marker)
     labels = [f"{named.names[first[pair]]} – {named.names[second[pair]]}" for pair in pairs]
     axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     averaged = f", as means of {history.length} frames" * (history.length > 1)
@@ -87,9 +88,9 @@ def _time_series(axes: Any, named: NamedGroups, means: Floats, history: Blocks) 
 
 
 def _strongest(named: NamedGroups, means: Floats) -> Indices:
-    """Return places in the upper triangle, from the most telling kind of pair that there is.
+    """Return the strongest pairs, as indices into the upper triangle, of the first kind that has any.
 
-    The solvent, and a residue's bonded neighbours, would flatten every other line.
+    Pairs with the solvent or between bonded residues come last, since they would dwarf all the others.
     """
     first, second = np.triu_indices(len(named.names))
     apart = first != second
@@ -97,4 +98,4 @@ def _strongest(named: NamedGroups, means: Floats) -> Indices:
     with_chosen = apart & (np.isin(first, named.chosen) | np.isin(second, named.chosen))
     kinds = (with_chosen & without_rest, with_chosen, without_rest & (second > first + 1), apart, ~apart)
     places = np.flatnonzero(next(kind for kind in kinds if kind.any()))
-    return places[np.argsort(-np.abs(means[places]), kind="stable")[:MOST_LINES]]
+    return places[np.argsort(-np.abs(means[places]), kind="stable")[:MAX_LINES]]

@@ -1,5 +1,6 @@
 """From ``--group``, ``--by-residue`` and ``--mesh`` to named groups of atoms."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,7 @@ REST, ALL = "rest", "all"
 
 @dataclass(frozen=True)
 class NamedGroups:
-    """Groups that hold every atom: any residues, then those of ``--group``, then any that are left.
+    """Groups that cover all atoms, in this order: ``--by-residue``, ``--group``, then the remaining atoms.
 
     Attributes:
         chosen: Which of them come from ``--group``.
@@ -36,8 +37,10 @@ def with_default_selection(arguments: list[str]) -> list[str]:
     """Put ``protein`` after a bare ``--by-residue``, since a typer option cannot go without its value."""
     filled = []
     for word, following in zip(arguments, [*arguments[1:], "-"], strict=False):
-        is_file = Path(following).suffix and " " not in following
-        bare = word == "--by-residue" and (following.startswith("-") or is_file or _exists(following))
+        has_suffix = Path(following).suffix and " " not in following
+        bare = word == "--by-residue" and (
+            following.startswith("-") or has_suffix or os.path.isfile(following)
+        )
         filled += [word, "protein"] if bare else [word]
     return filled
 
@@ -70,13 +73,6 @@ def named_groups(system: System, named: list[str], by_residue: str | None, mesh:
         labels[labels < 0] = len(names)
         names.append(REST)
     return NamedGroups(Groups(labels, _with_mesh(system, names, mesh)), names, chosen)
-
-
-def _exists(word: str) -> bool:
-    try:
-        return Path(word).is_file()
-    except OSError:  # a selection may be too long for a file's name
-        return False
 
 
 def _split(text: str, taken: list[str]) -> tuple[str, str]:

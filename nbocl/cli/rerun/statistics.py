@@ -1,4 +1,4 @@
-"""Statistics of a row of numbers a frame, in memory that does not grow with the frames."""
+"""Statistics over frames, in memory that does not grow with the number of frames."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from ...model.arrays import Floats
 
 
-class Moments:
-    """The mean and the standard deviation, by Welford's update, which keeps its digits under a large mean."""
+class RunningMean:
+    """The mean and standard deviation, by the stable update of Welford, Technometrics 4, 419 (1962)."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.count, self.mean, self._squares = 0, np.zeros(shape), np.zeros(shape)
@@ -19,31 +19,30 @@ class Moments:
         self._squares += step * (values - self.mean)
 
     @property
-    def spread(self) -> Floats:
-        """The root of the mean squared distance from the mean."""
+    def standard_deviation(self) -> Floats:
         return np.sqrt(self._squares / self.count)
 
 
-class Blocks:
-    """Means over runs of frames. When the room, an even number of runs, is used up, neighbours merge.
+class BlockAverages:
+    """Means over blocks of frames. When all ``max_blocks``, an even number, are full, neighbours merge.
 
     Attributes:
-        length: The frames in each run, of which the last may have fewer.
+        length: The frames in each block, of which the last may have fewer.
     """
 
-    def __init__(self, width: int, room: int) -> None:
-        self.length, self._count, self._sums = 1, 0, np.zeros((room, width))
+    def __init__(self, width: int, max_blocks: int) -> None:
+        self.length, self._count, self._sums = 1, 0, np.zeros((max_blocks, width))
 
     def add(self, values: Floats) -> None:
-        room = len(self._sums)
-        if self._count == room * self.length:
-            self._sums[: room // 2] = self._sums[::2] + self._sums[1::2]
-            self._sums[room // 2 :] = 0
+        max_blocks = len(self._sums)
+        if self._count == max_blocks * self.length:
+            self._sums[: max_blocks // 2] = self._sums[::2] + self._sums[1::2]
+            self._sums[max_blocks // 2 :] = 0
             self.length *= 2
         self._sums[self._count // self.length] += values
         self._count += 1
 
     def means(self, columns: NDArray | list[int]) -> Floats:
-        """Return a row for each run."""
+        """Return a row for each block."""
         sizes = np.minimum(self._count - np.arange(0, self._count, self.length), self.length)
         return self._sums[: len(sizes), columns] / sizes[:, None]

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,19 +11,19 @@ import typer
 
 from ...dynamics.simulation import Simulation
 from ...io.checkpoint import read_checkpoint
-from ...io.tables import check_outputs
+from ...io.outputs import check_outputs, check_plot
 from ...model.errors import Error, InputError
 from ...model.system import System
 from ..options import Device, SystemOptions, describe_settings, expand_options
-from ..plots import check_plot, plot_log
 from ..progress import progress_bar
+from .log_plot import plot_log
 from .output import Outputs, Recorder
 from .protocol import Protocol, resumed
 from .signals import StopRequest
 
 MINIMISER_STEPS = 1000
 CHUNK_TIME = 0.25
-"""Seconds between looks for a signal. Where a chunk of steps ends changes no bit, so timing may decide it."""
+"""Seconds between checks for a signal. How steps are grouped into chunks does not affect the results."""
 
 
 def _dynamics(text: str, *names: str, **more: Any) -> Any:
@@ -35,6 +36,7 @@ def _output(text: str, *names: str, **more: Any) -> Any:
 
 @expand_options
 def run(
+    context: typer.Context,
     files: Annotated[
         list[Path],
         typer.Argument(
@@ -44,7 +46,7 @@ def run(
         ),
     ],
     options: SystemOptions,
-    steps: Annotated[int, _dynamics("How many in all, those before a --resume included.", min=0)],
+    steps: Annotated[int, _dynamics("The total number of steps, including any before a --resume.", min=0)],
     output: Annotated[
         Path,
         _output(
@@ -58,23 +60,21 @@ def run(
     temperature: Annotated[float | None, _dynamics("In K. Default: 300.")] = None,
     nve: Annotated[
         bool,
-        _dynamics("Constant energy. The temperature is then that of velocities that are drawn.", "--nve"),
+        _dynamics("Constant energy. --temperature then only sets the initial velocities.", "--nve"),
     ] = False,
     pressure: Annotated[float | None, _dynamics("In bar. Default: constant volume.")] = None,
-    friction: Annotated[float | None, _dynamics("Of the thermostat, in 1/ps. Default: 1.")] = None,
+    friction: Annotated[float | None, _dynamics("Langevin friction in 1/ps. Default: 1.")] = None,
     hydrogen_mass: Annotated[
         float | None, _dynamics("In g/mol, taken from the bonded atoms; 3 allows --dt 0.004.")
     ] = None,
     drift_tolerance: Annotated[
         float | None,
-        _dynamics(
-            "Let lists miss pairs worth this, in kJ/mol/ps an atom; GROMACS uses 0.005. Default: none."
-        ),
+        _dynamics("Drift from missed pairs, in kJ/mol/ps per atom; GROMACS's is 0.005. Default: none."),
     ] = None,
     minimize: Annotated[
         bool, _dynamics("Minimise the energy first, then draw fresh velocities.", "--minimize")
     ] = False,
-    seed: Annotated[int | None, _dynamics("Of all random numbers. Default: a random one.", min=0)] = None,
+    seed: Annotated[int | None, _dynamics("The random seed. Default: a random one.", min=0)] = None,
     output_interval: Annotated[
         int | None, _output("Steps between frames. Default: 5000, or a tenth of a shorter run.", min=1)
     ] = None,
@@ -85,38 +85,27 @@ def run(
     plot: Annotated[Path | None, _output("Draw the log in this .png, .pdf or .svg file.")] = None,
     resume: Annotated[
         bool,
-        _output("Go on from the checkpoint, with its options; start afresh if there is none.", "--resume"),
+        _output("Continue from the checkpoint with its options, or start if there is none.", "--resume"),
     ] = False,
     force: Annotated[bool, _output("Overwrite outputs that exist.", "--force")] = False,
     device: Device = None,
 ) -> None:
     """Run molecular dynamics, and write a trajectory, a log and a checkpoint.
 
-    Ctrl-C and SIGTERM leave a checkpoint. The same command with --resume goes on from it.
+    Ctrl-C and SIGTERM leave a checkpoint. The same command with --resume continues from it.
 
     Example: nbocl run system.prmtop system.rst7 --minimize --pressure 1 --steps 500000 -o run.xtc
     """
-    stated = {
-        "dt": dt,
-        "temperature": temperature,
-        "nve": nve or None,
-        "pressure": pressure,
-        "friction": friction,
-        "hydrogen_mass": hydrogen_mass,
-        "drift_tolerance": drift_tolerance,
-        "minimize": minimize or None,
-        "seed": seed,
-        "output_interval": output_interval,
-        "log_interval": log_interval,
-    }
-    given = {name: value for name, value in stated.items() if value is not None}
+    # The options that are fields of Protocol. One that was left out is None, or False if it is a flag.
+    stated = {field.name: context.params[field.name] for field in fields(Protocol)}
+    given = {name: value for name, value in stated.items() if value is not None and value is not False}
     outputs = Outputs.beside(output)
     if plot is not None:
         check_plot(plot)
     header = _checkpoint_header(outputs, steps, resume, force)
     inputs = [*files, *map(Path, options.forcefield or [])]
     check_outputs(outputs, inputs, force or header is not None)
-    if plot is not None:  # a run may redraw its own picture, and no other
+    if plot is not None:  # a resumed run may overwrite its own plot without --force
         is_own = header is not None and header["run"]["plot"] == plot.name
         check_outputs([plot], inputs, force or is_own)
     system = options.load(files)
@@ -126,7 +115,7 @@ def run(
     else:
         protocol, system = resumed(outputs.checkpoint, header, given, options, system)
 
-    with protocol.simulation(system, device) as simulation:
+    with protocol.simulation(system, device) as simulation, ExitStack() as stack:
         print(f"Device:   {simulation.device}")
         print(f"System:   {len(system.particles)} atoms, {simulation.degrees_of_freedom} degrees of freedom")
         print(f"Settings: {describe_settings(system.settings)}")
@@ -137,16 +126,14 @@ def run(
             simulation.restore(outputs.checkpoint)
             print(f"Resuming at step {simulation.steps}", flush=True)
         earlier = None if header is None else header["run"]
-        with (
-            StopRequest() as stop,
-            Recorder(outputs, simulation, system, protocol, checkpoint_interval, earlier, plot) as recorder,
-        ):
-            failure = None
-            try:
-                _advance(simulation, recorder, steps, protocol.dt, stop)
-                recorder.save()
-            except Error as error:
-                failure = error
+        stop = stack.enter_context(StopRequest())
+        recorder = Recorder(stack, outputs, simulation, system, protocol, checkpoint_interval, earlier, plot)
+        failure = None
+        try:
+            _advance(simulation, recorder, steps, protocol.dt, stop)
+            recorder.save()
+        except Error as error:
+            failure = error
     frames = recorder.trajectory.frames
     print(f"Wrote {frames} frame{'s' * (frames != 1)} to {output}, with {', '.join(map(str, outputs[1:]))}")
     if plot is not None:
@@ -162,7 +149,7 @@ def run(
 
 
 def _checkpoint_header(outputs: Outputs, steps: int, resume: bool, force: bool) -> dict[str, Any] | None:
-    """Return the header of the checkpoint to go on from, or ``None`` for a fresh start."""
+    """Return the header of the checkpoint to continue from, or ``None`` for a fresh start."""
     path = outputs.checkpoint
     if not resume:
         if path.is_file() and not force:
@@ -190,11 +177,11 @@ def _checkpoint_header(outputs: Outputs, steps: int, resume: bool, force: bool) 
 
 
 def _prepare(simulation: Simulation, system: System, protocol: Protocol) -> None:
-    """Bring a new simulation to its step 0, and find a clash while the old outputs are still untouched."""
+    """Minimise and draw velocities as asked. Any clash is raised here, before outputs are overwritten."""
     if protocol.minimize:
         with progress_bar() as progress:
             task = progress.add_task("Minimising", total=MINIMISER_STEPS)
-            left = simulation.minimize(
+            rms = simulation.minimize(
                 max_steps=MINIMISER_STEPS, report=lambda taken: progress.update(task, completed=taken)
             )
     if protocol.minimize or system.velocities is None:
@@ -203,7 +190,7 @@ def _prepare(simulation: Simulation, system: System, protocol: Protocol) -> None
         print("Starting from the velocities in the files", flush=True)
     potential = simulation.measure().potential
     if protocol.minimize:
-        print(f"Minimised to {potential:.1f} kJ/mol, with an RMS force of {left:.3g} kJ/mol/nm", flush=True)
+        print(f"Minimised to {potential:.1f} kJ/mol, with an RMS force of {rms:.3g} kJ/mol/nm", flush=True)
 
 
 def _advance(simulation: Simulation, recorder: Recorder, steps: int, dt: float, stop: StopRequest) -> None:
@@ -212,10 +199,8 @@ def _advance(simulation: Simulation, recorder: Recorder, steps: int, dt: float, 
     with progress_bar(with_speed=True) as progress:
         task = progress.add_task("Steps", total=steps, completed=first, speed=speed)
         while simulation.steps < steps and stop.received is None:
-            taken, before = (
-                min(chunk, recorder.steps_until_due(), steps - simulation.steps),
-                time.perf_counter(),
-            )
+            taken = min(chunk, recorder.steps_until_due(), steps - simulation.steps)
+            before = time.perf_counter()
             simulation.step(taken)
             chunk = max(1, min(4 * chunk, int(taken * CHUNK_TIME / (time.perf_counter() - before))))
             recorder.record()

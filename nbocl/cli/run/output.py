@@ -2,11 +2,11 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from ...dynamics.simulation import Simulation
 from ...engine.bonded import BONDED_TERMS
-from ...io.tables import NOTHING, Mark, Records, csv_line
+from ...io.outputs import FILE_START, FilePosition, RecordFile, write_row
 from ...io.trajectories.writer import TrajectoryWriter, write_pdb, written_format
 from ...model.errors import InputError
 from ...model.result import TERMS
@@ -30,7 +30,7 @@ class Outputs(NamedTuple):
 
     @classmethod
     def beside(cls, trajectory: Path) -> "Outputs":
-        """Return the names that go with a trajectory's."""
+        """Return the names of the files that accompany a trajectory."""
         written_format(trajectory)
         return cls(trajectory, *map(trajectory.with_suffix, (".pdb", ".csv", ".chk")))
 
@@ -38,19 +38,21 @@ class Outputs(NamedTuple):
 class Recorder:
     """Writes what is due at each step.
 
-    A checkpoint holds the marks of the trajectory and the log, which reach the disk before it does. Going on
-    from it cuts both back to those marks, so no frame or row is lost or doubled.
+    A checkpoint stores how far the trajectory and the log had been written, and they are flushed before it
+    is. Resuming truncates both to those positions, so no frame or row is lost or doubled.
 
     Args:
-        run: The entry of that name in the checkpoint that the simulation was restored from, if any.
+        stack: Closes the files.
+        run: The "run" entry of the checkpoint that the simulation was restored from, if any.
         plot: The picture that will be drawn. The checkpoint names it, so that the run may draw it again.
 
     Attributes:
-        saved: The step of the checkpoint.
+        saved: The step of the latest checkpoint.
     """
 
     def __init__(
         self,
+        stack: ExitStack,
         outputs: Outputs,
         simulation: Simulation,
         system: System,
@@ -62,9 +64,9 @@ class Recorder:
         self._path, self._simulation = outputs.checkpoint, simulation
         self._origin = {**origin_of(protocol, system), "plot": plot.name if plot else run and run["plot"]}
         self._intervals = protocol.output_interval, protocol.log_interval, checkpoint_interval
-        frames, rows = (NOTHING, NOTHING) if run is None else (Mark(*run["trajectory"]), Mark(*run["log"]))
-        for path, mark in ((outputs.trajectory, frames), (outputs.log, rows)):
-            if not mark.is_in(path):
+        frames, rows = (FilePosition(*run[name]) if run else FILE_START for name in ("trajectory", "log"))
+        for path, position in ((outputs.trajectory, frames), (outputs.log, rows)):
+            if not position.is_intact_in(path):
                 raise InputError(
                     f"{path} no longer holds what it did when {outputs.checkpoint} was written; put that "
                     "file back, or start again with --force in place of --resume"
@@ -72,15 +74,12 @@ class Recorder:
         self._save(frames, rows)  # first, so that there is never an output without a checkpoint
         if not frames.length:
             write_pdb(outputs.structure, system, simulation.positions(wrap=True), simulation.box)
-        with ExitStack() as stack:
-            self.trajectory = stack.enter_context(
-                TrajectoryWriter(outputs.trajectory, True, protocol.dt, protocol.output_interval, frames)
-            )
-            self._log = stack.enter_context(Records(outputs.log, True, rows))
-            if not frames.length:
-                self._log.append(csv_line(COLUMNS).encode())
-                self.record()
-            self._files = stack.pop_all()
+        writer = TrajectoryWriter(outputs.trajectory, True, protocol.dt, protocol.output_interval, frames)
+        self.trajectory = stack.enter_context(writer)
+        self._log = stack.enter_context(RecordFile(outputs.log, True, rows))
+        if not frames.length:
+            write_row(self._log, COLUMNS)
+            self.record()
 
     def steps_until_due(self) -> int:
         """Return how many steps may be taken before :meth:`record` has something to write."""
@@ -95,7 +94,7 @@ class Recorder:
         if row:
             now = simulation.measure()
             values = {**vars(now), **now.terms, "total": now.potential + now.kinetic}
-            self._log.append(csv_line(values[name] for name in COLUMNS).encode())
+            write_row(self._log, [values[name] for name in COLUMNS])
         if checkpoint:
             self.save()
 
@@ -103,12 +102,6 @@ class Recorder:
         """Write a checkpoint of the present step, which must have been recorded."""
         self._save(self.trajectory.sync(), self._log.sync())
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._files.close()
-
-    def _save(self, frames: Mark, rows: Mark) -> None:
+    def _save(self, frames: FilePosition, rows: FilePosition) -> None:
         self._simulation._save(self._path, {**self._origin, "trajectory": frames, "log": rows})
         self.saved = self._simulation.steps

@@ -1,4 +1,4 @@
-"""What decides the bits of a run: its options when it starts, and its checkpoint when it goes on."""
+"""The options that determine a run: from the command line when it starts, or its checkpoint on resuming."""
 
 import dataclasses
 import hashlib

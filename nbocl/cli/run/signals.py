@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, put off until the work can stop cleanly."""
+"""Ctrl-C and SIGTERM, deferred until the work can stop cleanly."""
 
 import signal
 from typing import Self

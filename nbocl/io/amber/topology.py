@@ -17,7 +17,7 @@ def read_amber(path: Path) -> Source:
             text = file.read()
         if "%FLAG POINTERS" not in text:
             raise ValueError("it has no %FLAG POINTERS section")
-        # OpenMM's reader passes over these sections in silence.
+        # OpenMM's reader silently ignores these sections.
         for flag, physics in (("AMOEBA_FORCEFIELD", "AMOEBA"), ("POLARIZABILITY", "induced dipoles")):
             if f"%FLAG {flag}" in text:
                 raise InputError(f"{path} uses {physics} (%FLAG {flag}); nbocl computes fixed charges only")

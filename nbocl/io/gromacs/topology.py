@@ -21,7 +21,7 @@ from ..files import UNREADABLE, Kind, open_text, reading
 from ..openmm.nonbonded import with_listed_pairs
 from ..topologies import CHARMM, Source, create_system
 
-# Sections that OpenMM's reader passes over in silence, or misreads.
+# Sections that OpenMM's reader silently ignores, or misreads.
 NONBONDED_SECTIONS = {
     "intermolecular_interactions",
     "pairs_nb",
@@ -47,7 +47,7 @@ def read_gromacs(path: Path, include_dir: Path | None) -> Source:
     rule, lj_scale, coulomb_scale = top._defaults[1], float(top._defaults[3]), float(top._defaults[4])
     restraints = tuple(f"[ {name} ]" for name in sorted(sections) if RESTRAINT_SECTIONS.fullmatch(name))
 
-    def amend(system: System) -> System:
+    def correct(system: System) -> System:
         return replace(
             system,
             particles=with_listed_pairs(
@@ -57,7 +57,7 @@ def read_gromacs(path: Path, include_dir: Path | None) -> Source:
         )
 
     is_charmm = rule == "2" and lj_scale == coulomb_scale == 1 and top._pairTypes
-    return Source(created, top.topology, CHARMM if is_charmm else Settings(), amend=amend)
+    return Source(created, top.topology, CHARMM if is_charmm else Settings(), correct=correct)
 
 
 def _parse(path: Path, include_dir: Path | None) -> tuple[Any, set[str]]:

@@ -1,6 +1,6 @@
 """DCD files of CHARMM, NAMD and OpenMM.
 
-mdtraj's reader prints to standard output, where a table may be going, and passes over the times.
+mdtraj's reader prints to standard output, where a table may be going, and ignores the times.
 """
 
 import math
@@ -21,8 +21,8 @@ class Dcd:
     """An open DCD file: Fortran records, of either byte order, with lengths in Å.
 
     Attributes:
-        count: The whole frames, from the size of the file. The count in the header lags in a killed run.
-        cut: Whether part of a frame follows them.
+        count: The number of whole frames, from the file's size, since a killed run leaves the header's stale.
+        truncated: Whether part of a frame follows them.
     """
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -51,7 +51,7 @@ class Dcd:
         available = os.fstat(file.fileno()).st_size - self._start
         more, rest = divmod(available - self._first_size, self._later_size)
         self.count = max(1 + more, 0)
-        self.cut = rest > 0
+        self.truncated = rest > 0
 
     def time(self, index: int) -> float:
         """Return a frame's time in ps, or NaN."""

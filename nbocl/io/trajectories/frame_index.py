@@ -1,7 +1,7 @@
 """Where the frames lie in the trajectories that mdtraj reads.
 
 A run that is killed, or still going, leaves part of a frame at the end of its file. On such a file mdtraj's
-readers fail, stop in silence or make up zeros, so the whole frames are counted here, from the headers.
+readers fail, stop silently or return zeros, so the whole frames are counted here, from the headers.
 """
 
 import os
@@ -12,22 +12,22 @@ from typing import IO, Any
 
 
 @dataclass(frozen=True)
-class Layout:
+class FrameIndex:
     """What the headers of a trajectory say.
 
     Attributes:
         frames: The index of each whole frame that holds positions.
-        cut: Whether part of a frame follows the last whole one.
+        truncated: Whether part of a frame follows the last whole one.
         offsets: Where each whole frame starts, in bytes, for formats whose frames vary in size.
     """
 
     frames: range | list[int]
-    cut: bool
+    truncated: bool
     offsets: list[int] | None = None
 
 
-def xtc_layout(file: IO[bytes]) -> Layout:
-    """Walk the frames of a GROMACS XTC file."""
+def index_xtc(file: IO[bytes]) -> FrameIndex:
+    """Index the frames of a GROMACS XTC file."""
 
     def measure(header: bytes) -> tuple[int, bool]:
         magic, atoms = struct.unpack_from(">2i", header)
@@ -41,8 +41,8 @@ def xtc_layout(file: IO[bytes]) -> Layout:
     return _walk(file, measure)
 
 
-def trr_layout(file: IO[bytes]) -> Layout:
-    """Walk the frames of a GROMACS TRR file, some of which may hold only velocities or forces."""
+def index_trr(file: IO[bytes]) -> FrameIndex:
+    """Index the frames of a GROMACS TRR file, some of which may hold only velocities or forces."""
 
     def measure(header: bytes) -> tuple[int, bool]:
         if struct.unpack_from(">i", header)[0] != 1993:
@@ -55,7 +55,7 @@ def trr_layout(file: IO[bytes]) -> Layout:
     return _walk(file, measure)
 
 
-def netcdf_layout(file: IO[bytes]) -> Layout | None:
+def index_netcdf(file: IO[bytes]) -> FrameIndex | None:
     """Count the frames of an Amber NetCDF file; None for the newer containers, which mdtraj counts."""
     from scipy.io import netcdf_file
 
@@ -74,7 +74,7 @@ def netcdf_layout(file: IO[bytes]) -> Layout | None:
                     starts.append(start)
                     sizes.append(size)
 
-    total = _size(file)
+    total = file.seek(0, os.SEEK_END)
     file.seek(0)
     header: Any
     with Header(file, mmap=False) as header:
@@ -82,13 +82,13 @@ def netcdf_layout(file: IO[bytes]) -> Layout | None:
     if not starts:
         return None
     whole, rest = divmod(max(total - int(min(starts)), 0), int(sum(sizes)))
-    return Layout(range(min(whole, stated)), cut=whole < stated or rest > 0)
+    return FrameIndex(range(min(whole, stated)), truncated=whole < stated or rest > 0)
 
 
 def mdcrd_atoms(file: IO[bytes], expected: int) -> int:
-    """Return how many atoms an Amber text trajectory has, which only the end of its first frame shows.
+    """Count the atoms of an Amber text trajectory, which has no header, from where its first frame ends.
 
-    Lines hold ten numbers, except a frame's last and its box. Where that fits ``expected``, that is returned.
+    Every line has ten numbers but a frame's last and its box. An ambiguous file gives ``expected``.
     """
     file.readline()
     numbers = 0
@@ -103,14 +103,10 @@ def mdcrd_atoms(file: IO[bytes], expected: int) -> int:
     return expected if numbers % (3 * expected) == 0 or expected % 10 == 0 else numbers // 3
 
 
-def _size(file: IO[bytes]) -> int:
-    return os.fstat(file.fileno()).st_size
-
-
-def _walk(file: IO[bytes], measure: Callable[[bytes], tuple[int, bool]]) -> Layout:
+def _walk(file: IO[bytes], measure: Callable[[bytes], tuple[int, bool]]) -> FrameIndex:
     """Step from header to header, given each frame's size and whether it has positions."""
     offsets: list[int] = []
-    frames, position, total = [], 0, _size(file)
+    frames, position, total = [], 0, file.seek(0, os.SEEK_END)
     while position < total:
         file.seek(position)
         try:
@@ -126,4 +122,4 @@ def _walk(file: IO[bytes], measure: Callable[[bytes], tuple[int, bool]]) -> Layo
             frames.append(len(offsets))
         offsets.append(position)
         position += size
-    return Layout(frames, cut=position < total, offsets=offsets)
+    return FrameIndex(frames, truncated=position < total, offsets=offsets)

@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 def read_ahead(items: Generator[Item, None, None], depth: int = 4) -> Generator[Item, None, None]:
     """Yield a generator's items, made on a second thread that stays at most ``depth`` items ahead.
 
-    An error is raised in its turn, after the items before it. No item may be None.
+    An error is raised only after the items before it have been yielded. No item may be None.
     """
     with ThreadPoolExecutor(1, "nbocl-reader") as reader:
         coming = deque(reader.submit(next, items, None) for _ in range(depth))

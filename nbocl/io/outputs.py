@@ -1,4 +1,4 @@
-"""Results written a frame at a time. Whatever stops the writer, the file holds whole frames only."""
+"""Output files: checks made before any work, and files that hold only whole records even after a crash."""
 
 import io
 import os
@@ -33,7 +33,17 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path], overwrite: bo
             raise InputError(f"cannot write {path}: permission denied; choose another place")
 
 
-class Mark(NamedTuple):
+def check_plot(path: Path) -> None:
+    """Stop, before any work is done, if the picture could not be drawn."""
+    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"cannot draw a picture named {path}; end its name in .png, .pdf or .svg")
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError as error:
+        raise InputError("--plot needs matplotlib; install it with pip install 'nbocl[plot]'") from error
+
+
+class FilePosition(NamedTuple):
     """How far a file had been written: its bytes and records, and the size and CRC-32 of the last record."""
 
     length: int = 0
@@ -41,8 +51,8 @@ class Mark(NamedTuple):
     last_size: int = 0
     last_checksum: int = 0
 
-    def is_in(self, path: Path) -> bool:
-        """Say whether the file still holds that last record, in its place."""
+    def is_intact_in(self, path: Path) -> bool:
+        """Say whether the file still holds that last record at the same offset."""
         if not (self.length and path.is_file()):
             return not self.length
         with path.open("rb") as file:
@@ -50,21 +60,21 @@ class Mark(NamedTuple):
             return zlib.crc32(file.read(self.last_size)) == self.last_checksum
 
 
-NOTHING = Mark()
+FILE_START = FilePosition()
 
 
-class Records:
+class RecordFile:
     """A file to which whole records are appended. Nothing is buffered, so a killed run loses nothing.
 
-    Given a mark, it keeps what the file held at that mark, and drops the rest.
+    Given a position, it truncates the existing file there and continues from it.
     """
 
-    def __init__(self, path: Path, overwrite: bool, mark: Mark = NOTHING) -> None:
-        self._path, self.mark = path, mark
+    def __init__(self, path: Path, overwrite: bool, position: FilePosition = FILE_START) -> None:
+        self._path, self.position = path, position
         fresh = "xb" if not overwrite and (path.is_file() or not path.exists()) else "wb"
-        self._file = path.open("r+b" if mark.length else fresh, 0)
-        if mark.length:
-            self._file.truncate(self._file.seek(mark.length))
+        self._file = path.open("r+b" if position.length else fresh, 0)
+        if position.length:
+            self._file.truncate(self._file.seek(position.length))
 
     def append(self, record: bytes) -> None:
         """Add a record or, if the disk refuses part of it, none of it."""
@@ -73,24 +83,23 @@ class Records:
             while rest:
                 rest = rest[self._file.write(rest) :]
         except OSError as error:
-            with suppress(OSError):  # a pipe or a device cannot be cut back
-                self._file.truncate(self.mark.length)
+            with suppress(OSError):  # a pipe or a device cannot be truncated
+                self._file.truncate(self.position.length)
             raise OSError(error.errno, error.strerror, str(self._path)) from error
-        self.mark = Mark(
-            self.mark.length + len(record), self.mark.records + 1, len(record), zlib.crc32(record)
-        )
+        length, records = self.position.length + len(record), self.position.records + 1
+        self.position = FilePosition(length, records, len(record), zlib.crc32(record))
 
-    def amend(self, offset: int, content: bytes) -> None:
-        """Replace bytes of a header."""
+    def patch_header(self, offset: int, content: bytes) -> None:
+        """Overwrite bytes of the file's header."""
         self._file.seek(offset)
         self._file.write(content)
-        self._file.seek(self.mark.length)
+        self._file.seek(self.position.length)
 
-    def sync(self) -> Mark:
-        """Return the mark, once all before it would outlast a power cut."""
+    def sync(self) -> FilePosition:
+        """Flush the file to disk, and return the position up to which it is now safe."""
         if self._path.is_file():
             os.fsync(self._file.fileno())
-        return self.mark
+        return self.position
 
     def __enter__(self) -> Self:
         return self
@@ -100,7 +109,7 @@ class Records:
 
 
 def csv_text(text: str) -> str:
-    """Return a cell that stays one cell, and that no spreadsheet takes for a formula."""
+    """Quote text for a CSV cell, and keep spreadsheets from taking it for a formula."""
     if text.lstrip().startswith(("=", "+", "-", "@")):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if set(text) & set(',;"\t\r\n') else text
@@ -117,7 +126,7 @@ def _cell(value: object) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def write_row(table: Records | None, values: Iterable[object]) -> None:
+def write_row(table: RecordFile | None, values: Iterable[object]) -> None:
     """Add a line to a CSV file, or to standard output if there is none."""
     if table is None:
         sys.stdout.write(csv_line(values))
@@ -125,7 +134,7 @@ def write_row(table: Records | None, values: Iterable[object]) -> None:
         table.append(csv_line(values).encode())
 
 
-class FrameArray(Records):
+class NpyFile(RecordFile):
     """A .npy file of float32 with a first axis that grows."""
 
     def __init__(self, path: Path, overwrite: bool, shape: tuple[int, ...]) -> None:
@@ -137,7 +146,7 @@ class FrameArray(Records):
         """Add a frame, and only then count it in the header."""
         self.append(values.astype("<f4").tobytes())
         self._frames += 1
-        self.amend(0, self._header())
+        self.patch_header(0, self._header())
 
     def _header(self) -> bytes:
         header = io.BytesIO()  # numpy pads it, so that its length does not depend on the first axis

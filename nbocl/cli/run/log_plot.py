@@ -1,11 +1,10 @@
-"""A picture of a run's log."""
+"""A plot of a run's log."""
 
 from pathlib import Path
 
 import numpy as np
 
-from ..model.errors import InputError
-from .run.protocol import Protocol
+from .protocol import Protocol
 
 LABELS = {
     "potential": "Potential energy (kJ/mol)",
@@ -16,18 +15,8 @@ LABELS = {
 }
 
 
-def check_plot(path: Path) -> None:
-    """Stop, before any work is done, if the picture could not be drawn."""
-    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"cannot draw a picture named {path}; end its name in .png, .pdf or .svg")
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError as error:
-        raise InputError("--plot needs matplotlib; install it with pip install 'nbocl[plot]'") from error
-
-
 def plot_log(log: Path, path: Path, protocol: Protocol) -> None:
-    """Draw a panel against time for each quantity that changes, with its target and its later mean."""
+    """Draw a panel against time for each quantity that changes, with its target and its mean."""
     from matplotlib.figure import Figure
 
     rows = np.genfromtxt(log, delimiter=",", names=True, ndmin=1)

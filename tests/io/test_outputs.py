@@ -11,11 +11,11 @@ FILL = """
 import resource, sys
 from pathlib import Path
 import numpy as np
-from nbocl.io.tables import FrameArray, Records, write_row
+from nbocl.io.outputs import NpyFile, RecordFile, write_row
 
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 path = Path(sys.argv[1])
-with FrameArray(path, False, (10, 3)) if path.suffix == ".npy" else Records(path, False) as output:
+with NpyFile(path, False, (10, 3)) if path.suffix == ".npy" else RecordFile(path, False) as output:
     for frame in range(1000):
         output.add(np.full((10, 3), frame)) if path.suffix == ".npy" else write_row(output, [7, 1 / 3])
 """
