@@ -9,7 +9,7 @@ import numpy as np
 
 import nbocl
 from nbocl.bench.systems import tiled, water_box
-from nbocl.opencl.programs import bytes_in_use
+from nbocl.opencl.memory import bytes_in_use
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--tiles", type=int, default=17, help="copies of 2,187 atoms along each edge")

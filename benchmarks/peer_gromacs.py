@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from peer_openmm import sigma_and_epsilon
 
-from nbocl.engine.meshplan import plan_mesh
+from nbocl.engine.pme.parameters import choose_pme_grid
 from nbocl.model.settings import ewald_alpha
 
 RESIDENT = ["-nb", "gpu", "-pme", "gpu", "-update", "gpu", "-bonded", "gpu"]
@@ -85,7 +85,7 @@ class Gromacs:
 
     def prepare(self, name, positions, bonded, **more):
         settings = self.system.settings
-        grid = plan_mesh(settings, self.tile.box).grid
+        grid = choose_pme_grid(settings, self.tile.box).points
         options = {
             "dt": 0.002,
             "nstlist": 20,

@@ -30,7 +30,7 @@ from nbocl.bench.report import trace_events
 from nbocl.bench.systems import tiled
 from nbocl.dynamics.molecules import Molecules
 from nbocl.opencl import timeline
-from nbocl.parallel.routes import Routes
+from nbocl.parallel.halo_exchange import HaloExchange
 
 FORCE_FIELD = ["amber99sb.xml", "tip3p.xml"]
 CUTOFF = 0.9  # nm
@@ -151,7 +151,7 @@ def trace(folder, comm):
     particles, settings, box, frames = load(folder)
     exchanges = []
     for name in ("exchange_positions", "exchange_forces"):
-        setattr(Routes, name, timed(getattr(Routes, name), exchanges))
+        setattr(HaloExchange, name, timed(getattr(HaloExchange, name), exchanges))
     with timeline.recording() as recording, nbocl.DistributedNonbonded(particles, settings) as nonbonded:
         for step, _ in enumerate(steps_of(nonbonded, frames[: WARM_UP + 5], box, comm), start=1):
             if step == WARM_UP:

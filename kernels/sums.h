@@ -1,85 +1,88 @@
-/* Where forces, energies and warnings add up. Nothing here depends on the order in which work-items run.
+/* Where forces, energies and the virial add up. No result depends on the order in which work-items run.
  *
- * A GPU adds forces in 64-bit fixed point, as three planes of one number a slot. A CPU gives each of its
- * PARTS work-items a float4 array of its own. */
+ * A GPU adds forces in 64-bit fixed point (Le Grand, Götz and Walker, Comput. Phys. Commun. 184, 374, 2013), as three
+ * planes of one number a slot. A CPU gives each of its threads a float4 array of its own. */
 #include "vendor.h"
 
 #define FIXED_PER_UNIT 0x1p24f
-/* In kJ/mol/nm. A sum has room for 256 contributions of this size, and no arrangement of atoms gives that
- * many without one that is larger, and so is caught. */
+/* In kJ/mol/nm. A sum holds 256 contributions of this size. Atoms cannot be arranged to give that many without
+ * giving a larger one, which is caught. */
 #define LARGEST_FORCE 0x1p31f
 
-enum { SUM_LJ, SUM_COULOMB, SUM_VIRIAL, SUM_LJ_14 = 8, SUM_COULOMB_14, SUM_BONDED, SUM_COUNT = 16 };
-#define TALLY_COPIES 16 /* so that teams seldom wait for one address */
-
-/* What became of a zone's atoms. */
-typedef struct {
-    uint moved;    /* the bits of the largest squared distance from an anchor */
-    uint unusable; /* counted from the end, the first atom with a coordinate out of range */
-    uint crowded;  /* the atoms in a cell that held too many to sort */
-    uint unused;
-} ZoneStatus;
-
-/* What became of a pair list. */
-typedef struct {
-    uint masked, core; /* the room that a row needed, if it had too little */
-    uint clash;        /* a force or an energy was out of range */
-    uint bulk;         /* the magnitudes of the large contributions to the sums, in units of BULK */
-} ListStatus;
-
-typedef struct {
-    ListStatus status;
-    long sums[TALLY_COPIES][SUM_COUNT];
-} Tally;
+/* The first six slots hold the virial's xx, yy, zz, xy, xz and yz. The host names the others, as SUM_LJ and so on. */
+#define SUM_VIRIAL 0
+$Sums
 
 INLINE long to_fixed(float value) { return (long)rint(value * FIXED_PER_UNIT); }
 
-/* A sum would wrap at 2^39. The contributions under BULK are fewer than 2^22, so they fill half of that at
- * most; the others, which are rare, are counted against the other half. */
-#define BULK 0x1p16f
+/* A total would wrap at 2^39. There are fewer than 2^22 contributions under LARGE, so they fill at most half of
+ * that range. Larger ones are rare, and their sizes are added up to see that they fit in the other half. */
+#define LARGE 0x1p16f
 
-INLINE bool has_room(global Tally *tally, float size)
+INLINE bool fits(global Sums *sums, float size)
 {
     if (!(size < 16 * LARGEST_FORCE))
         return false;
-    uint bulk = (uint)(size * (1 / BULK)) + 1;
-    return atomic_add(&tally->status.bulk, bulk) + bulk < 1 << 22;
+    uint units = (uint)(size * (1 / LARGE)) + 1;
+    return atomic_add(&sums->large, units) + units < 1 << 22;
 }
 
-INLINE void add_sum(global Tally *tally, int which, float value)
+INLINE void add_sum(global Sums *sums, int slot, float value)
 {
     long fixed = to_fixed(value);
-    if (!(fabs(value) < BULK) && !has_room(tally, fabs(value)))
-        atomic_or(&tally->status.clash, 1);
+    if (!(fabs(value) < LARGE) && !fits(sums, fabs(value)))
+        atomic_or(&sums->out_of_range, 1);
     else if (value != 0)
-        add_atomically(&tally->sums[TEAM % TALLY_COPIES][which], 0, &fixed, 1);
+        add_atomically(&sums->totals[TEAM % SUM_COPIES][slot], 0, &fixed, 1);
 }
 
-/* Move the first 8 or 16 of the lanes' sums to the tally. */
-INLINE void add_sums(global Tally *tally, local Scratch *scratch, float *sums, int count)
+/* Move the first `count` of each lane's partial sums, a multiple of 8, to the totals. */
+INLINE void add_sums(global Sums *sums, local Scratch *scratch, float *partial, int count)
 {
-    UNROLL for (int first = 0; first < SUM_COUNT; first += 8)
+    UNROLL for (int first = 0; first < MOST_SUMS; first += 8)
         if (first < count) {
-            float *eight = sums + first;
+            float *eight = partial + first;
             team_sum(scratch, eight);
             FOR_SUMS(n)
-                add_sum(tally, first + n, SUM(eight, n));
+                add_sum(sums, first + n, SUM(eight, n));
             UNROLL for (int n = 0; n < 8; n++)
                 eight[n] = 0;
         }
 }
 
-/* Add r ⊗ f to a virial, in the order xx, yy, zz, xy, xz, yz. The whole sum is symmetric. */
+/* Return one of the totals, and clear it. `sums` may be null. */
+INLINE long take_sum(global Sums *sums, int slot)
+{
+    long total = 0;
+    if (sums) {
+        UNROLL for (int copy = 0; copy < SUM_COPIES; copy++)
+            total += sums->totals[copy][slot];
+        UNROLL for (int copy = 0; copy < SUM_COPIES; copy++)
+            sums->totals[copy][slot] = 0;
+    }
+    return total;
+}
+
+/* Say whether anything was out of range, and clear that. `sums` may be null. */
+INLINE uint take_out_of_range(global Sums *sums)
+{
+    uint out_of_range = sums ? sums->out_of_range : 0;
+    if (sums)
+        sums->out_of_range = sums->large = 0;
+    return out_of_range;
+}
+
+/* Add the upper triangle of r ⊗ f to a virial. That is enough where the whole sum is symmetric. */
 #define ADD_VIRIAL(w, rx, ry, rz, fx, fy, fz) \
     ((w)[0] += (rx) * (fx), (w)[1] += (ry) * (fy), (w)[2] += (rz) * (fz), \
      (w)[3] += (rx) * (fy), (w)[4] += (rx) * (fz), (w)[5] += (ry) * (fz))
 
-INLINE float size_of(float3 force) { return fabs(force.x) + fabs(force.y) + fabs(force.z); }
+INLINE void add_virial(float *virial, float3 r, float3 f) { ADD_VIRIAL(virial, r.x, r.y, r.z, f.x, f.y, f.z); }
 
 #if KERNELS_CPU
 typedef float4 Accumulator;
 
-INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 force, global Tally *tally)
+INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 force, global Sums *sums)
 {
     forces[(size_t)TEAM * slots + slot] += (float4)(force, 0);
 }
@@ -87,28 +90,28 @@ INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 fo
 INLINE float3 read_force(global const Accumulator *forces, int slots, int slot)
 {
     float4 sum = 0;
-    for (size_t part = 0; part < PARTS; part++)
-        sum += forces[part * slots + slot];
+    for (size_t thread = 0; thread < CPU_THREADS; thread++)
+        sum += forces[thread * slots + slot];
     return sum.xyz;
 }
 
 INLINE void clear_force(global Accumulator *forces, int slots, int slot)
 {
-    for (size_t part = 0; part < PARTS; part++)
-        forces[part * slots + slot] = 0;
+    for (size_t thread = 0; thread < CPU_THREADS; thread++)
+        forces[thread * slots + slot] = 0;
 }
 #else
 typedef long Accumulator;
 
 /* A force out of range raises the flag and is cut down, keeping its direction where it has one. */
-INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 force, global Tally *tally)
+INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 force, global Sums *sums)
 {
-    float size = size_of(force);
+    float size = norm1(force);
     if (size == 0)
         return;
     if (!(size < LARGEST_FORCE)) {
-        atomic_or(&tally->status.clash, 1);
-        force = size < 0x1p120f ? force * native_divide(LARGEST_FORCE, size) : (float3)(LARGEST_FORCE, 0, 0);
+        atomic_or(&sums->out_of_range, 1);
+        force = size < 0x1p120f ? force * QUOTIENT(LARGEST_FORCE, size) : (float3)(LARGEST_FORCE, 0, 0);
     }
     long fixed[3] = {to_fixed(force.x), to_fixed(force.y), to_fixed(force.z)};
     add_atomically(forces + slot, slots, fixed, 3);
@@ -124,14 +127,3 @@ INLINE void clear_force(global Accumulator *forces, int slots, int slot)
     forces[slot] = forces[slot + slots] = forces[slot + 2 * slots] = 0;
 }
 #endif
-
-/* Return one of a tally's sums, and clear it. */
-INLINE long take_sum(global Tally *tally, int which)
-{
-    long sum = 0;
-    UNROLL for (int copy = 0; copy < TALLY_COPIES; copy++)
-        sum += tally->sums[copy][which];
-    UNROLL for (int copy = 0; copy < TALLY_COPIES; copy++)
-        tally->sums[copy][which] = 0;
-    return sum;
-}

@@ -20,18 +20,18 @@ INLINE uint bits_of(int8 comparison)
 #endif
 }
 
-/* For each four bits, the places of those that are set. */
-constant uint4 PLACES[16] = {0, 0, 1, (uint4)(0, 1, 0, 0), 2, (uint4)(0, 2, 0, 0), (uint4)(1, 2, 0, 0),
+/* For each value of four bits, the positions of those that are set. */
+constant uint4 SET_BITS[16] = {0, 0, 1, (uint4)(0, 1, 0, 0), 2, (uint4)(0, 2, 0, 0), (uint4)(1, 2, 0, 0),
     (uint4)(0, 1, 2, 0), 3, (uint4)(0, 3, 0, 0), (uint4)(1, 3, 0, 0), (uint4)(0, 1, 3, 0), (uint4)(2, 3, 0, 0),
     (uint4)(0, 2, 3, 0), (uint4)(1, 2, 3, 0), (uint4)(0, 1, 2, 3)};
 
 /* Write the values whose bits are set to `to`, and return how many. All four places of `to` are overwritten. */
-INLINE int keep(uint *to, uint bits, uint4 values)
+INLINE int compress4(uint *to, uint bits, uint4 values)
 {
 #ifdef __AVX__
-    *(unaligned_uint4 *)to = as_uint4(__builtin_ia32_vpermilvarps(as_float4(values), as_int4(PLACES[bits])));
+    *(unaligned_uint4 *)to = as_uint4(__builtin_ia32_vpermilvarps(as_float4(values), as_int4(SET_BITS[bits])));
 #else
-    *(unaligned_uint4 *)to = shuffle(values, PLACES[bits]);
+    *(unaligned_uint4 *)to = shuffle(values, SET_BITS[bits]);
 #endif
     return popcount(bits);
 }
@@ -41,6 +41,8 @@ INLINE float sum8(float8 values)
     float4 folded = values.lo + values.hi;
     return (folded.x + folded.z) + (folded.y + folded.w);
 }
+
+INLINE float sum16(float16 values) { return sum8(values.lo + values.hi); }
 
 INLINE float16 inverse_root16(float16 x)
 {

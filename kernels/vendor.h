@@ -4,7 +4,9 @@
  * Most kernels run in teams: work-groups of LANES work-items, 32 on a GPU and 1 on a CPU. Every lane of a
  * team must reach each team_* call. The portable branch is OpenCL C 1.2 and assumes no lock-step.
  *
- * Arrays are passed as pointers: NVIDIA's compiler refuses a pointer for a parameter declared as an array. */
+ * A kernel is written for one replica; opencl/sources.py moves its pointers to the replica's rows, and fills in
+ * the structs that are named after a dollar sign. Arrays are passed as pointers, because NVIDIA's compiler
+ * refuses a pointer for a parameter that is declared as an array. */
 #pragma OPENCL FP_CONTRACT ON
 
 #define INLINE static inline __attribute__((always_inline))
@@ -15,7 +17,10 @@
 #define KERNEL_OF(size) kernel __attribute__((reqd_work_group_size(size, 1, 1)))
 #endif
 #define TEAM_KERNEL KERNEL_OF(LANES)
+#define GROUP_KERNEL KERNEL_OF(THREADS)
 #define LANE ((int)get_local_id(0))
+/* PoCL gives its first thread one work-group more than its share. Where each thread gets one work-group, that
+ * would double the time, so those kernels are launched with an idle one first. */
 #ifndef IDLE_TEAMS
 #define IDLE_TEAMS 0
 #endif
@@ -74,7 +79,7 @@ INLINE uint team_ballot(local Scratch *scratch, bool vote)
 #elif KERNELS_PORTABLE
     scratch->votes[LANE] = vote;
     team_sync();
-    UNROLL for (int word = 0; word < 8; word++) /* the product lines up four bytes' lowest bits */
+    UNROLL for (int word = 0; word < 8; word++) /* the product gathers four votes into four bits */
         ballot |= (scratch->words[word] * 0x01020408u >> 24) << 4 * word;
     team_sync();
 #else
@@ -181,7 +186,7 @@ INLINE void add_atomically(global long *sums, int stride, const long *values, in
 }
 
 #if KERNELS_PTX
-/* Between work-groups: what one wrote before it raised a count, another sees once it has awaited that count. */
+/* What a work-group wrote before `raise_count` is visible to another after its `await_count` returns. */
 INLINE void raise_count(global int *count)
 {
     __asm__ volatile("membar.gl; red.global.add.s32 [%0], 1;" ::"l"(count) : "memory");
@@ -201,8 +206,8 @@ INLINE float inverse_root(float x)
 #if KERNELS_PTX
     __asm__("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
-#elif KERNELS_PORTABLE
-    return native_rsqrt(x);
+#elif KERNELS_PORTABLE /* not native_rsqrt, which may have any error: on Intel's CPU runtime it is 6e-5 */
+    return rsqrt(x);
 #else
     return 1 / sqrt(x);
 #endif
@@ -216,14 +221,12 @@ INLINE float reciprocal(float x)
     return x;
 }
 #define QUOTIENT(a, b) ((a) * reciprocal(b))
-#elif KERNELS_PORTABLE
-#define QUOTIENT(a, b) ((a) * native_recip(b))
 #else
 #define QUOTIENT(a, b) ((a) / (b))
 #endif
 
 /* Have a CPU bring an address into its cache. It need not be valid. */
-INLINE void fetch_soon(global const void *address)
+INLINE void prefetch_line(global const void *address)
 {
 #if KERNELS_CPU
     __builtin_prefetch((const void *)(size_t)address);
@@ -231,4 +234,5 @@ INLINE void fetch_soon(global const void *address)
 }
 
 INLINE float dot3(float3 a, float3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+INLINE float norm1(float3 a) { return fabs(a.x) + fabs(a.y) + fabs(a.z); }
 INLINE float3 cross3(float3 a, float3 b) { return a.yzx * b.zxy - a.zxy * b.yzx; }

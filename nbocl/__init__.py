@@ -3,9 +3,10 @@
 Units are nm, ps, kJ/mol, e and K throughout.
 """
 
+from . import first_use as _first_use
 from . import reference
 from .dynamics.simulation import Measurement, Simulation
-from .engine.domain import Domain
+from .engine.domain.domain import Domain
 from .io.loading import load
 from .io.openmm.system import from_openmm
 from .model.errors import Error
@@ -15,8 +16,11 @@ from .model.result import Result
 from .model.settings import Settings
 from .model.system import System
 from .nonbonded import Nonbonded
+from .opencl import trust as _trust
 from .parallel.mpi import DistributedNonbonded
 from .series import Series
+
+_trust.checks.append(_first_use.check_device)
 
 __all__ = [
     "DistributedNonbonded",

@@ -10,20 +10,14 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .engine.cell import Cell, cell_for
-from .engine.editor import Editor
+from .engine.box import Box, checked_box
+from .engine.particle_parameters import ParticleParameters
+from .model import DeviceError, Groups, InputError, Particles, Result, Settings, System, ewald_alpha
 from .model.arrays import check_kind
-from .model.bonded import Bonded
-from .model.draft import checked_changes
-from .model.errors import DeviceError, InputError
-from .model.groups import Groups
-from .model.particles import Particles
-from .model.result import Result
-from .model.settings import Settings, ewald_alpha
-from .opencl.arrays import DeviceArray, output_on, positions_on
+from .model.editing import checked_changes
+from .opencl import DeviceArray, explains_faults, output_on, positions_on
 from .opencl.devices import Choice, choose_devices, refuse_forked_child
-from .opencl.faults import explains_faults
-from .parallel.split import Split
+from .parallel.multi_device import MultiDevice
 from .pending import Pending
 from .series import Series, series_of
 
@@ -61,16 +55,16 @@ class Nonbonded:
             raise InputError(f"domains is {domains!r}; give a whole number from 1 to 64")
         self._particles, self._settings = particles, settings
         self._devices = [each for each in choose_devices(device) for _ in range(domains)]
-        self._split: Split | None = Split(self._devices, particles, settings, memory)
-        self._memory = self._split.offloads[0].staging.mode
+        self._parameters, self._particles_are_current = ParticleParameters(particles, settings), True
+        self._engine: MultiDevice | None = MultiDevice(self._devices, self._parameters, memory, None)
+        self._memory = self._engine.staging.mode
         self._choices: dict[str, Any] = {
             "device": self._devices[::domains],
             "domains": domains,
             "memory": memory,
         }
-        self._edited_by: Editor | None = None  # set while _particles is out of date
-        self._twin: Nonbonded | None = None  # takes every other frame of a series
-        self._cell: Cell | None = None
+        self._second_calculator: Nonbonded | None = None  # takes every other frame of a series
+        self._box: Box | None = None
         self._pending: Pending | None = None
         self._lock = threading.RLock()
 
@@ -78,8 +72,8 @@ class Nonbonded:
     def particles(self) -> Particles:
         """The parameters as they now are, after any :meth:`update`."""
         with self._lock:
-            if self._edited_by is not None:
-                self._particles, self._edited_by = self._edited_by.particles(), None
+            if not self._particles_are_current:
+                self._particles, self._particles_are_current = self._parameters.current_particles(), True
             return self._particles
 
     @property
@@ -109,23 +103,23 @@ class Nonbonded:
         """
         if dtype not in (np.float32, np.float64, "float32", "float64", float):
             raise InputError(f"dtype is {dtype!r}; positions are staged as float32 or float64")
-        shares = self._open().only_offload("a staging array").shares
-        return shares[0].inlet.views[np.dtype(dtype).itemsize == 8] if shares else np.empty((0, 3), dtype)
+        return self._open().only_domain("a staging array").staging(dtype)
 
     def settings_for(self, box: ArrayLike | None) -> Settings:
         """Return the settings with the α, grid and order that are used for this box."""
-        mesh = cell_for(self._settings, box, self._cell).mesh
-        if mesh is None:
+        grid = checked_box(self._settings, box, self._box).pme_grid
+        if grid is None:
             return self._settings
         alpha = ewald_alpha(self._settings)
-        return replace(self._settings, ewald_alpha=alpha, pme_grid=mesh.grid, pme_order=mesh.order)
+        return replace(self._settings, ewald_alpha=alpha, pme_grid=grid.points, pme_order=grid.order)
 
     def impulse_pressure(self, box: ArrayLike) -> float:
         """Return the mean pressure, in kJ/mol/nm³, from pairs that cross the cutoff of unmodified LJ.
 
         No force or virial holds it, so a barostat must add it to (2K + trace W) / 3V.
         """
-        return self._open().long_range.tail.impulse_pressure(cell_for(self._settings, box, self._cell).volume)
+        volume = checked_box(self._settings, box, self._box).volume
+        return self._open().parameters.tail.impulse_pressure(volume)
 
     def compute(
         self,
@@ -170,7 +164,7 @@ class Nonbonded:
         """
         with self._lock:
             wait = self._launch(positions, box, energy, virial, out, per_atom, groups)
-            self._pending = Pending(self._lock, self._open().has_settled, wait)
+            self._pending = Pending(self._lock, self._open().is_done, wait)
             return self._pending
 
     def compute_frames(
@@ -229,13 +223,12 @@ class Nonbonded:
         given = {"charges": charges, "sigma": sigma, "epsilon": epsilon, "types": types}
         chosen, changes = checked_changes(self._particles, atoms, given)
         with self._lock:
-            split = self._open()
-            split.only_offload("a change of parameters")
+            domain = self._open().only_domain("a change of parameters")
             self._finish_pending()
             if len(chosen):
                 self._drop_second()
-                self._edited_by = split.editor
-                split.change(chosen, changes)
+                self._particles_are_current = False
+                domain.update(chosen, changes)
 
     def park(self) -> None:
         """Finish what is pending, and move the buffers to the host. The next evaluation brings them back.
@@ -243,19 +236,22 @@ class Nonbonded:
         The lists are kept, so later results are the same to the bit.
         """
         with self._lock:
-            split = self._open()
+            engine = self._open()
             self._finish_pending()
             self._drop_second()
-            split.park()
+            engine.park()
 
     def close(self) -> None:
         """Finish what is pending, and free the device's memory."""
         with self._lock:
-            if self._split is not None:
+            if self._engine is not None:
                 self._finish_pending()
                 self._drop_second()
-                split, self._split = self._open(), None  # half closed, it has no atoms but would still answer
-                split.close()
+                engine, self._engine = (
+                    self._open(),
+                    None,
+                )  # first, so that nothing answers if this is interrupted
+                engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -274,44 +270,44 @@ class Nonbonded:
         groups: Groups | None,
     ) -> Callable[[], Result]:
         """Enqueue an evaluation, and return what waits for its result."""
-        split, atoms = self._open(), len(self._particles)
+        engine, atoms = self._open(), len(self._particles)
         positions = positions_on(self._devices[0], positions, atoms)
         if out is not None:
             output_on(self._devices[0], out, atoms)
         if isinstance(positions, DeviceArray) or isinstance(out, DeviceArray):
-            split.only_offload("an array on the device")
-        wait = partial(split.wait, out)
+            engine.only_domain("an array on the device")
+        wait: Callable[[], Result] = partial(engine.wait, out)
         if per_atom or groups is not None:
-            split.only_offload("an analysis by atom or by group")
+            domain = engine.only_domain("an analysis by atom or by group")
             if groups is not None and (not isinstance(groups, Groups) or len(groups.labels) != atoms):
                 raise InputError(f"groups must be an nbocl.Groups with a label for each of the {atoms} atoms")
-            wait = partial(split.wait_and_analyse, out, per_atom, groups)
-        self._cell = cell_for(self._settings, box, self._cell)
+            wait = lambda: domain.decompose(engine.wait(out), per_atom, groups)  # noqa: E731
+        self._box = checked_box(self._settings, box, self._box)
         self._finish_pending()
-        split.launch(positions, self._cell, energy, virial)
+        engine.launch(positions, self._box, energy, virial)
         return wait
 
-    def _add_bonded(self, bonded: Bonded) -> None:
-        """Have one domain evaluate a system's bonded terms as well."""
-        (offload,) = self._open().offloads
-        offload.add_bonded(bonded)
+    def _add_bonded(self, system: System) -> None:
+        """Have a new calculator's only domain evaluate the rest of its system's force field as well."""
+        self._open().close()
+        self._engine = MultiDevice(self._devices, self._parameters, self._memory, system)
 
     def _second(self) -> "Nonbonded":
         self._open()
-        if self._twin is None:
-            self._twin = Nonbonded(self.particles, self._settings, **self._choices)
-        return self._twin
+        if self._second_calculator is None:
+            self._second_calculator = Nonbonded(self.particles, self._settings, **self._choices)
+        return self._second_calculator
 
     def _drop_second(self) -> None:
-        if self._twin is not None:
-            twin, self._twin = self._twin, None
+        if self._second_calculator is not None:
+            twin, self._second_calculator = self._second_calculator, None
             twin.close()
 
-    def _open(self) -> Split:
+    def _open(self) -> MultiDevice:
         refuse_forked_child()
-        if self._split is None:
+        if self._engine is None:
             raise DeviceError("this calculator has been closed; make a new one")
-        return self._split
+        return self._engine
 
     def _finish_pending(self) -> None:
         if self._pending is not None:

@@ -10,9 +10,8 @@ from typing import Any
 
 import pyopencl as cl
 
-from .model.errors import DeviceError, Error
-from .model.result import Result
-from .opencl.devices import refuse_forked_child
+from .model import DeviceError, Error, Result
+from .opencl import refuse_forked_child
 from .opencl.faults import device_error
 
 

@@ -9,10 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .model.arrays import Floats
-from .model.errors import InputError
-from .model.groups import GroupEnergies
-from .model.result import Result
+from .model import Floats, GroupEnergies, InputError, Result
 from .pending import Pending
 
 MISSING = object()

@@ -18,8 +18,9 @@ from pool import FIELD, SKEWED, TYPES, lj_table, scattered, small_atoms
 from samples import bare_peptide, few_waters, openmm_state
 
 import nbocl
-from nbocl.dynamics import conditions
-from nbocl.engine import fourier
+from nbocl.dynamics import barostat
+from nbocl.engine.pme import fft
+from nbocl.opencl import trust
 from nbocl.opencl.devices import choose_device
 
 BOX = 0.7 * SKEWED
@@ -66,11 +67,8 @@ def analysis():
 
 def large_planes():
     """With little local memory, a small mesh is transformed by rows and columns, as a large one is."""
-    shape_defines, limits = (
-        fourier.shape_defines,
-        SimpleNamespace(local_mem_size=10_240, max_work_group_size=32),
-    )
-    fourier.shape_defines = lambda device, *rest: shape_defines(replace(device, handle=limits), *rest)
+    transform_sizes, limits = fft.transform_sizes, SimpleNamespace(local_mem_size=10_240)
+    fft.transform_sizes = lambda device, *rest: transform_sizes(replace(device, handle=limits), *rest)
     with nbocl.Nonbonded(small_atoms(5), replace(SOFT_PME, pme_grid=(8, 36, 35))) as nonbonded:
         check(nonbonded, scattered(5, BOX), BOX)
 
@@ -96,7 +94,7 @@ def dynamics():
     source = field.createSystem(model.topology, app.PME, nonbondedCutoff=0.6, constraints=app.HBonds)
     (force,) = (force for force in source.getForces() if isinstance(force, openmm.NonbondedForce))
     force.setPMEParameters(1.5, 10, 10, 10)
-    conditions.BAROSTAT_INTERVAL = 2
+    barostat.INTERVAL = 2
     system = nbocl.from_openmm(source, positions=model.positions)
     with nbocl.Simulation(system, temperature=300, pressure=1, seed=1) as simulation:
         simulation.step(2)
@@ -108,6 +106,7 @@ def dynamics():
 
 def main(name):
     assert choose_device().platform == "Oclgrind"
+    trust.checks.clear()  # its 648 atoms would take the simulator minutes
     launched, enqueue = set(), cl.enqueue_nd_range_kernel
 
     def noting(queue, kernel, *arguments, **keywords):

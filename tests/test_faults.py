@@ -14,8 +14,7 @@ from bounds import Expected
 from pool import BOX, FIELD, PME, scattered, small_atoms
 
 import nbocl
-from nbocl.engine.grid import Grid
-from nbocl.opencl import programs
+from nbocl.opencl import programs, sources
 
 PARTICLES = small_atoms(40, exclusions=[[0, 1], [2, 30]])
 FRAMES = [scattered(40, seed=seed) for seed in range(2)]
@@ -141,11 +140,15 @@ def test_too_little_memory_names_a_remedy_and_can_be_outlived(name, stride, doma
 
 
 def test_a_failed_launch_leaves_no_charges_on_a_domains_mesh(monkeypatch):
+    def fail_at_export(launch, *arguments):
+        return (no_memory if launch.name == "export_charges" else enqueue)(launch, *arguments)
+
+    enqueue = programs.Launch.__call__
     with nbocl.Domain(PARTICLES, PME, long_range=True) as domain:
         domain.launch_local(FRAMES[0], BOX)
         wanted = domain.wait_charges().copy()
         with monkeypatch.context() as patch, pytest.raises(nbocl.Error, match="too little memory"):
-            patch.setattr(Grid, "copy_back", no_memory)
+            patch.setattr(programs.Launch, "__call__", fail_at_export)
             domain.launch_local(FRAMES[0], BOX)
         domain.launch_local(FRAMES[0], BOX)
         assert (domain.wait_charges() == wanted).all()
@@ -167,7 +170,7 @@ def test_a_failed_launch_gives_mapped_positions_back_to_the_host(monkeypatch):
         fail_from(monkeypatch, "enqueue_nd_range_kernel", 0, no_memory)
         with pytest.raises(nbocl.Error, match="too little memory"):
             nonbonded.compute(FRAMES[0], BOX)
-        assert nonbonded._split.offloads[0].shares[0].inlet.staging._maps
+        assert nonbonded._engine.domains[0]._scheduler.given[0].staging._maps
 
 
 def test_the_drivers_own_refusal_of_a_buffer_is_explained(monkeypatch):
@@ -180,14 +183,14 @@ def test_the_drivers_own_refusal_of_a_buffer_is_explained(monkeypatch):
 
 
 def test_a_kernel_that_fails_to_build_is_named_with_the_compilers_words(monkeypatch):
-    source = programs._source
-    monkeypatch.setattr(
-        programs, "_source", lambda file: "#error out of luck" if file == "pairs.cl" else source(file)
-    )
-    settings = nbocl.Settings(cutoff=0.987, coulomb="cutoff")  # nothing else has compiled this
-    with nbocl.Nonbonded(PARTICLES, settings) as nonbonded:
+    with nbocl.Nonbonded(PARTICLES, FIELD) as nonbonded:
+        read = sources.read
+        monkeypatch.setattr(
+            sources, "read", lambda file: "#error out of luck" if "pairs.cl" in file else read(file)
+        )
+        monkeypatch.setattr(programs, "_compile", programs._compile.__wrapped__)  # without its cache
         for _ in range(2):
-            with pytest.raises(nbocl.Error, match=r"(?s)could not compile pairs\.cl.*out of luck"):
+            with pytest.raises(nbocl.Error, match=r"(?s)could not compile forces/pairs\.cl.*out of luck"):
                 nonbonded.compute(FRAMES[0], BOX)
 
 

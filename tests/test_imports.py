@@ -12,7 +12,7 @@ import nbocl
 
 PACKAGE = Path(nbocl.__file__).parent
 PARTS = ["model", "reference", "opencl", "engine", "parallel", "pending", "series", "nonbonded", "io"]
-PARTS += ["dynamics", "plugins", "validation", "bench", "cli"]
+PARTS += ["dynamics", "plugins", "validation", "bench", "first_use", "cli"]
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent != PACKAGE or path.stem[:2] != "__"]
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 RUNS = ("analysis", "dynamics", "two_domains", "large_planes", "faults", "shared_mesh")
-PTX_ONLY = {"whole_mesh"}
+PTX_ONLY = {"whole_pme"}
 RACE = """
 import pyopencl as cl
 context = cl.create_some_context(interactive=False)
@@ -49,7 +49,7 @@ def test_every_kernel_runs_clean(tmp_path):
         for printed, log in threads.map(lambda run: simulate(tmp_path / run, script, run), RUNS):
             assert not log, log[:4000]
             launched.update(printed.split())
-    files = [file for file in resources.files("nbocl.kernels").iterdir() if file.name.endswith((".cl", ".h"))]
+    files = Path(str(resources.files("nbocl.kernels"))).rglob("*.cl")
     assert launched | PTX_ONLY == {
         name for file in files for name in re.findall(r"KERNEL void (\w+)\(", file.read_text("utf-8"))
     }

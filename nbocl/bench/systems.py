@@ -64,7 +64,7 @@ def water_box(atoms: int, device: str | None) -> System:
     """Return a cube of liquid water with about this many atoms, at 300 K, with PME and a cutoff of 0.9 nm."""
     across = max((atoms / 3) ** (1 / 3), 6)
     times = math.ceil(across / LARGEST_TILE)
-    return tiled(relaxed(_water_lattice(round(across / times)), device), times)
+    return tiled(relaxed(water_lattice(round(across / times)), device), times)
 
 
 def relaxed(system: System, device: str | None) -> System:
@@ -75,7 +75,8 @@ def relaxed(system: System, device: str | None) -> System:
         return replace(system, positions=simulation.positions(), velocities=simulation.velocities())
 
 
-def _water_lattice(across: int) -> System:
+def water_lattice(across: int) -> System:
+    """Return across³ rigid waters on a cubic lattice, turned at random."""
     count = across**3
     centres = np.indices((across,) * 3).reshape(3, -1).T * WATER_SPACING
     quaternions = np.random.default_rng(0).normal(size=(count, 4))

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..dynamics.simulation import Simulation
-from ..model.box import nearest_image
-from ..model.system import System
+from ..model import System, nearest_image
 from ..nonbonded import Nonbonded
-from ..opencl.programs import bytes_in_use
+from ..opencl.memory import bytes_in_use
 from ..opencl.timeline import Span, recording
 
 MAX_FRAMES, FRAME_BYTES = 50, 2**30

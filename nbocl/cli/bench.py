@@ -11,8 +11,7 @@ from ..bench.report import figures, trace_events
 from ..bench.systems import relaxed, tiled, water_box
 from ..bench.timing import Workload
 from ..io.outputs import check_outputs
-from ..model.errors import InputError
-from ..model.system import System
+from ..model import InputError, System
 from .options import Device, SystemOptions, describe_settings, expand_options
 
 TRACED = 30  # steps and calls: enough to include a few pair searches

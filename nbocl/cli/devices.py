@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..model.errors import Error
+from ..model import Error
 from ..opencl.bandwidth import BULK, FRAME, round_trips, transfer_rates
 from ..opencl.devices import Device, choose_device, list_devices
 from ..opencl.staging import MODES, staging_for

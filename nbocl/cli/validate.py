@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from ..model.errors import Error, InputError
-from ..opencl.devices import choose_device
+from ..model import Error, InputError
+from ..opencl import choose_device
 from ..validation.checks import Check, check_flavour, check_system
 from ..validation.errors import Errors
 from ..validation.flavours import all_flavours, covering_flavours

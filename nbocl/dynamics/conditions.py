@@ -1,17 +1,12 @@
-"""The time step, the thermostat and the barostat."""
+"""The time step, and what the thermostat and the barostat aim at."""
 
 import math
 from dataclasses import dataclass
 from numbers import Real
 
-from ..model.constants import BAR, BOLTZMANN
-from ..model.errors import InputError
-from .stepper import Barostat, Motion
+from ..model import InputError
 
 LONGEST_STEP = 0.1  # ps
-COMPRESSIBILITY = 4.5e-5 / BAR  # water's; with the time below it sets how fast the volume relaxes, not where
-PRESSURE_TIME = 2.0  # ps
-BAROSTAT_INTERVAL = 25  # steps
 
 
 @dataclass(frozen=True)
@@ -40,21 +35,6 @@ class Conditions:
             raise InputError("a constant pressure needs a thermostat; give a temperature too")
         if self.drift_tolerance is not None and self.temperature is None:
             raise InputError("a drift tolerance needs a thermostat; give a temperature, or leave it out")
-
-    def motion(self) -> Motion:
-        """Return the integrator's numbers."""
-        if self.temperature is None:
-            return Motion(kick=self.dt, dt=self.dt)
-        damping = math.exp(-self.friction * self.dt)
-        return Motion(self.dt, self.dt, damping, math.sqrt(BOLTZMANN * self.temperature * (1 - damping**2)))
-
-    def barostat(self) -> Barostat | None:
-        """Return the barostat's, if there is one."""
-        if self.pressure is None or self.temperature is None:
-            return None
-        interval = max(1, min(BAROSTAT_INTERVAL, round(0.05 * PRESSURE_TIME / self.dt)))
-        response = COMPRESSIBILITY * interval * self.dt / PRESSURE_TIME
-        return Barostat(BOLTZMANN * self.temperature, self.pressure * BAR, response, interval)
 
     def _check(self, name: str, low: float, high: float, wanted: str) -> None:
         value = getattr(self, name)

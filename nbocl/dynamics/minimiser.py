@@ -1,4 +1,4 @@
-"""Energy minimisation, as heavily damped motion of unit masses on the integrator's own kernel."""
+"""Energy minimisation, as heavily damped motion of unit masses: the stage ``descend`` of the integrator."""
 
 import math
 from collections.abc import Callable
@@ -6,33 +6,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from .driver import Driver
+from .md_loop import MdLoop
+from .run_data import RunSetup
 from .state import State
-from .stepper import Motion, Recipe
 
-FIRST_MOTION = Motion(kick=1e-6, dt=1.0, damping=0.96, speed_limit=0.005)
-"""In nm and kJ/mol. The kick is stable for the stiffest common bonds; the limit gets it through clashes."""
-
+FIRST_KICK = 1e-6  # nm of a step for each kJ/mol/nm; it is stable for the stiffest common bonds
 ROUND = 50  # steps between looks at the energy
 
 
 def minimise(
-    recipe: Recipe, state: State, tolerance: float, most_steps: int, report: Callable[[int], object] | None
+    setup: RunSetup, state: State, tolerance: float, most_steps: int, report: Callable[[int], object] | None
 ) -> tuple[State, float]:
-    """Return the state at a lower energy, and its RMS force in kJ/mol/nm. The recipe needs unit masses."""
-    motion = FIRST_MOTION
-    driver = Driver(recipe, State(0, state.exact, np.zeros_like(state.velocities), state.box), motion)
-    last_energy = math.inf
+    """Return the state at a lower energy, and its RMS force in kJ/mol/nm."""
+    last_energy, state = math.inf, state.unsorted()
+    setup = replace(setup, masses=np.ones(len(setup.masses)), dt=1.0, kick_time=FIRST_KICK)
+    setup = replace(setup, stages=("descend",), has_barostat=False, list_lifetime=None)
+    loop = MdLoop(setup, replace(state, step=0, velocities=np.zeros_like(state.velocities)))
     while True:
-        stock = driver.take_stock(0.0)
-        energy = math.inf if stock.clash else math.fsum(stock.terms.values())
-        force = math.inf if stock.clash else math.sqrt(stock.force_squared / state.exact.size)
-        if force <= tolerance or driver.step >= most_steps:
-            return replace(state.unsorted(), exact=driver.read_state().exact), force
-        if last_energy <= energy < math.inf:  # something is too stiff for the kick, and swings to and fro
-            motion = replace(motion, kick=motion.kick / 2)
-            driver.set_motion(motion)
+        totals, energy, force = loop.observe(0.0), math.inf, math.inf
+        if not any(each.out_of_range for each in totals):
+            energy = math.fsum(value for each in totals for value in each.terms.values())
+            force = math.sqrt(max(each.force_squared for each in totals) / state.exact[0].size)
+        if force <= tolerance or loop.step >= most_steps:
+            return replace(state, exact=loop.read_state().exact), force
+        if last_energy <= energy < math.inf:  # something is too stiff for the kick, and oscillates
+            setup = replace(setup, kick_time=setup.kick_time / 2)
+            loop = MdLoop(setup, loop.read_state())
         last_energy = energy
-        driver.run(min(ROUND, most_steps - driver.step))
+        loop.run(min(ROUND, most_steps - loop.step))
         if report is not None:
-            report(driver.step)
+            report(loop.step)

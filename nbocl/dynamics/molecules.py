@@ -3,10 +3,7 @@
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from ..model.arrays import Floats, Indices
-from ..model.box import nearest_image
-from ..model.errors import InputError
-from ..model.system import System
+from ..model import Floats, Indices, InputError, System, nearest_image
 
 
 def components(atoms: int, pairs: Indices) -> Indices:

@@ -1,6 +1,5 @@
 """Molecular dynamics of a loaded system."""
 
-import hashlib
 import math
 import os
 import secrets
@@ -8,32 +7,25 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from ..engine import diagnosis
-from ..engine.constants import EXACT_PER_NM, MOST_ATOMS
+from ..engine.constants import MOST_ATOMS
 from ..io.checkpoint import read_checkpoint, write_checkpoint
+from ..model import DeviceError, InputError, Settings, System, box_for, shortest_translation
 from ..model.arrays import Floats, as_count, as_floats, check_kind
-from ..model.box import box_for, nearest_image, shortest_translation, volume
 from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
-from ..model.errors import ClashError, DeviceError, InputError
-from ..model.settings import Settings
-from ..model.system import System
-from ..nonbonded import Nonbonded
-from ..opencl.devices import Device, choose_device, refuse_forked_child
-from ..opencl.faults import explains_faults
+from ..model.digest import atoms_digest, force_field_digest
+from ..opencl import Device, choose_device, explains_faults, refuse_forked_child
 from .conditions import Conditions
-from .driver import Driver
-from .forces import ForceField
-from .groups import find_groups
-from .lifetime import list_lifetime
+from .md_loop import MdLoop
 from .minimiser import minimise
-from .molecules import Molecules, repartitioned_masses
-from .state import State, padded
-from .stepper import Recipe
+from .molecules import Molecules
+from .preparation import exact_positions, set_up
+from .state import State
 
 
 @dataclass(frozen=True)
@@ -106,84 +98,72 @@ class Simulation:
         settings = system.settings if settings is None else settings
         check_kind(settings, "settings", Settings)
         self._conditions = Conditions(dt, temperature, pressure, friction, hydrogen_mass, drift_tolerance)
-        box = box_for(settings, system.box)
-        for name, value in (("constant pressure", pressure), ("drift tolerance", drift_tolerance)):
-            if value is not None and box is None:
-                raise InputError(f"a {name} needs a periodic box; give one, or do without")
         seed = secrets.randbits(31) if seed is None else as_count(seed, "seed")
-        self._system, self._molecules = system, Molecules(system)
-        self._masses = system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
-        self._groups = groups = find_groups(self._masses, system._constraints, system._sites)
-        self._field = ForceField(choose_device(device), system, settings, groups)
-        lifetime = None
-        if drift_tolerance is not None and temperature is not None and box is not None:
-            numbers = volume(box), BOLTZMANN * temperature, dt, drift_tolerance
-            lifetime = list_lifetime(system.particles, settings, groups, self._masses, *numbers)
-        tables, barostat = groups.tables(self._masses), self._conditions.barostat()
-        self._recipe = Recipe(self._field, groups.defines, *tables, seed, barostat, lifetime)
-        self._lock = threading.RLock()
-        self._driver: Driver | None = None
+        self._system, self._settings, self._molecules = system, settings, Molecules(system)
+        self._setup = setup = set_up(system, settings, [self._conditions], seed, choose_device(device))
+        self._masses, self._lock = setup.masses, threading.RLock()
+        self._loop: MdLoop | None = None
+        self._time_offset = 0.0  # not 0 after a checkpoint that had another time step
 
-        diagnosis.check_usable(np.arange(len(system.positions)), system.positions)
-        positions = self._molecules.joined(system.positions, box)
-        # A molecule that spans the box cannot be whole, but a group must.
-        leaders = positions[groups.leaders()]
-        exact = np.rint((leaders + nearest_image(positions - leaders, box)) * EXACT_PER_NM).astype(np.int64)
+        box = box_for(settings, system.box)
+        exact = exact_positions(setup.groups, self._molecules, system.positions, box)
         velocities = self._maxwell(temperature or 0.0, 0) if system.velocities is None else system.velocities
-        self._start(State(0, exact, padded(velocities * (self._masses > 0)[:, None]), box))
+        velocities = velocities * (self._masses > 0)[:, None]
+        parameters = np.array([list(setup.force_field.named_parameters.values())])
+        self._start(State(0, exact[None], velocities[None], parameters, None if box is None else box[None]))
 
     @property
     def device(self) -> str:
         """The name of the device that does the work."""
-        return str(self._field.device)
+        return str(self._setup.workspace.device)
 
     @property
     def seed(self) -> int:
-        return self._recipe.seed
+        return self._setup.seed
 
     @property
     def steps(self) -> int:
         """How many steps have been taken."""
-        with self._driving() as driver:
-            driver.catch_up()
-            return driver.step
+        with self._running() as loop:
+            loop.catch_up()
+            return loop.step
 
     @property
     def time(self) -> float:
         """In ps."""
-        return self.steps * self._conditions.dt
+        return self._time_offset + self.steps * self._conditions.dt
 
     @property
     def degrees_of_freedom(self) -> int:
         """Three an atom with mass, less the constraints and, at constant energy, the centre of mass's."""
-        free = 3 * np.count_nonzero(self._masses) - np.count_nonzero(self._groups.lengths)
+        free = 3 * np.count_nonzero(self._masses) - np.count_nonzero(self._setup.groups.lengths)
         return int(free) - 3 * (self._conditions.temperature is None)
 
     @property
     def box(self) -> Floats | None:
         """Three row vectors in nm, or ``None``."""
-        with self._driving() as driver:
-            driver.catch_up()
-            return driver.box
+        with self._running() as loop:
+            boxes = loop.read_boxes()
+        return None if boxes is None else boxes[0]
 
     def positions(self, wrap: bool = False) -> Floats:
         """Return N × 3 positions in nm, with whole molecules: continuous in time, or wrapped into the box."""
-        with self._driving() as driver:
-            positions = driver.read_state().exact / EXACT_PER_NM
-            return self._molecules.wrapped(positions, driver.box) if wrap else positions
+        with self._running() as loop:
+            positions, box = loop.read_state().of_replica(0)
+            return self._molecules.wrapped(positions, box) if wrap else positions
 
     def velocities(self) -> Floats:
         """Return N × 3 velocities in nm/ps. They are those of half a step ago."""
-        with self._driving() as driver:
-            return driver.read_state().velocities[:, :3].astype(np.float64)
+        with self._running() as loop:
+            return loop.read_state().velocities[0].astype(np.float64)
 
     def draw_velocities(self, temperature: float) -> None:
         """Replace the velocities by random ones at this temperature in K, with no net momentum."""
         if as_floats(temperature, "temperature", ()) < 0:
             raise InputError(f"temperature is {temperature!r}; give a number of at least 0, in K")
-        with self._driving() as driver:
-            velocities = padded(self._maxwell(temperature, driver.step))
-            self._start(replace(driver.read_state().unsorted(), velocities=velocities))
+        with self._running() as loop:
+            velocities = self._maxwell(temperature, loop.step)[None]
+            self._start(replace(loop.read_state().unsorted(), velocities=velocities))
 
     def minimize(
         self, tolerance: float = 10.0, max_steps: int = 1000, report: Callable[[int], object] | None = None
@@ -196,44 +176,44 @@ class Simulation:
             report: Called now and then with the steps taken so far.
         """
         tolerance, max_steps = float(as_floats(tolerance, "tolerance", ())), as_count(max_steps, "max_steps")
-        groups, shapes = self._groups.tables(np.ones(len(self._masses)))
-        recipe = self._recipe._replace(groups=groups, shapes=shapes, barostat=None, lifetime=None)
-        with self._driving() as driver:
-            state, force = minimise(recipe, driver.read_state(), tolerance, max_steps, report)
+        with self._running() as loop:
+            state, force = minimise(self._setup, loop.read_state(), tolerance, max_steps, report)
             self._start(state)
             return force
 
     def step(self, steps: int = 1) -> None:
         """Take this many steps. Neither how a run is cut into calls nor what is read changes a bit."""
         steps = as_count(steps, "steps")
-        with self._driving() as driver:
+        with self._running() as loop:
             try:
-                driver.run(steps)
+                loop.run(steps)
             except InputError as error:
-                if driver.box is None or shortest_translation(driver.box) >= 2 * self._field.cutoff:
+                box = self.box
+                if box is None or shortest_translation(box) >= 2 * (self._settings.cutoff or 0):
                     raise
                 raise InputError(
-                    f"the barostat has shrunk the box too far by step {driver.step}: {error}"
+                    f"the barostat has shrunk the box too far by step {loop.step}: {error}"
                 ) from None
 
     def measure(self) -> Measurement:
         """Return the energies, temperature, pressure and density. It costs about as much as two steps."""
         conditions = self._conditions
-        with self._driving() as driver:
+        with self._running() as loop:
             # Leapfrog conserves the energy at whole steps; the middle scheme's velocities need no kick.
-            stock = driver.take_stock(kick=conditions.dt / 2 if conditions.temperature is None else 0.0)
-            step = driver.step
-            if stock.clash:
-                raise self._clash()
-        size = stock.volume if stock.volume < math.inf else math.nan
+            (totals,) = loop.observe(kick_time=conditions.dt / 2 if conditions.temperature is None else 0.0)
+            step, time = loop.step, self.time
+            if totals.out_of_range:
+                error = loop.explain_out_of_range(0)
+                raise type(error)(f"at step {step}, {error}")
+        size = totals.volume if totals.volume < math.inf else math.nan
         return Measurement(
             step=step,
-            time=step * conditions.dt,
-            terms=stock.terms,
-            potential=math.fsum(stock.terms.values()),
-            kinetic=stock.kinetic,
-            temperature=2 * stock.kinetic / (BOLTZMANN * max(self.degrees_of_freedom, 1)),
-            pressure=(2 * stock.centres_kinetic + stock.virial) / (3 * size) / BAR,
+            time=time,
+            terms=totals.terms,
+            potential=math.fsum(totals.terms.values()),
+            kinetic=totals.kinetic,
+            temperature=2 * totals.kinetic / (BOLTZMANN * max(self.degrees_of_freedom, 1)),
+            pressure=math.nan if math.isnan(size) else float(totals.pressure.trace()) / 3 / BAR,
             volume=size,
             density=float(self._masses.sum()) / size * GRAMS_PER_ML,
         )
@@ -249,8 +229,9 @@ class Simulation:
     def close(self) -> None:
         """Free the device's memory."""
         with self._lock:
-            self._field.finish()
-            self._driver = None
+            for queue in self._setup.queues:
+                queue.finish()
+            self._loop = None
 
     def __enter__(self) -> Self:
         return self
@@ -259,27 +240,17 @@ class Simulation:
         self.close()
 
     @contextmanager
-    def _driving(self) -> Iterator[Driver]:
+    def _running(self) -> Iterator[MdLoop]:
         refuse_forked_child()
         with self._lock:
-            if self._driver is None:
+            if self._loop is None:
                 raise DeviceError("this simulation has been closed; make a new one")
-            yield self._driver
+            yield self._loop
 
     def _start(self, state: State) -> None:
-        driver = Driver(self._recipe, state, self._conditions.motion())
-        driver.settle()
-        self._driver = driver
-
-    def _clash(self) -> ClashError:
-        """Return the error for a force out of range. Only a calculator can name the atoms."""
-        problem = "a force is too large to represent; minimise the structure, or shorten the time step"
-        with Nonbonded(self._system.particles, self._field.settings, self._field.device) as nonbonded:
-            try:
-                nonbonded.compute(self.positions(), self.box)
-            except ClashError as error:
-                problem = str(error)
-        return ClashError(f"at step {self.steps}, {problem}")
+        loop = MdLoop(self._setup, state)
+        loop.impose_constraints()
+        self._loop = loop
 
     def _maxwell(self, temperature: float, step: int) -> Floats:
         masses = self._masses[:, None]
@@ -287,45 +258,47 @@ class Simulation:
         velocities = spreads * np.random.default_rng([self.seed, step]).standard_normal((len(masses), 3))
         return (velocities - (masses * velocities).sum(axis=0) / masses.sum()) * (masses > 0)
 
-    def _fingerprint(self) -> str:
-        """Tell systems apart by what a checkpoint's arrays rest on: the atoms, their order and their ties."""
-        arrays = self._system.masses.astype("<f4"), self._system.particles.charges.astype("<f4")
-        pairs = self._system.particles.exclusions.astype("<i8")
-        return hashlib.sha256(b"".join(array.tobytes() for array in (*arrays, pairs))).hexdigest()
-
-    def _options(self) -> dict[str, Any]:
-        settings = asdict(self._field.settings)
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        """What a checkpoint's header must say for the run to go on from it bit for bit."""
+        settings = asdict(self._settings)
+        settings["pme_grid"] = settings["pme_grid"] and list(settings["pme_grid"])
         return {
-            **asdict(self._conditions),
-            **settings,
-            "pme_grid": settings["pme_grid"] and list(settings["pme_grid"]),
+            "system": atoms_digest(self._system),
+            "force_field": force_field_digest(self._system),
+            "parameters": list(self._setup.force_field.named_parameters),
+            "kernels": self._setup.workspace.device.kernels,
+            "options": asdict(self._conditions) | settings,
         }
 
     def _save(self, path: Path, run: dict[str, Any]) -> None:
-        with self._driving() as driver:
-            header = {
-                "system": self._fingerprint(),
-                "seed": self.seed,
-                "kernels": self._field.device.kernels,
-                "options": self._options(),
-                "run": run,
-            }
-            write_checkpoint(path, header, driver.read_state().as_arrays())
+        with self._running() as loop:
+            arrays = loop.read_state().as_arrays() | {"time": np.asarray(self.time)}
+            write_checkpoint(path, {**self._identity, "seed": self.seed, "run": run}, arrays)
 
     def _restore(self, path: Path) -> None:
         header, arrays = read_checkpoint(path)
-        if header["system"] != self._fingerprint():
+        state = State.from_arrays(arrays)
+        if header["system"] != self._identity["system"]:
             raise InputError(
                 f"{path} is a checkpoint of another system; give the files that it was made with"
             )
-        state = State.from_arrays(arrays)
-        if (state.box is None) != (box_for(self._field.settings, self._system.box) is None):
+        if len(state.exact) != 1:
+            raise InputError(
+                f"{path} holds {len(state.exact)} replicas, and a Simulation is one; give another"
+            )
+        if (state.boxes is None) != (box_for(self._settings, self._system.box) is None):
             raise InputError(
                 f"only one of {path} and this simulation has a box; give the settings that it was made with"
             )
-        with self._driving():
-            self._recipe = self._recipe._replace(seed=header["seed"])
-            if (header["options"], header["kernels"]) == (self._options(), self._field.device.kernels):
-                self._driver = Driver(self._recipe, state, self._conditions.motion())
+        stored = dict(zip(header["parameters"], state.parameters[0], strict=True))
+        values = [stored.get(name, first) for name, first in self._setup.force_field.named_parameters.items()]
+        state = replace(state, parameters=np.array([values]))
+        with self._running():
+            self._setup = replace(self._setup, seed=header["seed"])
+            # Version 1 has no digest of the force field.
+            if all(header.get(name, value) == value for name, value in self._identity.items()):
+                self._loop = MdLoop(self._setup, state)
             else:  # the old list may not reach far enough, and the old schedule may not suit this device
                 self._start(state.unsorted())
+            self._time_offset = float(arrays["time"]) - state.step * self._conditions.dt

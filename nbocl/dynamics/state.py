@@ -1,94 +1,82 @@
 """All that the next step depends on, and its form in a checkpoint."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.layout import Layout
-from ..model.arrays import Floats
-from .schedule import Schedule
+from ..engine.constants import EXACT_PER_NM
+from ..engine.neighbours.cell_grid import CellGrid
+from ..engine.neighbours.rebuild import SearchSchedule
+from ..model import Floats
 
 STRAIN_UNIT = 2.0**-28
+GRID_FIELDS = [field.name for field in fields(CellGrid)]
 
 
 @dataclass(frozen=True, eq=False)
-class Sorting:
-    """What rebuilds the sort and the list of the last search, bit for bit, and times the next."""
+class LastSearch:
+    """What rebuilds the sort and the list of the last search, bit for bit, and says when the next is due."""
 
-    layout: Layout
-    anchors: NDArray[np.float32]
-    schedule: Schedule
+    cell_grids: list[CellGrid]
+    x_at_search: NDArray[np.float32]
+    schedule: SearchSchedule
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """A run between two steps.
+    """A run between two steps. Each array's first axis is for the R replicas."""
 
-    Attributes:
-        step: The steps taken.
-        exact: N × 3 positions in units of 2⁻⁴⁰ nm, never wrapped.
-        velocities: N × 4, half a step behind, in nm/ps.
-        planned_box: The box for which the grids were planned, or ``None``.
-        strain: How much the barostat has stretched it since, in ``STRAIN_UNIT``.
-        sorting: ``None`` if the atoms are yet to be sorted.
-    """
-
-    step: int
-    exact: NDArray[np.int64]
-    velocities: NDArray[np.float32]
-    planned_box: Floats | None
-    strain: int = 0
-    sorting: Sorting | None = None
+    step: int  # the steps taken
+    exact: NDArray[np.int64]  # R × N × 3 positions in units of 2⁻⁴⁰ nm, never wrapped
+    velocities: NDArray  # R × N × 3, half a step behind, in nm/ps
+    parameters: Floats  # R × P values of the force field's named parameters
+    planned_boxes: Floats | None  # R × 3 × 3: the boxes for which the grids were planned
+    strains: NDArray[np.int32] | None = None  # R × 3 × 3: the barostat's change since, in STRAIN_UNIT
+    last_search: LastSearch | None = None  # None if the atoms are yet to be sorted
 
     @property
-    def box(self) -> Floats | None:
-        return None if self.planned_box is None else self.planned_box * (1 + self.strain * STRAIN_UNIT)
+    def boxes(self) -> Floats | None:
+        return strained(self.planned_boxes, self.strains)
+
+    def of_replica(self, replica: int) -> tuple[Floats, Floats | None]:
+        """Return a replica's positions in nm, and its box."""
+        return self.exact[replica] / EXACT_PER_NM, None if self.boxes is None else self.boxes[replica]
 
     def unsorted(self) -> "State":
-        """Return the state as one for which all is to be planned afresh."""
-        return State(self.step, self.exact, self.velocities, self.box)
+        """Return the same state, with its grids to be planned afresh."""
+        return replace(self, planned_boxes=self.boxes, strains=None, last_search=None)
 
     def as_arrays(self) -> dict[str, NDArray]:
         """Return a sorted state by the names that docs/dynamics.md lists."""
-        assert self.sorting is not None
-        layout = self.sorting.layout
+        assert self.last_search is not None
+        grids = self.last_search.cell_grids
         arrays = {
             "step": self.step,
             "positions": self.exact,
-            "velocities": self.velocities[:, :3],
-            "box": self.planned_box,
-            "strain": self.strain,
-            "anchors": self.sorting.anchors[:, :3],
-            "schedule": astuple(self.sorting.schedule),
-            **{
-                name: getattr(layout, name) for name in ("reduction", "lattice", "origin", "cells", "density")
-            },
+            "velocities": self.velocities,
+            "parameters": self.parameters,
+            "box": self.planned_boxes,
+            "strain": self.strains,
+            "x_at_search": self.last_search.x_at_search,
+            "schedule": astuple(self.last_search.schedule),
         }
+        for name in GRID_FIELDS:
+            values = [getattr(grid, name) for grid in grids]
+            arrays[name] = None if values[0] is None else values
         return {name: np.asarray(value) for name, value in arrays.items() if value is not None}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray]) -> "State":
         """Undo :meth:`as_arrays`."""
-        layout = Layout(
-            arrays.get("reduction"),
-            arrays["lattice"],
-            arrays["origin"],
-            tuple(arrays["cells"].tolist()),
-            float(arrays["density"]),
-        )
-        sorting = Sorting(layout, padded(arrays["anchors"]), Schedule(*arrays["schedule"].tolist()))
-        velocities = padded(arrays["velocities"])
-        return cls(
-            int(arrays["step"]),
-            arrays["positions"],
-            velocities,
-            arrays.get("box"),
-            int(arrays["strain"]),
-            sorting,
-        )
+        reductions = arrays.get("reduction", [None] * len(arrays["positions"]))
+        rows = zip(reductions, *(arrays[name] for name in GRID_FIELDS[1:]), strict=True)
+        grids = [CellGrid(r, lattice, at, tuple(cells.tolist()), rho) for r, lattice, at, cells, rho in rows]
+        search = LastSearch(grids, arrays["x_at_search"], SearchSchedule(*arrays["schedule"].tolist()))
+        step, exact, velocities = int(arrays["step"]), arrays["positions"], arrays["velocities"]
+        return cls(step, exact, velocities, arrays["parameters"], arrays.get("box"), arrays["strain"], search)
 
 
-def padded(vectors: NDArray) -> NDArray[np.float32]:
-    """Return N × 3 vectors as the device's float4."""
-    return np.pad(vectors.astype(np.float32), ((0, 0), (0, 1)), constant_values=-1)
+def strained(boxes: Floats | None, strains: NDArray | None) -> Floats | None:
+    """Return the boxes with each row vector v turned into (I + strain) v."""
+    return boxes if boxes is None or strains is None else boxes + boxes @ (strains * STRAIN_UNIT).mT

@@ -1,1 +1,1 @@
-"""Sorting, pair search, pair forces and the mesh, on one device."""
+"""The force pipeline, on one device."""

@@ -3,28 +3,30 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.arrays import Floats, Indices
-from ..model.box import nearest_image
-from ..model.errors import BlowUpError, ClashError, InputError
-from ..model.particles import Particles
+from ..model import COULOMB, Floats, Indices, nearest_image
+from ..model.errors import BlowUpError, ClashError, InputError, OutOfRangeError
+from ..model.particles import Particles, pair_coefficients
 from .constants import COORDINATE_BITS, FULLEST_CELL, LARGEST_FORCE
 
 CLASH_DISTANCE = 0.13  # nm; shorter than any hydrogen bond
+CLASH_FORCE = 1e6  # kJ/mol/nm; a hundred times that of the tightest ion pairs
 
 
-def unusable_position(atom: int, position: NDArray) -> InputError:
-    """Return the error for a coordinate that is not finite, or too large."""
+def unusable_position(atoms: Indices, positions: NDArray) -> InputError | None:
+    """Return the error for the first atom with a coordinate that is not finite, or too large, if any."""
+    usable = (np.abs(positions) < 2**COORDINATE_BITS).all(axis=1)
+    if usable.all():
+        return None
     return InputError(
-        f"atom {atom} is at {position.tolist()}; coordinates must be finite and within "
-        f"±{2**COORDINATE_BITS:,} nm"
+        f"atom {atoms[usable.argmin()]} is at {positions[usable.argmin()].tolist()}; coordinates must be "
+        f"finite and within ±{2**COORDINATE_BITS:,} nm"
     )
 
 
 def check_usable(atoms: Indices, positions: NDArray) -> None:
-    """Raise for the first atom with a coordinate that is not finite, or too large."""
-    usable = (np.abs(positions) < 2**COORDINATE_BITS).all(axis=1)
-    if not usable.all():
-        raise unusable_position(int(atoms[usable.argmin()]), positions[usable.argmin()])
+    """Raise that error, if there is one."""
+    if (error := unusable_position(atoms, positions)) is not None:
+        raise error
 
 
 def crowded_cell(atoms: int) -> InputError:
@@ -35,28 +37,33 @@ def crowded_cell(atoms: int) -> InputError:
     )
 
 
-def clash(
+def out_of_range(
     particles: Particles, atoms: Indices, positions: NDArray, forces: NDArray, box: Floats | None
-) -> ClashError:
-    """Return the error for a force or a sum out of range, naming the atom that is pushed hardest."""
+) -> OutOfRangeError:
+    """Return the error for a force or a sum out of range. It names a clash only if it finds one."""
     sizes = np.nan_to_num(np.abs(forces, dtype=np.float64).sum(axis=1), nan=np.inf, posinf=np.inf)
     worst = int(np.argmax(sizes))
-    atom = int(atoms[worst])
-    partner, distance = _nearest_partner(particles, atoms, positions, worst, box)
-    first, second = sorted((atom, partner))
+    atom, distances = int(atoms[worst]), _distances(particles, atoms, positions, worst, box)
+    partner, distance = int(atoms[distances.argmin()]), distances.min()
     if sizes[worst] > 0.9 * LARGEST_FORCE:  # a GPU cuts a force down to about the limit
         fault = f"the force on atom {atom} is over {LARGEST_FORCE:.1e} kJ/mol/nm"
     else:
         fault = "the forces or energies are too large to add up"
-    return ClashError(
-        f"atoms {first} and {second} are {distance:.3g} nm apart, and {fault}; move them apart, minimise the "
-        "structure, or exclude the pair"
+    if distance < CLASH_DISTANCE / 2 or _strongest_pair(particles, atom, atoms, distances) > CLASH_FORCE:
+        return ClashError(
+            f"atoms {min(atom, partner)} and {max(atom, partner)} are {distance:.3g} nm apart, and {fault}; "
+            "move them apart, minimise the structure, or exclude the pair"
+        )
+    return OutOfRangeError(
+        f"{fault}{', or is not a number' * bool(sizes[worst] == np.inf)}, though atom {atom} clashes with no "
+        "other; check the force field's parameters and the PME grid, and the device with 'nbocl validate'"
     )
 
 
 def blow_up(particles: Particles, step: int, atom: int, positions: Floats, box: Floats | None) -> BlowUpError:
     """Return the error for an atom that a step would have thrown too far, or torn from its constraints."""
-    partner, distance = _nearest_partner(particles, np.arange(len(particles)), positions, atom, box)
+    distances = _distances(particles, np.arange(len(particles)), positions, atom, box)
+    partner, distance = distances.argmin(), distances.min()
     if distance < CLASH_DISTANCE:
         cause = f"atom {partner} is only {distance:.3g} nm from it; minimise the structure first"
     else:
@@ -73,14 +80,21 @@ def broken_constraint(atom: int) -> InputError:
     )
 
 
-def _nearest_partner(
+def _distances(
     particles: Particles, atoms: Indices, positions: NDArray, row: int, box: Floats | None
-) -> tuple[int, float]:
-    """Return the nearest atom that interacts with the one in this row, and its distance in nm."""
+) -> Floats:
+    """Return the atoms' distances in nm from the one in this row; infinite for those that it ignores."""
     distances = np.linalg.norm(nearest_image(positions.astype(float) - positions[row], box), axis=1)
     excluded, excepted = (
         pairs[(pairs == atoms[row]).any(axis=1)]
         for pairs in (particles.exclusions, particles.exceptions.pairs)
     )
     distances[np.isin(atoms, np.setdiff1d(excluded, excepted))] = distances[row] = np.inf
-    return int(atoms[np.argmin(distances)]), float(distances.min())
+    return distances
+
+
+def _strongest_pair(particles: Particles, atom: int, others: Indices, r: Floats) -> float:
+    """Return the largest bare force, in kJ/mol/nm, between an atom and others at these distances."""
+    _, c6, c12 = np.abs(pair_coefficients(particles, np.full(len(others), atom), others))
+    products = COULOMB * np.abs(particles.charges[atom] * particles.charges[others])
+    return float((products / r**2 + 6 * c6 / r**7 + 12 * c12 / r**13).max())

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.errors import InputError
+from ..model import InputError
 
 FORMAT = "nbocl checkpoint"
-VERSION = 1
+VERSION = 2
 
 
 def write_checkpoint(path: Path, header: dict[str, Any], arrays: dict[str, NDArray]) -> None:
@@ -34,7 +34,7 @@ def write_checkpoint(path: Path, header: dict[str, Any], arrays: dict[str, NDArr
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
-    """Return a checkpoint's header and arrays."""
+    """Return a checkpoint's header and arrays, in the present version's form."""
     try:
         with path.open("rb") as file:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
@@ -50,4 +50,13 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
         raise InputError(
             f"{path} has format version {version}, and this nbocl reads up to {VERSION}; upgrade nbocl"
         )
-    return header, arrays
+    return _from_version_1(header, arrays) if version == 1 else (header, arrays)
+
+
+def _from_version_1(header: dict[str, Any], arrays: dict[str, NDArray]) -> tuple[dict, dict]:
+    """Version 1 had one replica, one number for the strain, no time and no named parameters."""
+    arrays["x_at_search"] = arrays.pop("anchors")
+    arrays["strain"] = arrays["strain"] * np.eye(3, dtype=np.int32)
+    arrays["parameters"], common = np.zeros(0), ("step", "schedule")
+    arrays = {name: array if name in common else array[np.newaxis] for name, array in arrays.items()}
+    return header | {"parameters": []}, arrays | {"time": arrays["step"] * header["options"]["dt"]}

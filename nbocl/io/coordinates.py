@@ -8,9 +8,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..model.arrays import Floats
+from ..model import Floats, InputError
 from ..model.box import as_box
-from ..model.errors import InputError
 from .files import UNREADABLE, Kind, open_text, plain_copy, reading
 from .openmm.values import in_md_units
 

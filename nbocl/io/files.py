@@ -12,7 +12,7 @@ from enum import Enum
 from pathlib import Path
 from typing import IO, Any
 
-from ..model.errors import Error, InputError
+from ..model import Error, InputError
 
 
 class Kind(Enum):

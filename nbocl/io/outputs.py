@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.errors import InputError
+from ..model import InputError
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path], overwrite: bool) -> None:

@@ -9,7 +9,11 @@ class InputError(Error, ValueError):
     """A value or a file cannot be used. The message names it and the remedy."""
 
 
-class ClashError(InputError):
+class OutOfRangeError(InputError):
+    """A force or an energy is too large to represent, or is not a number."""
+
+
+class ClashError(OutOfRangeError):
     """Atoms lie so close together that the force between them cannot be represented."""
 
 

@@ -1,1 +1,10 @@
-"""Devices, programs and memory. No physics."""
+"""Devices, programs and memory. No physics. The names that the engine needs everywhere are gathered here."""
+
+from .arrays import DeviceArray, output_on, positions_on
+from .devices import Choice, Device, choose_device, refuse_forked_child
+from .faults import explains_faults
+from .memory import Buffer, Events, PinnedPair, Workspace
+from .programs import Defines, Launch, Program, cpu_threads, literal, teams_for
+from .staging import Staging, staging_for
+from .structs import alias, struct
+from .timeline import new_queue

@@ -6,8 +6,8 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
+from ..model import InputError
 from ..model.arrays import as_output, as_positions
-from ..model.errors import InputError
 from .devices import Device
 
 __all__ = ["DeviceArray", "events_of", "output_on", "positions_on"]

@@ -9,17 +9,15 @@ from contextlib import contextmanager
 import numpy as np
 import pyopencl as cl
 
-from . import memory
 from .devices import Device
+from .memory import PinnedPair, Workspace
 from .programs import Launch, Program, teams_for
 from .staging import ACCESS, MODES, NOTHING, Staging, modes_of
 from .timeline import new_queue
 
-BULK = 32 * 2**20
-"""The bytes of a transfer whose rate is measured."""
+BULK = 32 * 2**20  # the bytes of a transfer whose rate is measured
 
-FRAME = 12 * 23_558
-"""The bytes of a round trip, each way: the float32 positions of DHFR in water."""
+FRAME = 12 * 23_558  # the bytes of a round trip, each way: the float32 positions of DHFR in water
 
 
 class Stopwatch:
@@ -44,19 +42,19 @@ class Stopwatch:
 def transfer_rates(device: Device, repeats: int = 7) -> dict[str, float]:
     """Return the rate of each way of moving a large buffer, in bytes a second."""
     queue = new_queue(device, "transfers")
-    pageable, exchange = np.ones(BULK, np.uint8), memory.Exchange(device, queue, BULK)
+    pageable, pinned = np.ones(BULK, np.uint8), PinnedPair(Workspace(device), queue, "uchar", BULK)
     watch = Stopwatch(queue)
     for _ in range(repeats):
         with watch.timing("write"):
-            cl.enqueue_copy(queue, exchange.buffer, pageable)
+            cl.enqueue_copy(queue, pinned.buffer.handle, pageable)
         with watch.timing("read"):
-            cl.enqueue_copy(queue, pageable, exchange.buffer)
+            cl.enqueue_copy(queue, pageable, pinned.buffer.handle)
         with watch.timing("write, pinned"):
-            exchange.upload()
+            pinned.upload()
         with watch.timing("read, pinned"):
-            exchange.download()
+            pinned.download()
         with watch.timing("map"):
-            mapped, _ = cl.enqueue_map_buffer(queue, exchange.buffer, ACCESS, 0, (BULK,), np.uint8)
+            mapped, _ = cl.enqueue_map_buffer(queue, pinned.buffer.handle, ACCESS, 0, (BULK,), np.uint8)
         with watch.timing("copy from mapped"):
             np.copyto(pageable, mapped)
         with watch.timing("copy to mapped"):
@@ -80,12 +78,12 @@ def round_trips(device: Device, repeats: int = 200) -> dict[str, float]:
 
 def _round_trip(device: Device, queue: cl.CommandQueue, staging: type[Staging]) -> Callable[[], None]:
     """Return a function that makes the hand-overs of one evaluation, around a kernel that only copies."""
-    inward, outward, words = staging(device, queue, FRAME), staging(device, queue, FRAME), FRAME // 4
+    workspace, words = Workspace(device), FRAME // 4
+    inward, outward = staging(workspace, queue, FRAME), staging(workspace, queue, FRAME)
     source = {"output": inward.buffer, "first": 0, "count": words}
     target = {"out": outward.buffer, "out_first": 0, "doubles": False}
-    copy = Launch(
-        Program(device, "deliver.cl", {}), "deliver_forces", teams_for(device, words), source | target
-    )
+    program = Program(workspace, "domain/deliver.cl", {})
+    copy = Launch(program, "deliver_forces", teams_for(device, words), **source, **target)
     frame = np.ones(FRAME, np.uint8)
 
     def trip() -> None:

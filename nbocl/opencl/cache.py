@@ -1,9 +1,15 @@
-"""The folder in which PoCL and pyopencl keep compiled kernels."""
+"""The folder in which PoCL and pyopencl keep compiled kernels, and nbocl the first-use checks."""
 
 import functools
 import os
 import tempfile
 import warnings
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    """Return the user's folder for caches."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
 
 
 @functools.cache
@@ -12,7 +18,7 @@ def ensure_cache_folder() -> tempfile.TemporaryDirectory | None:
 
     Without one, PoCL hides its device and pyopencl fails at the first kernel.
     """
-    folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = cache_folder()
     try:
         os.makedirs(folder, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

@@ -10,7 +10,7 @@ from typing import cast
 
 import pyopencl as cl
 
-from ..model.errors import DeviceError, InputError
+from ..model import DeviceError, InputError
 from .cache import ensure_cache_folder
 
 INSTALL_ADVICE = (
@@ -63,7 +63,7 @@ Choice = Device | int | str | None
 
 
 def list_devices() -> list[Device]:
-    """Return every device: GPUs first, the strongest first, and otherwise by name."""
+    """Return every device: the strongest GPU first, and among CPUs the one that has tuned kernels."""
     handles = sorted(_handles(), key=_rank)
     return [_describe(index, handle) for index, handle in enumerate(handles)]
 
@@ -73,7 +73,7 @@ def choose_device(choice: Choice = None, turn: int = 0) -> Device:
 
     Args:
         choice: It may end in ``:k/n``, for the kth of n equal sub-devices.
-        turn: Processes that count through this get the matching devices of the best platform in turn.
+        turn: Which of the best platform's matching devices to take, modulo their number; for MPI ranks.
     """
     device = choice if isinstance(choice, Device) else _find(choice, turn)
     if "Portable Computing Language" in device.platform and _pocl_lacks_linker(device):
@@ -150,14 +150,19 @@ def _family(device: Device) -> tuple:
 def _rank(handle: cl.Device) -> tuple:
     strength = handle.max_compute_units * handle.max_clock_frequency if _kind(handle) == "gpu" else 0
     kind = ("gpu", "cpu", "other").index(_kind(handle))
-    return kind, bool(handle.host_unified_memory), -strength, handle.platform.version, handle.name
+    is_untuned = _own_kernels(handle) == "portable"
+    return kind, bool(handle.host_unified_memory), -strength, is_untuned, handle.platform.version, handle.name
 
 
-def _describe(index: int, handle: cl.Device) -> Device:
+def _own_kernels(handle: cl.Device) -> str:
     is_nvidia = "cl_nv_device_attribute_query" in handle.extensions and "CUDA" in handle.platform.name
     # The CPU kernels use Clang's vector extensions, which only PoCL is known to take.
     is_pocl_cpu = _kind(handle) == "cpu" and "Portable Computing Language" in handle.platform.name
-    own = "ptx" if is_nvidia else "cpu" if is_pocl_cpu else "portable"
+    return "ptx" if is_nvidia else "cpu" if is_pocl_cpu else "portable"
+
+
+def _describe(index: int, handle: cl.Device) -> Device:
+    own = _own_kernels(handle)
     kernels = os.environ.get("NBOCL_KERNELS") or own
     if kernels not in (own, "portable"):
         raise InputError(f"NBOCL_KERNELS is {kernels!r}; set it to 'portable', or leave it unset")

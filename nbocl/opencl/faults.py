@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import pyopencl as cl
 
-from ..model.errors import DeviceError
+from ..model import DeviceError
 
 Class = TypeVar("Class", bound=type)
 SHORTAGES = ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "OUT_OF_HOST_MEMORY", "INVALID_BUFFER_SIZE")

@@ -1,115 +1,149 @@
-"""Device buffers, and copies to, from and between them."""
+"""Typed device buffers with a replica axis, and copies to, from and between them."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import pyopencl as cl
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ..model.errors import DeviceError
+from ..model import DeviceError
 from .devices import Device
+from .structs import TYPES, CType
 from .timeline import noted
 
+Events = list[cl.Event] | None
 FLAGS = cl.mem_flags
 SMALLEST = 16  # bytes; OpenCL has no empty buffers
 
 
-def check_room(device: Device, size: int, purpose: str, remedy: str) -> None:
-    """Raise unless the device can hold a buffer of this many bytes."""
-    if size > device.handle.max_mem_alloc_size:
-        raise DeviceError(
-            f"{purpose} would take {size / 2**30:.3g} GiB, but {device.name} allows "
-            f"{device.handle.max_mem_alloc_size / 2**30:.3g} GiB in one buffer; {remedy}"
-        )
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Rows of ``count`` elements on the device: a row for each replica, or one that all of them share."""
+
+    handle: cl.Buffer
+    type: CType
+    rows: int
+    count: int
+
+    @property
+    def stride(self) -> int:
+        """The bytes from one replica's elements to the next one's."""
+        return self.count * self.type.dtype.itemsize if self.rows > 1 else 0
+
+    def read(self, queue: cl.CommandQueue) -> NDArray:
+        """Wait for the queue, and return a copy of all rows."""
+        array = np.empty((self.rows, self.count), self.type.dtype)
+        cl.enqueue_copy(queue, array, self.handle)
+        return array
+
+    def write(self, queue: cl.CommandQueue, values: ArrayLike) -> None:
+        """Copy values to all rows, and wait for that."""
+        cl.enqueue_copy(queue, self.handle, np.ascontiguousarray(values, self.type.dtype.base))
+
+    def clear(self, queue: cl.CommandQueue) -> cl.Event:
+        """Enqueue the zeroing of all rows."""
+        return cl.enqueue_fill_buffer(queue, self.handle, np.uint32(0), 0, self.handle.size)
 
 
-def empty(device: Device, size: int) -> cl.Buffer:
-    """Return a buffer of this many bytes, with no contents."""
-    return cl.Buffer(device.context, FLAGS.READ_WRITE, max(int(size), SMALLEST))
+class Workspace:
+    """A device, a number of replicas, and the living buffers that have been allocated for them."""
+
+    def __init__(self, device: Device, replicas: int = 1) -> None:
+        self.device, self.replicas = device, replicas
+        self.buffers: WeakSet[Buffer] = WeakSet()
+        _workspaces.add(self)
+
+    def check_fits(self, size: int, purpose: str, remedy: str) -> None:
+        """Raise unless the device can hold a buffer of this many bytes for each replica."""
+        size, most = size * self.replicas, self.device.handle.max_mem_alloc_size
+        if size > most:
+            raise DeviceError(
+                f"{purpose} would take {size / 2**30:.3g} GiB, but {self.device.name} allows "
+                f"{most / 2**30:.3g} GiB in one buffer; {remedy}"
+            )
+
+    def empty(self, kind: CType | str, count: int = 1) -> Buffer:
+        """Return a buffer with a row for each replica, and no contents."""
+        return self._allocate(_type(kind), self.replicas, count, None)
+
+    def zeros(self, kind: CType | str, count: int = 1) -> Buffer:
+        """Return a buffer with a row of zeros for each replica."""
+        return self.filled(kind, np.zeros((self.replicas, count), _type(kind).dtype))
+
+    def filled(self, kind: CType | str, rows: ArrayLike) -> Buffer:
+        """Return a buffer that holds a copy of a row of values for each replica."""
+        array = np.ascontiguousarray(rows, _type(kind).dtype.base)
+        return self._allocate(_type(kind), len(array), array[0].nbytes // _type(kind).dtype.itemsize, array)
+
+    def shared(self, kind: CType | str, values: ArrayLike) -> Buffer:
+        """Return a buffer that holds one copy of the values, for all replicas."""
+        return self.filled(kind, np.asarray(values)[np.newaxis])
+
+    def migrate(self, queue: cl.CommandQueue, to_host: bool) -> None:
+        """Move every buffer to the host, or back to the device, and wait for that. None may be in use."""
+        if buffers := list(self.buffers):
+            migrate(queue, buffers, flags=cl.mem_migration_flags.HOST if to_host else 0).wait()
+
+    def _allocate(self, kind: CType, rows: int, count: int, values: NDArray | None) -> Buffer:
+        size, context = int(rows * count * kind.dtype.itemsize), self.device.context
+        if values is None or not size:
+            handle = cl.Buffer(context, FLAGS.READ_WRITE, max(size, SMALLEST))
+        else:
+            handle = cl.Buffer(context, FLAGS.READ_WRITE | FLAGS.COPY_HOST_PTR, hostbuf=values)
+        self.buffers.add(buffer := Buffer(handle, kind, rows, count))
+        return buffer
 
 
-def filled(device: Device, values: ArrayLike, dtype: DTypeLike | None = None) -> cl.Buffer:
-    """Return a buffer that holds a copy of the values."""
-    array = np.ascontiguousarray(values, dtype)
-    if array.nbytes == 0:
-        return empty(device, 0)
-    return cl.Buffer(device.context, FLAGS.READ_WRITE | FLAGS.COPY_HOST_PTR, hostbuf=array)
+_workspaces: WeakSet[Workspace] = WeakSet()
 
 
-def zeros(device: Device, size: int) -> cl.Buffer:
-    """Return a buffer of this many zero bytes."""
-    return filled(device, np.zeros(size, np.uint8))
+def bytes_in_use() -> int:
+    """Return the size of all workspaces' buffers."""
+    return sum(buffer.handle.size for workspace in list(_workspaces) for buffer in list(workspace.buffers))
 
 
-def write(queue: cl.CommandQueue, buffer: cl.Buffer, values: NDArray) -> None:
-    """Copy values to the start of a buffer, and wait for that."""
-    cl.enqueue_copy(queue, buffer, np.ascontiguousarray(values))
+def _type(kind: CType | str) -> CType:
+    return TYPES[kind] if isinstance(kind, str) else kind
 
 
-def clear(queue: cl.CommandQueue, buffer: cl.Buffer) -> cl.Event:
-    """Enqueue the zeroing of a whole buffer."""
-    return cl.enqueue_fill_buffer(queue, buffer, np.uint32(0), 0, buffer.size)
-
-
-def read(queue: cl.CommandQueue, buffer: cl.Buffer, dtype: DTypeLike) -> NDArray:
-    """Wait for the queue, and return a copy of a whole buffer."""
-    array = np.empty(buffer.size // np.dtype(dtype).itemsize, dtype)
-    cl.enqueue_copy(queue, array, buffer)
-    return array
-
-
-def copy(
-    queue: cl.CommandQueue,
-    target: cl.Buffer,
-    source: cl.Buffer,
-    wait_for: Sequence[cl.Event] | None = None,
-    size: int | None = None,
-    start: int = 0,
-) -> cl.Event:
-    """Enqueue a copy of a whole buffer, or of ``size`` bytes from ``start`` on, to the start of another."""
-    size = source.size if size is None else size
-    event = cl.enqueue_copy(queue, target, source, byte_count=size, src_offset=start, wait_for=wait_for)
+def copy(queue: cl.CommandQueue, target: Buffer, source: cl.Buffer, **options: Any) -> cl.Event:
+    """Enqueue a copy between buffers, with the options of ``pyopencl.enqueue_copy``."""
+    event = cl.enqueue_copy(queue, target.handle, source, **options)
     return noted("copy", queue, event)
 
 
-def migrate(
-    queue: cl.CommandQueue,
-    buffers: Sequence[cl.Buffer],
-    wait_for: Sequence[cl.Event] | None = None,
-    flags: int = 0,
-) -> cl.Event:
+def migrate(queue: cl.CommandQueue, buffers: list[Buffer], after: Events = None, flags: int = 0) -> cl.Event:
     """Enqueue the move of buffers to the queue's device, or to where the flags say."""
-    return noted("migrate", queue, cl.enqueue_migrate_mem_objects(queue, buffers, flags, wait_for))
+    handles = [buffer.handle for buffer in buffers]
+    return noted("migrate", queue, cl.enqueue_migrate_mem_objects(queue, handles, flags, after))
 
 
-class Exchange:
-    """A device buffer with a twin in pinned host memory. Copies between the two do not block.
+class PinnedPair:
+    """A device ``buffer`` of zeros, and a pinned ``host`` copy. Leave that alone while a transfer runs."""
 
-    Attributes:
-        host: The twin's bytes. Leave them alone between a copy's start and its end.
-        buffer: For kernels. It starts as zeros.
-    """
-
-    def __init__(self, device: Device, queue: cl.CommandQueue, size: int) -> None:
-        size = max(size, SMALLEST)
-        self._queue = queue
-        self.buffer = zeros(device, size)
-        pinned = cl.Buffer(device.context, FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR, size)
-        access = cl.map_flags.READ | cl.map_flags.WRITE
-        self.host, _ = cl.enqueue_map_buffer(queue, pinned, access, 0, (size,), np.uint8)
-        self.host[:] = 0
-        self._copy: cl.Event | None = None  # dropping the event of a running copy would block
+    def __init__(self, space: Workspace, queue: cl.CommandQueue, kind: CType | str, count: int = 1) -> None:
+        self._queue, self.buffer = queue, space.zeros(kind, count)
+        size, access = self.buffer.handle.size, cl.map_flags.READ | cl.map_flags.WRITE
+        pinned = cl.Buffer(space.device.context, FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR, size)
+        mapped, _ = cl.enqueue_map_buffer(queue, pinned, access, 0, (size,), np.uint8)
+        mapped[:] = 0
+        self.host = mapped.view(self.buffer.type.dtype)
+        self._transfer: cl.Event | None = None  # dropping the event of a running transfer would block
 
     def upload(self, end: int | None = None, start: int = 0) -> cl.Event:
-        """Enqueue a copy of the bytes up to ``end``, or all, to the device."""
-        self._copy = cl.enqueue_copy(
-            self._queue, self.buffer, self.host[start:end], dst_offset=start, is_blocking=False
+        """Enqueue a transfer of the elements up to ``end``, or all, to the device."""
+        source, offset = self.host[start:end], start * self.host.itemsize
+        self._transfer = cl.enqueue_copy(
+            self._queue, self.buffer.handle, source, dst_offset=offset, is_blocking=False
         )
-        return noted("upload", self._queue, self._copy)
+        return noted("upload", self._queue, self._transfer)
 
     def download(self, end: int | None = None, start: int = 0) -> cl.Event:
-        """Enqueue a copy of the bytes up to ``end``, or all, to the host."""
-        self._copy = cl.enqueue_copy(
-            self._queue, self.host[start:end], self.buffer, src_offset=start, is_blocking=False
+        """Enqueue a transfer of the elements up to ``end``, or all, to the host."""
+        target, offset = self.host[start:end], start * self.host.itemsize
+        self._transfer = cl.enqueue_copy(
+            self._queue, target, self.buffer.handle, src_offset=offset, is_blocking=False
         )
-        return noted("download", self._queue, self._copy)
+        return noted("download", self._queue, self._transfer)

@@ -1,26 +1,23 @@
-"""Compiling the sources in ``kernels/``, and launching them with arguments that are set once, by name."""
+"""Compiling programs, and launching their kernels with arguments that are bound once, by name."""
 
 import functools
-import re
-import struct
 import warnings
-import weakref
-from collections.abc import Callable, Mapping, Sequence
-from importlib import resources
+from collections.abc import Mapping, Sequence
+from struct import Struct
 from typing import Any
 
 import pyopencl as cl
 
-from ..model.errors import DeviceError
+from ..model import DeviceError
+from . import sources
 from .devices import Device
+from .memory import Buffer, Events, Workspace
+from .structs import TYPES
 from .timeline import noted
 
 Defines = Mapping[str, int | float | str]
-PACKERS: dict[str, Callable[[Any], bytes]] = {
-    **{name: struct.Struct(code).pack for name, code in (("int", "i"), ("long", "q"), ("float", "f"))},
-    "int2": lambda pair: struct.pack("2i", *pair),
-}
-MOST_PARTS = 32
+FAST_PACKERS = {"int": Struct("i").pack, "long": Struct("q").pack, "float": Struct("f").pack}
+MOST_CPU_THREADS = 32
 
 
 def lanes(device: Device) -> int:
@@ -38,9 +35,9 @@ def teams_for(device: Device, items: int) -> int:
     return -(-items // team_items(device))
 
 
-def parts(device: Device) -> int:
+def cpu_threads(device: Device) -> int:
     """Return into how many fixed shares a CPU divides the work that adds into common arrays."""
-    return min(device.compute_units, MOST_PARTS)
+    return min(device.compute_units, MOST_CPU_THREADS)
 
 
 def literal(value: float) -> str:
@@ -49,113 +46,103 @@ def literal(value: float) -> str:
 
 
 class Program:
-    """One source file, compiled for a device with these macros. Equal programs are compiled once.
-
-    On NVIDIA, ``registers`` limits those of a work-item, so that more work-items hide the memory's latency.
-    """
-
-    def __init__(self, device: Device, file: str, defines: Defines, registers: int = 128) -> None:
-        common = {
-            **{f"KERNELS_{name.upper()}": int(name == device.kernels) for name in ("ptx", "portable", "cpu")},
-            "LANES": lanes(device),
-            "TEAM_ITEMS": team_items(device),
-            "PARTS": parts(device),
-        }
-        header = "".join(
-            f"#define {name} {literal(value) if isinstance(value, float) else value}\n"
-            for name, value in {**common, **defines}.items()
-        )
-        self.device = device
-        self.file = file
-        header = header.replace(" True\n", " 1\n").replace(" False\n", " 0\n")
-        self.compiled = _compile(device, file, header, registers)
-
-
-class Launch:
-    """A kernel with its sizes and arguments; calling it enqueues it.
+    """One source file, compiled for a workspace's device with these macros. Equal programs are compiled once.
 
     Args:
-        program: Holds the kernel.
-        name: Of the kernel.
-        groups: How many work-groups run.
-        arguments: By the names in the kernel's signature. Others are ignored, so one mapping may serve
-            several kernels.
-        group_size: A team, unless given.
+        registers: On NVIDIA, the most that a work-item may use, so that more can run at once.
+        snippets: The text for each ``$name`` in the source that is no struct.
     """
 
     def __init__(
-        self, program: Program, name: str, groups: int, arguments: Mapping[str, Any], group_size: int = 0
+        self, workspace: Workspace, file: str, defines: Defines, registers: int = 128, **snippets: str
     ) -> None:
-        self.name = name
+        self.device, self.replicas = device, replicas = workspace.device, workspace.replicas
+        common = {
+            **{f"KERNELS_{name.upper()}": name == device.kernels for name in ("ptx", "portable", "cpu")},
+            "LANES": lanes(device),
+            "TEAM_ITEMS": team_items(device),
+            "CPU_THREADS": cpu_threads(device),
+        }
+        header = "".join(f"#define {name} {_as_c(value)}\n" for name, value in {**common, **defines}.items())
+        variant = header, tuple(snippets.items()), replicas > 1, registers
+        self.compiled, self.signatures, self.largest_groups = _compile(device, file, *variant)
+
+
+class Launch:
+    """A kernel with its sizes and arguments. Calling it enqueues it, for every replica.
+
+    Each argument is found by its name in the kernel's signature: among the keywords, or else as the attribute
+    of exactly one of the records. With a keyword ``i=record``, the argument ``i_xq`` is ``record.xq``.
+
+    Args:
+        groups: How many work-groups run for each replica.
+        named: Arguments and, unless it is a team, the ``group_size``.
+    """
+
+    def __init__(self, program: Program, name: str, groups: int, /, *records: object, **named: Any) -> None:
+        self.name, self._replicas = name, program.replicas
         self._kernel = cl.Kernel(program.compiled, name)
-        self._signature = _signature(program.file, name)
-        self._local_size = (group_size or lanes(program.device),)
-        self._arguments: dict[str, Any] = {}  # a kernel does not keep its buffers alive
-        _launches.add(self)
+        size = named.get("group_size") or lanes(program.device)
+        if size > (most := program.largest_groups[name]):
+            raise DeviceError(f"{name} needs {size} work-items, but the device allows {most}; try another")
+        self._local_size = (size, 1) if self._replicas > 1 else (size,)
+        self._signature = {
+            argument: (index, kind, None if is_pointer else FAST_PACKERS.get(kind) or TYPES[kind].pack)
+            for index, (argument, kind, is_pointer) in enumerate(program.signatures[name])
+        }
+        self._values: dict[str, Any] = {}  # a kernel does not keep its buffers alive
         self.resize(groups)
-        self.set(**{name: arguments[name] for name in self._signature})
+        strides = {f"{argument}_stride" for argument in self._signature}
+        self.set(**{each: _find(each, records, named) for each in self._signature if each not in strides})
 
     def resize(self, groups: int) -> None:
         """Change the number of work-groups."""
-        self._global_size = (groups * self._local_size[0],)
+        self._global_size = (groups * self._local_size[0], self._replicas)[: len(self._local_size)]
 
-    def set(self, **arguments: Any) -> None:
+    def set(self, **values: Any) -> None:
         """Change some of the arguments."""
-        for name, value in arguments.items():
-            if name not in self._arguments or self._arguments[name] is not value:
-                index, pack = self._signature[name]
-                self._kernel.set_arg(index, value if pack is None else pack(value))
-                self._arguments[name] = value
+        for name, value in values.items():
+            if name not in self._values or self._values[name] is not value:
+                index, kind, pack = self._signature[name]
+                if pack is None:
+                    self._kernel.set_arg(index, self._pointer(name, kind, value))
+                else:  # set_arg takes a hundred times as long over bytes, which showed in every step
+                    self._kernel._set_arg_buf(index, pack(value))
+                self._values[name] = value
 
-    def __call__(self, queue: cl.CommandQueue, wait_for: Sequence[cl.Event] | None = None) -> cl.Event:
+    def _pointer(self, name: str, kind: str, value: Any) -> Any:
+        is_typed = isinstance(value, Buffer)  # or else null, or a staging's memory
+        assert not is_typed or value.type.name == kind, f"{self.name} takes {name} as {kind}"
+        if self._replicas > 1:
+            self.set(**{f"{name}_stride": value.stride if is_typed else 0})
+        return value.handle if is_typed else value
+
+    def __call__(self, queue: cl.CommandQueue, wait_for: Events = None) -> cl.Event:
         event = cl.enqueue_nd_range_kernel(
             queue, self._kernel, self._global_size, self._local_size, None, wait_for
         )
         return noted(self.name, queue, event)
 
 
-_launches: weakref.WeakSet[Launch] = weakref.WeakSet()
+def _find(name: str, records: Sequence[object], named: Mapping[str, Any]) -> Any:
+    if name in named:
+        return named[name]
+    side, _, field = name.partition("_")
+    if side in ("i", "j") and side in named:
+        return getattr(named[side], field)
+    found = [getattr(record, name) for record in records if hasattr(record, name)]
+    assert len(found) == 1, f"{len(found)} records have the argument {name}"
+    return found[0]
 
 
-def bytes_in_use() -> int:
-    """Return the size of all the buffers that kernels hold."""
-    held = (value for launch in _launches for value in launch._arguments.values())
-    return sum(buffer.size for buffer in {value for value in held if isinstance(value, cl.Buffer)})
-
-
-def _read(file: str) -> str:
-    return (resources.files("nbocl.kernels") / file).read_text(encoding="utf-8")
-
-
-@functools.cache
-def _source(file: str) -> str:
-    """Return a file with its includes pasted in, each under a guard. Drivers disagree on include paths."""
-    lines = [f'#line 1 "{file}"']
-    for number, line in enumerate(_read(file).splitlines(), start=1):
-        if match := re.fullmatch(r'#include "(.+)"', line):
-            guard = "INCLUDED_" + re.sub(r"\W", "_", match[1])
-            lines += [f"#ifndef {guard}", f"#define {guard}", _source(match[1]), "#endif"]
-        else:
-            lines.append(line)
-        if line.startswith(("#include", "#else", "#endif")):  # keeps the compiler's line numbers true
-            lines.append(f'#line {number + 1} "{file}"')
-    return "\n".join(lines)
-
-
-@functools.cache
-def _signature(file: str, kernel: str) -> dict[str, tuple[int, Any]]:
-    """Return each parameter's position, and what makes its bytes unless it is a pointer."""
-    match = re.search(rf"KERNEL void {kernel}\(([^)]*)\)", _source(file))
-    assert match, f"{file} has no kernel {kernel}"
-    parameters = [re.findall(r"\w+|\*", parameter) for parameter in match[1].split(",")]
-    return {
-        words[-1]: (index, None if "*" in words else PACKERS[words[0]])
-        for index, words in enumerate(parameters)
-    }
+def _as_c(value: int | float | str) -> str:
+    return literal(value) if isinstance(value, float) else str(+value if isinstance(value, bool) else value)
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(device: Device, file: str, header: str, registers: int) -> cl.Program:
+def _compile(device: Device, file: str, header: str, snippets: tuple, many: bool, registers: int) -> tuple:
+    source = sources.expand(file, dict(snippets))
+    source = sources.with_replica_axis(source) if many else source
     # Not -cl-fast-relaxed-math: the checks for clashes rely on NaN and infinity.
     options = ["-w", "-cl-std=CL1.2", "-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
     if device.kernels == "ptx":
@@ -164,8 +151,11 @@ def _compile(device: Device, file: str, header: str, registers: int) -> cl.Progr
         options, header = ["-w", "-cl-opt-disable"], "#define restrict\n#define always_inline\n" + header
     try:
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            return cl.Program(device.context, header + _source(file)).build(options)
+            program = cl.Program(device.context, header + source).build(options)
     except cl.Error as error:
         raise DeviceError(
             f"{device} could not compile {file}; update its driver, or choose another device. {error}"
         ) from error
+    query = cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
+    limits = {kernel.function_name: kernel.get_work_group_info(*query) for kernel in program.all_kernels()}
+    return program, sources.signatures(source), limits

@@ -9,9 +9,9 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..model.errors import InputError
+from ..model import InputError
 from .devices import Device
-from .memory import FLAGS, SMALLEST, Exchange
+from .memory import FLAGS, SMALLEST, PinnedPair, Workspace
 from .timeline import noted
 
 ACCESS = cl.map_flags.READ | cl.map_flags.WRITE
@@ -25,18 +25,14 @@ class Staging(ABC):
 
     A hand-over names the part that the other side is going to read; ``NOTHING`` passes ownership only.
     Handing over to the side that already has them does no harm.
-
-    Attributes:
-        host: The bytes, always at the same address. Touch them only while the host has them.
-        buffer: The same, as a kernel's argument.
     """
 
     mode: ClassVar[str]
-    host: NDArray[np.uint8]
-    buffer: Any
+    host: NDArray[np.uint8]  # the bytes, always at the same address. Touch them only while the host has them
+    buffer: Any  # the same, as a kernel's argument
 
     @abstractmethod
-    def __init__(self, device: Device, queue: cl.CommandQueue, size: int) -> None: ...
+    def __init__(self, workspace: Workspace, queue: cl.CommandQueue, size: int) -> None: ...
 
     @staticmethod
     def suits(device: Device) -> bool:
@@ -57,16 +53,16 @@ class Pinned(Staging):
 
     mode = "pinned"
 
-    def __init__(self, device: Device, queue: cl.CommandQueue, size: int) -> None:
-        self._exchange = Exchange(device, queue, size)
-        self.host, self.buffer = self._exchange.host, self._exchange.buffer
+    def __init__(self, workspace: Workspace, queue: cl.CommandQueue, size: int) -> None:
+        self._pair = PinnedPair(workspace, queue, "uchar", size)
+        self.host, self.buffer = self._pair.host, self._pair.buffer.handle
 
     def to_device(self, part: slice = EVERYTHING) -> None:
         if part is not NOTHING:
-            self._exchange.upload(part.stop, start=part.start or 0)
+            self._pair.upload(part.stop, start=part.start or 0)
 
     def to_host(self, last: cl.Event, part: slice = EVERYTHING) -> cl.Event:
-        return last if part is NOTHING else self._exchange.download(part.stop, start=part.start or 0)
+        return last if part is NOTHING else self._pair.download(part.stop, start=part.start or 0)
 
 
 class Mapping(Staging):
@@ -100,12 +96,13 @@ class Mapped(Mapping):
 
     mode = "mapped"
 
-    def __init__(self, device: Device, queue: cl.CommandQueue, size: int) -> None:
+    def __init__(self, workspace: Workspace, queue: cl.CommandQueue, size: int) -> None:
         size = max(size, SMALLEST)
         # Drivers use the host's memory in place only if it is whole pages.
-        room = np.empty(size + 2 * PAGE, np.uint8)
-        pages = room[-room.ctypes.data % PAGE :][: size + -size % PAGE]
-        self.buffer = cl.Buffer(device.context, FLAGS.READ_WRITE | FLAGS.USE_HOST_PTR, hostbuf=pages)
+        padded = np.empty(size + 2 * PAGE, np.uint8)
+        pages = padded[-padded.ctypes.data % PAGE :][: size + -size % PAGE]
+        context = workspace.device.context
+        self.buffer = cl.Buffer(context, FLAGS.READ_WRITE | FLAGS.USE_HOST_PTR, hostbuf=pages)
         self.host = pages[:size]
         self._start(queue)
 
@@ -121,8 +118,8 @@ class CoarseSvm(Mapping):
 
     mode = "svm-coarse"
 
-    def __init__(self, device: Device, queue: cl.CommandQueue, size: int) -> None:
-        self.host, self.buffer = _shared(device, size, 0)
+    def __init__(self, workspace: Workspace, queue: cl.CommandQueue, size: int) -> None:
+        self.host, self.buffer = _shared(workspace.device, size, 0)
         self._start(queue)
 
     @staticmethod
@@ -139,8 +136,8 @@ class FineSvm(Staging):
 
     mode = "svm-fine"
 
-    def __init__(self, device: Device, queue: cl.CommandQueue, size: int) -> None:
-        self.host, self.buffer = _shared(device, size, cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER)
+    def __init__(self, workspace: Workspace, queue: cl.CommandQueue, size: int) -> None:
+        self.host, self.buffer = _shared(workspace.device, size, cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER)
         self.host[:] = 0
         _outlive_commands(self, queue)
 
@@ -169,7 +166,7 @@ def modes_of(device: Device) -> list[str]:
 
 
 def staging_for(device: Device, mode: str | None) -> type[Staging]:
-    """Return the named mode; by default copies for a device with memory of its own, and else none."""
+    """Return the named mode; by default ``pinned`` for a device with memory of its own, else a shared one."""
     if mode is None:
         if not device.handle.host_unified_memory:
             return Pinned
@@ -196,7 +193,7 @@ def _shared(device: Device, size: int, grain: int) -> tuple[NDArray, cl.SVM]:
 
 
 def _outlive_commands(staging: Staging, queue: cl.CommandQueue, maps: Sequence[Any] = ()) -> None:
-    """Keep host memory until the queue has done with it. A driver counts the uses of its own memory only."""
+    """Keep host memory alive until the queue has finished. A driver does that for its own memory only."""
 
     def retire(_buffer: object) -> None:
         for mapping in maps:

@@ -54,6 +54,16 @@ def recording(overlap: bool = True) -> Iterator[Timeline]:
         _recording.pop()
 
 
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """Keep the queues that are made within the block out of every timeline."""
+    timelines, _recording[:] = _recording[:], []
+    try:
+        yield
+    finally:
+        _recording[:] = timelines
+
+
 def new_queue(device: Device, name: str) -> cl.CommandQueue:
     """Return an in-order queue, which a timeline will know by this name."""
     properties = cl.command_queue_properties.PROFILING_ENABLE if _recording else 0

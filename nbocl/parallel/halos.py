@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from ..model.arrays import Floats, Indices
-from .slabs import BINS, MARGIN, Gather, Ruler, alone
+from ..model import Floats, Indices
+from .slabs import BINS, MARGIN, Gather, SlabAxis, alone
 
 
 def takes_pairs(domain: NDArray | int, other: NDArray | int, domains: int) -> NDArray:
@@ -22,10 +22,10 @@ class Halos:
     They are right however the atoms are shared out, and small if each domain has a slab.
     """
 
-    def __init__(self, ruler: Ruler, positions: NDArray, box: Floats | None, cutoff: float | None) -> None:
-        self._ruler, self._cutoff = ruler, cutoff
-        normal = ruler.normal(box)
-        self._heights, self._bins = positions @ normal, ruler.bins(positions, box)
+    def __init__(self, axis: SlabAxis, positions: NDArray, box: Floats | None, cutoff: float | None) -> None:
+        self._axis, self._cutoff = axis, cutoff
+        normal = axis.normal(box)
+        self._heights, self._bins = positions @ normal, axis.bins(positions, box)
         self._reach = 1.0 if cutoff is None else (cutoff + 2 * MARGIN) * float(np.linalg.norm(normal))
 
     def find(
@@ -55,13 +55,13 @@ class Halos:
             halos.append(np.flatnonzero((near[domain, self._bins] | partners[atoms]) & taken[held_by]))
         return halos
 
-    def wear(self, positions: NDArray, box: Floats | None) -> float:
+    def margin_used(self, positions: NDArray, box: Floats | None) -> float:
         """Return the share of the margin that these atoms have used up. From 1 on, a pair may be missing."""
-        if (box is None) != (self._ruler.stand_in is not None):
+        if (box is None) != (self._axis.enclosing_box is not None):
             return math.inf
         if self._cutoff is None:
             return 0.0
-        normal = self._ruler.normal(box)
+        normal = self._axis.normal(box)
         spare = self._reach - self._cutoff * float(np.linalg.norm(normal))
         with np.errstate(invalid="ignore", over="ignore"):
             moved = positions @ normal - self._heights

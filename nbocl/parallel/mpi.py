@@ -9,21 +9,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..engine.cell import Cell, cell_for
+from ..engine.box import Box, checked_box
 from ..engine.diagnosis import check_usable
-from ..engine.domain import Domain
+from ..engine.domain.domain import Domain
+from ..model import DeviceError, InputError, Particles, Result, Settings, summed
 from ..model.arrays import Floats, Indices, as_indices, as_output, as_positions, check_kind, frozen
-from ..model.errors import DeviceError, InputError
-from ..model.particles import Particles
-from ..model.result import Result, summed
-from ..model.settings import Settings
-from ..opencl.devices import Choice, choose_device
+from ..opencl import Choice, choose_device
 from . import slabs
+from .halo_exchange import HaloExchange
 from .halos import Halos
 from .ranks import Ranks
-from .routes import Routes
 
-DUE_WEAR = 0.8
+MIGRATION_MARGIN = 0.8
 """The share of the halos' margin after which atoms migrate, so that ``compute`` seldom finds it used up."""
 
 
@@ -70,13 +67,13 @@ class DistributedNonbonded:
             if atoms is None:
                 atoms = np.array_split(np.arange(len(particles)), ranks.size)[ranks.rank]
             own = as_indices(atoms, "atoms", len(particles)).ravel()
-        if len(set(ranks.everyones((_checksums(particles), self._settings)))) > 1:
+        if len(set(ranks.allgather((_checksums(particles), self._settings)))) > 1:
             raise InputError(
                 "the ranks were given different particles or settings; give all the whole system"
             )
         self._own(own)
         self._shares = self._shares_of_work()
-        self._cell: Cell | None = None
+        self._box: Box | None = None
         self._migration_is_due, self._closed = True, False
 
     @property
@@ -107,7 +104,7 @@ class DistributedNonbonded:
         if not self._migration_is_due:
             return tuple(map(np.asarray, (positions, *payload)))
         with self._ranks.agreed():
-            own, cell = self._checked(positions, box)
+            own, checked = self._checked(positions, box)
             check_usable(self._atoms, own)
             arrays = [self._atoms, own, *map(np.asarray, payload)]
             for array in arrays:
@@ -115,15 +112,15 @@ class DistributedNonbonded:
                     raise InputError(
                         f"a payload has shape {array.shape}; give a row for each of {len(own)} atoms"
                     )
-        self._require_same("box and kinds of payload", cell, [array.shape[1:] for array in arrays])
+        self._require_same("box and kinds of payload", checked, [array.shape[1:] for array in arrays])
 
-        ruler, owners = slabs.cut(own, cell.box, self._settings.cutoff, self._shares, self._ranks.gather)
+        axis, owners = self._cut(own, checked)
         leaving = [[array[owners == rank] for array in arrays] for rank in range(self._ranks.size)]
         arrays = [np.concatenate(parts) for parts in zip(*self._ranks.comm.alltoall(leaving), strict=True)]
         order = np.argsort(arrays[0])
         atoms, own, *carried = (array[order] for array in arrays)
         self._own(frozen(atoms))
-        self._find_halos(ruler, own, cell.box)
+        self._find_halos(axis, own, checked.vectors)
         self._migration_is_due = False
         return own, *carried
 
@@ -146,23 +143,22 @@ class DistributedNonbonded:
         """
         self._check_open()
         with self._ranks.agreed():
-            own, cell = self._checked(positions, box)
+            own, checked = self._checked(positions, box)
             if out is not None:
                 as_output(out, len(own))
-            wear = math.inf if self._halos is None else self._halos.wear(own, cell.box)
-        self._require_same("box, energy and virial", cell, (bool(energy), bool(virial)))
-        (wear,) = self._ranks.largest([wear])
-        self._migration_is_due |= wear >= DUE_WEAR
-        if wear >= 1:
+            margin_used = math.inf if self._halos is None else self._halos.margin_used(own, checked.vectors)
+        self._require_same("box, energy and virial", checked, (bool(energy), bool(virial)))
+        (margin_used,) = self._ranks.largest([margin_used])
+        self._migration_is_due |= margin_used >= MIGRATION_MARGIN
+        if margin_used >= 1:
             with self._ranks.agreed():
                 check_usable(self._atoms, own)
-            ruler, _ = slabs.cut(own, cell.box, self._settings.cutoff, self._shares, self._ranks.gather)
-            self._find_halos(ruler, own, cell.box)
+            self._find_halos(self._cut(own, checked)[0], own, checked.vectors)
 
-        part = self._evaluate(own, cell, energy, virial, out)
+        part = self._evaluate(own, checked, energy, virial, out)
         if not (energy or virial):
             return part
-        return summed(self._ranks.everyones(replace(part, forces=np.empty((0, 3)))), part.forces)
+        return summed(self._ranks.allgather(replace(part, forces=np.empty((0, 3)))), part.forces)
 
     def close(self) -> None:
         """Free the device's memory and the communicator."""
@@ -180,15 +176,15 @@ class DistributedNonbonded:
         self.close()
 
     def _evaluate(
-        self, positions: NDArray, cell: Cell, energy: bool, virial: bool, out: NDArray | None
+        self, positions: NDArray, box: Box, energy: bool, virial: bool, out: NDArray | None
     ) -> Result:
         """Take the domain through its steps. A rank that fails still exchanges, since its neighbours wait."""
-        domain, routes, with_mesh = self._domain, self._routes, cell.mesh is not None
+        domain, exchange, with_mesh = self._domain, self._exchange, box.pme_grid is not None
         with self._ranks.agreed():
             try:
-                domain.launch_local(positions, cell.box, energy, virial)
+                domain.launch_local(positions, box.vectors, energy, virial)
             finally:
-                halo_positions = routes.exchange_positions(positions)
+                halo_positions = exchange.exchange_positions(positions)
             domain.launch_nonlocal(halo_positions)
             domain.copy_back_nonlocal()
             if with_mesh:
@@ -203,44 +199,47 @@ class DistributedNonbonded:
                 domain.copy_back_local()
                 halo_forces = domain.wait_nonlocal()
             finally:
-                routes.exchange_forces(halo_forces)
+                exchange.exchange_forces(halo_forces)
             part = domain.wait_local(out)
-            routes.add_received(part.forces)
+            exchange.add_received(part.forces)
         return part
+
+    def _cut(self, positions: NDArray, box: Box) -> tuple[slabs.SlabAxis, Indices]:
+        return slabs.cut(positions, box.vectors, self._settings.cutoff, self._shares, self._ranks.gather)
 
     def _own(self, atoms: Indices) -> None:
         """Take these atoms, and learn who has each of the others."""
-        everyones = self._ranks.everyones(atoms)
-        times = np.bincount(np.concatenate(everyones), minlength=len(self._particles))
+        by_rank = self._ranks.allgather(atoms)
+        times = np.bincount(np.concatenate(by_rank), minlength=len(self._particles))
         if (times != 1).any():
             atom = int(np.argmax(times != 1))
             raise InputError(f"atom {atom} is given {times[atom]} times among the ranks; give each atom once")
         self._atoms, self._owners = atoms, np.empty(len(times), np.int64)
-        for rank, theirs in enumerate(everyones):
+        for rank, theirs in enumerate(by_rank):
             self._owners[theirs] = rank
         self._halos: Halos | None = None
 
-    def _find_halos(self, ruler: slabs.Ruler, positions: NDArray, box: Floats | None) -> None:
+    def _find_halos(self, axis: slabs.SlabAxis, positions: NDArray, box: Floats | None) -> None:
         ranks, self._halos = self._ranks, None
-        halos = Halos(ruler, positions, box, self._settings.cutoff)
+        halos = Halos(axis, positions, box, self._settings.cutoff)
         wanted = halos.find(self._atoms, self._owners, self._particles.exclusions, ranks.size, ranks.gather)
-        self._routes = Routes(ranks, self._atoms, wanted)
+        self._exchange = HaloExchange(ranks, self._atoms, wanted)
         with ranks.agreed():
-            self._domain.assign(self._atoms, self._routes.halo)
+            self._domain.assign(self._atoms, self._exchange.halo)
         self._halos = halos
 
     def _shares_of_work(self) -> Floats:
         """Return a share for each rank, by its device's strength and by how many ranks that serves."""
-        devices = self._ranks.everyones((platform.node(), self._device.index, self._device.name))
-        strengths = np.divide(self._ranks.everyones(self._device.strength), list(map(devices.count, devices)))
+        devices = self._ranks.allgather((platform.node(), self._device.index, self._device.name))
+        strengths = np.divide(self._ranks.allgather(self._device.strength), list(map(devices.count, devices)))
         return strengths / strengths.sum()
 
-    def _checked(self, positions: ArrayLike, box: ArrayLike | None) -> tuple[NDArray, Cell]:
-        self._cell = cell_for(self._settings, box, self._cell)
-        return as_positions(positions, len(self._atoms), "this rank's positions"), self._cell
+    def _checked(self, positions: ArrayLike, box: ArrayLike | None) -> tuple[NDArray, Box]:
+        self._box = checked_box(self._settings, box, self._box)
+        return as_positions(positions, len(self._atoms), "this rank's positions"), self._box
 
-    def _require_same(self, what: str, cell: Cell, rest: object) -> None:
-        checksum = zlib.crc32(repr(rest).encode() + (b"" if cell.box is None else cell.box.tobytes()))
+    def _require_same(self, what: str, checked: Box, rest: object) -> None:
+        checksum = zlib.crc32(repr(rest).encode() + np.asarray(checked.vectors, float).tobytes())
         highest, negated_lowest = self._ranks.largest([checksum, -checksum])
         if highest != -negated_lowest:
             raise InputError(f"the ranks disagree on the {what}; pass the same on every rank, to the bit")

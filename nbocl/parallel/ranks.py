@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.errors import DeviceError, Error, InputError
+from ..model import DeviceError, Error, InputError
 
 Item = TypeVar("Item")
 
@@ -30,7 +30,7 @@ class Alone:
         """Raise on every rank if the block raises on any. All ranks must enter it."""
         yield
 
-    def everyones(self, value: Item) -> list[Item]:
+    def allgather(self, value: Item) -> list[Item]:
         """Return each rank's value."""
         return [value]
 
@@ -74,13 +74,13 @@ class Ranks(Alone):
         if not self.largest([failure is not None])[0]:
             return
         portable = failure is None or isinstance(failure, Error | OSError)  # others may not survive pickling
-        reports = self.everyones(failure if portable else Error(f"{type(failure).__name__}: {failure}"))
+        reports = self.allgather(failure if portable else Error(f"{type(failure).__name__}: {failure}"))
         rank, first = next((rank, report) for rank, report in enumerate(reports) if report is not None)
         shared = failure if failure is not None and rank == self.rank else first
         shared.add_note(f"(on rank {rank} of {self.size})")
         raise shared
 
-    def everyones(self, value: Item) -> list[Item]:
+    def allgather(self, value: Item) -> list[Item]:
         return self.comm.allgather(value)
 
     def in_turn(self, items: Iterator[Item], take: Callable[[Item], object]) -> None:
@@ -103,7 +103,7 @@ class Ranks(Alone):
 
     def gather(self, array: NDArray) -> NDArray:
         """Return all ranks' arrays, of one shape, stacked."""
-        return np.stack(self.everyones(array))
+        return np.stack(self.allgather(array))
 
     def largest(self, values: Sequence[float]) -> list[float]:
         """Return the largest of each value over the ranks."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.arrays import Floats, Indices
+from ..model import Floats, Indices
 from ..model.box import reduction
 
 Gather = Callable[[NDArray], NDArray]
@@ -18,11 +18,10 @@ Gather = Callable[[NDArray], NDArray]
 BINS = 4096
 """Across the box. A slab is made of whole bins."""
 
-MARGIN = 0.3
-"""In nm: how far an atom may move across the slabs before the halos have to be found again."""
+MARGIN = 0.3  # in nm: how far an atom may move across the slabs before the halos have to be found again
 
 FACE_WORK = 0.65
-"""In cutoffs: the thickness of a layer that costs as much as a face. The pairs through it alone make 3/8."""
+"""What the pairs across a face cost, as the thickness in cutoffs of a slab that costs as much."""
 
 MOST_CELLS = 32  # along each axis, for judging the density
 OVERHEAD = 100  # sorting and moving an atom costs about as much as this many neighbours
@@ -34,25 +33,21 @@ def alone(array: NDArray) -> NDArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Ruler:
+class SlabAxis:
     """Measures height across the slabs, as a share of the box's.
 
-    Attributes:
-        axis: The direction, in fractional coordinates of the caller's box.
-        stand_in: For atoms without a box, one that held them with room to spare. Its images only ever make
-            atoms seem closer, so halos found in it are complete.
-        floor: The height at which the first slab starts.
+    Atoms without a box get an ``enclosing_box``. Its images only make atoms seem closer, so no halo is lost.
     """
 
-    axis: Floats
-    stand_in: Floats | None
-    floor: float
+    direction: Floats  # in fractional coordinates of the caller's box
+    enclosing_box: Floats | None
+    floor: float  # the height at which the first slab starts
 
     def normal(self, box: Floats | None) -> Floats:
         """Return the gradient of the height, in 1/nm."""
-        vectors = self.stand_in if box is None else box
+        vectors = self.enclosing_box if box is None else box
         assert vectors is not None
-        return np.linalg.solve(vectors, self.axis).astype(float)
+        return np.linalg.solve(vectors, self.direction).astype(float)
 
     def bins(self, positions: NDArray, box: Floats | None) -> Indices:
         """Return the bin that each atom is in."""
@@ -61,7 +56,7 @@ class Ruler:
 
 def cut(
     positions: NDArray, box: Floats | None, cutoff: float | None, shares: Floats, gather: Gather = alone
-) -> tuple[Ruler, Indices]:
+) -> tuple[SlabAxis, Indices]:
     """Return the direction that gives the smallest halos, and the slab that each of these atoms is in.
 
     Args:
@@ -72,9 +67,9 @@ def cut(
         gather: Stacks an array from every process.
     """
     reach = (cutoff or 0) + 2 * MARGIN
-    rulers = _rulers(positions, box, reach, gather)
-    bins = [ruler.bins(positions, box) for ruler in rulers]
-    widths = np.array([1 / np.linalg.norm(ruler.normal(box)) for ruler in rulers])
+    axes = _slab_axes(positions, box, reach, gather)
+    bins = [axis.bins(positions, box) for axis in axes]
+    widths = np.array([1 / np.linalg.norm(axis.normal(box)) for axis in axes])
     work = np.ones(len(positions)) if cutoff is None else _work(bins, widths, cutoff, gather)
     profiles = gather(np.array([np.bincount(each, work, BINS) for each in bins], float)).sum(axis=0)
 
@@ -90,18 +85,18 @@ def cut(
         halos.append(sum(profile[(edge + layer) % BINS].sum() for edge in (0, *edges[-1])))
     # A near tie goes to the first axis, so that the slabs of a cube do not turn from one cut to the next.
     best = int(np.argmax(np.array(halos) <= 1.1 * min(halos)))
-    return rulers[best], np.searchsorted(edges[best], bins[best], side="right")
+    return axes[best], np.searchsorted(edges[best], bins[best], side="right")
 
 
-def _rulers(positions: NDArray, box: Floats | None, reach: float, gather: Gather) -> list[Ruler]:
+def _slab_axes(positions: NDArray, box: Floats | None, reach: float, gather: Gather) -> list[SlabAxis]:
     if box is not None:
-        return [Ruler(axis, None, 0.0) for axis in np.linalg.inv(reduction(box)).T]
+        return [SlabAxis(row, None, 0.0) for row in np.linalg.inv(reduction(box)).T]
     points = positions.astype(float)
     corners = gather(np.array([points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)]))
     low, high = np.nan_to_num([corners[:, 0].min(axis=0), corners[:, 1].max(axis=0)], posinf=0, neginf=0)
     lengths = high - low + 2 * reach
     floors = (low - reach) / lengths
-    return [Ruler(axis, np.diag(lengths), floor) for axis, floor in zip(np.eye(3), floors, strict=True)]
+    return [SlabAxis(row, np.diag(lengths), floor) for row, floor in zip(np.eye(3), floors, strict=True)]
 
 
 def _work(bins: list[Indices], widths: Floats, cutoff: float, gather: Gather) -> Floats:

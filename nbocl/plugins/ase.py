@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..model.errors import InputError
-from ..model.particles import Particles
-from ..model.result import Result
-from ..model.settings import Settings, uses_pme
+from ..model import InputError, Particles, Result, Settings, uses_pme
 from ..nonbonded import Nonbonded
-from ..opencl.devices import Choice
+from ..opencl import Choice
 from .supercell import Supercell
 
 try:

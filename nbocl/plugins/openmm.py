@@ -9,7 +9,7 @@ import numpy as np
 import openmm
 from numpy.typing import NDArray
 
-from ..engine.meshplan import plan_mesh
+from ..engine.pme.parameters import choose_pme_grid
 from ..io.openmm.nonbonded import read_nonbonded
 from ..io.openmm.system import classify_forces, is_nonbonded
 from ..io.openmm.values import describe, unitless
@@ -83,8 +83,8 @@ def _with_fixed_mesh(settings: Settings, system: Any) -> Settings:
     if not uses_pme(settings) or settings.pme_grid is not None:
         return settings
     lengths = np.linalg.norm([unitless(vector) for vector in system.getDefaultPeriodicBoxVectors()], axis=1)
-    mesh = plan_mesh(settings, np.diag(lengths))
-    return replace(settings, pme_grid=mesh.grid, pme_order=mesh.order)
+    mesh = choose_pme_grid(settings, np.diag(lengths))
+    return replace(settings, pme_grid=mesh.points, pme_order=mesh.order)
 
 
 def _shared_group(forces: list[Any], settings: Settings) -> int:

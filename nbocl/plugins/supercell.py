@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..engine.meshplan import FAST_SIZES
-from ..engine.tail import Tail
+from ..engine.forces.tail import Tail
+from ..engine.pme.parameters import FAST_SIZES
 from ..model.arrays import Floats, as_floats
 from ..model.box import as_box, nearest_image, reduction, shortest_translation, volume
 from ..model.errors import ClashError, InputError

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from ..model.arrays import Floats, Indices
+from ..model import Floats, Indices
 from ..model.box import nearest_image, reduction
 
 ATOMS_PER_BLOCK = 128

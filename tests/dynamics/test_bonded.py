@@ -90,7 +90,7 @@ def evaluate(forces, positions):
         system.addForce(force)
     ours = nbocl.from_openmm(system)
     with nbocl.Nonbonded(ours.particles, ours.settings) as calculator:
-        calculator._add_bonded(ours._bonded)
+        calculator._add_bonded(ours)
         return system, calculator.compute(positions, virial=True)
 
 

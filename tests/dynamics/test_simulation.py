@@ -169,7 +169,7 @@ def test_a_drift_tolerance_saves_searches_and_misses_less_than_it_states():
         recording() as timeline,
         nbocl.Simulation(system, temperature=300, drift_tolerance=tolerance, seed=1) as run,
     ):
-        lifetime, missed = run._recipe.lifetime, []
+        lifetime, missed = run._setup.list_lifetime, []
         run.step(lifetime - 1)
         timeline.take()
         with nbocl.Nonbonded(system.particles, system.settings) as nonbonded:

@@ -1,4 +1,4 @@
-"""The integrator's kernels and the driver, on small systems. `make test` runs these with the GPU's too."""
+"""The integrator's kernels and the MD loop, on small systems. `make test` runs these with the GPU's too."""
 
 import dataclasses
 
@@ -9,7 +9,7 @@ from samples import openmm_state
 from scipy import stats
 
 import nbocl
-from nbocl.engine.pairlist import Room
+from nbocl.engine.pipeline import Pipeline
 from nbocl.model.errors import BlowUpError
 
 
@@ -131,8 +131,8 @@ def test_calls_measurements_and_checkpoints_change_no_bit(tmp_path, conditions):
 
 
 def test_a_list_that_goes_stale_and_overflows_misses_no_pair(monkeypatch):
-    growths, grown_for = [], Room.grown_for
-    monkeypatch.setattr(Room, "grown_for", lambda *arguments: growths.append(1) or grown_for(*arguments))
+    growths, make_room = [], Pipeline.make_room
+    monkeypatch.setattr(Pipeline, "make_room", lambda *arguments: growths.append(1) or make_room(*arguments))
     random = np.random.default_rng(0)
     offsets = 0.7 * (np.indices((10, 10, 10)).reshape(3, -1).T - 4.5) + random.normal(0, 0.02, (1000, 3))
     system = gas([100] * 1000, random.choice([-0.3, 0.3], 1000), edge=7)

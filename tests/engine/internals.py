@@ -7,52 +7,50 @@ from contextlib import contextmanager
 import numpy as np
 import pyopencl as cl
 
-from nbocl.engine.constants import SKIN_ROOM
-from nbocl.opencl import memory
+from nbocl.engine.constants import SKIN_CAPACITY
 
 COMPLETE = cl.command_execution_status.COMPLETE
 WATCHDOG = 120  # s; turns a hang into a failure
 
 
-def offload_of(calculator):
-    """Return the machinery of a Domain, or of a Nonbonded's first domain."""
-    return calculator._offload if hasattr(calculator, "_offload") else calculator._split.offloads[0]
+def domain_of(calculator):
+    """Return a Domain itself, or a Nonbonded's first domain."""
+    return calculator._engine.domains[0] if hasattr(calculator, "_engine") else calculator
 
 
 def queue_of(calculator, name):
-    if name == "mesh":
-        return calculator._split.long_range.queue
-    return getattr(offload_of(calculator), f"{name}_queue")
+    queues = domain_of(calculator)._pipeline.queues
+    return {"local": queues.main, "nonlocal": queues.halo, "mesh": queues.mesh}[name]
 
 
 def listed(domain):
     """Return the two atoms and the separation of every pair in a domain's lists, as often as it is there."""
-    offload = offload_of(domain)
-    shifts, found = offload.geometry.record["shifts"][:, :3], []
-    for share, stage in zip(offload.shares, offload.stages, strict=True):
+    pipeline, found = domain._pipeline, []
+    shifts = pipeline.geometries[0].record["shifts"][:, :3]
 
-        def read(name, dtype, buffers=stage.pairs.buffers):
-            return memory.read(offload.local_queue, buffers[name], dtype)
+    def read(buffer):
+        return buffer.read(domain.queue)[0]
 
-        masked_room, core_room = stage.pairs.buffers["room"]
-        entries = read("entries", np.uint32).reshape(-1, SKIN_ROOM + masked_room + core_room)
-        masks, core_start = read("masks", np.uint8).reshape(-1, masked_room), SKIN_ROOM + masked_room
-        i_atom_at, j_atom_at = (read(f"{side}_atom_at", np.int32) for side in "ij")
-        i_placed, j_placed = (read(f"{side}_placed", np.float32).reshape(-1, 4)[:, :3] for side in "ij")
-        for cluster, (masked, core, skin, order) in enumerate(read("rows", np.int32).reshape(-1, 4)):
+    for j_atoms, locality in zip(pipeline.atoms, pipeline.localities, strict=True):
+        pairs, capacity = locality.pair_list, locality.pair_list.capacity
+        entries = read(pairs.entries).reshape(-1, SKIN_CAPACITY + sum(capacity))
+        masks, core_start = read(pairs.masks).reshape(-1, capacity.masked), SKIN_CAPACITY + capacity.masked
+        i_atom_at, j_atom_at = read(locality.i.atom_at), read(locality.j.atom_at)
+        i_x, j_x = read(locality.i.xq)[:, :3], read(locality.j.xq)[:, :3]
+        for cluster, (masked, core, skin, _, order) in enumerate(read(pairs.rows).tolist()):
             row = np.append(
                 entries[cluster, core_start - masked : core_start + core], entries[cluster, :skin]
             )
             row_masks = np.append(masks[cluster, :masked][::-1], np.full(core + skin, 255))
             for place in range(8):
-                i_slot = 8 * cluster + (order >> 3 * place & 7)
+                i_slot = 8 * cluster + int(order[place])
                 met = row[row_masks >> place & 1 == 1]
                 j_slots, codes = met & 0xFFFFFF, met >> 24
                 if i_atom_at[i_slot] >= 0:
                     assert (j_atom_at[j_slots] >= 0).all(), "a filler is listed"
-                    first = np.full(len(met), offload.shares[0].atoms[i_atom_at[i_slot]])
-                    separations = i_placed[i_slot] - j_placed[j_slots] - shifts[codes]
-                    found.append((first, share.atoms[j_atom_at[j_slots]], separations))
+                    first = np.full(len(met), pipeline.atoms[0][i_atom_at[i_slot]])
+                    separations = i_x[i_slot] - j_x[j_slots] - shifts[codes]
+                    found.append((first, j_atoms[j_atom_at[j_slots]], separations))
     return [np.concatenate(column) for column in zip(*found, strict=True)]
 
 

@@ -9,7 +9,7 @@ from bounds import check
 from pool import BOX, FIELD, SHARP_PME, TYPES, lj_table, scattered
 
 import nbocl
-from nbocl.engine.potentials import parameters_of
+from nbocl.engine.particle_parameters import ParticleParameters
 
 WITH_TAIL = replace(FIELD, tail_correction=True)
 
@@ -33,7 +33,7 @@ def test_types_that_act_alike_are_merged():
     kinds = np.random.default_rng(0).permutation(600) % TYPES
     c6, c12 = (table[np.ix_(kinds, kinds)] for table in lj_table())
     particles = nbocl.Particles.from_table(np.zeros(600), np.arange(600), c6, c12)
-    assert len(parameters_of(particles).table) == TYPES
+    assert len(ParticleParameters(particles, WITH_TAIL).table) == TYPES
     with nbocl.Nonbonded(particles, WITH_TAIL) as nonbonded:
         check(nonbonded, scattered(600), BOX)
 

@@ -1,5 +1,5 @@
 import pytest
-from scenes import PARTICLES, SETTINGS, drifting
+from slab_systems import PARTICLES, SETTINGS, drifting
 
 import nbocl
 

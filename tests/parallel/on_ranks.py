@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 from mpi4py import MPI
-from scenes import ATOMS, BOX, PARTICLES, POSITIONS, SETTINGS, drifting, film
+from slab_systems import ATOMS, BOX, PARTICLES, POSITIONS, SETTINGS, drifting, film
 
 import nbocl
 from nbocl.opencl import timeline
-from nbocl.parallel.routes import Routes
+from nbocl.parallel.halo_exchange import HaloExchange
 
 WORLD = MPI.COMM_WORLD
 
@@ -40,7 +40,7 @@ def drift(comm, migrating):
                 own, names = nonbonded.migrate(own, box, names)
             result, owners = assembled(comm, nonbonded.atoms, nonbonded.compute(own, box, virial=True))
             carried = comm.allgather(np.array_equal(names.astype(int), nonbonded.atoms))
-            held = comm.allgather(len(own) + len(nonbonded._routes.halo))
+            held = comm.allgather(len(own) + len(nonbonded._exchange.halo))
             seen.append({"result": result, "owners": owners, "carried": carried, "held": held})
     return seen
 
@@ -108,14 +108,14 @@ def overlap(comm):
         gate, unfinished = cl.UserEvent(nonbonded._domain.queue.context), []
 
         def exchange_then_open(positions):
-            halo = Routes.exchange_positions(nonbonded._routes, positions)
+            halo = HaloExchange.exchange_positions(nonbonded._exchange, positions)
             for name, queue, event in recording.events:
                 if event.command_execution_status != cl.command_execution_status.COMPLETE:
                     unfinished.append((name, queue))
             gate.set_status(cl.command_execution_status.COMPLETE)
             return halo
 
-        nonbonded._routes.exchange_positions = exchange_then_open
+        nonbonded._exchange.exchange_positions = exchange_then_open
         cl.enqueue_barrier(nonbonded._domain.queue, wait_for=[gate])
         nonbonded.compute(own, BOX, virial=True)
     return comm.allgather(("pair_forces", "local") in unfinished)

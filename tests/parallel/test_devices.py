@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scenes import (
+from slab_systems import (
     ATOMS,
     BOX,
     PARTICLES,
@@ -18,12 +18,12 @@ from scenes import (
 
 import nbocl
 from nbocl.opencl import devices, timeline
-from nbocl.parallel.split import shares_of_work
+from nbocl.parallel.multi_device import shares_of_work
 
 
 def owners_in(nonbonded):
     owners = np.full(ATOMS, -1)
-    for domain, home in enumerate(nonbonded._split.homes):
+    for domain, home in enumerate(nonbonded._engine.homes):
         owners[home] = domain
     return owners
 
@@ -48,9 +48,9 @@ def test_domains_agree_with_one_while_atoms_change_owner(run, kind, count):
 def test_a_film_with_empty_domains_agrees_with_one_domain(whole, kind, shares):
     chosen = sub_devices(len(shares)) if kind == "sub-devices" else [None] * len(shares)
     with nbocl.Nonbonded(PARTICLES, SETTINGS, device=chosen) as nonbonded:
-        nonbonded._split._shares = np.array(shares, float)
+        nonbonded._engine._shares = np.array(shares, float)
         result = nonbonded.compute(*film(), virial=True)
-        assert [len(home) > 0 for home in nonbonded._split.homes] == [share > 0 for share in shares]
+        assert [len(home) > 0 for home in nonbonded._engine.homes] == [share > 0 for share in shares]
     assert_agree(result, whole.compute(*film(), virial=True), *film())
 
 
@@ -63,12 +63,12 @@ def test_the_same_calls_on_several_devices_give_the_same_bits(run):
         assert_same_bits(first, second)
 
 
-def test_a_visitors_atoms_migrate_before_the_mesh_and_its_forces_after():
+def test_another_devices_atoms_migrate_before_the_mesh_and_its_forces_after():
     with timeline.recording() as recording, nbocl.Nonbonded(PARTICLES, SETTINGS, sub_devices(2)) as nonbonded:
         nonbonded.compute(POSITIONS, BOX, virial=True)
         spans = recording.take()
     on_mesh = [span.name for span in spans if span.queue == "mesh"]
-    assert on_mesh.index("migrate") < on_mesh.index("spread_charges")
+    assert on_mesh[:3] == ["spread_charges", "migrate", "spread_charges"]  # the first is at home
     order = [(span.name, span.queue) for span in spans]
     assert order.index(("gather_forces", "mesh")) < order.index(("migrate", "local"))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scenes import ATOMS, BOX, PARTICLES, POSITIONS, SETTINGS, assert_agree, film
+from slab_systems import ATOMS, BOX, PARTICLES, POSITIONS, SETTINGS, assert_agree, film
 
 import nbocl
 from nbocl.model.result import summed

@@ -6,10 +6,11 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
-from scenes import ATOMS, BOX, PARTICLES, POSITIONS, SETTINGS, assert_same_bits, drifting
+from slab_systems import ATOMS, BOX, PARTICLES, POSITIONS, SETTINGS, assert_same_bits, drifting
 
 import nbocl
-from nbocl.opencl import parking, staging, timeline
+from nbocl.opencl import memory as buffers
+from nbocl.opencl import staging, timeline
 from nbocl.opencl.devices import choose_device
 
 DEVICE = choose_device()
@@ -101,7 +102,7 @@ def test_positions_and_forces_on_the_device_never_reach_the_host(expected):
         for positions, box in FRAMES[:2]:
             nonbonded.compute(cl_array.to_device(nonbonded.queue, positions), box, virial=True, out=out)
         assert not nonbonded.staging().any()
-        assert not nonbonded._split.offloads[0].stages[0].port._forces.any()
+        assert not nonbonded._engine.domains[0]._scheduler._transfers[0]._forces.any()
         # Either side may still be on the host.
         given = cl_array.to_device(nonbonded.queue, FRAMES[2][0])
         assert_same_bits(nonbonded.compute(given, FRAMES[2][1], virial=True), expected[1][2])
@@ -165,13 +166,13 @@ def test_parking_moves_every_buffer_out_and_the_next_call_moves_it_back(monkeypa
         held = gc.get_referents(*gc.get_objects())
         return {each.int_ptr: each for each in held if type(each) is cl.Buffer}
 
-    moves, migrate = {}, parking.migrate
+    moves, migrate = {}, buffers.migrate
 
-    def spy(queue, buffers, flags):
-        moves.setdefault(flags, []).extend(buffer.int_ptr for buffer in buffers)
-        return migrate(queue, buffers, flags=flags)
+    def spy(queue, moved, flags):
+        moves.setdefault(flags, []).extend(buffer.handle.int_ptr for buffer in moved)
+        return migrate(queue, moved, flags=flags)
 
-    monkeypatch.setattr(parking, "migrate", spy)
+    monkeypatch.setattr(buffers, "migrate", spy)
     before = live_buffers()
     with nbocl.Nonbonded(PARTICLES, SETTINGS, memory="pinned", domains=2) as nonbonded:
         nonbonded.compute(POSITIONS, BOX, virial=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from launcher import mpiexec
-from scenes import ATOMS, BOX, PARTICLES, POSITIONS, assert_agree, film
+from slab_systems import ATOMS, BOX, PARTICLES, POSITIONS, assert_agree, film
 
 import nbocl
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scenes import BOX
+from slab_systems import BOX
 
 from nbocl.model.box import nearest_image
 from nbocl.parallel import slabs
@@ -19,8 +19,8 @@ def neighbours(positions, box):
 
 
 def partition(positions, box, domains, exclusions=NO_PAIRS):
-    ruler, owners = slabs.cut(positions, box, CUTOFF, np.full(domains, 1 / domains))
-    borders = Halos(ruler, positions, box, CUTOFF)
+    axis, owners = slabs.cut(positions, box, CUTOFF, np.full(domains, 1 / domains))
+    borders = Halos(axis, positions, box, CUTOFF)
     return owners, borders, borders.find(np.arange(len(positions)), owners, exclusions, domains)
 
 
@@ -37,7 +37,11 @@ def test_every_pair_is_counted_once_until_the_margin_is_worn(box, domains):
     positions, distant = random.random((400, 3)) @ BOX, np.arange(20).reshape(10, 2)
     owners, borders, halos = partition(positions, box, domains, distant)
     across = np.array([0, 0, slabs.MARGIN]) * random.choice([-1, 1], (400, 1))
-    assert borders.wear(positions + 0.99 * across, box) < 1 <= borders.wear(positions + 1.01 * across, box)
+    assert (
+        borders.margin_used(positions + 0.99 * across, box)
+        < 1
+        <= borders.margin_used(positions + 1.01 * across, box)
+    )
     pairs = np.vstack([neighbours(positions + 0.99 * across, box), distant])
     np.testing.assert_array_equal(times_counted(pairs, owners, halos), 1)
 
@@ -63,12 +67,14 @@ def test_a_dense_region_gets_a_thinner_slab_with_fewer_atoms():
 
 def test_a_thin_film_in_a_tall_box_is_cut_along_its_plane():
     positions = np.random.default_rng(0).random((2000, 3)) * [8, 8, 1]
-    ruler, _ = slabs.cut(positions, np.diag([8.0, 8, 20]), CUTOFF, np.full(4, 0.25))
-    assert ruler.axis[2] == 0
+    axis, _ = slabs.cut(positions, np.diag([8.0, 8, 20]), CUTOFF, np.full(4, 0.25))
+    assert axis.direction[2] == 0
 
 
 def test_a_shrinking_box_wears_the_margin():
     positions = np.random.default_rng(0).random((400, 3)) @ BOX
     _, borders, _ = partition(positions, BOX, 3)
-    assert borders.wear(0.9 * positions, 0.9 * BOX) < 1 <= borders.wear(0.5 * positions, 0.5 * BOX)
-    assert borders.wear(positions, None) >= 1
+    assert (
+        borders.margin_used(0.9 * positions, 0.9 * BOX) < 1 <= borders.margin_used(0.5 * positions, 0.5 * BOX)
+    )
+    assert borders.margin_used(positions, None) >= 1

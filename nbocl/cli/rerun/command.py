@@ -12,17 +12,15 @@ from typing import Annotated, Any, TextIO
 import numpy as np
 import typer
 
-from ...engine.bonded import BONDED_TERMS
+from ...engine.forces.bonded import BONDED_TERMS
 from ...io.files import Kind, kind_of
 from ...io.loading import topology_file
 from ...io.outputs import check_outputs
 from ...io.trajectories.read_ahead import read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
-from ...model.arrays import Floats
-from ...model.errors import Error, InputError
-from ...model.result import TERMS
+from ...model import TERMS, Error, Floats, InputError
 from ...nonbonded import Nonbonded
-from ...opencl.devices import choose_device
+from ...opencl import choose_device
 from ...parallel.ranks import launched
 from ..options import Device, Memory, SystemOptions, describe_settings, expand_options
 from ..progress import progress_bar
@@ -98,7 +96,7 @@ def rerun(
         if not is_root:
             stack.enter_context(_silenced())
         arguments = files, trajectory, output, group, by_residue, mesh
-        if any(each != arguments for each in ranks.everyones(arguments)):
+        if any(each != arguments for each in ranks.allgather(arguments)):
             raise InputError(
                 "the ranks were given different files or groups; give all the same, or run them without MPI"
             )
@@ -135,8 +133,8 @@ def rerun(
             nonbonded = Nonbonded(system.particles, system.settings, chosen, memory=memory)
             stack.enter_context(nonbonded)
             if bonded:
-                nonbonded._add_bonded(system._bonded)
-        devices = Counter(ranks.everyones(nonbonded.device))
+                nonbonded._add_bonded(system)
+        devices = Counter(ranks.allgather(nonbonded.device))
         with ranks.agreed():
             if is_root:
                 _print_summary(nonbonded, devices, first[0].box, sys.stderr if output is None else sys.stdout)

@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...io.trajectories.reader import Frame, Trajectory
-from ...model.errors import ClashError, InputError
-from ...model.groups import GroupEnergies, Groups
-from ...model.system import System
+from ...model import ClashError, GroupEnergies, Groups, InputError, OutOfRangeError, System
 from ...nonbonded import Nonbonded
 from ..options import SystemOptions
 
@@ -66,8 +64,8 @@ def evaluate_frame(
         return failure("not-finite", f"atom {atom} is at {frame.positions[atom].tolist()}")
     try:
         result = nonbonded.compute(frame.positions, frame.box, virial=virial, groups=groups)
-    except ClashError as error:
-        return failure("clash", str(error))
+    except OutOfRangeError as error:
+        return failure("clash" if isinstance(error, ClashError) else "out-of-range", str(error))
     except InputError as error:
         raise InputError(f"frame {frame.number}: {error}") from error
     assert result.terms is not None and result.energy is not None

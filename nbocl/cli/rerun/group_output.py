@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...io.outputs import NpyFile, RecordFile, check_plot, csv_line, csv_text, write_row
-from ...model.errors import InputError
-from ...model.groups import GroupEnergies
+from ...model import GroupEnergies, InputError
 from .group_plot import plot_groups
 from .selections import NamedGroups
 from .statistics import BlockAverages, RunningMean

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Floats, Indices
+from ...model import Floats, Indices
 from .selections import REST, NamedGroups
 from .statistics import BlockAverages, RunningMean
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...io.outputs import NpyFile, RecordFile, write_row
-from ...model.errors import InputError
+from ...model import InputError
 from .energies import Score
 from .group_output import GroupTables
 

@@ -8,11 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...model.arrays import Indices
-from ...model.errors import InputError
-from ...model.groups import Groups
-from ...model.settings import uses_pme
-from ...model.system import System
+from ...model import Groups, Indices, InputError, System, uses_pme
 
 if TYPE_CHECKING:
     import mdtraj

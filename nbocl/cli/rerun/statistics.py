@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.arrays import Floats
+from ...model import Floats
 
 
 class RunningMean:

@@ -12,8 +12,7 @@ import typer
 from ...dynamics.simulation import Simulation
 from ...io.checkpoint import read_checkpoint
 from ...io.outputs import check_outputs, check_plot
-from ...model.errors import Error, InputError
-from ...model.system import System
+from ...model import Error, InputError, System
 from ..options import Device, SystemOptions, describe_settings, expand_options
 from ..progress import progress_bar
 from .log_plot import plot_log

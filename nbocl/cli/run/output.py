@@ -5,12 +5,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...dynamics.simulation import Simulation
-from ...engine.bonded import BONDED_TERMS
+from ...engine.forces.bonded import BONDED_TERMS
 from ...io.outputs import FILE_START, FilePosition, RecordFile, write_row
 from ...io.trajectories.writer import TrajectoryWriter, write_pdb, written_format
-from ...model.errors import InputError
-from ...model.result import TERMS
-from ...model.system import System
+from ...model import TERMS, InputError, System
 from .protocol import Protocol, origin_of
 
 COLUMNS = (

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...dynamics.simulation import Simulation
-from ...model.errors import InputError
-from ...model.settings import Settings
-from ...model.system import System
+from ...model import InputError, Settings, System
+from ...model.digest import force_field_digest
 from ..options import SystemOptions
 
 
@@ -75,7 +74,7 @@ class Protocol:
 def origin_of(protocol: Protocol, system: System) -> dict[str, Any]:
     """Return what a checkpoint must hold for :func:`resumed`."""
     box = None if system.box is None else system.box.tolist()
-    return {"protocol": dataclasses.asdict(protocol), "box": box, "parameters": _digest(system)}
+    return {"protocol": dataclasses.asdict(protocol), "box": box}
 
 
 def resumed(
@@ -83,7 +82,8 @@ def resumed(
 ) -> tuple[Protocol, System]:
     """Return a checkpoint's protocol, and the system with its settings. Refuse options that contradict it."""
     run, names = header["run"], [field.name for field in dataclasses.fields(Settings)]
-    if run["parameters"] != _digest(system):
+    digest = _version_1_digest if header["version"] == 1 else force_field_digest
+    if digest(system) != (run["parameters"] if header["version"] == 1 else header["force_field"]):
         raise InputError(
             f"{checkpoint} is of another system or force field; give the files that the run was started with"
         )
@@ -108,8 +108,8 @@ def resumed(
     return Protocol(**run["protocol"]), dataclasses.replace(system, settings=settings, box=box)
 
 
-def _digest(system: System) -> str:
-    """Tell force fields apart. Single precision hides the last bits, in which file readers may differ."""
+def _version_1_digest(system: System) -> str:
+    """Return the digest of part of the force field, as checkpoints of version 1 hold it."""
     particles, bonded = system.particles, system._bonded
     terms = (
         *(bonded.bonds, bonded.urey_bradley, bonded.angles, bonded.periodic_torsions, bonded.rb_torsions),

@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.arrays import Floats
+from ...model import Floats
 from ..coordinates import cell_vectors
 
 AKMA_TIME = 0.04888821  # CHARMM's unit of time, in ps

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model.arrays import Floats
-from ...model.errors import InputError
+from ...model import Floats, InputError
 from ..coordinates import cell_vectors, ends_inside_a_number, read_coordinates, read_gro_frame, stated_box
 from ..files import UNREADABLE, Kind, extension, kind_of, open_text, plain_copy, reading
 from .dcd import Dcd

@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Floats
+from ...model import Floats, InputError, System
 from ...model.box import lower_triangular
-from ...model.errors import InputError
-from ...model.system import System
 from ..files import writing
 from ..outputs import FILE_START, FilePosition, RecordFile
 from .dcd import AKMA_TIME

@@ -1,0 +1,65 @@
+/* Energies by atom or by group, from the list of an evaluation that has just been accepted. */
+#include "forces/exclusions.h"
+#include "forces/pairs.h"
+
+/* Go through the pairs as `pair_forces` does, and leave in `forces` what `interact` in cluster.h describes.
+ * Without BY_GROUP, the last five arguments are not used. labels[0] is for fillers. */
+TEAM_KERNEL void decompose_energies(global const Geometry *restrict geometry, global const Row *restrict rows,
+    global const uint *restrict entries, global const uchar *restrict masks,
+    Capacity capacity, global const Table *restrict table, global const ExcludedPair *restrict excluded,
+    int size, int slots, global const long *restrict exact, global const int *restrict slot_of,
+    global const float4 *restrict xq, global const float2 *restrict lj, global Accumulator *forces, global Sums *sums,
+    global const int *restrict atom_at, global const int *restrict labels, global long *matrix, int groups, int largest)
+{
+    local Scratch scratch;
+    local PruneMemory pruned;
+    if (IDLE_TEAMS && TEAM < 0)
+        return;
+    AtomData atoms = {exact, slot_of, xq, lj, forces, slots};
+    ForceData data = {geometry, atoms, atoms, table, sums, 0, {atom_at, labels + 1, matrix, groups, largest}};
+    float partial[SUM_COUNT];
+    int first = 32 * TEAM;
+    RUN_LISTED(size, excluded_pair(&data, n, partial, excluded))
+    PairList list = {rows, entries, masks, capacity};
+    list_forces(&data, &list, &pruned, &scratch);
+}
+
+/* Move what `decompose_energies` left for each atom to `shares` (BY_ATOM) or to the matrix, and clear it. */
+TEAM_KERNEL void collect_shares(int slots, global const int *atom_at, global Accumulator *forces,
+    global float2 *shares, global const int *labels, global long *matrix, int groups, int largest)
+{
+    local Scratch scratch;
+    EnergyGroups table = {atom_at, labels + 1, matrix, groups, largest};
+    float within_largest[8] = {0};
+    FOR_ITEMS(slot, slots) {
+        int atom = atom_at[slot];
+        float2 share = read_force(forces, slots, slot).xy;
+        if (atom >= 0 && BY_ATOM)
+            shares[atom] = share;
+        else if (atom >= 0 && table.of_atom[atom] == largest)
+            within_largest[0] += share.x, within_largest[1] += share.y;
+        else if (atom >= 0)
+            add_between(&table, table.of_atom[atom], largest, share.x, share.y);
+        clear_force(forces, slots, slot);
+    }
+    team_sum(&scratch, within_largest);
+    FOR_SUMS(n)
+        if (BY_GROUP && n < 2)
+            add_between(&table, largest, largest, n ? 0 : SUM(within_largest, n), n ? SUM(within_largest, n) : 0);
+}
+
+/* Write the matrix out as [Coulomb, LJ][groups][groups], with both triangles, and clear it. */
+TEAM_KERNEL void collect_matrix(global long *matrix, int groups, global float *output)
+{
+    int size = groups * groups;
+    FOR_ITEMS(entry, size) {
+        int row = entry / groups, column = entry % groups, mirror = column * groups + row;
+        if (row <= column) {
+            long2 sums = ((global long2 *)matrix)[entry];
+            output[entry] = output[mirror] = sums.x * (1 / FIXED_PER_UNIT);
+            output[size + entry] = output[size + mirror] = sums.y * (1 / FIXED_PER_UNIT);
+            if (sums.x | sums.y)
+                ((global long2 *)matrix)[entry] = 0;
+        }
+    }
+}

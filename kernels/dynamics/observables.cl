@@ -1,0 +1,59 @@
+/* The sums from which energies, temperature and pressure follow. */
+#include "dynamics/group.h"
+#include "neighbours/pair_list.h"
+
+$Observables
+
+/* Add up the kinetic energy after a kick of `kick_time`, and the other sums that dynamics/observables.py names.
+ *
+ * Work:    one lane for each update group.
+ * Writes:  adds to group_sums. It changes no atom and no force. */
+TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int group_count,
+    global const GroupType *restrict types, float kick_time, int slots, global const int *restrict slot_of,
+    global const float4 *restrict mesh_forces, global const Accumulator *restrict forces,
+    global const long *restrict exact, global const float4 *restrict velocities, global Sums *restrict group_sums)
+{
+    local Scratch scratch;
+    Atoms atoms = {exact, velocities, mesh_forces, slot_of, forces, slots};
+    float sums[16] = {0};
+    FOR_ITEMS(number, group_count) {
+        Group group;
+        load_group(&group, &atoms, groups[number], types);
+        const GroupType *type = &group.type;
+        float3 total = 0, accelerations[MEMBERS];
+        FOR_MEMBERS(a)
+            total += group.forces[a], accelerations[a] = type->inverse_masses[a] * group.forces[a];
+        project_velocities(type, group.bonds, accelerations);
+        float force_squared = 0;
+        FOR_MEMBERS(a) {
+            force_squared += dot3(accelerations[a], accelerations[a]);
+            group.velocities[a] += kick_time * accelerations[a];
+        }
+        if (kick_time > 0)
+            project_velocities(type, group.bonds, group.velocities);
+        FOR_MEMBERS(a)
+            sums[GROUP_KINETIC] += 0.5f * type->masses[a] * dot3(group.velocities[a], group.velocities[a]);
+        float3 velocity = mass_weighted_mean(type, group.velocities);
+        add_virial(sums + GROUP_CENTRES, velocity, 0.5f / type->inverse_total * velocity);
+        add_symmetric(group.virial, -mass_weighted_mean(type, group.arms), total);
+        UNROLL for (int n = 0; n < 6; n++)
+            sums[SUM_VIRIAL + n] += group.virial[n];
+        sums[GROUP_FORCE_SQUARED] += force_squared < 1e8f ? 1e-6f * force_squared : 100;
+    }
+    add_sums(group_sums, &scratch, sums, 16);
+}
+
+/* Move what the force terms and `measure_groups` have added up to `observables`. It is a single team. */
+TEAM_KERNEL void collect_observables(global Sums *sums, global Sums *mesh_sums, global Sums *group_sums,
+    int sum_count, global const Overflow *overflow, global Observables *observables)
+{
+    for (int slot = LANE; slot < max(sum_count, 16); slot += LANES) {
+        observables->sums[slot] = take_sum(sums, slot), observables->mesh_sums[slot] = take_sum(mesh_sums, slot);
+        observables->group_sums[slot] = take_sum(group_sums, slot);
+    }
+    if (LANE == 0) {
+        observables->out_of_range = take_out_of_range(sums) | take_out_of_range(mesh_sums);
+        take_out_of_range(group_sums);
+        observables->overflow = *overflow;
+    }
+}

@@ -1,0 +1,119 @@
+/* The stages of a step. Each changes one update group in a work-item's registers. A launch loads the group, runs any
+ * sequence of stages, and stores it, so stages may be launched together or one by one. */
+#include "dynamics/clock.h"
+#include "dynamics/group.h"
+#include "dynamics/random.h"
+
+#define LONGEST_MOVE 0.25f /* nm in one step; an atom that goes further has blown up */
+
+/* What the stages know of the step. */
+typedef struct {
+    long number;
+    float kick, dt;
+    global const ReplicaState *replica;
+} Step;
+
+INLINE float3 noise_for(const Group *group, const Step *step, int a)
+{
+    int atom = group->members.atoms[a];
+    return atom >= 0 ? normals(step->replica->seed, step->replica->stream, step->number, atom) : 0;
+}
+
+INLINE bool is_clash(float3 force) { return !(norm1(force) < 0.5f * LARGEST_FORCE); }
+
+/* v += kick f/m, less what would change a constraint. This uses the forces up. */
+INLINE void kick(Group *group, const Step *step)
+{
+    FOR_MEMBERS(a) {
+        if (is_clash(group->forces[a]))
+            group->blown_up = group->members.atoms[a];
+        group->velocities[a] += step->kick * group->type.inverse_masses[a] * group->forces[a];
+    }
+    project_velocities(&group->type, group->bonds, group->velocities);
+    group->forces_are_used = true;
+}
+
+/* Move the members by `moves`, and by the corrections that keep the constraints, which enter the velocities too. */
+INLINE void move_constrained(Group *group, const float3 *moves, float inverse_dt)
+{
+    FOR_MEMBERS(a)
+        if (!(norm1(moves[a]) < LONGEST_MOVE) && group->blown_up < 0)
+            group->blown_up = group->members.atoms[a];
+    float multipliers[CONSTRAINTS];
+    if (!solve_positions(&group->type, group->bonds, moves, multipliers) && group->blown_up < 0)
+        group->blown_up = group->members.atoms[0];
+    float3 corrections[MEMBERS];
+    FOR_MEMBERS(a)
+        corrections[a] = 0;
+    push_along(&group->type, group->bonds, multipliers, corrections);
+    FOR_MEMBERS(a) {
+        group->exact[a] += in_exact(moves[a] + corrections[a]);
+        group->arms[a] += (moves[a] + corrections[a]) - (moves[0] + corrections[0]);
+        group->velocities[a] += corrections[a] * inverse_dt;
+    }
+    find_bonds(&group->type, group->arms, group->bonds);
+}
+
+/* x += dt (v + u)/2, and v = u. */
+INLINE void drift_to(Group *group, const Step *step, const float3 *u)
+{
+    float3 moves[MEMBERS];
+    FOR_MEMBERS(a)
+        moves[a] = 0.5f * step->dt * (group->velocities[a] + u[a]), group->velocities[a] = u[a];
+    move_constrained(group, moves, 1 / step->dt);
+}
+
+/* After `kick`, this completes a leapfrog step. */
+INLINE void drift(Group *group, const Step *step) { drift_to(group, step, group->velocities); }
+
+/* After `kick`, this completes a step of the Langevin middle scheme (Zhang et al., J. Phys. Chem. A 123, 6056, 2019).
+ * Half-way through the drift, v becomes damping v + noise ξ/√m. */
+INLINE void langevin_drift(Group *group, const Step *step)
+{
+    float3 u[MEMBERS];
+    FOR_MEMBERS(a)
+        u[a] = step->replica->damping * group->velocities[a] +
+               step->replica->noise * sqrt(group->type.inverse_masses[a]) * noise_for(group, step, a);
+    project_velocities(&group->type, group->bonds, u);
+    drift_to(group, step, u);
+}
+
+/* Move the group with its centre of mass, as the barostat has just changed the box. */
+INLINE void scale_with_box(Group *group, const Step *step)
+{
+    float3 centre = in_nm(group->exact[0]) + mass_weighted_mean(&group->type, group->arms);
+    long3 shift = in_exact(apply(step->replica->scaling, centre));
+    FOR_MEMBERS(a)
+        group->exact[a] += shift;
+}
+
+/* Bring starting positions and velocities onto the constraints. */
+INLINE void impose_constraints(Group *group, const Step *step)
+{
+    float3 no_moves[MEMBERS];
+    FOR_MEMBERS(a)
+        no_moves[a] = 0;
+    project_velocities(&group->type, group->bonds, group->velocities);
+    move_constrained(group, no_moves, 0);
+}
+
+/* A step of the minimiser: damped motion with a speed limit, which takes it through clashes. */
+INLINE void descend(Group *group, const Step *step)
+{
+    const float damping = 0.96f, speed_limit = 0.005f; /* nm a step */
+    FOR_MEMBERS(a)
+        if (is_clash(group->forces[a])) { /* atoms on top of each other need a direction to part in */
+            float size = norm1(group->forces[a]);
+            float3 random = noise_for(group, step, a);
+            float3 direction = size < 0x1p120f ? group->forces[a] * (1 / size) + 0.1f * random : random;
+            group->forces[a] = direction * (0.25f * LARGEST_FORCE / norm1(direction));
+        }
+    kick(group, step);
+    float fastest = speed_limit * speed_limit;
+    FOR_MEMBERS(a)
+        fastest = GREATER(fastest, dot3(group->velocities[a], group->velocities[a]));
+    float3 u[MEMBERS];
+    FOR_MEMBERS(a)
+        group->velocities[a] *= speed_limit * inverse_root(fastest), u[a] = damping * group->velocities[a];
+    drift_to(group, step, u);
+}

@@ -1,0 +1,145 @@
+/* One i-atom against a `real` of j-atoms: the part of the pair loop that every device shares. */
+#include "forces/force_data.h"
+
+/* For energies and the virial, positions are counted from one of the cluster's atoms. The virial then is no small
+ * difference of large terms, and a periodic shift keeps more digits; its rounding would otherwise bias every pair
+ * across a face alike. The atom nearest the origin is chosen, so that a stray one costs the others no digits. */
+#define CENTRED (WITH_SUMS || BY_ATOM || BY_GROUP)
+
+/* A cluster's atoms, and what this lane has summed for them. */
+typedef struct {
+    float4 centre, xq[8];
+    float2 lj[8];
+    int groups[8];
+    real force_x[8], force_y[8], force_z[8];
+    real sums[8]; /* the virial, SUM_LJ and SUM_COULOMB_SHORT */
+} Cluster;
+
+typedef struct {
+    real x, y, z, charge, lj_first, lj_second;
+    integer mask, group;
+    real force_x, force_y, force_z;
+} Neighbours;
+
+INLINE void load_cluster(const ForceData *data, Cluster *i, int cluster, Row row)
+{
+    float3 centre = CENTRED ? FAR_AWAY : 0;
+    UNROLL for (int a = 0; a < 8; a++) {
+        int slot = i_slot(cluster, row, a);
+        i->xq[a] = data->i.xq[slot];
+        if (CENTRED && norm1(i->xq[a].xyz) < norm1(centre))
+            centre = i->xq[a].xyz;
+        i->lj[a] = data->i.lj[slot], i->groups[a] = group_at(data, slot);
+        i->force_x[a] = i->force_y[a] = i->force_z[a] = i->sums[a] = 0;
+    }
+    i->centre = (float4)(centre, 0);
+    UNROLL for (int a = 0; a < 8; a++)
+        i->xq[a] -= i->centre;
+}
+
+/* Return an entry's atom, with its charge in w, where the cluster sees it. */
+INLINE float4 shifted(const ForceData *data, const Cluster *i, float4 xq, uint entry)
+{
+    float4 moved = xq + data->geometry->shifts[entry >> SLOT_BITS];
+    if (CENTRED)
+        moved = moved - i->centre + data->geometry->remainders[entry >> SLOT_BITS];
+    return KERNELS_CPU ? moved : (float4)(moved.xyz, xq.w);
+}
+
+/* The cluster's atoms, in the form in which pruning tests them. About a point in the cluster,
+ * |i - j|² = (|i|² - 2 i · j) + |j|² keeps its digits, and takes three operations for each i. */
+typedef struct {
+    float3 centre;
+    float4 atoms[8];
+} PruneCluster;
+
+#define PRUNE_SLACK 2e-6f /* more than rounding can add to a sum of squares */
+
+INLINE PruneCluster prune_cluster_of(const Cluster *i, float3 first_atom)
+{
+    PruneCluster cluster = {first_atom - i->centre.xyz};
+    UNROLL for (int a = 0; a < 8; a++) {
+        float3 x = i->xq[a].xyz - cluster.centre;
+        cluster.atoms[a] = (float4)(-2 * x, dot3(x, x) * (1 - PRUNE_SLACK));
+    }
+    return cluster;
+}
+
+/* Say whether a position is within the cutoff of an i-atom. It errs towards yes, as the pair loop rounds otherwise. */
+INLINE integer is_near(const PruneCluster *cluster, real x, real y, real z)
+{
+    x -= cluster->centre.x, y -= cluster->centre.y, z -= cluster->centre.z;
+    real nearest = INFINITY;
+    UNROLL for (int a = 0; a < 8; a++) {
+        float4 atom = cluster->atoms[a];
+        real partial = atom.w + atom.x * x + atom.y * y + atom.z * z;
+        nearest = a ? LESSER(nearest, partial) : partial;
+    }
+    return nearest + (x * x + y * y + z * z) * (1 - PRUNE_SLACK) < CUTOFF_SQUARED * 1.00001f;
+}
+
+INLINE Interaction lj_interaction(const ForceData *data, float2 i, const Neighbours *j, real r_squared, real inverse_r)
+{
+#if LJ_TABLE
+    Coefficients coefficients = look_up(data->table + (int)i.x * LJ_TYPES, j->lj_first);
+#else
+    if (PLAIN_LORENTZ_BERTHELOT)
+        return (Interaction){lorentz_berthelot_scale(i, j->lj_first, j->lj_second, inverse_r), 0};
+    Coefficients coefficients = mix_by_rule(i, j->lj_first, j->lj_second);
+#endif
+    return lennard_jones(coefficients, r_squared, inverse_r);
+}
+
+/* Add the interaction of the a-th i-atom with the j-atoms to both sides' sums.
+ *
+ * The two decompositions use the force sums for other numbers. BY_ATOM puts the potential in x and the energy in y.
+ * BY_GROUP puts there an atom's Coulomb and LJ energy with the largest group, which covers most pairs; only the
+ * other pairs are added to the matrix one by one. */
+INLINE void interact(const ForceData *data, Cluster *i, int a, Neighbours *j, bool with_lj, bool masked)
+{
+    real dx = i->xq[a].x - j->x, dy = i->xq[a].y - j->y, dz = i->xq[a].z - j->z;
+    real r_squared = dx * dx + dy * dy + dz * dz, inverse_r = inverse_root_of(r_squared);
+    integer counts = r_squared < CUTOFF_SQUARED;
+    if (masked)
+        counts &= (j->mask & 1 << a) != 0;
+#define COUNTED(value) (counts ? (value) : (real)0)
+    real charges = i->xq[a].w * j->charge;
+    Interaction unit = coulomb(r_squared, inverse_r), lj = {0, 0};
+    if (with_lj)
+        lj = lj_interaction(data, i->lj[a], j, r_squared, inverse_r);
+#if BY_GROUP
+    real electric = COUNTED(charges * unit.energy), other = COUNTED(lj.energy);
+    integer in_largest = j->group == data->groups.largest;
+    i->force_x[a] += in_largest ? electric : (real)0, i->force_y[a] += in_largest ? other : (real)0;
+    if (i->groups[a] == data->groups.largest)
+        j->force_x += in_largest ? (real)0 : electric, j->force_y += in_largest ? (real)0 : other;
+    else
+        add_each_between(&data->groups, counts & !in_largest, i->groups[a], j->group, electric, other);
+#elif BY_ATOM
+    real potential = COUNTED(unit.energy), share = COUNTED(0.5f * (charges * unit.energy + lj.energy));
+    i->force_x[a] += j->charge * potential, i->force_y[a] += share;
+    j->force_x += i->xq[a].w * potential, j->force_y += share;
+#else
+    if (WITH_SUMS)
+        i->sums[SUM_COULOMB_SHORT] += COUNTED(charges * unit.energy);
+    if (WITH_SUMS && with_lj)
+        i->sums[SUM_LJ] += COUNTED(lj.energy);
+    real scale = COUNTED(with_lj ? charges * unit.scale + lj.scale : charges * unit.scale);
+    i->force_x[a] += scale * dx, i->force_y[a] += scale * dy, i->force_z[a] += scale * dz;
+    j->force_x -= scale * dx, j->force_y -= scale * dy, j->force_z -= scale * dz;
+#endif
+}
+
+/* The virial is summed atom by atom, not pair by pair. */
+INLINE void add_neighbours_virial(Cluster *i, const Neighbours *j)
+{
+    ADD_VIRIAL(i->sums + SUM_VIRIAL, j->x, j->y, j->z, j->force_x, j->force_y, j->force_z);
+}
+
+INLINE void add_cluster_virial(Cluster *i)
+{
+    UNROLL for (int a = 0; a < 8; a++) {
+        float4 r = i->xq[a];
+        ADD_VIRIAL(i->sums + SUM_VIRIAL, r.x, r.y, r.z, i->force_x[a], i->force_y[a], i->force_z[a]);
+    }
+}

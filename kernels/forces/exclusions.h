@@ -1,0 +1,54 @@
+/* Excluded pairs and exceptions. They use exact positions and the nearest image, so they hold at any distance. */
+#include "forces/force_data.h"
+
+$ExcludedPair
+
+/* PME's mesh, and GROMACS's reaction field, act between excluded atoms too. Return, for unit charges, the
+ * correction for that: its force over the distance in x, and its energy in y. */
+INLINE float2 exclusion_correction(float r_squared, float inverse_r)
+{
+    if (SCREEN_EXCLUSIONS && r_squared < CUTOFF_SQUARED) {
+        float u = SCREENING_ARGUMENT(r_squared);
+        return -(float2)(SCREENING_SCALE(r_squared), SCREENING_ENERGY(u));
+    }
+    if (EWALD_ALPHA > 0) {
+        float x = EWALD_ALPHA * r_squared * inverse_r, energy = -erf(x) * inverse_r;
+        return (float2)((energy + EWALD_ALPHA * M_2_SQRTPI_F * exp(-x * x)) * inverse_r * inverse_r, energy);
+    }
+    return 0;
+}
+
+/* Evaluate the n-th excluded pair. The decompositions use the force sums as `interact` in cluster.h does. */
+INLINE void excluded_pair(const ForceData *data, int n, float *sums, global const ExcludedPair *excluded)
+{
+    ExcludedPair pair = excluded[n];
+    int i_slot = data->i.slot_of[pair.i], j_slot = data->j.slot_of[pair.j];
+    float3 d = separation(data->geometry, load_exact(data->i.exact, pair.i), load_exact(data->j.exact, pair.j));
+    float r_squared = dot3(d, d), inverse_r = inverse_root(r_squared), inverse_2 = inverse_r * inverse_r;
+    float i_charge = data->i.xq[i_slot].w, j_charge = data->j.xq[j_slot].w;
+    float2 unit = exclusion_correction(r_squared, inverse_r), screened = i_charge * j_charge * unit;
+    float scale = screened.x, coulomb_14 = 0, lj_14 = 0;
+    if (pair.charge_product != 0 || pair.c6 != 0 || pair.c12 != 0) {
+        float inverse_6 = inverse_2 * inverse_2 * inverse_2;
+        coulomb_14 = pair.charge_product * inverse_r;
+        lj_14 = (pair.c12 * (1.f / 12) * inverse_6 - pair.c6 * (1.f / 6)) * inverse_6;
+        scale += (coulomb_14 + (pair.c12 * inverse_6 - pair.c6) * inverse_6) * inverse_2;
+    }
+#if BY_GROUP
+    int i_group = group_at(data, i_slot), j_group = group_at(data, j_slot), largest = data->groups.largest;
+    if (i_group == largest && j_group == largest)
+        add_force(data->i.forces, data->i.slots, i_slot, (float3)(screened.y + coulomb_14, lj_14, 0), data->sums);
+    else
+        add_between(&data->groups, i_group, j_group, screened.y + coulomb_14, lj_14);
+#elif BY_ATOM
+    float potential = unit.y + (fabs(pair.coulomb_scale) > 0 ? pair.coulomb_scale * inverse_r : 0);
+    float share = 0.5f * (screened.y + coulomb_14 + lj_14);
+    add_force(data->i.forces, data->i.slots, i_slot, (float3)(j_charge * potential, share, 0), data->sums);
+    add_force(data->j.forces, data->j.slots, j_slot, (float3)(i_charge * potential, share, 0), data->sums);
+#else
+    sums[SUM_COULOMB_SHORT] += screened.y, sums[SUM_COULOMB_14] += coulomb_14, sums[SUM_LJ_14] += lj_14;
+    add_virial(sums, d, scale * d);
+    add_force(data->i.forces, data->i.slots, i_slot, scale * d, data->sums);
+    add_force(data->j.forces, data->j.slots, j_slot, -scale * d, data->sums);
+#endif
+}

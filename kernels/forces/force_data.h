@@ -1,0 +1,57 @@
+/* What the functions within the pair kernel work on. */
+#include "forces/physics.h"
+#include "neighbours/pair_list.h"
+#include "sums.h"
+
+/* The i-atoms or the j-atoms of a pair list; see engine/atoms.py. */
+typedef struct {
+    global const long *exact;
+    global const int *slot_of;
+    global const float4 *xq;
+    global const float2 *lj;
+    global Accumulator *forces;
+    int slots;
+} AtomData;
+
+/* The groups between which BY_GROUP sums energies. */
+typedef struct {
+    global const int *atom_at, *of_atom; /* of_atom[-1] is for fillers */
+    global long *matrix;                 /* [count][count][Coulomb, LJ], upper triangle, in fixed point */
+    int count, largest;
+} EnergyGroups;
+
+typedef struct {
+    global const Geometry *geometry;
+    AtomData i, j;
+    global const Table *table;
+    global Sums *sums;
+    global const float *named_parameters; /* indexed by PARAMETER_ and the name in capitals */
+    EnergyGroups groups;
+} ForceData;
+
+INLINE int group_at(const ForceData *data, int slot)
+{
+    return BY_GROUP ? data->groups.of_atom[data->groups.atom_at[slot]] : 0;
+}
+
+INLINE void add_between(const EnergyGroups *groups, int first, int second, float coulomb, float lj)
+{
+    long fixed[2] = {to_fixed(coulomb), to_fixed(lj)};
+    global long *entry = groups->matrix + 2 * ((size_t)min(first, second) * groups->count + max(first, second));
+    if (coulomb != 0 || lj != 0)
+        add_atomically(entry, 1, fixed, 2);
+}
+
+/* The same, for each of the j-atoms that is wanted. */
+INLINE void add_each_between(const EnergyGroups *groups, integer wanted, int first, integer second, real coulomb, real lj)
+{
+#if KERNELS_CPU
+    for (uint bits = bits_of(wanted.lo) | bits_of(wanted.hi) << 8; bits; bits &= bits - 1) {
+        int n = __builtin_ctz(bits);
+        add_between(groups, first, second[n], coulomb[n], lj[n]);
+    }
+#else
+    if (wanted)
+        add_between(groups, first, second, coulomb, lj);
+#endif
+}

@@ -1,0 +1,248 @@
+/* The pair search, which builds the list of pair_list.h on the cell grid of sort.cl. */
+#include "neighbours/pair_list.h"
+#if KERNELS_CPU
+#include "vectors.h"
+#endif
+
+#define FILTER_WORDS 128
+
+/* The state of the search for one row. */
+typedef struct {
+    float x[8], y[8], z[8]; /* the i-atoms */
+    float radius_squared, core_squared;
+    global const float *j_x, *j_y, *j_z;
+    global uint *entries;
+    Capacity capacity;
+    Row row;
+    local const uint *may_be_excluded; /* a bit for each slot, modulo the table's size; a false 1 only costs time */
+    local Scratch *scratch;
+} Search;
+
+INLINE bool needs_mask(const Search *search, int slot)
+{
+    return search->may_be_excluded[slot >> 5 & (FILTER_WORDS - 1)] >> (slot & 31) & 1;
+}
+
+/* Entries past a section's capacity are counted but not written, so that the host learns how many there are. */
+INLINE void put_masked(const Search *search, int n, uint entry)
+{
+    if (n < search->capacity.masked)
+        search->entries[core_start(search->capacity) - 1 - n] = entry;
+}
+
+INLINE void put_core(const Search *search, int n, uint entry)
+{
+    if (n < search->capacity.core)
+        search->entries[core_start(search->capacity) + n] = entry;
+}
+
+#define DISTANCE_SQUARED(dx, dy, dz) ((dx) * (dx) + (dy) * (dy) + (dz) * (dz))
+
+#if KERNELS_CPU
+#include "neighbours/search_cpu.h"
+#else
+/* Add those of the slots first .. end - 1 that, under a shift, are near an i-atom. A lane tests one. */
+INLINE void scan_slots(Search *search, int first, int end, int code, float3 shift)
+{
+    for (int start = first; start < end; start += LANES) {
+        int slot = min(start + LANE, end - 1);
+        float x = search->j_x[slot] + shift.x, y = search->j_y[slot] + shift.y, z = search->j_z[slot] + shift.z;
+        float nearest = INFINITY;
+        UNROLL for (int a = 0; a < 8; a++)
+            nearest = fmin(nearest, DISTANCE_SQUARED(search->x[a] - x, search->y[a] - y, search->z[a] - z));
+        bool near = (start + LANE < end) & (nearest < search->radius_squared);
+        bool masked = near & needs_mask(search, slot);
+        bool skin = near & !masked & (nearest > search->core_squared) & (search->row.skin + LANES <= SKIN_CAPACITY);
+        bool core = near & !masked & !skin;
+        uint all_masked = team_ballot(search->scratch, masked), all_skin = team_ballot(search->scratch, skin);
+        uint all_core = team_ballot(search->scratch, core), entry = code << SLOT_BITS | slot;
+        if (masked)
+            put_masked(search, search->row.masked + votes_before(all_masked), entry);
+        if (skin)
+            search->entries[search->row.skin + votes_before(all_skin)] = entry;
+        if (core)
+            put_core(search, search->row.core + votes_before(all_core), entry);
+        search->row.masked += popcount(all_masked);
+        search->row.skin += popcount(all_skin);
+        search->row.core += popcount(all_core);
+    }
+}
+#endif
+
+/* Where the cluster lies in the cell grid. */
+typedef struct {
+    float3 low, high; /* its bounds, from the brick's corner */
+    int2 column;
+    int first_slot;
+    bool half_list;
+} ClusterBounds;
+
+/* Return the slots (first, end) of a column that may be near the cluster under a shift. */
+INLINE int2 slots_near(global const Geometry *geometry, global const int *cell_starts, const ClusterBounds *cluster,
+    int2 column, float3 shift, float radius_squared)
+{
+    float3 per_nm = geometry->cells_per_nm.xyz, low = cluster->low - shift, high = cluster->high - shift;
+    float2 width = brick_of(geometry).xy / (float2)(geometry->cells.x, geometry->cells.y);
+    float2 corner = (float2)(column.x, column.y) * width;
+    float2 before = corner - high.xy, behind = low.xy - corner - width;
+    float2 gap = GREATER(GREATER(before, behind), (float2)0);
+    float reach_squared = radius_squared - gap.x * gap.x - gap.y * gap.y;
+
+    /* In a half list, a pair of clusters is listed by the one that has the other ahead of it. Swapping the two
+     * negates `ahead` exactly, so exactly one of them does, and every cluster gets about half a sphere. */
+    float2 ahead = (float2)(column.x - cluster->column.x, column.y - cluster->column.y) * width + shift.xy;
+    float lead = !cluster->half_list ? 1 : ahead.x != 0 ? ahead.x : ahead.y != 0 ? ahead.y : shift.z;
+    if (reach_squared <= 0 || lead < 0)
+        return 0;
+    float reach = sqrt(reach_squared);
+    int cells = geometry->cells.z;
+    cell_starts += (column.x * geometry->cells.y + column.y) * (cells + 1);
+    int first = cell_starts[cell_at(low.z - reach, per_nm.z, cells)];
+    int end = cell_starts[cell_at(high.z + reach, per_nm.z, cells) + 1];
+    return (int2)(lead == 0 ? max(first, cluster->first_slot) : first, end);
+}
+
+/* Scan the columns around the cluster in one periodic image. Each lane finds the slots of one column. */
+INLINE void scan_image(global const Geometry *geometry, global const int *cell_starts, const ClusterBounds *cluster,
+    Search *search, local int2 *ranges, float radius, int code, float3 shift)
+{
+    float3 per_nm = geometry->cells_per_nm.xyz;
+    float3 low = cluster->low - shift - radius, high = cluster->high - shift + radius;
+    int4 cells = geometry->cells;
+    int2 first = (int2)(cell_at(low.x, per_nm.x, cells.x), cell_at(low.y, per_nm.y, cells.y));
+    int2 span = (int2)(cell_at(high.x, per_nm.x, cells.x), cell_at(high.y, per_nm.y, cells.y)) + 1 - first;
+    /* Give up on a row that is far too full. Otherwise N atoms on top of each other would take N² tests. */
+    for (int start = 0; start < span.x * span.y && search->row.core <= 4 * search->capacity.core; start += LANES) {
+        int n = start + LANE;
+        int2 range = 0;
+        if (n < span.x * span.y)
+            range = slots_near(geometry, cell_starts, cluster, first + (int2)(n / span.y, n % span.y), shift,
+                search->radius_squared);
+        uint occupied = team_ballot(search->scratch, range.x < range.y);
+        if (range.x < range.y)
+            ranges[votes_before(occupied)] = range;
+        team_sync();
+        for (int k = 0; k < (int)popcount(occupied); k++)
+            scan_slots(search, ranges[k].x, ranges[k].y, code, shift);
+        team_sync();
+    }
+}
+
+/* Return the first and last image, along one axis, whose brick reaches into low .. high. */
+INLINE int2 images_between(float low, float high, float brick, int most)
+{
+    return (int2)(max((int)floor(low / brick), -most), min((int)floor(high / brick), most));
+}
+
+INLINE void scan_images(global const Geometry *geometry, global const int *cell_starts, const ClusterBounds *cluster,
+    Search *search, local int2 *ranges, float radius)
+{
+    float3 brick = brick_of(geometry), low = cluster->low - radius, high = cluster->high + radius;
+    int periodic = geometry->periodic;
+    int2 along_z = images_between(low.z, high.z, brick.z, periodic);
+    for (int z = along_z.x; z <= along_z.y; z++) {
+        float3 by_z = z * geometry->lattice[2].xyz;
+        int2 along_y = images_between(low.y - by_z.y, high.y - by_z.y, brick.y, 2 * periodic);
+        for (int y = along_y.x; y <= along_y.y; y++) {
+            float3 by_yz = y * geometry->lattice[1].xyz + by_z;
+            int2 along_x = images_between(low.x - by_yz.x, high.x - by_yz.x, brick.x, 3 * periodic);
+            for (int x = along_x.x; x <= along_x.y; x++)
+                scan_image(geometry, cell_starts, cluster, search, ranges, radius, shift_code(x, y, z),
+                    x * geometry->lattice[0].xyz + by_yz);
+        }
+    }
+}
+
+/* Return an empty row whose order has the atoms with Lennard-Jones parameters first. */
+INLINE Row empty_row(global const float2 *lj)
+{
+    Row row = {0};
+    ulong order = 0; /* built in a register, since an array with a computed index would go to memory */
+    int back = 7;
+    UNROLL for (ulong place = 0; place < 8; place++)
+        order |= place << 8 * (lj[place].y != 0 ? row.with_lj++ : back--);
+    row.order = as_uchar8(order);
+    return row;
+}
+
+/* List, for each cluster of i-atoms, the j-atoms within `radius` of any of them.
+ *
+ * Work:    one team for each cluster.
+ * Reads:   the sorted positions and the cell grid of the last sort, and the exclusions: atom n is excluded from
+ *          partners[starts[n] .. starts[n + 1] - 1], which are atoms of the other side.
+ * Writes:  rows, entries and masks, always in the same order. A row that does not fit is left empty, and its
+ *          size goes to `overflow`.
+ * Assumes: with `half_list`, the i-atoms and the j-atoms are the same, and each pair is to be listed once. */
+TEAM_KERNEL void search_pairs(global const Geometry *geometry, float radius, int half_list, Capacity capacity,
+    int i_slots, global const float *i_sorted_x, global const float2 *i_lj, global const int *i_atom_at,
+    global const int *i_slot_of, global const int *i_starts, global const int *i_partners,
+    int j_slots, global const float *j_sorted_x, global const int *j_cell_starts, global const int *j_atom_at,
+    global const int *j_slot_of, global const int *j_starts, global const int *j_partners,
+    global Row *rows, global uint *entries, global uchar *masks, global Overflow *overflow)
+{
+    local Scratch scratch;
+    local uint may_be_excluded[FILTER_WORDS];
+    local int2 ranges[LANES];
+    int first = 8 * TEAM;
+    if (i_atom_at[first] < 0) {
+        if (LANE == 0)
+            rows[TEAM] = (Row){0};
+        return;
+    }
+
+    for (int word = LANE; word < FILTER_WORDS; word += LANES)
+        may_be_excluded[word] = half_list && word == (first >> 5 & (FILTER_WORDS - 1)) ? 255u << (first & 31) : 0;
+    team_sync();
+    for (int n = LANE; n < max(LANES, 8); n += LANES) {
+        int atom = i_atom_at[first + n % 8];
+        if (atom >= 0)
+            for (int k = i_starts[atom] + n / 8; k < i_starts[atom + 1]; k += max(LANES / 8, 1)) {
+                int slot = j_slot_of[i_partners[k]];
+                atomic_or(&may_be_excluded[slot >> 5 & (FILTER_WORDS - 1)], 1u << (slot & 31));
+            }
+    }
+    team_sync();
+
+    Search search = {.radius_squared = radius * radius, .core_squared = geometry->cutoff * geometry->cutoff,
+        .j_x = j_sorted_x, .j_y = j_sorted_x + j_slots, .j_z = j_sorted_x + 2 * j_slots,
+        .entries = entries + row_start(TEAM, capacity), .capacity = capacity, .row = empty_row(i_lj + first),
+        .may_be_excluded = may_be_excluded, .scratch = &scratch};
+    float3 brick = brick_of(geometry), low = FAR_AWAY, high = -FAR_AWAY;
+    UNROLL for (int a = 0; a < 8; a++) {
+        int slot = i_atom_at[first + a] < 0 ? first : first + a; /* fillers stand in for the first atom */
+        float3 x = (float3)(i_sorted_x[slot], i_sorted_x[i_slots + slot], i_sorted_x[2 * i_slots + slot]);
+        search.x[a] = x.x, search.y[a] = x.y, search.z[a] = x.z;
+        low = LESSER(low, x), high = GREATER(high, x);
+    }
+    low += brick / 2, high += brick / 2;
+    /* Without a box, atoms outside the brick count as in its nearest cell. Clamping only shortens distances. */
+    ClusterBounds cluster = {.low = clamp(low, (float3)0, brick), .high = clamp(high, (float3)0, brick),
+        .column = (int2)(cell_at(low.x, geometry->cells_per_nm.x, geometry->cells.x),
+                         cell_at(low.y, geometry->cells_per_nm.y, geometry->cells.y)),
+        .first_slot = first, .half_list = half_list};
+    scan_images(geometry, j_cell_starts, &cluster, &search, ranges, radius);
+
+    Row row = search.row;
+    if (row.masked > capacity.masked || row.core > capacity.core) {
+        atomic_max(&overflow->masked, row.masked);
+        atomic_max(&overflow->core, row.core);
+        row = (Row){0};
+    }
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    for (int n = LANE; n < row.masked; n += LANES) {
+        uint entry = search.entries[core_start(capacity) - 1 - n];
+        int slot = slot_in(entry), atom = j_atom_at[slot], met = 255, mask = 0;
+        if (half_list && entry >> 3 == (shift_code(0, 0, 0) << SLOT_BITS | first) >> 3)
+            met = (1 << (slot & 7)) - 1;
+        for (int k = j_starts[atom]; k < j_starts[atom + 1]; k++) {
+            int partner = i_slot_of[j_partners[k]];
+            if (partner >> 3 == TEAM)
+                met &= ~(1 << (partner & 7));
+        }
+        UNROLL for (int a = 0; a < 8; a++)
+            mask |= (met >> i_slot(0, row, a) & 1) << a;
+        masks[(size_t)TEAM * capacity.masked + n] = mask;
+    }
+    if (LANE == 0)
+        rows[TEAM] = row;
+}

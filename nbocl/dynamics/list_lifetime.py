@@ -1,0 +1,64 @@
+"""How long a list may be used unchecked, for a stated error from the pairs that it then misses."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtr
+
+from ..engine.neighbours.rebuild import BUFFER_SHARE
+from ..model import BOLTZMANN, COULOMB, Floats, Settings, System, ewald_alpha, uses_pme, volume
+from ..model.particles import pair_coefficients
+from .conditions import Conditions
+from .constraints import UpdateGroups
+from .run_data import MOST_STRETCH
+
+LONGEST_LIFE = 100  # steps; by then searches cost a hundredth of the run
+
+
+def list_lifetime(
+    system: System, settings: Settings, groups: UpdateGroups, masses: Floats, conditions: Conditions
+) -> int:
+    """Return the most steps for which missed pairs are worth at most the drift tolerance.
+
+    As in GROMACS's estimate (Páll and Hess, Comput. Phys. Commun. 184, 2641, 2013), atoms fly freely at
+    their thermal speed, which overstates how far they get, and a pair that has come a depth d into the cutoff
+    errs by d times the force there.
+    """
+    assert (
+        settings.cutoff and conditions.temperature and conditions.drift_tolerance and system.box is not None
+    )
+    particles, dt, thermal = system.particles, conditions.dt, BOLTZMANN * conditions.temperature
+    cutoff, atoms = settings.cutoff, np.arange(len(masses))
+    buffer = cutoff * ((1 + BUFFER_SHARE) * (1 - MOST_STRETCH) - 1)
+    # An atom flies with its group, and swings about it by no more than the longest constraint.
+    leaders, reach = groups.leaders(), np.zeros(len(masses))
+    reach[groups.members[:, 0]] = groups.lengths.max(axis=1)
+    properties = np.transpose([np.bincount(leaders, masses)[leaders], masses.clip(0.01), reach[leaders]])
+    kinds, which = np.unique(properties.round(3), axis=0, return_inverse=True)
+    whole, own, arm = kinds.T
+    charges = np.bincount(which, np.abs(particles.charges))
+    dispersions = np.bincount(which, np.sqrt(np.abs(pair_coefficients(particles, atoms, atoms)[1])))
+    forces = COULOMB * _coulomb_force(settings, cutoff) * np.outer(charges, charges)
+    forces += 6 / cutoff**7 * np.outer(dispersions, dispersions)
+
+    for steps in range(LONGEST_LIFE, 1, -1):
+        flight = thermal * (steps * dt) ** 2
+        variances = flight / whole + np.minimum(flight * np.maximum(1 / own - 1 / whole, 0), 2 / 3 * arm**2)
+        pair_variances = np.add.outer(variances, variances)
+        x = buffer / np.sqrt(pair_variances)
+        depths = (
+            pair_variances / 2 * ((1 + x**2) * ndtr(-x) - x * np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi))
+        )
+        error = 2 * math.pi * (cutoff + buffer) ** 2 / volume(system.box) * float((forces * depths).sum())
+        if error / (len(masses) * steps * dt) <= conditions.drift_tolerance:
+            return steps
+    return 1
+
+
+def _coulomb_force(settings: Settings, cutoff: float) -> float:
+    """Return the force between unit charges at the cutoff, over Coulomb's constant."""
+    if uses_pme(settings):
+        split = ewald_alpha(settings) * cutoff
+        return (math.erfc(split) + 2 * split / math.sqrt(math.pi) * math.exp(-(split**2))) / cutoff**2
+    dielectric = settings.dielectric if settings.coulomb == "reaction-field" else 1
+    return 3 / (2 * dielectric + 1) / cutoff**2

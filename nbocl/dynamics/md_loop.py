@@ -1,0 +1,155 @@
+"""Keeping the device's queue full of steps, and dealing with whatever halts them."""
+
+from collections import deque
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ..engine import diagnosis
+from ..engine.neighbours.rebuild import NEVER, SearchSchedule
+from ..engine.pipeline import Pipeline
+from ..model import BlowUpError, Floats, OutOfRangeError, volume
+from .observables import Totals
+from .run_data import HALTS, RunSetup
+from .state import State, strained
+from .stepper import Stepper
+
+ATOM_STEPS_IN_A_BATCH = 400_000
+"""About a millisecond of a large GPU's work: enough to hide the reading of the clock, and little to waste."""
+
+
+class MdLoop:
+    """A run of one or more replicas on the device. They take every step together, in the same launches.
+
+    A GPU is given steps in batches, two ahead, with searches on a schedule. A CPU loses nothing by a wait
+    after every step, so it searches only when its list has gone stale.
+    """
+
+    step: int  # the steps taken
+
+    def __init__(self, setup: RunSetup, state: State) -> None:
+        self._setup, self._pipeline = setup, Pipeline(setup.workspace, setup.force_field, setup.queues)
+        self._pipeline.assign(np.arange(len(setup.masses)), np.arange(0))
+        self._waits_each_step = setup.workspace.device.kernels == "cpu"
+        batch = int(np.clip(ATOM_STEPS_IN_A_BATCH // (state.exact.size // 3), 2, 16))
+        self._batch = 1 if self._waits_each_step else batch
+        self._schedule = SearchSchedule(state.step, NEVER if self._waits_each_step else 8)
+        if setup.list_lifetime is not None:
+            self._schedule = SearchSchedule(state.step, setup.list_lifetime, patience=NEVER)
+        self._failure: BlowUpError | None = None
+        self._load(state)
+
+    def impose_constraints(self) -> None:
+        """Bring a new state onto its constraints and place its sites, taking no step."""
+        self._stepper.enqueue_stages(("impose_constraints",), self.step - 1, then_search=True, wait_for=None)
+        if (atom := int(self._stepper.read_replicas()["blown_up"].max())) >= 0:
+            raise diagnosis.broken_constraint(atom)
+        self._recover()
+
+    def run(self, steps: int) -> None:
+        """Take steps, and wait for them."""
+        self._check()
+        target = self.step + steps
+        while self.step < target:
+            self._interrupted = True
+            self._enqueue_until_halted(target)
+            self._recover()
+            self._interrupted = False
+
+    def catch_up(self) -> None:
+        """Bring ``step`` up to date, if a run was interrupted."""
+        if self._interrupted:
+            self.step = int(self._stepper.read_clock()["step"])
+
+    def read_boxes(self) -> Floats | None:
+        """Return each replica's box, or ``None``."""
+        strains = self._stepper.read_replicas()["strain"][..., :3] if self._setup.has_barostat else None
+        return strained(self._planned_boxes, strains)
+
+    def read_state(self) -> State:
+        """Return the present state."""
+        self._check()
+        return self._stepper.read_state(replace(self._schedule))
+
+    def observe(self, kick_time: float) -> list[Totals]:
+        """Return each replica's totals, with the kinetic energy after a kick of this many ps."""
+        self._check()
+        self._interrupted = True
+        observables = self._stepper.observe(kick_time)
+        while any(observables[0]["overflow"]):
+            self._make_room(observables[0]["overflow"])
+            observables = self._stepper.observe(kick_time)
+        self._interrupted, boxes = False, self.read_boxes()
+        volumes = [np.inf] * len(observables) if boxes is None else map(volume, boxes)
+        return list(map(partial(Totals.of, self._setup.force_field), observables, volumes))
+
+    def explain_out_of_range(self, replica: int) -> OutOfRangeError:
+        """Return the error for a replica whose totals were out of range."""
+        state, particles = self.read_state(), self._setup.force_field.parameters.particles
+        self._interrupted = True
+        forces = self._stepper.read_forces(replica)
+        self._interrupted, (positions, box) = False, state.of_replica(replica)
+        return diagnosis.out_of_range(particles, np.arange(len(forces)), positions, forces, box)
+
+    def _load(self, state: State) -> None:
+        if state.last_search is None:
+            self._schedule.searched = state.step
+        else:
+            self._schedule = replace(state.last_search.schedule)
+        self._stepper = Stepper(self._setup, self._pipeline, state)
+        self.step, self._planned_boxes, self._interrupted = state.step, state.planned_boxes, False
+
+    def _check(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+        if self._interrupted:  # a step may be half enqueued; the atoms are whole, and all else is rebuilt
+            self._load(self._stepper.read_state(self._schedule).unsorted())
+
+    def _enqueue_until_halted(self, target: int) -> None:
+        stepper, step, schedule = self._stepper, self.step, replace(self._schedule)
+        readings: deque = deque()
+        while step < target:
+            for _ in range(min(self._batch, target - step)):
+                step += 1
+                stepper.enqueue_step(step - 1, schedule.reach(step))
+            readings.append(stepper.ask_clock())
+            if self._waits_each_step or len(readings) == 2:
+                event, clock = readings.popleft()
+                event.wait()
+                if clock["halts"].any():
+                    return
+
+    def _recover(self) -> None:
+        """Wait for the device, catch up with its clock, and deal with what halted it."""
+        clock = self._stepper.read_clock()
+        self.step = int(clock["step"])
+        self._schedule.reach(self.step)
+        halts = int(np.bitwise_or.reduce(clock["halts"]))
+        if halts & HALTS["BLOWN_UP"]:
+            self._failure = self._blow_up()
+            raise self._failure
+        if halts & HALTS["STALE"]:
+            self._schedule.went_stale(self.step, most_patience=16 * self._batch)
+        # An overflow comes last: it may be from a search that was enqueued for a step after the halt.
+        if halts & HALTS["REPLAN"]:
+            self._load(self._stepper.read_state(self._schedule).unsorted())
+        elif halts & HALTS["STALE"]:
+            self._stepper.resume()
+        elif halts & HALTS["OVERFLOW"]:
+            self._make_room(self._stepper.read_overflow())
+
+    def _make_room(self, overflow: np.void) -> None:
+        if overflow["cell"]:
+            raise diagnosis.crowded_cell(int(overflow["cell"]))
+        self._pipeline.make_room(0, int(overflow["masked"]), int(overflow["core"]))
+        self._load(self._stepper.read_state(replace(self._schedule)))
+
+    def _blow_up(self) -> BlowUpError:
+        state, replicas = self._stepper.read_state(self._schedule), self._stepper.read_replicas()
+        replica = int(np.argmax(replicas["halts"] & HALTS["BLOWN_UP"]))
+        positions, box = state.of_replica(replica)
+        particles = self._setup.force_field.parameters.particles
+        before = positions - self._setup.dt * state.velocities[replica]
+        error = diagnosis.blow_up(particles, self.step, int(replicas["blown_up"][replica]), before, box)
+        return error if len(replicas) == 1 else BlowUpError(f"replica {replica}: {error}")

@@ -1,0 +1,66 @@
+"""The sums of ``kernels/dynamics/observables.cl``, from which energies, temperature and pressure follow."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from ..engine.atoms import OVERFLOW, AtomData
+from ..engine.constants import FIXED_PER_UNIT, MOST_SUMS
+from ..engine.energies import SUMS, tensor_of
+from ..engine.force_field import ForceField
+from ..model import Floats
+from ..opencl import Launch, Program, struct, teams_for
+from .run_data import RUN_DEFINES, RunData, RunSetup
+
+# The slots of `group_sums`. The first six hold the virial that is lost when update groups stay rigid.
+KINETIC = 6
+FORCE_SQUARED = 7  # in units of 1000 kJ/mol/nm, and at most 10 of them a group; for unit masses
+CENTRES = 8  # six, for the kinetic energy tensor of the groups' centres of mass
+
+SUM_FIELDS = dict.fromkeys(("sums", "mesh_sums", "group_sums"), f"long[{MOST_SUMS}]")
+OBSERVABLES = struct("Observables", **SUM_FIELDS, overflow=OVERFLOW.name, out_of_range="uint")
+
+
+def uniform_virial(field: ForceField, volume: float) -> float:
+    """Return the part of PV that no force holds: the tail's, the background's, and the cutoff's impulse."""
+    return field.host_virial(volume) + field.parameters.tail.impulse_pressure(1.0) / volume
+
+
+class Totals(NamedTuple):
+    """One replica's observables, in kJ/mol and nm."""
+
+    terms: dict[str, float]
+    kinetic: float
+    pressure: Floats  # the 3 × 3 tensor, for a strain that moves the update groups' centres of mass
+    force_squared: float
+    volume: float
+    out_of_range: bool  # whether a force or an energy was, so that the others mean nothing
+
+    @classmethod
+    def of(cls, field: ForceField, observables: np.void, volume: float) -> "Totals":
+        sums, mesh, groups = (observables[name] / FIXED_PER_UNIT for name in SUM_FIELDS)
+        tensor = tensor_of(sums + mesh - groups) + 2 * tensor_of(groups[CENTRES:])
+        pressure = (tensor + uniform_virial(field, volume) * np.eye(3)) / volume
+        kinetic, force_squared = float(groups[KINETIC]), 1e6 * float(groups[FORCE_SQUARED])
+        terms = field.energies(sums, mesh, volume)
+        return cls(terms, kinetic, pressure, force_squared, volume, bool(observables["out_of_range"]))
+
+
+class Observer:
+    """Collects each replica's ``observables`` on the device, after an evaluation with sums."""
+
+    def __init__(self, setup: RunSetup, atoms: AtomData, data: RunData) -> None:
+        workspace, self._queue = setup.workspace, setup.queues.main
+        self.observables, self.group_sums = workspace.zeros(OBSERVABLES), workspace.zeros(SUMS)
+        slots = dict(GROUP_KINETIC=KINETIC, GROUP_FORCE_SQUARED=FORCE_SQUARED, GROUP_CENTRES=CENTRES)
+        program = Program(workspace, "dynamics/observables.cl", RUN_DEFINES | setup.groups.defines | slots)
+        teams, records = teams_for(workspace.device, data.group_count), (self, atoms, data)
+        self._measure = Launch(program, "measure_groups", teams, *records, kick_time=0.0)
+        self._collect = Launch(program, "collect_observables", 1, *records, setup.force_field)
+
+    def launch(self, kick_time: float, wait_for: list[cl.Event] | None) -> None:
+        """Enqueue the collection, with the kinetic energy after a kick of this many ps."""
+        self._measure.set(kick_time=kick_time)
+        self._measure(self._queue, wait_for)
+        self._collect(self._queue)

@@ -1,0 +1,94 @@
+"""What a run is given, and the buffers that it keeps on the device beside the pipeline's."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..engine.constants import DEFINES
+from ..engine.force_field import ForceField
+from ..engine.pipeline import Pipeline, Queues
+from ..model import BAR, BOLTZMANN, Floats, shortest_translation
+from ..opencl import Workspace, struct
+from .conditions import Conditions
+from .constraints import GROUP_TYPE, UPDATE_GROUP, UpdateGroups
+from .state import State
+
+HALTS = {"STALE": 1, "REPLAN": 2, "OVERFLOW": 4, "BLOWN_UP": 8}
+"""Why a run stops: a stale list, grids that no longer fit, a row or a cell too full, or a blow-up."""
+
+RUN_DEFINES = {**DEFINES, **{f"HALT_{name}": flag for name, flag in HALTS.items()}}
+MOST_STRETCH = 0.015
+"""How far the barostat may stretch the box, either way, before the grids are planned again."""
+
+CLOCK = struct("Clock", step="long", halts="uint[2]")  # the steps taken; see kernels/dynamics/clock.h
+REPLICA_STATE = struct(
+    "ReplicaState",
+    strain="int4[3]",  # as in State
+    scaling="float4[3]",  # the barostat's last move took each vector v to (I + scaling) v
+    seed="long",
+    stream="uint",  # of random numbers
+    halts="uint",  # the reasons for which this replica stopped the run
+    blown_up="int",  # an atom that did, or −1
+    damping="float",  # of a velocity in one step
+    noise="float",  # what the thermostat adds to a unit mass's velocity, RMS
+    thermal="float",  # kT in kJ/mol
+    pressure="float",  # in kJ/mol/nm³
+    least_stretch="float",  # below which the grids must be planned again
+)
+
+
+@dataclass(frozen=True, eq=False)
+class RunSetup:
+    """All that stays the same through a run."""
+
+    workspace: Workspace
+    force_field: ForceField
+    queues: Queues
+    groups: UpdateGroups
+    masses: Floats
+    conditions: tuple[Conditions, ...]  # of each replica; only temperature, pressure and friction may differ
+    seed: int
+    streams: tuple[int, ...]  # each replica's, of random numbers
+    stages: tuple[str, ...]  # of a step; see kernels/dynamics/stages.h
+    dt: float
+    kick_time: float  # by which a kick multiplies the acceleration: dt, except in the minimiser
+    has_barostat: bool
+    list_lifetime: int | None  # the steps for which each list is used unchecked; None to check every list
+
+
+class RunData:
+    """A state on the device, under the names that the kernels give its buffers."""
+
+    def __init__(self, setup: RunSetup, pipeline: Pipeline, state: State) -> None:
+        workspace, (locality,) = setup.workspace, pipeline.localities
+        groups, types = setup.groups.tables(setup.masses)
+        self.groups, self.group_count = workspace.shared(UPDATE_GROUP, groups), len(groups)
+        self.types = workspace.shared(GROUP_TYPE, types)
+        self.velocities = workspace.filled("float4", padded(state.velocities))
+        self.clock = workspace.shared(CLOCK, np.array([(state.step, 0)], CLOCK.dtype))
+        self.replica = workspace.filled(REPLICA_STATE, _replica_states(setup, state, pipeline.cutoff))
+        self.forces, self.sums = locality.i_forces, locality.sums
+        self.mesh_forces, self.mesh_sums = locality.mesh_output
+
+
+def padded(vectors: NDArray) -> NDArray[np.float32]:
+    """Return R × N × 3 vectors as the device's float4."""
+    return np.pad(vectors.astype(np.float32), ((0, 0), (0, 0), (0, 1)))
+
+
+def _replica_states(setup: RunSetup, state: State, cutoff: float) -> NDArray:
+    states = np.zeros(len(setup.conditions), REPLICA_STATE.dtype)
+    states["seed"], states["stream"], states["blown_up"] = setup.seed, setup.streams, -1
+    if state.strains is not None:
+        states["strain"][..., :3] = state.strains
+    if state.planned_boxes is not None:
+        limits = [2 * cutoff / shortest_translation(box) - 1 for box in state.planned_boxes]
+        states["least_stretch"] = np.maximum(limits, -MOST_STRETCH)
+    for replica, conditions in zip(states, setup.conditions, strict=True):
+        thermal = BOLTZMANN * (conditions.temperature or 0)
+        damping = math.exp(-conditions.friction * setup.dt)
+        replica["damping"], replica["noise"] = damping, math.sqrt(thermal * (1 - damping**2))
+        replica["thermal"], replica["pressure"] = thermal, BAR * (conditions.pressure or 0)
+    return states

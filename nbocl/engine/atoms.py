@@ -1,0 +1,72 @@
+"""A set of atoms on the device, sorted on a cell grid: a domain's home atoms, or its halo."""
+
+import numpy as np
+import pyopencl as cl
+
+from ..model import Floats, Indices
+from ..opencl import Buffer, Launch, Program, Workspace, alias, cpu_threads, struct, teams_for
+from .constants import DEFINES, FIXED_PER_UNIT
+from .neighbours.cell_grid import CellGrid
+from .particle_parameters import ATOM_PARAMETERS, ParticleParameters
+
+ARRIVAL = struct("Arrival", 8, z="float", atom="int")
+OVERFLOW = struct(
+    "Overflow",
+    masked="uint",  # the masked entries of the longest row that did not fit its list, or 0
+    core="uint",  # its core entries
+    cell="uint",  # the atoms in a cell that held too many to sort, or 0
+)
+
+
+class AtomData:
+    """The atoms' buffers, under the kernels' names for them. ``kernels/box.h`` explains the positions.
+
+    Each atom has a slot, which is its place in the sorted order. The other slots hold fillers.
+    """
+
+    def __init__(
+        self, workspace: Workspace, grid: CellGrid, geometry: Buffer, of: ParticleParameters, which: Indices
+    ) -> None:
+        self.workspace, self.geometry = workspace, geometry
+        self.atoms = atoms = len(which)
+        self.slots = slots = grid.slots(atoms)
+        self.overflow = workspace.shared(OVERFLOW, np.zeros(1, OVERFLOW.dtype))  # of the sort and the search
+        self.table = workspace.shared(alias("Table", f"float{of.table.shape[2]}"), of.table)
+        # By atom
+        self.parameters = workspace.shared(ATOM_PARAMETERS, of.atoms[which])
+        self.exact = workspace.empty("long", 3 * atoms)
+        self.x_at_search = workspace.zeros("float4", atoms)
+        self.slot_of = workspace.filled("int", np.tile(np.arange(atoms), (workspace.replicas, 1)))
+        # By slot
+        self.atom_at = workspace.empty("int", slots)  # -1 for a filler
+        self.xq = workspace.empty("float4", slots)
+        self.lj = workspace.empty("float2", slots)
+        self.sorted_x = workspace.empty("float", 3 * slots)  # x_at_search, as a plane for each axis
+        # By cell, and the sort's own
+        columns, cells = grid.columns, grid.columns * (grid.cells[2] + 1)
+        self.cell_starts = workspace.empty("int", cells)
+
+        self.tickets, self.arrivals = workspace.empty("int2", atoms), workspace.empty(ARRIVAL, slots)
+        self.cell_counts, self.column_counts = workspace.zeros("int", cells), workspace.zeros("int", columns)
+        program, teams = Program(workspace, "neighbours/sort.cl", DEFINES), teams_for(workspace.device, atoms)
+        sizes = {"count_atoms": teams, "scan_cells": columns, "fill_cells": teams, "rank_atoms": teams}
+        self._sort = [Launch(program, name, size, self, repeat=False) for name, size in sizes.items()]
+
+    def sort(self, queue: cl.CommandQueue, repeat: bool = False) -> cl.Event:
+        """Enqueue a sort: of the exact positions or, to ``repeat`` an earlier one, of ``x_at_search``."""
+        self._sort[0].set(repeat=repeat)
+        return [launch(queue) for launch in self._sort][-1]
+
+    def new_accumulators(self) -> Buffer:
+        """Return zeroed sums for forces on these atoms; see ``kernels/sums.h``."""
+        device = self.workspace.device
+        if device.kernels == "cpu":
+            return self.workspace.zeros(alias("Accumulator", "float4"), cpu_threads(device) * self.slots)
+        return self.workspace.zeros(alias("Accumulator", "long"), 3 * self.slots)
+
+    def read_forces(self, queue: cl.CommandQueue, accumulators: Buffer, replica: int) -> Floats:
+        """Wait for the queue, and return what the accumulators hold for each atom, in kJ/mol/nm."""
+        sums, slots = accumulators.read(queue)[replica], self.slot_of.read(queue)[replica]
+        if self.workspace.device.kernels == "cpu":
+            return sums.reshape(-1, self.slots, 4).sum(axis=0, dtype=np.float64)[slots, :3]
+        return sums.reshape(3, self.slots).T[slots] / FIXED_PER_UNIT

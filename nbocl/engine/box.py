@@ -1,0 +1,120 @@
+"""A checked box, and what the kernels need to know of it."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..model import Floats, InputError, Settings, as_numbers, box_for, uses_pme, volume
+from ..opencl import struct
+from .constants import EXACT_PER_NM, FAR_AWAY, NO_CUTOFF, SHIFT_RANGE, SHIFTS
+from .neighbours.cell_grid import LARGEST_STRAIN, CellGrid
+from .pme.parameters import PmeGrid, choose_pme_grid
+
+LONGEST_BOX = 10_000
+"""In nm. Half-way across such a box, float32 has steps of 0.0005 nm."""
+
+# Matrices are three rows. Without a box, `box`, the reciprocals and the shifts are zero.
+GEOMETRY = struct(
+    "Geometry",
+    box="long4[3]",  # the reduced box, exact
+    origin="long4",  # subtracted from every position; zero in a box
+    reciprocal="float4[3]",  # of the reduced box
+    given_reciprocal="float4[3]",  # of the box as the caller gave it
+    pme_reciprocal="float4[3]",  # of the box that the PME grid spans
+    to_grid="float4[3]",  # the map from xq to the cell grid's frame
+    from_grid="float4[3]",  # and back
+    lattice="float4[3]",  # the box in that frame; its diagonal is the brick
+    cells_per_nm="float4",
+    cells="int4",  # columns along x and y, and cells along z
+    shifts=f"float4[{SHIFTS + 1}]",  # by shift code; the last one sends padding far away
+    remainders=f"float4[{SHIFTS + 1}]",  # what rounding took off the shifts
+    periodic="int",
+    volume="float",
+    cutoff="float",
+    nearest_squared="float",  # a vector shorter than its root is its own nearest image
+    escape_squared="float",  # without a box, an atom this far from the origin has left the cell grid behind
+    shrinkage="float",  # as in the class Geometry
+    rounding="float",  # likewise
+)
+SHIFT_CODES = np.fliplr(list(itertools.product(*(range(-n, n + 1) for n in SHIFT_RANGE[::-1])))).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """A periodic box that suits the settings, or the absence of one."""
+
+    key: tuple | None  # the box as the caller gave it, for telling whether it has changed
+    vectors: Floats | None  # rows in nm
+    volume: float  # in nm³; infinite without a box
+    pme_grid: PmeGrid | None
+
+    @cached_property
+    def reciprocal(self) -> Floats:
+        """The rows whose products with a position are its fractional coordinates. It needs vectors."""
+        assert self.vectors is not None
+        return np.asarray(np.linalg.inv(self.vectors).T, float)
+
+
+def checked_box(settings: Settings, box: "ArrayLike | Box | None", last: Box | None = None) -> Box:
+    """Return a caller's box, checked. That costs about as much as a whole call, so the last one is reused."""
+    if isinstance(box, Box):
+        return box
+    given = None if box is None else as_numbers(box, "box")
+    key = None if given is None else (given.shape, given.dtype, given.tobytes())
+    if last is not None and last.key == key:
+        return last
+    vectors = box_for(settings, given)
+    if vectors is None:
+        return Box(key, None, np.inf, None)
+    if np.abs(vectors).max() > LONGEST_BOX:
+        raise InputError(
+            f"box {vectors.tolist()} is too large for single precision; keep it within {LONGEST_BOX:,} nm, "
+            "or give no box"
+        )
+    pme_grid = choose_pme_grid(settings, vectors) if uses_pme(settings) else None
+    return Box(key, vectors, volume(vectors), pme_grid)
+
+
+class Geometry:
+    """One box, with the cell grid on which its atoms are sorted. ``record`` is for the device."""
+
+    fits: bool  # whether the cell grid still serves this box
+    shrinkage: float  # the least factor by which a distance in the grid's frame is stretched in this box
+    rounding: float  # an upper bound, in nm, on what float32 does to a distance
+
+    def __init__(self, grid: CellGrid, box: Box, settings: Settings) -> None:
+        self.cell_grid, self.record = grid, np.zeros((), GEOMETRY.dtype)
+        record, brick = self.record, grid.lattice.diagonal()
+        self.fits = (box.vectors is None) == (grid.reduction is None)
+        self.shrinkage = record["shrinkage"] = 1.0
+        self.rounding = record["rounding"] = 1e-6 * float(brick.max())
+        record["cutoff"] = settings.cutoff or NO_CUTOFF
+        record["origin"][:3] = np.rint(grid.origin * EXACT_PER_NM)
+        record["lattice"][:, :3] = grid.lattice
+        record["cells"][:3], record["cells_per_nm"][:3] = grid.cells, grid.cells / brick
+        record["shifts"][SHIFTS, :3] = -2 * FAR_AWAY
+        if box.vectors is None or grid.reduction is None:
+            record["to_grid"][:, :3] = record["from_grid"][:, :3] = np.eye(3)
+            record["nearest_squared"], record["escape_squared"] = np.inf, (np.linalg.norm(brick) + 3) ** 2
+            return
+
+        reduced = grid.reduction @ box.vectors
+        spanned = box.vectors if box.pme_grid is None else box.pme_grid.box
+        inverse, given, pme, unlattice = np.linalg.inv([reduced, box.vectors, spanned, grid.lattice])
+        from_grid = unlattice @ reduced
+        stretches = np.linalg.svd(from_grid, compute_uv=False)
+        self.shrinkage = record["shrinkage"] = float(stretches[2])
+        self.fits = bool(stretches[0] < 1 + LARGEST_STRAIN and stretches[2] > 1 - LARGEST_STRAIN)
+        record["periodic"], record["volume"], record["escape_squared"] = True, box.volume, np.inf
+        record["nearest_squared"] = (self.shrinkage * brick.min() / 2) ** 2
+        record["box"][:, :3] = np.rint(reduced * EXACT_PER_NM)
+        record["reciprocal"][:, :3] = inverse.T
+        record["given_reciprocal"][:, :3] = given.T
+        record["pme_reciprocal"][:, :3] = pme.T
+        record["from_grid"][:, :3] = from_grid.T
+        record["to_grid"][:, :3] = (inverse @ grid.lattice).T
+        record["shifts"][:SHIFTS, :3] = shifts = SHIFT_CODES @ reduced
+        record["remainders"][:SHIFTS, :3] = shifts - shifts.astype(np.float32)

@@ -1,0 +1,188 @@
+"""Energies by atom and by group: a second pass over the list of an evaluation that has been accepted."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..model import COULOMB, Floats, GroupEnergies, Groups, Settings, frozen, uses_pme
+from ..opencl import Launch, PinnedPair, teams_for
+from .box import Box
+from .forces.pairs import pair_program, pair_teams
+from .forces.potentials import self_potential
+from .pipeline import Pipeline
+from .pme.mesh import Mesh, MeshAtoms
+from .pme.pme import background_energy
+
+
+class GroupConstants(NamedTuple):
+    """What the groups' parameters give, whatever the frame."""
+
+    charges: Floats
+    self_energies: Floats
+    tail_by_volume: Floats | None
+    tail_constant: Floats | None
+
+
+class Decomposition:
+    """Serves a pipeline that holds the whole system, for as long as it keeps its cell grid."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        field, self._workspace, self._queue = pipeline.force_field, pipeline.workspace, pipeline.queues.main
+        self._settings, self._parameters, self._tail = field.settings, field.parameters, field.parameters.tail
+        self._meshes, (self.locality,) = None if field.pme is None else field.pme.meshes, pipeline.localities
+        atoms, excluded = self.locality.i, self.locality.listed[field.exclusions]
+        self._arguments: dict[str, Any] = {
+            **excluded.arguments,
+            **dict.fromkeys(("labels", "matrix", "output")),
+            **dict.fromkeys(("groups", "largest", "group"), 0),
+            "size": excluded.size,
+            "forces": self.locality.i_forces,
+            "sums": self.locality.sums,
+            "shares": self._workspace.empty("float2", atoms.atoms),
+            "potentials": self._workspace.empty("float", atoms.atoms),
+            "chosen": self._workspace.empty("float4", atoms.slots),
+        }
+        self._one_group = MeshAtoms(atoms.geometry, self._arguments["chosen"], atoms.atom_at, atoms.slots)
+        self._by_atom: list[Launch] = []
+        self._groups: Groups | None = None
+        self._constants: GroupConstants | None = None
+        self._tail_shares: Floats | None = None
+        self._mesh_launches: tuple[Mesh, list[Launch]] | None = None
+
+    def forget_parameters(self) -> None:
+        """Take note that charges or Lennard-Jones parameters have changed."""
+        self._constants = self._tail_shares = None
+
+    def by_atom(self, box: Box) -> tuple[Floats, Floats]:
+        """Return each atom's energy in kJ/mol, and its potential in kJ/mol/e."""
+        volume = box.volume
+        self._by_atom = self._by_atom or self._launches("BY_ATOM")
+        for launch in self._by_atom:
+            launch(self._queue)
+        charges = self._charges()
+        potentials, energies = self._arguments["shares"].read(self._queue)[0].T.astype(np.float64)
+        rest = self_potential(self._settings) * charges
+        if self._meshes is not None:
+            rest += self._mesh_potentials(box, None)
+            rest += 2 * background_energy(self._settings) * charges.sum() / volume
+        energies += charges * rest / 2
+        if volume < math.inf:
+            if self._tail_shares is None:
+                self._tail_shares = self._tail.by_atom()
+            energies += self._tail_shares[0] / volume + self._tail_shares[1]
+        return energies, (potentials + rest) * math.sqrt(COULOMB)
+
+    def by_group(self, box: Box, groups: Groups) -> GroupEnergies:
+        """Return the energies between groups."""
+        if groups is not self._groups:
+            self._set_groups(groups, box)
+        for launch in self._by_group:
+            launch(self._queue)
+        copied, count, volume = self._output.download(), len(groups), box.volume
+        self._queue.flush()
+        constants = self._constants = self._constants or self._group_constants(count)
+        copied.wait()
+        output = self._output.host.reshape(2, count + 1, count + 1)
+        coulomb, lj = output[:, :count, :count].astype(np.float64)
+        coulomb.flat[:: count + 1] += constants.self_energies
+        if constants.tail_by_volume is not None and volume < math.inf:
+            lj += constants.tail_by_volume * (1 / volume)
+        if constants.tail_constant is not None and volume < math.inf:
+            lj += constants.tail_constant
+        if self._meshes is not None and len(groups.mesh):
+            coulomb += self._long_range_matrix(box, groups, constants)
+        return GroupEnergies(coulomb, lj, self._complete, self._note)
+
+    def _charges(self) -> Floats:
+        return self._parameters.charges.astype(np.float64)
+
+    def _launches(self, flavour: str) -> list[Launch]:
+        locality, device, arguments = self.locality, self._workspace.device, self._arguments
+        program = pair_program(locality, "decomposition.cl", {flavour: True}, 96)
+        teams = {"decompose_energies": pair_teams(locality)}
+        teams["collect_shares"] = teams_for(device, locality.i.slots)
+        if flavour == "BY_GROUP":
+            teams["collect_matrix"] = teams_for(device, arguments["groups"] ** 2)
+        records = locality.i, locality.pair_list
+        return [Launch(program, name, count, *records, **arguments) for name, count in teams.items()]
+
+    def _set_groups(self, groups: Groups, box: Box) -> None:
+        self._groups, self._constants, count, settings = None, None, len(groups) + 1, self._settings
+        self._workspace.check_fits(16 * count**2, f"a matrix of {len(groups):,} groups", "merge some")
+        self._labels = labels = np.where(groups.labels < 0, len(groups), groups.labels)
+        largest = int(np.bincount(labels).argmax())
+        self._output = PinnedPair(self._workspace, self._queue, "float", 2 * count**2)
+        self._arguments |= {
+            "labels": self._workspace.shared("int", np.append(largest, labels)),
+            "matrix": self._workspace.zeros("long", 2 * count**2),
+            "output": self._output.buffer,
+            "groups": count,
+            "largest": largest,
+        }
+        self._by_group = self._launches("BY_GROUP")
+        has_mesh = np.isin(np.arange(len(groups)), groups.mesh) | (not uses_pme(settings))
+        self._complete = frozen(has_mesh[:, None] | has_mesh)
+        self._note = _note(settings, groups, box.vectors is not None)
+        self._groups = groups
+
+    def _group_constants(self, count: int) -> GroupConstants:
+        charges, settings = self._charges(), self._settings
+        tail: list[Floats | None] = [None, None]
+        if settings.tail_correction:
+            matrices = self._tail.by_group(self._labels, count + 1)
+            tail = [matrix[:count, :count].copy() if matrix.any() else None for matrix in matrices]
+        self_energies = self_potential(settings) / 2 * self._sums(charges**2)
+        return GroupConstants(self._sums(charges), self_energies, *tail)
+
+    def _sums(self, values: Floats) -> Floats:
+        """Return each group's sum. The atoms that are in none have the label after the last group's."""
+        return np.bincount(self._labels, values, self._arguments["groups"])[:-1].astype(np.float64)
+
+    def _long_range_matrix(self, box: Box, groups: Groups, constants: GroupConstants) -> Floats:
+        count, charges = len(groups), self._charges()
+        uniform = 2 * background_energy(self._settings) / box.volume * constants.charges
+        matrix = np.zeros((count, count))
+        for group in groups.mesh.tolist():
+            row = self._sums(charges * self._mesh_potentials(box, group))
+            matrix[group] = matrix[:, group] = row + constants.charges[group] * uniform
+            matrix[group, group] /= 2
+        return matrix
+
+    def _mesh_potentials(self, box: Box, group: int | None) -> Floats:
+        """Return the potential at each atom: of one group's charges, or as the evaluation left it."""
+        assert self._meshes is not None
+        mesh, queue, atoms = self._meshes.for_grid(box.pme_grid), self._meshes.queue, self.locality.i
+        if self._mesh_launches is None or self._mesh_launches[0] is not mesh:
+            teams = teams_for(self._workspace.device, atoms.slots)
+            names = "choose_charges", "gather_potentials"
+            choose, gather = (Launch(mesh.splines, n, teams, mesh, atoms, **self._arguments) for n in names)
+            solving = mesh.solving(atoms.geometry, None)
+            self._mesh_launches = mesh, [choose, mesh.spreading(self._one_group), *solving, gather]
+        launches = self._mesh_launches[1]
+        launches[0].set(labels=self._arguments["labels"], group=group or 0)
+        for launch in launches[-1:] if group is None else launches:
+            launch(queue)
+        return self._arguments["potentials"].read(queue)[0].astype(np.float64)
+
+
+def _note(settings: Settings, groups: Groups, periodic: bool) -> str:
+    parts = ["1-4 pairs are included"]
+    if self_potential(settings):
+        parts.append("the self term is on the diagonal")
+    if uses_pme(settings) and not len(groups.mesh):
+        parts.append("Coulomb is short-range only, without PME's mesh part and background")
+    elif uses_pme(settings):
+        which = (
+            "all entries"
+            if len(groups.mesh) == len(groups)
+            else f"the rows and columns of {len(groups.mesh)} of the groups"
+        )
+        parts.append(
+            f"{which} have PME's mesh part, and the background by the product of the groups' charges"
+        )
+    tail = settings.tail_correction and periodic
+    parts.append(
+        "the LJ tail is shared out by the groups' counts of each type" if tail else "there is no LJ tail"
+    )
+    return "; ".join(parts)

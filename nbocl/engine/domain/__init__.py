@@ -1,0 +1,1 @@
+"""The client of the force pipeline that takes positions from the host and gives forces back."""

@@ -1,0 +1,231 @@
+"""One domain's forces, on two queues of one device."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import ArrayLike, NDArray
+
+from ...model import DeviceError, Floats, InputError, Particles, Result, Settings, as_indices, uses_pme
+from ...opencl import DeviceArray, Workspace, explains_faults, new_queue, output_on, positions_on
+from ...opencl.devices import Choice, choose_device, refuse_forked_child
+from ...opencl.staging import Staging, staging_for
+from ..box import Box, checked_box
+from ..constants import MOST_ATOMS
+from ..force_field import ForceField
+from ..particle_parameters import ParticleParameters
+from ..pipeline import Pipeline, Queues
+from ..pme.exchange import HostSummedPme, SharedMeshPme
+from ..pme.mesh import Meshes
+from .scheduler import Scheduler
+
+STEPS = ("launch_local", "launch_nonlocal", "copy_back_nonlocal", "copy_back_local")
+NO_HALO = ()
+
+
+@explains_faults
+class Domain:
+    """The forces on some of a system's atoms, for codes that do their own domain decomposition.
+
+    A domain evaluates the pairs among its home atoms on a local queue, and those between home and halo atoms
+    on a nonlocal queue. It looks after its own lists. One evaluation is::
+
+        domain.launch_local(home_positions, box)
+        ...  # the halo's positions arrive
+        domain.launch_nonlocal(halo_positions)
+        domain.copy_back_nonlocal()
+        domain.copy_back_local()
+        halo_forces = domain.wait_nonlocal()
+        ...  # send them to their owners
+        result = domain.wait_local()
+
+    With ``long_range``, these come anywhere between ``launch_local`` and ``copy_back_local``::
+
+        charges = domain.wait_charges()
+        ...  # add up all the domains' grids
+        domain.launch_mesh(charges)
+
+    Only the waits block, and calls that have to allocate. docs/parallel.md has the protocol.
+
+    Args:
+        particles: Of the whole system.
+        settings: The same for every domain.
+        device: An index, ``"gpu"``, ``"cpu"`` or part of a name.
+        home: See :meth:`assign`; by default every atom.
+        halo: Likewise.
+        memory: ``"pinned"``, ``"mapped"``, ``"svm-coarse"`` or ``"svm-fine"``; see :class:`Nonbonded`.
+        long_range: Whether to add the mesh forces, and the home atoms' share of the reciprocal sum and the
+            tail. Without it a domain has the real-space terms only.
+    """
+
+    _box: Box | None = None
+    _closed = False
+
+    def __init__(
+        self,
+        particles: Particles,
+        settings: Settings,
+        device: Choice = None,
+        home: ArrayLike | None = None,
+        halo: ArrayLike = (),
+        *,
+        memory: str | None = None,
+        long_range: bool = False,
+    ) -> None:
+        if home is None:
+            check_count(len(particles))
+        device = choose_device(device)
+        workspace, staging = Workspace(device), staging_for(device, memory)
+        local, mesh, remote = (new_queue(device, name) for name in ("local", "mesh", "nonlocal"))
+        parameters, pme = ParticleParameters(particles, settings), None
+        if long_range and uses_pme(settings):
+            pme = HostSummedPme(Meshes(workspace, mesh, parameters), staging)
+        field = ForceField(parameters, pme, with_tail=long_range)
+        self._start(workspace, field, Queues(local, local, mesh, remote), staging)
+        self.assign(np.arange(len(particles)) if home is None else home, halo)
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        """The local queue. Positions and ``out`` may be ``pyopencl.array.Array`` objects of its context."""
+        return self._pipeline.queues.main
+
+    def assign(self, home: ArrayLike, halo: ArrayLike = ()) -> None:
+        """Say which atoms, by index in the whole system, are at home here and which are in the halo.
+
+        Each pair of atoms in two domains that is within the cutoff, or excluded, must be a home-halo pair in
+        exactly one of the two.
+        """
+        self._check_open()
+        atoms = len(self._pipeline.force_field.parameters.atoms)
+        home, halo = as_indices(home, "home", atoms).ravel(), as_indices(halo, "halo", atoms).ravel()
+        check_count(max(len(home), len(halo)))
+        times = np.bincount(np.concatenate([home, halo]), minlength=1)
+        if times.max() > 1:
+            raise InputError(f"atom {times.argmax()} is given more than once in home and halo; give it once")
+        self._scheduler.assign(home, halo)
+        self._counts, self._mesh_is_due = (len(home), len(halo)), False
+        self._step = 0  # how many of STEPS have been taken
+
+    def launch_local(
+        self,
+        positions: ArrayLike | DeviceArray,
+        box: ArrayLike | None = None,
+        energy: bool = True,
+        virial: bool = False,
+    ) -> None:
+        """Start an evaluation: upload the home positions, in nm, and enqueue the home-home pairs."""
+        self._check_open()
+        positions = positions_on(self._device, positions, self._counts[0])
+        self._box = checked_box(self._pipeline.force_field.settings, box, self._box)
+        self._step, self._mesh_is_due = 0, False
+        self._scheduler.launch_local(positions, self._box, energy, virial)
+        self._step, self._mesh_is_due = 1, self._pme is not None
+
+    def wait_charges(self) -> NDArray[np.float32]:
+        """Return the home atoms' charges on the PME grid, in e, without waiting for the pairs.
+
+        The array is the domain's own, and lasts until :meth:`launch_mesh`. Add the other domains' to it in
+        place, and nothing has to be copied.
+        """
+        pme, box = self._due_mesh("wait_charges")
+        assert isinstance(pme, HostSummedPme)
+        return pme.wait_charges(box)
+
+    def launch_mesh(self, charges: ArrayLike) -> None:
+        """Upload the sum of all domains' grids, and enqueue the solve and the home atoms' mesh forces."""
+        pme, box = self._due_mesh("launch_mesh")
+        if (gathered := pme.finish(box, charges)) is not None:
+            self._pipeline.queues.mesh.flush()
+            self._scheduler.also_wait_for(gathered)
+        self._mesh_is_due = False
+
+    def launch_nonlocal(self, positions: ArrayLike | DeviceArray = NO_HALO) -> None:
+        """Upload the halo positions, in any periodic image, and enqueue the home-halo pairs."""
+        if positions is not NO_HALO or self._counts[1]:
+            positions = positions_on(self._device, positions, self._counts[1], "halo positions")
+        self._advance("launch_nonlocal", self._scheduler.launch_nonlocal, positions)
+
+    def copy_back_nonlocal(self) -> None:
+        """Enqueue the download of the halo forces."""
+        self._advance("copy_back_nonlocal", self._scheduler.copy_back_nonlocal)
+
+    def copy_back_local(self) -> None:
+        """Enqueue the sum of both queues' home forces, and its download with the energies and the virial."""
+        if self._mesh_is_due:
+            raise DeviceError(
+                "copy_back_local needs the mesh forces; call wait_charges and launch_mesh first"
+            )
+        self._advance("copy_back_local", self._scheduler.copy_back_local)
+
+    def wait_nonlocal(self) -> Floats:
+        """Return the forces on the halo atoms, in kJ/mol/nm, without waiting for the local queue."""
+        return self._wait(self._scheduler.wait_nonlocal, self._counts[1])
+
+    def wait_local(self, out: NDArray | DeviceArray | None = None) -> Result:
+        """Return the forces on the home atoms, and this domain's share of the energies and the virial.
+
+        Summed over all domains, with the halo forces added to their owners', these give the whole system's.
+
+        Args:
+            out: A float32 or float64 array to hold the forces.
+        """
+        forces = (
+            np.empty((self._counts[0], 3)) if out is None else output_on(self._device, out, self._counts[0])
+        )
+        return self._wait(self._scheduler.wait_local, forces)
+
+    def close(self) -> None:
+        """Wait for the device and free its memory."""
+        if not self._closed:
+            self.assign(())
+            if (pme := self._pipeline.force_field.pme) is not None:
+                pme.meshes.close()
+            self._closed = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start(self, workspace: Workspace, field: ForceField, queues: Queues, staging: type[Staging]) -> None:
+        self._device, self._pipeline = workspace.device, Pipeline(workspace, field, queues)
+        self._scheduler = Scheduler(self._pipeline, staging)
+        self._pme = field.pme if isinstance(field.pme, HostSummedPme | SharedMeshPme) else None
+
+    def _check_open(self) -> None:
+        refuse_forked_child()
+        if self._closed:
+            raise DeviceError("this domain has been closed; make a new one")
+
+    def _due_mesh(self, step: str) -> tuple[HostSummedPme | SharedMeshPme, Box]:
+        if self._pme is None:
+            raise DeviceError(f"{step} needs a domain with PME and long_range=True; leave this step out")
+        if not self._mesh_is_due or self._box is None:
+            raise DeviceError(
+                f"{step} was called out of turn; the order is launch_local, wait_charges, launch_mesh"
+            )
+        return self._pme, self._box
+
+    def _advance(self, step: str, enqueue: Callable[..., None], *arguments: object) -> None:
+        due = STEPS[self._step % len(STEPS)]
+        if step != due:
+            raise DeviceError(f"{step} was called when {due} was due; the order is {', '.join(STEPS)}")
+        taken, self._step = self._step, 0  # an error ends the evaluation
+        enqueue(*arguments)
+        self._step = taken + 1
+
+    def _wait(self, wait: Callable[..., Any], *arguments: object) -> Any:
+        if self._step < len(STEPS):
+            raise DeviceError(f"there is nothing to wait for: {STEPS[self._step]} has not been called")
+        self._step = 0  # an error ends the evaluation
+        outcome = wait(*arguments)
+        self._step = len(STEPS)
+        return outcome
+
+
+def check_count(atoms: int) -> None:
+    """Refuse more atoms than a domain can hold."""
+    if atoms > MOST_ATOMS:
+        raise InputError(f"a domain takes {MOST_ATOMS:,} atoms, not {atoms:,}; use more domains")

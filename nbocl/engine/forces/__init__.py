@@ -1,0 +1,1 @@
+"""The force terms, but for PME."""

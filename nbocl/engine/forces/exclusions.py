@@ -1,0 +1,64 @@
+"""Excluded pairs and exceptions, for ``kernels/forces/exclusions.h``."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...model import COULOMB, Indices, Particles, Settings
+from ...opencl import struct
+from .potentials import screens_exclusions
+from .term import ForceTerm, Listed, Locality
+
+# All that follows the atoms is zero or NaN for a pair that is no exception.
+EXCLUDED_PAIR = struct(
+    "ExcludedPair",
+    16,
+    i="int",
+    j="int",
+    charge_product="float",  # times Coulomb's constant
+    c6="float",  # times 6
+    c12="float",  # times 12
+    coulomb_scale="float",  # as in Exceptions
+    lj_scale="float",
+)
+IsRigid = Callable[[Indices], NDArray[np.bool_]]
+"""Says which of some pairs are held at a fixed distance."""
+
+
+class Exclusions(ForceTerm):
+    """The 1-4 pairs, and the correction for what the mesh or the reaction field puts between excluded atoms.
+
+    Constraints undo all that a rigid pair's forces do, so it is evaluated only for energies and the virial.
+    """
+
+    energy_names = ("coulomb_short", "lj_14", "coulomb_14")
+
+    def __init__(self, particles: Particles, settings: Settings, is_rigid: IsRigid | None) -> None:
+        exclusions, exceptions = particles.exclusions, particles.exceptions
+        self._pairs = pairs = np.zeros(len(exclusions), EXCLUDED_PAIR.dtype)
+        pairs["coulomb_scale"] = pairs["lj_scale"] = np.nan
+        rows = np.searchsorted(pair_keys(exclusions), pair_keys(exceptions.pairs))
+        self._is_needed = np.full(len(pairs), screens_exclusions(settings))
+        factors = {"charge_product": COULOMB, "c6": 6, "c12": 12, "coulomb_scale": 1, "lj_scale": 1}
+        for name, factor in factors.items():
+            pairs[name][rows] = factor * getattr(exceptions, name)
+            self._is_needed |= np.abs(pairs[name]) > 0
+        self._is_rigid = np.zeros(len(pairs), bool) if is_rigid is None else is_rigid(exclusions)
+
+    def listed(self, locality: Locality) -> Listed:
+        excluded = locality.pair_list.excluded
+        pairs: NDArray = self._pairs[excluded.rows]
+        rigid, needed = self._is_rigid[excluded.rows], self._is_needed[excluded.rows]
+        pairs["i"], pairs["j"] = excluded.i, excluded.j
+        flexible = pairs[needed & ~rigid]
+        ordered = np.concatenate([flexible, pairs[needed & rigid]])
+        arguments = {"excluded": locality.workspace.shared(EXCLUDED_PAIR, ordered)}
+        return Listed(
+            '#include "forces/exclusions.h"', "excluded_pair", arguments, len(ordered), len(flexible)
+        )
+
+
+def pair_keys(pairs: Indices) -> Indices:
+    """Return one number for each pair, whichever way round it is given, that sorts as the pairs do."""
+    return np.minimum(pairs[:, 0], pairs[:, 1]) << 32 | np.maximum(pairs[:, 0], pairs[:, 1])

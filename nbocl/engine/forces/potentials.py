@@ -1,0 +1,97 @@
+"""The macros of the pair potentials in ``kernels/forces/physics.h``."""
+
+import functools
+import math
+
+import numpy as np
+
+from ...model import InputError, Settings, ewald_alpha, uses_pme
+from ...opencl import Defines, literal
+from ..constants import NO_CUTOFF
+from .ewald_fit import energy_polynomial, force_fraction
+
+POWERS = (4, 6, 12)
+SHARPEST_SPLIT = 8.0  # the largest α × cutoff; its real-space error, 1e-29, is far below any use
+
+
+@functools.lru_cache(maxsize=64)
+def potential_defines(settings: Settings) -> Defines:
+    """Return the macros that fix the form of the potentials."""
+    cutoff = settings.cutoff or NO_CUTOFF
+    energy, scale = _screening(settings)
+    shifted = uses_pme(settings) and settings.convention == "gromacs"
+    switch = settings.switch_distance or 0.0
+    return {
+        "CUTOFF_SQUARED": cutoff**2,
+        "SCREENING_STRETCH": 2 / cutoff**2,
+        "SCREENING_ENERGY(u)": energy,
+        "SCREENING_SCALE(s)": scale,
+        "COULOMB_SHIFT": math.erfc(ewald_alpha(settings) * cutoff) / cutoff if shifted else 0.0,
+        "EWALD_ALPHA": ewald_alpha(settings) if uses_pme(settings) else 0.0,
+        "SCREEN_EXCLUSIONS": screens_exclusions(settings),
+        "FORCE_SWITCH": settings.lj_modifier == "force-switch",
+        "POTENTIAL_SWITCH": settings.lj_modifier == "potential-switch",
+        "SWITCH_DISTANCE": switch,
+        "INVERSE_SWITCH_WIDTH": 1 / (cutoff - switch),
+        **{f"POWER_{p}": ", ".join(map(literal, power_law(settings, p))) for p in POWERS},
+    }
+
+
+def screens_exclusions(settings: Settings) -> bool:
+    """Say whether excluded pairs, and each atom with itself, feel the screening."""
+    return uses_pme(settings) or (settings.cutoff is not None and settings.convention == "gromacs")
+
+
+def self_potential(settings: Settings) -> float:
+    """Return the screening's potential, in 1/nm, at the unit charge that it comes from."""
+    if uses_pme(settings):
+        return -2 * ewald_alpha(settings) / math.sqrt(math.pi)
+    return -_reaction_field(settings)[1] if screens_exclusions(settings) else 0.0
+
+
+def power_law(settings: Settings, p: int) -> tuple[float, float, float]:
+    """Return (shift, a, b): at t nm into the switch, 1/(p rᵖ) becomes 1/(p rᵖ) − shift − a t³/3 − b t⁴/4."""
+    if settings.cutoff is None or settings.lj_modifier not in ("potential-shift", "force-switch"):
+        return 0.0, 0.0, 0.0
+    cutoff = settings.cutoff
+    if settings.switch_distance is None:
+        return cutoff**-p / p, 0.0, 0.0
+    width = cutoff - settings.switch_distance
+    force, slope = cutoff ** -(p + 1), -(p + 1) * cutoff ** -(p + 2)  # both are to vanish at the cutoff
+    a, b = (slope * width - 3 * force) / width**2, (2 * force - slope * width) / width**3
+    return cutoff**-p / p - a * width**3 / 3 - b * width**4 / 4, a, b
+
+
+def _reaction_field(settings: Settings) -> tuple[float, float]:
+    """Return k and c of the potential 1/r + k r² − c."""
+    if settings.cutoff is None or (settings.coulomb, settings.convention) == ("cutoff", "openmm"):
+        return 0.0, 0.0
+    weakness = 1 / settings.dielectric if settings.coulomb == "reaction-field" else 1.0
+    k = (1 - weakness) / (2 + weakness) / settings.cutoff**3
+    return k, 1 / settings.cutoff + k * settings.cutoff**2
+
+
+def _screening(settings: Settings) -> tuple[str, str]:
+    """Return the kernels' expressions for S, of u = 2 r² / cutoff² − 1, and for −S′/r, of s = r²."""
+    cutoff = settings.cutoff or NO_CUTOFF
+    if not uses_pme(settings):
+        k, c = _reaction_field(settings)
+        return _horner([c - k * cutoff**2 / 2, -k * cutoff**2 / 2], "u"), literal(2 * k)
+    split = ewald_alpha(settings) * cutoff
+    if split > SHARPEST_SPLIT:
+        raise InputError(
+            f"ewald_alpha × cutoff is {split:.3g}; "
+            f"lower ewald_alpha to at most {SHARPEST_SPLIT / cutoff:.3g} per nm"
+        )
+    above, below = (part / cutoff ** (2 * np.arange(len(part))) for part in force_fraction(split))
+    # A leading 1 saves an operation's second constant, which a GPU would have to keep in a register.
+    above, below = above / below[-1] / cutoff**3, below / below[-1]
+    energy = _horner(list(energy_polynomial(split) / cutoff), "u")
+    return energy, f"QUOTIENT({_horner(list(above), 's')}, {_horner(list(below), 's')})"
+
+
+def _horner(coefficients: list[float], variable: str) -> str:
+    text = literal(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        text = f"({text} * {variable} + {literal(coefficient)})" if any(coefficients) else text
+    return text

@@ -1,0 +1,88 @@
+"""What a force term is, and what it gets to work with."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+import pyopencl as cl
+
+from ...model import Indices
+from ...opencl import Buffer, Defines, Events
+from ..box import Box
+from ..energies import SUMS
+from ..neighbours.pair_list import PairList
+
+Enqueue = Callable[[cl.CommandQueue, Events], cl.Event]
+"""A ``Launch``, or anything else that takes a queue and the events to wait for."""
+
+
+class MeshOutput(NamedTuple):
+    """Where the terms on the mesh's queue put their results. A new sort or cell grid leaves them valid."""
+
+    mesh_forces: Buffer | None = None  # a float4 for each home atom
+    mesh_sums: Buffer | None = None
+
+
+class Listed(NamedTuple):
+    """Interactions that are given by a list, and that the pair kernel evaluates along with its pairs."""
+
+    source: str  # OpenCL C that defines the function, or includes a header that does
+    function: str  # called as function(&data, n, sums, arguments...) for each interaction n
+    arguments: Mapping[str, Buffer | int]
+    size: int  # how many interactions there are
+    size_for_forces: int  # how many of them, from the first, are needed when no energy or virial is
+
+
+class Locality:
+    """The pairs of the home atoms i with themselves (local) or with the halo (nonlocal), on one cell grid.
+
+    Each locality has its own accumulators and sums, so that the two can be evaluated at once on two queues.
+    """
+
+    def __init__(
+        self, pairs: PairList, defines: Defines, mesh: MeshOutput, parameters: Buffer | None
+    ) -> None:
+        self.pair_list, self.i, self.j, self.is_local = pairs, pairs.i, pairs.j, pairs.i is pairs.j
+        self.workspace, self.defines, self.named_parameters = pairs.i.workspace, defines, parameters
+        self.i_forces, self.sums = self.i.new_accumulators(), self.workspace.zeros(SUMS)
+        self.j_forces = self.i_forces if self.is_local else self.j.new_accumulators()
+        self.mesh_output = mesh if self.is_local else MeshOutput()
+        self.listed: dict[ForceTerm, Listed] = {}
+
+    def fuse(self, term: "ForceTerm") -> None:
+        """Have the pair kernel evaluate a term's listed interactions, if it has any."""
+        if (listed := term.listed(self)) is not None:
+            self.listed[term] = listed
+
+
+class ForceTerm:
+    """A part of the force field. docs/architecture.md shows how to add one."""
+
+    energy_names: Sequence[str] = ()  # a kernel knows the slot of "lj" as SUM_LJ
+    named_parameters: Mapping[str, float] = MappingProxyType({})  # with their first values
+    defines: Defines = MappingProxyType({})  # for the pair kernel
+    on_mesh = False  # whether it runs on the mesh's queue, and writes to the MeshOutput
+    share = 1.0  # of the system's atoms that are at home
+
+    def assign(self, home: Indices, share: float) -> None:
+        """Take note of the domain's home atoms, by index in the whole system."""
+        self.share = share
+
+    def reset(self) -> None:
+        """Discard whatever an abandoned evaluation may have left in buffers of its own."""
+
+    def listed(self, locality: Locality) -> Listed | None:
+        """Return its interactions in this locality, if they are to be fused into the pair kernel's launch."""
+        return None
+
+    def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Enqueue]:
+        """Return its own launches. The pipeline keeps them until the cell grid or the PME grid changes."""
+        return ()
+
+    def host_energies(self, volume: float) -> Mapping[str, float]:
+        """Return the domain's share of the energies that need no positions, in kJ/mol."""
+        return {}
+
+    def host_virial(self, volume: float) -> float:
+        """Return what those add to each diagonal element of the virial. It must fall as 1 / volume."""
+        return 0.0

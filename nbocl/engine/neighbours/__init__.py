@@ -1,0 +1,1 @@
+"""The cell grid, the pair list, and when to build it again."""

@@ -1,0 +1,102 @@
+"""A pair list on the device, and its search. ``kernels/neighbours/pair_list.h`` has its form."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from ...model import Indices, Particles
+from ...opencl import Events, Launch, Program, Workspace, struct
+from ..atoms import AtomData
+from ..constants import CLUSTER, DEFINES, SKIN_CAPACITY
+from .cell_grid import CellGrid
+
+ROW = struct(
+    "Row",
+    masked="int",  # the entries in each section
+    core="int",
+    skin="int",
+    with_lj="int",  # how many of the i-atoms have Lennard-Jones parameters
+    order="uchar8",  # the i-atoms' places in the cluster, with those first
+)
+CAPACITY = struct("Capacity", masked="int", core="int")
+
+
+class Capacity(NamedTuple):
+    """How many masked and core entries each row can hold."""
+
+    masked: int = 0
+    core: int = 0
+
+    def at_least(self, masked: float, core: float) -> "Capacity":
+        """Return a capacity that holds these too, in whole cache lines."""
+        return Capacity(*map(max, self, (32 * math.ceil(masked / 32), 32 * math.ceil(core / 32))))
+
+    def for_density(self, grid: CellGrid, cutoff: float, j_atoms: int) -> "Capacity":
+        """Return one that holds a little more than half the atoms within the cutoff of a cluster."""
+        reach = cutoff + 0.6 * (CLUSTER / grid.density) ** (1 / 3)
+        return self.at_least(128, min(0.9 * grid.density * 4 / 3 * math.pi * reach**3, j_atoms) + 1)
+
+    def check_fits(self, workspace: Workspace, slots: int) -> None:
+        """Raise if a list for so many i-slots would not fit the device."""
+        workspace.check_fits(
+            slots // CLUSTER * 4 * (SKIN_CAPACITY + self.masked + self.core),
+            f"a pair list with {self.core} neighbours to a cluster",
+            "check that positions are in nm and that atoms do not lie on each other, or shorten the cutoff",
+        )
+
+
+class Partners(NamedTuple):
+    """Atom n is excluded from ``partners[starts[n]:starts[n + 1]]``."""
+
+    starts: NDArray[np.int32]
+    partners: NDArray[np.int32]
+
+
+class ExcludedPairs:
+    """The excluded pairs between some i-atoms and some j-atoms, which may be the same array.
+
+    Each has its row in the particles' ``exclusions``, and its indices ``i`` and ``j`` among those atoms.
+    """
+
+    def __init__(self, particles: Particles, i_atoms: Indices, j_atoms: Indices) -> None:
+        pairs, rows = particles.exclusions, np.arange(len(particles.exclusions))
+        if i_atoms is not j_atoms:
+            pairs, rows = np.vstack([pairs, pairs[:, ::-1]]), np.tile(rows, 2)
+        in_i, in_j = np.full((2, len(particles)), -1, np.int32)
+        in_i[i_atoms], in_j[j_atoms] = np.arange(len(i_atoms)), np.arange(len(j_atoms))
+        i, j = in_i[pairs[:, 0]], in_j[pairs[:, 1]]
+        inside = (i >= 0) & (j >= 0)
+        self.rows, self.i, self.j = rows, i, j = rows[inside], i[inside], j[inside]
+        if i_atoms is j_atoms:
+            self.of_i = self.of_j = _partners(np.concatenate([i, j]), np.concatenate([j, i]), len(i_atoms))
+        else:
+            self.of_i, self.of_j = _partners(i, j, len(i_atoms)), _partners(j, i, len(j_atoms))
+
+
+def _partners(atoms: NDArray, partners: NDArray, count: int) -> Partners:
+    starts = np.concatenate([[0], np.cumsum(np.bincount(atoms, minlength=count))])
+    return Partners(starts.astype(np.int32), partners[np.argsort(atoms, kind="stable")])
+
+
+class PairList:
+    """The pairs between the clusters of the i-atoms and the j-atoms, which may be the same atoms."""
+
+    def __init__(self, i: AtomData, j: AtomData, excluded: ExcludedPairs, capacity: Capacity) -> None:
+        self.i, self.j, self.excluded, self.capacity = i, j, excluded, capacity
+        workspace, clusters, self.half_list = i.workspace, i.slots // CLUSTER, i is j
+        self.rows = workspace.empty(ROW, clusters)
+        self.entries = workspace.empty("uint", clusters * (SKIN_CAPACITY + sum(capacity)))
+        self.masks = workspace.empty("uchar", clusters * capacity.masked)
+        of_i = [workspace.shared("int", table) for table in excluded.of_i]
+        of_j = of_i if i is j else [workspace.shared("int", table) for table in excluded.of_j]
+        tables = dict(zip(("i_starts", "i_partners", "j_starts", "j_partners"), of_i + of_j, strict=True))
+        program = Program(workspace, "neighbours/search.cl", DEFINES, registers=64)
+        self._search = Launch(program, "search_pairs", clusters, self, j, i=i, j=j, radius=0.0, **tables)
+
+    def search(self, queue: cl.CommandQueue, radius: float, wait_for: Events) -> None:
+        """Enqueue a search out to a radius, in nm of the cell grid's frame."""
+        self._search.set(radius=radius)
+        self._search(queue, wait_for)

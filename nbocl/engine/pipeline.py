@@ -1,0 +1,173 @@
+"""The force pipeline: from positions on the device to forces and sums on the device."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from ..model import Indices
+from ..opencl import Events, PinnedPair, Workspace
+from ..opencl.trust import require_checked
+from .atoms import AtomData
+from .box import GEOMETRY, Box, Geometry
+from .constants import NO_CUTOFF
+from .energies import SUMS
+from .force_field import ForceField
+from .forces.term import Enqueue, Locality, MeshOutput
+from .neighbours.cell_grid import CellGrid, plan_cell_grid
+from .neighbours.pair_list import Capacity, ExcludedPairs, PairList
+from .neighbours.rebuild import BUFFER_SHARE
+from .parameter_updates import ParameterUpload
+
+
+class Queues(NamedTuple):
+    """Where a pipeline's work runs. Some may be the same queue."""
+
+    main: cl.CommandQueue  # places and sorts the home atoms, and uses their forces
+    pairs: cl.CommandQueue  # the local search and the real-space terms
+    mesh: cl.CommandQueue
+    halo: cl.CommandQueue  # all nonlocal work
+
+
+class Pipeline:
+    """Holds the sorted atoms and their pair lists, and launches the force terms on them, for every replica.
+
+    It has two clients: a domain's scheduler, whose positions come from the host, and the stepper of dynamics.
+    A client writes the positions, decides when to sort, and reads and clears the forces.
+    """
+
+    atoms: list[Indices]  # the home atoms and any halo's; nothing for an empty domain
+    localities: list[Locality]  # one for each of those, once there is a cell grid
+    geometries: list[Geometry]  # one for each replica
+    radius: float  # of the present lists, in nm of the cell grid's frame
+    _launches: dict[tuple[int, bool], list[list[Enqueue]]]
+    _upload: ParameterUpload | None
+
+    def __init__(self, workspace: Workspace, force_field: ForceField, queues: Queues) -> None:
+        require_checked(workspace.device)
+        self.workspace, self.force_field, self.queues = workspace, force_field, queues
+        self.cutoff = force_field.settings.cutoff or NO_CUTOFF
+        self._geometry = PinnedPair(workspace, queues.main, GEOMETRY)
+        values = [list(force_field.named_parameters.values())] * workspace.replicas
+        self.named_parameters = workspace.filled("float", values) if values[0] else None
+        self._capacities = [Capacity()] * 2  # kept by `assign`, as the next slab's rows will be as long
+        self._mesh_key: tuple = ()
+
+    def assign(self, home: Indices, halo: Indices) -> None:
+        """Take a new set of atoms, by index in the whole system. Without home atoms there are no pairs."""
+        particles = self.force_field.parameters.particles
+        self.atoms = [atoms for atoms in (home, halo) if len(home) and len(atoms)]
+        self.reset()
+        self.excluded = [ExcludedPairs(particles, home, atoms) for atoms in self.atoms]
+        for term in self.force_field.terms:
+            term.assign(home, len(home) / max(len(particles), 1))
+
+    def reset(self) -> None:
+        """Let the device finish, and forget the cell grid with every sum and flag that may be left."""
+        for term in self.force_field.terms:
+            term.reset()
+        for queue in self.queues:
+            queue.finish()
+        self.localities, self._launches, self._upload, self._mesh_output = [], {}, None, MeshOutput()
+        if self.atoms and any(term.on_mesh for term in self.force_field.terms):
+            zeros = self.workspace.zeros
+            self._mesh_output = MeshOutput(zeros("float4", len(self.atoms[0])), zeros(SUMS))
+
+    def choose_cell_grids(self, positions: Sequence[NDArray], boxes: Sequence[Box]) -> list[CellGrid]:
+        """Return a cell grid for each replica's positions, with the first one's cell counts."""
+        sizes = sum(map(len, self.atoms)), self.force_field.settings.cutoff or 1.0
+        grids = [plan_cell_grid(x, box.vectors, *sizes) for x, box in zip(positions, boxes, strict=True)]
+        return [replace(grid, cells=grids[0].cells) for grid in grids]
+
+    def allocate(self, grids: Sequence[CellGrid], boxes: Sequence[Box]) -> None:
+        """Make the atoms' buffers and the lists anew for these cell grids. They have no positions yet."""
+        self.localities, self._launches, self._upload = [], {}, None  # first, to free the device's memory
+        field, grid, self._cell_grids = self.force_field, max(grids, key=lambda each: each.density), grids
+        self.set_boxes(boxes)
+        for atoms, excluded, capacity in zip(self.atoms, self.excluded, self._capacities, strict=False):
+            capacity = capacity.for_density(grid, self.cutoff, len(atoms))
+            capacity.check_fits(self.workspace, grid.slots(len(self.atoms[0])))
+            j = AtomData(self.workspace, grid, self._geometry.buffer, field.parameters, atoms)
+            pairs = PairList(self.localities[0].i if self.localities else j, j, excluded, capacity)
+            locality = Locality(pairs, field.defines, self._mesh_output, self.named_parameters)
+            for term in field.terms:
+                locality.fuse(term)
+            self.localities.append(locality)
+        if field.parameters.ever_changed:  # the new buffers have the exceptions of the start
+            self.send_changes()
+
+    def set_boxes(self, boxes: Sequence[Box]) -> bool:
+        """Say whether the cell grids fit the replicas' boxes, and if so enqueue their upload."""
+        settings, box = self.force_field.settings, boxes[0]
+        self.geometries = [Geometry(*pair, settings) for pair in zip(self._cell_grids, boxes, strict=True)]
+        if not all(geometry.fits for geometry in self.geometries):
+            return False
+        if len(boxes) > 1 and box.pme_grid is not None:  # replicas share the finest grid of any
+            points = np.max([each.pme_grid.points for each in boxes if each.pme_grid], axis=0).tolist()
+            box = replace(box, pme_grid=replace(box.pme_grid, points=tuple(points)))
+        self._use_box(box)
+        for replica, geometry in enumerate(self.geometries):
+            self._geometry.host[replica] = geometry.record
+        self._geometry.upload()
+        return True
+
+    def make_room(self, locality: int, masked: int, core: int) -> None:
+        """Take note of a row that overflowed, so that the next :meth:`allocate` has room to spare."""
+        self._capacities[locality] = self._capacities[locality].at_least(1.25 * masked, 1.25 * core)
+
+    def send_changes(self) -> None:
+        """Enqueue the upload of changed parameters. All atoms must be at home, in order."""
+        self._upload = self._upload or ParameterUpload(self.queues.main, self.localities[0], self.force_field)
+        self._upload.send()
+        self._use_box(self._box)
+
+    def sort(self, buffered: bool = True, repeat: bool = False) -> cl.Event:
+        """Enqueue a sort of the home atoms. The searches and the halo's sort come with the launches."""
+        reach = self.cutoff * (1 + BUFFER_SHARE * buffered)
+        self.radius = max([reach / each.shrinkage + 4 * each.rounding for each in self.geometries])
+        self._needs_search = [True, True]
+        return self.localities[0].i.sort(self.queues.main, repeat)
+
+    def launch(self, locality: int, placed: cl.Event, with_sums: bool, with_mesh: bool = True) -> Events:
+        """Enqueue a locality's terms, and return the events of other queues that its forces need.
+
+        ``placed`` is the last command that wrote its atoms or cleared their forces.
+        """
+        own, pairs, mesh, _ = (self.queues.halo,) * 4 if locality else self.queues
+        on_mesh, in_real_space = self._launches.get((locality, with_sums)) or self._bind(locality, with_sums)
+        events = []
+        if on_mesh and with_mesh:  # it takes longest, so it goes first
+            wait_for = None if mesh is own else [placed]
+            for launch in on_mesh:
+                event, wait_for = launch(mesh, wait_for), None
+            mesh.flush()
+            events = [] if mesh is own else [event]
+        wait_for = None if pairs is own else [placed]
+        if self._needs_search[locality]:
+            if locality:
+                self.localities[locality].j.sort(own)
+            self.localities[locality].pair_list.search(pairs, self.radius, wait_for)
+            self._needs_search[locality], wait_for = False, None
+        for launch in in_real_space:
+            event, wait_for = launch(pairs, wait_for), None
+        if pairs is not own:
+            pairs.flush()
+            events.append(event)
+        return events
+
+    def _bind(self, locality: int, with_sums: bool) -> list[list[Enqueue]]:
+        launches: list[list[Enqueue]] = [[], []]
+        for term in self.force_field.terms:
+            launches[not term.on_mesh] += term.launches(self.localities[locality], self._box, with_sums)
+        self._launches[locality, with_sums] = launches
+        return launches
+
+    def _use_box(self, box: Box) -> None:
+        """Drop the launches if this box, or the present charges, call for another mesh."""
+        key = box.pme_grid and box.pme_grid.points, self.force_field.parameters.charge_scale
+        if key != self._mesh_key:
+            self._launches = {}
+        self._box, self._mesh_key = box, key

@@ -1,0 +1,115 @@
+"""PME for a system in several domains. Their launches only spread; ``finish`` follows once all have."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import ArrayLike, NDArray
+
+from ...model import COULOMB, InputError, as_numbers
+from ...opencl import Buffer, Events, Launch, Program, memory
+from ...opencl.staging import NOTHING, Staging
+from ..box import Box
+from ..constants import DEFINES
+from ..forces.term import Enqueue, Locality
+from .mesh import Mesh, MeshAtoms, Meshes
+from .pme import Pme
+
+
+class HostSummedPme(Pme):
+    """For domains that share no context. The host adds up their grids, and each solves the whole sum."""
+
+    def __init__(self, meshes: Meshes, staging: type[Staging]) -> None:
+        super().__init__(meshes)
+        self._mode = staging
+
+    def reset(self) -> None:
+        super().reset()
+        self._due: tuple[Staging, cl.Event, list[Launch]] | None = None  # stays so in a domain without atoms
+
+    def wait_charges(self, box: Box) -> NDArray[np.float32]:
+        """Return the home atoms' charges on the grid, in e, in the staging itself."""
+        assert box.pme_grid is not None
+        if self._due is None:
+            return np.zeros(box.pme_grid.points, np.float32)
+        self._due[1].wait()
+        return self._due[0].host.view(np.float32).reshape(box.pme_grid.points)
+
+    def finish(self, box: Box, charges: ArrayLike) -> cl.Event | None:
+        """Enqueue the upload of all domains' charges, the solve and the gathering, and return its event."""
+        total, own = as_numbers(charges, "charges"), self.wait_charges(box)
+        if total.shape != own.shape:
+            raise InputError(f"charges must have the grid's shape, {own.shape}, but has shape {total.shape}")
+        if self._due is None:
+            return None
+        np.copyto(own, total)  # which copies nothing if the caller added in place
+        self._due[0].to_device()
+        return [launch(self.meshes.queue) for launch in self._due[2]][-1]
+
+    def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
+        atoms, output, (x, y, z, _) = locality.i, locality.mesh_output, mesh.grid
+        staging = self._mode(mesh.workspace, self.meshes.queue, 4 * x * y * z)
+        program = Program(mesh.workspace, "pme/exchange.cl", DEFINES)
+        arguments = {"per_e": mesh.charge_scale * math.sqrt(COULOMB), "plain": staging.buffer}
+        export = Launch(program, "export_charges", x * y, mesh, **arguments)
+        rest = [Launch(program, "import_charges", x * y, mesh, **arguments)]
+        rest += *mesh.solving(atoms.geometry, sums, slot, self.share), mesh.gathering(atoms, output)
+
+        def copy_back(queue: cl.CommandQueue, _: object) -> cl.Event:
+            staging.to_device(NOTHING)
+            self._due = staging, staging.to_host(export(queue)), rest
+            return self._due[1]
+
+        return mesh.spreading(atoms), copy_back
+
+
+class SharedMeshPme(Pme):
+    """For domains of one context, which all spread on the same mesh. The first to finish solves it.
+
+    A domain on another device than the mesh's sends a copy of its atoms there, so that its pair kernel can go
+    on reading the originals. ``remote_queues`` are then its local and its nonlocal queue.
+    """
+
+    def __init__(self, meshes: Meshes, remote_queues: tuple[cl.CommandQueue, cl.CommandQueue] | None) -> None:
+        super().__init__(meshes)
+        self._remote_queues = remote_queues
+
+    def reset(self) -> None:  # other domains may have spread already, so the charges stay
+        self._due: tuple[list[Launch], Launch, list[Buffer]] | None = None
+
+    def finish(self, box: Box, charges: ArrayLike) -> cl.Event | None:
+        """Enqueue the solve, unless another domain has, and the gathering, and return its event."""
+        if self._due is None:
+            return None
+        (solving, gathering, outputs), queue = self._due, self.meshes.queue
+        self.meshes.solve_shared(solving)
+        gathered = gathering(queue)
+        if self._remote_queues is not None:
+            queue.flush()
+            memory.migrate(self._remote_queues[0], outputs, [gathered])
+        return gathered
+
+    def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
+        home, remote, outputs = locality.i, self._remote_queues, list(filter(None, locality.mesh_output))
+        originals = [home.geometry, home.xq, home.atom_at]
+        copies = [mesh.workspace.empty(each.type, each.count) for each in originals] if remote else originals
+        geometry, xq, atom_at = copies
+        atoms = MeshAtoms(geometry, xq, atom_at, home.slots)
+        spreading, gathering = mesh.spreading(atoms), mesh.gathering(atoms, locality.mesh_output)
+        due = mesh.solving(geometry, sums, slot), gathering, outputs
+
+        def spread(queue: cl.CommandQueue, placed: Events) -> cl.Event:
+            self._due = due
+            if remote is not None:
+                # The local queue is about to be busy with the pairs, while the nonlocal one is still idle.
+                memory.migrate(remote[1], copies, placed, cl.mem_migration_flags.CONTENT_UNDEFINED)
+                placed = list(
+                    map(partial(memory.copy, remote[1]), copies, (each.handle for each in originals))
+                )
+                remote[1].flush()
+                memory.migrate(queue, copies + outputs, placed)
+            return spreading(queue, placed)
+
+        return [spread]

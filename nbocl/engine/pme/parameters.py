@@ -1,0 +1,78 @@
+"""Choosing the PME grid and order for a box."""
+
+import bisect
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expn
+
+from ...model import Floats, InputError
+from ...model.box import edge_lengths, reduction
+from ...model.settings import LARGEST_PME_GRID, Settings, ewald_alpha
+from .fft import radices
+
+FAST_SIZES = sorted(
+    size
+    for size in (
+        2**a * 3**b * 5**c * 7**d for a, b, c, d in itertools.product(range(11), range(7), range(5), range(4))
+    )
+    if size <= LARGEST_PME_GRID
+)
+
+
+@dataclass(frozen=True, eq=False)
+class PmeGrid:
+    """The PME grid for one box."""
+
+    box: Floats  # the row vectors along which the grid runs: the caller's, unless those are needlessly long
+    points: tuple[int, int, int]  # how many along each
+    order: int  # of the B-splines
+
+
+def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
+    """Return the grid for a box. It depends on nothing else, so that no result depends on earlier calls."""
+    order = settings.pme_order or (5 if settings.tolerance >= 1e-4 or settings.pme_grid else 6)
+    if settings.pme_grid is not None:
+        for points in settings.pme_grid:
+            radices(points)  # refuse now what could not be transformed later
+        return PmeGrid(box, settings.pme_grid, order)
+    reduced = reduction(box) @ box
+    if math.prod(edge_lengths(box)) > 1.2 * math.prod(edge_lengths(reduced)):
+        box = reduced
+    per_nm = ewald_alpha(settings) * _fineness(settings.tolerance, order)
+    wanted = [length * per_nm for length in edge_lengths(box)]
+    if max(wanted) > LARGEST_PME_GRID:
+        raise InputError(
+            f"this box needs a PME grid of {np.ceil(wanted).astype(int).tolist()} points, and the limit is "
+            f"{LARGEST_PME_GRID} a side; lengthen the cutoff, raise the tolerance or shrink the box"
+        )
+    x, y, z = (FAST_SIZES[bisect.bisect_left(FAST_SIZES, max(points, order + 1))] for points in wanted)
+    return PmeGrid(box, (x, y, z), order)
+
+
+@functools.lru_cache
+def _fineness(tolerance: float, order: int) -> float:
+    """Return the grid points per 1/α at which this order is as accurate as OpenMM's order 5."""
+    fineness = 2 / (3 * tolerance**0.2)
+    if order == 5:
+        return fineness
+    allowed = 0.8 * _aliasing(fineness, 5)  # the estimate is rough, so it errs towards a finer grid
+    fineness /= 3
+    while _aliasing(fineness, order) > allowed:
+        fineness *= 1.01
+    return fineness
+
+
+def _aliasing(fineness: float, order: int) -> float:
+    """Return, up to a factor, the RMS force error that the splines' first alias gives among random charges.
+
+    A wave k along a grid of wave number K has an alias at k − K, whose force is (k / (K − k))^(order − 1) of
+    its own. Waves past K/2 are lost whole. The weight is the Ewald force spectrum summed over the other
+    two axes.
+    """
+    waves, grid_wave = np.linspace(0.01, 10, 1000), 2 * math.pi * fineness
+    below = np.minimum(waves, grid_wave / 2)
+    return math.sqrt(float(expn(2, waves**2 / 2) @ (below / (grid_wave - below)) ** (2 * order - 2)))

@@ -1,0 +1,37 @@
+"""Digests by which a checkpoint knows its system. Float32 hides the last bits, in which readers differ."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from .system import System
+
+
+def atoms_digest(system: System) -> str:
+    """Tell systems apart by what a checkpoint's arrays rest on: the atoms in order, and exclusions."""
+    arrays = system.masses.astype("<f4"), system.particles.charges.astype("<f4")
+    pairs = system.particles.exclusions.astype("<i8")
+    return hashlib.sha256(b"".join(array.tobytes() for array in (*arrays, pairs))).hexdigest()
+
+
+def force_field_digest(system: System) -> str:
+    """Tell force fields apart by every number and name in them. A feature that is not in use adds nothing."""
+    not_parameters = "settings", "positions", "box", "topology", "velocities"
+    parts = {name: value for name, value in vars(system).items() if name not in not_parameters}
+    return hashlib.sha256(b"".join(_contents("", parts))).hexdigest()
+
+
+def _contents(path: str, value: object) -> Iterator[bytes]:
+    if isinstance(value, str):
+        yield f"{path}={value};".encode()
+    elif isinstance(value, np.ndarray | np.number | int | float):
+        if (array := np.asarray(value)).size:
+            # Adding 0 turns −0 into 0.
+            kind = "<f4" if array.dtype.kind == "f" else "<i8"
+            yield f"{path}{array.shape}".encode() + (array + 0).astype(kind).tobytes()
+    elif value is not None:
+        named = dict(enumerate(value)) if isinstance(value, tuple | list) else value
+        parts = (named if isinstance(named, Mapping) else vars(named)).items()
+        for name, part in sorted(parts, key=lambda pair: pair[0]):
+            yield from _contents(f"{path}/{name}", part)

@@ -1,0 +1,66 @@
+"""Putting a program's source together from the files in ``kernels/``."""
+
+import functools
+import re
+from collections.abc import Mapping
+from importlib import resources
+from string import Template
+
+from .structs import DECLARATIONS
+
+KERNEL = re.compile(r"(KERNEL void (\w+)\(([^)]*))(\)\s*\{)")
+
+
+@functools.cache
+def read(file: str) -> str:
+    """Return a file's text, by its path within ``kernels/``."""
+    return resources.files("nbocl.kernels").joinpath(*file.split("/")).read_text(encoding="utf-8")
+
+
+def expand(file: str, snippets: Mapping[str, str], text: str | None = None) -> str:
+    """Return a file with each ``$name`` filled in by a snippet or a struct, and its includes pasted in.
+
+    Drivers disagree on include paths, so it is done here. Each file goes under an include guard.
+    """
+    lines = [f'#line 1 "{file}"']
+    for number, line in enumerate((read(file) if text is None else text).splitlines(), start=1):
+        line = Template(line).substitute({**DECLARATIONS, **snippets}) if "$" in line else line
+        if "\n" in line:
+            lines.append(expand(f"{file}, generated", snippets, line))
+        elif match := re.fullmatch(r'#include "(.+)"', line):
+            guard = "INCLUDED_" + re.sub(r"\W", "_", match[1])
+            lines += [f"#ifndef {guard}", f"#define {guard}", expand(match[1], snippets), "#endif"]
+        else:
+            lines.append(line)
+        if "\n" in line or line.startswith(("#include", "#else", "#endif")):  # keeps the line numbers true
+            lines.append(f'#line {number + 1} "{file}"')
+    return "\n".join(lines)
+
+
+def signatures(source: str) -> dict[str, list[tuple[str, str, bool]]]:
+    """Return each kernel's arguments, as their name, their type and whether they are a pointer to it."""
+    return {match[2]: _arguments(match[3]) for match in KERNEL.finditer(source)}
+
+
+def with_replica_axis(source: str) -> str:
+    """Return a source whose kernels serve a replica in each row of the NDRange's second dimension.
+
+    Each pointer gets a further argument: the bytes between two replicas' rows, or 0 if they share the buffer.
+    """
+
+    def widen(kernel: re.Match) -> str:
+        pointers = [(name, kind) for name, kind, is_pointer in _arguments(kernel[3]) if is_pointer]
+        strides = "".join(f", long {name}_stride" for name, _ in pointers)
+        moves = "".join(
+            f" {name} = (global {kind} *)((global char *){name} + get_group_id(1) * {name}_stride);"
+            for name, kind in pointers
+        )
+        return kernel[1] + strides + kernel[4] + moves
+
+    return KERNEL.sub(widen, source)
+
+
+def _arguments(text: str) -> list[tuple[str, str, bool]]:
+    declarations = re.sub(r"\b(global|const|restrict)\b", "", text).split(",")
+    words = [re.findall(r"\w+|\*", declaration) for declaration in declarations]
+    return [(each[-1], each[0], "*" in each) for each in words]

@@ -1,0 +1,44 @@
+"""Remembering which devices and drivers have passed the first-use check."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+
+from .cache import cache_folder
+from .devices import Device
+from .timeline import unrecorded
+
+checks: list[Callable[[Device], None]] = []
+"""They raise for a device that fails. They need all of the engine, so the package adds them from above."""
+
+_lock = threading.RLock()
+_cleared: set[tuple[str, ...]] = set()  # those that have passed, and the one that is being checked
+
+
+def require_checked(device: Device) -> None:
+    """Run the checks, unless this device has passed them with this driver and these kernels."""
+    identity = device.handle.name, device.handle.driver_version, device.version, device.kernels
+    with _lock:
+        if identity in _cleared:
+            return
+        sources = (path.read_bytes() for path in _kernel_files())
+        digest = hashlib.sha256(repr(identity).encode() + b"".join(sources)).hexdigest()
+        record = cache_folder() / "nbocl" / f"passed-{digest[:32]}"
+        try:
+            _cleared.add(identity)  # the checks themselves come through here
+            if not record.exists():
+                with unrecorded():
+                    for check in checks:
+                        check(device)
+                record.parent.mkdir(exist_ok=True)
+                record.write_text("\n".join(identity) + "\n", encoding="utf-8")
+        except BaseException:
+            _cleared.discard(identity)
+            raise
+
+
+def _kernel_files() -> list[Path]:
+    folder = Path(str(resources.files("nbocl.kernels")))
+    return sorted([*folder.rglob("*.cl"), *folder.rglob("*.h")])

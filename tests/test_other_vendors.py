@@ -1,0 +1,90 @@
+"""What can be checked of other vendors' GPUs without one."""
+
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from bounds import check
+from pool import SKEWED, scattered, small_atoms
+
+import nbocl
+from nbocl.bench.systems import water_lattice
+from nbocl.opencl import devices, programs, sources, trust
+
+SOFT_PME = nbocl.Settings(ewald_alpha=0.9, pme_grid=(14, 15, 16), pme_order=8)
+
+
+def portable():
+    return replace(devices.choose_device(), kernels="portable")
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs clang on the PATH")
+def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
+    """Real runs put the sources together. They launch nothing, so their results mean nothing."""
+    texts, compile_program = {}, programs._compile
+
+    def keep_source(device, file, header, snippets, *rest):
+        texts[file, header, snippets] = header + sources.expand(file, dict(snippets))
+        return compile_program(device, file, header, snippets, *rest)
+
+    monkeypatch.setattr(trust, "checks", [])
+    monkeypatch.setattr(trust, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(trust, "_cleared", set())
+    monkeypatch.setattr(programs, "_compile", keep_source)
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", lambda queue, *_: cl.enqueue_marker(queue))
+    water = water_lattice(6)
+    with nbocl.Nonbonded(water.particles, water.settings, portable()) as nonbonded:
+        out = cl.array.empty(nonbonded.queue, water.positions.shape, np.float32)
+        nonbonded.update([0], charges=-0.8)
+        nonbonded.compute(water.positions, water.box, False, out=out)
+        with np.errstate(all="ignore"):
+            nonbonded.compute(
+                water.positions, water.box, per_atom=True, groups=nbocl.Groups(np.arange(648) % 2)
+            )
+    with nbocl.Domain(water.particles, water.settings, portable(), long_range=True) as domain:
+        domain.launch_local(water.positions, water.box)
+    with nbocl.Simulation(water, temperature=300, pressure=1, device=portable()) as simulation:
+        simulation._loop._stepper.enqueue_step(24, then_search=False)  # with the barostat
+
+    folder = sources.resources.files("nbocl.kernels")
+    assert {file for file, *_ in texts} == {
+        path.relative_to(folder).as_posix() for path in folder.rglob("*.cl")
+    }
+    command = "clang -target amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -x cl -cl-std=CL1.2 -O1 -w -S -o - -"
+    for (file, *_), text in texts.items():
+        done = subprocess.run(command.split(), input=text, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0 and ".amdhsa_kernel" in done.stdout, f"{file}: {done.stderr}"
+
+
+def test_pme_is_right_where_kernels_run_in_small_work_groups_only(monkeypatch):
+    def limited(*arguments):
+        program, signatures, limits = compile_program(*arguments)
+        return program, signatures, dict.fromkeys(limits, 64)
+
+    def launch(queue, kernel, global_size, local_size, *rest):
+        sizes.add(local_size[0])
+        return enqueue(queue, kernel, global_size, local_size, *rest)
+
+    compile_program, enqueue, sizes = programs._compile, cl.enqueue_nd_range_kernel, set()
+    with nbocl.Nonbonded(small_atoms(50), SOFT_PME, portable()) as nonbonded:
+        monkeypatch.setattr(programs, "_compile", limited)
+        monkeypatch.setattr(cl, "enqueue_nd_range_kernel", launch)
+        check(nonbonded, scattered(50, SKEWED), SKEWED)
+    assert max(sizes) == 64
+
+
+def test_the_device_with_tuned_kernels_is_preferred():
+    class Handle:
+        type, extensions, host_unified_memory, name = cl.device_type.CPU, "", True, "a CPU"
+
+        def __init__(self, platform, version):
+            self.platform = type("Platform", (), {"name": platform, "version": version})
+
+    intel, pocl = (
+        Handle("Intel(R) OpenCL", "OpenCL 3.0 LINUX"),
+        Handle("Portable Computing Language", "OpenCL 3.0 PoCL"),
+    )
+    assert min([intel, pocl], key=devices._rank) is pocl
