@@ -53,7 +53,8 @@
 
 /* Visit this lane's share of 0 .. count - 1, of which each work-group takes TEAM_ITEMS in a row. */
 #define FIRST_ITEM ((int)get_group_id(0) * TEAM_ITEMS)
-#define FOR_ITEMS(item, count) for (int item = FIRST_ITEM + LANE; item < min(FIRST_ITEM + TEAM_ITEMS, count); item += LANES)
+#define FOR_ITEMS(item, count) \
+    for (int item = FIRST_ITEM + LANE; item < min(FIRST_ITEM + TEAM_ITEMS, count); item += LANES)
 
 /* Local memory through which a team's lanes talk. */
 typedef union {

@@ -54,9 +54,7 @@ def _errors(device: Device) -> dict[str, float]:
     with Simulation(resting, SETTINGS, dt=DT, temperature=1e-9, friction=1e-9, seed=0, device=device) as run:
         run.step()
         positions, momenta = run.positions(), water.masses[:, None] * run.velocities()
-    found, expected = (
-        each.reshape(-1, 3, 3).sum(axis=1) for each in (momenta, DT * comparison.expected.forces)
-    )
+    found, expected = np.reshape([momenta, DT * comparison.expected.forces], (2, -1, 3, 3)).sum(axis=2)
     pairs, lengths = water._constraints
     distances = np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1)
     errors["momenta"] = np.linalg.norm(found - expected) / np.linalg.norm(expected)

@@ -58,11 +58,7 @@ class Nonbonded:
         self._parameters, self._particles_are_current = ParticleParameters(particles, settings), True
         self._engine: MultiDevice | None = MultiDevice(self._devices, self._parameters, memory, None)
         self._memory = self._engine.staging.mode
-        self._choices: dict[str, Any] = {
-            "device": self._devices[::domains],
-            "domains": domains,
-            "memory": memory,
-        }
+        self._choices: dict[str, Any] = dict(device=self._devices[::domains], domains=domains, memory=memory)
         self._second_calculator: Nonbonded | None = None  # takes every other frame of a series
         self._box: Box | None = None
         self._pending: Pending | None = None
@@ -247,10 +243,7 @@ class Nonbonded:
             if self._engine is not None:
                 self._finish_pending()
                 self._drop_second()
-                engine, self._engine = (
-                    self._open(),
-                    None,
-                )  # first, so that nothing answers if this is interrupted
+                engine, self._engine = self._open(), None  # first, in case closing is interrupted
                 engine.close()
 
     def __enter__(self) -> Self:

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pool import FIELD, PME, TYPES, lj_table
+from pool import FIELD, PME, TYPES, lj_table, pairs_within
 from scipy.spatial.transform import Rotation
 
 import nbocl
 from nbocl.model.box import nearest_image, shortest_translation
 from nbocl.model.settings import uses_pme
-from nbocl.reference.pairs import pairs_within
 
 CLOSEST = 0.06  # nm; for the largest σ here, a force of 2e7 kJ/mol/nm
 LONGEST_UNDER_PME = 5.0  # nm; see pool.PME

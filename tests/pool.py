@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import nbocl
-from nbocl.reference.pairs import pairs_within
+from nbocl.reference.pairs import pair_blocks
 
 BOX = (3.0, 3.0, 3.0)
 FIELD = nbocl.Settings(coulomb="reaction-field", dielectric=2.0, tail_correction=False)
@@ -61,3 +61,10 @@ def scattered(count, box=BOX, seed=0, apart=0.1):
     while len(close := np.unique(pairs_within(positions, box, apart)[:, 1])):
         positions[close] = random.random((len(close), 3)) @ box
     return positions
+
+
+def pairs_within(positions, box, distance):
+    """Return rows (i, j, n₁, n₂, n₃), with i < j, for which ``x[i] - x[j] + n @ box`` is in range."""
+    blocks = pair_blocks(positions, box, distance)
+    rows = [np.column_stack([pairs.first, pairs.second, pairs.images]) for pairs in blocks]
+    return np.vstack([np.zeros((0, 5), np.int64), *rows])

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from bounds import Expected
 from draws import draw_change, draw_system, parted, pick
-from pool import BOX, FIELD, PME, scattered, small_atoms
+from pool import BOX, FIELD, PME, pairs_within, scattered, small_atoms
 
 import nbocl
-from nbocl.reference.pairs import listed_pairs, pairs_within
+from nbocl.reference.pairs import listed_pairs
 
 CASES = int(os.environ.get("NBOCL_PROPERTY_CASES", "48"))
 CALLS = 5

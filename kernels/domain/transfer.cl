@@ -52,7 +52,7 @@ TEAM_KERNEL void load_positions(global const Geometry *geometry, global const ui
         moved = GREATER(moved, here.moved_squared);
         xq[slot_of[atom]] = (float4)(here.x, parameters[atom].charge);
     }
-    team_raise(&scratch, (global uint *)&status->moved_squared, as_uint(moved)); /* positive floats sort as their bits */
+    team_raise(&scratch, (global uint *)&status->moved_squared, as_uint(moved)); /* the bits sort as the floats */
 }
 
 /* Put the forces in the caller's order, report on the evaluation, and clear all sums for the next one.

@@ -81,8 +81,9 @@ TEAM_KERNEL void rescale_box(global const Geometry *geometry, global const Overf
         trace += observables->sums[axis] + observables->mesh_sums[axis] - observables->group_sums[axis];
     float volume = geometry->volume, virial = trace * (1 / FIXED_PER_UNIT / 3) + uniform_virial / volume;
     float pressure = (group_count * replica->thermal + virial) / volume;
-    float noise = sqrt(2 * replica->thermal * response / volume) * normals(replica->seed, replica->stream, step_number, -1).x;
-    float scaling = clamp(expm1((response * (pressure - replica->pressure) + noise) / 3), -LARGEST_SCALING, LARGEST_SCALING);
+    float xi = normals(replica->seed, replica->stream, step_number, -1).x;
+    float change = response * (pressure - replica->pressure) + sqrt(2 * replica->thermal * response / volume) * xi;
+    float scaling = clamp(expm1(change / 3), -LARGEST_SCALING, LARGEST_SCALING);
     scale_box(replica, (Matrix){{scaling * unit(0), scaling * unit(1), scaling * unit(2)}});
     float2 stretch = stretch_bounds(strain_of(replica));
     if (stretch.x < replica->least_stretch || stretch.y > most_stretch)
@@ -104,7 +105,8 @@ TEAM_KERNEL void strain_geometry(global const ReplicaState *replica, global cons
 {
     Matrix strain = strain_of(replica), inverse = inverse_strain(strain);
     for (int code = LANE; code < SHIFTS; code += LANES) {
-        float4 before = planned->shifts[code], change = (float4)(times(strain, before.xyz), 0) + planned->remainders[code];
+        float4 before = planned->shifts[code];
+        float4 change = (float4)(times(strain, before.xyz), 0) + planned->remainders[code];
         float4 after = geometry->shifts[code] = before + change;
         geometry->remainders[code] = change - (after - before);
     }
@@ -116,7 +118,7 @@ TEAM_KERNEL void strain_geometry(global const ReplicaState *replica, global cons
         long4 edge = planned->box[axis];
         geometry->box[axis] = edge + (long4)(strained(replica->strain[0], edge), strained(replica->strain[1], edge),
                                              strained(replica->strain[2], edge), 0);
-#define UNSTRAIN(rows) geometry->rows[axis] = planned->rows[axis] + (float4)(row_times(planned->rows[axis].xyz, inverse), 0)
+#define UNSTRAIN(m) geometry->m[axis] = planned->m[axis] + (float4)(row_times(planned->m[axis].xyz, inverse), 0)
         UNSTRAIN(reciprocal), UNSTRAIN(given_reciprocal), UNSTRAIN(pme_reciprocal), UNSTRAIN(to_grid);
         geometry->from_grid[axis] = planned->from_grid[axis] + (float4)(row_times(strain.rows[axis], from_grid), 0);
         /* det(I + strain) - 1 is the sum of all the strain's principal minors. */

@@ -43,7 +43,8 @@ INLINE void add_between(const EnergyGroups *groups, int first, int second, float
 }
 
 /* The same, for each of the j-atoms that is wanted. */
-INLINE void add_each_between(const EnergyGroups *groups, integer wanted, int first, integer second, real coulomb, real lj)
+INLINE void add_each_between(const EnergyGroups *groups, integer wanted, int first, integer second, real coulomb,
+    real lj)
 {
 #if KERNELS_CPU
     for (uint bits = bits_of(wanted.lo) | bits_of(wanted.hi) << 8; bits; bits &= bits - 1) {

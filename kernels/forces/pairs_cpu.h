@@ -42,7 +42,8 @@ INLINE void gather(const ForceData *data, const Cluster *i, int16 entries, Gathe
 }
 
 /* Append the skin's entries that are now within the cutoff to `due`, and return its new length. */
-INLINE int prune(const ForceData *data, const Cluster *i, PruneCluster cluster, global const uint *skin, int count, size_t ahead,
+INLINE int prune(const ForceData *data, const Cluster *i, PruneCluster cluster, global const uint *skin, int count,
+    size_t ahead,
     uint *due, int length)
 {
     for (int start = 0; start < count; start += 16) {

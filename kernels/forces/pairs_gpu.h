@@ -1,5 +1,5 @@
-/* The pair loop on a GPU. Each lane holds one j-atom and takes it through all 8 i-atoms, which stay in registers, so the
- * loop needs no exchange between lanes. */
+/* The pair loop on a GPU. Each lane holds one j-atom and takes it through all 8 i-atoms, which stay in registers, so
+ * the loop needs no exchange between lanes. */
 #include "forces/cluster.h"
 
 #define PRUNE_BATCH 4 /* entries that a lane loads before it tests any, to wait for memory once */
@@ -102,7 +102,8 @@ INLINE int interact_entries(const ForceData *data, const PairList *list, Row row
     return start;
 }
 
-INLINE void cluster_forces(const ForceData *data, const PairList *list, local PruneMemory *pruned, local Scratch *scratch)
+INLINE void cluster_forces(const ForceData *data, const PairList *list, local PruneMemory *pruned,
+    local Scratch *scratch)
 {
     Row row = list->rows[TEAM];
     global const uint *entries = list->entries + row_start(TEAM, list->capacity);

@@ -32,7 +32,7 @@ INLINE int slot_in(uint entry) { return entry & ((1 << SLOT_BITS) - 1); }
 INLINE int i_slot(int cluster, Row row, int a) { return 8 * cluster + (int)(as_ulong(row.order) >> 8 * a & 7); }
 INLINE int core_start(Capacity capacity) { return SKIN_CAPACITY + capacity.masked; }
 
-INLINE size_t row_start(int cluster, Capacity capacity) { return (size_t)cluster * (core_start(capacity) + capacity.core); }
+INLINE size_t row_start(size_t cluster, Capacity capacity) { return cluster * (core_start(capacity) + capacity.core); }
 
 /* Return the mask of the k-th of a row's masked and core entries, counted from the left. */
 INLINE int mask_at(global const uchar *masks, int cluster, Capacity capacity, Row row, int k)

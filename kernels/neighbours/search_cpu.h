@@ -28,8 +28,9 @@ INLINE void scan_slots(Search *search, int first, int end, int code, float3 shif
         else
             skin = 0;
         uint core = near & ~masked & ~skin;
+        int core_end = core_start(search->capacity) + search->row.core;
         if (search->row.core + 8 <= search->capacity.core)
-            search->row.core += compress(search->entries + core_start(search->capacity) + search->row.core, core, entry);
+            search->row.core += compress(search->entries + core_end, core, entry);
         else
             for (; core; core &= core - 1)
                 put_core(search, search->row.core++, entry + __builtin_ctz(core));

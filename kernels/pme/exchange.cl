@@ -3,7 +3,8 @@
 #include "pme/grid.h"
 
 /* Fold the end of each row onto its start, and leave the device's grid empty. */
-TEAM_KERNEL void export_charges(GridShape grid, global Charge *restrict charges, float per_e, global float *restrict plain)
+TEAM_KERNEL void export_charges(GridShape grid, global Charge *restrict charges, float per_e,
+    global float *restrict plain)
 {
     charges += TEAM * grid.row, plain += TEAM * grid.z;
     for (int lap = 0; lap < grid.row; lap += grid.z)

@@ -89,7 +89,8 @@ GROUP_KERNEL void whole_pme(global const Geometry *restrict geometry, global con
         else if (ticket < lines)
             rows_forward(ticket - forward, &memory.rows, tables, charges, spectrum);
         else if (ticket < inverse)
-            convolve_lines(ticket - lines, &memory.lines, geometry, tables, decay, unscale, spectrum, sums, energy_slot, 1);
+            convolve_lines(ticket - lines, &memory.lines, geometry, tables, decay, unscale, spectrum, sums,
+                           energy_slot, 1);
         else if (ticket < gathering)
             rows_inverse(ticket - inverse, &memory.rows, tables, spectrum, potential, charges);
         else if (ticket >= end)

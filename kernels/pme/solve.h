@@ -16,7 +16,10 @@ $FftTables
 #define ROW_LINES ((ROWS + 2 * WIDTH - 1) / (2 * WIDTH))
 #define ROW_PITCH (ROW_LINES | (WIDTH == 1)) /* odd, against bank conflicts */
 
-INLINE int rows_in(int part) { return POINTS_X * POINTS_Y % ROWS ? min(ROWS, POINTS_X * POINTS_Y - part * ROWS) : ROWS; }
+INLINE int rows_in(int part)
+{
+    return POINTS_X * POINTS_Y % ROWS ? min(ROWS, POINTS_X * POINTS_Y - part * ROWS) : ROWS;
+}
 
 /* Return where, counted in floats, the real part of the n-th number in an array of Complex lies. The imaginary
  * part is WIDTH further on. */
@@ -137,7 +140,8 @@ INLINE void move_lines(int part, global Complex *spectrum, local Complex *tile, 
     }
 }
 
-INLINE void along_y(int part, local Complex *tile, global const FftTables *tables, global Complex *spectrum, bool inverse)
+INLINE void along_y(int part, local Complex *tile, global const FftTables *tables, global Complex *spectrum,
+    bool inverse)
 {
     move_lines(part, spectrum, tile, POINTS_Y, DEPTH, POINTS_X * DEPTH, false);
     fft(tile, LINES, LINES, tables->roots_y, RADICES_Y, inverse);

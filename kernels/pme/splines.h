@@ -66,7 +66,8 @@ INLINE void spread(int thread, int threads, global const Geometry *geometry, Gri
             int plane = wrapped(splines.first.x + x, grid.x);
             if ((uint)(plane - slab) < planes)
                 UNROLL for (int y = 0; y < ORDER; y++)
-                    *(global unaligned_float8 *)(charges + row_at(grid, plane, 0) + rows[y]) += splines.weights[x].x * sheet[y];
+                    *(global unaligned_float8 *)(charges + row_at(grid, plane, 0) + rows[y]) +=
+                        splines.weights[x].x * sheet[y];
         }
     }
 }
@@ -76,7 +77,8 @@ INLINE float3 gradient_at(GridShape grid, const Splines *splines, global const f
 {
     float8 along_x = 0, along_y = 0, level = 0;
     UNROLL for (int x = 0; x < ORDER; x++) {
-        global const float *plane = potential + row_at(grid, wrapped(splines->first.x + x, grid.x), 0) + splines->first.z;
+        global const float *plane =
+            potential + row_at(grid, wrapped(splines->first.x + x, grid.x), 0) + splines->first.z;
         float8 value = 0, slope = 0;
         UNROLL for (int y = 0; y < ORDER; y++) {
             float8 row = load8(plane + row_at(grid, 0, wrapped(splines->first.y + y, grid.y)));
@@ -104,7 +106,8 @@ INLINE int3 points_between(GridShape grid, int3 from, int3 to)
 
 /* Each 32 work-items take one plane. It takes several rounds only on a device with small work-groups. */
 #define FOR_PLANES(plane, count) \
-    UNROLL for (int first = 0, plane = item / 32; first < count; first += THREADS / 32, plane += THREADS / 32) if (plane < count)
+    UNROLL for (int first = 0, plane = item / 32; first < count; first += THREADS / 32, plane += THREADS / 32) \
+        if (plane < count)
 
 /* Atomics on the grid are the limit, so a work-group first adds up 32 neighbouring slots in a tile of local
  * memory that spans them. A work-item takes one atom's points in one plane. Atoms that lie too far apart for a
@@ -159,7 +162,8 @@ INLINE void spread(int part, local SpreadMemory *memory, global const Geometry *
     corner += memory->base;
     for (int n = item; n < (tiled ? size.y * pitch : 0); n += THREADS) {
         int y = (int)QUOTIENT(n + 0.5f, (float)pitch), x = modulo(corner.x, grid.x);
-        global int *line = charges + row_at(grid, 0, modulo(corner.y + y, grid.y)) + modulo(corner.z + n - y * pitch, grid.z);
+        global int *line =
+            charges + row_at(grid, 0, modulo(corner.y + y, grid.y)) + modulo(corner.z + n - y * pitch, grid.z);
         for (int k = 0; k < size.x; k++, x = wrapped(x + 1, grid.x))
             if (tile[k * size.y * pitch + n])
                 atomic_add(line + row_at(grid, x, 0), tile[k * size.y * pitch + n]);
@@ -198,6 +202,7 @@ INLINE void gather(int slot, global const Geometry *geometry, GridShape grid, gl
         pull = -atom.w * (float3)(grid.x, grid.y, grid.z) * gradient_at(grid, &splines, potential);
     }
     if (index >= 0)
-        mesh_forces[index] = (float4)(pull.x * geometry->pme_reciprocal[0].xyz + pull.y * geometry->pme_reciprocal[1].xyz +
+        mesh_forces[index] = (float4)(pull.x * geometry->pme_reciprocal[0].xyz +
+                                      pull.y * geometry->pme_reciprocal[1].xyz +
                                       pull.z * geometry->pme_reciprocal[2].xyz, 0);
 }

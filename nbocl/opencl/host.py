@@ -19,9 +19,7 @@ def copy_on_host(target: NDArray, source: NDArray, device: Device) -> None:
     if parts < 2 or device.kind == "cpu":
         target[...] = source
         return
-    first, *rest = (
-        slice(len(target) * part // parts, len(target) * (part + 1) // parts) for part in range(parts)
-    )
+    first, *rest = (slice(len(target) * n // parts, len(target) * (n + 1) // parts) for n in range(parts))
     copies = [_helpers().submit(np.copyto, target[rows], source[rows]) for rows in rest]
     try:
         target[first] = source[first]

@@ -97,7 +97,7 @@ class Launch:
 
     def resize(self, groups: int) -> None:
         """Change the number of work-groups."""
-        self._global_size = (groups * self._local_size[0], self._replicas)[: len(self._local_size)]
+        self._items = (groups * self._local_size[0], self._replicas)[: len(self._local_size)]
 
     def set(self, **values: Any) -> None:
         """Change some of the arguments."""
@@ -118,9 +118,7 @@ class Launch:
         return value.handle if is_typed else value
 
     def __call__(self, queue: cl.CommandQueue, wait_for: Events = None) -> cl.Event:
-        event = cl.enqueue_nd_range_kernel(
-            queue, self._kernel, self._global_size, self._local_size, None, wait_for
-        )
+        event = cl.enqueue_nd_range_kernel(queue, self._kernel, self._items, self._local_size, None, wait_for)
         return noted(self.name, queue, event)
 
 

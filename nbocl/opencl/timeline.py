@@ -32,10 +32,7 @@ class Timeline:
         events, self.events = self.events, []
         for _, _, event in events:
             event.wait()
-        return [
-            Span(name, queue, event.profile.start / 1e3, event.profile.end / 1e3)
-            for name, queue, event in events
-        ]
+        return [Span(name, queue, e.profile.start / 1e3, e.profile.end / 1e3) for name, queue, e in events]
 
 
 _recording: list[Timeline] = []

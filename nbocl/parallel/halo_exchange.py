@@ -1,5 +1,7 @@
 """The halo exchange: positions out to the ranks that need them, and forces back."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,31 +26,25 @@ class HaloExchange:
         self._exports = {rank: rows for rank, rows in enumerate(wanted) if len(rows)}
         offered = ranks.comm.alltoall([atoms[rows] for rows in wanted])
         self.halo = np.concatenate(offered)
-        ends = np.cumsum([len(each) for each in offered])
-        self._imports = {
-            rank: slice(ends[rank] - len(each), ends[rank]) for rank, each in enumerate(offered) if len(each)
-        }
+        spans = enumerate(pairwise(np.cumsum([0, *map(len, offered)])))
+        self._imports = {rank: slice(start, end) for rank, (start, end) in spans if end > start}
         self._positions = np.empty((len(self.halo), 3))
         self._forces = {rank: np.empty((len(rows), 3), np.float32) for rank, rows in self._exports.items()}
 
     def exchange_positions(self, positions: NDArray) -> Floats:
         """Send this rank's positions where they are needed, and return its halo's."""
-        self._exchange(
-            {
-                rank: positions.take(rows, axis=0).astype(float, copy=False)
-                for rank, rows in self._exports.items()
-            },
-            {rank: self._positions[part] for rank, part in self._imports.items()},
-        )
+        out = {
+            rank: positions.take(rows, 0).astype(float, copy=False) for rank, rows in self._exports.items()
+        }
+        self._exchange(out, {rank: self._positions[part] for rank, part in self._imports.items()})
         return self._positions
 
     def exchange_forces(self, on_halo: Floats | None) -> None:
         """Send the halo's forces to their owners, and receive this rank's. A rank that failed sends zeros."""
         forces = np.zeros((len(self.halo), 3)) if on_halo is None else on_halo
         # They are float32 on the device, so nothing is lost.
-        self._exchange(
-            {rank: forces[part].astype(np.float32) for rank, part in self._imports.items()}, self._forces
-        )
+        outgoing = {rank: forces[part].astype(np.float32) for rank, part in self._imports.items()}
+        self._exchange(outgoing, self._forces)
 
     def add_received(self, forces: NDArray) -> None:
         """Add the forces that came back to those on this rank's atoms."""

@@ -251,6 +251,5 @@ class DistributedNonbonded:
 
 def _checksums(particles: Particles) -> tuple[int, ...]:
     values = (*vars(particles).values(), *vars(particles.exceptions).values())
-    return tuple(
-        zlib.crc32(np.asarray(value).tobytes()) for value in values if isinstance(value, np.ndarray | str)
-    )
+    arrays = (np.asarray(value) for value in values if isinstance(value, np.ndarray | str))
+    return tuple(zlib.crc32(array.tobytes()) for array in arrays)

@@ -102,8 +102,6 @@ def _slab_axes(positions: NDArray, box: Floats | None, reach: float, gather: Gat
 def _work(bins: list[Indices], widths: Floats, cutoff: float, gather: Gather) -> Floats:
     """Return each atom's cost, in neighbours, from the density of the cell that it is in."""
     shape = np.clip(widths // cutoff, 1, MOST_CELLS).astype(int)
-    cells = np.ravel_multi_index(
-        [each * count // BINS for each, count in zip(bins, shape, strict=True)], shape
-    )
+    cells = np.ravel_multi_index([each * n // BINS for each, n in zip(bins, shape, strict=True)], shape)
     counts = gather(np.bincount(cells, minlength=shape.prod()).astype(np.int32)).sum(axis=0)
     return OVERHEAD + counts[cells] * (4 / 3 * np.pi * cutoff**3 * shape.prod() / widths.prod())

@@ -58,18 +58,8 @@ def listed_pairs(indices: Indices, positions: Floats, box: Floats | None) -> Pai
     return _with_images(first, second, separations, positions, box)
 
 
-def pairs_within(positions: Floats, box: Floats | None, distance: float) -> Indices:
-    """Return rows (i, j, n₁, n₂, n₃), with i < j, for which ``x[i] - x[j] + n @ box`` is under the distance.
-
-    Excluded pairs are among them. A pair has a row for each of its images in range.
-    """
-    blocks = pair_blocks(positions, box, distance)
-    rows = [np.column_stack([pairs.first, pairs.second, pairs.images]) for pairs in blocks]
-    return np.vstack([np.zeros((0, 5), np.int64), *rows])
-
-
 def pair_blocks(positions: Floats, box: Floats | None, distance: float) -> Iterator[Pairs]:
-    """Yield the pairs of :func:`pairs_within` a few atoms at a time, so that memory stays small."""
+    """Yield each image of a pair i < j under the distance, excluded or not, in blocks to save memory."""
     if box is None:
         in_cell, copies, originals = positions, positions, np.arange(len(positions))
     else:

@@ -5,12 +5,11 @@ from collections import Counter
 import numpy as np
 import pytest
 from internals import listed
-from pool import FIELD, SKEWED, TURN, scattered, small_atoms
+from pool import FIELD, SKEWED, TURN, pairs_within, scattered, small_atoms
 from protocol import evaluate
 
 import nbocl
 from nbocl.model.box import nearest_image
-from nbocl.reference.pairs import pairs_within
 
 BOXES = {
     "skewed": SKEWED,

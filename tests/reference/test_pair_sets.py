@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+from pool import pairs_within
 
-from nbocl.reference.pairs import pairs_within, wrapped
+from nbocl.reference.pairs import wrapped
 
 BOXES = {
     "cube": np.diag([3.0, 3.0, 3.0]),

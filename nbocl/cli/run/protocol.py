@@ -117,6 +117,5 @@ def _version_1_digest(system: System) -> str:
     )
     lennard_jones = particles.sigma, particles.epsilon, particles.types, particles.c6, particles.c12
     tables = ((system.masses, particles.charges), lennard_jones, *terms)
-    return hashlib.sha256(
-        b"".join(array.astype("<f4").tobytes() for table in tables for array in table)
-    ).hexdigest()
+    data = b"".join(array.astype("<f4").tobytes() for table in tables for array in table)
+    return hashlib.sha256(data).hexdigest()

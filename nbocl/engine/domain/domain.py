@@ -170,9 +170,8 @@ class Domain:
         Args:
             out: A float32 or float64 array to hold the forces.
         """
-        forces = (
-            np.empty((self._counts[0], 3)) if out is None else output_on(self._device, out, self._counts[0])
-        )
+        atoms = self._counts[0]
+        forces = np.empty((atoms, 3)) if out is None else output_on(self._device, out, atoms)
         return self._wait(self._scheduler.wait_local, forces)
 
     def close(self) -> None:

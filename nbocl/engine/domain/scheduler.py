@@ -83,9 +83,8 @@ class Scheduler:
 
     def copy_back_local(self) -> None:
         if self.given:
-            self._home_copied = self._transfers[0].copy_back(
-                self.pipeline.radius, *self._outputs, self._waits
-            )
+            radius = self.pipeline.radius
+            self._home_copied = self._transfers[0].copy_back(radius, *self._outputs, self._waits)
             self._local.flush()
 
     def wait_nonlocal(self, count: int) -> Floats:

@@ -38,9 +38,7 @@ FLAGS = ["own", "home", "overflow", "allowed_move", "sum_out_of_range", "force_o
 class Outcome(NamedTuple):
     """What a report says of an evaluation."""
 
-    moved: (
-        float  # the farthest, in nm, that one of these atoms or a home atom is from where the search saw it
-    )
+    moved: float  # nm; the farthest that one of these atoms, or a home atom, has gone since the search
     allowed_move: float  # from which on the list is stale
     faulty: bool  # a coordinate, a force or a sum was out of range
     overflow: tuple[int, int, int]
@@ -54,9 +52,7 @@ class InputPositions:
 
     views: list[NDArray]  # the staging's bytes as N × 3 of float32, and of float64
     doubles = True  # whether the positions are float64
-    on_device = (
-        False  # whether they came from the device, and so lie in a buffer there and not in the staging
-    )
+    on_device = False  # whether they came from the device, and so lie in a buffer there, not in the staging
 
     def __init__(self, workspace: Workspace, queue: cl.CommandQueue, atoms: int, mode: type[Staging]) -> None:
         self._workspace, self.queue = workspace, queue
@@ -80,11 +76,10 @@ class InputPositions:
         self.doubles, self.on_device = positions.dtype != np.float32, isinstance(positions, DeviceArray)
         if isinstance(positions, DeviceArray):
             self._kept = self._kept or self._workspace.empty("uint", self.staging.host.nbytes // 4)
-            part = dict(
-                byte_count=positions.nbytes, src_offset=positions.offset, wait_for=events_of(positions)
-            )
+            part = {"byte_count": positions.nbytes, "src_offset": positions.offset}
             # With this event on the array, whatever the caller does to it next waits for the copy.
-            positions.add_event(memory.copy(self.queue, self._kept, positions.base_data, **part))
+            source, written = positions.base_data, events_of(positions)
+            positions.add_event(memory.copy(self.queue, self._kept, source, wait_for=written, **part))
         elif positions is not self.views[self.doubles]:
             copy_on_host(self.views[self.doubles], positions, self._workspace.device)
 

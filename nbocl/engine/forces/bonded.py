@@ -62,16 +62,13 @@ def _packed(name: str, atoms: Indices, parameters: ArrayLike) -> NDArray:
 def _periodic(torsions: Terms) -> NDArray:
     atoms, parameters = (table[torsions.parameters[:, 2] != 0] for table in torsions)
     n, phase, k = parameters.T
-    return _packed(
-        "torsion", atoms, np.column_stack([abs(n), k * np.cos(phase), np.sign(n) * k * np.sin(phase), k])
-    )
+    columns = abs(n), k * np.cos(phase), np.sign(n) * k * np.sin(phase), k
+    return _packed("torsion", atoms, np.column_stack(columns))
 
 
 def _ryckaert_bellemans(torsions: Terms) -> NDArray:
     """Powers of cos(φ − π) are sums of cos nφ, with Chebyshev's coefficients."""
-    change = np.array(
-        [np.pad(poly2cheb([0] * power + [(-1) ** power]), (0, 5 - power)) for power in range(6)]
-    )
+    change = np.array([np.pad(poly2cheb([0] * n + [(-1) ** n]), (0, 5 - n)) for n in range(6)])
     constants, *_ = series = (torsions.parameters @ change).T
     parts = []
     for n in range(1, 6):

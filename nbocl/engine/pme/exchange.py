@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import pyopencl as cl
@@ -105,9 +104,7 @@ class SharedMeshPme(Pme):
             if remote is not None:
                 # The local queue is about to be busy with the pairs, while the nonlocal one is still idle.
                 memory.migrate(remote[1], copies, placed, cl.mem_migration_flags.CONTENT_UNDEFINED)
-                placed = list(
-                    map(partial(memory.copy, remote[1]), copies, (each.handle for each in originals))
-                )
+                placed = [memory.copy(remote[1], copies[n], each.handle) for n, each in enumerate(originals)]
                 remote[1].flush()
                 memory.migrate(queue, copies + outputs, placed)
             return spreading(queue, placed)
