@@ -11,7 +11,8 @@ import pytest
 import nbocl
 
 PACKAGE = Path(nbocl.__file__).parent
-PARTS = ["model", "reference", "opencl", "engine", "parallel", "pending", "series", "nonbonded", "io"]
+PARTS = ["expressions"]
+PARTS += ["model", "reference", "opencl", "engine", "parallel", "pending", "series", "nonbonded", "io"]
 PARTS += ["dynamics", "plugins", "validation", "bench", "first_use", "cli"]
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent != PACKAGE or path.stem[:2] != "__"]
 
@@ -43,10 +44,12 @@ def test_every_part_has_its_place():
 def test_a_part_imports_only_parts_above_it(part):
     allowed = [["nbocl", name] for name in PARTS[: PARTS.index(part) + 1]]
     for path, name in imports_of(part):
+        if name.startswith("nbocl.model.errors."):  # which every part may raise
+            continue
         assert name.split(".")[0] != "nbocl" or name.split(".")[:2] in allowed, f"{path} imports {name}"
 
 
-@pytest.mark.parametrize("part", ["model", "reference"])
+@pytest.mark.parametrize("part", ["expressions", "model", "reference"])
 def test_the_model_and_the_reference_know_nothing_of_opencl(part):
     assert not [path for path, name in imports_of(part) if name.startswith("pyopencl")]
 

@@ -1,0 +1,73 @@
+"""Analytic derivatives. At a kink or a step they take the side that OpenMM takes."""
+
+import math
+from collections.abc import Callable, Mapping
+
+from .graph import ONE, ZERO, Node, call, coefficient_of, variable, walk
+
+# The slope of y = f(x), from x and y.
+SLOPES: dict[str, Callable[[Node, Node], Node]] = {
+    "sqrt": lambda x, y: 0.5 / y,
+    "exp": lambda x, y: y,
+    "log": lambda x, y: 1 / x,
+    "sin": lambda x, y: call("cos", x),
+    "cos": lambda x, y: -call("sin", x),
+    "tan": lambda x, y: 1 + y**2,
+    "asin": lambda x, y: ((1 - x) * (1 + x)) ** -0.5,
+    "acos": lambda x, y: -(((1 - x) * (1 + x)) ** -0.5),
+    "atan": lambda x, y: 1 / (1 + x**2),
+    "sinh": lambda x, y: call("cosh", x),
+    "cosh": lambda x, y: call("sinh", x),
+    "tanh": lambda x, y: call("cosh", x) ** -2,
+    "erf": lambda x, y: 2 / math.sqrt(math.pi) * call("exp", -(x**2)),
+    "erfc": lambda x, y: -2 / math.sqrt(math.pi) * call("exp", -(x**2)),
+    "abs": lambda x, y: 2 * call("step", x) - 1,
+}
+PIECEWISE_CONSTANT = ("floor", "step", "load")
+
+
+def derivative(root: Node, name: str) -> Node:
+    """Return the derivative by a variable."""
+    return rate_of_change(root, {variable(name): ONE})
+
+
+def force_over_distance(energy: Node, name: str = "r") -> Node:
+    """Return −U′(r)/r for a pair potential U.
+
+    It goes by way of r U′(r), in which each power of r is the one that the energy has already.
+    """
+    r = variable(name)
+    return -rate_of_change(energy, {r: r}) * r**-2
+
+
+def rate_of_change(root: Node, rates: Mapping[Node, Node]) -> Node:
+    """Return how fast the root changes when these nodes change at these rates, and other variables rest."""
+    known = dict(rates)
+    for node in walk([root], rates):
+        changes = [known[operand] for operand in node.operands]
+        resting = node.operation in PIECEWISE_CONSTANT or all(change == ZERO for change in changes)
+        known[node] = ZERO if resting else _chain_rule(node, changes)
+    return known[root]
+
+
+def _chain_rule(node: Node, changes: list[Node]) -> Node:
+    a, b, da, db = node.operands[0], node.operands[-1], changes[0], changes[-1]
+    match node.operation:
+        case "add":
+            return da + db
+        case "multiply":
+            return da * b + a * db
+        case "power":
+            factor, rest = coefficient_of(da)
+            return node.detail * (factor * node if rest == a else a ** (node.detail - 1) * da)
+        case "pow":
+            return b * a ** (b - 1) * da + call("log", a) * node * db
+        case "atan2":
+            return (da * b - a * db) / (a**2 + b**2)
+        case "min":
+            return call("select", call("step", a - b), db, da)
+        case "max":
+            return call("select", call("step", a - b), da, db)
+        case "select":
+            return call("select", a, changes[1], db)
+    return SLOPES[node.operation](a, node) * da
