@@ -15,6 +15,7 @@ from .model.particles import Exceptions, Particles
 from .model.result import Result
 from .model.settings import Settings
 from .model.system import System
+from .model.term import Term
 from .nonbonded import Nonbonded
 from .opencl import trust as _trust
 from .parallel.mpi import DistributedNonbonded
@@ -37,6 +38,7 @@ __all__ = [
     "Settings",
     "Simulation",
     "System",
+    "Term",
     "from_openmm",
     "load",
     "reference",

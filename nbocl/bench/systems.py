@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 from ..dynamics.molecules import Molecules
 from ..dynamics.simulation import Simulation
 from ..model.bonded import Bonded, Constraints, Terms
+from ..model.errors import InputError
 from ..model.particles import Particles
 from ..model.settings import Settings
 from ..model.sites import Sites
 from ..model.system import System
+from ..model.term import Term
 from ..model.tiling import cell_offsets, tiled_particles
 
 # TIP3P: Jorgensen, Chandrasekhar, Madura, Impey and Klein, J. Chem. Phys. 79, 926 (1983).
@@ -40,6 +43,7 @@ def tiled(system: System, times: int) -> System:
         for name, table in vars(system._bonded).items()
         if isinstance(table, Terms)
     }
+    direct = {name: values(rows) for name, rows in system._bonded.direct.items()}
     whole = Molecules(system).joined(system.positions, system.box)
     grid = system.settings.pme_grid
     return System(
@@ -52,11 +56,26 @@ def tiled(system: System, times: int) -> System:
         topology=None,
         masses=values(system.masses),
         velocities=None if system.velocities is None else values(system.velocities),
-        _bonded=replace(system._bonded, **terms),  # type: ignore[arg-type]
+        _bonded=replace(system._bonded, **terms, direct=direct),  # type: ignore[arg-type]
         _constraints=Constraints(indices(system._constraints.pairs), values(system._constraints.lengths)),
         _sites=Sites(
             indices(sites.indices), indices(sites.parents), values(sites.weights), sites.unsupported
         ),
+        _terms=tuple(_tiled_term(term, len(cells), len(source)) for term in system._terms),
+    )
+
+
+def _tiled_term(term: Term, copies: int, atoms: int) -> Term:
+    if copies == 1:
+        return term
+    if term._reference is not None or not term._formula.is_relative():
+        raise InputError(f"the term {term.name!r} acts at fixed places, so its system cannot be tiled")
+    rows: list[list[Any]] = []
+    for first in range(0, copies * atoms, atoms):
+        centres = [centre._replace(atoms=centre.atoms + first) for centre in term._centres]
+        rows += [[n + first if n >= 0 else centres[~n] for n in row] for row in term._entries.tolist()]
+    return replace(
+        term, atoms=rows, values={name: np.tile(column, copies) for name, column in term.values.items()}
     )
 
 

@@ -56,7 +56,10 @@ class Token(NamedTuple):
 
 
 def parse(
-    text: str, names: Collection[str] | None, functions: Mapping[str, Function | Tabulated] | None = None
+    text: str,
+    names: Collection[str] | None,
+    functions: Mapping[str, Function | Tabulated] | None = None,
+    meanings: Mapping[str, Node] | None = None,
 ) -> Node:
     """Return the graph of an expression.
 
@@ -64,6 +67,7 @@ def parse(
         text: In OpenMM's syntax.
         names: The variables that it may use, or ``None`` for any.
         functions: Those that it may call beside the built-in ones.
+        meanings: Further names that it may use, and the nodes for which they stand.
 
     Raises:
         InputError: With the text, and a mark under the place at fault.
@@ -79,7 +83,7 @@ def parse(
         name: Function(function.arity, function) if isinstance(function, Tabulated) else function
         for name, function in (functions or {}).items()
     }
-    parser = _Parser(text, BUILT_IN | own)
+    parser = _Parser(text, BUILT_IN | own, meanings or {})
     root = parser.whole()
     if names is not None:
         parser.check_names(root, names)
@@ -87,8 +91,8 @@ def parse(
 
 
 class _Parser:
-    def __init__(self, text: str, functions: Mapping[str, Function]) -> None:
-        self.text, self.functions = text, functions
+    def __init__(self, text: str, functions: Mapping[str, Function], meanings: Mapping[str, Node]) -> None:
+        self.text, self.functions, self.meanings = text, functions, meanings
         self.definitions: dict[str, Node] = {}
         self.uses: dict[str, Token] = {}  # where each variable first stands
         self.tokens: list[Token] = []  # what is left of the part in hand, last first
@@ -165,6 +169,8 @@ class _Parser:
                 return self.called(token, bracket)
             if token.text in self.definitions:
                 return self.definitions[token.text]
+            if token.text in self.meanings:
+                return self.meanings[token.text]
             self.uses[token.text] = min(token, self.uses.get(token.text, token))
             return variable(token.text)
         if token.text != "(":
@@ -204,7 +210,7 @@ class _Parser:
             token = min(unknown, key=lambda token: token.start)
             if token.text in self.definitions:
                 self.fail(token, f"{token.text!r} must be defined after the place where it is used")
-            self.fail(token, f"{token.text!r} has no value; {_choices(token.text, names)}")
+            self.fail(token, f"{token.text!r} has no value; {_choices(token.text, [*names, *self.meanings])}")
 
     def fail(self, token: Token, problem: str) -> NoReturn:
         start, end = max(token.start - 40, 0), token.start + 40

@@ -1,7 +1,11 @@
 """The bonded terms and constraints of a system, as read-only arrays. Not public."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from .arrays import Floats, Indices
 from .errors import InputError
@@ -35,7 +39,10 @@ class Bonded:
         cmap: The four atoms of φ, then the four of ψ; the one parameter is an index into ``cmap_maps``.
         cmap_maps: Square arrays. ``map[j, i]`` is the energy at φ = 2πi/size and ψ = 2πj/size, so that
             ``map.ravel()`` is OpenMM's array. It is interpolated with periodic bicubic splines.
-        unsupported: Names of the bonded forces in the input that nbocl cannot compute.
+        unsupported: Names of the source's other bonded forces, which nbocl cannot compute. Further lines of
+            a name say why.
+        direct: By the names of the tables above, marks on the rows that are taken without periodic images;
+            see ``images``. A table that has no such row is left out.
     """
 
     bonds: Terms
@@ -47,11 +54,17 @@ class Bonded:
     cmap: Terms
     cmap_maps: tuple[Floats, ...]
     unsupported: tuple[str, ...]
+    direct: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+
+    def is_direct(self, table: str) -> NDArray[np.bool_]:
+        """Say which rows of the named table are taken without periodic images."""
+        return self.direct.get(table, np.zeros(len(getattr(self, table).atoms), bool))
 
     def require_complete(self) -> None:
         """Refuse a system that has bonded forces which nbocl cannot compute."""
         if self.unsupported:
+            names, breaks, faults = zip(*(entry.partition("\n") for entry in self.unsupported), strict=True)
             raise InputError(
-                f"nbocl cannot compute {', '.join(self.unsupported)}; remove that from the system, "
-                "or ask for nonbonded terms only"
+                f"nbocl cannot compute {', '.join(names)}; remove that from the system, or ask for nonbonded "
+                f"terms only{''.join(map(str.__add__, breaks, faults))}"
             )

@@ -1,18 +1,19 @@
 """A molecular system as its files describe it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats, as_positions
+from .arrays import Floats, as_floats, as_indices, as_numbers, as_positions, check_kind
 from .bonded import Bonded, Constraints
 from .box import as_box
 from .errors import InputError
 from .particles import Particles
 from .settings import Settings
 from .sites import Sites
+from .term import Reference, Term, parameters_of
 
 if TYPE_CHECKING:
     import mdtraj
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 class System:
     """What :func:`nbocl.load` and :func:`nbocl.from_openmm` return. Its arrays are read-only.
 
-    The fields ``_bonded``, ``_constraints`` and ``_sites`` serve nbocl's own dynamics. They are not public.
+    The fields with an underscore serve nbocl's own dynamics. They are not public.
 
     Attributes:
         particles: The nonbonded parameters.
@@ -44,6 +45,63 @@ class System:
     _bonded: Bonded
     _constraints: Constraints
     _sites: Sites
+    _terms: tuple[Term, ...] = ()
+
+    def with_terms(self, *terms: Term) -> "System":
+        """Return a copy that has these terms too. Each one's energy is reported under its name."""
+        for term in terms:
+            check_kind(term, "a term", Term)
+            as_indices(term._atoms_in_use(), f"the term {term.name!r}", len(self.particles))
+            for centre in term._centres:
+                centre.shares(self.masses)  # which refuses a group that has no mass
+        parameters_of(self._terms + terms)
+        return replace(self, _terms=self._terms + terms)
+
+    def with_restraints(
+        self, atoms: ArrayLike, k: float = 1000, reference: ArrayLike | None = None
+    ) -> "System":
+        """Return a copy in which each of these atoms has the energy k/2 d², at d from its reference point.
+
+        The term is ``restraint``, and k is the parameter ``restraint_k``. The nearest image of the reference
+        counts. When the box changes from the system's, the reference is strained with it.
+
+        Args:
+            atoms: Their indices.
+            k: In kJ/mol/nm².
+            reference: In nm, a position for each atom of the system or else for each of ``atoms``. By default
+                the system's positions.
+        """
+        count = len(self.particles)
+        chosen = as_indices(atoms, "atoms", count)
+        if chosen.ndim != 1 or not chosen.size:
+            raise InputError(
+                f"atoms has shape {chosen.shape}; give a list of one or more indices to restrain"
+            )
+        if len(np.unique(chosen)) < len(chosen):
+            raise InputError(
+                f"atoms lists atom {np.bincount(chosen).argmax()} more than once; list each once"
+            )
+        if as_floats(k, "k", ()) < 0:
+            raise InputError(f"k is {k!r}; give a force constant of at least 0, in kJ/mol/nm²")
+        source = self.positions if reference is None else reference
+        if source is None:
+            raise InputError("the system has no positions; load coordinates too, or give a reference")
+        points = as_numbers(source, "reference")
+        if points.shape not in ((count, 3), (len(chosen), 3)):
+            raise InputError(
+                f"reference has shape {points.shape}; give ({count}, 3) for the whole system, or "
+                f"({len(chosen)}, 3) for the restrained atoms"
+            )
+        points = as_floats(points[chosen] if len(points) == count else points, "reference", (len(chosen), 3))
+        return self.with_terms(
+            Term(
+                "restraint",
+                "restraint_k/2 * ((x1-x2)^2 + (y1-y2)^2 + (z1-z2)^2)",
+                chosen[:, None],
+                parameters={"restraint_k": k},
+                _reference=Reference(points, self.box),
+            )
+        )
 
     def place_sites(self, positions: ArrayLike, box: ArrayLike | None) -> Floats:
         """Return a copy of N × 3 positions, in nm, with each virtual site where its parent atoms put it.

@@ -37,7 +37,7 @@ def offload(system: Any, device: int | str | None = None) -> Any:
     main, customs, pair_forces, _ = classify_forces(system)
     particles, settings = read_nonbonded(main, customs, pair_forces)
     settings = _with_fixed_mesh(settings, system)
-    group = _shared_group([force for force in system.getForces() if is_nonbonded(force)], settings)
+    group = _shared_group([force for force in system.getForces() if is_nonbonded(force, system)], settings)
     choose_devices(device)  # so that a wrong choice fails here, and not inside a Context
 
     periodic = main.usesPeriodicBoundaryConditions()
@@ -48,7 +48,7 @@ def offload(system: Any, device: int | str | None = None) -> Any:
 
     result = copy.deepcopy(system)
     for index in reversed(range(result.getNumForces())):
-        if is_nonbonded(result.getForce(index)):
+        if is_nonbonded(system.getForce(index), system):
             result.removeForce(index)
     if pair_forces:
         result.addForce(_molecule_bonds(pair_forces, group))

@@ -203,8 +203,6 @@ REFUSALS = {
     "interaction groups": lambda system, _: add_roots(system).addInteractionGroup([0], [2]),
     "atoms 1 and 2 are excluded in only one": lambda system, _: add_roots(system).addExclusion(1, 2),
     "long-range correction": add_unequal_tail,
-    r"CustomBondForce \(A/r\^9": lambda system, _: add_pair_force(system, "A/r^9-C/r^6", (0, 1)),
-    r"atoms \[1, 2\], which also": lambda system, _: add_pair_force(system, "-C/r^6+A/r^12", (1, 2)),
 }
 
 
@@ -216,14 +214,25 @@ def test_what_would_change_the_answer_is_refused_by_name(name):
         nbocl.from_openmm(system)
 
 
+@pytest.mark.parametrize(
+    ("expression", "atoms", "terms"),
+    [("-C/r^6+A/r^12", (0, 1), 0), ("-C/r^6+A/r^12", (1, 2), 1), ("A/r^9-C/r^6", (0, 1), 1)],
+)
+def test_only_lennard_jones_between_excluded_atoms_is_taken_for_1_4_pairs(expression, atoms, terms):
+    system, _ = four_atoms()
+    add_pair_force(system, expression, atoms)
+    loaded = nbocl.from_openmm(system)
+    assert (len(loaded._terms), len(loaded.particles.exceptions.pairs)) == (terms, 2 - terms)
+
+
 def test_an_unknown_bonded_force_is_refused_only_when_bonded_terms_are_wanted():
     system, _ = four_atoms()
-    add_pair_force(system, "A*(r^2-C^2)^2", (0, 1))
+    system.addForce(openmm.RGForce())
     for coupling in (openmm.MonteCarloBarostat(1, 300), openmm.AndersenThermostat(300, 1)):
         system.addForce(coupling)
     bonded = nbocl.from_openmm(system)._bonded
-    assert bonded.unsupported == ("CustomBondForce (A*(r^2-C^2)^2)",)
-    with pytest.raises(nbocl.Error, match="CustomBondForce"):
+    assert bonded.unsupported == ("RGForce",)
+    with pytest.raises(nbocl.Error, match="RGForce"):
         bonded.require_complete()
 
 

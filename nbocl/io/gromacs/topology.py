@@ -53,7 +53,9 @@ def read_gromacs(path: Path, include_dir: Path | None) -> Source:
             particles=with_listed_pairs(
                 system.particles, exclusions, pairs, coefficients, coulomb_scale, lj_scale
             ),
-            _bonded=replace(system._bonded, unsupported=system._bonded.unsupported + restraints),
+            # GROMACS takes every bonded term through the nearest images.
+            _bonded=replace(system._bonded, unsupported=system._bonded.unsupported + restraints, direct={}),
+            _terms=tuple(replace(term, _periodic=True) for term in system._terms),
         )
 
     is_charmm = rule == "2" and lj_scale == coulomb_scale == 1 and top._pairTypes

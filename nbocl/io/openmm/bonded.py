@@ -1,13 +1,18 @@
 """Bonded terms, constraints and virtual sites from an OpenMM System."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...model.arrays import Floats, as_indices, frozen, unordered_pair_keys
 from ...model.bonded import Bonded, Constraints, Terms
+from ...model.errors import InputError
+from ...model.images import is_chemical, reaches_far
 from ...model.sites import Sites
+from ...model.term import Term, parameters_of
+from .custom import CUSTOM_FORCES, read_term
 from .values import canonical, custom_terms, describe, read_rows, unitless
 
 # For each kind of term: how many atoms and how many parameters it has.
@@ -26,49 +31,76 @@ STANDARD_FORCES = {
     "PeriodicTorsionForce": ("periodic_torsions", "Torsion"),
     "RBTorsionForce": ("rb_torsions", "Torsion"),
 }
+PLAIN_IMPROPER = "k*(theta-theta0)^2"
 # How the CHARMM, Amber, force-field XML and GROMACS readers write a harmonic improper, and the factor on k.
 IMPROPER_FORMS = {
     "k*min(dtheta,2*pi-dtheta)^2;dtheta=abs(theta-theta0)": 1.0,
-    "k*(theta-theta0)^2": 1.0,
+    PLAIN_IMPROPER: 1.0,
     "0.5*k*(thetap-theta0)^2;thetap=step(-(theta-theta0+pi))*2*pi+theta+step(theta-theta0-pi)*(-2*pi)": 0.5,
 }
 
 
-def read_bonded(forces: list[Any], atoms: int) -> Bonded:
-    """Return the terms of a system's bonded forces, and the names of those that have another form."""
-    tables = {kind: [np.zeros((0, sum(shape)))] for kind, shape in SHAPES.items()}
+def read_bonded(
+    forces: list[Any], masses: Floats, constraints: Constraints
+) -> tuple[Bonded, tuple[Term, ...]]:
+    """Return a system's bonded forces: those of the standard forms, and a term for each custom one.
+
+    A force that nbocl cannot compute is noted and not refused, since the nonbonded terms can do without it.
+    """
+    # A row has the atoms, the parameters, and whether OpenMM takes periodic images.
+    tables = {kind: [np.zeros((0, sum(shape) + 1))] for kind, shape in SHAPES.items()}
     maps: list[Floats] = []
+    customs: list[Term] = []
     unsupported = []
-    for force in forces:
+
+    def add(kind: str, rows: Floats, force: Any) -> None:
+        periodic = np.full(len(rows), force.usesPeriodicBoundaryConditions())
+        tables[kind].append(np.column_stack([rows, periodic]))
+
+    for force in filter(_has_terms, forces):
         name = type(force).__name__
         if name in STANDARD_FORCES:
             kind, term = STANDARD_FORCES[name]
             getter, count = getattr(force, f"get{term}Parameters"), getattr(force, f"getNum{term}s")()
-            tables[kind].append(read_rows(getter, count, sum(SHAPES[kind])))
+            add(kind, read_rows(getter, count, sum(SHAPES[kind])), force)
         elif name == "CMAPTorsionForce":
             table = read_rows(force.getTorsionParameters, force.getNumTorsions(), 9)
-            tables["cmap"].append(np.column_stack([table[:, 1:], table[:, 0] + len(maps)]))
+            add("cmap", np.column_stack([table[:, 1:], table[:, 0] + len(maps)]), force)
             for size, energies in map(force.getMapParameters, range(force.getNumMaps())):
                 maps.append(frozen(np.reshape(unitless(energies), (size, size))))
         elif name == "CustomTorsionForce" and (impropers := _read_impropers(force)) is not None:
-            tables["impropers"].append(impropers)
-        elif not _is_empty(force):
+            if _is_wrapped(force, impropers[:, 4]):
+                add("impropers", impropers, force)
+            else:
+                customs.append(replace(read_term(force, masses), name="improper"))
+        elif name in CUSTOM_FORCES:
+            try:
+                custom = read_term(force, masses)
+                parameters_of([*customs, custom])
+                customs.append(custom)
+            except InputError as error:
+                unsupported.append(f"{describe(force)}\n{error}")
+        else:
             unsupported.append(describe(force))
 
-    def terms(kind: str, table: Floats) -> Terms:
-        width = SHAPES[kind][0]
-        return Terms(as_indices(table[:, :width], kind, atoms), frozen(table[:, width:].copy()))
-
     joined = {kind: np.vstack(parts) for kind, parts in tables.items()}
-    bonds = joined.pop("bonds")
-    urey_bradley = _is_urey_bradley(bonds[:, :2], joined["angles"][:, :3])
-    return Bonded(
-        bonds=terms("bonds", bonds[~urey_bradley]),
-        urey_bradley=terms("bonds", bonds[urey_bradley]),
-        **{kind: terms(kind, table) for kind, table in joined.items()},
+    urey_bradley = _is_urey_bradley(joined["bonds"][:, :2], joined["angles"][:, :3])
+    joined |= {"bonds": joined["bonds"][~urey_bradley], "urey_bradley": joined["bonds"][urey_bradley]}
+    terms = {}
+    for kind, table in joined.items():
+        width = SHAPES.get(kind, SHAPES["bonds"])[0]
+        terms[kind] = Terms(
+            as_indices(table[:, :width], kind, len(masses)), frozen(table[:, width:-1].copy())
+        )
+    links = np.vstack([terms["bonds"].atoms[is_chemical(terms["bonds"].parameters)], constraints.pairs])
+    direct = {kind: reaches_far(terms[kind].atoms, links) & (joined[kind][:, -1] == 0) for kind in terms}
+    bonded = Bonded(
+        **terms,
         cmap_maps=tuple(maps),
         unsupported=tuple(unsupported),
+        direct={kind: frozen(rows) for kind, rows in direct.items() if rows.any()},
     )
+    return bonded, tuple(customs)
 
 
 def read_constraints(system: Any) -> Constraints:
@@ -116,9 +148,17 @@ def _read_impropers(force: Any) -> Floats | None:
     return np.column_stack([atoms, values["theta0"], IMPROPER_FORMS[form] * values["k"]])
 
 
-def _is_empty(force: Any) -> bool:
-    counters = ("getNumBonds", "getNumAngles", "getNumTorsions")
-    return any(getattr(force, counter)() == 0 for counter in counters if hasattr(force, counter))
+def _is_wrapped(force: Any, rest_angles: Floats) -> bool:
+    """Say whether a harmonic improper takes θ − θ₀ the short way round.
+
+    The plain form does not. But about 0 that makes no difference, and CHARMM's files mean it so about π.
+    """
+    return canonical(force.getEnergyFunction()) != PLAIN_IMPROPER or np.allclose(np.sin(rest_angles), 0)
+
+
+def _has_terms(force: Any) -> bool:
+    counters = ("getNumBonds", "getNumAngles", "getNumTorsions", "getNumParticles")
+    return all(getattr(force, counter)() for counter in counters if hasattr(force, counter))
 
 
 def _is_urey_bradley(bonds: Floats, angles: Floats) -> np.ndarray:

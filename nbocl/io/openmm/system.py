@@ -12,20 +12,16 @@ from ...model.errors import InputError
 from ...model.system import System
 from ...opencl.devices import restore_driver_list
 from .bonded import STANDARD_FORCES, read_bonded, read_constraints, read_sites
-from .nonbonded import empty_nonbonded_force, is_pair_force, read_nonbonded, unsupported_error
+from .custom import CUSTOM_FORCES, holds_1_4_pairs
+from .nonbonded import empty_nonbonded_force, read_nonbonded, unsupported_error
 from .values import in_md_units, unitless
 
 # Forces that do not affect the nonbonded energy. A force in none of these three lists is refused.
 BONDED_FORCES = {
     *STANDARD_FORCES,
+    *CUSTOM_FORCES,
     "AmoebaTorsionTorsionForce",
     "CMAPTorsionForce",
-    "CustomAngleForce",
-    "CustomBondForce",
-    "CustomCentroidBondForce",
-    "CustomCompoundBondForce",
-    "CustomExternalForce",
-    "CustomTorsionForce",
     "OrientationRestraintForce",
     "RGForce",
     "RMSDForce",
@@ -55,6 +51,8 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
     particles, settings = read_nonbonded(main, customs, pair_forces)
     masses = as_floats([unitless(system.getParticleMass(index)) for index in range(atoms)], "masses")
     periodic = main.usesPeriodicBoundaryConditions()
+    constraints = read_constraints(system)
+    standard, terms = read_bonded(bonded, masses, constraints)
     unplaced = System(
         particles=particles,
         settings=settings,
@@ -63,9 +61,10 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
         topology=_as_mdtraj(topology, atoms),
         masses=masses,
         velocities=None,
-        _bonded=read_bonded(bonded, atoms),
-        _constraints=read_constraints(system),
+        _bonded=standard,
+        _constraints=constraints,
         _sites=read_sites(system),
+        _terms=terms,
     )
     return unplaced if positions is None else with_positions(unplaced, in_md_units(positions))
 
@@ -78,10 +77,10 @@ def with_positions(system: System, positions: ArrayLike) -> System:
     return replace(system, positions=frozen(placed))
 
 
-def is_nonbonded(force: Any) -> bool:
-    """Say whether a force is of a kind from which nbocl takes its particles or its 1-4 pairs."""
+def is_nonbonded(force: Any, system: Any) -> bool:
+    """Say whether a force of this system is one from which nbocl takes its particles or its 1-4 pairs."""
     name = type(force).__name__
-    return name in PAIR_CLASSES and (name != "CustomBondForce" or is_pair_force(force))
+    return name in PAIR_CLASSES and (name != "CustomBondForce" or holds_1_4_pairs(force, system))
 
 
 def classify_forces(system: Any) -> tuple[Any, list[Any], list[Any], list[Any]]:
@@ -90,7 +89,7 @@ def classify_forces(system: Any) -> tuple[Any, list[Any], list[Any], list[Any]]:
     mains, customs, pair_forces, bonded = kinds
     for force in system.getForces():
         name = type(force).__name__
-        if is_nonbonded(force):
+        if is_nonbonded(force, system):
             kinds[PAIR_CLASSES.index(name)].append(force)
         elif _is_bonded(force):
             bonded.append(force)

@@ -1,0 +1,33 @@
+"""Which bonded terms must be computed without periodic images.
+
+OpenMM takes most bonded forces without images, and expects whole molecules. For a term that stays within two
+chemical bonds, the nearest images give the same answer and mend a broken molecule as well. Any other may
+span half the box, and is *direct*: it takes its atoms' positions as they are.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+
+from .arrays import Floats, Indices, unordered_pair_keys
+
+# A chemical bond is so short and stiff that stretching it to 1 nm would take over 1,000 kJ/mol.
+LONGEST_BOND = 0.5  # nm
+LEAST_STIFFNESS = 1e4  # kJ/mol/nm²
+
+
+def is_chemical(parameters: Floats) -> NDArray[np.bool_]:
+    """Say which of M harmonic bonds, given as [r₀, k], are chemical ones."""
+    return (parameters[:, 0] < LONGEST_BOND) & (parameters[:, 1] >= LEAST_STIFFNESS)
+
+
+def reaches_far(chains: Indices, links: Indices) -> NDArray[np.bool_]:
+    """Say in which rows of atoms some atom is more than two of these links from the next."""
+    arms = np.stack([chains[:, :-1], chains[:, 1:]], axis=2).reshape(-1, 2)
+    far = ~np.isin(unordered_pair_keys(arms), unordered_pair_keys(links))
+    if far.any():
+        atoms = max(chains.max(), links.max(initial=0)) + 1
+        graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(atoms, atoms))
+        neighbours = (graph + graph.T).tocsr()
+        far[far] = (neighbours[arms[far, 0]] * neighbours[arms[far, 1]]).sum(axis=1) == 0
+    return far.reshape(len(chains), chains.shape[1] - 1).sum(axis=1) > 0

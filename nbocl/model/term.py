@@ -1,0 +1,218 @@
+"""Energy terms that are given by an expression."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..expressions.geometry import Formula, formula_of
+from ..expressions.tabulated import Tabulated
+from .arrays import Floats, Indices, as_floats, as_indices, frozen
+from .errors import InputError
+
+# The tables that list energies by name have these columns too.
+RESERVED_NAMES = {
+    "frame",
+    "step",
+    "time",
+    "total",
+    "status",
+    "potential",
+    "kinetic",
+    "temperature",
+    "pressure",
+}
+RESERVED_NAMES |= {"volume", "density"}
+LARGEST_NUMBER = float(np.finfo(np.float32).max)
+
+
+class Centre(NamedTuple):
+    """The weighted mean of some atoms' positions. Without weights of its own it is their centre of mass."""
+
+    atoms: Indices
+    weights: Floats | None = None
+
+    def shares(self, masses: Floats) -> Floats:
+        """Return the atoms' weights, which sum to 1."""
+        weights = masses[self.atoms] if self.weights is None else self.weights
+        if weights.sum() == 0:
+            raise InputError(f"the group that starts with atom {self.atoms[0]} has no mass, and so no centre")
+        return weights / weights.sum()
+
+
+class Reference(NamedTuple):
+    """A point for each row of a term, in nm. The points are strained as the box is, from this one on."""
+
+    positions: Floats
+    box: Floats | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Term:
+    """An energy in kJ/mol, summed over rows of atoms. docs/expressions.md describes the expressions.
+
+    Add it to a system with :meth:`System.with_terms`. The fields with an underscore are not public.
+
+    Args:
+        name: Under which the energy is reported. Terms of one name are added together.
+        expression: In OpenMM's syntax. A row's entries are ``p1``, ``p2`` and so on, and ``p1`` is at
+            ``x1``, ``y1``, ``z1`` in nm. ``distance``, ``angle`` and ``dihedral`` take the nearest images.
+        atoms: A row for each instance. An entry is an index, or a list of them for their centre of mass.
+        values: Fixed numbers by name: one for all rows, or one for each.
+        parameters: The starting values of named numbers that terms share, and that may change at any time.
+    """
+
+    name: str
+    expression: str
+    atoms: Any
+    values: Mapping[str, Any] = field(default_factory=dict)
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    _: KW_ONLY
+    _functions: Mapping[str, Tabulated] = field(default_factory=dict)
+    _periodic: bool = True
+    _reference: Reference | None = None  # the point after a row's last
+    _entries: Indices = field(init=False)  # rows × points: an atom, or ~n for the n-th centre
+    _centres: tuple[Centre, ...] = field(init=False)
+    _formula: Formula = field(init=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
+            raise InputError(f"a term's name is {self.name!r}; give a word, such as 'umbrella'")
+        if self.name in RESERVED_NAMES:
+            raise InputError(f"{self.name!r} is the name of a column in tables; give the term another")
+        try:
+            fields = self._checked()
+        except InputError as error:
+            raise InputError(f"term {self.name!r}: {error}") from None
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+
+    def _checked(self) -> dict[str, Any]:
+        entries, centres = _read_atoms(self.atoms)
+        values = _read_numbers(self.values, "values", (len(entries),))
+        parameters = {
+            name: float(value) for name, value in _read_numbers(self.parameters, "parameters", ()).items()
+        }
+        for name in values.keys() & parameters.keys():
+            raise InputError(f"{name!r} is among both the values and the parameters; keep one")
+        formula = formula_of(
+            self.expression,
+            entries.shape[1],
+            values,
+            parameters,
+            self._functions,
+            self._periodic,
+            self._reference is not None,
+        )
+        listed = [centre.atoms if centre.weights is None else centre for centre in centres]
+        rows = (tuple(n if n >= 0 else listed[~n] for n in row.tolist()) for row in entries)
+        return {
+            "atoms": tuple(rows) if centres else entries,
+            "values": MappingProxyType(values),
+            "parameters": MappingProxyType(parameters),
+            "_entries": entries,
+            "_centres": centres,
+            "_formula": formula,
+        }
+
+    def _atoms_in_use(self) -> Indices:
+        """Return every atom on which the energy depends, once."""
+        return np.unique(
+            np.concatenate([self._entries[self._entries >= 0], *(c.atoms for c in self._centres)])
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        private = {"_functions": self._functions, "_periodic": self._periodic, "_reference": self._reference}
+        return _term, (
+            self.name,
+            self.expression,
+            self.atoms,
+            dict(self.values),
+            dict(self.parameters),
+            private,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Term {self.name!r}: {len(self._entries)} × {self.expression}>"
+
+
+def _term(*arguments: Any) -> Term:
+    return Term(*arguments[:-1], **arguments[-1])
+
+
+def parameters_of(terms: Iterable[Term]) -> dict[str, float]:
+    """Return the starting value of each named parameter, on which the terms must agree."""
+    starts: dict[str, float] = {}
+    for term in terms:
+        for name, value in term.parameters.items():
+            if starts.setdefault(name, value) != value:
+                raise InputError(
+                    f"the parameter {name!r} starts at {value:g} in the term {term.name!r}, but at "
+                    f"{starts[name]:g} in an earlier one; terms share a parameter, so give it one value"
+                )
+    return starts
+
+
+def _read_numbers(
+    numbers: Mapping[str, ArrayLike] | None, name: str, shape: tuple[int, ...]
+) -> dict[str, Floats]:
+    numbers = {} if numbers is None else numbers
+    if not isinstance(numbers, Mapping) or not all(
+        isinstance(key, str) and ";" not in key for key in numbers
+    ):
+        raise InputError(f"{name} must be a dict of numbers by their names in the expression")
+    arrays = {key: as_floats(value, f"{name}[{key!r}]", shape) for key, value in numbers.items()}
+    for key, array in arrays.items():
+        if (np.abs(array) > LARGEST_NUMBER).any():
+            raise InputError(
+                f"{name}[{key!r}] is beyond single precision's {LARGEST_NUMBER:.1e}; use other units"
+            )
+    return arrays
+
+
+def _read_atoms(atoms: Any) -> tuple[Indices, tuple[Centre, ...]]:
+    """Return the rows' entries, and the different centres among them."""
+    if isinstance(atoms, np.ndarray) and atoms.ndim == 2 and atoms.dtype != object:
+        return as_indices(atoms, "atoms"), ()
+    rows = list(atoms) if _is_list(atoms) else []
+    if not rows or not all(_is_list(row) and len(row) == len(rows[0]) for row in rows):
+        raise InputError(
+            "atoms must be one or more rows of the same length: [[0, 1]] is a pair, [[0], [1]] two single "
+            "atoms, and [[[0, 1], 2]] a centre of mass and an atom"
+        )
+    entries = [entry for row in rows for entry in row]
+    grouped = np.array(list(map(_is_list, entries)), bool)
+    indices = np.zeros(len(entries), np.int64)
+    indices[~grouped] = as_indices([entry for entry in entries if not _is_list(entry)], "atoms")
+    centres: list[Centre] = []
+    known: dict[Any, int] = {}  # by content, and by identity, since many rows may name one large group
+    for place in np.flatnonzero(grouped):
+        entry = entries[place]
+        if id(entry) not in known:
+            centre = entry if isinstance(entry, Centre) else _read_group(entry)
+            content = tuple(None if part is None else part.tobytes() for part in centre)
+            if content not in known:
+                known[content] = centre.atoms[0] if len(centre.atoms) == 1 else ~len(centres)
+                centres += [centre] * (len(centre.atoms) > 1)
+            known[id(entry)] = known[content]
+        indices[place] = known[id(entry)]
+    return frozen(indices.reshape(len(rows), len(rows[0]))), tuple(centres)
+
+
+def _read_group(group: ArrayLike) -> Centre:
+    atoms = as_indices(group, "atoms")
+    if atoms.ndim != 1 or not atoms.size:
+        raise InputError(f"a group of atoms has shape {atoms.shape}; give a list of one or more indices")
+    unique, counts = np.unique(atoms, return_counts=True)
+    if counts.max() > 1:
+        raise InputError(f"a group lists atom {unique[counts.argmax()]} more than once; list each once")
+    return Centre(atoms)
+
+
+def _is_list(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)

@@ -1,0 +1,42 @@
+"""A term's energies, forces and virial by numpy, in double precision."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..expressions.evaluation import evaluate
+from ..expressions.geometry import coordinates
+from .arrays import Floats
+from .box import nearest_image
+from .term import Term
+
+
+class RowValues(NamedTuple):
+    """For each row: the energy, the force on each of its entries, and the 3 × 3 virial."""
+
+    energies: Floats
+    forces: Floats
+    virials: Floats
+
+
+def row_values(
+    term: Term, masses: Floats, positions: Floats, box: Floats | None, parameters: dict[str, float]
+) -> RowValues:
+    """Evaluate a term at N × 3 positions whose molecules are whole."""
+    centres = [centre.shares(masses) @ positions[centre.atoms] for centre in reversed(term._centres)]
+    points = list(np.vstack([positions, *centres])[term._entries.T])
+    if term._reference is not None:
+        fixed, first_box = term._reference
+        points.append(fixed if box is None or first_box is None else fixed @ np.linalg.solve(first_box, box))
+    known = {**parameters, **term.values}
+    for point, position in enumerate(points):
+        known |= {node.detail: column for node, column in zip(coordinates(point), position.T, strict=True)}
+    formula = term._formula
+    for components, head, tail, periodic in formula.vectors:
+        difference = np.transpose(evaluate(head, known)) - np.transpose(evaluate(tail, known))
+        vector = nearest_image(difference, box if periodic else None)
+        known |= {node.detail: column for node, column in zip(components, vector.T, strict=True)}
+    outputs = np.transpose(evaluate([formula.energy, *sum(formula.forces + formula.virial, ())], known))
+    return RowValues(
+        outputs[:, 0], outputs[:, 1:-9].reshape(*term._entries.shape, 3), outputs[:, -9:].reshape(-1, 3, 3)
+    )
