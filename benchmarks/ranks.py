@@ -28,7 +28,7 @@ import nbocl
 from nbocl import cli
 from nbocl.bench.report import trace_events
 from nbocl.bench.systems import tiled
-from nbocl.dynamics.molecules import Molecules
+from nbocl.model.molecules import Molecules
 from nbocl.opencl import timeline
 from nbocl.parallel.halo_exchange import HaloExchange
 

@@ -13,6 +13,7 @@ import pyopencl as cl
 import pyopencl.array
 import pytest
 from bounds import Expected, check
+from expressions.custom_forces import chains, custom_forces, system_of
 from openmm import app
 from pool import FIELD, SKEWED, TYPES, lj_table, scattered, small_atoms
 from samples import bare_peptide, few_waters, openmm_state
@@ -102,6 +103,22 @@ def dynamics():
         measured = simulation.measure()
         energy, _ = openmm_state(source, simulation.positions(), simulation.box)
     assert abs(measured.potential - energy) < 1e-5 * sum(map(abs, measured.terms.values()))
+
+
+def terms():
+    """Custom forces, and centres of small and large groups: more terms than the pair kernel takes on."""
+    forces = custom_forces()
+    source = system_of([forces[name] for name in ("map", "centres", "tether", "direct")], 140)
+    positions = np.vstack([chains(), scattered(80, (3, 3, 3))])
+    large = nbocl.Term("large", "r^2 + z1", [[range(1, 140), 0], [[0, 1], range(1, 140)]])
+    system = nbocl.from_openmm(source, positions).with_restraints([0, 7], 2, positions + 0.5)
+    system = system.with_terms(*[large] * 4)
+    with nbocl.Nonbonded(system.particles, system.settings) as calculator:
+        calculator._add_bonded(system)
+        result = calculator.compute(positions, system.box)
+    energy, _ = openmm_state(source, positions)
+    assert result.terms["restraint"] == pytest.approx(1.5)
+    assert result.energy - 1.5 - result.terms["large"] == pytest.approx(energy, rel=1e-5)
 
 
 def main(name):

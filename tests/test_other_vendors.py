@@ -46,7 +46,8 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
             )
     with nbocl.Domain(water.particles, water.settings, portable(), long_range=True) as domain:
         domain.launch_local(water.positions, water.box)
-    with nbocl.Simulation(water, temperature=300, pressure=1, device=portable()) as simulation:
+    pulled = water.with_restraints([0]).with_terms(nbocl.Term("pull", "erf(r)", [[range(200), 300]]))
+    with nbocl.Simulation(pulled, temperature=300, pressure=1, device=portable()) as simulation:
         simulation._loop._stepper.enqueue_step(24, then_search=False)  # with the barostat
 
     folder = sources.resources.files("nbocl.kernels")

@@ -98,6 +98,12 @@ INLINE long strained(int4 row, long4 exact)
     return high.x + high.y + high.z + ((low.x + low.y + low.z) >> STRAIN_BITS);
 }
 
+INLINE long4 strained_edge(global const ReplicaState *replica, long4 edge)
+{
+    return edge + (long4)(strained(replica->strain[0], edge), strained(replica->strain[1], edge),
+                          strained(replica->strain[2], edge), 0);
+}
+
 /* Make the geometry that of the strained box. It is always derived from the planned one, so that no rounding
  * builds up, and a checkpoint needs the strain alone. */
 TEAM_KERNEL void strain_geometry(global const ReplicaState *replica, global const Geometry *planned,
@@ -115,9 +121,8 @@ TEAM_KERNEL void strain_geometry(global const ReplicaState *replica, global cons
     Matrix from_grid = {{planned->from_grid[0].xyz, planned->from_grid[1].xyz, planned->from_grid[2].xyz}};
     float volume_change = dot3(strain.rows[0], cross3(strain.rows[1], strain.rows[2]));
     FOR_AXES(axis) {
-        long4 edge = planned->box[axis];
-        geometry->box[axis] = edge + (long4)(strained(replica->strain[0], edge), strained(replica->strain[1], edge),
-                                             strained(replica->strain[2], edge), 0);
+        geometry->box[axis] = strained_edge(replica, planned->box[axis]);
+        geometry->given_box[axis] = strained_edge(replica, planned->given_box[axis]);
 #define UNSTRAIN(m) geometry->m[axis] = planned->m[axis] + (float4)(row_times(planned->m[axis].xyz, inverse), 0)
         UNSTRAIN(reciprocal), UNSTRAIN(given_reciprocal), UNSTRAIN(pme_reciprocal), UNSTRAIN(to_grid);
         geometry->from_grid[axis] = planned->from_grid[axis] + (float4)(row_times(strain.rows[axis], from_grid), 0);

@@ -2,7 +2,7 @@
 #include "forces/force_data.h"
 
 $BondedInteraction
-enum { BOND, UREY_BRADLEY, ANGLE, TORSION, IMPROPER, CMAP };
+enum { BOND, UREY_BRADLEY, ANGLE, TORSION, IMPROPER, CMAP, DIRECT = 8 };
 
 /* An interaction's energy, and the forces on its atoms. The second atom gets minus the sum of the others'. */
 typedef struct {
@@ -103,9 +103,10 @@ INLINE void add_to_atom(const ForceData *data, int atom, float3 force)
     add_force(data->i.forces, data->i.slots, data->i.slot_of[atom], force, data->sums);
 }
 
-INLINE float3 vector_between(const ForceData *data, int from, int to)
+INLINE float3 vector_between(const ForceData *data, bool direct, int from, int to)
 {
-    return separation(data->geometry, load_exact(data->i.exact, to), load_exact(data->i.exact, from));
+    long3 head = load_exact(data->i.exact, to), tail = load_exact(data->i.exact, from);
+    return direct ? in_nm(head - tail) : separation(data->geometry, head, tail);
 }
 
 /* Evaluate the n-th bonded interaction. One of fewer than four atoms repeats its last. */
@@ -114,21 +115,24 @@ INLINE void bonded_interaction(const ForceData *data, int n, float *sums, global
 {
     BondedInteraction item = bonded[n];
     int4 atoms = item.atoms;
-    float3 back = vector_between(data, atoms.y, atoms.x), axis = vector_between(data, atoms.y, atoms.z);
-    float3 ahead = vector_between(data, atoms.z, atoms.w);
+    int kind = item.kind & ~DIRECT;
+    bool direct = item.kind & DIRECT;
+    float3 back = vector_between(data, direct, atoms.y, atoms.x);
+    float3 axis = vector_between(data, direct, atoms.y, atoms.z);
+    float3 ahead = vector_between(data, direct, atoms.z, atoms.w);
     BondedForces result;
-    if (item.kind == BOND || item.kind == UREY_BRADLEY)
+    if (kind == BOND || kind == UREY_BRADLEY)
         result = harmonic_bond(back, item.parameters);
-    else if (item.kind == ANGLE)
+    else if (kind == ANGLE)
         result = harmonic_angle(back, axis, item.parameters);
     else {
         Dihedral angle = dihedral(back, axis, ahead);
-        if (item.kind == TORSION)
+        if (kind == TORSION)
             result = periodic_torsion(angle, item.parameters);
-        else if (item.kind == IMPROPER)
+        else if (kind == IMPROPER)
             result = harmonic_improper(angle, item.parameters);
         else
-            result = cmap_half(angle, dihedral(-axis, ahead, vector_between(data, atoms.w, item.fifth_atom)),
+            result = cmap_half(angle, dihedral(-axis, ahead, vector_between(data, direct, atoms.w, item.fifth_atom)),
                 cmaps + item.map_start, item.map_size);
     }
     add_to_atom(data, atoms.x, result.first);
@@ -136,8 +140,8 @@ INLINE void bonded_interaction(const ForceData *data, int n, float *sums, global
     add_to_atom(data, atoms.z, result.third);
     add_to_atom(data, atoms.w, result.fourth);
 
-    UNROLL for (int kind = BOND; kind <= CMAP; kind++) /* the slots are in the order of the kinds */
-        sums[SUM_BOND + kind] += item.kind == kind ? result.energy : 0;
+    UNROLL for (int each = BOND; each <= CMAP; each++) /* the slots are in the order of the kinds */
+        sums[SUM_BOND + each] += kind == each ? result.energy : 0;
     add_virial(sums, back, result.first);
     add_virial(sums, axis, result.third + result.fourth);
     add_virial(sums, ahead, result.fourth);

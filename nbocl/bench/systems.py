@@ -8,10 +8,10 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from ..dynamics.molecules import Molecules
 from ..dynamics.simulation import Simulation
 from ..model.bonded import Bonded, Constraints, Terms
 from ..model.errors import InputError
+from ..model.molecules import Molecules
 from ..model.particles import Particles
 from ..model.settings import Settings
 from ..model.sites import Sites

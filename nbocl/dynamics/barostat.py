@@ -27,6 +27,10 @@ class Barostat:
         planned = setup.workspace.filled(GEOMETRY, np.array([each.record for each in pipeline.geometries]))
         self._strain = Launch(program, "strain_geometry", 1, atoms, data, planned=planned)
 
+    def set_uniform_virial(self, value: float) -> None:
+        """Take note of a change in the part of PV that no force holds, times V."""
+        self._rescale.set(uniform_virial=value)
+
     def apply_strain(self) -> None:
         """Enqueue the change of the geometry to that of the present strain."""
         self._strain(self._queue)

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from ..engine.forces.exclusions import pair_keys
 from ..model import Floats, Indices, InputError
 from ..model.bonded import Constraints
+from ..model.molecules import components
 from ..model.sites import Sites
 from ..opencl import struct
-from .molecules import components
 
 MOST_MEMBERS, MOST_SITES = 5, 2
 UPDATE_GROUP = struct("UpdateGroup", 16, atoms=f"int[{MOST_MEMBERS}]", sites=f"int[{MOST_SITES}]", type="int")

@@ -72,6 +72,17 @@ class MdLoop:
         self._check()
         return self._stepper.read_state(replace(self._schedule))
 
+    def read_parameters(self) -> Floats:
+        """Return each replica's values of the named parameters."""
+        return self._stepper.parameters
+
+    def set_parameters(self, values: Floats) -> None:
+        """Change them, for the next step on."""
+        self._check()
+        self._interrupted = True  # so that the host's values and the device's cannot be left apart
+        self._stepper.set_parameters(values)
+        self._interrupted = False
+
     def observe(self, kick_time: float) -> list[Totals]:
         """Return each replica's totals, with the kinetic energy after a kick of this many ps."""
         self._check()
@@ -90,7 +101,8 @@ class MdLoop:
         self._interrupted = True
         forces = self._stepper.read_forces(replica)
         self._interrupted, (positions, box) = False, state.of_replica(replica)
-        return diagnosis.out_of_range(particles, np.arange(len(forces)), positions, forces, box)
+        error = self._setup.force_field.explain(positions, box)
+        return error or diagnosis.out_of_range(particles, np.arange(len(forces)), positions, forces, box)
 
     def _load(self, state: State) -> None:
         if state.last_search is None:
@@ -152,4 +164,7 @@ class MdLoop:
         particles = self._setup.force_field.parameters.particles
         before = positions - self._setup.dt * state.velocities[replica]
         error = diagnosis.blow_up(particles, self.step, int(replicas["blown_up"][replica]), before, box)
+        for x in (before, positions):
+            if np.isfinite(x).all() and (cause := self._setup.force_field.explain(x, box)):
+                error = BlowUpError(f"the run blew up in step {self.step}: {cause}")
         return error if len(replicas) == 1 else BlowUpError(f"replica {replica}: {error}")

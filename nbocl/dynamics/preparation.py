@@ -13,12 +13,13 @@ from ..engine.pipeline import Queues
 from ..engine.pme.mesh import Meshes
 from ..engine.pme.pme import Pme
 from ..model import Floats, InputError, Settings, System, box_for, nearest_image, uses_pme
+from ..model.molecules import Molecules
 from ..opencl import Device, Workspace, new_queue
 from .conditions import Conditions
 from .constraints import UpdateGroups, find_update_groups
 from .integrator import LANGEVIN, LEAPFROG
 from .list_lifetime import list_lifetime
-from .molecules import Molecules, repartitioned_masses
+from .molecules import repartitioned_masses
 from .run_data import RunSetup
 
 

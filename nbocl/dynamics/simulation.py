@@ -4,7 +4,7 @@ import math
 import os
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -19,11 +19,12 @@ from ..model import DeviceError, InputError, Settings, System, box_for, shortest
 from ..model.arrays import Floats, as_count, as_floats, check_kind
 from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
 from ..model.digest import atoms_digest, force_field_digest
+from ..model.molecules import Molecules
+from ..model.parameters import Parameters
 from ..opencl import Device, choose_device, explains_faults, refuse_forked_child
 from .conditions import Conditions
 from .md_loop import MdLoop
 from .minimiser import minimise
-from .molecules import Molecules
 from .preparation import exact_positions, set_up
 from .state import State
 
@@ -36,7 +37,7 @@ class Measurement:
         step: The steps taken.
         time: In ps.
         terms: The potential energy by name, in kJ/mol: those of ``Result.terms``, and ``bond``,
-            ``urey_bradley``, ``angle``, ``torsion``, ``improper`` and ``cmap``.
+            ``urey_bradley``, ``angle``, ``torsion``, ``improper`` and ``cmap``; and each :class:`Term`'s.
         potential: Their sum.
         kinetic: In kJ/mol.
         temperature: In K.
@@ -146,6 +147,11 @@ class Simulation:
             boxes = loop.read_boxes()
         return None if boxes is None else boxes[0]
 
+    @property
+    def parameters(self) -> MutableMapping[str, float]:
+        """The named parameters. A new value counts from the next step on, and costs no compilation."""
+        return Parameters(self._read_parameters, self._set_parameters)
+
     def positions(self, wrap: bool = False) -> Floats:
         """Return N × 3 positions in nm, with whole molecules: continuous in time, or wrapped into the box."""
         with self._running() as loop:
@@ -246,6 +252,16 @@ class Simulation:
             if self._loop is None:
                 raise DeviceError("this simulation has been closed; make a new one")
             yield self._loop
+
+    def _read_parameters(self) -> dict[str, float]:
+        with self._running() as loop:
+            return dict(
+                zip(self._setup.force_field.named_parameters, loop.read_parameters()[0].tolist(), strict=True)
+            )
+
+    def _set_parameters(self, changes: Mapping[str, float]) -> None:
+        with self._running() as loop:
+            loop.set_parameters(np.array([list({**self._read_parameters(), **changes}.values())]))
 
     def _start(self, state: State) -> None:
         loop = MdLoop(self._setup, state)

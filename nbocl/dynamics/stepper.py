@@ -12,7 +12,7 @@ from ..model import Floats
 from ..opencl import Events, PinnedPair, Workspace
 from .barostat import Barostat
 from .integrator import Integrator
-from .observables import Observer
+from .observables import Observer, uniform_virial
 from .run_data import CLOCK, RunData, RunSetup, padded
 from .state import LastSearch, State
 
@@ -25,7 +25,7 @@ class Stepper:
 
     def __init__(self, setup: RunSetup, pipeline: Pipeline, state: State) -> None:
         self._setup, self._pipeline, self._queue = setup, pipeline, setup.queues.main
-        self._parameters, self._planned_boxes = state.parameters, state.planned_boxes
+        self._planned_boxes = state.planned_boxes
         search = state.last_search
         planned = [None] * len(state.exact) if state.planned_boxes is None else state.planned_boxes
         boxes = [checked_box(setup.force_field.settings, box) for box in planned]
@@ -41,13 +41,19 @@ class Stepper:
         self._readings = [PinnedPair(Workspace(setup.workspace.device), self._queue, CLOCK) for _ in range(2)]
 
         atoms.exact.write(self._queue, state.exact)
-        if pipeline.named_parameters is not None:
-            pipeline.named_parameters.write(self._queue, state.parameters)
+        self.set_parameters(state.parameters)
         if search is not None:
             atoms.x_at_search.write(self._queue, padded(search.x_at_search))
         if self._barostat is not None:
             self._barostat.apply_strain()
         self._placed = pipeline.sort(repeat=search is not None)
+
+    def set_parameters(self, values: Floats) -> None:
+        """Give each replica its row of values of the named parameters. No step may be under way."""
+        self._pipeline.set_parameters(values)
+        self.parameters = values
+        if self._barostat is not None:
+            self._barostat.set_uniform_virial(uniform_virial(self._setup.force_field, 1.0))
 
     def enqueue_step(self, step: int, then_search: bool) -> None:
         """Enqueue the evaluation of the forces at a step, and the move to the next."""
@@ -113,4 +119,4 @@ class Stepper:
         velocities, step = self._data.velocities.read(queue)[..., :3], int(self.read_clock()["step"])
         search = LastSearch(self._grids, self._atoms.x_at_search.read(queue)[..., :3], schedule)
         strains = self.read_replicas()["strain"][..., :3]
-        return State(step, exact, velocities, self._parameters, self._planned_boxes, strains, search)
+        return State(step, exact, velocities, self.parameters, self._planned_boxes, strains, search)

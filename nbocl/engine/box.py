@@ -20,6 +20,7 @@ LONGEST_BOX = 10_000
 GEOMETRY = struct(
     "Geometry",
     box="long4[3]",  # the reduced box, exact
+    given_box="long4[3]",  # the box as the caller gave it, exact
     origin="long4",  # subtracted from every position; zero in a box
     reciprocal="float4[3]",  # of the reduced box
     given_reciprocal="float4[3]",  # of the box as the caller gave it
@@ -111,6 +112,7 @@ class Geometry:
         record["periodic"], record["volume"], record["escape_squared"] = True, box.volume, np.inf
         record["nearest_squared"] = (self.shrinkage * brick.min() / 2) ** 2
         record["box"][:, :3] = np.rint(reduced * EXACT_PER_NM)
+        record["given_box"][:, :3] = np.rint(box.vectors * EXACT_PER_NM)
         record["reciprocal"][:, :3] = inverse.T
         record["given_reciprocal"][:, :3] = given.T
         record["pme_reciprocal"][:, :3] = pme.T

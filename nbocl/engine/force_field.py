@@ -1,22 +1,29 @@
 """The list of force terms, and the names of their energies and parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from ..model import TERMS, Floats, System
+from ..model import TERMS, Floats, InputError, OutOfRangeError, System
 from .constants import DEFINES
 from .energies import energy_slots, tensor_of
-from .forces.bonded import BondedTerm
+from .forces.bonded import BONDED_TERMS, BondedTerm
 from .forces.dispersion_correction import DispersionCorrection
 from .forces.exclusions import Exclusions, IsRigid
+from .forces.expression import expression_terms
 from .forces.pairs import Pairs
-from .forces.term import ForceTerm
+from .forces.term import ForceTerm, Numbers
 from .particle_parameters import ParticleParameters
 from .pme.pme import Pme
 
 SYSTEM_TERMS: list[Callable[[System], ForceTerm]] = [BondedTerm]
 """What makes each of a system's terms beyond the nonbonded ones. A new force term is registered here."""
+
+
+def further_energy_names(system: System, nonbonded: Iterable[str]) -> tuple[str, ...]:
+    """Return the names of a system's energies beyond these nonbonded ones, for a table's columns."""
+    names = dict.fromkeys([*BONDED_TERMS, *(term.name for term in system._terms)])
+    return tuple(name for name in names if name not in nonbonded)
 
 
 class ForceField:
@@ -33,26 +40,47 @@ class ForceField:
         self.parameters, self.settings, self.pme = parameters, parameters.settings, pme
         self.exclusions = Exclusions(parameters.particles, parameters.settings, is_rigid)
         # The listed terms run in this order, so the slow ones come before the exclusions.
-        others = [] if system is None else [make(system) for make in SYSTEM_TERMS]
+        others = (
+            [] if system is None else [*expression_terms(system), *(make(system) for make in SYSTEM_TERMS)]
+        )
         self.terms = terms = [Pairs(parameters), *others, self.exclusions]
         terms += filter(None, [pme, DispersionCorrection(parameters.tail) if with_tail else None])
-        self._slots = energy_slots(name for term in terms if not term.on_mesh for name in term.energy_names)
+        own_names = [name for term in terms if not term.on_mesh for name in term.energy_names]
+        self._slots = energy_slots([*own_names, *(name for term in terms for name in term.user_energies)])
         self._mesh_slots = energy_slots(name for term in terms if term.on_mesh for name in term.energy_names)
         self.sum_count = -(-(6 + len(self._slots)) // 8) * 8  # the slots in use, in whole eights
-        self.named_parameters = dict(item for term in terms for item in term.named_parameters.items())
+        self.named_parameters = _first_values(terms)
+        self.parameter_values = dict(self.named_parameters)  # the present ones, of the first replica
+        self.numbers = Numbers(self._slots, {name: n for n, name in enumerate(self.named_parameters)})
+        indices, own_slots = self.numbers.parameters, {name: self._slots[name] for name in own_names}
         self.defines = {
             **DEFINES,
             **{name: value for term in terms for name, value in term.defines.items()},
-            **{f"SUM_{name.upper()}": slot for name, slot in (self._slots | self._mesh_slots).items()},
-            **{f"PARAMETER_{name.upper()}": index for index, name in enumerate(self.named_parameters)},
+            **{f"SUM_{name.upper()}": slot for name, slot in (own_slots | self._mesh_slots).items()},
+            **{
+                f"PARAMETER_{name.upper()}": indices[name] for term in terms for name in term.named_parameters
+            },
             "SUM_COUNT": self.sum_count,
         }
+
+    def set_parameters(self, values: Mapping[str, float]) -> None:
+        """Give the host's parts of the terms the values of all named parameters."""
+        for term in self.terms:
+            term.set_parameters(values)
+        self.parameter_values = dict(values)
+
+    def explain(self, positions: Floats, box: Floats | None) -> OutOfRangeError | None:
+        """Return the error of the first term that finds itself out of range at these positions, if any."""
+        return next(
+            filter(None, (term.explain(positions, box, self.parameter_values) for term in self.terms)), None
+        )
 
     def energies(self, sums: Floats, mesh_sums: Floats, volume: float) -> dict[str, float]:
         """Return the energies by name, in kJ/mol, from what the device has summed and what the host adds."""
         energies = dict.fromkeys(TERMS, 0.0)
         for slots, values in ((self._slots, sums), (self._mesh_slots, mesh_sums)):
-            energies.update(zip(slots, values[6 : 6 + len(slots)].tolist(), strict=True))
+            for name, energy in zip(slots, values[6 : 6 + len(slots)].tolist(), strict=True):
+                energies[name] = energies.get(name, 0.0) + energy
         for term in self.terms:
             for name, energy in term.host_energies(volume).items():
                 energies[name] = energies.get(name, 0.0) + energy
@@ -67,3 +95,15 @@ class ForceField:
         elements = np.add(sums[:6], mesh_sums[:6])
         elements[:3] += self.host_virial(volume)
         return tensor_of(elements)
+
+
+def _first_values(terms: list[ForceTerm]) -> dict[str, float]:
+    values: dict[str, float] = {}
+    for term in terms:
+        for name, value in {**term.named_parameters, **term.user_parameters}.items():
+            if values.setdefault(name, value) != value:
+                raise InputError(
+                    f"the parameter {name!r} starts at both {values[name]:g} and {value:g}; terms share a "
+                    "parameter, so give it one value"
+                )
+    return values

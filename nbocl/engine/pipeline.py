@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..model import Indices
+from ..model import Floats, Indices
 from ..opencl import Events, PinnedPair, Workspace
 from ..opencl.trust import require_checked
 from .atoms import AtomData
@@ -92,7 +92,7 @@ class Pipeline:
             capacity.check_fits(self.workspace, grid.slots(len(self.atoms[0])))
             j = AtomData(self.workspace, grid, self._geometry.buffer, field.parameters, atoms)
             pairs = PairList(self.localities[0].i if self.localities else j, j, excluded, capacity)
-            locality = Locality(pairs, field.defines, self._mesh_output, self.named_parameters)
+            locality = Locality(pairs, field.defines, self._mesh_output, self.named_parameters, field.numbers)
             for term in field.terms:
                 locality.fuse(term)
             self.localities.append(locality)
@@ -113,6 +113,13 @@ class Pipeline:
             self._geometry.host[replica] = geometry.record
         self._geometry.upload()
         return True
+
+    def set_parameters(self, values: Floats) -> None:
+        """Give each replica its row of values of the named parameters. No evaluation may be under way."""
+        if self.named_parameters is not None:
+            field = self.force_field
+            field.set_parameters(dict(zip(field.named_parameters, values[0].tolist(), strict=True)))
+            self.named_parameters.write(self.queues.main, values)
 
     def make_room(self, locality: int, masked: int, core: int) -> None:
         """Take note of a row that overflowed, so that the next :meth:`allocate` has room to spare."""
@@ -160,6 +167,8 @@ class Pipeline:
 
     def _bind(self, locality: int, with_sums: bool) -> list[list[Enqueue]]:
         launches: list[list[Enqueue]] = [[], []]
+        for term in self.force_field.terms:
+            launches[1] += term.early_launches(self.localities[locality])
         for term in self.force_field.terms:
             launches[not term.on_mesh] += term.launches(self.localities[locality], self._box, with_sums)
         self._launches[locality, with_sums] = launches

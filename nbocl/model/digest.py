@@ -5,7 +5,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from ..expressions.graph import Node
+from ..expressions.tabulated import Tabulated
 from .system import System
+from .term import Term
 
 
 def atoms_digest(system: System) -> str:
@@ -30,6 +33,11 @@ def _contents(path: str, value: object) -> Iterator[bytes]:
             # Adding 0 turns −0 into 0.
             kind = "<f4" if array.dtype.kind == "f" else "<i8"
             yield f"{path}{array.shape}".encode() + (array + 0).astype(kind).tobytes()
+    elif isinstance(value, Node):
+        yield path.encode() + value.digest
+    elif isinstance(value, Term | Tabulated):  # these fields follow from the others
+        derived = "atoms", "_formula", "_digest"
+        yield from _contents(path, {name: part for name, part in vars(value).items() if name not in derived})
     elif value is not None:
         named = dict(enumerate(value)) if isinstance(value, tuple | list) else value
         parts = (named if isinstance(named, Mapping) else vars(named)).items()

@@ -21,9 +21,14 @@ def is_chemical(parameters: Floats) -> NDArray[np.bool_]:
     return (parameters[:, 0] < LONGEST_BOND) & (parameters[:, 1] >= LEAST_STIFFNESS)
 
 
+def arms_of(chains: Indices) -> Indices:
+    """Return each atom of each row with the next."""
+    return np.stack([chains[:, :-1], chains[:, 1:]], axis=2).reshape(-1, 2)
+
+
 def reaches_far(chains: Indices, links: Indices) -> NDArray[np.bool_]:
     """Say in which rows of atoms some atom is more than two of these links from the next."""
-    arms = np.stack([chains[:, :-1], chains[:, 1:]], axis=2).reshape(-1, 2)
+    arms = arms_of(chains)
     far = ~np.isin(unordered_pair_keys(arms), unordered_pair_keys(links))
     if far.any():
         atoms = max(chains.max(), links.max(initial=0)) + 1

@@ -25,7 +25,7 @@ RESERVED_NAMES = {
     "temperature",
     "pressure",
 }
-RESERVED_NAMES |= {"volume", "density"}
+RESERVED_NAMES |= {"volume", "density", *(f"virial_{row}{column}" for row in "xyz" for column in "xyz")}
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 
 
@@ -93,9 +93,7 @@ class Term:
     def _checked(self) -> dict[str, Any]:
         entries, centres = _read_atoms(self.atoms)
         values = _read_numbers(self.values, "values", (len(entries),))
-        parameters = {
-            name: float(value) for name, value in _read_numbers(self.parameters, "parameters", ()).items()
-        }
+        parameters = checked_parameters(self.parameters)
         for name in values.keys() & parameters.keys():
             raise InputError(f"{name!r} is among both the values and the parameters; keep one")
         formula = formula_of(
@@ -141,6 +139,11 @@ class Term:
 
 def _term(*arguments: Any) -> Term:
     return Term(*arguments[:-1], **arguments[-1])
+
+
+def checked_parameters(parameters: Mapping[str, float] | None) -> dict[str, float]:
+    """Return named numbers that a device can hold."""
+    return {name: float(value) for name, value in _read_numbers(parameters, "parameters", ()).items()}
 
 
 def parameters_of(terms: Iterable[Term]) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """A term's energies, forces and virial by numpy, in double precision."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ class RowValues(NamedTuple):
 
 
 def row_values(
-    term: Term, masses: Floats, positions: Floats, box: Floats | None, parameters: dict[str, float]
+    term: Term, masses: Floats, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
 ) -> RowValues:
     """Evaluate a term at N × 3 positions whose molecules are whole."""
     centres = [centre.shares(masses) @ positions[centre.atoms] for centre in reversed(term._centres)]

@@ -10,11 +10,11 @@ from pool import SKEWED
 import nbocl
 from nbocl.dynamics.conditions import Conditions
 from nbocl.dynamics.md_loop import MdLoop
-from nbocl.dynamics.molecules import Molecules
 from nbocl.dynamics.preparation import exact_positions, set_up
 from nbocl.dynamics.state import STRAIN_UNIT, State
 from nbocl.dynamics.stepper import Stepper
 from nbocl.model.errors import BlowUpError
+from nbocl.model.molecules import Molecules
 from nbocl.opencl.devices import choose_device
 from nbocl.opencl.timeline import recording
 

@@ -133,10 +133,9 @@ def test_what_cannot_be_integrated_is_refused_by_name():
         with pytest.raises(ValueError, match=words):
             nbocl.Simulation(nbocl.from_openmm(system, positions))
 
-    restrained, restraint = gas([12] * 5), openmm.CustomExternalForce("x^2")
-    restraint.addParticle(0)
-    restrained.addForce(restraint)
-    refused(restrained, "CustomExternalForce")
+    restrained = gas([12] * 5)
+    restrained.addForce(openmm.RGForce())
+    refused(restrained, "RGForce")
     refused(gas([12, 0, 12, 12, 12]), "atom 1 has no mass")
     refused(gas([12] * 5), "positions", None)
     sited = gas([12] * 4 + [0])

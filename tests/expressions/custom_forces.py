@@ -1,6 +1,7 @@
 """One of each of OpenMM's custom forces, on chains of five atoms, and OpenMM's answers for them."""
 
 import copy
+import functools
 
 import numpy as np
 import openmm
@@ -9,8 +10,13 @@ CHAINS = 12
 STARTS = range(0, 5 * CHAINS, 5)
 BOX = np.array([[3.0, 0, 0], [0.6, 3.2, 0], [-0.5, 0.8, 3.4]])
 
+# A term that ties atoms to places also exerts a torque. Its virial is then compared along the axes only.
+WITH_TORQUE = ("well", "field", "tether", "map", "points", "centres")
+DIAGONAL = [0, 3, 5]
 
-def chains():
+
+@functools.cache
+def _chains():
     """Return chains whose angles are not extreme. They lie up to ten boxes from the origin."""
     random, made = np.random.default_rng(1), []
     while len(made) < CHAINS:
@@ -20,6 +26,10 @@ def chains():
             start = random.uniform(0, 0.5, 3) + random.integers(-10, 10, 3) @ BOX
             made.append(start + np.cumsum(steps * random.uniform(0.12, 0.17, (5, 1)), axis=0))
     return np.vstack(made)
+
+
+def chains():
+    return _chains().copy()
 
 
 def filled(force, word, rows, periodic=False, parameters=None, **values):
@@ -109,6 +119,8 @@ def system_of(forces, atoms=5 * CHAINS):
     system, pairs = openmm.System(), openmm.NonbondedForce()
     system.setDefaultPeriodicBoxVectors(*BOX)
     pairs.setNonbondedMethod(pairs.CutoffPeriodic)
+    pairs.setCutoffDistance(0.9)
+    pairs.setForceGroup(1)  # so that OpenMM need not go through its pairs
     for atom in range(atoms):
         system.addParticle(1 + atom % 7)
         pairs.addParticle(0, 0.3, 0)
@@ -128,7 +140,7 @@ def openmm_answers(system, positions, parameters=None):
     def state(strain):
         context.setPeriodicBoxVectors(*BOX + BOX @ strain)
         context.setPositions(positions + positions @ strain)
-        return context.getState(getEnergy=True, getForces=True)
+        return context.getState(getEnergy=True, getForces=True, groups={0})
 
     def energy(strain):
         return state(strain).getPotentialEnergy()._value

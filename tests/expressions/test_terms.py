@@ -6,16 +6,14 @@ import pickle
 import numpy as np
 import openmm
 import pytest
-from custom_forces import BOX, chains, custom_forces, filled, openmm_answers, system_of
+from custom_forces import BOX, DIAGONAL, WITH_TORQUE, chains, custom_forces, filled, openmm_answers, system_of
+from random_expressions import random_expression
 
 import nbocl
 from nbocl.bench.systems import tiled
 from nbocl.model.term_values import row_values
 
 FORCES = custom_forces()
-# A term that ties atoms to places also exerts a torque. Its virial is then compared along the axes only.
-WITH_TORQUE = ("well", "field", "tether", "map", "points", "centres")
-DIAGONAL = [0, 3, 5]
 
 
 def on_host(system, positions, box=BOX):
@@ -42,6 +40,28 @@ def test_a_custom_force_has_openmms_energy_forces_and_virial(name):
     np.testing.assert_allclose(forces, expected[1], atol=1e-9 * np.abs(forces).max())
     compared = DIAGONAL if name in WITH_TORQUE else slice(None)
     np.testing.assert_allclose(virial[compared], expected[2][compared], atol=1e-6 * np.abs(virial).max())
+
+
+def test_random_functions_of_distances_angles_and_coordinates_are_openmms():
+    random, rows = np.random.default_rng(7), [[list(range(i, i + 4))] for i in (0, 5, 10)]
+    inputs = [
+        "5*distance(p1,p4)",
+        "angle(p2,p1,p3)",
+        "dihedral(p1,p2,p3,p4)",
+        "9*(y3-y1)",
+        "(c-z2)/20",
+        "x4/20",
+    ]
+    for _ in range(40):
+        text = random_expression(random, 2) + "x={};y={};z={}".format(*random.permutation(inputs))
+        system = system_of([filled(openmm.CustomCompoundBondForce(4, text), "Bond", rows, c=[1, 2, 3])])
+        (energy, forces, virial), expected = (
+            on_host(nbocl.from_openmm(system), chains()),
+            openmm_answers(system, chains()),
+        )
+        assert energy == pytest.approx(expected[0], rel=1e-9), text
+        np.testing.assert_allclose(forces, expected[1], 1e-8, 1e-8, err_msg=text)
+        np.testing.assert_allclose(virial[DIAGONAL], expected[2][DIAGONAL], 1e-4, 1e-4, err_msg=text)
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TextIO
 import numpy as np
 import typer
 
-from ...engine.forces.bonded import BONDED_TERMS
+from ...engine.force_field import further_energy_names
 from ...io.files import Kind, kind_of
 from ...io.loading import topology_file
 from ...io.outputs import check_outputs
@@ -139,7 +139,7 @@ def rerun(
             if is_root:
                 _print_summary(nonbonded, devices, first[0].box, sys.stderr if output is None else sys.stdout)
 
-        terms = (*TERMS, *BONDED_TERMS * bonded)
+        terms = (*TERMS, *further_energy_names(system, TERMS) * bonded)
         columns = ["frame", "time", *terms, "total", *VIRIAL_COLUMNS * virial, "status"]
         tables = GroupTables(stack, named, group_files, force) if is_root and named and group_files else None
         writer = EnergyWriter(stack, columns, output, forces, force, tables)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...dynamics.simulation import Simulation
-from ...engine.forces.bonded import BONDED_TERMS
+from ...engine.force_field import further_energy_names
 from ...io.outputs import FILE_START, FilePosition, RecordFile, write_row
 from ...io.trajectories.writer import TrajectoryWriter, write_pdb, written_format
 from ...model import TERMS, InputError, System
@@ -14,7 +14,6 @@ from .protocol import Protocol, origin_of
 COLUMNS = (
     *("step", "time", "potential", "kinetic", "total", "temperature", "pressure", "volume", "density"),
     *TERMS,
-    *BONDED_TERMS,
 )
 
 
@@ -61,6 +60,7 @@ class Recorder:
     ) -> None:
         self._path, self._simulation = outputs.checkpoint, simulation
         self._origin = {**origin_of(protocol, system), "plot": plot.name if plot else run and run["plot"]}
+        self._columns = (*COLUMNS, *further_energy_names(system, COLUMNS))
         self._intervals = protocol.output_interval, protocol.log_interval, checkpoint_interval
         frames, rows = (FilePosition(*run[name]) if run else FILE_START for name in ("trajectory", "log"))
         for path, position in ((outputs.trajectory, frames), (outputs.log, rows)):
@@ -76,7 +76,7 @@ class Recorder:
         self.trajectory = stack.enter_context(writer)
         self._log = stack.enter_context(RecordFile(outputs.log, True, rows))
         if not frames.length:
-            write_row(self._log, COLUMNS)
+            write_row(self._log, self._columns)
             self.record()
 
     def steps_until_due(self) -> int:
@@ -92,7 +92,7 @@ class Recorder:
         if row:
             now = simulation.measure()
             values = {**vars(now), **now.terms, "total": now.potential + now.kinetic}
-            write_row(self._log, [values[name] for name in COLUMNS])
+            write_row(self._log, [values[name] for name in self._columns])
         if checkpoint:
             self.save()
 

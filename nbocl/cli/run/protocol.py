@@ -116,6 +116,7 @@ def _version_1_digest(system: System) -> str:
         *(bonded.impropers, bonded.cmap, bonded.cmap_maps, system._constraints),
     )
     lennard_jones = particles.sigma, particles.epsilon, particles.types, particles.c6, particles.c12
-    tables = ((system.masses, particles.charges), lennard_jones, *terms)
+    added = [term._entries for term in system._terms]  # no such run had any
+    tables = ((system.masses, particles.charges), lennard_jones, *terms, added)
     data = b"".join(array.astype("<f4").tobytes() for table in tables for array in table)
     return hashlib.sha256(data).hexdigest()

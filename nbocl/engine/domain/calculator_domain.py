@@ -1,12 +1,15 @@
 """A domain of a :class:`Nonbonded`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ...model import Groups, Indices, Result, System
-from ...opencl import Staging, Workspace, new_queue
+from ...model.molecules import Molecules
+from ...opencl import DeviceArray, Staging, Workspace, new_queue
+from ..box import checked_box
 from ..decomposition import Decomposition
 from ..force_field import ForceField
 from ..particle_parameters import ParticleParameters
@@ -42,6 +45,28 @@ class CalculatorDomain(Domain):
         queues = Queues(local, local, local if meshes is None else meshes.queue, halo)
         self._start(workspace, ForceField(parameters, pme, system), queues, staging)
         self.assign(np.arange(len(parameters.atoms) * is_alone))
+        self._molecules = None if system is None else Molecules.where_needed(system)
+
+    def launch_local(
+        self,
+        positions: ArrayLike | DeviceArray,
+        box: ArrayLike | None = None,
+        energy: bool = True,
+        virial: bool = False,
+    ) -> None:
+        if self._molecules is not None:
+            given = positions.get() if isinstance(positions, DeviceArray) else np.asarray(positions)
+            vectors = checked_box(self._pipeline.force_field.settings, box, self._box).vectors
+            positions = self._molecules.joined(given, vectors)
+        super().launch_local(positions, box, energy, virial)
+
+    def parameter_values(self) -> Mapping[str, float]:
+        """Return the present values of the named parameters."""
+        return self._pipeline.force_field.parameter_values
+
+    def set_parameters(self, changes: Mapping[str, float]) -> None:
+        """Change some of those. No evaluation may be pending."""
+        self._pipeline.set_parameters(np.array([list({**self.parameter_values(), **changes}.values())]))
 
     def is_done(self) -> bool:
         """Say whether the waits would return at once."""

@@ -198,8 +198,9 @@ class Scheduler:
         if crowded:
             return diagnosis.crowded_cell(crowded)
         forces = np.vstack([transfer.forces for transfer in self._transfers])
-        particles = self.pipeline.force_field.parameters.particles
-        return diagnosis.out_of_range(particles, atoms, positions, forces, self._box.vectors)
+        field, box = self.pipeline.force_field, self._box.vectors
+        error = field.explain(positions.astype(np.float64), box)
+        return error or diagnosis.out_of_range(field.parameters.particles, atoms, positions, forces, box)
 
     def _forget(self) -> None:
         self._transfers, self._waits, self._mesh_sums = [], [], np.zeros(MOST_SUMS)

@@ -11,12 +11,13 @@ from .term import ForceTerm, Listed, Locality
 
 BONDED_TERMS = ("bond", "urey_bradley", "angle", "torsion", "improper", "cmap")
 """In the order of the kernel's kinds."""
+DIRECT = 8
 
 BONDED_INTERACTION = struct(
     "BondedInteraction",
     atoms="int4",
     parameters="float4",
-    kind="int",
+    kind="int",  # with DIRECT added if it takes no periodic images
     fifth_atom="int",  # for CMAP, whose other dihedral is made of the last four atoms
     map_start="int",
     map_size="int",
@@ -29,19 +30,19 @@ class BondedTerm(ForceTerm):
     energy_names = BONDED_TERMS
 
     def __init__(self, system: System) -> None:
-        bonded = system._bonded
+        bonded, direct = system._bonded, system._bonded.is_direct
         bonded.require_complete()
         rest_angles, stiffnesses = bonded.impropers.parameters.T
         impropers = np.column_stack([np.cos(rest_angles), np.sin(rest_angles), stiffnesses])
-        cmap, self._maps = _cmap(bonded.cmap, bonded.cmap_maps)
+        cmap, self._maps = _cmap(bonded.cmap, bonded.cmap_maps, direct("cmap"))
         slowest_first = [
             cmap,
-            _packed("improper", bonded.impropers.atoms, impropers),
-            _periodic(bonded.periodic_torsions),
-            _ryckaert_bellemans(bonded.rb_torsions),
-            _packed("angle", *bonded.angles),
-            _packed("urey_bradley", *bonded.urey_bradley),
-            _packed("bond", *bonded.bonds),
+            _packed("improper", bonded.impropers.atoms, impropers, direct("impropers")),
+            _periodic(bonded.periodic_torsions, direct("periodic_torsions")),
+            _ryckaert_bellemans(bonded.rb_torsions, direct("rb_torsions")),
+            _packed("angle", *bonded.angles, direct("angles")),
+            _packed("urey_bradley", *bonded.urey_bradley, direct("urey_bradley")),
+            _packed("bond", *bonded.bonds, direct("bonds")),
         ]
         self._interactions = np.concatenate(slowest_first)
 
@@ -52,21 +53,22 @@ class BondedTerm(ForceTerm):
         return Listed('#include "forces/bonded.h"', "bonded_interaction", arguments, size, size)
 
 
-def _packed(name: str, atoms: Indices, parameters: ArrayLike) -> NDArray:
+def _packed(name: str, atoms: Indices, parameters: ArrayLike, direct: NDArray) -> NDArray:
     packed, parameters = np.zeros(len(atoms), BONDED_INTERACTION.dtype), np.asarray(parameters)
     packed["atoms"] = np.pad(atoms, ((0, 0), (0, 4 - atoms.shape[1])), mode="edge")
-    packed["kind"], packed["parameters"][:, : parameters.shape[1]] = BONDED_TERMS.index(name), parameters
+    packed["kind"] = BONDED_TERMS.index(name) + DIRECT * direct
+    packed["parameters"][:, : parameters.shape[1]] = parameters
     return packed
 
 
-def _periodic(torsions: Terms) -> NDArray:
-    atoms, parameters = (table[torsions.parameters[:, 2] != 0] for table in torsions)
+def _periodic(torsions: Terms, direct: NDArray) -> NDArray:
+    atoms, parameters, direct = (table[torsions.parameters[:, 2] != 0] for table in (*torsions, direct))
     n, phase, k = parameters.T
     columns = abs(n), k * np.cos(phase), np.sign(n) * k * np.sin(phase), k
-    return _packed("torsion", atoms, np.column_stack(columns))
+    return _packed("torsion", atoms, np.column_stack(columns), direct)
 
 
-def _ryckaert_bellemans(torsions: Terms) -> NDArray:
+def _ryckaert_bellemans(torsions: Terms, direct: NDArray) -> NDArray:
     """Powers of cos(φ − π) are sums of cos nφ, with Chebyshev's coefficients."""
     change = np.array([np.pad(poly2cheb([0] * n + [(-1) ** n]), (0, 5 - n)) for n in range(6)])
     constants, *_ = series = (torsions.parameters @ change).T
@@ -74,11 +76,11 @@ def _ryckaert_bellemans(torsions: Terms) -> NDArray:
     for n in range(1, 6):
         rows = np.column_stack(np.broadcast_arrays(n, series[n], 0, constants * (n == 1)))
         needed = rows[:, 1:].any(axis=1)
-        parts.append(_packed("torsion", torsions.atoms[needed], rows[needed]))
+        parts.append(_packed("torsion", torsions.atoms[needed], rows[needed], direct[needed]))
     return np.concatenate(parts)
 
 
-def _cmap(cmap: Terms, maps: tuple[Floats, ...]) -> tuple[NDArray, NDArray[np.float32]]:
+def _cmap(cmap: Terms, maps: tuple[Floats, ...], direct: NDArray) -> tuple[NDArray, NDArray[np.float32]]:
     """Return each term twice, from either end of its five atoms, and the maps and their transposes."""
     apart = (cmap.atoms[:, 1:4] != cmap.atoms[:, 4:7]).any(axis=1)
     if apart.any():
@@ -91,7 +93,7 @@ def _cmap(cmap: Terms, maps: tuple[Floats, ...]) -> tuple[NDArray, NDArray[np.fl
     starts = np.cumsum(2 * sizes**2) - 2 * sizes**2
     halves = []
     for chain, start in ((chains, starts), (chains[:, ::-1], starts + sizes**2)):
-        halves.append(half := _packed("cmap", chain[:, :4], [[]]))
+        halves.append(half := _packed("cmap", chain[:, :4], [[]], direct))
         half["fifth_atom"], half["map_start"], half["map_size"] = chain[:, 4], start[which], sizes[which]
     tables = [table.ravel() for splines in map(_spline_coefficients, maps) for table in (splines, splines.T)]
     return np.concatenate(halves), np.concatenate([[], *tables], dtype=np.float32)

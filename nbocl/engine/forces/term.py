@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyopencl as cl
 
-from ...model import Indices
+from ...model import Floats, Indices, OutOfRangeError
 from ...opencl import Buffer, Defines, Events
 from ..box import Box
 from ..energies import SUMS
@@ -33,6 +33,13 @@ class Listed(NamedTuple):
     size_for_forces: int  # how many of them, from the first, are needed when no energy or virial is
 
 
+class Numbers(NamedTuple):
+    """By name, each energy's slot in the sums and each named parameter's index."""
+
+    energies: Mapping[str, int]
+    parameters: Mapping[str, int]
+
+
 class Locality:
     """The pairs of the home atoms i with themselves (local) or with the halo (nonlocal), on one cell grid.
 
@@ -40,8 +47,9 @@ class Locality:
     """
 
     def __init__(
-        self, pairs: PairList, defines: Defines, mesh: MeshOutput, parameters: Buffer | None
+        self, pairs: PairList, defines: Defines, mesh: MeshOutput, parameters: Buffer | None, numbers: Numbers
     ) -> None:
+        self.numbers = numbers
         self.pair_list, self.i, self.j, self.is_local = pairs, pairs.i, pairs.j, pairs.i is pairs.j
         self.workspace, self.defines, self.named_parameters = pairs.i.workspace, defines, parameters
         self.i_forces, self.sums = self.i.new_accumulators(), self.workspace.zeros(SUMS)
@@ -60,6 +68,9 @@ class ForceTerm:
 
     energy_names: Sequence[str] = ()  # a kernel knows the slot of "lj" as SUM_LJ
     named_parameters: Mapping[str, float] = MappingProxyType({})  # with their first values
+    # Names that a user has chosen get no macros. Generated code has their `Locality.numbers` instead.
+    user_energies: Sequence[str] = ()
+    user_parameters: Mapping[str, float] = MappingProxyType({})
     defines: Defines = MappingProxyType({})  # for the pair kernel
     on_mesh = False  # whether it runs on the mesh's queue, and writes to the MeshOutput
     share = 1.0  # of the system's atoms that are at home
@@ -71,13 +82,26 @@ class ForceTerm:
     def reset(self) -> None:
         """Discard whatever an abandoned evaluation may have left in buffers of its own."""
 
+    def set_parameters(self, values: Mapping[str, float]) -> None:
+        """Take note of the present values of all named parameters, if the host's part depends on them."""
+
     def listed(self, locality: Locality) -> Listed | None:
         """Return its interactions in this locality, if they are to be fused into the pair kernel's launch."""
         return None
 
+    def early_launches(self, locality: Locality) -> Sequence[Enqueue]:
+        """Return what must be launched before the pair kernel."""
+        return ()
+
     def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Enqueue]:
         """Return its own launches. The pipeline keeps them until the cell grid or the PME grid changes."""
         return ()
+
+    def explain(
+        self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
+    ) -> OutOfRangeError | None:
+        """Return the error for a force or an energy out of range, if the host finds it to be this term's."""
+        return None
 
     def host_energies(self, volume: float) -> Mapping[str, float]:
         """Return the domain's share of the energies that need no positions, in kJ/mol."""

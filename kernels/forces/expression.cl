@@ -1,0 +1,39 @@
+/* The kernels of a term that is given by an expression, for what the pair kernel does not do. */
+$item_function
+
+/* Add up the members of large groups in parts, which `point_at` then adds up.
+ *
+ * Work:    one lane for each part.
+ * Writes:  partials. */
+TEAM_KERNEL void sum_centres(global const long *restrict exact, global const Member *restrict members,
+    global const Span *restrict parts, int part_count, global long4 *restrict partials)
+{
+    FOR_ITEMS(part, part_count)
+        partials[part] = (long4)(sum_of_members(exact, members, parts[part]), 0);
+}
+
+/* Add the forces of one term.
+ *
+ * Work:    the teams take 32 items at a time, in turn. On a CPU there are no more teams than force arrays.
+ * Writes:  adds to i_forces and, with_sums, to the virial and to the energy's slot in `sums`. */
+TEAM_KERNEL void term_forces(global const Geometry *restrict geometry, global const long *restrict exact,
+    global const int *restrict slot_of, global Accumulator *i_forces, int slots, global Sums *sums,
+    global const float *restrict named_parameters, global const $row_type *restrict rows, int row_count,
+    global const float *restrict tables, global const long4 *restrict first_box,
+    global const Member *restrict members, global const Span *restrict centres,
+    global const long4 *restrict partials, global const int2 *restrict uses, global const Push *restrict pushes,
+    int size, int energy_slot, int with_sums)
+{
+    local Scratch scratch;
+    TermData term = {geometry, exact, slot_of, i_forces, slots, sums, named_parameters, row_count, tables, first_box,
+                     members, centres, partials, uses, pushes};
+    for (int first = 32 * TEAM; first < size; first += 32 * TEAMS) {
+        float partial[8] = {0}; /* the virial, then the energy */
+        for (int n = first + LANE; n < min(first + 32, size); n += LANES)
+            partial[6] += term_item(&term, rows, n, partial);
+        team_sum(&scratch, partial);
+        FOR_SUMS(k)
+            if (with_sums && k <= 6)
+                add_sum(sums, k < 6 ? k : energy_slot, SUM(partial, k));
+    }
+}

@@ -1,0 +1,76 @@
+"""The tables by which ``kernels/forces/expression.h`` finds the centres of groups, and pushes their members.
+
+No work-item waits for another. Each that needs a centre adds it up for itself: from the members of a small
+group, or else from partial sums that an earlier launch has left. Each that pushes members first evaluates the
+rows in which their centre stands.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...model import Floats
+from ...model.term import Term
+from ...opencl import struct
+
+MEMBER = struct("Member", 8, atom="int", share="float")
+SPAN = struct("Span", first="int", end="int", origin="int")  # offsets are taken from the atom `origin`
+PUSH = struct("Push", 16, first_use="int", end_use="int", first_member="int", end_member="int")
+
+MOST_DIRECT_MEMBERS = 128
+"""The members of a row's centres, up to which no launch is spent on partial sums."""
+MOST_USES = 64
+"""How many rows one work-item evaluates."""
+
+
+class CentreTables(NamedTuple):
+    """By the names in ``TermData``, and the ranges of members that make each partial sum."""
+
+    members: NDArray
+    centres: NDArray
+    uses: NDArray
+    pushes: NDArray
+    parts: NDArray
+
+
+def centre_tables(term: Term, masses: Floats, is_cpu: bool) -> CentreTables:
+    """Return the tables of a term that has centres."""
+    sizes = np.array([len(centre.atoms) for centre in term._centres])
+    starts = np.cumsum(sizes) - sizes
+    members = np.zeros(sizes.sum(), MEMBER.dtype)
+    members["atom"] = np.concatenate([centre.atoms for centre in term._centres])
+    members["share"] = np.concatenate([centre.shares(masses) for centre in term._centres])
+
+    places = np.argwhere(term._entries < 0)
+    which = ~term._entries[term._entries < 0]
+    use_counts = np.bincount(which, minlength=len(sizes))
+    use_starts = np.cumsum(use_counts) - use_counts
+    in_parts = np.bincount(places[:, 0], sizes[which]).max() > MOST_DIRECT_MEMBERS
+
+    centres, pushes = [], []
+    parts: list[tuple[int, ...]] = []
+    for start, size, first_use, uses in np.column_stack([starts, sizes, use_starts, use_counts]).tolist():
+        origin, end = members["atom"][start], start + size
+        if in_parts:  # about √size parts of √size members, which makes both sums short
+            own = [(*run, origin) for run in _runs(start, end, max(math.isqrt(size), 16))]
+            centres.append((len(parts), len(parts) + len(own), origin))
+            parts += own
+        else:
+            centres.append((start, end, origin))
+        # A longer run of members saves evaluations, and a shorter one keeps more of a GPU's lanes at work.
+        length = 4096 if is_cpu else max(min(uses, MOST_USES), 4)
+        blocks = _runs(first_use, first_use + uses, MOST_USES)
+        pushes += [(*block, *run) for block in blocks for run in _runs(start, end, length)]
+    return CentreTables(
+        members,
+        np.array(centres, SPAN.dtype),
+        places[np.argsort(which, kind="stable")],
+        np.array(pushes, PUSH.dtype),
+        np.array(parts, SPAN.dtype),
+    )
+
+
+def _runs(start: int, end: int, length: int) -> list[tuple[int, int]]:
+    return [(first, min(first + length, end)) for first in range(start, end, length)]

@@ -1,0 +1,138 @@
+"""The terms that are given by an expression: restraints, biases and OpenMM's custom forces."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...model import Floats, OutOfRangeError, System
+from ...model.term import Term
+from ...model.term_values import row_values
+from ...opencl import Buffer, Launch, Program, cpu_threads, teams_for
+from ..box import Box
+from ..constants import DEFINES, EXACT_PER_NM, LARGEST_FORCE
+from .centres import MEMBER, PUSH, SPAN, centre_tables
+from .expression_source import TermSource
+from .term import ForceTerm, Listed, Locality
+
+# What a GPU's pair kernel takes on. More would exhaust its arguments, or slow its compilation.
+MOST_FUSED_TERMS = 8
+MOST_FUSED_OPERATIONS = 1500
+MOST_FUSED_ARGUMENTS = 24
+
+OWN_FIELDS = ("row_count", "tables", "first_box", "members", "centres", "partials", "uses", "pushes")
+"""The end of the struct ``TermData``."""
+
+
+def expression_terms(system: System) -> list[ForceTerm]:
+    """Return a force term for each of the system's."""
+    return [ExpressionTerm(system, term, number) for number, term in enumerate(system._terms)]
+
+
+class ExpressionTerm(ForceTerm):
+    """On a GPU it is fused into the pair kernel, to save a launch.
+
+    On a CPU a launch costs little and a new pair kernel compiles slowly, so it has a kernel of its own.
+    """
+
+    def __init__(self, system: System, term: Term, number: int) -> None:
+        self._term, self._number, self._masses = term, number, system.masses
+        self.user_energies, self.user_parameters = (term.name,), term.parameters
+        self._first_box = None
+        if term._reference is not None:
+            self._first_box = system.box if term._reference.box is None else term._reference.box
+        self._arguments: dict[str, Buffer | int] = {}
+
+    def listed(self, locality: Locality) -> Listed | None:
+        self._upload(locality)
+        name, source = f"term{self._number}", self._source
+        taken = sum(
+            len(each.arguments) for term, each in locality.listed.items() if isinstance(term, ExpressionTerm)
+        )
+        if (
+            locality.workspace.device.kernels == "cpu"
+            or self._number >= MOST_FUSED_TERMS
+            or source.operations > MOST_FUSED_OPERATIONS
+            or taken + len(self._arguments) > MOST_FUSED_ARGUMENTS
+        ):
+            return None
+        declared = ", ".join(
+            f"global const {value.type.name} *{field}" if isinstance(value, Buffer) else f"int {field}"
+            for field, value in self._arguments.items()
+        )
+        own = ", ".join(field if field in self._arguments else "0" for field in OWN_FIELDS)
+        wrapper = f"""
+INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
+{{
+    TermData term = {{data->geometry, data->i.exact, data->i.slot_of, data->i.forces, data->i.slots,
+                     data->sums, data->named_parameters, {own}}};
+    sums[{locality.numbers.energies[self._term.name]}] += {name}_item(&term, rows, n, sums);
+}}"""
+        return Listed(source.item_function(name) + wrapper, name, self._arguments, self._size, self._size)
+
+    def early_launches(self, locality: Locality) -> Sequence[Launch]:
+        if self._parts is None:
+            return ()
+        count = self._parts.count
+        teams, named = (
+            teams_for(locality.workspace.device, count),
+            {"parts": self._parts, "part_count": count},
+        )
+        return [Launch(self._program(locality), "sum_centres", teams, locality.i, **named | self._arguments)]
+
+    def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Launch]:
+        if self in locality.listed or not self._size:
+            return ()
+        device, teams = locality.workspace.device, -(-self._size // 32)
+        teams = min(teams, cpu_threads(device)) if device.kernels == "cpu" else teams
+        named = {**dict.fromkeys(OWN_FIELDS), "row_count": 0, **self._arguments, "size": self._size}
+        named |= {"energy_slot": locality.numbers.energies[self._term.name], "with_sums": with_sums}
+        return [Launch(self._program(locality), "term_forces", teams, locality, locality.i, **named)]
+
+    def explain(
+        self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
+    ) -> OutOfRangeError | None:
+        term = self._term
+        energies, forces, _ = row_values(term, self._masses, positions, box, parameters)
+        sizes = np.abs(forces).sum(axis=2).max(axis=1)
+        for row in np.flatnonzero(~((sizes < LARGEST_FORCE) & (np.abs(energies) < 16 * LARGEST_FORCE)))[:1]:
+            atoms = ", ".join(f"atom {n}" if n >= 0 else "a centre" for n in term._entries[row])
+            return OutOfRangeError(
+                f"row {row} of the term {term.name!r} ({atoms}) is out of range, with an energy of "
+                f"{energies[row]:.3g} kJ/mol and a force of {sizes[row]:.3g} kJ/mol/nm; check its expression "
+                "and its values there"
+            )
+        return None
+
+    def _upload(self, locality: Locality) -> None:
+        """Make the source and the buffers. They do not depend on the sort, so they are made once."""
+        if self._arguments:
+            return
+        workspace, term = locality.workspace, self._term
+        self._source = source = TermSource(term, self._first_box, locality.numbers.parameters)
+        arguments: dict[str, Buffer | int] = {"rows": workspace.shared(source.row_type, source.rows)}
+        self._size, self._parts = len(source.rows), None
+        if source.tables.size:
+            arguments["tables"] = workspace.shared("float", source.tables)
+        if term._reference is not None:
+            box = np.zeros((3, 3)) if self._first_box is None else self._first_box
+            arguments["first_box"] = workspace.shared(
+                "long4", np.pad(np.rint(box * EXACT_PER_NM), ((0, 0), (0, 1)))
+            )
+        if term._centres:
+            tables = centre_tables(term, self._masses, workspace.device.kernels == "cpu")
+            kinds: dict[str, Any] = {"members": MEMBER, "centres": SPAN, "uses": "int2", "pushes": PUSH}
+            arguments |= {name: workspace.shared(kind, getattr(tables, name)) for name, kind in kinds.items()}
+            arguments["row_count"] = len(source.rows)
+            self._size += len(tables.pushes)
+            if len(tables.parts):
+                self._parts = workspace.shared(SPAN, tables.parts)
+                arguments["partials"] = workspace.empty("long4", len(tables.parts))
+        self._arguments = arguments
+
+    def _program(self, locality: Locality) -> Program:
+        snippets: dict[str, Any] = {
+            "item_function": self._source.item_function("term"),
+            "row_type": self._source.row_type.name,
+        }
+        return Program(locality.workspace, "forces/expression.cl", DEFINES, **snippets)
