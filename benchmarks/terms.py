@@ -1,13 +1,14 @@
 """What restraints and umbrellas add to a step.
 
-    python benchmarks/terms.py FILES...
+    python benchmarks/terms.py PDB
 
-The files are a solvated protein's. The variants take turns, and each one's best round counts.
+The file is of a protein in water, such as DHFR. The variants take turns, and each one's best round counts.
 """
 
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,10 +44,12 @@ def seconds_a_step(simulation: nbocl.Simulation, steps: int) -> float:
 
 
 def main() -> None:
+    protein = nbocl.load(sys.argv[1], forcefield=["amber99sb.xml", "tip3p.xml"])
+    protein = replace(protein, settings=nbocl.Settings(cutoff=0.9))
     with ExitStack() as stack:
         runs = {
             name: stack.enter_context(nbocl.Simulation(system, temperature=300, seed=1))
-            for name, system in variants(relaxed(nbocl.load(*sys.argv[1:]), None)).items()
+            for name, system in variants(relaxed(protein, None)).items()
         }
         for simulation in runs.values():
             simulation.step(100)

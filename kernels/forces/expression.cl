@@ -5,8 +5,8 @@ $item_function
  *
  * Work:    one lane for each part.
  * Writes:  partials. */
-TEAM_KERNEL void sum_centres(global const long *restrict exact, global const Member *restrict members,
-    global const Span *restrict parts, int part_count, global long4 *restrict partials)
+TEAM_KERNEL void sum_centres(global const long *restrict exact, global const CentreMember *restrict members,
+    global const CentreSpan *restrict parts, int part_count, global long4 *restrict partials)
 {
     FOR_ITEMS(part, part_count)
         partials[part] = (long4)(sum_of_members(exact, members, parts[part]), 0);
@@ -20,8 +20,8 @@ TEAM_KERNEL void term_forces(global const Geometry *restrict geometry, global co
     global const int *restrict slot_of, global Accumulator *i_forces, int slots, global Sums *sums,
     global const float *restrict named_parameters, global const $row_type *restrict rows, int row_count,
     global const float *restrict tables, global const long4 *restrict first_box,
-    global const Member *restrict members, global const Span *restrict centres,
-    global const long4 *restrict partials, global const int2 *restrict uses, global const Push *restrict pushes,
+    global const CentreMember *restrict members, global const CentreSpan *restrict centres,
+    global const long4 *restrict partials, global const int2 *restrict uses, global const CentrePush *restrict pushes,
     int size, int energy_slot, int with_sums)
 {
     local Scratch scratch;

@@ -4,9 +4,9 @@
 #include "functions.h"
 #include "sums.h"
 
-$Member
-$Span
-$Push
+$CentreMember
+$CentreSpan
+$CentrePush
 
 /* What a term works on. Whatever it has no use for is null. */
 typedef struct {
@@ -18,18 +18,18 @@ typedef struct {
     global Sums *sums;
     global const float *named_parameters;
     int row_count;
-    global const float *tables;    /* of its tabulated functions */
-    global const long4 *first_box; /* in which its reference points were given */
-    global const Member *members;
-    global const Span *centres;    /* each one's range of `partials` or, if there are none, of `members` */
+    global const float *tables;       /* of its tabulated functions */
+    global const long4 *first_box;    /* in which its reference points were given */
+    global const CentreMember *members;
+    global const CentreSpan *centres; /* each one's range of `partials` or, if there are none, of `members` */
     global const long4 *partials;
-    global const int2 *uses;       /* a row, and which of its points the centre is */
-    global const Push *pushes;
+    global const int2 *uses;          /* a row, and which of its points the centre is */
+    global const CentrePush *pushes;
 } TermData;
 
 /* Return the weighted sum of some members' offsets from an atom. Added up as integers, a large group keeps its
  * digits. */
-INLINE long3 sum_of_members(global const long *exact, global const Member *members, Span span)
+INLINE long3 sum_of_members(global const long *exact, global const CentreMember *members, CentreSpan span)
 {
     long3 origin = load_exact(exact, span.origin), sum = 0;
     _Pragma("unroll 4") for (int n = span.first; n < span.end; n++)
@@ -42,7 +42,7 @@ INLINE long3 point_at(const TermData *term, int entry, bool may_be_centre)
 {
     if (!may_be_centre || entry >= 0)
         return load_exact(term->exact, entry);
-    Span span = term->centres[~entry];
+    CentreSpan span = term->centres[~entry];
     long3 centre = load_exact(term->exact, span.origin);
     if (!term->partials)
         return centre + sum_of_members(term->exact, term->members, span);
@@ -57,8 +57,8 @@ INLINE long3 strained_reference(const TermData *term, long3 place, float3 fracti
     if (!term->geometry->periodic)
         return place;
     global const long4 *now = term->geometry->given_box, *first = term->first_box;
-    return place + in_exact(fractions.x * in_nm((now[0] - first[0]).xyz) + fractions.y * in_nm((now[1] - first[1]).xyz) +
-                            fractions.z * in_nm((now[2] - first[2]).xyz));
+    float3 shift = fractions.x * in_nm((now[0] - first[0]).xyz) + fractions.y * in_nm((now[1] - first[1]).xyz);
+    return place + in_exact(shift + fractions.z * in_nm((now[2] - first[2]).xyz));
 }
 
 INLINE void push_atom(const TermData *term, int atom, float3 force)

@@ -11,7 +11,7 @@ $row_declaration
 INLINE float ${name}_item(const TermData *term, global const $row_type *rows, int n, float *virial)
 {
     bool is_row = !$has_centres || n < term->row_count;
-    Push push = {0, 1, 0, 0};
+    CentrePush push = {0, 1, 0, 0};
     if (!is_row)
         push = term->pushes[n - term->row_count];
     float3 on_centre = 0;

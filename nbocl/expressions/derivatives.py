@@ -44,19 +44,21 @@ def rate_of_change(root: Node, rates: Mapping[Node, Node]) -> Node:
     """Return how fast the root changes when these nodes change at these rates, and other variables rest."""
     known = dict(rates)
     for node in walk([root], rates):
-        changes = [known[operand] for operand in node.operands]
-        resting = node.operation in PIECEWISE_CONSTANT or all(change == ZERO for change in changes)
-        known[node] = ZERO if resting else _chain_rule(node, changes)
+        resting = node.operation in PIECEWISE_CONSTANT or all(known[part] == ZERO for part in node.operands)
+        known[node] = ZERO if resting else _chain_rule(node, known)
     return known[root]
 
 
-def _chain_rule(node: Node, changes: list[Node]) -> Node:
-    a, b, da, db = node.operands[0], node.operands[-1], changes[0], changes[-1]
+def _chain_rule(node: Node, changes: Mapping[Node, Node]) -> Node:
+    a, b = node.operands[0], node.operands[-1]
+    da, db = changes[a], changes[b]
     match node.operation:
         case "add":
             return da + db
         case "multiply":
             return da * b + a * db
+        case "power" if a.operation == "sqrt":  # x^1.5 has a slope at zero, though its root has none
+            return node.detail / 2 * a ** (node.detail - 2) * changes[a.operands[0]]
         case "power":
             factor, rest = coefficient_of(da)
             return node.detail * (factor * node if rest == a else a ** (node.detail - 1) * da)
@@ -69,5 +71,5 @@ def _chain_rule(node: Node, changes: list[Node]) -> Node:
         case "max":
             return call("select", call("step", a - b), da, db)
         case "select":
-            return call("select", a, changes[1], db)
+            return call("select", a, changes[node.operands[1]], db)
     return SLOPES[node.operation](a, node) * da

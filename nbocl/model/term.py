@@ -134,7 +134,8 @@ class Term:
         )
 
     def __repr__(self) -> str:
-        return f"<Term {self.name!r}: {len(self._entries)} × {self.expression}>"
+        shown = self.expression[:80] + "..." * (len(self.expression) > 80)
+        return f"<Term {self.name!r}: {len(self._entries)} × {shown}>"
 
 
 def _term(*arguments: Any) -> Term:

@@ -46,6 +46,7 @@ def test_random_expressions_have_openmms_values_and_gradients():
         "(-x)^3 + (-x)^floor(y) + x^100 + (x^9)^9 + (1e3*x)^-30",
         "step(x-1) + delta(y-2) + abs(x-1) + min(x, y-1) + 3*max(y, z-1)",
         "sqrt((x-1)^2 + (y-2)^2)^2",
+        "max(0, x-1.05)^1.5 + (y-2)^2*abs(z-3)^2.5 + max(0, x-2)^floor(z+2)",
         "select(x-1, 1/(x-1), y)",
     ],
 )

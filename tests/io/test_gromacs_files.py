@@ -7,6 +7,7 @@ import pytest
 from samples import CHAIN, COULOMB, gromacs_top, write_gro
 
 import nbocl
+from nbocl.model.term_values import row_values
 
 CHARGES = [0.4, -0.3, 0.2, -0.5, 0.2]
 SIZES, WELLS = [0.3, 0.25] * 3, [0.5, 0.2] * 3
@@ -116,3 +117,15 @@ def test_a_gro_file_gives_velocities_and_a_skewed_box(tmp_path):
     np.testing.assert_allclose(system.positions, positions)
     np.testing.assert_allclose(system.velocities, CHAIN / 10)
     np.testing.assert_allclose(system.box, [[3, 0, 0], [0.5, 4, 0], [0.25, -1, 5]])
+
+
+def test_gromos_bonds_and_angles_have_the_manuals_energy_under_the_usual_names(tmp_path):
+    system = load(tmp_path, gromacs_top(molecule="[ bonds ]\n1 3 2 0.2 5e4\n[ angles ]\n1 2 3 2 100 400"))
+    u, v = CHAIN[0] - CHAIN[1], CHAIN[2] - CHAIN[1]
+    cosine = u @ v / np.linalg.norm(u) / np.linalg.norm(v)
+    energies = {
+        term.name: row_values(term, system.masses, CHAIN, system.box, {}).energies.sum()
+        for term in system._terms
+    }
+    assert energies["bond"] == pytest.approx(5e4 / 4 * ((u - v) @ (u - v) - 0.2**2) ** 2)
+    assert energies["angle"] == pytest.approx(400 / 2 * (cosine - np.cos(np.radians(100))) ** 2)

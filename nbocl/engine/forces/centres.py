@@ -15,9 +15,9 @@ from ...model import Floats
 from ...model.term import Term
 from ...opencl import struct
 
-MEMBER = struct("Member", 8, atom="int", share="float")
-SPAN = struct("Span", first="int", end="int", origin="int")  # offsets are taken from the atom `origin`
-PUSH = struct("Push", 16, first_use="int", end_use="int", first_member="int", end_member="int")
+MEMBER = struct("CentreMember", 8, atom="int", share="float")
+SPAN = struct("CentreSpan", first="int", end="int", origin="int")  # offsets are taken from the atom `origin`
+PUSH = struct("CentrePush", 16, first_use="int", end_use="int", first_member="int", end_member="int")
 
 MOST_DIRECT_MEMBERS = 128
 """The members of a row's centres, up to which no launch is spent on partial sums."""

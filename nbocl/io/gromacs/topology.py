@@ -29,6 +29,7 @@ NONBONDED_SECTIONS = {
     "thole_polarization",
     "water_polarization",
 }
+TERM_NAMES = {"GROMOSBondForce": "bond", "GROMOSAngleForce": "angle"}  # by OpenMM's names for them
 RESTRAINT_SECTIONS = re.compile(r"\w+_restraints(_z)?")
 
 
@@ -55,7 +56,10 @@ def read_gromacs(path: Path, include_dir: Path | None) -> Source:
             ),
             # GROMACS takes every bonded term through the nearest images.
             _bonded=replace(system._bonded, unsupported=system._bonded.unsupported + restraints, direct={}),
-            _terms=tuple(replace(term, _periodic=True) for term in system._terms),
+            _terms=tuple(
+                replace(term, name=TERM_NAMES.get(term.name, term.name), _periodic=True)
+                for term in system._terms
+            ),
         )
 
     is_charmm = rule == "2" and lj_scale == coulomb_scale == 1 and top._pairTypes
