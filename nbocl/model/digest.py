@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 
@@ -28,6 +29,10 @@ def force_field_digest(system: System) -> str:
 def _contents(path: str, value: object) -> Iterator[bytes]:
     if isinstance(value, str):
         yield f"{path}={value};".encode()
+    elif isinstance(value, np.ndarray) and value.dtype.names:
+        yield from _contents(path, {name: value[name] for name in value.dtype.names})
+    elif is_dataclass(value):  # without its cached properties
+        yield from _contents(path, {field.name: getattr(value, field.name) for field in fields(value)})
     elif isinstance(value, np.ndarray | np.number | int | float):
         if (array := np.asarray(value)).size:
             # Adding 0 turns −0 into 0.
