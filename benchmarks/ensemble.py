@@ -1,7 +1,9 @@
-"""Two long checks of the dynamics, against OpenMM in mixed precision.
+"""Long checks of the dynamics, against OpenMM in mixed precision.
 
     python benchmarks/ensemble.py drift 5dfr_solv-cube_equil.pdb    # energy drift and constraints of DHFR
     python benchmarks/ensemble.py water                             # TIP3P at 300 K and 1 bar
+    python benchmarks/ensemble.py all-bonds                         # drift of a peptide with rigid bonds
+    python benchmarks/ensemble.py lone-pairs                        # and of one with lone pairs
 
 The two engines can run at the same time, and be compared afterwards:
 
@@ -13,6 +15,7 @@ Every error is one standard error, from ten blocks of the run.
 """
 
 import argparse
+import itertools
 import json
 import time
 from collections.abc import Iterator
@@ -31,7 +34,7 @@ DT, TEMPERATURE, PRESSURE, FRICTION = 0.002, 300.0, 1.0, 1.0  # ps, K, bar, 1/ps
 KT = 0.00831446261815324 * TEMPERATURE  # kJ/mol
 BLOCKS = 10
 RDF_EDGES = np.linspace(0.24, 1.0, 77)  # nm
-WATER = Path(__file__).resolve().parents[1] / "data" / "water.pdb"
+DATA = Path(__file__).resolve().parents[1] / "data"
 Report = dict[str, Any]
 
 
@@ -41,7 +44,7 @@ class Sample(NamedTuple):
     potential: float
     kinetic: float
     positions: np.ndarray
-    edges: np.ndarray
+    edges: np.ndarray | None
 
 
 class NboclEngine:
@@ -73,7 +76,8 @@ class NboclEngine:
 
     def sample(self) -> Sample:
         now, box = self._simulation.measure(), self._simulation.box
-        return Sample(now.potential, now.kinetic, self._simulation.positions(), np.diagonal(box))
+        edges = None if box is None else np.diagonal(box)
+        return Sample(now.potential, now.kinetic, self._simulation.positions(), edges)
 
 
 class OpenMMEngine:
@@ -98,6 +102,7 @@ class OpenMMEngine:
         self._context = openmm.Context(system, self._integrator, platform, properties)
         self._context.setPositions(positions)
         self._context.applyConstraints(arguments.constraint_tolerance)
+        self._context.computeVirtualSites()
         self._context.setVelocitiesToTemperature(TEMPERATURE, arguments.seed)
         self.device = " ".join([arguments.platform, *properties.values()])
 
@@ -132,6 +137,52 @@ def build(path: Path, *force_fields: str) -> tuple[Any, Any]:
     return structure, system
 
 
+def bare_peptide(constraints: Any) -> tuple[Any, Any]:
+    """Return the project's peptide and its OpenMM System, with no solvent whose drift would hide its own."""
+    structure = app.PDBFile(str(DATA / "peptide.pdb"))
+    model = app.Modeller(structure.topology, structure.positions)
+    model.delete([residue for residue in model.topology.residues() if residue.name in ("HOH", "NA", "CL")])
+    field = app.ForceField("amber14-all.xml")
+    return model, field.createSystem(model.topology, constraints=constraints, removeCMMotion=False)
+
+
+def with_all_bonds() -> tuple[Any, np.ndarray]:
+    """Return the OpenMM System and positions of the peptide with every bond constrained."""
+    model, system = bare_peptide(app.AllBonds)
+    return system, np.array(unitless(model.positions))
+
+
+def with_lone_pairs() -> tuple[Any, np.ndarray]:
+    """The same with bonds to hydrogen constrained, and two charged lone pairs on each carbonyl oxygen."""
+    model, system = bare_peptide(app.HBonds)
+    (nonbonded,) = (force for force in system.getForces() if isinstance(force, openmm.NonbondedForce))
+    excepted = [nonbonded.getExceptionParameters(index)[:2] for index in range(nonbonded.getNumExceptions())]
+    carried = {atom: [atom] for atom in range(system.getNumParticles())}
+    for residue in model.topology.residues():
+        atoms = {atom.name: atom.index for atom in residue.atoms()}
+        if not atoms.keys() >= {"O", "C", "CA"}:
+            continue
+        oxygen, frame = atoms["O"], ([1, 0, 0], [1, -1, 0], [0, -1, 1])
+        charge, sigma, epsilon = map(unitless, nonbonded.getParticleParameters(oxygen))
+        nonbonded.setParticleParameters(oxygen, charge / 2, sigma, epsilon)
+        for side in (0.026, -0.026):
+            site = system.addParticle(0)
+            nonbonded.addParticle(charge / 4, sigma, 0)
+            parents = [oxygen, atoms["C"], atoms["CA"]]
+            system.setVirtualSite(site, openmm.LocalCoordinatesSite(parents, *frame, [0.015, side, 0]))
+            for other in carried[oxygen]:
+                nonbonded.addException(other, site, 0, 1, 0)
+            carried[oxygen].append(site)
+    for one, other in excepted:  # a lone pair is excluded from whatever its oxygen has an exception with
+        for pair in list(itertools.product(carried[one], carried[other]))[1:]:
+            nonbonded.addException(*pair, 0, 1, 0)
+    sites = system.getNumParticles() - len(carried)
+    return system, np.vstack([unitless(model.positions), np.zeros((sites, 3))])
+
+
+PEPTIDES = {"all-bonds": with_all_bonds, "lone-pairs": with_lone_pairs}
+
+
 def samples(
     engine: NboclEngine | OpenMMEngine, length: float, arguments: argparse.Namespace
 ) -> Iterator[Sample]:
@@ -156,31 +207,37 @@ def mean_and_error(independent: np.ndarray) -> list[Any]:
 
 def check_drift(side: str, arguments: argparse.Namespace) -> Report:
     """Rounding makes the energy a random walk, so its changes from block to block are independent."""
-    structure, system = build(arguments.structure, "amber99sb.xml", "tip3p.xml")
+    if arguments.check in PEPTIDES:
+        (system, positions), length = PEPTIDES[arguments.check](), 200
+    else:
+        structure, system = build(arguments.structure, "amber99sb.xml", "tip3p.xml")
+        positions, length = structure.positions, 1000
     constraints = [system.getConstraintParameters(index) for index in range(system.getNumConstraints())]
     first, second, lengths = map(
         np.array, zip(*((i, j, unitless(r)) for i, j, r in constraints), strict=True)
     )
-    engine = ENGINES[side](system, structure.positions, None, arguments)
+    engine = ENGINES[side](system, positions, None, arguments)
     engine.step(round(arguments.warm_up / DT))
     engine.switch_to_nve()
     totals, worst = [], 0.0
-    for sample in samples(engine, arguments.length or 1000, arguments):
+    for sample in samples(engine, arguments.length or length, arguments):
         totals.append(sample.potential + sample.kinetic)
         distances = np.linalg.norm(sample.positions[first] - sample.positions[second], axis=1)
         worst = max(worst, float(np.abs(distances / lengths - 1).max()))
-    freedom = 3 * system.getNumParticles() - len(lengths) - 3
+    atoms = sum(not system.isVirtualSite(index) for index in range(system.getNumParticles()))
+    freedom = 3 * atoms - len(lengths) - 3
     block_time = len(totals) // BLOCKS * arguments.interval / 1000
     return {
         "device": engine.device,
         "ps": len(totals) * arguments.interval,
         "drift": mean_and_error(np.diff(block_means(totals)) / (block_time * KT * freedom)),
+        "fluctuation": mean_and_error(np.sqrt(block_means(np.diff(totals) ** 2 / 2)) / KT),
         "constraint_error": worst,
     }
 
 
 def check_water(side: str, arguments: argparse.Namespace) -> Report:
-    structure, system = build(WATER, "amber14/tip3p.xml")
+    structure, system = build(DATA / "water.pdb", "amber14/tip3p.xml")
     molecules = system.getNumParticles() // 3
     mass = sum(unitless(system.getParticleMass(index)) for index in range(3 * molecules))
     engine = ENGINES[side](system, structure.positions, PRESSURE, arguments)
@@ -214,6 +271,7 @@ def show(reports: dict[str, Report]) -> None:
     """Print each engine's numbers and, if both have run, their differences in standard errors."""
     labels = {
         "drift": "drift, kT/ns a degree of freedom",
+        "fluctuation": "total energy's fluctuation, kT",
         "density": "density, g/mL",
         "potential": "potential energy, kJ/mol a molecule",
         "kinetic_mean": "kinetic energy: mean / canonical",
@@ -233,7 +291,7 @@ def show(reports: dict[str, Report]) -> None:
     if reports.keys() != ENGINES.keys():
         return
     print("nbocl minus openmm:")
-    for name in ("drift", "density", "potential", "distribution"):
+    for name in ("drift", "fluctuation", "density", "potential", "distribution"):
         if all(name in report for report in reports.values()):
             (ours, our_error), (theirs, their_error) = (np.array(reports[side][name]) for side in ENGINES)
             difference, error = ours - theirs, np.hypot(our_error, their_error)
@@ -252,9 +310,9 @@ def parse() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("check", nargs="?", choices=("drift", "water"))
+    add("check", nargs="?", choices=("drift", "water", *PEPTIDES))
     add("structure", nargs="?", type=Path, help="for drift: the PDB file of DHFR in water")
-    add("--length", type=float, help="ps to sample (default: 1000 for drift, 2000 for water)")
+    add("--length", type=float, help="ps to sample (default: 1000 for drift, 2000 for water, else 200)")
     add("--warm-up", type=float, default=20, help="ps under the thermostat before that (default: 20)")
     add("--interval", type=float, default=1, help="ps between samples (default: 1)")
     add("--time-limit", type=float, default=np.inf, help="seconds after which an engine reports what it has")
@@ -282,7 +340,7 @@ def main() -> None:
     else:
         for side in [arguments.only] if arguments.only else ENGINES:
             arguments.deadline = time.monotonic() + arguments.time_limit
-            reports[side] = (check_drift if arguments.check == "drift" else check_water)(side, arguments)
+            reports[side] = (check_water if arguments.check == "water" else check_drift)(side, arguments)
     if arguments.json:
         arguments.json.write_text(json.dumps(reports))
     show(reports)

@@ -3,6 +3,7 @@
 It checks the results of the run that it is given by name, and prints the kernels that were launched.
 """
 
+import math
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
@@ -16,7 +17,8 @@ from bounds import Expected, check
 from expressions.custom_forces import chains, custom_forces, system_of
 from openmm import app
 from pool import FIELD, SKEWED, TYPES, lj_table, scattered, small_atoms
-from samples import bare_peptide, few_waters, openmm_state
+from samples import CHAIN, bare_peptide, few_waters, openmm_state
+from site_samples import OPENMM_SITES
 
 import nbocl
 from nbocl.dynamics import barostat
@@ -119,6 +121,29 @@ def terms():
     energy, _ = openmm_state(source, positions)
     assert result.terms["restraint"] == pytest.approx(1.5)
     assert result.energy - 1.5 - result.terms["large"] == pytest.approx(energy, rel=1e-5)
+
+
+def networks():
+    """A ring with sites on sites and a fixed atom: its start, the minimiser, and a move of the barostat."""
+    source, force = openmm.System(), openmm.NonbondedForce()
+    for atom, mass in enumerate([12, 14, 16, 12, 0, 0, 0, 0]):
+        source.addParticle(mass)
+        force.addParticle(0.05 * (-1) ** atom, 0.3, 0)
+    for one, other in ((0, 1), (1, 2), (2, 3), (3, 4), (0, 2)):
+        source.addConstraint(one, other, math.dist(CHAIN[one], CHAIN[other]))
+    for index, site in enumerate(OPENMM_SITES["on sites that come later"], start=5):
+        source.setVirtualSite(index, type(site)(site))
+    force.setNonbondedMethod(force.CutoffPeriodic)
+    source.setDefaultPeriodicBoxVectors(*3 * np.eye(3))
+    source.addForce(force)
+    barostat.INTERVAL = 2
+    system = nbocl.from_openmm(source, positions=1.02 * np.vstack([CHAIN, CHAIN[:3]]))
+    with nbocl.Simulation(system, temperature=300, pressure=1, seed=1) as simulation:
+        simulation.minimize(max_steps=1)
+        simulation.step(2)
+        positions, (pairs, lengths) = simulation.positions(), system._constraints
+        np.testing.assert_allclose(system.place_sites(positions, simulation.box), positions, atol=1e-6)
+    np.testing.assert_allclose(np.linalg.norm(np.subtract(*positions[pairs.T]), axis=1), lengths, rtol=1e-6)
 
 
 def main(name):

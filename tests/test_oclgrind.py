@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-RUNS = ("analysis", "dynamics", "two_domains", "large_planes", "faults", "shared_mesh", "terms")
+RUNS = ("analysis", "dynamics", "networks", "two_domains", "large_planes", "faults", "shared_mesh", "terms")
 PTX_ONLY = {"whole_pme"}
 RACE = """
 import pyopencl as cl

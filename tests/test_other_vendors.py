@@ -9,9 +9,11 @@ import pyopencl as cl
 import pytest
 from bounds import check
 from pool import SKEWED, scattered, small_atoms
+from site_samples import gromacs_kinds
 
 import nbocl
 from nbocl.bench.systems import water_lattice
+from nbocl.model.bonded import Constraints
 from nbocl.opencl import devices, programs, sources, trust
 
 SOFT_PME = nbocl.Settings(ewald_alpha=0.9, pme_grid=(14, 15, 16), pme_order=8)
@@ -46,6 +48,10 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
             )
     with nbocl.Domain(water.particles, water.settings, portable(), long_range=True) as domain:
         domain.launch_local(water.positions, water.box)
+    _, sites = gromacs_kinds()  # which tie the first waters into a network
+    free = Constraints(*(array[21:] for array in water._constraints))
+    masses = np.where(np.isin(np.arange(648), sites.indices), 0, water.masses)
+    water = replace(water, masses=masses, _constraints=free, _sites=sites)
     pulled = water.with_restraints([0]).with_terms(nbocl.Term("pull", "erf(r)", [[range(200), 300]]))
     with nbocl.Simulation(pulled, temperature=300, pressure=1, device=portable()) as simulation:
         simulation._loop._stepper.enqueue_step(24, then_search=False)  # with the barostat

@@ -1,14 +1,6 @@
 /* An update group in a work-item's registers. */
+#include "dynamics/atoms.h"
 #include "dynamics/constraints.h"
-#include "sums.h"
-
-typedef struct {
-    global const long *exact;
-    global const float4 *velocities, *mesh_forces; /* the second may be null */
-    global const int *slot_of;
-    global const Accumulator *forces;
-    int slots;
-} Atoms;
 
 typedef struct {
     UpdateGroup members;
@@ -21,18 +13,6 @@ typedef struct {
     int blown_up;           /* an atom that cannot be moved, or -1 */
     bool forces_are_used;
 } Group;
-
-INLINE float3 force_on(const Atoms *atoms, int atom, int slot)
-{
-    float3 force = read_force(atoms->forces, atoms->slots, slot);
-    return atoms->mesh_forces ? force + atoms->mesh_forces[atom].xyz : force;
-}
-
-/* Add the symmetric part of r ⊗ f. The rest is a torque, which strains nothing. */
-INLINE void add_symmetric(float *tensor, float3 r, float3 f)
-{
-    add_virial(tensor, r, 0.5f * f), add_virial(tensor, 0.5f * f, r);
-}
 
 /* A member that is not there reads member 0, so that all the loads can be under way at once. */
 INLINE void load_group(Group *group, const Atoms *atoms, UpdateGroup members, global const GroupType *types)

@@ -12,17 +12,6 @@ INLINE void prefetch_slots(const Atoms *atoms, global const float4 *xq, UpdateGr
     }
 }
 
-/* Store an atom's position, and return the squares of its distances from x_at_search and from the origin. */
-INLINE float2 store_position(global const Geometry *geometry, int atom, int slot, long3 x, float4 x_at_search,
-    global long *exact, global float4 *xq)
-{
-    store_exact(exact, atom, x);
-    Placed here = place(geometry, x, x_at_search);
-    global float *to = (global float *)(xq + slot);
-    *(global float2 *)to = here.x.xy, to[2] = here.x.z;
-    return (float2)(here.moved_squared, dot3(here.x, here.x));
-}
-
 /* Run some stages of a step on every update group, place the virtual sites, and check the pair list.
  *
  * Work:    one lane for each group.
@@ -85,9 +74,6 @@ TEAM_KERNEL void integrate(global const Geometry *restrict geometry, global cons
             float2 far = store_position(geometry, site, group.site_slots[s], x, x_at_search[site], exact, xq);
             farthest = GREATER(farthest, far);
         }
-        if (farthest.x >= allowed * allowed)
-            halt_after(clock, replica, step_number, HALT_STALE);
-        if (farthest.y > geometry->escape_squared)
-            halt_after(clock, replica, step_number, HALT_REPLAN);
+        check_distances(geometry, clock, replica, step_number, allowed, farthest);
     }
 }

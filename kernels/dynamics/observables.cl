@@ -38,7 +38,7 @@ TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int g
         add_symmetric(group.virial, -mass_weighted_mean(type, group.arms), total);
         UNROLL for (int n = 0; n < 6; n++)
             sums[SUM_VIRIAL + n] += group.virial[n];
-        sums[GROUP_FORCE_SQUARED] += force_squared < 1e8f ? 1e-6f * force_squared : 100;
+        sums[GROUP_FORCE_SQUARED] += capped_force_squared(force_squared);
     }
     add_sums(group_sums, &scratch, sums, 16);
 }

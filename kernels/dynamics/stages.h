@@ -1,25 +1,13 @@
 /* The stages of a step. Each changes one update group in a work-item's registers. A launch loads the group, runs any
  * sequence of stages, and stores it, so stages may be launched together or one by one. */
-#include "dynamics/clock.h"
 #include "dynamics/group.h"
-#include "dynamics/random.h"
-
-#define LONGEST_MOVE 0.25f /* nm in one step; an atom that goes further has blown up */
-
-/* What the stages know of the step. */
-typedef struct {
-    long number;
-    float kick, dt;
-    global const ReplicaState *replica;
-} Step;
+#include "dynamics/step.h"
 
 INLINE float3 noise_for(const Group *group, const Step *step, int a)
 {
     int atom = group->members.atoms[a];
-    return atom >= 0 ? normals(step->replica->seed, step->replica->stream, step->number, atom) : 0;
+    return atom >= 0 ? noise_of(step, atom) : 0;
 }
-
-INLINE bool is_clash(float3 force) { return !(norm1(force) < 0.5f * LARGEST_FORCE); }
 
 /* v += kick f/m, less what would change a constraint. This uses the forces up. */
 INLINE void kick(Group *group, const Step *step)
@@ -100,20 +88,15 @@ INLINE void impose_constraints(Group *group, const Step *step)
 /* A step of the minimiser: damped motion with a speed limit, which takes it through clashes. */
 INLINE void descend(Group *group, const Step *step)
 {
-    const float damping = 0.96f, speed_limit = 0.005f; /* nm a step */
     FOR_MEMBERS(a)
-        if (is_clash(group->forces[a])) { /* atoms on top of each other need a direction to part in */
-            float size = norm1(group->forces[a]);
-            float3 random = noise_for(group, step, a);
-            float3 direction = size < 0x1p120f ? group->forces[a] * (1 / size) + 0.1f * random : random;
-            group->forces[a] = direction * (0.25f * LARGEST_FORCE / norm1(direction));
-        }
+        if (is_clash(group->forces[a]))
+            group->forces[a] = parting_force(group->forces[a], noise_for(group, step, a));
     kick(group, step);
-    float fastest = speed_limit * speed_limit;
+    float fastest = DESCENT_SPEED * DESCENT_SPEED;
     FOR_MEMBERS(a)
         fastest = GREATER(fastest, dot3(group->velocities[a], group->velocities[a]));
     float3 u[MEMBERS];
     FOR_MEMBERS(a)
-        group->velocities[a] *= speed_limit * inverse_root(fastest), u[a] = damping * group->velocities[a];
+        group->velocities[a] *= DESCENT_SPEED * inverse_root(fastest), u[a] = DESCENT_DAMPING * group->velocities[a];
     drift_to(group, step, u);
 }

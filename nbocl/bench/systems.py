@@ -58,9 +58,7 @@ def tiled(system: System, times: int) -> System:
         velocities=None if system.velocities is None else values(system.velocities),
         _bonded=replace(system._bonded, **terms, direct=direct),  # type: ignore[arg-type]
         _constraints=Constraints(indices(system._constraints.pairs), values(system._constraints.lengths)),
-        _sites=Sites(
-            indices(sites.indices), indices(sites.parents), values(sites.weights), sites.unsupported
-        ),
+        _sites=sites.tiled(len(cells), len(source)),
         _terms=tuple(_tiled_term(term, len(cells), len(source)) for term in system._terms),
     )
 
@@ -115,5 +113,5 @@ def water_lattice(across: int) -> System:
         velocities=None,
         _bonded=Bonded(*no_terms, (), ()),  # type: ignore[call-arg, arg-type]
         _constraints=Constraints(bonds, np.tile(lengths, count)),
-        _sites=Sites(np.zeros(0, int), np.zeros((0, 3), int), np.zeros((0, 3)), ()),
+        _sites=Sites.empty(),
     )

@@ -1,4 +1,7 @@
-"""Update groups: atoms that constraints or virtual sites tie together, and that one work-item moves."""
+"""Update groups: atoms that constraints or virtual sites tie together, and that one work-item moves.
+
+A group is an atom with up to four constrained bonds, or a rigid triangle, with up to two sites like water's.
+"""
 
 from dataclasses import dataclass
 
@@ -6,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.forces.exclusions import pair_keys
-from ..model import Floats, Indices, InputError
+from ..model import Floats, Indices
 from ..model.bonded import Constraints
-from ..model.molecules import components
 from ..model.sites import Sites
 from ..opencl import struct
 
@@ -28,8 +30,9 @@ GROUP_TYPE = struct(
 
 @dataclass(frozen=True, eq=False)
 class UpdateGroups:
-    """Every atom of a system, in one of G groups. An index of -1 is a place left empty."""
+    """The G groups of a system. An index of -1 is a place left empty."""
 
+    atom_count: int  # of the whole system
     members: Indices  # G × 5 atoms with mass; the first is the one to which the others are constrained
     sites: Indices  # G × 2 virtual sites
     lengths: Floats  # G × 4, of the constraints, in nm; zero where there is none
@@ -48,11 +51,14 @@ class UpdateGroups:
         }
 
     def leaders(self) -> Indices:
-        """Return, for each atom, the first member of its group."""
-        atoms = np.hstack([self.members, self.sites])
-        leaders = np.empty((atoms >= 0).sum(), int)
+        """Return, for each atom, the first member of its group, or itself if it is in none."""
+        atoms, leaders = np.hstack([self.members, self.sites]), np.arange(self.atom_count)
         leaders[atoms[atoms >= 0]] = np.broadcast_to(atoms[:, :1], atoms.shape)[atoms >= 0]
         return leaders
+
+    def other_atoms(self) -> Indices:
+        """Return the atoms that are in no group."""
+        return np.flatnonzero(~np.isin(np.arange(self.atom_count), np.hstack([self.members, self.sites])))
 
     def tables(self, masses: Floats) -> tuple[NDArray, NDArray]:
         """Return the kernels' groups, and the distinct types to which they point."""
@@ -79,55 +85,70 @@ class UpdateGroups:
         return constrained | (first == second) & np.isin(first, triangles)
 
 
-def find_update_groups(masses: Floats, constraints: Constraints, sites: Sites) -> UpdateGroups:
-    """Return the groups of a system, or refuse one whose constraints or sites have another form."""
-    sites.require_complete()
+def find_update_groups(
+    masses: Floats, labels: Indices, constraints: Constraints, sites: Sites
+) -> UpdateGroups:
+    """Return the sets of tied atoms that have a group's form. Atoms of one set have the same label."""
     is_site = np.zeros(len(masses), bool)
     is_site[sites.indices] = True
-    for atom in np.flatnonzero((masses <= 0) & ~is_site)[:1]:
-        raise InputError(f"atom {atom} has no mass and is no virtual site; nbocl cannot hold atoms fixed")
-    ties = np.vstack([constraints.pairs, sites.parents[:, :2], sites.parents[:, ::2]])
+    owners, parents = sites.owners, sites.parents["atom"]
+    ties = np.vstack([constraints.pairs, np.column_stack([sites.first_parents[owners], parents])])
+    ties = ties[ties[:, 0] != ties[:, 1]]
     _, once = np.unique(pair_keys(ties), return_index=True)
-    labels = components(len(masses), ties)
 
     # The leader is the atom on which sites are built or, failing that, the one with the most ties.
     priority = np.bincount(ties[once].ravel(), minlength=len(masses))
-    priority[sites.parents[:, 0]] += MOST_MEMBERS
+    priority[sites.first_parents] += MOST_MEMBERS
     real = np.flatnonzero(~is_site)
     ordered = real[np.lexsort((real, -priority[real], labels[real]))]
-    rows, columns = _rows_and_columns(labels[ordered])
-    _refuse(labels, ordered[columns >= MOST_MEMBERS])
-    members = np.full((rows.max(initial=-1) + 1, MOST_MEMBERS), -1)
-    members[rows, columns] = ordered
-    row_of, column_of = np.full((2, len(masses)), -1)
-    row_of[ordered], column_of[ordered] = rows, columns
+    column_of = np.full(len(masses), MOST_MEMBERS)
+    column_of[ordered] = _rows_and_columns(labels[ordered])[1]
 
+    sizes, site_counts = (
+        np.bincount(labels[atoms], minlength=len(masses)) for atoms in (real, sites.indices)
+    )
     first_ends = constraints.pairs[:, 0]
     low, high = np.sort(column_of[constraints.pairs], axis=1).T
-    closing = (low == 1) & (high == 2) & (members[row_of[first_ends], 3] < 0)
-    _refuse(labels, first_ends[(low != 0) & ~closing])
+    closing = (low == 1) & (high == 2) & (sizes[labels[first_ends]] == 3)
+    unlike_waters = sites.table["local"].any(axis=1) | (sites.table["map"] > 0) | (sites.levels > 0)
+    fits = (sizes <= MOST_MEMBERS) & (site_counts <= MOST_SITES)
+    for misfits in (
+        real[masses[real] == 0],
+        first_ends[(low != 0) & ~closing],
+        sites.indices[unlike_waters | (column_of[sites.first_parents] != 0)],
+        parents[column_of[parents] > 2],
+    ):
+        fits[labels[misfits]] = False
+
+    ordered, own = ordered[fits[labels[ordered]]], fits[labels[first_ends]]
+    rows, columns = _rows_and_columns(labels[ordered])
+    members, row_of = np.full((rows.max(initial=-1) + 1, MOST_MEMBERS), -1), np.full(len(masses), -1)
+    members[rows, columns], row_of[ordered] = ordered, rows
     lengths, triangles = np.zeros((len(members), 4)), np.zeros(len(members), bool)
-    lengths[row_of[first_ends], np.where(closing, 2, high - 1)] = constraints.lengths
-    triangles[row_of[first_ends[closing]]] = True
+    lengths[row_of[first_ends[own]], np.where(closing, 2, high - 1)[own]] = constraints.lengths[own]
+    triangles[row_of[first_ends[own & closing]]] = True
 
-    sited, site_weights = _site_tables(sites, labels, row_of, column_of, len(members))
+    sited, weights = _site_tables(
+        sites.selected(fits[labels[sites.indices]]), row_of, column_of, len(members)
+    )
     order = np.argsort(-(members >= 0).sum(axis=1) - triangles / 2, kind="stable")  # alike in one team
-    return UpdateGroups(members[order], sited[order], lengths[order], triangles[order], site_weights[order])
+    tables = members[order], sited[order], lengths[order], triangles[order], weights[order]
+    return UpdateGroups(len(masses), *tables)
 
 
-def _site_tables(
-    sites: Sites, labels: Indices, row_of: Indices, column_of: Indices, count: int
-) -> tuple[Indices, Floats]:
-    order = np.argsort(row_of[sites.parents[:, 0]], kind="stable")
-    parents, weights = sites.parents[order], sites.weights[order]
-    rows, places = row_of[parents[:, 0]], column_of[parents]
+def _site_tables(sites: Sites, row_of: Indices, column_of: Indices, count: int) -> tuple[Indices, Floats]:
+    on_members = np.zeros((len(sites.indices), 3, 3))
+    np.add.at(on_members, (sites.owners, column_of[sites.parents["atom"]]), sites.parents["weights"])
+    origin, u, v = on_members[:, 1:].transpose(2, 0, 1)
+    cross = sites.table["cross"] * (u[:, 0] * v[:, 1] - u[:, 1] * v[:, 0])
+    order = np.argsort(row_of[sites.first_parents], kind="stable")
+    rows = row_of[sites.first_parents[order]]
     _, columns = _rows_and_columns(rows)
-    _refuse(labels, parents[(places[:, 0] != 0) | (places > 2).any(axis=1) | (columns >= MOST_SITES), 0])
     table, on_arms = np.full((count, MOST_SITES), -1), np.zeros((count, MOST_SITES, 3))
-    table[rows, columns] = sites.indices[order]
-    for parent in (1, 2):
-        on_arms[rows, columns, places[:, parent] - 1] += weights[:, parent - 1]
-    on_arms[rows, columns, 2] = weights[:, 2] * (places[:, 2] - places[:, 1])
+    table[rows, columns], on_arms[rows, columns] = (
+        sites.indices[order],
+        np.column_stack([origin, cross])[order],
+    )
     return table, on_arms
 
 
@@ -135,14 +156,3 @@ def _rows_and_columns(labels: Indices) -> tuple[Indices, Indices]:
     """Return, for sorted labels, which run of equal ones each is in, and its place in that run."""
     _, starts, rows = np.unique(labels, return_index=True, return_inverse=True)
     return rows, np.arange(len(labels)) - starts[rows]
-
-
-def _refuse(labels: Indices, culprits: Indices) -> None:
-    for atom in culprits[:1]:
-        atoms = np.flatnonzero(labels == labels[atom])
-        raise InputError(
-            f"nbocl cannot integrate the constraints or virtual sites that tie the {len(atoms)} atoms "
-            f"{', '.join(map(str, atoms[:6]))}{', ...' * (len(atoms) > 6)} together; it takes rigid "
-            "water with up to two sites, and up to four constrained bonds at one atom, so constrain only "
-            "bonds to hydrogen"
-        )

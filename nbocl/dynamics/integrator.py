@@ -11,23 +11,32 @@ LANGEVIN = ("kick", "langevin_drift")
 
 
 class Integrator:
-    """Launches stages on one state. Each sequence is one kernel, compiled on first use."""
+    """Launches stages on one state. Each sequence is one kernel, and one more if there are networks."""
 
     def __init__(self, setup: RunSetup, atoms: AtomData, data: RunData) -> None:
-        self._setup, self._records = setup, (atoms, data)
-        self._launches: dict[tuple[str, ...], Launch] = {}
+        self._setup, self._atoms, self._data = setup, atoms, data
+        self._launches: dict[tuple[str, ...], list[Launch]] = {}
 
     def launch(self, stages: tuple[str, ...], step: int, radius: float, wait_for: Events) -> cl.Event:
         """Enqueue some stages of a step. A list of this radius is checked afterwards, unless it is 0."""
-        launch = self._launches.get(stages) or self._compile(stages)
-        launch.set(step_number=step, radius=radius)
-        return launch(self._setup.queues.main, wait_for)
+        for launch in self._launches.get(stages) or self._compile(stages):
+            launch.set(step_number=step, radius=radius)
+            event, wait_for = launch(self._setup.queues.main, wait_for), None
+        return event
 
-    def _compile(self, stages: tuple[str, ...]) -> Launch:
-        setup, calls = self._setup, " ".join(f"{stage}(&group, &step);" for stage in stages)
-        defines, workspace = RUN_DEFINES | setup.groups.defines, setup.workspace
-        program = Program(workspace, "dynamics/integrator.cl", defines, stages=calls)
-        teams = teams_for(workspace.device, len(setup.groups))
-        times, unset = {"dt": setup.dt, "kick_time": setup.kick_time}, {"step_number": 0, "radius": 0}
-        self._launches[stages] = Launch(program, "integrate", teams, *self._records, **times, **unset)
-        return self._launches[stages]
+    def _compile(self, stages: tuple[str, ...]) -> list[Launch]:
+        setup, records, workspace = self._setup, (self._atoms, self._data), self._setup.workspace
+        numbers = {"dt": setup.dt, "kick_time": setup.kick_time, "step_number": 0, "radius": 0}
+
+        def calls(subject: str) -> str:
+            return " ".join(f"{stage}({subject}, &step);" for stage in stages)
+
+        defines = RUN_DEFINES | setup.groups.defines
+        program = Program(workspace, "dynamics/integrator.cl", defines, stages=calls("&group"))
+        teams = max(teams_for(workspace.device, len(setup.groups)), 1)  # it counts the steps in any case
+        launches = [Launch(program, "integrate", teams, *records, **numbers)]
+        if (networks := self._data.networks) is not None:
+            source = "integrate_networks", "dynamics/network_integrator.cl", RUN_DEFINES, calls("bundle")
+            launches.append(networks.launch_of(*source, *records, **numbers))
+        self._launches[stages] = launches
+        return launches

@@ -31,7 +31,10 @@ def list_lifetime(
     cutoff, atoms = settings.cutoff, np.arange(len(masses))
     buffer = cutoff * ((1 + BUFFER_SHARE) * (1 - MOST_STRETCH) - 1)
     # An atom flies with its group, and swings about it by no more than the longest constraint.
+    # One in a network flies alone; if it has no mass, at least as fast as hydrogen.
     leaders, reach = groups.leaders(), np.zeros(len(masses))
+    massless = (masses == 0) & (leaders == atoms)
+    masses = np.where(massless, masses[masses > 0].min(initial=1), masses)
     reach[groups.members[:, 0]] = groups.lengths.max(axis=1)
     properties = np.transpose([np.bincount(leaders, masses)[leaders], masses.clip(0.01), reach[leaders]])
     kinds, which = np.unique(properties.round(3), axis=0, return_inverse=True)

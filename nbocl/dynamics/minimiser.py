@@ -19,7 +19,7 @@ def minimise(
 ) -> tuple[State, float]:
     """Return the state at a lower energy, and its RMS force in kJ/mol/nm."""
     last_energy, state = math.inf, state.unsorted()
-    setup = replace(setup, masses=np.ones(len(setup.masses)), dt=1.0, kick_time=FIRST_KICK)
+    setup = replace(setup, masses=np.sign(setup.masses), dt=1.0, kick_time=FIRST_KICK)
     setup = replace(setup, stages=("descend",), has_barostat=False, list_lifetime=None)
     loop = MdLoop(setup, replace(state, step=0, velocities=np.zeros_like(state.velocities)))
     while True:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..model import Floats, Indices, InputError, System
+from ..model.molecules import components
 
 
 def repartitioned_masses(system: System, hydrogen_mass: float) -> Floats:
@@ -14,11 +15,13 @@ def repartitioned_masses(system: System, hydrogen_mass: float) -> Floats:
             masses > 0
         )
     rigid = system._constraints.pairs
+    labels = components(len(masses), _bonds(system))
+    is_small = np.bincount(labels, masses > 0)[labels] <= 3
     is_hydrogen_to_change = is_hydrogen.copy()
-    is_hydrogen_to_change[rigid[is_hydrogen[rigid].all(axis=1)]] = False
+    is_hydrogen_to_change[rigid[(is_hydrogen & is_small)[rigid].all(axis=1)]] = False
     bonds = _bonds(system)
     bonds = np.vstack([bonds, bonds[:, ::-1]])
-    bonds = bonds[is_hydrogen_to_change[bonds[:, 0]] & ~is_hydrogen[bonds[:, 1]]]
+    bonds = bonds[is_hydrogen_to_change[bonds[:, 0]] & (~is_hydrogen & (masses > 0))[bonds[:, 1]]]
     hydrogens, donors = bonds[np.unique(bonds[:, 0], return_index=True)[1]].T
     np.subtract.at(masses, donors, hydrogen_mass - masses[hydrogens])
     masses[hydrogens] = hydrogen_mass

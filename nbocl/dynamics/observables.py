@@ -13,7 +13,8 @@ from ..model import Floats
 from ..opencl import Launch, Program, struct, teams_for
 from .run_data import RUN_DEFINES, RunData, RunSetup
 
-# The slots of `group_sums`. The first six hold the virial that is lost when update groups stay rigid.
+# The slots of `group_sums`. The first six hold the virial that is lost when update groups stay rigid, less
+# the networks' own part of the pressure.
 KINETIC = 6
 FORCE_SQUARED = 7  # in units of 1000 kJ/mol/nm, and at most 10 of them a group; for unit masses
 CENTRES = 8  # six, for the kinetic energy tensor of the groups' centres of mass
@@ -32,7 +33,7 @@ class Totals(NamedTuple):
 
     terms: dict[str, float]
     kinetic: float
-    pressure: Floats  # the 3 × 3 tensor, for a strain that moves the update groups' centres of mass
+    pressure: Floats  # the 3 × 3 tensor, for the strain that docs/dynamics.md describes
     force_squared: float
     volume: float
     out_of_range: bool  # whether a force or an energy was, so that the others mean nothing
@@ -55,12 +56,16 @@ class Observer:
         self.observables, self.group_sums = workspace.zeros(OBSERVABLES), workspace.zeros(SUMS)
         slots = dict(GROUP_KINETIC=KINETIC, GROUP_FORCE_SQUARED=FORCE_SQUARED, GROUP_CENTRES=CENTRES)
         program = Program(workspace, "dynamics/observables.cl", RUN_DEFINES | setup.groups.defines | slots)
-        teams, records = teams_for(workspace.device, data.group_count), (self, atoms, data)
-        self._measure = Launch(program, "measure_groups", teams, *records, kick_time=0.0)
+        teams, records = max(teams_for(workspace.device, data.group_count), 1), (self, atoms, data)
+        self._measures = [Launch(program, "measure_groups", teams, *records, kick_time=0.0)]
         self._collect = Launch(program, "collect_observables", 1, *records, setup.force_field)
+        if (networks := data.networks) is not None:
+            source = "measure_networks", "dynamics/network_observables.cl", RUN_DEFINES | slots, ""
+            self._measures.append(networks.launch_of(*source, *records, kick_time=0.0))
 
     def launch(self, kick_time: float, wait_for: list[cl.Event] | None) -> None:
         """Enqueue the collection, with the kinetic energy after a kick of this many ps."""
-        self._measure.set(kick_time=kick_time)
-        self._measure(self._queue, wait_for)
+        for measure in self._measures:
+            measure.set(kick_time=kick_time)
+            measure(self._queue, wait_for)
         self._collect(self._queue)

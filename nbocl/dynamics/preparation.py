@@ -16,10 +16,11 @@ from ..model import Floats, InputError, Settings, System, box_for, nearest_image
 from ..model.molecules import Molecules
 from ..opencl import Device, Workspace, new_queue
 from .conditions import Conditions
-from .constraints import UpdateGroups, find_update_groups
+from .constraints import UpdateGroups
 from .integrator import LANGEVIN, LEAPFROG
 from .list_lifetime import list_lifetime
 from .molecules import repartitioned_masses
+from .partition import partition
 from .run_data import RunSetup
 
 
@@ -33,7 +34,7 @@ def set_up(
             raise InputError(f"a {name} needs a periodic box; give one, or do without")
     hydrogen = common.hydrogen_mass
     masses = system.masses if hydrogen is None else repartitioned_masses(system, hydrogen)
-    groups, lifetime = find_update_groups(masses, system._constraints, system._sites), None
+    (groups, networks), lifetime = partition(masses, system._constraints, system._sites), None
     if common.drift_tolerance is not None:
         lifetime = min(list_lifetime(system, settings, groups, masses, each) for each in conditions)
 
@@ -44,7 +45,7 @@ def set_up(
     pme = Pme(Meshes(workspace, main, parameters)) if uses_pme(settings) else None
     field = ForceField(parameters, pme, system, lambda pairs: groups.are_rigid(pairs, system._constraints))
     streams, stages = tuple(range(len(conditions))), LEAPFROG if common.temperature is None else LANGEVIN
-    constants = workspace, field, queues, groups, masses, tuple(conditions), seed, streams, stages
+    constants = workspace, field, queues, groups, networks, masses, tuple(conditions), seed, streams, stages
     return RunSetup(*constants, common.dt, common.dt, common.pressure is not None, lifetime)
 
 

@@ -13,6 +13,7 @@ from ..model import BAR, BOLTZMANN, Floats, shortest_translation
 from ..opencl import Workspace, struct
 from .conditions import Conditions
 from .constraints import GROUP_TYPE, UPDATE_GROUP, UpdateGroups
+from .networks import NetworkData, Networks
 from .state import State
 
 HALTS = {"STALE": 1, "REPLAN": 2, "OVERFLOW": 4, "BLOWN_UP": 8}
@@ -47,6 +48,7 @@ class RunSetup:
     force_field: ForceField
     queues: Queues
     groups: UpdateGroups
+    networks: Networks
     masses: Floats
     conditions: tuple[Conditions, ...]  # of each replica; only temperature, pressure and friction may differ
     seed: int
@@ -57,6 +59,13 @@ class RunSetup:
     has_barostat: bool
     list_lifetime: int | None  # the steps for which each list is used unchecked; None to check every list
 
+    @property
+    def degrees_of_freedom(self) -> int:
+        """Three an atom with mass, less the constraints and, if it is conserved, the total momentum's."""
+        constraints = np.count_nonzero(self.groups.lengths) + self.networks.independent_constraints
+        conserved = self.conditions[0].temperature is None and self.networks.conserve_momentum
+        return int(3 * np.count_nonzero(self.masses) - constraints - 3 * conserved)
+
 
 class RunData:
     """A state on the device, under the names that the kernels give its buffers."""
@@ -66,6 +75,7 @@ class RunData:
         groups, types = setup.groups.tables(setup.masses)
         self.groups, self.group_count = workspace.shared(UPDATE_GROUP, groups), len(groups)
         self.types = workspace.shared(GROUP_TYPE, types)
+        self.networks = NetworkData(workspace, setup.networks, setup.masses) if setup.networks else None
         self.velocities = workspace.filled("float4", padded(state.velocities))
         self.clock = workspace.shared(CLOCK, np.array([(state.step, 0)], CLOCK.dtype))
         self.replica = workspace.filled(REPLICA_STATE, _replica_states(setup, state, pipeline.cutoff))

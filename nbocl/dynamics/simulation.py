@@ -137,8 +137,7 @@ class Simulation:
     @property
     def degrees_of_freedom(self) -> int:
         """Three an atom with mass, less the constraints and, at constant energy, the centre of mass's."""
-        free = 3 * np.count_nonzero(self._masses) - np.count_nonzero(self._setup.groups.lengths)
-        return int(free) - 3 * (self._conditions.temperature is None)
+        return self._setup.degrees_of_freedom
 
     @property
     def box(self) -> Floats | None:
@@ -272,7 +271,7 @@ class Simulation:
         masses = self._masses[:, None]
         spreads = np.sqrt(np.divide(BOLTZMANN * temperature, masses, out=0 * masses, where=masses > 0))
         velocities = spreads * np.random.default_rng([self.seed, step]).standard_normal((len(masses), 3))
-        return (velocities - (masses * velocities).sum(axis=0) / masses.sum()) * (masses > 0)
+        return (velocities - (masses * velocities).sum(axis=0) / (masses.sum() or 1)) * (masses > 0)
 
     @cached_property
     def _identity(self) -> dict[str, Any]:

@@ -63,7 +63,7 @@ class Stepper:
         else:
             self._observer.launch(0.0, self._pipeline.launch(0, self._placed, with_sums=True))
             barostat.rescale(step)
-            stages, evaluated = (*stages, "scale_with_box"), []
+            stages, evaluated = ("scale_with_box", *stages), []
         self.enqueue_stages(stages, step, then_search, evaluated)
 
     def enqueue_stages(self, stages: tuple[str, ...], step: int, then_search: bool, wait_for: Events) -> None:

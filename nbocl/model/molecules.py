@@ -95,7 +95,8 @@ _NO_PAIRS = np.zeros((0, 2), np.int64)
 
 def _site_links(system: System) -> Indices:
     sites = system._sites
-    return np.column_stack([sites.indices, sites.parents[:, 0]])
+    beside = sites.table["map"] == 0  # a map may put a site anywhere
+    return np.column_stack([sites.indices, sites.first_parents])[beside]
 
 
 def _direct_arms(table: Terms, rows: NDArray[np.bool_]) -> Indices:

@@ -122,8 +122,8 @@ class System:
             forces: In kJ/mol/nm.
             positions: Those at which the forces were computed, in nm.
             box: Likewise.
-            virial: The 3 × 3 virial that came with the forces, which is corrected in place. Only sites
-                outside their parents' plane, as in TIP5P, change it.
+            virial: The 3 × 3 virial that came with the forces, which is corrected in place. Sites that are
+                averages of their parents, as in TIP4P, do not change it.
         """
         self._sites.require_complete()
         if virial is not None and not (isinstance(virial, np.ndarray) and virial.shape == (3, 3)):

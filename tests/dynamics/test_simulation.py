@@ -10,7 +10,7 @@ import openmm
 import pytest
 from models import constraint_error, gas, mixture, moving, solvated_peptide, water
 from openmm import app
-from samples import AMBER14, CHAIN, bare_peptide, peptide
+from samples import AMBER14, CHAIN, peptide
 
 import nbocl
 from nbocl.dynamics.molecules import repartitioned_masses
@@ -20,11 +20,13 @@ from nbocl.opencl.timeline import recording
 VERSION_1 = Path(__file__).with_name("version-1.chk")
 
 
-def test_hydrogen_masses_are_repartitioned_as_openmm_does():
+@pytest.mark.parametrize("constraints", [app.HBonds, app.HAngles], ids=str)
+def test_hydrogen_masses_are_repartitioned_as_openmm_does(constraints):
     theirs = app.ForceField(*AMBER14).createSystem(
-        peptide().topology, constraints=app.HBonds, hydrogenMass=3 * openmm.unit.dalton
+        peptide().topology, constraints=constraints, hydrogenMass=3 * openmm.unit.dalton
     )
-    masses = repartitioned_masses(solvated_peptide(), 3)
+    plain = app.ForceField(*AMBER14).createSystem(peptide().topology, constraints=constraints)
+    masses = repartitioned_masses(nbocl.from_openmm(plain, topology=peptide().topology), 3)
     np.testing.assert_allclose(masses, nbocl.from_openmm(theirs).masses, rtol=1e-12)
 
 
@@ -136,16 +138,7 @@ def test_what_cannot_be_integrated_is_refused_by_name():
     restrained = gas([12] * 5)
     restrained.addForce(openmm.RGForce())
     refused(restrained, "RGForce")
-    refused(gas([12, 0, 12, 12, 12]), "atom 1 has no mass")
     refused(gas([12] * 5), "positions", None)
-    sited = gas([12] * 4 + [0])
-    sited.setVirtualSite(
-        4, openmm.LocalCoordinatesSite([0, 1, 2], [1, 0, 0], [-1, 1, 0], [-1, 0, 1], [0.1, 0, 0])
-    )
-    refused(sited, "LocalCoordinatesSite")
-    model = bare_peptide()
-    rigid = app.ForceField(*AMBER14).createSystem(model.topology, constraints=app.AllBonds)
-    refused(rigid, "constrain only bonds to hydrogen", model.positions)
 
 
 def test_a_box_that_shrinks_below_twice_the_cutoff_stops_the_run():

@@ -1,4 +1,4 @@
-"""Bonded terms, constraints and virtual sites from an OpenMM System."""
+"""Bonded terms and constraints from an OpenMM System."""
 
 import re
 from dataclasses import replace
@@ -10,7 +10,6 @@ from ...model.arrays import Floats, as_indices, frozen, unordered_pair_keys
 from ...model.bonded import Bonded, Constraints, Terms
 from ...model.errors import InputError
 from ...model.images import is_chemical, reaches_far
-from ...model.sites import Sites
 from ...model.term import Term, parameters_of
 from .custom import CUSTOM_FORCES, read_term
 from .values import canonical, custom_terms, describe, read_rows, unitless
@@ -108,36 +107,6 @@ def read_constraints(system: Any) -> Constraints:
     table = read_rows(system.getConstraintParameters, system.getNumConstraints(), 3)
     pairs = as_indices(table[:, :2], "constraints", system.getNumParticles())
     return Constraints(pairs, frozen(table[:, 2].copy()))
-
-
-def read_sites(system: Any) -> Sites:
-    """Return the virtual sites of an OpenMM System, and the names of the kinds that have another form."""
-    atoms = system.getNumParticles()
-    sites = {index for index in range(atoms) if system.isVirtualSite(index)}
-    known, unsupported = [], set()
-    for index in sorted(sites):
-        site = system.getVirtualSite(index)
-        name = type(site).__name__
-        parents = [site.getParticle(parent) for parent in range(site.getNumParticles())]
-        if not sites.isdisjoint(parents):
-            unsupported.add(f"{name} built on another site")
-        elif name == "OutOfPlaneSite":
-            known.append([index, *parents, site.getWeight12(), site.getWeight13(), site.getWeightCross()])
-        elif name in ("TwoParticleAverageSite", "ThreeParticleAverageSite"):
-            weights = [site.getWeight(parent) for parent in range(len(parents))]
-            if abs(sum(weights) - 1) > 1e-5:
-                unsupported.add(f"{name} whose weights do not sum to 1")
-            else:
-                known.append([index, *[*parents, parents[1]][:3], *[*weights, 0][1:3], 0])
-        else:
-            unsupported.add(name)
-    table = np.reshape(known, (-1, 7))
-    return Sites(
-        indices=as_indices(table[:, 0], "virtual sites", atoms),
-        parents=as_indices(table[:, 1:4], "parents of virtual sites", atoms),
-        weights=frozen(table[:, 4:].astype(np.float64)),
-        unsupported=tuple(sorted(unsupported)),
-    )
 
 
 def _read_impropers(force: Any) -> Floats | None:

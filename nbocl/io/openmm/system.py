@@ -11,9 +11,10 @@ from ...model.box import as_box
 from ...model.errors import InputError
 from ...model.system import System
 from ...opencl.devices import restore_driver_list
-from .bonded import STANDARD_FORCES, read_bonded, read_constraints, read_sites
+from .bonded import STANDARD_FORCES, read_bonded, read_constraints
 from .custom import CUSTOM_FORCES, holds_1_4_pairs
 from .nonbonded import empty_nonbonded_force, read_nonbonded, unsupported_error
+from .sites import read_sites
 from .values import in_md_units, unitless
 
 # Forces that do not affect the nonbonded energy. A force in none of these three lists is refused.

@@ -1,0 +1,47 @@
+/* Reading an atom's force and storing its position, for update groups and networks alike. */
+#include "dynamics/clock.h"
+#include "sums.h"
+
+typedef struct {
+    global const long *exact;
+    global const float4 *velocities, *mesh_forces; /* the second may be null */
+    global const int *slot_of;
+    global const Accumulator *forces;
+    int slots;
+} Atoms;
+
+INLINE float3 force_on(const Atoms *atoms, int atom, int slot)
+{
+    float3 force = read_force(atoms->forces, atoms->slots, slot);
+    return atoms->mesh_forces ? force + atoms->mesh_forces[atom].xyz : force;
+}
+
+/* Add the symmetric part of r ⊗ f. The rest is a torque, which strains nothing. */
+INLINE void add_symmetric(float *tensor, float3 r, float3 f)
+{
+    add_virial(tensor, r, 0.5f * f), add_virial(tensor, 0.5f * f, r);
+}
+
+/* Return a squared force as it is summed: in units of 1000 kJ/mol/nm, and at most 10 of them. */
+INLINE float capped_force_squared(float squared) { return squared < 1e8f ? 1e-6f * squared : 100; }
+
+/* Store an atom's position, and return the squares of its distances from x_at_search and from the origin. */
+INLINE float2 store_position(global const Geometry *geometry, int atom, int slot, long3 x, float4 x_at_search,
+    global long *exact, global float4 *xq)
+{
+    store_exact(exact, atom, x);
+    Placed here = place(geometry, x, x_at_search);
+    global float *to = (global float *)(xq + slot);
+    *(global float2 *)to = here.x.xy, to[2] = here.x.z;
+    return (float2)(here.moved_squared, dot3(here.x, here.x));
+}
+
+/* Halt if the farthest of those distances are past what the list allows, or off the cell grid. */
+INLINE void check_distances(global const Geometry *geometry, global Clock *clock, global ReplicaState *replica,
+    long step_number, float allowed, float2 farthest)
+{
+    if (farthest.x >= allowed * allowed)
+        halt_after(clock, replica, step_number, HALT_STALE);
+    if (farthest.y > geometry->escape_squared)
+        halt_after(clock, replica, step_number, HALT_REPLAN);
+}

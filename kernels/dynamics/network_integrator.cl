@@ -1,0 +1,41 @@
+/* The kernel that moves the networks. dynamics/integrator.py fills in its sequence of stages. */
+#include "dynamics/network_stages.h"
+
+/* Run some stages of a step on every network, place the virtual sites, and check the pair list.
+ *
+ * Work:    one work-group for each bundle.
+ * Reads and writes as `integrate` does, for the other atoms, and leaves it to that kernel to count the step. */
+BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global const BundleStart *starts,
+    global const NetworkAtom *members, global const NetworkConstraint *constraints, global const NetworkSite *sites,
+    global const SiteParent *parents, global const int *ends, global const int *roles, global float4 *work_arrays,
+    long step_number, float kick_time, float dt, float radius, int slots, global const int *slot_of,
+    global const float4 *x_at_search, global const float4 *mesh_forces, global Accumulator *forces, global long *exact,
+    global float4 *velocities, global float4 *xq, global const Overflow *overflow, global ReplicaState *replica,
+    global Clock *clock)
+{
+    local Tallies tallies;
+    Atoms atoms = {exact, velocities, mesh_forces, slot_of, forces, slots};
+    Bundle own = {geometry, members, constraints, sites, parents, ends, roles, exact, velocities, atoms, &tallies};
+    Bundle *bundle = &own;
+    open_bundle(bundle, starts, work_arrays, halts_at(clock, step_number, overflow));
+    Step step = {step_number, kick_time, dt, replica};
+
+    $stages
+
+    place_sites(bundle);
+    float2 farthest = 0;
+    FOR_ATOMS(a) {
+        int atom = members[a].atom;
+        if (bundle->failed)
+            velocities[atom] = 0;
+        float2 far = store_position(geometry, atom, slot_of[atom], load_exact(exact, atom), x_at_search[atom], exact, xq);
+        farthest = GREATER(farthest, far);
+    }
+    if (bundle->blown_up >= 0) {
+        atomic_max(&replica->blown_up, bundle->blown_up);
+        halt_after(clock, replica, step_number, HALT_BLOWN_UP);
+    }
+    float allowed = radius > 0 ? allowed_move(geometry, radius) : INFINITY;
+    if (bundle->first.atom + LANE < bundle->end.atom)
+        check_distances(geometry, clock, replica, step_number, allowed, farthest);
+}

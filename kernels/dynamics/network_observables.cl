@@ -1,0 +1,59 @@
+/* The networks' part of the sums of observables.cl. */
+#include "dynamics/network_constraints.h"
+#include "dynamics/network_sites.h"
+
+/* Add up the kinetic energy after a kick of `kick_time`, the squared force, and the networks' part of the pressure.
+ *
+ * A network is strained atom by atom, so that part is Σ m v ⊗ v and the virial of its sites and constraints. The
+ * constraints' forces are those that keep the second derivative of each length at zero: b · Δa = -Δv².
+ *
+ * Work:    one work-group for each bundle.
+ * Writes:  adds to group_sums, and marks `sums` as out of range if the solver fails. It changes no atom and no force. */
+BUNDLE_KERNEL void measure_networks(global const Geometry *geometry, global const BundleStart *starts,
+    global const NetworkAtom *members, global const NetworkConstraint *constraints, global const NetworkSite *sites,
+    global const SiteParent *parents, global const int *ends, global const int *roles, global float4 *work_arrays,
+    float kick_time, int slots, global const int *slot_of, global const float4 *mesh_forces,
+    global const Accumulator *forces, global long *exact, global float4 *velocities, global Sums *group_sums,
+    global Sums *sums)
+{
+    local Tallies tallies;
+    Atoms atoms = {exact, velocities, mesh_forces, slot_of, forces, slots};
+    Bundle own = {geometry, members, constraints, sites, parents, ends, roles, exact, velocities, atoms, &tallies};
+    Bundle *bundle = &own;
+    open_bundle(bundle, starts, work_arrays, false);
+    global float4 *speeds = bundle->changes, *accelerations = bundle->moves;
+
+    float virial[6] = {0}, kinetic = 0, force_squared = 0;
+    share_site_forces(bundle, virial);
+    find_bonds(bundle);
+    FOR_ATOMS(a) {
+        accelerations[a] = (float4)(members[a].inverse_mass * total_force(bundle, a), 0);
+        speeds[a] = velocities[members[a].atom] + kick_time * accelerations[a];
+    }
+    project(bundle, speeds, kick_time > 0 ? FULL_ACCURACY : 1); /* at 1 it leaves them as they are */
+    FOR_CONSTRAINTS(c) {
+        float3 difference = across_constraint(bundle, speeds, c);
+        bundle->bonds[c] = (float4)(bundle->bonds[c].xyz, -dot3(difference, difference));
+    }
+    project(bundle, accelerations, FULL_ACCURACY);
+    FOR_CONSTRAINTS(c)
+        add_virial(virial, bundle->bonds[c].xyz, bundle->multipliers[c].x * bundle->bonds[c].xyz);
+    FOR_ATOMS(a) {
+        float3 v = speeds[a].xyz, acceleration = accelerations[a].xyz;
+        add_virial(virial, v, members[a].mass * v);
+        kinetic += 0.5f * members[a].mass * dot3(v, v);
+        force_squared += capped_force_squared(dot3(acceleration, acceleration));
+    }
+
+    float4 first = bundle_tally(bundle, (Tally){(float4)(virial[0], virial[1], virial[2], virial[3]), 0}).sums;
+    float4 second = bundle_tally(bundle, (Tally){(float4)(virial[4], virial[5], kinetic, force_squared), 0}).sums;
+    if (LANE == 0) {
+        float total[6] = {first.x, first.y, first.z, first.w, second.x, second.y};
+        for (int n = 0; n < 6; n++) /* these slots are subtracted from the virial */
+            add_sum(group_sums, SUM_VIRIAL + n, -total[n]);
+        add_sum(group_sums, GROUP_KINETIC, second.z);
+        add_sum(group_sums, GROUP_FORCE_SQUARED, second.w);
+        if (bundle->failed)
+            atomic_or(&sums->out_of_range, 1);
+    }
+}

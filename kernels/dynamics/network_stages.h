@@ -1,0 +1,135 @@
+/* The stages of stages.h, for a bundle of networks.
+ *
+ * Solving the constraints is the costly part, so `kick` leaves in the velocities what would change a length. The drift
+ * that follows takes that out of the moves, and so out of the velocities too. */
+#include "dynamics/network_constraints.h"
+#include "dynamics/network_sites.h"
+#include "dynamics/step.h"
+
+#define VELOCITY(a) bundle->velocities[bundle->members[a].atom]
+
+/* v += kick f/m. This uses the forces up. */
+INLINE void kick_with(Bundle *bundle, const Step *step, bool through_clashes)
+{
+    float unused_virial[6] = {0};
+    share_site_forces(bundle, unused_virial);
+    FOR_ATOMS(a) {
+        int atom = bundle->members[a].atom;
+        float3 force = total_force(bundle, a);
+        if (is_clash(force) && through_clashes)
+            force = parting_force(force, noise_of(step, atom));
+        else if (is_clash(force))
+            bundle->blown_up = atom;
+        VELOCITY(a) += (float4)(step->kick * bundle->members[a].inverse_mass * force, 0);
+        clear_force((global Accumulator *)bundle->atoms.forces, bundle->atoms.slots, bundle->atoms.slot_of[atom]);
+    }
+}
+
+INLINE void kick(Bundle *bundle, const Step *step) { kick_with(bundle, step, false); }
+
+INLINE void apply_moves(Bundle *bundle)
+{
+    FOR_ATOMS(a) {
+        int atom = bundle->members[a].atom;
+        if (!bundle->failed)
+            store_exact(bundle->exact, atom, load_exact(bundle->exact, atom) + in_exact(bundle->moves[a].xyz));
+    }
+}
+
+/* Take the moves, corrected for the constraints. Each velocity becomes its move over dt, plus its change. */
+INLINE void drift_by_moves(Bundle *bundle, const Step *step)
+{
+    FOR_ATOMS(a)
+        if (!(norm1(bundle->moves[a].xyz) < LONGEST_MOVE) && !bundle->failed)
+            bundle->blown_up = bundle->members[a].atom;
+    constrain_moves(bundle);
+    apply_moves(bundle);
+    FOR_ATOMS(a)
+        VELOCITY(a) = bundle->moves[a] * (1 / step->dt) + bundle->changes[a];
+}
+
+INLINE void drift(Bundle *bundle, const Step *step)
+{
+    find_bonds(bundle);
+    FOR_ATOMS(a)
+        bundle->moves[a] = step->dt * VELOCITY(a), bundle->changes[a] = 0;
+    drift_by_moves(bundle, step);
+}
+
+/* The thermostat takes v to u. The move is dt (v + u)/2, which leaves (u - v)/2 to add afterwards. Only that needs to
+ * be projected, and only roughly: it is small, and the next drift takes out what is left. */
+INLINE void langevin_drift(Bundle *bundle, const Step *step)
+{
+    find_bonds(bundle);
+    FOR_ATOMS(a) {
+        NetworkAtom member = bundle->members[a];
+        float3 noise = step->replica->noise * sqrt(member.inverse_mass) * noise_of(step, member.atom);
+        float4 change = 0.5f * ((step->replica->damping - 1) * VELOCITY(a) + (float4)(noise, 0));
+        bundle->moves[a] = step->dt * (VELOCITY(a) + change), bundle->changes[a] = change;
+    }
+    project(bundle, bundle->changes, 2e-4f);
+    drift_by_moves(bundle, step);
+}
+
+/* Give the constraints their lengths, and leave the velocities alone. */
+INLINE void restore_lengths(Bundle *bundle)
+{
+    find_bonds(bundle);
+    FOR_ATOMS(a)
+        bundle->moves[a] = 0;
+    constrain_moves(bundle);
+    apply_moves(bundle);
+}
+
+/* Move each atom with the box, and then back onto the constraints. This must be the step's first stage: until it
+ * has run, a bond through a face of the box has the wrong length. */
+INLINE void scale_with_box(Bundle *bundle, const Step *step)
+{
+    FOR_ATOMS(a)
+        bundle->moves[a] = (float4)(apply(step->replica->scaling, in_nm(load_exact(bundle->exact, bundle->members[a].atom))), 0);
+    apply_moves(bundle);
+    restore_lengths(bundle);
+}
+
+INLINE void project_velocities(Bundle *bundle)
+{
+    find_bonds(bundle);
+    FOR_ATOMS(a)
+        bundle->changes[a] = VELOCITY(a);
+    project(bundle, bundle->changes, FULL_ACCURACY);
+    FOR_ATOMS(a)
+        VELOCITY(a) = bundle->changes[a];
+}
+
+/* Starting positions may be so far off that no impulses along their bonds will do. Gauss-Newton rounds, each of which
+ * changes a length by at most a tenth of its due, bring them near. */
+INLINE void impose_constraints(Bundle *bundle, const Step *step)
+{
+    _Pragma("unroll 1") for (int round = 0; round < 30; round++) {
+        find_bonds(bundle);
+        FOR_CONSTRAINTS(c) {
+            float3 bond = bundle->bonds[c].xyz;
+            float length = sqrt(dot3(bond, bond)), due = sqrt(bundle->constraints[c].length_squared);
+            bundle->bonds[c] = (float4)(bond, length * LESSER(GREATER(due - length, -0.1f * due), 0.1f * due));
+        }
+        FOR_ATOMS(a)
+            bundle->moves[a] = 0;
+        solve(bundle, bundle->moves, 0, 1e-3f);
+        apply_moves(bundle);
+    }
+    restore_lengths(bundle);
+    project_velocities(bundle);
+}
+
+/* The speed is limited atom by atom, after the projection, so the motion is still downhill. */
+INLINE void descend(Bundle *bundle, const Step *step)
+{
+    kick_with(bundle, step, true);
+    project_velocities(bundle);
+    FOR_ATOMS(a) {
+        float4 v = VELOCITY(a);
+        v *= DESCENT_SPEED * inverse_root(GREATER(dot3(v.xyz, v.xyz), DESCENT_SPEED * DESCENT_SPEED));
+        bundle->changes[a] = 0.5f * (DESCENT_DAMPING - 1) * v, bundle->moves[a] = step->dt * (v + bundle->changes[a]);
+    }
+    drift_by_moves(bundle, step);
+}

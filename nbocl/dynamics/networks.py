@@ -1,0 +1,171 @@
+"""Networks: atoms that constraints or virtual sites tie into more than an update group, and fixed atoms.
+
+One work-group moves a *bundle* of networks; see ``kernels/dynamics/bundle.h``.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..model import Floats, Indices
+from ..model.bonded import Constraints
+from ..model.molecules import components
+from ..model.sites import Map, Sites
+from ..opencl import Launch, Program, Workspace, struct
+from ..opencl.programs import Defines
+
+NARROWEST, WIDEST = 64, 1024  # work-groups
+REGISTERS = 65_536  # that one work-group may use on NVIDIA
+
+BUNDLE_START = struct(
+    "BundleStart", atom="int", constraint="int", site="int", top_level="int"
+)  # of its sites
+NETWORK_ATOM = struct(
+    "NetworkAtom", atom="int", first_end="int", first_role="int", mass="float", inverse_mass="float"
+)
+NETWORK_CONSTRAINT = struct(
+    "NetworkConstraint",
+    ends="int2",  # as members
+    length_squared="float",
+    per_length_squared="float",
+    inverse_diagonal="float",  # of the matrix that takes multipliers to residuals
+)
+NETWORK_SITE = struct(
+    "NetworkSite",
+    in_frame="float4",  # x, y, z and c
+    matrix="float4[3]",  # of the map, for column vectors
+    translation="float4",
+    map="int",
+    member="int",
+    level="int",
+    first_parent="int",
+    parent_count="int",
+)
+SITE_PARENT = struct("SiteParent", weights="float4", atom="int")
+
+
+@dataclass(frozen=True, eq=False)
+class Networks:
+    """The networks of a system, in bundles."""
+
+    atoms: Indices  # their atoms and sites, which the kernels call members, one bundle after another
+    starts: Indices  # where each bundle begins among them, and then their number
+    constraints: Constraints
+    sites: Sites
+    width: int  # of a GPU's work-groups; small networks share a bundle of about this many atoms
+    independent_constraints: int
+    conserve_momentum: bool  # fixed atoms do not, nor do sites with a map
+
+    @classmethod
+    def of(
+        cls, atoms: Indices, masses: Floats, labels: Indices, constraints: Constraints, sites: Sites
+    ) -> "Networks":
+        """Bundle these atoms. ``labels`` has one for each atom of the system, the same within a network."""
+        _, network, sizes = np.unique(labels[atoms], return_inverse=True, return_counts=True)
+        width = int(np.clip(2 ** np.ceil(np.log2(sizes.max(initial=1))), NARROWEST, WIDEST))
+        order = np.lexsort((network, -sizes[network]))  # large networks first, so that they stay alone
+        firsts = np.flatnonzero(np.diff(network[order], prepend=-1))
+        starts = firsts[np.unique(firsts // width, return_index=True)[1]]
+        own = np.isin(constraints.pairs[:, 0], atoms)
+        constraints = Constraints(constraints.pairs[own], constraints.lengths[own])
+        sites = sites.selected(np.isin(sites.indices, atoms))
+        fixed = np.setdiff1d(atoms[masses[atoms] == 0], sites.indices)
+        counts = _independent(masses, constraints.pairs), not (len(fixed) or sites.table["map"].any())
+        return cls(atoms[order], np.append(starts, len(atoms)), constraints, sites, width, *counts)
+
+    def __len__(self) -> int:
+        """Return the number of bundles."""
+        return len(self.starts) - 1
+
+
+class NetworkData:
+    """The networks on the device, under the names that the kernels give their buffers."""
+
+    def __init__(self, workspace: Workspace, networks: Networks, masses: Floats) -> None:
+        count, sites, self._bundles = len(networks.atoms), networks.sites, len(networks)
+        self._workspace, self._width = workspace, networks.width
+        member_of = np.full(len(masses), -1)
+        member_of[networks.atoms] = np.arange(count)
+        members = np.zeros(count + 1, NETWORK_ATOM.dtype)  # the last only ends the others' lists
+        members["atom"][:count], members["mass"][:count] = networks.atoms, masses[networks.atoms]
+        np.divide(1, members["mass"], out=members["inverse_mass"], where=members["mass"] > 0)
+
+        constraints = _constraint_table(networks.constraints, member_of, members["inverse_mass"])
+        site_table = _site_table(sites, member_of)
+        parents = np.zeros(len(sites.parents), SITE_PARENT.dtype)
+        parents["atom"], parents["weights"][:, :3] = sites.parents["atom"], sites.parents["weights"]
+        members["first_end"], ends = _by_member(constraints["ends"].ravel(), count)
+        members["first_role"], roles = _by_member(member_of[parents["atom"]], count)
+        starts = np.zeros(len(networks.starts), BUNDLE_START.dtype)
+        starts["atom"] = networks.starts
+        starts["constraint"] = np.searchsorted(constraints["ends"][:, 0], networks.starts)
+        starts["site"] = np.searchsorted(site_table["member"], networks.starts)
+        bundle_of = np.searchsorted(networks.starts, site_table["member"], "right") - 1
+        np.maximum.at(starts["top_level"], bundle_of, site_table["level"])
+
+        self.starts, self.members = (
+            workspace.shared(BUNDLE_START, starts),
+            workspace.shared(NETWORK_ATOM, members),
+        )
+        self.constraints = workspace.shared(NETWORK_CONSTRAINT, constraints)
+        self.sites, self.parents = (
+            workspace.shared(NETWORK_SITE, site_table),
+            workspace.shared(SITE_PARENT, parents),
+        )
+        self.ends, self.roles = workspace.shared("int", ends), workspace.shared("int", roles)
+        self.work_arrays = workspace.empty("float4", 4 * count + 3 * len(constraints) + len(parents))
+
+    def launch_of(
+        self, kernel: str, file: str, defines: Defines, stages: str, /, *records: object, **numbers: float
+    ) -> Launch:
+        """Return the launch of a kernel that gives each bundle a work-group, as wide as the device allows."""
+        device, maps = self._workspace.device, {f"MAP_{kind.name}": kind.value for kind in Map}
+        width = 1 if device.kernels == "cpu" else self._width
+        while True:
+            if width <= max(device.handle.max_work_group_size, NARROWEST):
+                sized, registers = {**defines, **maps, "WIDTH": width}, min(128, REGISTERS // width)
+                program = Program(self._workspace, file, sized, registers, stages=stages)
+                if width <= max(
+                    program.largest_groups[kernel], NARROWEST
+                ):  # only a compiled kernel knows its limit
+                    break
+            width //= 2
+        return Launch(program, kernel, self._bundles, self, *records, group_size=width, **numbers)
+
+
+def _independent(masses: Floats, pairs: Indices) -> int:
+    """Count the constraints, but no more in one connected set than make it rigid."""
+    labels = components(len(masses), pairs)
+    atoms, fixed = np.bincount(labels), np.bincount(labels, masses == 0)
+    most = 3 * (atoms - fixed) - np.select(
+        [fixed == 0, fixed == 1, fixed == 2], [6, 3, 1]
+    )  # less a rigid body's
+    counts = np.bincount(labels[pairs[:, 0]], minlength=len(atoms))
+    return int(np.where(atoms > 2, np.minimum(counts, most), counts).sum())
+
+
+def _constraint_table(constraints: Constraints, member_of: Indices, inverse_masses: NDArray) -> NDArray:
+    table, squares = np.zeros(len(constraints.pairs), NETWORK_CONSTRAINT.dtype), constraints.lengths**2
+    table["ends"], table["length_squared"] = member_of[constraints.pairs], squares
+    table["per_length_squared"] = 1 / squares
+    table["inverse_diagonal"] = 1 / (squares * inverse_masses[table["ends"]].sum(axis=1))
+    return table[np.argsort(table["ends"][:, 0], kind="stable")]
+
+
+def _site_table(sites: Sites, member_of: Indices) -> NDArray:
+    table, given = np.zeros(len(sites.table), NETWORK_SITE.dtype), sites.table
+    table["in_frame"] = np.column_stack([given["local"], given["cross"]])
+    table["matrix"][..., :3], table["translation"][:, :3] = (
+        given["matrix"].swapaxes(1, 2),
+        given["translation"],
+    )
+    table["map"], table["member"], table["level"] = given["map"], member_of[sites.indices], sites.levels
+    table["first_parent"], table["parent_count"] = sites.starts, given["parent_count"]
+    return table[np.argsort(table["member"])]
+
+
+def _by_member(members: Indices, count: int) -> tuple[Indices, Indices]:
+    """Return where each member's run begins, and the places in ``members`` that name it, run after run."""
+    order = np.argsort(members, kind="stable")
+    return np.searchsorted(members[order], np.arange(count + 1)), order
