@@ -16,6 +16,7 @@ import typer
 
 from ..io.coordinates import cell_vectors
 from ..io.loading import load
+from ..io.topologies import CONSTRAINTS
 from ..model.arrays import Floats
 from ..model.box import as_box
 from ..model.errors import InputError
@@ -72,6 +73,9 @@ class SystemOptions:
         ),
     ] = None
     include_dir: Annotated[Path | None, _system("Where a GROMACS topology's includes are.")] = None
+    constraints: Annotated[
+        str | None, _system(f"Rigid bonds: {', '.join(CONSTRAINTS)} (default: h-bonds).", metavar="BONDS")
+    ] = None
     cutoff: Annotated[str | None, _setting("In nm, or 'none' for all pairs, no box.", metavar="NM")] = None
     coulomb: Annotated[str | None, _setting(", ".join(COULOMB_METHODS) + ".", metavar="METHOD")] = None
     tolerance: Annotated[float | None, _setting("PME's accuracy, as OpenMM defines it.")] = None
@@ -91,7 +95,13 @@ class SystemOptions:
 
     def load(self, files: list[Path]) -> System:
         """Return the system in the files, with the box and the settings that the options ask for."""
-        system = load(*files, forcefield=self.forcefield, box=self.given_box(), include_dir=self.include_dir)
+        system = load(
+            *files,
+            forcefield=self.forcefield,
+            box=self.given_box(),
+            include_dir=self.include_dir,
+            constraints=self.constraints,
+        )
         settings = self.settings(system.settings)
         if self.box is None and system.box is None and not (uses_pme(system.settings) or uses_pme(settings)):
             self.box = "none"  # the files say that the system is isolated, whatever box a trajectory has

@@ -22,7 +22,7 @@ from .gromacs.topology import read_gromacs
 from .openmm.system import from_openmm, with_positions
 from .openmm.values import in_md_units
 from .openmm.xml_files import apply_force_field, read_serialized
-from .topologies import Source
+from .topologies import CONSTRAINTS, Source
 
 PathLike = str | os.PathLike[str]
 Files = list[tuple[Path, Kind]]
@@ -51,11 +51,9 @@ def load(
     forcefield: PathLike | Sequence[PathLike] | None = None,
     box: ArrayLike | None = None,
     include_dir: PathLike | None = None,
+    constraints: str | None = None,
 ) -> System:
     """Return the System that a topology and its coordinates describe. docs/files.md lists the formats.
-
-    Water is rigid and bonds to hydrogen are constrained, except in a serialized OpenMM System, which is taken
-    as it stands.
 
     Args:
         files: In any order: an Amber prmtop, a GROMACS top, a CHARMM psf with its parameter files, or a
@@ -63,7 +61,11 @@ def load(
         forcefield: Force-field XML files, by path or by the name under which OpenMM ships them.
         box: Three lengths or three row vectors, in nm, in place of the files' box.
         include_dir: A further folder in which to look for the files that a GROMACS topology includes.
+        constraints: Which bonds are held at their length: "none", "h-bonds" (the default) or "all-bonds".
+            Water is rigid under all three. A serialized OpenMM System has its own, and takes none of them.
     """
+    if constraints is not None and (not isinstance(constraints, str) or constraints not in CONSTRAINTS):
+        raise InputError(f"constraints is {constraints!r}; give one of {', '.join(map(repr, CONSTRAINTS))}")
     given = _identify(files)
     if isinstance(forcefield, str | os.PathLike):
         forcefield = [forcefield]
@@ -77,14 +79,17 @@ def load(
         raise InputError(f"{charmm_files[0][0]} holds {charmm_files[0][1].value}; give the psf as well")
     if topology and force_fields:
         raise InputError(f"{topology[0]} has its own parameters; leave out the force field {force_fields[0]}")
+    if topology and topology[1] is Kind.SYSTEM and constraints is not None:
+        raise InputError(f"{topology[0]} has its own constraints; leave out constraints={constraints!r}")
+    constraints = constraints or "h-bonds"
 
     with_coordinates = filter(None, [structure, coordinate_file])
     contents = {path: read_coordinates(path, kind) for path, kind in with_coordinates}
     atom_names = contents[structure[0]].topology if structure else None
     if topology:
-        origin, source = topology[0], _read_topology(*topology, charmm_files, include_dir)
+        origin, source = topology[0], _read_topology(*topology, charmm_files, include_dir, constraints)
     elif structure:
-        origin, source = structure[0], apply_force_field(structure[0], atom_names, force_fields)
+        origin, source = structure[0], apply_force_field(structure[0], atom_names, force_fields, constraints)
     else:
         raise InputError(
             f"there is no topology among {', '.join(str(path) for path, _ in given)}; give a prmtop, top, "
@@ -136,13 +141,15 @@ def _at_most_one(files: Files, what: str) -> tuple[Path, Kind] | None:
     return files[0] if files else None
 
 
-def _read_topology(path: Path, kind: Kind, charmm_files: Files, include_dir: PathLike | None) -> Source:
+def _read_topology(
+    path: Path, kind: Kind, charmm_files: Files, include_dir: PathLike | None, constraints: str
+) -> Source:
     if kind is Kind.PRMTOP:
-        return read_amber(path)
+        return read_amber(path, constraints)
     if kind is Kind.TOP:
-        return read_gromacs(path, None if include_dir is None else Path(include_dir))
+        return read_gromacs(path, None if include_dir is None else Path(include_dir), constraints)
     if kind is Kind.PSF:
-        return read_charmm(path, charmm_files)
+        return read_charmm(path, charmm_files, constraints)
     return read_serialized(path)
 
 

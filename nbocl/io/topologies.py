@@ -8,6 +8,7 @@ from ..model.arrays import Floats
 from ..model.settings import Settings
 from ..model.system import System
 
+CONSTRAINTS = ("none", "h-bonds", "all-bonds")
 AMBER = Settings(cutoff=0.9)
 CHARMM = Settings(cutoff=1.2, lj_modifier="force-switch", switch_distance=1.0, tail_correction=False)
 
@@ -33,8 +34,9 @@ class Source:
     correct: Callable[[System], System] | None = None
 
 
-def create_system(reader: Any, *arguments: Any) -> Any:
-    """Return the OpenMM System of one of OpenMM's readers, with rigid water and rigid bonds to hydrogen."""
+def create_system(reader: Any, constraints: str, *arguments: Any) -> Any:
+    """Return the OpenMM System of one of OpenMM's readers, with rigid water and one of ``CONSTRAINTS``."""
     from openmm import app
 
-    return reader.createSystem(*arguments, constraints=app.HBonds, rigidWater=True)
+    chosen = {"none": None, "h-bonds": app.HBonds, "all-bonds": app.AllBonds}[constraints]
+    return reader.createSystem(*arguments, constraints=chosen, rigidWater=True)

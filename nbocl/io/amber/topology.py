@@ -8,7 +8,7 @@ from ..files import Kind, open_text, plain_copy, reading
 from ..topologies import AMBER, CHARMM, Source, create_system
 
 
-def read_amber(path: Path) -> Source:
+def read_amber(path: Path, constraints: str) -> Source:
     """Read a prmtop."""
     from openmm import app
 
@@ -24,4 +24,4 @@ def read_amber(path: Path) -> Source:
         prmtop = app.AmberPrmtopFile(name)
         box = stated_box(prmtop.topology.getPeriodicBoxVectors())
         usual = CHARMM if "%FLAG CTITLE" in text else AMBER
-        return Source(create_system(prmtop), prmtop.topology, usual, box, isolated=box is None)
+        return Source(create_system(prmtop, constraints), prmtop.topology, usual, box, isolated=box is None)

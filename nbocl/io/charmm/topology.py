@@ -19,7 +19,7 @@ class _AtomTypes(dict):
         super().__setitem__(name, atom_type)
 
 
-def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]]) -> Source:
+def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]], constraints: str) -> Source:
     """Read a psf with its residue topology, parameter and stream files."""
     from openmm import app
 
@@ -47,4 +47,4 @@ def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]]) -> Sou
         psf = app.CharmmPsfFile(name)
     names = ", ".join(str(file) for file, _ in ordered)
     with explained(f"cannot find parameters for {path} in {names}", "add the file that has them"):
-        return Source(create_system(psf, parameters), psf.topology, CHARMM)
+        return Source(create_system(psf, constraints, parameters), psf.topology, CHARMM)

@@ -33,7 +33,7 @@ TERM_NAMES = {"GROMOSBondForce": "bond", "GROMOSAngleForce": "angle"}  # by Open
 RESTRAINT_SECTIONS = re.compile(r"\w+_restraints(_z)?")
 
 
-def read_gromacs(path: Path, include_dir: Path | None) -> Source:
+def read_gromacs(path: Path, include_dir: Path | None, constraints: str) -> Source:
     """Read a top file and the files that it includes."""
     if include_dir is not None and not include_dir.is_dir():
         raise InputError(f"the include folder {include_dir} does not exist; give the folder that holds *.ff")
@@ -44,7 +44,7 @@ def read_gromacs(path: Path, include_dir: Path | None) -> Source:
         for section in sorted(sections & NONBONDED_SECTIONS):
             raise InputError(f"{path} has a section [ {section} ], which nbocl cannot compute; remove it")
         exclusions, pairs, coefficients = _listed_pairs(top)
-        created = create_system(top)
+        created = create_system(top, constraints)
     rule, lj_scale, coulomb_scale = top._defaults[1], float(top._defaults[3]), float(top._defaults[4])
     restraints = tuple(f"[ {name} ]" for name in sorted(sections) if RESTRAINT_SECTIONS.fullmatch(name))
 

@@ -25,7 +25,7 @@ def read_serialized(path: Path) -> Source:
         return Source(openmm.XmlSerializer.deserialize(text))
 
 
-def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str]) -> Source:
+def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], constraints: str) -> Source:
     """Give the atoms of a PDB or mmCIF file their parameters, from XML files or those that OpenMM ships."""
     from openmm import app
 
@@ -47,7 +47,7 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str]) ->
     with explained(
         f"cannot apply the force field {names} to {path}", "add the force field or the atoms that are missing"
     ):
-        system = create_system(force_field, topology)
+        system = create_system(force_field, constraints, topology)
     families = [part.lower() for name in force_fields for part in Path(name).parts[-2:]]
     for family, usual in (("charmm", CHARMM), ("amber", AMBER)):
         if any(name.startswith(family) for name in families):
