@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import shutil
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import cast
@@ -17,6 +18,8 @@ INSTALL_ADVICE = (
     "install your GPU's OpenCL driver, or PoCL for the CPU (pocl-binary-distribution from PyPI, "
     "pocl-opencl-icd from Debian or pocl-cpu from conda-forge)"
 )
+
+_creating = threading.Lock()  # a cache alone would let two threads each make their own context
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class Device:
     @property
     def context(self) -> cl.Context:
         """The one context of this device and its peers, which lets calculators share compiled programs."""
-        return _context(self.peers or (self.handle,))
+        with _creating:
+            return _context(self.peers or (self.handle,))
 
     @property
     def strength(self) -> int:
@@ -216,7 +220,8 @@ def _sub_device(whole: Device, which: int, count: int) -> Device:
             "several domains on it"
         )
     units = whole.compute_units // count
-    handle = _divided(whole.handle, units)[which - 1]
+    with _creating:
+        handle = _divided(whole.handle, units)[which - 1]
     return replace(whole, name=f"{whole.name}:{which}/{count}", compute_units=units, handle=handle)
 
 
