@@ -19,6 +19,7 @@ from .model.term import Term
 from .nonbonded import Nonbonded
 from .opencl import trust as _trust
 from .parallel.mpi import DistributedNonbonded
+from .potential import Potential
 from .series import Series
 
 _trust.checks.append(_first_use.check_device)
@@ -33,6 +34,7 @@ __all__ = [
     "Measurement",
     "Nonbonded",
     "Particles",
+    "Potential",
     "Result",
     "Series",
     "Settings",

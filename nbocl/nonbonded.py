@@ -11,6 +11,7 @@ import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .engine.box import Box, checked_box
+from .engine.domain.domain import check_count
 from .engine.particle_parameters import ParticleParameters
 from .model import DeviceError, Groups, InputError, Particles, Result, Settings, System, ewald_alpha
 from .model.arrays import check_kind
@@ -39,6 +40,8 @@ class Nonbonded:
             ``"svm-fine"``. By default they are copied if the device has memory of its own, and else shared.
     """
 
+    _system: System | None = None  # whose other terms are evaluated too
+
     def __init__(
         self,
         particles: Particles,
@@ -55,8 +58,10 @@ class Nonbonded:
             raise InputError(f"domains is {domains!r}; give a whole number from 1 to 64")
         self._particles, self._settings = particles, settings
         self._devices = [each for each in choose_devices(device) for _ in range(domains)]
+        if len(self._devices) == 1:
+            check_count(len(particles))
         self._parameters, self._particles_are_current = ParticleParameters(particles, settings), True
-        self._engine: MultiDevice | None = MultiDevice(self._devices, self._parameters, memory, None)
+        self._engine: MultiDevice | None = MultiDevice(self._devices, self._parameters, memory, self._system)
         self._memory = self._engine.staging.mode
         self._choices: dict[str, Any] = dict(device=self._devices[::domains], domains=domains, memory=memory)
         self._second_calculator: Nonbonded | None = None  # takes every other frame of a series
@@ -280,16 +285,14 @@ class Nonbonded:
         engine.launch(positions, self._box, energy, virial)
         return wait
 
-    def _add_bonded(self, system: System) -> None:
-        """Have a new calculator's only domain evaluate the rest of its system's force field as well."""
-        self._open().close()
-        self._engine = MultiDevice(self._devices, self._parameters, self._memory, system)
-
     def _second(self) -> "Nonbonded":
         self._open()
         if self._second_calculator is None:
-            self._second_calculator = Nonbonded(self.particles, self._settings, **self._choices)
+            self._second_calculator = self._twin()
         return self._second_calculator
+
+    def _twin(self) -> "Nonbonded":
+        return Nonbonded(self.particles, self._settings, **self._choices)
 
     def _drop_second(self) -> None:
         if self._second_calculator is not None:

@@ -115,8 +115,7 @@ def terms():
     large = nbocl.Term("large", "r^2 + z1", [[range(1, 140), 0], [[0, 1], range(1, 140)]])
     system = nbocl.from_openmm(source, positions).with_restraints([0, 7], 2, positions + 0.5)
     system = system.with_terms(*[large] * 4)
-    with nbocl.Nonbonded(system.particles, system.settings) as calculator:
-        calculator._add_bonded(system)
+    with nbocl.Potential(system) as calculator:
         result = calculator.compute(positions, system.box)
     energy, _ = openmm_state(source, positions)
     assert result.terms["restraint"] == pytest.approx(1.5)

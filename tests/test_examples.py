@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-SCRIPTS = [path for path in sorted(ROOT.glob("examples/*.py")) if not path.name.startswith("mpi_")]
+SCRIPTS = [path for path in sorted(ROOT.glob("examples/*.py")) if not path.name.startswith(("mpi_", "fit_"))]
 BLOCK = re.compile(r"^(<!-- not run -->\n+)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     path
@@ -31,8 +31,8 @@ def like_the_root(monkeypatch, tmp_path):
 
 
 def skip_without_extras(path):
-    if "from ase" in path.read_text("utf-8"):
-        pytest.importorskip("ase", reason="ASE is not installed")
+    for extra in re.findall(r"^(?:from|import) (ase|jax|torch)\b", path.read_text("utf-8"), re.MULTILINE):
+        pytest.importorskip(extra, reason=f"{extra} is not installed")
 
 
 def run_script(path, monkeypatch):
@@ -54,6 +54,12 @@ def test_the_numpy_loop_conserves_energy(monkeypatch, capfd):
     run_script(ROOT / "examples/numpy_md.py", monkeypatch)
     _, potential, total = np.loadtxt(capfd.readouterr().out.splitlines()[2:]).T
     assert np.ptp(total) < 0.01 * np.ptp(potential)
+
+
+def test_the_fit_finds_the_force_fields_charges(monkeypatch, capfd):
+    run_script(ROOT / "examples/fit_charges.py", monkeypatch)
+    fitted, true = np.loadtxt(capfd.readouterr().out.splitlines()[1:], usecols=(1, 2)).T
+    np.testing.assert_allclose(fitted, true, atol=0.005)
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

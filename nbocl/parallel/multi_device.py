@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from ..engine.box import Box
 from ..engine.diagnosis import check_usable
 from ..engine.domain.calculator_domain import CalculatorDomain
-from ..engine.domain.domain import check_count
 from ..engine.particle_parameters import ParticleParameters
 from ..engine.pme.mesh import Meshes
 from ..model import Floats, Indices, InputError, Result, System, summed, uses_pme
@@ -37,8 +36,7 @@ class MultiDevice:
     def __init__(
         self, devices: list[Device], parameters: ParticleParameters, memory: str | None, system: System | None
     ) -> None:
-        if is_alone := len(devices) == 1:
-            check_count(len(parameters.atoms))
+        is_alone = len(devices) == 1
         self.parameters, settings = parameters, parameters.settings
         self.staging, self._meshes = staging_for(devices[0], memory), None
         workspaces = [Workspace(device) for device in devices]

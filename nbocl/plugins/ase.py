@@ -6,6 +6,7 @@ from typing import Any
 from ..model import InputError, Particles, Result, Settings, uses_pme
 from ..nonbonded import Nonbonded
 from ..opencl import Choice
+from ..potential import Potential
 from .supercell import Supercell
 
 try:
@@ -25,24 +26,44 @@ class Calculator(BaseCalculator):
 
     Args:
         particles: In nbocl's units, in the order of the atoms. ASE's own charges and elements are not read.
+            A :class:`nbocl.Potential` in their place gives the whole force field, with its own settings and
+            device, for a cell of at least twice the cutoff and without per-atom energies.
         settings: In nbocl's units; by default ``Settings()``.
         device: As for :class:`nbocl.Nonbonded`.
     """
 
     implemented_properties = ["energy", "free_energy", "energies", "forces", "stress"]  # noqa: RUF012
+    results: dict[str, Any]
+    _computed_with: tuple
 
-    def __init__(self, particles: Particles, settings: Settings | None = None, device: Choice = None) -> None:
+    def __init__(
+        self, particles: Particles | Potential, settings: Settings | None = None, device: Choice = None
+    ) -> None:
         super().__init__()
-        self._isolated = Nonbonded(particles, settings, device)  # which checks the arguments
-        self._periodic = Supercell(particles, self._isolated.settings, device)
+        self._calculator: Nonbonded
+        self._supercell, self._computed_with = None, ()
+        if isinstance(particles, Potential):
+            if settings is not None or device is not None:
+                raise InputError("a Potential has its own settings and device; leave those out here")
+            self._calculator = particles
+            self.implemented_properties = [name for name in self.implemented_properties if name != "energies"]
+        else:
+            self._calculator = Nonbonded(particles, settings, device)  # which checks the arguments
+            self._supercell = Supercell(particles, self._calculator.settings, device)
+
+    def get_property(self, name: str, atoms: Any = None, allow_calculation: bool = True) -> Any:
+        """Return a property as ASE does, but none from before a change of the Potential's parameters."""
+        if self._computed_with != self._parameters_now():
+            self.results = {}
+        return super().get_property(name, atoms, allow_calculation)
 
     def calculate(
         self, atoms: Any, properties: Sequence[str] = (), system_changes: Sequence[str] = ()
     ) -> None:
         """Fill ``results``; ASE calls this. Atoms without a periodic cell have no stress."""
         self.atoms = atoms.copy()  # ASE checks its cache against this, and does not always set it
-        self.results: dict[str, Any] = {}
-        result = self._compute(atoms, "energies" in properties)
+        self.results, self._computed_with = {}, self._parameters_now()
+        result = self._compute(atoms, "energies" in properties and self._supercell is not None)
         energy = result.energy * KILOJOULE_PER_MOLE
         forces = result.forces * (KILOJOULE_PER_MOLE / units.nm)
         self.results.update(energy=energy, free_energy=energy, forces=forces)
@@ -55,8 +76,12 @@ class Calculator(BaseCalculator):
     def _get_name(self) -> str:
         return "nbocl"
 
+    def _parameters_now(self) -> tuple:
+        named = self._calculator.parameters if isinstance(self._calculator, Potential) else {}
+        return self._calculator.particles, *named.values()
+
     def _compute(self, atoms: Any, per_atom: bool) -> Result:
-        settings, expected = self._isolated.settings, len(self._isolated.particles)
+        settings, expected = self._calculator.settings, len(self._calculator.particles)
         if len(atoms) != expected:
             raise InputError(
                 f"there are {len(atoms)} atoms but parameters for {expected}; "
@@ -66,7 +91,10 @@ class Calculator(BaseCalculator):
         if all(flags):
             if settings.cutoff is None:
                 raise InputError("the atoms are periodic but cutoff is None; give a cutoff, or set pbc=False")
-            return self._periodic.compute(positions, atoms.cell.array / units.nm, per_atom)
+            box = atoms.cell.array / units.nm
+            if self._supercell is None:
+                return self._calculator.compute(positions, box, virial=True)
+            return self._supercell.compute(positions, box, per_atom)
         if any(flags):
             raise InputError(
                 f"pbc is {flags}, but nbocl is periodic in all three directions or in none; "
@@ -74,4 +102,4 @@ class Calculator(BaseCalculator):
             )
         if uses_pme(settings):
             raise InputError("pbc is False but PME needs a periodic cell; set pbc=True, or use cutoff=None")
-        return self._isolated.compute(positions, per_atom=per_atom)
+        return self._calculator.compute(positions, per_atom=per_atom)

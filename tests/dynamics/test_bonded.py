@@ -89,8 +89,7 @@ def evaluate(forces, positions):
     for force in forces:
         system.addForce(force)
     ours = nbocl.from_openmm(system)
-    with nbocl.Nonbonded(ours.particles, ours.settings) as calculator:
-        calculator._add_bonded(ours)
+    with nbocl.Potential(ours) as calculator:
         return system, calculator.compute(positions, virial=True)
 
 

@@ -17,8 +17,7 @@ FORCES = custom_forces()
 
 
 def compute(system, positions, box=BOX, device=None):
-    with nbocl.Nonbonded(system.particles, system.settings, device) as calculator:
-        calculator._add_bonded(system)
+    with nbocl.Potential(system, device=device) as calculator:
         return calculator.compute(positions, box, virial=True)
 
 

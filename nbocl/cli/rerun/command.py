@@ -22,6 +22,7 @@ from ...model import TERMS, Error, Floats, InputError
 from ...nonbonded import Nonbonded
 from ...opencl import choose_device
 from ...parallel.ranks import launched
+from ...potential import Potential
 from ..options import Device, Memory, SystemOptions, describe_settings, expand_options
 from ..progress import progress_bar
 from .energies import VIRIAL_COLUMNS, Score, evaluate_frame, frames_to_score
@@ -130,10 +131,11 @@ def rerun(
                 stack.enter_context(closing(frames))
             first = list(itertools.islice(frames, int(is_root)))  # rank 0 reads one early, for its box
             chosen = choose_device(device, turn=ranks.local_rank)
-            nonbonded = Nonbonded(system.particles, system.settings, chosen, memory=memory)
-            stack.enter_context(nonbonded)
-            if bonded:
-                nonbonded._add_bonded(system)
+            nonbonded = stack.enter_context(
+                Potential(system, device=chosen, memory=memory)
+                if bonded
+                else Nonbonded(system.particles, system.settings, chosen, memory=memory)
+            )
         devices = Counter(ranks.allgather(nonbonded.device))
         with ranks.agreed():
             if is_root:

@@ -1,0 +1,79 @@
+"""An energy that JAX can differentiate and compile. docs/plugins.md describes it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..model import InputError
+from ..nonbonded import Nonbonded
+from .gradients import check_box_derivative, check_call, energy_and_gradients
+
+try:
+    import jax
+    import jax.numpy as jnp
+    from jax.custom_derivatives import SymbolicZero
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("this plugin needs JAX; run pip install 'nbocl[jax]'", name="jax") from error
+
+__all__ = ["energy"]
+
+
+def energy(
+    calculator: Nonbonded,
+    positions: jax.Array | ArrayLike,
+    box: jax.Array | ArrayLike | None,
+    charges: jax.Array | ArrayLike | None = None,
+) -> jax.Array:
+    """Return the energy in kJ/mol, with first derivatives by all three of the other arguments.
+
+    It works under ``jit``, ``grad``, ``jvp`` and ``vmap``, and is float32 unless JAX's 64-bit mode is on.
+
+    Args:
+        calculator: A :class:`nbocl.Nonbonded` or :class:`nbocl.Potential`.
+        positions: N × 3, in nm.
+        box: Three lengths or three row vectors in nm, or ``None``.
+        charges: N, in e, for this call alone; by default the calculator's own.
+    """
+    arrays = [None if each is None else jnp.asarray(each, float) for each in (positions, box, charges)]
+    check_call(calculator, [None if each is None else each.shape for each in arrays])
+    return _energy(calculator, *arrays)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _energy(calculator: Nonbonded, *arrays: Any) -> jax.Array:
+    return _on_host(calculator, (False, False, False), *arrays)[0]
+
+
+@partial(_energy.defjvp, symbolic_zeros=True)
+def _energy_change(calculator: Nonbonded, arrays: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    # Only what is differentiated is computed: the box costs a virial, and the charges a second pass.
+    wanted = tuple(each is not None and not isinstance(each, SymbolicZero) for each in tangents)
+    if wanted[1]:
+        check_box_derivative(calculator, arrays[1].shape)
+    value, *gradients = _on_host(calculator, wanted, *arrays)
+    return value, sum(map(jnp.vdot, gradients, _chosen(tangents, wanted)), jnp.zeros_like(value))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _on_host(calculator: Nonbonded, wanted: tuple[bool, ...], *arrays: Any) -> list[jax.Array]:
+    """Return the energy and the wanted gradients."""
+    dtype = arrays[0].dtype
+
+    def evaluate(*values: Any) -> list[np.ndarray]:
+        value, gradients = energy_and_gradients(calculator, values, wanted)
+        return [np.asarray(each, dtype) for each in (value, *_chosen(gradients, wanted))]
+
+    shapes = [(), *(each.shape for each in _chosen(arrays, wanted))]
+    results = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+    return jax.pure_callback(evaluate, results, *arrays, vmap_method="sequential")
+
+
+@_on_host.defjvp
+def _refuse_second_derivatives(*_: Any) -> Any:
+    raise InputError("nbocl's energy has no second derivatives; put its gradient in jax.lax.stop_gradient")
+
+
+def _chosen(values: Any, wanted: tuple[bool, ...]) -> list:
+    return [value for value, is_wanted in zip(values, wanted, strict=True) if is_wanted]

@@ -1,0 +1,98 @@
+"""The whole force field as a calculator."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .engine.diagnosis import check_usable
+from .model import Groups, Result, Settings, System
+from .model.arrays import check_kind
+from .model.box import as_box
+from .model.parameters import Parameters
+from .nonbonded import Nonbonded
+from .opencl import Choice, DeviceArray, choose_device, explains_faults, output_on, positions_on
+
+
+@explains_faults
+class Potential(Nonbonded):
+    """All of a system's forces, for an integrator of your own. Its calls are those of :class:`Nonbonded`.
+
+    Virtual sites are placed from their parents, which take their forces. A constrained bond has no energy, so
+    keep it at its length yourself, or load the system without constraints. ``atom_energies`` and ``groups``
+    share out the nonbonded terms alone.
+
+    Args:
+        system: With any terms and restraints that it has been given.
+        settings: The nonbonded method; by default the system's.
+        device: An index, ``"gpu"``, ``"cpu"`` or part of a name.
+        memory: As for :class:`Nonbonded`.
+    """
+
+    _system: System
+
+    def __init__(
+        self,
+        system: System,
+        settings: Settings | None = None,
+        device: Choice = None,
+        *,
+        memory: str | None = None,
+    ) -> None:
+        check_kind(system, "system", System)
+        system._sites.require_complete()
+        self._system = system
+        settings = system.settings if settings is None else settings
+        super().__init__(system.particles, settings, choose_device(device), memory=memory)
+
+    @property
+    def parameters(self) -> Parameters:
+        """The terms' named parameters. Assign to one, and it counts from the next evaluation on."""
+        return Parameters(lambda: self._open().domains[0].parameter_values(), self._set_parameters)
+
+    def _set_parameters(self, changes: Mapping[str, float]) -> None:
+        with self._lock:
+            self._finish_pending()
+            self._open().domains[0].set_parameters(changes)
+            if isinstance(self._second_calculator, Potential):
+                self._second_calculator._set_parameters(changes)
+
+    def _twin(self) -> "Potential":
+        system = replace(self._system, particles=self.particles)
+        twin = Potential(system, self._settings, self._devices[0], memory=self._memory)
+        twin.parameters.update(self.parameters)
+        return twin
+
+    def _launch(
+        self,
+        positions: ArrayLike | DeviceArray,
+        box: ArrayLike | None,
+        energy: bool,
+        virial: bool,
+        out: NDArray | DeviceArray | None,
+        per_atom: bool,
+        groups: Groups | None,
+    ) -> Callable[[], Result]:
+        system, device, atoms = self._system, self._devices[0], len(self._particles)
+        if not len(system._sites.indices):
+            return super()._launch(positions, box, energy, virial, out, per_atom, groups)
+        given = positions_on(device, positions, atoms)
+        target = None if out is None else output_on(device, out, atoms)
+        parents = np.array(given.get() if isinstance(given, DeviceArray) else given, np.float64)
+        parents[system._sites.indices] = 0  # whatever the caller has there is ignored
+        check_usable(np.arange(atoms), parents)
+        placed = system.place_sites(parents, box)
+        wait = super()._launch(placed, box, energy, virial, None, per_atom, groups)
+        vectors = None if box is None else as_box(box).copy()
+
+        def wait_and_pass_forces() -> Result:
+            result = wait()
+            forces = system.pass_site_forces(result.forces, placed, vectors, result.virial)
+            if isinstance(target, DeviceArray):
+                target.set(forces.astype(target.dtype), queue=self.queue)
+            elif target is not None:
+                np.copyto(target, forces)
+            return replace(result, forces=forces if target is None else target)
+
+        return wait_and_pass_forces
