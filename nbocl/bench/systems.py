@@ -66,7 +66,7 @@ def tiled(system: System, times: int) -> System:
 def _tiled_term(term: Term, copies: int, atoms: int) -> Term:
     if copies == 1:
         return term
-    if term._reference is not None or not term._formula.is_relative():
+    if not term._is_internal():
         raise InputError(f"the term {term.name!r} acts at fixed places, so its system cannot be tiled")
     rows: list[list[Any]] = []
     for first in range(0, copies * atoms, atoms):

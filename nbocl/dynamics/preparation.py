@@ -17,9 +17,9 @@ from ..model.molecules import Molecules
 from ..opencl import Device, Workspace, new_queue
 from .conditions import Conditions
 from .constraints import UpdateGroups
+from .hydrogen_mass import repartitioned_masses
 from .integrator import LANGEVIN, LEAPFROG
 from .list_lifetime import list_lifetime
-from .molecules import repartitioned_masses
 from .partition import partition
 from .run_data import RunSetup
 

@@ -64,6 +64,7 @@ class RunSetup:
         """Three an atom with mass, less the constraints and, if it is conserved, the total momentum's."""
         constraints = np.count_nonzero(self.groups.lengths) + self.networks.independent_constraints
         conserved = self.conditions[0].temperature is None and self.networks.conserve_momentum
+        conserved &= all(term.conserves_momentum for term in self.force_field.terms)
         return int(3 * np.count_nonzero(self.masses) - constraints - 3 * conserved)
 
 

@@ -31,6 +31,9 @@ def _contents(path: str, value: object) -> Iterator[bytes]:
         yield f"{path}={value};".encode()
     elif isinstance(value, np.ndarray) and value.dtype.names:
         yield from _contents(path, {name: value[name] for name in value.dtype.names})
+    elif isinstance(value, Term | Tabulated):  # these fields follow from the others
+        derived = "atoms", "_formula", "_digest"
+        yield from _contents(path, {name: part for name, part in vars(value).items() if name not in derived})
     elif is_dataclass(value):  # without its cached properties
         yield from _contents(path, {field.name: getattr(value, field.name) for field in fields(value)})
     elif isinstance(value, np.ndarray | np.number | int | float):
@@ -40,9 +43,6 @@ def _contents(path: str, value: object) -> Iterator[bytes]:
             yield f"{path}{array.shape}".encode() + (array + 0).astype(kind).tobytes()
     elif isinstance(value, Node):
         yield path.encode() + value.digest
-    elif isinstance(value, Term | Tabulated):  # these fields follow from the others
-        derived = "atoms", "_formula", "_digest"
-        yield from _contents(path, {name: part for name, part in vars(value).items() if name not in derived})
     elif value is not None:
         named = dict(enumerate(value)) if isinstance(value, tuple | list) else value
         parts = (named if isinstance(named, Mapping) else vars(named)).items()

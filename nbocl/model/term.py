@@ -122,6 +122,10 @@ class Term:
             np.concatenate([self._entries[self._entries >= 0], *(c.atoms for c in self._centres)])
         )
 
+    def _is_internal(self) -> bool:
+        """Say whether the energy stays the same when all atoms move alike."""
+        return self._reference is None and self._formula.is_relative()
+
     def __reduce__(self) -> tuple[Any, ...]:
         private = {"_functions": self._functions, "_periodic": self._periodic, "_reference": self._reference}
         return _term, (

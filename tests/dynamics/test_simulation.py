@@ -13,7 +13,7 @@ from openmm import app
 from samples import AMBER14, CHAIN, peptide
 
 import nbocl
-from nbocl.dynamics.molecules import repartitioned_masses
+from nbocl.dynamics.hydrogen_mass import repartitioned_masses
 from nbocl.dynamics.stepper import Stepper
 from nbocl.opencl.timeline import recording
 

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+import openmm
 import pytest
-from custom_forces import BOX, system_of
+from custom_forces import BOX, filled, system_of
 
 import nbocl
 from nbocl.dynamics.conditions import Conditions
+from nbocl.dynamics.hydrogen_mass import repartitioned_masses
 from nbocl.dynamics.md_loop import MdLoop
 from nbocl.dynamics.preparation import set_up
 from nbocl.dynamics.state import State
@@ -87,6 +89,27 @@ def test_a_checkpoint_keeps_a_changed_parameter_and_the_bits(tmp_path):
         np.testing.assert_array_equal(one.positions(), other.positions())
 
 
+def test_only_a_term_that_ties_atoms_to_places_frees_the_total_momentum():
+    for system, free in ((gas().with_terms(umbrella()), 597), (gas().with_restraints([0]), 600)):
+        with nbocl.Simulation(system) as simulation:
+            assert simulation.degrees_of_freedom == free
+
+
+def test_a_hydrogen_on_a_custom_bond_takes_its_mass_from_its_partner():
+    system = gas().with_terms(nbocl.Term("bond", "r^4", [[0, 6]]))
+    np.testing.assert_array_equal(repartitioned_masses(system, 3)[[0, 6, 7]], [3, 5, 1])
+
+
+def test_a_term_on_a_virtual_site_acts_on_its_parents():
+    source = system_of([filled(openmm.CustomBondForce("50*r^2"), "Bond", [(2, 3)])], 4)
+    source.setParticleMass(2, 0), source.setVirtualSite(2, openmm.TwoParticleAverageSite(0, 1, 0.25, 0.75))
+    positions = np.array([[0, 0, 0], [0.4, 0, 0], [9, 9, 9], [2.3, 0, 0]])
+    with nbocl.Simulation(nbocl.from_openmm(source, positions), dt=0.001) as simulation:
+        simulation.step(1)
+        momenta = simulation.velocities()[:, 0] * [1, 2, 0, 4]
+    np.testing.assert_allclose(momenta, 0.001 * 200 * np.array([0.25, 0.75, 0, -1]), rtol=1e-5)
+
+
 def test_the_digest_tells_terms_apart():
     systems = [
         gas(),
@@ -98,6 +121,10 @@ def test_the_digest_tells_terms_apart():
         gas().with_restraints([0]),
         gas().with_restraints([0], reference=POSITIONS + 0.01),
     ]
+    for height in (1, 2):
+        force = filled(openmm.CustomCompoundBondForce(1, "f(x1)"), "Bond", [[[0]]])
+        force.addTabulatedFunction("f", openmm.Continuous1DFunction([0, height, 0], 0, 1))
+        systems.append(nbocl.from_openmm(system_of([force], ATOMS)))
     assert len(set(map(force_field_digest, systems))) == len(systems)
     assert force_field_digest(gas().with_terms(umbrella())) == force_field_digest(systems[1])
 

@@ -73,6 +73,7 @@ class ForceTerm:
     user_parameters: Mapping[str, float] = MappingProxyType({})
     defines: Defines = MappingProxyType({})  # for the pair kernel
     on_mesh = False  # whether it runs on the mesh's queue, and writes to the MeshOutput
+    conserves_momentum = True  # whether its forces sum to zero
     share = 1.0  # of the system's atoms that are at home
 
     def assign(self, home: Indices, share: float) -> None:
