@@ -69,7 +69,7 @@ INLINE void bundle_sync(void)
 
 INLINE Tally merge_tallies(local const Tallies *tallies, int first, int count, int stride)
 {
-    Tally merged = {0, 0};
+    Tally merged = {(float4)0, 0};
     for (int n = first; n < first + count * stride; n += stride)
         merged.sums += tallies->sums[n], merged.most = GREATER(merged.most, tallies->most[n]);
     return merged;

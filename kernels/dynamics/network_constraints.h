@@ -36,7 +36,7 @@ INLINE void find_bonds(Bundle *bundle)
  * last stride p, and the largest residual over its squared length. `worst_atom` is at this work-item's largest. */
 INLINE Tally try_jacobi_step(Bundle *bundle, global const float4 *vectors, float curvature, int *worst_atom)
 {
-    Tally own = {0, bundle->blown_up < 0 ? 0 : INFINITY};
+    Tally own = {(float4)0, bundle->blown_up < 0 ? 0 : INFINITY};
     bundle_sync();
     FOR_CONSTRAINTS(c) {
         NetworkConstraint constraint = bundle->constraints[c];
@@ -109,7 +109,7 @@ INLINE void solve(Bundle *bundle, global float4 *vectors, float curvature, float
  * takes out of velocities whatever would change a length. */
 INLINE void project(Bundle *bundle, global float4 *vectors, float accuracy)
 {
-    Tally own = {0, 0};
+    Tally own = {(float4)0, 0};
     bundle_sync();
     FOR_CONSTRAINTS(c) {
         NetworkConstraint constraint = bundle->constraints[c];

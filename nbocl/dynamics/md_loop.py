@@ -10,6 +10,7 @@ from ..engine import diagnosis
 from ..engine.neighbours.rebuild import NEVER, SearchSchedule
 from ..engine.pipeline import Pipeline
 from ..model import BlowUpError, Floats, OutOfRangeError, volume
+from .interrupts import held_interrupts
 from .observables import Totals
 from .run_data import HALTS, RunSetup
 from .state import State, strained
@@ -52,10 +53,12 @@ class MdLoop:
         self._check()
         target = self.step + steps
         while self.step < target:
-            self._interrupted = True
-            self._enqueue_until_halted(target)
-            self._recover()
-            self._interrupted = False
+            # An interrupt between the launches would leave the networks a step behind the other atoms.
+            with held_interrupts(bool(self._setup.networks)) as interrupts:
+                self._interrupted = True
+                self._enqueue_until_halted(target, interrupts)
+                self._recover()
+                self._interrupted = False
 
     def catch_up(self) -> None:
         """Bring ``step`` up to date, if a run was interrupted."""
@@ -118,10 +121,10 @@ class MdLoop:
         if self._interrupted:  # a step may be half enqueued; the atoms are whole, and all else is rebuilt
             self._load(self._stepper.read_state(self._schedule).unsorted())
 
-    def _enqueue_until_halted(self, target: int) -> None:
+    def _enqueue_until_halted(self, target: int, interrupts: list) -> None:
         stepper, step, schedule = self._stepper, self.step, replace(self._schedule)
         readings: deque = deque()
-        while step < target:
+        while step < target and not interrupts:
             for _ in range(min(self._batch, target - step)):
                 step += 1
                 stepper.enqueue_step(step - 1, schedule.reach(step))

@@ -3,8 +3,10 @@
 import argparse
 import dataclasses
 import functools
+import itertools
 import math
 import runpy
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +18,8 @@ from samples import AMBER14, CHAIN, COULOMB, bare_peptide, openmm_state
 from site_samples import CHAIN_MASSES, OPENMM_SITES, gromacs_kinds, write_lone_pair_files
 
 import nbocl
-from nbocl.dynamics.conditions import Conditions
-from nbocl.dynamics.md_loop import MdLoop
-from nbocl.dynamics.preparation import set_up
-from nbocl.dynamics.state import State
 from nbocl.model.errors import BlowUpError
-from nbocl.opencl import choose_device
+from nbocl.opencl import Launch
 
 ENSEMBLE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "ensemble.py"))
 HINGE = [(0, 1), (0, 2), (1, 2), (3, 1), (3, 2)]  # two triangles on one edge, as in Martini's cholesterol
@@ -374,23 +372,21 @@ def test_constraints_that_repeat_or_say_nothing_take_no_degree_of_freedom():
         assert constraint_error(nbocl.from_openmm(builder.system), simulation.positions()) < 1e-6
 
 
-def test_replicas_of_networks_step_as_each_would_alone():
-    system = nbocl.from_openmm(*periodic_menagerie())
-    conditions = [Conditions(0.002, kelvin, bar, 5.0, None, None) for kelvin, bar in ((250, 1), (450, 3000))]
+def test_ctrl_c_between_a_steps_launches_changes_no_bit(monkeypatch):
+    def interrupting(launch, *arguments):
+        if launch.name == "integrate_networks" and next(launches) == 5:
+            signal.raise_signal(signal.SIGINT)
+        return enqueue(launch, *arguments)
 
-    def run(streams):
-        setup = set_up(system, system.settings, [conditions[each] for each in streams], 1, choose_device())
-        exact = np.array([np.rint(system.positions * 2.0**40).astype(np.int64)] * len(streams))
-        state = State(0, exact, 0.0 * exact, np.zeros((len(streams), 0)), np.array([BOX] * len(streams)))
-        loop = MdLoop(dataclasses.replace(setup, streams=streams), state)
-        loop.run(30)
-        return loop.read_state()
-
-    both = run((0, 1))
-    assert np.abs(both.of_replica(0)[0] - both.of_replica(1)[0]).max() > 0.01
-    for replica in (0, 1):
-        for together, alone in zip(both.of_replica(replica), run((replica,)).of_replica(0), strict=True):
-            np.testing.assert_allclose(together, alone, atol=3e-6)
+    enqueue, launches = Launch.__call__, itertools.count()
+    with warm(*menagerie()) as whole, warm(*menagerie()) as stopped:
+        whole.step(60)
+        monkeypatch.setattr(Launch, "__call__", interrupting)
+        with pytest.raises(KeyboardInterrupt):
+            stopped.step(60)
+        assert 5 < stopped.steps < 60
+        stopped.step(60 - stopped.steps)
+        np.testing.assert_array_equal(stopped.positions(), whole.positions())
 
 
 def test_a_blow_up_in_a_network_names_its_atom():

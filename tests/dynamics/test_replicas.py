@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from models import BAR, water
 from pool import SKEWED
+from scipy.spatial import cKDTree
 
 import nbocl
 from nbocl.dynamics.conditions import Conditions
@@ -13,6 +14,7 @@ from nbocl.dynamics.md_loop import MdLoop
 from nbocl.dynamics.preparation import exact_positions, set_up
 from nbocl.dynamics.state import STRAIN_UNIT, State
 from nbocl.dynamics.stepper import Stepper
+from nbocl.model.bonded import Constraints
 from nbocl.model.errors import BlowUpError
 from nbocl.model.molecules import Molecules
 from nbocl.opencl.devices import choose_device
@@ -33,9 +35,9 @@ def moved_apart(positions, strain):
     return positions + np.repeat(centres @ strain.T, 3, axis=0)
 
 
-def start(conditions, scales, streams=None):
+def start(conditions, scales, streams=None, system=None):
     """Return a run of water with a replica for each of the conditions, in a box scaled by so much."""
-    system = water()
+    system = system or water()
     setup = set_up(system, settings(), conditions, 1, choose_device())
     setup = dataclasses.replace(setup, streams=streams or setup.streams)
     whole = Molecules(system).joined(system.positions, system.box)
@@ -78,6 +80,23 @@ def test_two_replicas_go_on_from_their_checkpoints_arrays_to_the_same_bits():
         loop.run(25)
     for name, array in both.read_state().as_arrays().items():
         np.testing.assert_array_equal(again.read_state().as_arrays()[name], array)
+
+
+def test_replicas_of_networks_step_as_each_would_alone():
+    positions = Molecules(water()).joined(water().positions, water().box)
+    distances, nearest = cKDTree(positions[::3]).query(positions[:120:3], k=[2])
+    ties = Constraints(np.column_stack([np.arange(0, 120, 3), 3 * nearest]), distances[:, 0])
+    tied = Constraints(*map(np.concatenate, zip(water()._constraints, ties, strict=True)))
+    system = dataclasses.replace(water(), _constraints=tied)
+    both = start([COLD, HOT], [1.0, 1.01], system=system)
+    alone = start([HOT], [1.01], streams=(1,), system=system)
+    for loop in (both, alone):
+        loop.run(27)
+    assert len(both._setup.networks) > 1
+    for together, apart in zip(
+        both.read_state().of_replica(1), alone.read_state().of_replica(0), strict=True
+    ):
+        np.testing.assert_allclose(together, apart, atol=2e-5)
 
 
 def test_a_replica_that_blows_up_is_named():

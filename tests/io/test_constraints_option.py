@@ -8,6 +8,7 @@ from samples import AMBER14, DATA, gromacs_top
 from site_samples import write_lone_pair_files
 
 import nbocl
+from nbocl.cli.options import SystemOptions
 
 
 def as_set(pairs):
@@ -49,6 +50,11 @@ def test_in_a_gromacs_topology(tmp_path):
     assert (
         list(nbocl.load(tmp_path / "chain.top", constraints="all-bonds")._constraints.lengths) == [0.15] * 4
     )
+
+
+def test_the_commands_pass_their_flag_on(tmp_path):
+    (tmp_path / "chain.top").write_text(gromacs_top())
+    assert len(SystemOptions(constraints="all-bonds").load([tmp_path / "chain.top"])._constraints.pairs) == 4
 
 
 def test_a_choice_that_is_unknown_or_cannot_apply_is_refused(tmp_path):
