@@ -18,7 +18,7 @@ demo: $(VENV)/installed
 # The second run gives the GPU's kernels a test on any device.
 test: $(VENV)/installed-test
 	$(PYTEST)
-	NBOCL_KERNELS=portable $(PYTEST) tests/engine tests/test_flavours.py tests/dynamics/test_stepping.py
+	NBOCL_KERNELS=portable $(PYTEST) tests/engine tests/test_flavours.py tests/dynamics/test_stepping.py tests/dynamics/test_replicas.py
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -17,9 +17,8 @@ VERSION = 2
 
 def write_checkpoint(path: Path, header: dict[str, Any], arrays: dict[str, NDArray]) -> None:
     """Write a checkpoint. Whatever happens meanwhile, the path holds the old one or the new."""
-    entries: dict[str, Any] = dict(
-        arrays, header=json.dumps({"format": FORMAT, "version": VERSION, **header})
-    )
+    text = json.dumps({"format": FORMAT, "version": VERSION, **header})
+    entries: dict[str, Any] = {"header": text, **arrays}
     draft = path.with_name(path.name + ".part")
     try:
         with draft.open("wb") as file:

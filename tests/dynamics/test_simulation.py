@@ -92,6 +92,15 @@ def test_a_checkpoint_goes_on_under_other_conditions(tmp_path):
             assert second.measure().terms["lj"] == pytest.approx(first.measure().terms["lj"], rel=1e-5)
 
 
+def test_the_time_goes_on_from_a_checkpoint_under_another_step(tmp_path):
+    with nbocl.Simulation(pair(), dt=0.004) as first, nbocl.Simulation(pair(), dt=0.001) as second:
+        first.step(10)
+        first.save(tmp_path / "run.chk")
+        second.restore(tmp_path / "run.chk")
+        second.step(5)
+        assert (second.steps, second.time) == (15, pytest.approx(0.045))
+
+
 def test_checkpoints_that_do_not_fit_are_refused(tmp_path):
     arrays = dict(np.load(VERSION_1, allow_pickle=False))
     arrays["header"] = json.dumps(json.loads(str(arrays["header"])) | {"version": 99})

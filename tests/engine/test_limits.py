@@ -83,6 +83,15 @@ def test_a_mesh_past_its_limits_is_refused(changes, message):
         nonbonded.compute(on_x(0, 0.4), BOX)
 
 
+def test_a_force_out_of_range_is_called_a_clash_only_if_atoms_clash():
+    stiff = nbocl.Exceptions([[0, 1]], 0, c6=0, c12=1e12)
+    with (
+        nbocl.Nonbonded(nbocl.Particles([0, 0], 0.3, 0.5, exceptions=stiff), FIELD) as nonbonded,
+        pytest.raises(nbocl.Error, match="clashes with no other; check the force field's parameters"),
+    ):
+        nonbonded.compute(on_x(0, 0.9), BOX)
+
+
 def test_too_many_atoms_are_refused():
     particles = nbocl.Particles([0], 0.0, 0.0)
     particles.charges = np.broadcast_to(0.0, 16_000_001)  # as many, without their memory
