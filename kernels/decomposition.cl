@@ -6,17 +6,19 @@
  * Without BY_GROUP, the last five arguments are not used. labels[0] is for fillers. */
 TEAM_KERNEL void decompose_energies(global const Geometry *restrict geometry, global const Row *restrict rows,
     global const uint *restrict entries, global const uchar *restrict masks,
-    Capacity capacity, global const Table *restrict table, global const ExcludedPair *restrict excluded,
-    int size, int slots, global const long *restrict exact, global const int *restrict slot_of,
-    global const float4 *restrict xq, global const float2 *restrict lj, global Accumulator *forces, global Sums *sums,
-    global const int *restrict atom_at, global const int *restrict labels, global long *matrix, int groups, int largest)
+    Capacity capacity, global const Table *restrict table, global const float *restrict named_parameters,
+    global const ExcludedPair *restrict excluded, int size, int slots, global const long *restrict exact,
+    global const int *restrict slot_of, global const float4 *restrict xq, global const float2 *restrict lj,
+    global Accumulator *forces, global Sums *sums, global const int *restrict atom_at,
+    global const int *restrict labels, global long *matrix, int groups, int largest)
 {
     local Scratch scratch;
     local PruneMemory pruned;
     if (IDLE_TEAMS && TEAM < 0)
         return;
     AtomData atoms = {exact, slot_of, xq, lj, forces, slots};
-    ForceData data = {geometry, atoms, atoms, table, sums, 0, {atom_at, labels + 1, matrix, groups, largest}};
+    ForceData data = {geometry, atoms, atoms, table, sums, named_parameters,
+                      {atom_at, labels + 1, matrix, groups, largest}};
     float partial[SUM_COUNT];
     int first = 32 * TEAM;
     RUN_LISTED(size, excluded_pair(&data, n, partial, excluded))

@@ -28,7 +28,7 @@ TEAM_KERNEL void update_exceptions(global const AtomParameters *parameters, glob
         if ((i.charge_changed | j.charge_changed) && !isnan(pair->coulomb_scale))
             pair->charge_product = pair->coulomb_scale * i.charge * j.charge;
         if ((i.lj_changed | j.lj_changed) && !isnan(pair->lj_scale)) {
-            Coefficients mixed = LJ_TABLE ? look_up(table + (int)i.lj.x * LJ_TYPES, j.lj.x)
+            Coefficients mixed = LJ_TABLE ? look_up(table, i.lj.x, j.lj.x)
                                           : mix_by_rule(i.lj, j.lj.x, j.lj.y);
             pair->c6 = pair->lj_scale * FIRST(mixed.c6), pair->c12 = pair->lj_scale * FIRST(mixed.c12);
         }

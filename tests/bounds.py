@@ -8,8 +8,8 @@ import numpy as np
 
 import nbocl
 from nbocl.model.box import box_for, reduction
-from nbocl.model.constants import COULOMB
-from nbocl.model.settings import ewald_alpha, uses_pme
+from nbocl.model.settings import coulomb_constant, ewald_alpha, lj_ewald_beta, longest_cutoff, uses_pme
+from nbocl.reference import dispersion
 from nbocl.reference.lennard_jones import amplitudes
 from nbocl.reference.pairs import listed_pairs, pair_blocks, pair_keys
 from nbocl.validation.allowance import cutoff_allowance
@@ -20,11 +20,22 @@ MESH = 1e-5  # of k q² α for an energy and k q² α² for a force, at order 8 
 FIXED_POINT = 2.0**-24  # the least step of the sums, in kJ/mol or kJ/mol/nm
 
 
+def lj_sizes(particles, settings, first, second):
+    """Return the sizes of the pairs' terms in 1/r¹², 1/r⁶ and 1/r⁴. An expression is pool.softened_lj."""
+    if particles.mixing == "expression":
+        tables, types = particles._expression.tables, (particles.types[first], particles.types[second])
+        return np.array([tables["c12"][types], tables["c6"][types], 0 * first])
+    sizes = abs(amplitudes(particles, first, second))
+    sizes[1] += settings.lj_pme * dispersion.products(particles, first, second)
+    return sizes
+
+
 class Expected:
     """The reference's result for a frame, with the bounds on a device's error."""
 
     def __init__(self, particles, settings, positions, box):
         positions, self.box = np.asarray(positions, float).reshape(-1, 3), box_for(settings, box)
+        self.k = coulomb_constant(settings)
         self.result = nbocl.reference.compute(particles, settings, positions, box)
         self.bound = cutoff_allowance(particles, settings, positions, self.box)
         self.bound.terms = {name: self.bound.terms.get(name, 0.0) for name in self.result.terms}
@@ -33,6 +44,8 @@ class Expected:
         if len(particles):
             self._allow_pairs_in_range(particles, settings, positions)
             self._allow_listed_pairs(particles, settings, positions)
+        if len(particles) and settings.lj_pme:
+            self._allow_dispersion_mesh(particles, settings, positions)
 
     def check(self, result):
         """Compare whatever the result holds."""
@@ -58,13 +71,13 @@ class Expected:
         # Without a box the grid is centred on the atoms, or on where they were a few calls ago.
         extent = np.ptp(positions, axis=0) + 10 if cell is None else abs(cell).sum(axis=0)
         rounding, excluded = 2.0**-23 * extent.max(), pair_keys(*particles.exclusions.T)
-        for near in pair_blocks(positions, self.box, settings.cutoff or np.inf):
+        for near in pair_blocks(positions, self.box, longest_cutoff(settings) or np.inf):
             pairs = near[~near.are_among(excluded)]
             products = particles.charges[pairs.first] * particles.charges[pairs.second]
-            lj = amplitudes(particles, pairs.first, pairs.second)
+            lj = lj_sizes(particles, settings, pairs.first, pairs.second)
             self._allow(("coulomb_short", "lj"), pairs, products, lj, rounding, extent.max())
             if uses_pme(settings):
-                fit = FIT * COULOMB * abs(products) * pairs.distances / settings.cutoff**3
+                fit = FIT * self.k * abs(products) * pairs.distances / settings.cutoff**3
                 self._allow_forces(pairs, fit, pairs.distances)
 
     def _allow_listed_pairs(self, particles, settings, positions):
@@ -76,19 +89,32 @@ class Expected:
             return
         sharpness = ewald_alpha(settings) if uses_pme(settings) else 1.5 / settings.cutoff
         pairs = listed_pairs(particles.exclusions, positions, self.box)
-        screened = COULOMB * abs(charges[pairs.first] * charges[pairs.second])
+        screened = self.k * abs(charges[pairs.first] * charges[pairs.second])
         self._allow_forces(pairs, FIT * screened / settings.cutoff**2 + FIXED_POINT, pairs.distances)
-        own = COULOMB * sharpness * charges @ charges
+        own = self.k * sharpness * charges @ charges
         self.bound.terms["coulomb_short"] += ARITHMETIC * (sharpness * screened.sum() + own)
         if uses_pme(settings):
-            self.bound.forces += MESH * COULOMB * sharpness**2 * abs(charges) * abs(charges).max()
+            self.bound.forces += MESH * self.k * sharpness**2 * abs(charges) * abs(charges).max()
             energy = MESH * (own + abs(self.result.terms["coulomb_reciprocal"]))
             self.bound.terms["coulomb_reciprocal"] += energy
             self.bound.virial += 3 * energy
 
+    def _allow_dispersion_mesh(self, particles, settings, positions):
+        """As for Coulomb's, with c² β⁶ / 6 in place of k q² α."""
+        roots, beta = dispersion.roots(particles, np.arange(len(particles))), lj_ewald_beta(settings)
+        pairs = listed_pairs(particles.exclusions, positions, self.box)
+        excluded, own = beta**6 / 6 * roots[pairs.first] * roots[pairs.second], beta**6 / 6 * roots @ roots
+        self._allow_forces(pairs, ARITHMETIC * beta * excluded + FIXED_POINT, pairs.distances)
+        self.bound.terms["lj"] += ARITHMETIC * (excluded.sum() + own) + FIXED_POINT * len(excluded)
+        self.bound.forces += MESH * beta**7 / 6 * roots * roots.max()
+        # Each work-group that solves some lines of the grid rounds its sums to fixed point.
+        energy = MESH * (own + abs(self.result.terms["lj_reciprocal"])) + FIXED_POINT * 100
+        self.bound.terms["lj_reciprocal"] += energy
+        self.bound.virial += 6 * energy
+
     def _allow(self, terms, pairs, products, lj, rounding, lever):
         r = pairs.distances
-        laws = [(terms[0], 1, COULOMB * products), *zip([terms[1]] * 3, (12, 6, 4), lj, strict=True)]
+        laws = [(terms[0], 1, self.k * products), *zip([terms[1]] * 3, (12, 6, 4), lj, strict=True)]
         for term, power, amplitude in laws:
             error = abs(amplitude) / r**power * (ARITHMETIC + (power + 1) * rounding / r)
             step = FIXED_POINT * (amplitude != 0)

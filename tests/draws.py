@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pool import FIELD, PME, TYPES, lj_table, pairs_within
+from pool import FIELD, FOR_EXPRESSION, LJ_PME, PME, TYPES, lj_table, pairs_within, softened_lj
 from scipy.spatial.transform import Rotation
 
 import nbocl
 from nbocl.model.box import nearest_image, shortest_translation
-from nbocl.model.settings import uses_pme
+from nbocl.model.settings import longest_cutoff, uses_pme
 
 CLOSEST = 0.06  # nm; for the largest σ here, a force of 2e7 kJ/mol/nm
 LONGEST_UNDER_PME = 5.0  # nm; see pool.PME
@@ -21,6 +21,8 @@ FLAVOURS = [
         "geometric",
     ),
     (nbocl.Settings(cutoff=None), "geometric"),
+    (LJ_PME, "lorentz-berthelot"),
+    (FOR_EXPRESSION, "expression"),
 ]
 
 
@@ -39,7 +41,9 @@ def draw_system(random):
     settings, mixing = pick(random, *FLAVOURS[:2], *FLAVOURS)
     settings = replace(settings, tail_correction=pick(random, True, False))
     count = pick(random, random.integers(1, 20), random.integers(20, 100), random.integers(100, 260))
-    count = max(count, TYPES) if mixing == "table" else count  # the kernel is compiled for the types in use
+    count = (
+        max(count, TYPES) if mixing in ("table", "expression") else count
+    )  # the kernel is compiled for the types in use
     box = draw_box(random, settings)
     frame = Frame(draw_positions(random, count, box), box)
     return draw_particles(random, frame, mixing), settings, frame
@@ -47,13 +51,13 @@ def draw_system(random):
 
 def suits(settings, box):
     too_long = uses_pme(settings) and np.linalg.norm(box, axis=1).max() > LONGEST_UNDER_PME
-    return not too_long and shortest_translation(box) >= 2 * (settings.cutoff or 0)
+    return not too_long and shortest_translation(box) >= 2 * (longest_cutoff(settings) or 0)
 
 
 def draw_box(random, settings):
     if not uses_pme(settings) and random.random() < 0.15:
         return None
-    least = 2 * (settings.cutoff or 1.0)
+    least = 2 * (longest_cutoff(settings) or 1.0)
     while True:
         box = np.diag(
             [least * pick(random, 1, 1, random.uniform(1, 2), random.uniform(1, 12)) for _ in range(3)]
@@ -121,6 +125,10 @@ def draw_particles(random, frame, mixing):
     exclusions = np.unique(np.sort(exclusions[exclusions[:, 0] != exclusions[:, 1]]), axis=0)
     excepted = random.permuted(exclusions[random.random(len(exclusions)) < pick(random, 0, 0.3)], axis=1)
     exceptions = nbocl.Exceptions(excepted, *random.random((3, len(excepted))) * [[-0.5], [1e-6], [1e-12]])
+    if mixing == "expression":
+        return softened_lj(
+            charges, random.permutation(count) % TYPES, exclusions=exclusions, exceptions=exceptions
+        )
     if mixing == "table":
         types = random.permutation(count) % TYPES
         return nbocl.Particles.from_table(charges, types, *lj_table(), None, exclusions, exceptions)
@@ -133,7 +141,7 @@ def draw_particles(random, frame, mixing):
 def draw_change(random, settings, frame):
     """Return the next frame. Most changes are of about the size at which a list goes stale."""
     positions, box, count = frame.positions.copy(), frame.box, len(frame.positions)
-    reach = settings.cutoff or 1.0
+    reach = longest_cutoff(settings) or 1.0
     change = pick(
         random, "rest", "jiggle", "jump", "approach", "images", "slide", "strain", "strain", "scatter", "box"
     )

@@ -7,6 +7,8 @@ import subprocess
 import numpy as np
 import pytest
 
+from nbocl.model.result import term_names
+
 needs_gromacs = pytest.mark.skipif(shutil.which("gmx") is None, reason="GROMACS's gmx is not on PATH")
 
 TERM_NAMES = {
@@ -16,6 +18,7 @@ TERM_NAMES = {
     "Coulomb (SR)": "coulomb_short",
     "Coulomb-14": "coulomb_14",
     "Coul. recip.": "coulomb_reciprocal",
+    "LJ recip.": "lj_reciprocal",
 }
 
 
@@ -27,29 +30,35 @@ def rerun_terms(folder, topology, positions, box, settings):
     gmx(
         folder, "grompp", "-f", "run.mdp", "-c", "frame.g96", "-p", topology, "-o", "run.tpr", "-maxwarn", "5"
     )
-    gmx(folder, "mdrun", "-deffnm", "run", "-rerun", "frame.g96", "-nb", "cpu", "-nt", "1")
+    gmx(folder, "mdrun", "-deffnm", "run", "-rerun", "frame.g96", "-nb", "cpu", "-notunepme", "-nt", "1")
     gmx(folder, "energy", "-f", "run.edr", "-o", "run.xvg", "-dp", answer="LJ\nCoul\nDisper\n\n")
     lines = (folder / "run.xvg").read_text().splitlines()
     names = [line.split('"')[1] for line in lines if line.startswith("@ s") and " legend " in line]
     energies = dict(zip(names, map(float, lines[-1].split()[1:]), strict=True))
-    return {ours: energies.get(theirs, 0.0) for theirs, ours in TERM_NAMES.items()}
+    return {
+        ours: energies.get(theirs, 0.0) for theirs, ours in TERM_NAMES.items() if ours in term_names(settings)
+    }
 
 
 def options(settings):
     chosen = {
         "continuation": "yes",
         "verlet-buffer-tolerance": -1,
-        "rlist": settings.cutoff,
+        "rlist": max(settings.cutoff, settings.lj_cutoff or 0),
         "rcoulomb": settings.cutoff,
-        "rvdw": settings.cutoff,
+        "rvdw": settings.lj_cutoff or settings.cutoff,
+        "vdwtype": "PME" if settings.lj_pme else "cut-off",
+        "ewald-rtol-lj": 2 * settings.tolerance,
+        "epsilon-r": settings.relative_permittivity,
         "coulombtype": {"cutoff": "cut-off"}.get(settings.coulomb, settings.coulomb),
         "epsilon-rf": settings.dielectric,
         "vdw-modifier": settings.lj_modifier,
         "rvdw-switch": settings.switch_distance or 0,
-        "dispcorr": "EnerPres" if settings.tail_correction else "no",
+        "dispcorr": "EnerPres" if settings.tail_correction and not settings.lj_pme else "no",
     }
     if settings.coulomb == "pme":
         chosen["ewald-rtol"] = math.erfc(settings.ewald_alpha * settings.cutoff)
+    if settings.pme_grid:
         chosen["pme-order"] = settings.pme_order
         chosen |= {f"fourier-n{axis}": points for axis, points in zip("xyz", settings.pme_grid, strict=True)}
     return chosen

@@ -15,6 +15,16 @@ PME = nbocl.Settings(pme_grid=(48, 50, 54), pme_order=8, tail_correction=False)
 """Converged for box vectors of up to 5 nm."""
 SHARP_PME = replace(PME, ewald_alpha=3.8)
 """Converged in real space too, for box vectors of up to 3.5 nm. It goes with the geometric rule."""
+LJ_PME = replace(PME, lj_pme=True, lj_cutoff=1.1, relative_permittivity=2.0)
+"""It goes with the Lorentz-Berthelot rule."""
+FOR_EXPRESSION = replace(
+    FIELD,
+    lj_cutoff=0.8,
+    lj_modifier="force-switch",
+    switch_distance=0.6,
+    relative_permittivity=1.5,
+    convention="gromacs",
+)
 TYPES = 20
 
 SKEWED = np.array([[3, 0, 0], [1.5, 3, 0], [1.5, 1.5, 3]])
@@ -52,6 +62,12 @@ def lj_table():
     c6, c12 = 4 * epsilon * (0.15 * sigma) ** 6, 4 * epsilon * (0.15 * sigma) ** 12
     c6[:2] = c6[:, :2] = c12[0] = c12[:, 0] = 0
     return c6, c12
+
+
+def softened_lj(charges, types, **pairs):
+    """Return particles with an expression that is no larger, term by term, than ``lj_table``'s potential."""
+    tables = dict(zip(("c6", "c12"), lj_table(), strict=True))
+    return nbocl.Particles.from_expression(charges, "c12*exp(-r)/r^12 - c6/r^6", types, tables, **pairs)
 
 
 def scattered(count, box=BOX, seed=0, apart=0.1):

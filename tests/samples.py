@@ -8,6 +8,8 @@ import numpy as np
 import openmm
 from openmm import app, unit
 
+import nbocl
+
 DATA = Path(__file__).resolve().parents[1] / "data"
 AMBER14 = ["amber14-all.xml", "amber14/tip3p.xml"]
 COULOMB = 138.93545764438198
@@ -16,6 +18,10 @@ COULOMB = 138.93545764438198
 CHAIN = np.array(
     [[1.0, 1.0, 1.0], [1.15, 1.0, 1.0], [1.2, 1.14, 1.0], [1.35, 1.16, 1.05], [1.4, 1.3, 1.09]],
 )
+
+FCC = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2
+FCC_SUM_6, FCC_SUM_12 = 14.45392104, 12.13188020  # Σ (nearest distance / r)ⁿ, of Lennard-Jones and Ingham
+ARGON_SIGMA, ARGON_SPACING = 0.34, 0.53
 
 
 @functools.cache
@@ -36,6 +42,21 @@ def few_waters(count=12):
     model = app.Modeller(water.topology, water.positions)
     model.delete(list(model.topology.residues())[count:])
     return model
+
+
+def argon_crystal(cells):
+    """Return the particles, positions and box, and the energy and pressure of the endless crystal."""
+    positions = ARGON_SPACING * (np.indices((cells,) * 3).reshape(3, -1).T[:, None] + FCC).reshape(-1, 3)
+    sixth = (ARGON_SIGMA / (ARGON_SPACING / np.sqrt(2))) ** 6
+    repulsion, dispersion = 2 * len(positions) * np.array([FCC_SUM_12 * sixth**2, -FCC_SUM_6 * sixth])
+    particles = nbocl.Particles(np.zeros(len(positions)), ARGON_SIGMA, 1.0)
+    return (
+        particles,
+        positions,
+        [cells * ARGON_SPACING] * 3,
+        repulsion + dispersion,
+        4 * repulsion + 2 * dispersion,
+    )
 
 
 def write_pdb(path, model):

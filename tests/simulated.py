@@ -16,7 +16,7 @@ import pytest
 from bounds import Expected, check
 from expressions.custom_forces import chains, custom_forces, system_of
 from openmm import app
-from pool import FIELD, SKEWED, TYPES, lj_table, scattered, small_atoms
+from pool import FIELD, FOR_EXPRESSION, SKEWED, TYPES, lj_table, scattered, small_atoms, softened_lj
 from samples import CHAIN, bare_peptide, few_waters, openmm_state
 from site_samples import OPENMM_SITES
 
@@ -66,6 +66,31 @@ def analysis():
     scale = sum(map(abs, result.terms.values()))
     for total in (result.atom_energies.sum(), np.triu(result.groups.total).sum()):
         assert abs(total - result.energy) < 1e-5 * scale
+
+
+def dispersion_mesh():
+    """LJ-PME beside PME, through an update, the analyses, and a domain that hands out its grids."""
+    settings, positions = replace(SOFT_PME, lj_pme=True, tolerance=0.1, lj_cutoff=1.04), scattered(9, BOX)
+    particles = small_atoms(9, exclusions=[[0, 1]])
+    with nbocl.Nonbonded(particles, settings) as nonbonded:
+        nonbonded.update([2], epsilon=0.5)
+        result = check(nonbonded, positions, BOX, per_atom=True, groups=nbocl.Groups(np.arange(9) % 2, [0]))
+    assert abs(result.atom_energies.sum() - result.energy) < 1e-5 * sum(map(abs, result.terms.values()))
+    with nbocl.Domain(particles, settings, long_range=True) as domain:
+        domain.launch_local(positions, BOX)
+        domain.launch_mesh(domain.wait_charges())
+        domain.launch_nonlocal()
+        domain.copy_back_nonlocal()
+        domain.copy_back_local()
+        Expected(particles, settings, positions, BOX).check(domain.wait_local())
+
+
+def pair_expression():
+    """A user's potential, whose force switch makes the table several elements wide."""
+    with nbocl.Nonbonded(
+        softened_lj(small_atoms(25).charges, np.arange(25) % TYPES), FOR_EXPRESSION
+    ) as nonbonded:
+        check(nonbonded, scattered(25, BOX), BOX)
 
 
 def large_planes():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nbocl
-from nbocl.model.settings import uses_pme
+from nbocl.model.settings import uses_mesh
 from nbocl.opencl.devices import choose_device
 from nbocl.validation.allowance import cutoff_allowance
 from nbocl.validation.flavours import all_flavours, covering_flavours
@@ -61,7 +61,7 @@ def test_the_flavours_hold_every_possible_value_or_pair_of_values(together):
 def test_the_device_equals_the_reference(flavour):
     particles, settings, positions, box = system = flavour.system()
     expected, allowance = nbocl.reference.compute(*system), cutoff_allowance(*system)
-    limits = (1e-4, 2e-5) if uses_pme(settings) else (3e-5, 1e-5)  # PME runs at a tolerance of 1e-5
+    limits = (1e-4, 2e-5) if uses_mesh(settings) else (3e-5, 1e-5)  # PME runs at a tolerance of 1e-5
     with nbocl.Nonbonded(particles, settings, domains=flavour.domains) as nonbonded:
         for output in (flavour.output, "virial"):
             result = nonbonded.compute(positions, box, **outputs(output))

@@ -15,7 +15,7 @@ from pool import BOX, FIELD, PME, pairs_within, scattered, small_atoms
 import nbocl
 from nbocl.reference.pairs import listed_pairs
 
-CASES = int(os.environ.get("NBOCL_PROPERTY_CASES", "48"))
+CASES = int(os.environ.get("NBOCL_PROPERTY_CASES", "60"))
 CALLS = 5
 
 

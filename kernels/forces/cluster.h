@@ -80,14 +80,30 @@ INLINE integer is_near(const PruneCluster *cluster, real x, real y, real z)
 
 INLINE Interaction lj_interaction(const ForceData *data, float2 i, const Neighbours *j, real r_squared, real inverse_r)
 {
-#if LJ_TABLE
-    Coefficients coefficients = look_up(data->table + (int)i.x * LJ_TYPES, j->lj_first);
+#ifdef PAIR_EXPRESSION
+    Interaction lj = pair_expression(data->table, data->named_parameters, i.x, j->lj_first, r_squared, inverse_r);
+#elif LJ_TABLE
+    Interaction lj = lennard_jones(look_up(data->table, i.x, j->lj_first), r_squared, inverse_r);
+#elif PLAIN_LORENTZ_BERTHELOT
+    Interaction lj = {lorentz_berthelot_scale(i, j->lj_first, j->lj_second, inverse_r), 0};
 #else
-    if (PLAIN_LORENTZ_BERTHELOT)
-        return (Interaction){lorentz_berthelot_scale(i, j->lj_first, j->lj_second, inverse_r), 0};
-    Coefficients coefficients = mix_by_rule(i, j->lj_first, j->lj_second);
+    Interaction lj = lennard_jones(mix_by_rule(i, j->lj_first, j->lj_second), r_squared, inverse_r);
 #endif
-    return lennard_jones(coefficients, r_squared, inverse_r);
+#if LJ_PME
+    Interaction mesh = mesh_dispersion(r_squared, inverse_r);
+    real c6 = C6_ROOT(i.x, i.y) * C6_ROOT(j->lj_first, j->lj_second);
+    lj.scale += c6 * mesh.scale, lj.energy += c6 * mesh.energy;
+#endif
+    return lj;
+}
+
+/* Cut an interaction off at its own cutoff, if that is the shorter of the two. */
+INLINE Interaction within(float cutoff_squared, real r_squared, Interaction whole)
+{
+    if (cutoff_squared == CUTOFF_SQUARED)
+        return whole;
+    integer inside = r_squared < cutoff_squared;
+    return (Interaction){inside ? whole.scale : (real)0, inside ? whole.energy : (real)0};
 }
 
 /* Add the interaction of the a-th i-atom with the j-atoms to both sides' sums.
@@ -104,9 +120,9 @@ INLINE void interact(const ForceData *data, Cluster *i, int a, Neighbours *j, bo
         counts &= (j->mask & 1 << a) != 0;
 #define COUNTED(value) (counts ? (value) : (real)0)
     real charges = i->xq[a].w * j->charge;
-    Interaction unit = coulomb(r_squared, inverse_r), lj = {0, 0};
+    Interaction unit = within(COULOMB_CUTOFF_SQUARED, r_squared, coulomb(r_squared, inverse_r)), lj = {0, 0};
     if (with_lj)
-        lj = lj_interaction(data, i->lj[a], j, r_squared, inverse_r);
+        lj = within(LJ_CUTOFF_SQUARED, r_squared, lj_interaction(data, i->lj[a], j, r_squared, inverse_r));
 #if BY_GROUP
     real electric = COUNTED(charges * unit.energy), other = COUNTED(lj.energy);
     integer in_largest = j->group == data->groups.largest;

@@ -13,38 +13,70 @@ typedef struct {
     real c4, c6, c12;
 } Coefficients;
 
-/* An element of the type-pair table: (6 C6, 12 C12), and 4 C4 if any pair has one. */
-#if WITH_C4
+#if LJ_PME
+#include "forces/dispersion.h"
+#endif
+
+/* The table has TABLE_COLUMNS numbers for each pair of types, in one or more elements. For Lennard-Jones they are
+ * 6 C6 and 12 C12, and 4 C4 if any pair has one. An atom's first parameter is its type. */
+#if TABLE_COLUMNS > 2
 typedef float4 Table;
 #else
 typedef float2 Table;
 #endif
+#define TABLE_ELEMENTS ((TABLE_COLUMNS + 3) / 4)
 
-/* Return the coefficients from one row of the table. Under a table, an atom's first parameter is its type. */
-INLINE Coefficients look_up(global const Table *row, real j_types)
+INLINE void load_columns(global const Table *table, float i_type, real j_types, real *columns)
 {
+    global const Table *row = table + (int)i_type * (LJ_TYPES * TABLE_ELEMENTS);
 #if KERNELS_CPU
-    int16 t = __builtin_convertvector(j_types, int16);
-#if WITH_C4
-    float16 columns[4] = {(float16)(row[t.s0], row[t.s4], row[t.s8], row[t.sc]),
-                          (float16)(row[t.s1], row[t.s5], row[t.s9], row[t.sd]),
-                          (float16)(row[t.s2], row[t.s6], row[t.sa], row[t.se]),
-                          (float16)(row[t.s3], row[t.s7], row[t.sb], row[t.sf])};
-    transpose_blocks(columns);
-    return (Coefficients){columns[2], columns[0], columns[1]};
+    int16 t = __builtin_convertvector(j_types, int16) * TABLE_ELEMENTS;
+#if TABLE_COLUMNS > 2
+    UNROLL for (int n = 0; n < TABLE_ELEMENTS; n++, row++, columns += 4) {
+        columns[0] = (float16)(row[t.s0], row[t.s4], row[t.s8], row[t.sc]);
+        columns[1] = (float16)(row[t.s1], row[t.s5], row[t.s9], row[t.sd]);
+        columns[2] = (float16)(row[t.s2], row[t.s6], row[t.sa], row[t.se]);
+        columns[3] = (float16)(row[t.s3], row[t.s7], row[t.sb], row[t.sf]);
+        transpose_blocks(columns);
+    }
 #else
     float16 low = (float16)(row[t.s0], row[t.s1], row[t.s4], row[t.s5], row[t.s8], row[t.s9], row[t.sc], row[t.sd]);
     float16 high = (float16)(row[t.s2], row[t.s3], row[t.s6], row[t.s7], row[t.sa], row[t.sb], row[t.se], row[t.sf]);
-    return (Coefficients){0, FIRSTS(low, high), SECONDS(low, high)};
+    columns[0] = FIRSTS(low, high), columns[1] = SECONDS(low, high);
 #endif
-#elif WITH_C4
-    Table element = row[(int)j_types];
-    return (Coefficients){element.z, element.x, element.y};
 #else
-    Table element = row[(int)j_types];
-    return (Coefficients){0, element.x, element.y};
+    UNROLL for (int n = 0; n < TABLE_ELEMENTS; n++, columns += 4) {
+        Table element = row[(int)j_types * TABLE_ELEMENTS + n];
+        columns[0] = element.x, columns[1] = element.y;
+#if TABLE_COLUMNS > 2
+        columns[2] = element.z, columns[3] = element.w;
+#endif
+    }
 #endif
 }
+
+INLINE Coefficients look_up(global const Table *table, float i_type, real j_types)
+{
+    real columns[4 * TABLE_ELEMENTS];
+    load_columns(table, i_type, j_types, columns);
+    return (Coefficients){WITH_C4 ? columns[2] : (real)0, columns[0], columns[1]};
+}
+
+#ifdef PAIR_EXPRESSION
+#include "functions.h"
+
+/* A user's potential, with its modifier. engine/forces/pair_expression.py writes the statements, in terms of the
+ * names that are declared here. The numbers of tabulated functions follow the pairs of types in the table. */
+INLINE Interaction pair_expression(global const Table *table, global const float *parameters, float i_type,
+    real j_types, real r_squared, real inverse_r)
+{
+    global const float *functions = (global const float *)table + LJ_TYPES * LJ_TYPES * TABLE_COLUMNS;
+    real columns[TABLE_COLUMNS], scale, energy;
+    load_columns(table, i_type, j_types, columns);
+    PAIR_EXPRESSION
+    return (Interaction){scale, energy};
+}
+#endif
 
 /* Every Coulomb method is q (1/r - S(r) - COULOMB_SHIFT): S is erf(αr)/r for Ewald, and c - k r² for a reaction
  * field. SCREENING_SCALE is -S'/r as a function of r², and SCREENING_ENERGY is S as a function of this: */

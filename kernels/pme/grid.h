@@ -11,6 +11,15 @@ typedef float Charge;
 typedef int Charge;
 #endif
 
+/* Each buffer has LAYERS grids, one after the other: for the charges, for the roots of the atoms' C6 (LJ-PME), or for
+ * both in that order. A float2 holds a number for the charges, and one for the roots. */
+#define IS_DISPERSION(layer) (LJ_PME && (layer) == LAYERS - 1)
+#define FOR_LAYER(pair, layer) (IS_DISPERSION(layer) ? (pair).y : (pair).x)
+
+/* Return the layer of a part of some stage, which has `parts` for each. */
+INLINE int layer_of(int part, int parts) { return LAYERS > 1 && part >= parts; }
+INLINE size_t layer_start(GridShape grid, int layer) { return (size_t)layer * grid.x * grid.y * grid.row; }
+
 INLINE int wrapped(int point, int points) { return point < points ? point : point - points; }
 INLINE int row_at(GridShape grid, int x, int y) { return (x * grid.y + y) * grid.row; }
 

@@ -12,15 +12,15 @@ GROUP_KERNEL void forward_rows(global const FftTables *restrict tables, global c
 
 /* Transform along x, apply the influence function, and transform back.
  *
- * Work:    one work-group for each LINES lines along x.
+ * Work:    one work-group for each LINES lines along x, in each layer.
  * Writes:  the spectrum, in place. Unless `sums` is null, it adds the energy and the virial to them.
  *
  * The three are one kernel so that the lines stay in local memory between them. */
 GROUP_KERNEL void convolve(global const Geometry *restrict geometry, global const FftTables *restrict tables,
-    float decay, float unscale, global Complex *restrict spectrum, global Sums *sums, int energy_slot, float share)
+    float2 decays, float2 unscales, global Complex *restrict spectrum, global Sums *sums, int energy_slot, float share)
 {
     local LineMemory memory;
-    convolve_lines(TEAM, &memory, geometry, tables, decay, unscale, spectrum, sums, energy_slot, share);
+    convolve_lines(TEAM, &memory, geometry, tables, decays, unscales, spectrum, sums, energy_slot, share);
 }
 
 GROUP_KERNEL void inverse_rows(global const FftTables *restrict tables, global const Complex *restrict spectrum,
@@ -51,7 +51,7 @@ $Tickets
 /* Spread, solve and gather in one launch, because on a small system a launch takes the host longer than a stage
  * takes the GPU. OpenCL promises nothing of how work-groups see each other's writes, so this is for PTX alone.
  *
- * Work:    at least one work-group for each 32 slots, and at least `stayers`.
+ * Work:    at least one work-group for each 32 slots and layer, and at least `stayers`.
  * Writes:  mesh_forces, and `sums` as `convolve` does.
  * Assumes: both counts in `tickets` are zero, as it leaves them.
  *
@@ -59,8 +59,8 @@ $Tickets
  * Whoever they wait for holds an earlier ticket and so is running: it cannot deadlock. Of those that spread, only
  * the last `stayers` go on to later stages, which leaves the rest of the GPU to the pair kernel. */
 GROUP_KERNEL void whole_pme(global const Geometry *restrict geometry, global const FftTables *restrict tables,
-    int slots, global const float4 *restrict xq, global const int *restrict atom_at, float charge_scale,
-    float decay, float unscale, int stayers, global Charge *charges, global Complex *spectrum,
+    int slots, global const float4 *restrict xq, global const float2 *restrict lj, global const int *restrict atom_at,
+    float2 scales, float2 decays, float2 unscales, int stayers, global Charge *charges, global Complex *spectrum,
     global float *potential, global Sums *sums, int energy_slot, global float4 *mesh_forces, global Tickets *tickets)
 {
     local union {
@@ -70,8 +70,10 @@ GROUP_KERNEL void whole_pme(global const Geometry *restrict geometry, global con
     } memory;
     local int drawn;
     GridShape grid = {POINTS_X, POINTS_Y, POINTS_Z, ROW};
-    int forward = (slots + 31) / 32, lines = forward + POINTS_X; /* the first ticket of each stage */
-    int inverse = lines + LINE_PARTS, gathering = inverse + POINTS_X;
+    MeshAtoms atoms = {xq, lj, slots};
+    /* The first ticket of each stage. */
+    int forward = LAYERS * ((slots + 31) / 32), lines = forward + LAYERS * POINTS_X;
+    int inverse = lines + LAYERS * LINE_PARTS, gathering = inverse + LAYERS * POINTS_X;
     int end = gathering + (slots + THREADS - 1) / THREADS;
     for (;;) {
         if (get_local_id(0) == 0) {
@@ -85,18 +87,18 @@ GROUP_KERNEL void whole_pme(global const Geometry *restrict geometry, global con
         group_sync();
         int ticket = drawn, slot = (ticket - gathering) * THREADS + get_local_id(0);
         if (ticket < forward)
-            spread(ticket, &memory.spreading, geometry, grid, slots, xq, charge_scale, charges);
+            spread(ticket, &memory.spreading, geometry, grid, atoms, scales, charges);
         else if (ticket < lines)
             rows_forward(ticket - forward, &memory.rows, tables, charges, spectrum);
         else if (ticket < inverse)
-            convolve_lines(ticket - lines, &memory.lines, geometry, tables, decay, unscale, spectrum, sums,
+            convolve_lines(ticket - lines, &memory.lines, geometry, tables, decays, unscales, spectrum, sums,
                            energy_slot, 1);
         else if (ticket < gathering)
             rows_inverse(ticket - inverse, &memory.rows, tables, spectrum, potential, charges);
         else if (ticket >= end)
             return;
         else if (slot < slots)
-            gather(slot, geometry, grid, xq, atom_at, potential, mesh_forces);
+            gather(slot, geometry, grid, atoms, atom_at, potential, mesh_forces);
         group_sync();
         if (get_local_id(0) == 0 && ticket < gathering)
             raise_count(&tickets->done);

@@ -15,10 +15,20 @@ $FftTables
 /* A work-group transforms ROWS rows along z, two at a time as the real and imaginary parts of one line. */
 #define ROW_LINES ((ROWS + 2 * WIDTH - 1) / (2 * WIDTH))
 #define ROW_PITCH (ROW_LINES | (WIDTH == 1)) /* odd, against bank conflicts */
+#define ROW_PARTS ((POINTS_X * POINTS_Y + ROWS - 1) / ROWS)
+#define COLUMN_PARTS ((POINTS_X * DEPTH + LINES - 1) / LINES)
+#define LAYER_ROWS ((size_t)POINTS_X * POINTS_Y)
+
+/* Return the first of a part's rows, counted through all layers. */
+INLINE size_t first_row(int part)
+{
+    int layer = layer_of(part, ROW_PARTS);
+    return layer * LAYER_ROWS + (size_t)(part - layer * ROW_PARTS) * ROWS;
+}
 
 INLINE int rows_in(int part)
 {
-    return POINTS_X * POINTS_Y % ROWS ? min(ROWS, POINTS_X * POINTS_Y - part * ROWS) : ROWS;
+    return POINTS_X * POINTS_Y % ROWS ? min(ROWS, POINTS_X * POINTS_Y - part % ROW_PARTS * ROWS) : ROWS;
 }
 
 /* Return where, counted in floats, the real part of the n-th number in an array of Complex lies. The imaginary
@@ -54,8 +64,8 @@ INLINE void rows_forward(int part, local RowMemory *memory, global const FftTabl
     local Complex *tile = memory->tile;
     local float *values = (local float *)tile;
     int rows = rows_in(part);
-    charges += (size_t)part * ROWS * ROW;
-    spectrum += (size_t)part * ROWS * DEPTH;
+    charges += first_row(part) * ROW;
+    spectrum += first_row(part) * DEPTH;
 #if WHOLE_PLANES
     local Complex *plane = memory->plane;
 #else
@@ -91,9 +101,9 @@ INLINE void rows_inverse(int part, local RowMemory *memory, global const FftTabl
     local float *values = (local float *)tile;
     int rows = rows_in(part);
     FOR_THREADS(n, rows * ROW)
-        charges[(size_t)part * ROWS * ROW + n] = 0;
-    potential += (size_t)part * ROWS * ROW;
-    spectrum += (size_t)part * ROWS * DEPTH;
+        charges[first_row(part) * ROW + n] = 0;
+    potential += first_row(part) * ROW;
+    spectrum += first_row(part) * DEPTH;
 #if WHOLE_PLANES
     local Complex *plane = memory->plane;
     FOR_THREADS(n, POINTS_Y * DEPTH)
@@ -143,6 +153,8 @@ INLINE void move_lines(int part, global Complex *spectrum, local Complex *tile, 
 INLINE void along_y(int part, local Complex *tile, global const FftTables *tables, global Complex *spectrum,
     bool inverse)
 {
+    int layer = layer_of(part, COLUMN_PARTS);
+    part -= layer * COLUMN_PARTS, spectrum += layer * LAYER_ROWS * DEPTH;
     move_lines(part, spectrum, tile, POINTS_Y, DEPTH, POINTS_X * DEPTH, false);
     fft(tile, LINES, LINES, tables->roots_y, RADICES_Y, inverse);
     move_lines(part, spectrum, tile, POINTS_Y, DEPTH, POINTS_X * DEPTH, true);
@@ -162,15 +174,39 @@ typedef struct {
     float partial_sums[7][THREADS + 1];
 } LineMemory;
 
-/* Transform along x, multiply by exp(-π² m² / α²) / (π V m²), and transform back.
+/* What a wave is multiplied by, times π V; and the derivative of its logarithm by m, over m. */
+typedef struct {
+    wide value, slope;
+} Influence;
+
+/* Return exp(-b²) / m², for b² = π² m² / α². Here and below b² is limited, since denormals would slow a CPU down. */
+INLINE Influence coulomb_influence(wide m_squared, float decay)
+{
+    wide inverse = m_squared > 0 ? 1 / m_squared : (wide)0, exponent = decay * m_squared;
+    return (Influence){(exponent < 50 ? exp(-LESSER(exponent, (wide)50)) : (wide)0) * inverse, -2 * (inverse + decay)};
+}
+
+/* Return -π^(5/2) β³/3 times (1 - 2b²) exp(-b²) + 2 √π b³ erfc(b), for b² = π² m² / β². The wave m = 0 counts. */
+INLINE Influence dispersion_influence(wide m_squared, float decay)
+{
+    wide square = LESSER(decay * m_squared, (wide)30), b = square * rsqrt(square + 1e-30f), gaussian = exp(-square);
+    wide shortfall = (2 / M_2_SQRTPI_F) * b * erfc(b) - gaussian, shape = gaussian + 2 * square * shortfall;
+    float height = -180.80192f / (decay * sqrt(decay)); /* π^(11/2) / 3 */
+    return (Influence){square < 30 ? height * shape : (wide)0, square < 30 ? 6 * decay * shortfall / shape : (wide)0};
+}
+
+/* Transform along x, multiply by the influence function, and transform back.
  *
- * decay:   π² / α².
- * unscale: turns the spectrum's numbers into charges.
- * sums:    null, or where to add this `share` of the virial, and of the energy in `energy_slot`. */
+ * decays:   π² / α² and π² / β².
+ * unscales: turn the spectrum's numbers into charges and roots.
+ * sums:     null, or where to add this `share` of the virial, and of the energies from `energy_slot` on. */
 INLINE void convolve_lines(int part, local LineMemory *memory, global const Geometry *geometry,
-    global const FftTables *tables, float decay, float unscale, global Complex *spectrum, global Sums *sums,
+    global const FftTables *tables, float2 decays, float2 unscales, global Complex *spectrum, global Sums *sums,
     int energy_slot, float share)
 {
+    int layer = layer_of(part, LINE_PARTS);
+    part -= layer * LINE_PARTS, spectrum += layer * LAYER_ROWS * DEPTH;
+    float decay = FOR_LAYER(decays, layer), unscale = FOR_LAYER(unscales, layer);
     local Complex *tile = memory->tile;
     move_lines(part, spectrum, tile, POINTS_X, POINTS_Y * DEPTH, POINTS_Y * DEPTH, false);
     fft(tile, LINES, LINES, tables->roots_x, RADICES_X, false);
@@ -183,16 +219,17 @@ INLINE void convolve_lines(int part, local LineMemory *memory, global const Geom
         float3 flat = tables->waves_x[x] * a.xyz + tables->waves_y[y] * b.xyz;
         wide wave = LOAD(tables->waves_z + z);
         wide mx = flat.x + wave * c.x, my = flat.y + wave * c.y, mz = flat.z + wave * c.z;
-        wide m_squared = mx * mx + my * my + mz * mz, inverse = m_squared > 0 ? 1 / m_squared : (wide)0;
-        wide exponent = decay * m_squared; /* limited below, since denormal results would slow a CPU down */
-        wide influence = (exponent < 50 ? exp(-LESSER(exponent, (wide)50)) : (wide)0) * inverse *
+        wide m_squared = mx * mx + my * my + mz * mz;
+        Influence of_wave = IS_DISPERSION(layer) ? dispersion_influence(m_squared, decay)
+                                                 : coulomb_influence(m_squared, decay);
+        wide influence = of_wave.value *
                          (LOAD(tables->weights_z + z) * (factor * tables->weights_x[x] * tables->weights_y[y]));
         Complex value = tile[x * LINES + n], result = COMPLEX(value.x * influence, value.y * influence);
         tile[x * LINES + n] = result;
         if (sums) { /* each frequency stands for its mirror image too, unless it is its own */
             wide energy = (value.x * result.x + value.y * result.y) * unscale *
                           ((wave == 0) | (2 * wave == POINTS_Z) ? (wide)0.5f : (wide)1);
-            wide strain = -2 * (inverse + decay) * energy;
+            wide strain = of_wave.slope * energy;
             totals[0] += energy, totals[1] += energy, totals[2] += energy, totals[6] += energy;
             ADD_VIRIAL(totals, mx, my, mz, strain * mx, strain * my, strain * mz);
         }
@@ -207,6 +244,6 @@ INLINE void convolve_lines(int part, local LineMemory *memory, global const Geom
             float sum = 0;
             for (int thread = 0; thread < THREADS; thread++)
                 sum += memory->partial_sums[n][thread];
-            add_sum(sums, n < 6 ? SUM_VIRIAL + n : energy_slot, share * sum);
+            add_sum(sums, n < 6 ? SUM_VIRIAL + n : energy_slot + layer, share * sum);
         }
 }

@@ -12,6 +12,22 @@ typedef struct {
     float3 weights[ORDER], slopes[ORDER];
 } Splines;
 
+/* The atoms by slot. `lj` is read only under LJ-PME. */
+typedef struct {
+    global const float4 *xq;
+    global const float2 *lj;
+    int slots;
+} MeshAtoms;
+
+/* Return an atom's position, with what it puts on a layer in w. */
+INLINE float4 source_at(MeshAtoms atoms, int slot, int layer)
+{
+    float4 atom = atoms.xq[slot];
+    if (IS_DISPERSION(layer))
+        atom.w = C6_ROOT(atoms.lj[slot].x, atoms.lj[slot].y);
+    return atom;
+}
+
 INLINE Splines splines_at(global const Geometry *geometry, GridShape grid, float3 position)
 {
     float3 at = apply(geometry->pme_reciprocal, position) * (float3)(grid.x, grid.y, grid.z);
@@ -43,12 +59,14 @@ INLINE float8 along_z(const float3 *values)
 }
 
 /* Each thread owns a slab of planes along x, and adds to it the charge that any atom puts there. */
-INLINE void spread(int thread, int threads, global const Geometry *geometry, GridShape grid, int slots,
-    global const float4 *xq, float charge_scale, global Charge *charges)
+INLINE void spread(int thread, int threads, global const Geometry *geometry, GridShape grid, MeshAtoms atoms, int layer,
+    float2 scales, global Charge *charges)
 {
+    float charge_scale = FOR_LAYER(scales, layer);
+    charges += layer_start(grid, layer);
     int slab = thread * grid.x / threads, planes = (thread + 1) * grid.x / threads - slab;
-    for (int slot = 0; slot < slots; slot++) {
-        float4 atom = xq[slot];
+    for (int slot = 0; slot < atoms.slots; slot++) {
+        float4 atom = source_at(atoms, slot, layer);
         if (atom.w == 0)
             continue;
         /* One plane of slack on each side, in case this rounds unlike the splines. */
@@ -113,11 +131,14 @@ INLINE int3 points_between(GridShape grid, int3 from, int3 to)
  * memory that spans them. A work-item takes one atom's points in one plane. Atoms that lie too far apart for a
  * tile go straight to the grid; sums of integers come out the same either way. */
 INLINE void spread(int part, local SpreadMemory *memory, global const Geometry *geometry, GridShape grid,
-    int slots, global const float4 *xq, float charge_scale, global Charge *charges)
+    MeshAtoms atoms, float2 scales, global Charge *charges)
 {
+    int parts = (atoms.slots + 31) / 32, layer = layer_of(part, parts);
+    float charge_scale = FOR_LAYER(scales, layer);
+    charges += layer_start(grid, layer);
     local int *tile = memory->tile, *low = memory->low, *high = memory->high;
-    int item = get_local_id(0), slot = 32 * part + item % 32;
-    float4 atom = slot < slots ? xq[slot] : 0;
+    int item = get_local_id(0), slot = 32 * (part - layer * parts) + item % 32;
+    float4 atom = slot < atoms.slots ? source_at(atoms, slot, layer) : 0;
     Splines splines = splines_at(geometry, grid, atom.x != FAR_AWAY ? atom.xyz : 0);
     if (item == 0) /* the first slot of a cluster holds an atom, unless all from there on are fillers */
         memory->base = splines.first;
@@ -190,16 +211,22 @@ INLINE float3 gradient_at(GridShape grid, const Splines *splines, global const f
 }
 #endif
 
+#define INVERSE_ROOT_6 0.40824829f /* C6_ROOT is of 6 C6 */
+
 /* The forces are written by atom, not by slot, so that they stay valid if the atoms are sorted again. */
-INLINE void gather(int slot, global const Geometry *geometry, GridShape grid, global const float4 *xq,
+INLINE void gather(int slot, global const Geometry *geometry, GridShape grid, MeshAtoms atoms,
     global const int *atom_at, global const float *potential, global float4 *mesh_forces)
 {
-    float4 atom = xq[slot];
     int index = atom_at[slot];
     float3 pull = 0;
-    if (atom.w != 0) {
-        Splines splines = splines_at(geometry, grid, atom.xyz);
-        pull = -atom.w * (float3)(grid.x, grid.y, grid.z) * gradient_at(grid, &splines, potential);
+    for (int layer = 0; layer < LAYERS; layer++) {
+        float4 atom = source_at(atoms, slot, layer);
+        if (atom.w != 0) {
+            Splines splines = splines_at(geometry, grid, atom.xyz);
+            float source = IS_DISPERSION(layer) ? atom.w * INVERSE_ROOT_6 : atom.w;
+            float3 gradient = gradient_at(grid, &splines, potential + layer_start(grid, layer));
+            pull -= source * (float3)(grid.x, grid.y, grid.z) * gradient;
+        }
     }
     if (index >= 0)
         mesh_forces[index] = (float4)(pull.x * geometry->pme_reciprocal[0].xyz +

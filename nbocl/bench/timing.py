@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..dynamics.simulation import Simulation
-from ..model import System, nearest_image
+from ..model import System, longest_cutoff, nearest_image
 from ..nonbonded import Nonbonded
 from ..opencl.memory import bytes_in_use
 from ..opencl.timeline import Span, recording
@@ -93,7 +93,7 @@ class Workload:
 
     def pairs(self) -> float:
         """Estimate the number of pairs within the cutoff, from the neighbours of a sample of atoms."""
-        positions, cutoff = self.frames[0], self.system.settings.cutoff or np.inf
+        positions, cutoff = self.frames[0], longest_cutoff(self.system.settings) or np.inf
         sample = positions[:: max(1, len(positions) ** 2 // 4_000_000 | 1)][:500]
         box = None if self.system.settings.cutoff is None else self.system.box
         distances = (np.linalg.norm(nearest_image(positions - x, box), axis=1) for x in sample)

@@ -20,7 +20,15 @@ from ..io.topologies import CONSTRAINTS
 from ..model.arrays import Floats
 from ..model.box import as_box
 from ..model.errors import InputError
-from ..model.settings import CONVENTIONS, COULOMB_METHODS, LJ_MODIFIERS, Settings, uses_pme
+from ..model.settings import (
+    CONVENTIONS,
+    COULOMB_METHODS,
+    LJ_MODIFIERS,
+    Settings,
+    shifts_lj,
+    uses_mesh,
+    uses_pme,
+)
 from ..model.system import System
 from ..opencl.staging import MODES
 
@@ -92,6 +100,12 @@ class SystemOptions:
     convention: Annotated[
         str | None, _setting(f"Whose definitions to follow: {', '.join(CONVENTIONS)}.", metavar="ENGINE")
     ] = None
+    lj_cutoff: Annotated[float | None, _setting("For Lennard-Jones alone, in nm.", metavar="NM")] = None
+    lj_pme: Annotated[
+        bool | None,
+        _setting("Sum dispersion on a mesh, in place of the tail correction.", "--lj-pme/--no-lj-pme"),
+    ] = None
+    relative_permittivity: Annotated[float | None, _setting("Divides every Coulomb term.")] = None
 
     def load(self, files: list[Path]) -> System:
         """Return the system in the files, with the box and the settings that the options ask for."""
@@ -103,7 +117,11 @@ class SystemOptions:
             constraints=self.constraints,
         )
         settings = self.settings(system.settings)
-        if self.box is None and system.box is None and not (uses_pme(system.settings) or uses_pme(settings)):
+        if (
+            self.box is None
+            and system.box is None
+            and not (uses_mesh(system.settings) or uses_mesh(settings))
+        ):
             self.box = "none"  # the files say that the system is isolated, whatever box a trajectory has
         return dataclasses.replace(system, settings=settings, box=None if _is_none(self.box) else system.box)
 
@@ -130,7 +148,9 @@ class SystemOptions:
         if self.cutoff is not None or self.tolerance is not None:
             implied |= {"ewald_alpha": None, "pme_grid": None, "pme_order": None}
         if _is_none(self.cutoff):
-            implied["lj_modifier"] = "none"
+            implied |= {"lj_modifier": "none", "lj_cutoff": None, "lj_pme": False}
+        elif self.lj_pme and base.lj_modifier.endswith("switch") and self.switch_distance is None:
+            implied["lj_modifier"] = "potential-shift"
         elif self.switch_distance is not None and not base.lj_modifier.endswith("switch"):
             implied["lj_modifier"] = "potential-switch"
         if not (implied | changes).get("lj_modifier", base.lj_modifier).endswith("switch"):
@@ -155,7 +175,7 @@ class SystemOptions:
         """
         if box is not None or settings.cutoff is None:
             return
-        if uses_pme(settings):
+        if uses_mesh(settings):
             raise InputError(
                 f"{origin} gives no box, and PME needs one; give it in nm, as in --box 3.2 3.3 3.4, "
                 "or use --cutoff none for an isolated molecule"
@@ -209,16 +229,31 @@ def describe_settings(settings: Settings) -> str:
         coulomb = f"PME (alpha {settings.ewald_alpha:.6g}/nm, grid {grid}, order {settings.pme_order})"
     elif uses_pme(settings):
         coulomb = f"PME (tolerance {settings.tolerance:g})"
-    lj = "LJ truncated" if settings.lj_modifier == "none" else f"LJ {settings.lj_modifier}"
+    if settings.relative_permittivity != 1:
+        coulomb += f", relative permittivity {settings.relative_permittivity:g}"
+    modifier = "potential-shift" if shifts_lj(settings) else settings.lj_modifier
+    lj = "LJ truncated" if modifier == "none" else f"LJ {modifier}"
     if settings.switch_distance is not None:
         lj += f" from {settings.switch_distance:g} nm"
-    tail = "tail correction" if settings.tail_correction else "no tail correction"
+    if settings.lj_cutoff is not None:
+        lj += f", LJ cutoff {settings.lj_cutoff:g} nm"
+    tail = (
+        "LJ-PME"
+        if settings.lj_pme
+        else "tail correction"
+        if settings.tail_correction
+        else "no tail correction"
+    )
     return f"cutoff {settings.cutoff:g} nm, {coulomb}, {lj}, {tail}, {settings.convention} convention"
 
 
 def _refuse_unused_options(changes: dict[str, Any], settings: Settings) -> None:
     """Stop at an option that the method in use would ignore."""
-    methods = dict.fromkeys(("tolerance", "ewald_alpha", "pme_grid", "pme_order"), "pme")
+    if changes.get("tail_correction") and settings.lj_pme:
+        raise InputError("--tail-correction has no effect with LJ-PME; add --no-lj-pme, or leave it out")
+    methods = {"ewald_alpha": "pme"}
+    if not settings.lj_pme:
+        methods |= dict.fromkeys(("tolerance", "pme_grid", "pme_order"), "pme")
     for name, method in (methods | {"dielectric": "reaction-field", "coulomb": settings.coulomb}).items():
         flag = "--" + name.replace("_", "-")
         if name in changes and settings.cutoff is None:

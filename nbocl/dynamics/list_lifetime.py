@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..engine.neighbours.rebuild import BUFFER_SHARE
-from ..model import BOLTZMANN, COULOMB, Floats, Settings, System, ewald_alpha, uses_pme, volume
-from ..model.particles import pair_coefficients
+from ..model import BOLTZMANN, Floats, Indices, Settings, System, ewald_alpha, uses_pme, volume
+from ..model.particles import Particles, pair_coefficients
+from ..model.settings import coulomb_constant, lj_cutoff
 from .conditions import Conditions
 from .constraints import UpdateGroups
 from .run_data import MOST_STRETCH
@@ -28,21 +29,24 @@ def list_lifetime(
         settings.cutoff and conditions.temperature and conditions.drift_tolerance and system.box is not None
     )
     particles, dt, thermal = system.particles, conditions.dt, BOLTZMANN * conditions.temperature
-    cutoff, atoms = settings.cutoff, np.arange(len(masses))
+    for_lj = lj_cutoff(settings) or settings.cutoff
+    cutoff = max(settings.cutoff, for_lj)
     buffer = cutoff * ((1 + BUFFER_SHARE) * (1 - MOST_STRETCH) - 1)
     # An atom flies with its group, and swings about it by no more than the longest constraint.
     # One in a network flies alone; if it has no mass, at least as fast as hydrogen.
     leaders, reach = groups.leaders(), np.zeros(len(masses))
-    massless = (masses == 0) & (leaders == atoms)
+    massless = (masses == 0) & (leaders == np.arange(len(masses)))
     masses = np.where(massless, masses[masses > 0].min(initial=1), masses)
     reach[groups.members[:, 0]] = groups.lengths.max(axis=1)
     properties = np.transpose([np.bincount(leaders, masses)[leaders], masses.clip(0.01), reach[leaders]])
     kinds, which = np.unique(properties.round(3), axis=0, return_inverse=True)
     whole, own, arm = kinds.T
     charges = np.bincount(which, np.abs(particles.charges))
-    dispersions = np.bincount(which, np.sqrt(np.abs(pair_coefficients(particles, atoms, atoms)[1])))
-    forces = COULOMB * _coulomb_force(settings, cutoff) * np.outer(charges, charges)
-    forces += 6 / cutoff**7 * np.outer(dispersions, dispersions)
+    # The term with the shorter cutoff has the wider buffer, so this overstates its error.
+    forces = (
+        coulomb_constant(settings) * _coulomb_force(settings, settings.cutoff) * np.outer(charges, charges)
+    )
+    forces += _lj_forces(particles, which, for_lj)
 
     for steps in range(LONGEST_LIFE, 1, -1):
         flight = thermal * (steps * dt) ** 2
@@ -56,6 +60,17 @@ def list_lifetime(
         if error / (len(masses) * steps * dt) <= conditions.drift_tolerance:
             return steps
     return 1
+
+
+def _lj_forces(particles: Particles, kinds: Indices, cutoff: float) -> Floats:
+    """Return the sizes of the forces at the cutoff, in kJ/mol/nm, summed over the pairs of each two kinds."""
+    if (expression := particles._expression) is not None:
+        counts = np.zeros((kinds.max() + 1, expression.type_count))
+        np.add.at(counts, (kinds, particles.types), 1)
+        return counts @ expression.force_sizes(cutoff) @ counts.T
+    atoms = np.arange(len(particles))
+    dispersions = np.bincount(kinds, np.sqrt(np.abs(pair_coefficients(particles, atoms, atoms)[1])))
+    return 6 / cutoff**7 * np.outer(dispersions, dispersions).astype(np.float64)
 
 
 def _coulomb_force(settings: Settings, cutoff: float) -> float:

@@ -12,7 +12,7 @@ from ..engine.particle_parameters import ParticleParameters
 from ..engine.pipeline import Queues
 from ..engine.pme.mesh import Meshes
 from ..engine.pme.pme import Pme
-from ..model import Floats, InputError, Settings, System, box_for, nearest_image, uses_pme
+from ..model import Floats, InputError, Settings, System, box_for, nearest_image, uses_mesh
 from ..model.molecules import Molecules
 from ..opencl import Device, Workspace, new_queue
 from .conditions import Conditions
@@ -40,9 +40,9 @@ def set_up(
 
     # The main queue takes the longest chain of a step: the mesh, the integrator and the sort.
     workspace, main = Workspace(device, len(conditions)), new_queue(device, "step")
-    queues = Queues(main, new_queue(device, "pairs") if uses_pme(settings) else main, main, main)
+    queues = Queues(main, new_queue(device, "pairs") if uses_mesh(settings) else main, main, main)
     parameters = ParticleParameters(system.particles, settings)
-    pme = Pme(Meshes(workspace, main, parameters)) if uses_pme(settings) else None
+    pme = Pme(Meshes(workspace, main, parameters)) if uses_mesh(settings) else None
     field = ForceField(parameters, pme, system, lambda pairs: groups.are_rigid(pairs, system._constraints))
     streams, stages = tuple(range(len(conditions))), LEAPFROG if common.temperature is None else LANGEVIN
     constants = workspace, field, queues, groups, networks, masses, tuple(conditions), seed, streams, stages

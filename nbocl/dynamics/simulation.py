@@ -15,7 +15,7 @@ import numpy as np
 
 from ..engine.constants import MOST_ATOMS
 from ..io.checkpoint import read_checkpoint, write_checkpoint
-from ..model import DeviceError, InputError, Settings, System, box_for, shortest_translation
+from ..model import DeviceError, InputError, Settings, System, box_for, longest_cutoff, shortest_translation
 from ..model.arrays import Floats, as_count, as_floats, check_kind
 from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
 from ..model.digest import atoms_digest, force_field_digest
@@ -194,7 +194,7 @@ class Simulation:
                 loop.run(steps)
             except InputError as error:
                 box = self.box
-                if box is None or shortest_translation(box) >= 2 * (self._settings.cutoff or 0):
+                if box is None or shortest_translation(box) >= 2 * (longest_cutoff(self._settings) or 0):
                     raise
                 raise InputError(
                     f"the barostat has shrunk the box too far by step {loop.step}: {error}"

@@ -31,7 +31,7 @@ class AtomData:
         self.atoms = atoms = len(which)
         self.slots = slots = grid.slots(atoms)
         self.overflow = workspace.shared(OVERFLOW, np.zeros(1, OVERFLOW.dtype))  # of the sort and the search
-        self.table = workspace.shared(alias("Table", f"float{of.table.shape[2]}"), of.table)
+        self.table = workspace.shared(alias("Table", f"float{of.table.shape[1]}"), of.table)
         # By atom
         self.parameters = workspace.shared(ATOM_PARAMETERS, of.atoms[which])
         self.exact = workspace.empty("long", 3 * atoms)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..model import Floats, InputError, Settings, as_numbers, box_for, uses_pme, volume
+from ..model import Floats, InputError, Settings, as_numbers, box_for, longest_cutoff, uses_mesh, volume
 from ..opencl import struct
 from .constants import EXACT_PER_NM, FAR_AWAY, NO_CUTOFF, SHIFT_RANGE, SHIFTS
 from .neighbours.cell_grid import LARGEST_STRAIN, CellGrid
@@ -75,7 +75,7 @@ def checked_box(settings: Settings, box: "ArrayLike | Box | None", last: Box | N
             f"box {vectors.tolist()} is too large for single precision; keep it within {LONGEST_BOX:,} nm, "
             "or give no box"
         )
-    pme_grid = choose_pme_grid(settings, vectors) if uses_pme(settings) else None
+    pme_grid = choose_pme_grid(settings, vectors) if uses_mesh(settings) else None
     return Box(key, vectors, volume(vectors), pme_grid)
 
 
@@ -92,7 +92,7 @@ class Geometry:
         self.fits = (box.vectors is None) == (grid.reduction is None)
         self.shrinkage = record["shrinkage"] = 1.0
         self.rounding = record["rounding"] = 1e-6 * float(brick.max())
-        record["cutoff"] = settings.cutoff or NO_CUTOFF
+        record["cutoff"] = longest_cutoff(settings) or NO_CUTOFF
         record["origin"][:3] = np.rint(grid.origin * EXACT_PER_NM)
         record["lattice"][:, :3] = grid.lattice
         record["cells"][:3], record["cells_per_nm"][:3] = grid.cells, grid.cells / brick

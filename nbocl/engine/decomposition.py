@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model import COULOMB, Floats, GroupEnergies, Groups, Settings, frozen, uses_pme
+from ..model import Floats, GroupEnergies, Groups, Settings, frozen, uses_mesh, uses_pme
+from ..model.settings import has_tail
 from ..opencl import Launch, PinnedPair, teams_for
 from .box import Box
 from .forces.pairs import pair_program, pair_teams
-from .forces.potentials import self_potential
+from .forces.potentials import mesh_dispersion, self_potential
 from .pipeline import Pipeline
 from .pme.mesh import Mesh, MeshAtoms
 from .pme.pme import background_energy
@@ -20,6 +21,7 @@ class GroupConstants(NamedTuple):
 
     charges: Floats
     self_energies: Floats
+    lj_self_energies: Floats | None
     tail_by_volume: Floats | None
     tail_constant: Floats | None
 
@@ -40,10 +42,13 @@ class Decomposition:
             "forces": self.locality.i_forces,
             "sums": self.locality.sums,
             "shares": self._workspace.empty("float2", atoms.atoms),
-            "potentials": self._workspace.empty("float", atoms.atoms),
+            "potentials": self._workspace.empty("float2", atoms.atoms),
             "chosen": self._workspace.empty("float4", atoms.slots),
+            "chosen_lj": self._workspace.empty("float2", atoms.slots * self._settings.lj_pme),
+            "named_parameters": self.locality.named_parameters,
         }
-        self._one_group = MeshAtoms(atoms.geometry, self._arguments["chosen"], atoms.atom_at, atoms.slots)
+        xq, lj = self._arguments["chosen"], self._arguments["chosen_lj"]
+        self._one_group = MeshAtoms(atoms.geometry, xq, atoms.atom_at, atoms.slots, lj)
         self._by_atom: list[Launch] = []
         self._groups: Groups | None = None
         self._constants: GroupConstants | None = None
@@ -64,14 +69,16 @@ class Decomposition:
         potentials, energies = self._arguments["shares"].read(self._queue)[0].T.astype(np.float64)
         rest = self_potential(self._settings) * charges
         if self._meshes is not None:
-            rest += self._mesh_potentials(box, None)
-            rest += 2 * background_energy(self._settings) * charges.sum() / volume
+            electric, dispersive = self._mesh_potentials(box, None)
+            rest += electric + 2 * background_energy(self._settings) * charges.sum() / volume
+            if (roots := self._parameters.roots) is not None:
+                energies += roots.exact * (dispersive + mesh_dispersion(self._settings, 0) * roots.exact) / 2
         energies += charges * rest / 2
         if volume < math.inf:
             if self._tail_shares is None:
                 self._tail_shares = self._tail.by_atom()
             energies += self._tail_shares[0] / volume + self._tail_shares[1]
-        return energies, (potentials + rest) * math.sqrt(COULOMB)
+        return energies, (potentials + rest) * self._parameters.charges.unit
 
     def by_group(self, box: Box, groups: Groups) -> GroupEnergies:
         """Return the energies between groups."""
@@ -86,16 +93,21 @@ class Decomposition:
         output = self._output.host.reshape(2, count + 1, count + 1)
         coulomb, lj = output[:, :count, :count].astype(np.float64)
         coulomb.flat[:: count + 1] += constants.self_energies
+        if constants.lj_self_energies is not None:
+            lj.flat[:: count + 1] += constants.lj_self_energies
         if constants.tail_by_volume is not None and volume < math.inf:
             lj += constants.tail_by_volume * (1 / volume)
         if constants.tail_constant is not None and volume < math.inf:
             lj += constants.tail_constant
         if self._meshes is not None and len(groups.mesh):
-            coulomb += self._long_range_matrix(box, groups, constants)
+            on_mesh = self._long_range_matrices(box, groups, constants)
+            coulomb += on_mesh[0]
+            if self._settings.lj_pme:
+                lj += on_mesh[1]
         return GroupEnergies(coulomb, lj, self._complete, self._note)
 
     def _charges(self) -> Floats:
-        return self._parameters.charges.astype(np.float64)
+        return self._parameters.charges.rounded.astype(np.float64)
 
     def _launches(self, flavour: str) -> list[Launch]:
         locality, device, arguments = self.locality, self._workspace.device, self._arguments
@@ -121,7 +133,7 @@ class Decomposition:
             "largest": largest,
         }
         self._by_group = self._launches("BY_GROUP")
-        has_mesh = np.isin(np.arange(len(groups)), groups.mesh) | (not uses_pme(settings))
+        has_mesh = np.isin(np.arange(len(groups)), groups.mesh) | (not uses_mesh(settings))
         self._complete = frozen(has_mesh[:, None] | has_mesh)
         self._note = _note(settings, groups, box.vectors is not None)
         self._groups = groups
@@ -129,28 +141,35 @@ class Decomposition:
     def _group_constants(self, count: int) -> GroupConstants:
         charges, settings = self._charges(), self._settings
         tail: list[Floats | None] = [None, None]
-        if settings.tail_correction:
+        if has_tail(settings):
             matrices = self._tail.by_group(self._labels, count + 1)
             tail = [matrix[:count, :count].copy() if matrix.any() else None for matrix in matrices]
         self_energies = self_potential(settings) / 2 * self._sums(charges**2)
-        return GroupConstants(self._sums(charges), self_energies, *tail)
+        roots = self._parameters.roots
+        lj_self_energies = (
+            None if roots is None else mesh_dispersion(settings, 0) / 2 * self._sums(roots.exact**2)
+        )
+        return GroupConstants(self._sums(charges), self_energies, lj_self_energies, *tail)
 
     def _sums(self, values: Floats) -> Floats:
         """Return each group's sum. The atoms that are in none have the label after the last group's."""
         return np.bincount(self._labels, values, self._arguments["groups"])[:-1].astype(np.float64)
 
-    def _long_range_matrix(self, box: Box, groups: Groups, constants: GroupConstants) -> Floats:
-        count, charges = len(groups), self._charges()
+    def _long_range_matrices(self, box: Box, groups: Groups, constants: GroupConstants) -> Floats:
+        """Return the meshes' parts of the Coulomb matrix and, under LJ-PME, of the Lennard-Jones one."""
+        count, roots = len(groups), self._parameters.roots
+        sources = np.array([self._charges()] if roots is None else [self._charges(), roots.exact])
         uniform = 2 * background_energy(self._settings) / box.volume * constants.charges
-        matrix = np.zeros((count, count))
+        matrices = np.zeros((len(sources), count, count))
         for group in groups.mesh.tolist():
-            row = self._sums(charges * self._mesh_potentials(box, group))
-            matrix[group] = matrix[:, group] = row + constants.charges[group] * uniform
-            matrix[group, group] /= 2
-        return matrix
+            rows = np.array([*map(self._sums, sources * self._mesh_potentials(box, group)[: len(sources)])])
+            rows[0] += constants.charges[group] * uniform
+            matrices[:, group] = matrices[:, :, group] = rows
+            matrices[:, group, group] /= 2
+        return matrices
 
     def _mesh_potentials(self, box: Box, group: int | None) -> Floats:
-        """Return the potential at each atom: of one group's charges, or as the evaluation left it."""
+        """Return the charges' and the roots' potential at each atom: one group's, or the evaluation's."""
         assert self._meshes is not None
         mesh, queue, atoms = self._meshes.for_grid(box.pme_grid), self._meshes.queue, self.locality.i
         if self._mesh_launches is None or self._mesh_launches[0] is not mesh:
@@ -163,26 +182,26 @@ class Decomposition:
         launches[0].set(labels=self._arguments["labels"], group=group or 0)
         for launch in launches[-1:] if group is None else launches:
             launch(queue)
-        return self._arguments["potentials"].read(queue)[0].astype(np.float64)
+        return self._arguments["potentials"].read(queue)[0].T.astype(np.float64)
 
 
 def _note(settings: Settings, groups: Groups, periodic: bool) -> str:
     parts = ["1-4 pairs are included"]
     if self_potential(settings):
         parts.append("the self term is on the diagonal")
+    which = f"the rows and columns of {len(groups.mesh)} of the groups"
+    which = "all entries" if len(groups.mesh) == len(groups) else which
     if uses_pme(settings) and not len(groups.mesh):
         parts.append("Coulomb is short-range only, without PME's mesh part and background")
     elif uses_pme(settings):
-        which = (
-            "all entries"
-            if len(groups.mesh) == len(groups)
-            else f"the rows and columns of {len(groups.mesh)} of the groups"
-        )
         parts.append(
             f"{which} have PME's mesh part, and the background by the product of the groups' charges"
         )
-    tail = settings.tail_correction and periodic
-    parts.append(
-        "the LJ tail is shared out by the groups' counts of each type" if tail else "there is no LJ tail"
-    )
+    if settings.lj_pme:
+        parts.append("LJ-PME's self term is on the diagonal")
+        parts.append(f"{which} have its mesh part" if len(groups.mesh) else "LJ is without its mesh part")
+    elif has_tail(settings) and periodic:
+        parts.append("the LJ tail is shared out by the groups' counts of each type")
+    else:
+        parts.append("there is no LJ tail")
     return "; ".join(parts)

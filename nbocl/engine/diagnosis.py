@@ -97,4 +97,8 @@ def _strongest_pair(particles: Particles, atom: int, others: Indices, r: Floats)
     """Return the largest bare force, in kJ/mol/nm, between an atom and others at these distances."""
     _, c6, c12 = np.abs(pair_coefficients(particles, np.full(len(others), atom), others))
     products = COULOMB * np.abs(particles.charges[atom] * particles.charges[others])
-    return float((products / r**2 + 6 * c6 / r**7 + 12 * c12 / r**13).max())
+    forces = products / r**2 + 6 * c6 / r**7 + 12 * c12 / r**13
+    if (expression := particles._expression) is not None:
+        types = particles.types[np.full(len(others), atom)], particles.types[others]
+        forces += np.nan_to_num(expression.force_sizes(r, types))
+    return float(forces.max())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from ..model import TERMS, Floats, InputError, OutOfRangeError, System
+from ..model import Floats, InputError, OutOfRangeError, System, term_names
 from .constants import DEFINES
 from .energies import energy_slots, tensor_of
 from .forces.bonded import BONDED_TERMS, BondedTerm
@@ -38,6 +38,7 @@ class ForceField:
         with_tail: bool = True,
     ) -> None:
         self.parameters, self.settings, self.pme = parameters, parameters.settings, pme
+        self._nonbonded_names = term_names(self.settings)
         self.exclusions = Exclusions(parameters.particles, parameters.settings, is_rigid)
         # The listed terms run in this order, so the slow ones come before the exclusions.
         others = (
@@ -77,7 +78,7 @@ class ForceField:
 
     def energies(self, sums: Floats, mesh_sums: Floats, volume: float) -> dict[str, float]:
         """Return the energies by name, in kJ/mol, from what the device has summed and what the host adds."""
-        energies = dict.fromkeys(TERMS, 0.0)
+        energies = dict.fromkeys(self._nonbonded_names, 0.0)
         for slots, values in ((self._slots, sums), (self._mesh_slots, mesh_sums)):
             for name, energy in zip(slots, values[6 : 6 + len(slots)].tolist(), strict=True):
                 energies[name] = energies.get(name, 0.0) + energy

@@ -5,10 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model import COULOMB, Indices, Particles, Settings
+from ..model import Floats, Indices, Particles, Settings, coulomb_constant
 from ..model.editing import editable_copy, read_only_copy
+from ..model.particles import check_settings_suit, pair_coefficients
 from ..opencl import struct
+from .forces.pair_expression import PairCode
 from .forces.tail import Tail
+from .sources import Sources
 
 ATOM_PARAMETERS = struct(
     "AtomParameters",
@@ -18,40 +21,68 @@ ATOM_PARAMETERS = struct(
     charge_changed="uchar",  # by any update so far, so that scaled exceptions follow
     lj_changed="uchar",
 )
+# By mixing rule, C for the root of an atom's 6 C6 with itself, from its two parameters. LJ-PME needs it.
+C6_ROOTS = {
+    "lorentz-berthelot": "(8 * (first) * (first) * (first) * (second))",
+    "geometric": "(first)",
+    "table": "(second)",
+}
 
 
 class ParticleParameters:
     """The host's copy of the parameters. A few atoms' can be changed in a time that depends on those alone.
 
-    ``particles`` follows every change, but for its exceptions, which stay those of the start. No charge is
-    over twice ``charge_scale``, and some are over a quarter of it.
+    Attributes:
+        particles: They follow every change, but for the exceptions, which stay those of the start.
+        charges: In e.
+        roots: Of each atom's C6 with itself, under LJ-PME.
+        table: Rows of a float2 or a float4: for the pairs of types, then for any tabulated functions.
     """
 
     def __init__(self, particles: Particles, settings: Settings) -> None:
+        check_settings_suit(particles, settings)
         self.particles, self.settings = editable_copy(particles), settings
         self.tail = Tail(self.particles, settings)
-        merged, self.table = _merged_table(particles)
-        self._lj_by_type = np.column_stack([merged, np.abs(self.table).sum(axis=(1, 2))[merged] > 0])
-        self.defines = {
+        self.defines: dict[str, int | str] = {
             "LORENTZ_BERTHELOT": particles.mixing == "lorentz-berthelot",
             "LJ_TABLE": particles.mixing == "table",
-            "LJ_TYPES": len(self.table),
-            "WITH_C4": self.table.shape[2] == 4,
+            "WITH_C4": bool(particles.c4.any()),
         }
+        self._make_table(particles)
         self.atoms = np.zeros(len(particles), ATOM_PARAMETERS.dtype)
-        self.charges, self._lj = self.atoms["charge"], self.atoms["lj"]
-        self.charges[:] = particles.charges * math.sqrt(COULOMB)
+        self._lj = self.atoms["lj"]
         self._convert_lj(slice(None))
+        unit, self.roots = math.sqrt(coulomb_constant(settings)), None
+        self.charges = Sources(self.particles.charges, self.atoms["charge"], unit)
+        if settings.lj_pme:
+            self.roots = Sources(
+                self._roots_of(np.arange(len(particles))), np.zeros_like(self._lj[:, 0]), 1.0
+            )
+            self.defines["C6_ROOT(first, second)"] = C6_ROOTS[particles.mixing]
         self.unsent: set[int] = set()  # the atoms that have changed since the last upload
         self.ever_changed = False
-        self._recount()
 
-    def _recount(self) -> None:
-        """Sum over all charges afresh."""
-        sizes = np.abs(self.particles.charges)
-        self.net_charge, self.charge_scale = float(self.particles.charges.sum()), float(sizes.max(initial=0))
-        self.charge_squares = float(np.square(self.charges, dtype=np.float64).sum())
-        self._large_charges = int(np.count_nonzero(sizes >= self.charge_scale / 4))
+    @property
+    def scales(self) -> tuple[float, float]:
+        """The sizes of the charges and of the roots, which set the fixed point of a mesh."""
+        return self.charges.scale, 0.0 if self.roots is None else self.roots.scale
+
+    def _make_table(self, particles: Particles) -> None:
+        if (expression := particles._expression) is not None:
+            code = PairCode(expression, self.settings)
+            table, functions, acts = code.table, code.functions, expression.acts.any(axis=1)
+            self.defines["PAIR_EXPRESSION"] = code.source
+        else:
+            columns = [6 * particles.c6, 12 * particles.c12, 4 * particles.c4, 0 * particles.c4]
+            table = np.stack(columns if particles.c4.any() else columns[:2], axis=-1)
+            functions, acts = np.zeros(0, np.float32), table.any(axis=(1, 2))
+        merged, kept = _merged_types(table)
+        # A type's second parameter is zero only if it has no interactions. LJ-PME puts its root there.
+        second = acts * np.sqrt(table[..., 0].diagonal().clip(1e-30)) if self.settings.lj_pme else acts
+        self._lj_by_type, width = np.column_stack([merged, second]), min(table.shape[2], 4)
+        numbers = table[np.ix_(kept, kept)].ravel(), functions, np.zeros(-len(functions) % width)
+        self.table = np.concatenate(numbers).reshape(-1, width)
+        self.defines |= {"LJ_TYPES": len(kept), "TABLE_COLUMNS": table.shape[2]}
 
     def update(self, atoms: Indices, changes: dict[str, NDArray], excluded: tuple[NDArray, NDArray]) -> None:
         """Give checked values to these atoms, wholly even if interrupted. ``excluded`` are ``Partners``."""
@@ -62,7 +93,8 @@ class ParticleParameters:
                 self.tail.after_update(atoms, before)
         except BaseException:  # the running sums may hold half of it
             self._change(atoms, changes)
-            self._recount()
+            for sources in filter(None, (self.charges, self.roots)):
+                sources.recount()
             self.tail.recount()
             raise
 
@@ -70,12 +102,15 @@ class ParticleParameters:
         self.ever_changed = True
         self.unsent.update(atoms.tolist())
         if "charges" in changes:
-            self._change_charges(atoms, changes["charges"])
+            self.atoms["charge_changed"][atoms] = True
+            self.charges.change(atoms, changes["charges"])
         if lj_names := changes.keys() - {"charges"}:
             for name in lj_names:
                 getattr(self.particles, name)[atoms] = changes[name]
             self._convert_lj(atoms)
             self.atoms["lj_changed"][atoms] = True
+            if self.roots is not None:
+                self.roots.change(atoms, self._roots_of(atoms))
 
     def take_unsent(self) -> Indices:
         """Return the atoms that have been changed since the last call."""
@@ -86,23 +121,12 @@ class ParticleParameters:
         """Return the particles as they now are, exceptions included."""
         return read_only_copy(self.particles, self.atoms["charge_changed"] > 0, self.atoms["lj_changed"] > 0)
 
-    def _change_charges(self, atoms: Indices, charges: NDArray) -> None:
-        old, old_rounded = self.particles.charges[atoms].tolist(), self.charges[atoms].astype(np.float64)
-        self.particles.charges[atoms] = charges
-        exact = self.particles.charges[atoms]
-        self.charges[atoms], self.atoms["charge_changed"][atoms] = exact * math.sqrt(COULOMB), True
-        new, new_rounded = exact.tolist(), self.charges[atoms].astype(np.float64)
-        self.net_charge += sum(new) - sum(old)
-        self.charge_squares += float(new_rounded.dot(new_rounded) - old_rounded.dot(old_rounded))
-        large = self.charge_scale / 4
-        self._large_charges += sum([abs(q) >= large for q in new]) - sum([abs(q) >= large for q in old])
-        # Running sums would keep the rounding of a much larger charge, and PME's fixed point must follow too.
-        if not self._large_charges or max(map(abs, new)) > 2 * self.charge_scale:
-            self._recount()
+    def _roots_of(self, atoms: Indices) -> Floats:
+        return np.sqrt(pair_coefficients(self.particles, atoms, atoms)[1].clip(0))
 
     def _convert_lj(self, atoms: Indices | slice) -> None:
         particles = self.particles
-        if particles.mixing == "table":
+        if particles.mixing in ("table", "expression"):
             self._lj[atoms] = self._lj_by_type[particles.types[atoms]]
             return
         sigma, depth = particles.sigma[atoms], np.sqrt(12 * particles.epsilon[atoms])
@@ -112,11 +136,10 @@ class ParticleParameters:
             self._lj[atoms, 0], self._lj[atoms, 1] = 2 ** (1 / 6) / 2 * sigma, depth
 
 
-def _merged_table(particles: Particles) -> tuple[NDArray, NDArray]:
-    """Return the types' new numbers and their table, with those that act alike merged to stay in cache."""
-    c4 = particles.c4
-    table = np.stack([6 * particles.c6, 12 * particles.c12, *([4 * c4, 0 * c4] if c4.any() else [])], axis=-1)
+def _merged_types(table: Floats) -> tuple[Indices, Indices]:
+    """Merge the types that act alike, to stay in cache. Return each type's new number, and those kept."""
     first_alike: dict[bytes, int] = {}
-    alike = [first_alike.setdefault(row.tobytes(), number) for number, row in enumerate(table)]
+    rows = (row.tobytes() + column.tobytes() for row, column in zip(table, table.swapaxes(0, 1), strict=True))
+    alike = [first_alike.setdefault(row, number) for number, row in enumerate(rows)]
     kept, merged = np.unique(np.array(alike, int), return_inverse=True)
-    return merged, table[np.ix_(kept, kept)]
+    return merged, kept

@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..model import Floats, Indices
+from ..model import Floats, Indices, longest_cutoff
 from ..opencl import Events, PinnedPair, Workspace
 from ..opencl.trust import require_checked
 from .atoms import AtomData
@@ -49,7 +49,7 @@ class Pipeline:
     def __init__(self, workspace: Workspace, force_field: ForceField, queues: Queues) -> None:
         require_checked(workspace.device)
         self.workspace, self.force_field, self.queues = workspace, force_field, queues
-        self.cutoff = force_field.settings.cutoff or NO_CUTOFF
+        self.cutoff = longest_cutoff(force_field.settings) or NO_CUTOFF
         self._geometry = PinnedPair(workspace, queues.main, GEOMETRY)
         values = [list(force_field.named_parameters.values())] * workspace.replicas
         self.named_parameters = workspace.filled("float", values) if values[0] else None
@@ -78,7 +78,7 @@ class Pipeline:
 
     def choose_cell_grids(self, positions: Sequence[NDArray], boxes: Sequence[Box]) -> list[CellGrid]:
         """Return a cell grid for each replica's positions, with the first one's cell counts."""
-        sizes = sum(map(len, self.atoms)), self.force_field.settings.cutoff or 1.0
+        sizes = sum(map(len, self.atoms)), longest_cutoff(self.force_field.settings) or 1.0
         grids = [plan_cell_grid(x, box.vectors, *sizes) for x, box in zip(positions, boxes, strict=True)]
         return [replace(grid, cells=grids[0].cells) for grid in grids]
 
@@ -175,8 +175,8 @@ class Pipeline:
         return launches
 
     def _use_box(self, box: Box) -> None:
-        """Drop the launches if this box, or the present charges, call for another mesh."""
-        key = box.pme_grid and box.pme_grid.points, self.force_field.parameters.charge_scale
+        """Drop the launches if this box, or the present parameters, call for another mesh."""
+        key = box.pme_grid and box.pme_grid.points, self.force_field.parameters.scales
         if key != self._mesh_key:
             self._launches = {}
         self._box, self._mesh_key = box, key

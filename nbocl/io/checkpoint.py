@@ -52,9 +52,12 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
 
 
 def _from_version_1(header: dict[str, Any], arrays: dict[str, NDArray]) -> tuple[dict, dict]:
-    """Version 1 had one replica, one number for the strain, no time and no named parameters."""
+    """Version 1 had one replica, one number for the strain, no time, no parameters and fewer settings."""
     arrays["x_at_search"] = arrays.pop("anchors")
     arrays["strain"] = arrays["strain"] * np.eye(3, dtype=np.int32)
     arrays["parameters"], common = np.zeros(0), ("step", "schedule")
     arrays = {name: array if name in common else array[np.newaxis] for name, array in arrays.items()}
-    return header | {"parameters": []}, arrays | {"time": arrays["step"] * header["options"]["dt"]}
+    options = {"lj_cutoff": None, "lj_pme": False, "relative_permittivity": 1.0} | header["options"]
+    return header | {"parameters": [], "options": options}, arrays | {
+        "time": arrays["step"] * header["options"]["dt"]
+    }

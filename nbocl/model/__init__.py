@@ -6,6 +6,6 @@ from .constants import BAR, BOLTZMANN, COULOMB
 from .errors import BlowUpError, ClashError, DeviceError, Error, InputError, OutOfRangeError
 from .groups import GroupEnergies, Groups
 from .particles import Particles
-from .result import TERMS, Result, summed
-from .settings import Settings, ewald_alpha, uses_pme
+from .result import TERMS, Result, summed, term_names
+from .settings import Settings, coulomb_constant, ewald_alpha, lj_cutoff, longest_cutoff, uses_mesh, uses_pme
 from .system import System

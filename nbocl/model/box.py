@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .arrays import Floats, as_floats, as_numbers
 from .errors import InputError
-from .settings import Settings, uses_pme
+from .settings import Settings, longest_cutoff, uses_pme
 
 NEIGHBOUR_CELLS = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 
@@ -28,19 +28,23 @@ def as_box(box: ArrayLike) -> Floats:
 
 def box_for(settings: Settings, box: ArrayLike | None) -> Floats | None:
     """Check the box against the settings and return its vectors, or None if the system is not periodic."""
-    if settings.cutoff is None:
+    cutoff = longest_cutoff(settings)
+    if cutoff is None:
         return None
     if box is None:
         if uses_pme(settings):
             raise InputError("PME needs a periodic box; give one, or use cutoff=None or a reaction field")
+        if settings.lj_pme:
+            raise InputError("LJ-PME needs a periodic box; give one, or set lj_pme=False")
         return None
     vectors = as_box(box)
     shortest = shortest_translation(vectors)
     # The slack lets a cutoff of exactly half the box pass when the box was stored in single precision.
-    if 2 * settings.cutoff > shortest * (1 + 2e-7):
+    if 2 * cutoff > shortest * (1 + 2e-7):
         raise InputError(
-            f"the cutoff is {settings.cutoff:g} nm, but this box allows at most {shortest / 2:.6g} nm, "
-            "half the distance between an atom and its nearest image; shorten the cutoff or enlarge the box"
+            f"{'the cutoff' if cutoff == settings.cutoff else 'lj_cutoff'} is {cutoff:g} nm, but this box "
+            f"allows at most {shortest / 2:.6g} nm, half the distance between an atom and its nearest image; "
+            "shorten the cutoff or enlarge the box"
         )
     return vectors
 

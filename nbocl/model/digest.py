@@ -23,7 +23,12 @@ def force_field_digest(system: System) -> str:
     """Tell force fields apart by every number and name in them. A feature that is not in use adds nothing."""
     not_parameters = "settings", "positions", "box", "topology", "velocities"
     parts = {name: value for name, value in vars(system).items() if name not in not_parameters}
-    return hashlib.sha256(b"".join(_contents("", parts))).hexdigest()
+    return digest_of(parts)
+
+
+def digest_of(value: object) -> str:
+    """Tell any part of a force field apart by every number and name in it."""
+    return hashlib.sha256(b"".join(_contents("", value))).hexdigest()
 
 
 def _contents(path: str, value: object) -> Iterator[bytes]:

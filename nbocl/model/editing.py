@@ -55,12 +55,12 @@ def checked_changes(
         chosen = as_indices(chosen, "atoms", len(particles))
     if len(set(listed)) < len(listed):
         raise InputError(f"atom {np.bincount(chosen).argmax()} is given more than once; give it once")
-    changes = {}
+    changes, has_types = {}, particles.mixing in ("table", "expression")
     for name, values in given.items():
         if values is None:
             continue
-        if name != "charges" and (name == "types") != (particles.mixing == "table"):
-            instead = "types" if particles.mixing == "table" else "sigma and epsilon"
+        if name != "charges" and (name == "types") != has_types:
+            instead = "types" if has_types else "sigma and epsilon"
             raise InputError(
                 f"these particles have no {name}, as their mixing is {particles.mixing!r}; change {instead}"
             )
@@ -69,7 +69,9 @@ def checked_changes(
         if array.shape not in ((), chosen.shape) or not abs(sum(numbers)) < np.inf:
             as_floats(array, name, chosen.shape)
         if name == "types":
-            array = as_indices(array, name, len(particles.c6))
+            array = as_indices(
+                array, name, particles._expression.type_count if particles._expression else len(particles.c6)
+            )
         elif name != "charges" and min(numbers, default=0) < 0:
             raise InputError(f"{name} holds {min(numbers)}; it must not be negative")
         changes[name] = array

@@ -1,14 +1,20 @@
 """Charges, Lennard-Jones parameters, exclusions and 1-4 pairs."""
 
-from typing import Self
+import copy
+from collections.abc import Mapping
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..expressions.parser import parse
 from .arrays import Floats, Indices, as_floats, as_indices, as_numbers, as_pairs, check_kind, frozen
 from .errors import InputError
+from .pair_expression import PairExpression, Summand, check_type_count
+from .settings import Settings
 
 MIXING_RULES = ("lorentz-berthelot", "geometric")
+Kind = TypeVar("Kind", bound="Particles")
 
 
 class Exceptions:
@@ -66,10 +72,13 @@ class Particles:
         exceptions: Pairs with parameters of their own.
 
     Attributes:
-        mixing: One of the two rules, or ``"table"`` after :meth:`from_table`. Under a rule the attributes
-            ``types``, ``c6``, ``c12`` and ``c4`` are empty; with a table, ``sigma`` and ``epsilon`` are.
+        mixing: One of the two rules, ``"table"`` after :meth:`from_table`, or ``"expression"`` after
+            :meth:`from_expression`. A rule uses ``sigma`` and ``epsilon``; a table ``types``, ``c6``, ``c12``
+            and ``c4``; an expression ``types``. The others are empty.
         exclusions: Every excluded pair once, exceptions included, sorted, with the lower index first.
     """
+
+    _expression: PairExpression | None = None
 
     def __init__(
         self,
@@ -128,12 +137,46 @@ class Particles:
         particles.c6 = _table(c6, "c6", count)
         particles.c12 = _table(c12, "c12", count)
         particles.c4 = _table(0.0 if c4 is None else c4, "c4", count)
-        particles.types = as_indices(types, "types", count)
-        if particles.types.shape != (len(particles),):
-            raise InputError(
-                f"types has shape {particles.types.shape}; give one for each of the {len(particles)} charges"
-            )
+        particles.types = _types(types, count, len(particles))
         return particles
+
+    @classmethod
+    def from_expression(
+        cls,
+        charges: ArrayLike,
+        expression: str,
+        types: ArrayLike,
+        tables: Mapping[str, ArrayLike] | None = None,
+        exclusions: ArrayLike | None = None,
+        exceptions: Exceptions | None = None,
+    ) -> Self:
+        """Return particles with your own pair potential in place of Lennard-Jones. Its term is ``lj``.
+
+        The settings' LJ cutoff, modifier and tail correction apply to it.
+
+        Args:
+            charges: In e.
+            expression: The energy in kJ/mol, in OpenMM's syntax, as a function of ``r`` in nm and the tables.
+            types: Each atom's row in the tables.
+            tables: By name: a symmetric table by pair of types, or one number for all pairs.
+            exclusions: M × 2 indices of atoms that do not interact.
+            exceptions: Pairs with Coulomb and Lennard-Jones parameters of their own.
+        """
+        tables = {} if tables is None else tables
+        if not isinstance(tables, Mapping) or not all(
+            isinstance(name, str) and name != "r" for name in tables
+        ):
+            raise InputError(
+                "tables must be a dict from the names in the expression, other than r, to arrays"
+            )
+        energy = parse(expression, ["r", *tables])
+        arrays = {name: as_numbers(table, f"table {name}") for name, table in tables.items()}
+        sizes = [len(array) for array in arrays.values() if array.ndim]
+        count = sizes[0] if sizes else int(as_indices(types, "types").max(initial=0)) + 1
+        check_type_count(count, "merge some")
+        checked = {name: _table(array, f"table {name}", count) for name, array in arrays.items()}
+        particles = cls(charges, 0.0, 0.0, exclusions=exclusions, exceptions=exceptions)
+        return with_expression(particles, PairExpression([Summand(energy)], count, checked, {}), types)
 
     def __len__(self) -> int:
         return len(self.charges)
@@ -145,14 +188,43 @@ class Particles:
         )
 
 
+def with_expression(source: Kind, expression: PairExpression, types: ArrayLike) -> Kind:
+    """Return the particles with this pair potential in place of their own."""
+    particles, own = copy.copy(source), source.exceptions
+    particles.mixing, particles._expression = "expression", expression
+    particles.sigma = particles.epsilon = frozen(np.zeros(0))
+    particles.types = _types(types, expression.type_count, len(source))
+    # The atoms have no C6 and C12 for an exception to follow.
+    particles.exceptions = Exceptions(own.pairs, own.charge_product, own.c6, own.c12, own.coulomb_scale)
+    return particles
+
+
+def check_settings_suit(particles: Particles, settings: Settings) -> None:
+    """Refuse settings that have no meaning for these particles."""
+    if settings.lj_pme and particles.mixing == "expression":
+        raise InputError(
+            "lj_pme needs each atom's C6, which a pair potential given as an expression lacks; use the tail "
+            "correction, or Particles.from_table"
+        )
+
+
 def pair_coefficients(particles: Particles, i: Indices, j: Indices) -> Floats:
     """Return three rows, C4, C6 and C12, for the pairs of atoms (i, j), from the table or mixing rule."""
+    if particles.mixing == "expression":
+        return np.zeros((3, len(i)))
     if particles.mixing == "table":
         rows, columns = particles.types[i], particles.types[j]
         return np.array([table[rows, columns] for table in (particles.c4, particles.c6, particles.c12)])
     sigma, depth = particles.sigma, 4 * np.sqrt(particles.epsilon[i] * particles.epsilon[j])
     sixth = (sigma[i] * sigma[j] if particles.mixing == "geometric" else (sigma[i] + sigma[j]) ** 2 / 4) ** 3
     return np.array([0 * depth, depth * sixth, depth * sixth**2])
+
+
+def _types(values: ArrayLike, count: int, atoms: int) -> Indices:
+    types = as_indices(values, "types", count)
+    if types.shape != (atoms,):
+        raise InputError(f"types has shape {types.shape}; give one for each of the {atoms} charges")
+    return types
 
 
 def _non_negative(values: ArrayLike, name: str, atoms: int) -> Floats:

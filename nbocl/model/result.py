@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .arrays import Floats
 from .groups import GroupEnergies
+from .settings import Settings
 
 TERMS = ("lj", "lj_14", "lj_tail", "coulomb_short", "coulomb_14", "coulomb_reciprocal")
 
@@ -22,6 +23,7 @@ class Result:
         energy: In kJ/mol.
         terms: The energy by name: ``lj``, ``lj_14``, ``lj_tail``, ``coulomb_short`` (with the self and
             exclusion corrections), ``coulomb_14`` and ``coulomb_reciprocal`` (with the background).
+            With ``lj_pme`` there is ``lj_reciprocal`` too, and ``lj`` has its self and exclusion corrections.
         virial: W = −dU/d(strain), 3 × 3, in kJ/mol. The pressure is (2K + trace W) / 3V.
         shift_forces: 3 × 3, in kJ/mol/nm. Row k is the force that the real-space pairs exert on the shift by
             box vector k, −∂U/∂(box[k]) with the atoms held at their positions wrapped into the box. With
@@ -43,6 +45,11 @@ class Result:
     atom_energies: Floats | None = None
     potentials: Floats | None = None
     groups: GroupEnergies | None = None
+
+
+def term_names(settings: Settings) -> tuple[str, ...]:
+    """Return the names of the nonbonded terms under these settings, in their order."""
+    return (*TERMS, "lj_reciprocal") if settings.lj_pme else TERMS
 
 
 def summed(parts: Sequence[Result], forces: NDArray) -> Result:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 import numpy as np
+from scipy.special import gammainccinv
 
+from .constants import COULOMB
 from .errors import InputError
 
 COULOMB_METHODS = ("pme", "reaction-field", "cutoff")
@@ -21,11 +23,11 @@ class Settings:
     """The method and its parameters. docs/physics.md gives the equations.
 
     Attributes:
-        cutoff: In nm, for Lennard-Jones and Coulomb alike. ``None`` means all pairs, plain Coulomb, no box
-            and no tail.
+        cutoff: In nm, for Coulomb and, unless ``lj_cutoff`` is given, for Lennard-Jones. ``None`` means all
+            pairs, plain Coulomb, no box and no tail.
         coulomb: ``"pme"``, ``"reaction-field"`` or ``"cutoff"`` (plain truncation).
         tolerance: PME's accuracy, as OpenMM defines it: α = √(−ln(2 tolerance)) / cutoff. It also sets the
-            grid and the order.
+            grid and the order, and LJ-PME's splitting parameter.
         ewald_alpha: α in 1/nm, in place of the one from ``tolerance``.
         pme_grid: Points along the three box vectors, in place of those from ``tolerance``.
         pme_order: The order of the B-splines, 4 to 8, in place of the one from ``tolerance``.
@@ -35,6 +37,10 @@ class Settings:
         tail_correction: Whether to add the dispersion correction: the mean LJ energy beyond the cutoff.
         convention: ``"openmm"`` or ``"gromacs"``: the engine whose definitions of the Coulomb shift,
             reaction-field exclusions and tail correction to follow.
+        lj_cutoff: In nm, for Lennard-Jones alone. It may be shorter or longer than ``cutoff``.
+        lj_pme: Whether to sum dispersion beyond the cutoff on a mesh, in place of the tail correction. Under
+            the ``"openmm"`` convention the potential is then always shifted, as OpenMM's is.
+        relative_permittivity: Divides every Coulomb term.
     """
 
     cutoff: float | None = 1.0
@@ -48,6 +54,9 @@ class Settings:
     switch_distance: float | None = None
     tail_correction: bool = True
     convention: str = "openmm"
+    lj_cutoff: float | None = None
+    lj_pme: bool = False
+    relative_permittivity: float = 1.0
 
     def __post_init__(self) -> None:
         for name, choices in (
@@ -55,15 +64,18 @@ class Settings:
             ("lj_modifier", LJ_MODIFIERS),
             ("convention", CONVENTIONS),
             ("tail_correction", (True, False)),
+            ("lj_pme", (True, False)),
         ):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} is {getattr(self, name)!r}; choose from {choices}")
         self._check_number("tolerance", lambda value: 1e-12 <= value <= 0.1, "from 1e-12 to 0.1")
         self._check_number("dielectric", lambda value: value >= 1, "of at least 1")
+        self._check_number("relative_permittivity", lambda value: 0 < value < math.inf, "above 0")
         if self.cutoff is not None:
             self._check_number("cutoff", lambda value: 0 < value < math.inf, "above 0, in nm, or None")
         if self.ewald_alpha is not None:
             self._check_number("ewald_alpha", lambda value: 0 < value < math.inf, "above 0, in 1/nm")
+        self._check_lennard_jones()
         self._check_switch()
         self._check_mesh()
 
@@ -73,8 +85,23 @@ class Settings:
             raise InputError(f"{name} is {value!r}; give a number {wanted}")
         object.__setattr__(self, name, float(value))
 
+    def _check_lennard_jones(self) -> None:
+        object.__setattr__(self, "lj_pme", bool(self.lj_pme))
+        if self.lj_cutoff is not None:
+            self._check_number("lj_cutoff", lambda value: 0 < value < math.inf, "above 0, in nm, or None")
+        for name in ("lj_cutoff", "lj_pme"):
+            if self.cutoff is None and getattr(self, name):
+                raise InputError(
+                    f"{name} is {getattr(self, name)} but cutoff is None; give a cutoff, or leave {name} out"
+                )
+        if self.lj_pme and self.lj_modifier.endswith("switch"):
+            raise InputError(
+                f"lj_pme cannot go with lj_modifier {self.lj_modifier!r}, as the mesh keeps the dispersion "
+                "that a switch removes; choose 'none' or 'potential-shift'"
+            )
+
     def _check_switch(self) -> None:
-        cutoff = self.cutoff
+        cutoff = lj_cutoff(self)
         if cutoff is None and self.lj_modifier != "none":
             raise InputError(f"lj_modifier {self.lj_modifier!r} needs a cutoff; give one, or use 'none'")
         if cutoff is not None and self.lj_modifier.endswith("switch"):
@@ -117,3 +144,45 @@ def ewald_alpha(settings: Settings) -> float:
     """Return the Ewald splitting parameter in 1/nm, for settings that use PME."""
     assert settings.cutoff is not None
     return settings.ewald_alpha or math.sqrt(-math.log(2 * settings.tolerance)) / settings.cutoff
+
+
+def uses_mesh(settings: Settings) -> bool:
+    """Say whether Coulomb, dispersion or both have a reciprocal part."""
+    return uses_pme(settings) or settings.lj_pme
+
+
+def lj_cutoff(settings: Settings) -> float | None:
+    """Return the cutoff of Lennard-Jones, in nm."""
+    return settings.lj_cutoff or settings.cutoff
+
+
+def longest_cutoff(settings: Settings) -> float | None:
+    """Return the longer of the two cutoffs, in nm, which pair lists, halos and boxes must allow for."""
+    return settings.cutoff and max(settings.cutoff, settings.lj_cutoff or 0)
+
+
+def shifts_lj(settings: Settings) -> bool:
+    """Say whether a constant is taken off each pair's Lennard-Jones energy to make it zero at the cutoff."""
+    return settings.lj_modifier == "potential-shift" or (settings.lj_pme and settings.convention == "openmm")
+
+
+def has_tail(settings: Settings) -> bool:
+    """Say whether a periodic system gets the tail correction."""
+    return settings.tail_correction and settings.cutoff is not None and not settings.lj_pme
+
+
+def lj_ewald_beta(settings: Settings) -> float:
+    """Return LJ-PME's splitting parameter in 1/nm.
+
+    OpenMM uses the rule for Coulomb's α. GROMACS states the share of 1/r⁶ that is not on the mesh at the
+    cutoff, ``ewald-rtol-lj``. That is twice the tolerance here, so that the two defaults agree.
+    """
+    cutoff, share = lj_cutoff(settings), 2 * settings.tolerance
+    assert cutoff is not None
+    squared = gammainccinv(3, share) if settings.convention == "gromacs" else -math.log(share)
+    return math.sqrt(squared) / cutoff
+
+
+def coulomb_constant(settings: Settings) -> float:
+    """Return 1 / (4π ε₀ εᵣ), in kJ nm / (mol e²)."""
+    return COULOMB / settings.relative_permittivity

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Indices, unordered_pair_keys
-from .particles import Exceptions, Particles
+from .particles import Exceptions, Particles, with_expression
 
 
 def cell_offsets(copies: tuple[int, ...]) -> Indices:
@@ -15,10 +15,10 @@ def cell_offsets(copies: tuple[int, ...]) -> Indices:
 def tiled_particles(
     source: Particles, copies: tuple[int, ...], crossings: Indices | None = None
 ) -> Particles:
-    """Return the particles of a supercell, own copy after another.
+    """Return the particles of a supercell, one copy after another.
 
     Args:
-        source: The particles of own cell.
+        source: The particles of one cell.
         copies: The number of copies along each of the cell's three vectors.
         crossings: For each of ``source.exclusions``, the cell vectors by which the second atom must be moved
             to lie beside the first. By default every pair stays within its copy.
@@ -39,6 +39,9 @@ def tiled_particles(
     parameters = own.charge_product, own.c6, own.c12, own.coulomb_scale, own.lj_scale
     listed = pairs.reshape(-1, 2), Exceptions(pairs[:, rows].reshape(-1, 2), *map(tiled, parameters))
     charges = tiled(source.charges)
+    if source._expression is not None:
+        bare = Particles(charges, 0.0, 0.0, "geometric", *listed)
+        return with_expression(bare, source._expression, tiled(source.types))
     if source.mixing == "table":
         return Particles.from_table(charges, tiled(source.types), source.c6, source.c12, source.c4, *listed)
     return Particles(charges, tiled(source.sigma), tiled(source.epsilon), source.mixing, *listed)

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from ..engine.box import Box, checked_box
 from ..engine.diagnosis import check_usable
 from ..engine.domain.domain import Domain
-from ..model import DeviceError, InputError, Particles, Result, Settings, summed
+from ..model import DeviceError, InputError, Particles, Result, Settings, longest_cutoff, summed
 from ..model.arrays import Floats, Indices, as_indices, as_output, as_positions, check_kind, frozen
+from ..model.digest import digest_of
 from ..opencl import Choice, choose_device
 from . import slabs
 from .halo_exchange import HaloExchange
@@ -205,7 +206,9 @@ class DistributedNonbonded:
         return part
 
     def _cut(self, positions: NDArray, box: Box) -> tuple[slabs.SlabAxis, Indices]:
-        return slabs.cut(positions, box.vectors, self._settings.cutoff, self._shares, self._ranks.gather)
+        return slabs.cut(
+            positions, box.vectors, longest_cutoff(self._settings), self._shares, self._ranks.gather
+        )
 
     def _own(self, atoms: Indices) -> None:
         """Take these atoms, and learn who has each of the others."""
@@ -221,7 +224,7 @@ class DistributedNonbonded:
 
     def _find_halos(self, axis: slabs.SlabAxis, positions: NDArray, box: Floats | None) -> None:
         ranks, self._halos = self._ranks, None
-        halos = Halos(axis, positions, box, self._settings.cutoff)
+        halos = Halos(axis, positions, box, longest_cutoff(self._settings))
         wanted = halos.find(self._atoms, self._owners, self._particles.exclusions, ranks.size, ranks.gather)
         self._exchange = HaloExchange(ranks, self._atoms, wanted)
         with ranks.agreed():
@@ -250,6 +253,10 @@ class DistributedNonbonded:
 
 
 def _checksums(particles: Particles) -> tuple[int, ...]:
-    values = (*vars(particles).values(), *vars(particles.exceptions).values())
+    values = (
+        *vars(particles).values(),
+        *vars(particles.exceptions).values(),
+        digest_of(particles._expression),
+    )
     arrays = (np.asarray(value) for value in values if isinstance(value, np.ndarray | str))
     return tuple(zlib.crc32(array.tobytes()) for array in arrays)

@@ -10,7 +10,7 @@ from ..engine.diagnosis import check_usable
 from ..engine.domain.calculator_domain import CalculatorDomain
 from ..engine.particle_parameters import ParticleParameters
 from ..engine.pme.mesh import Meshes
-from ..model import Floats, Indices, InputError, Result, System, summed, uses_pme
+from ..model import Floats, Indices, InputError, Result, System, longest_cutoff, summed, uses_mesh
 from ..opencl import Device, DeviceArray, Workspace, new_queue, staging_for
 from . import slabs
 from .halos import Halos
@@ -40,13 +40,13 @@ class MultiDevice:
         self.parameters, settings = parameters, parameters.settings
         self.staging, self._meshes = staging_for(devices[0], memory), None
         workspaces = [Workspace(device) for device in devices]
-        if uses_pme(settings):
+        if uses_mesh(settings):
             self._meshes = Meshes(workspaces[0], new_queue(devices[0], "mesh"), self.parameters)
         shared = self.parameters, self.staging, self._meshes, is_alone, system
         self.domains = [CalculatorDomain(workspace, *shared) for workspace in workspaces]
         self.homes: list[Indices] = []  # each domain's atoms, once several have been given theirs
         self.halos: list[Indices] = []
-        self._shares = shares_of_work(devices, uses_pme(settings))
+        self._shares = shares_of_work(devices, uses_mesh(settings))
         self._halo_finder: Halos | None = None
         self._is_parked = False
 
@@ -117,7 +117,7 @@ class MultiDevice:
             domain.launch_nonlocal(positions.take(halo, axis=0))
 
     def _cut(self, positions: NDArray, box: Floats | None) -> None:
-        cutoff, atoms = self.parameters.settings.cutoff, np.arange(len(positions))
+        cutoff, atoms = longest_cutoff(self.parameters.settings), np.arange(len(positions))
         check_usable(atoms, positions)
         self._halo_finder = None
         axis, owners = slabs.cut(positions, box, cutoff, self._shares)

@@ -10,12 +10,13 @@ import openmm
 from numpy.typing import NDArray
 
 from ..engine.pme.parameters import choose_pme_grid
+from ..io.openmm.functions import read_parameters
 from ..io.openmm.nonbonded import read_nonbonded
 from ..io.openmm.system import classify_forces, is_nonbonded
-from ..io.openmm.values import describe, unitless
+from ..io.openmm.values import default_box, describe, unitless
 from ..model.errors import InputError
 from ..model.particles import Particles
-from ..model.settings import Settings, uses_pme
+from ..model.settings import Settings, uses_mesh
 from ..nonbonded import Nonbonded
 from ..opencl.devices import choose_devices
 
@@ -25,8 +26,9 @@ __all__ = ["offload"]
 def offload(system: Any, device: int | str | None = None) -> Any:
     """Return a copy of an ``openmm.System`` whose nonbonded forces nbocl computes.
 
-    One ``PythonForce`` named ``"nbocl"``, the last force, replaces the NonbondedForce and the custom forces
-    that hold Lennard-Jones and 1-4 terms, and takes their force group.
+    One ``PythonForce`` named ``"nbocl"``, the last force, replaces the NonbondedForce, every
+    CustomNonbondedForce and the custom forces that hold 1-4 terms. It takes their force group, and the global
+    parameters of the CustomNonbondedForces.
 
     Args:
         system: Left unchanged. What :func:`nbocl.from_openmm` refuses is refused here too.
@@ -35,13 +37,15 @@ def offload(system: Any, device: int | str | None = None) -> Any:
     if not isinstance(system, openmm.System):
         raise InputError(f"offload needs an openmm.System, not a {type(system).__name__}")
     main, customs, pair_forces, _ = classify_forces(system)
-    particles, settings = read_nonbonded(main, customs, pair_forces)
+    particles, settings = read_nonbonded(main, customs, pair_forces, default_box(system))
     settings = _with_fixed_mesh(settings, system)
     group = _shared_group([force for force in system.getForces() if is_nonbonded(force, system)], settings)
+    _refuse_parameter_derivatives(customs)
     choose_devices(device)  # so that a wrong choice fails here, and not inside a Context
 
     periodic = main.usesPeriodicBoundaryConditions()
-    offloaded = openmm.PythonForce(_Computation(particles, settings, device, periodic))
+    parameters = {name: value for force in customs for name, value in read_parameters(force).items()}
+    offloaded = openmm.PythonForce(_Computation(particles, settings, device, periodic), parameters)
     offloaded.setName("nbocl")
     offloaded.setForceGroup(group)
     offloaded.setUsesPeriodicBoundaryConditions(periodic)
@@ -63,6 +67,7 @@ class _Computation:
         self, particles: Particles, settings: Settings, device: int | str | None, periodic: bool
     ) -> None:
         self._arguments, self._periodic = (particles, settings, device), periodic
+        self._parameters = {} if particles._expression is None else particles._expression.parameters
 
     def __reduce__(self) -> tuple:
         return _Computation, (*self._arguments, self._periodic)
@@ -72,25 +77,43 @@ class _Computation:
         return Nonbonded(*self._arguments)
 
     def __call__(self, state: Any) -> tuple[float | None, NDArray]:
+        if self._parameters:
+            self._follow(state.getParameters())
         # OpenMM itself places virtual sites before this call, and passes their forces on after it.
         box = unitless(state.getPeriodicBoxVectors(asNumpy=True)) if self._periodic else None
         result = self._nonbonded.compute(unitless(state.getPositions(asNumpy=True)), box)
         return result.energy, result.forces
 
+    def _follow(self, in_context: Any) -> None:
+        """Take the Context's present values of the global parameters."""
+        if (values := {name: in_context[name] for name in self._parameters}) != self._parameters:
+            for domain in self._nonbonded._open().domains:
+                domain.set_parameters(values)
+            self._parameters = values
+
+
+def _refuse_parameter_derivatives(customs: list[Any]) -> None:
+    for force in customs:
+        if force.getNumEnergyParameterDerivatives():
+            raise InputError(
+                f"{describe(force)} asks for the energy's derivative by "
+                f"{force.getEnergyParameterDerivativeName(0)!r}, which nbocl does not give; add that force "
+                "to the copy instead, and OpenMM computes it"
+            )
+
 
 def _with_fixed_mesh(settings: Settings, system: Any) -> Settings:
     """Fix the grid from the default box, as OpenMM does, so that a barostat's trial move keeps it."""
-    if not uses_pme(settings) or settings.pme_grid is not None:
+    if not uses_mesh(settings) or settings.pme_grid is not None:
         return settings
-    lengths = np.linalg.norm([unitless(vector) for vector in system.getDefaultPeriodicBoxVectors()], axis=1)
-    mesh = choose_pme_grid(settings, np.diag(lengths))
+    mesh = choose_pme_grid(settings, np.diag(np.linalg.norm(default_box(system), axis=1)))
     return replace(settings, pme_grid=mesh.points, pme_order=mesh.order)
 
 
 def _shared_group(forces: list[Any], settings: Settings) -> int:
     groups = [(describe(force), force.getForceGroup()) for force in forces]
     for force in forces:
-        if isinstance(force, openmm.NonbondedForce) and uses_pme(settings):
+        if isinstance(force, openmm.NonbondedForce) and uses_mesh(settings):
             reciprocal = force.getReciprocalSpaceForceGroup()
             groups += [("reciprocal space", reciprocal)] if reciprocal >= 0 else []
     if len({group for _, group in groups}) > 1:

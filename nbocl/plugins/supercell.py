@@ -13,7 +13,7 @@ from ..model.box import as_box, nearest_image, reduction, shortest_translation, 
 from ..model.errors import ClashError, InputError
 from ..model.particles import Particles
 from ..model.result import Result
-from ..model.settings import Settings, uses_pme
+from ..model.settings import Settings, longest_cutoff, uses_mesh
 from ..model.tiling import cell_offsets, tiled_particles
 from ..nonbonded import Nonbonded
 from ..opencl.devices import Choice
@@ -27,6 +27,7 @@ class Supercell:
 
     def __init__(self, particles: Particles, settings: Settings, device: Choice) -> None:
         self._particles, self._settings, self._device = particles, settings, device
+        self._span = 2 * (longest_cutoff(settings) or math.inf)
         self._tail = Tail(particles, settings, endless=True)
         self._nonbonded: Nonbonded | None = None
         self._tiling: tuple | None = None
@@ -35,7 +36,7 @@ class Supercell:
         """Return the forces, energy and virial of one cell, and if asked its atoms' energies."""
         atoms, cell = len(self._particles), as_box(box)
         positions = as_floats(positions, "positions", (atoms, 3))
-        fixed_grid = uses_pme(self._settings) and self._settings.pme_grid is not None
+        fixed_grid = uses_mesh(self._settings) and self._settings.pme_grid is not None
         copies = (1, 1, 1)
         if not self._fits(cell):
             if not fixed_grid:  # a user's grid refers to the cell vectors as given, so keep those
@@ -63,13 +64,11 @@ class Supercell:
         )
 
     def _fits(self, box: Floats) -> bool:
-        assert self._settings.cutoff is not None
-        return shortest_translation(box) >= 2 * self._settings.cutoff
+        return shortest_translation(box) >= self._span
 
     def _copies(self, cell: Floats, fixed_grid: bool) -> tuple[int, int, int]:
         """Return how many copies along each vector keep every atom two cutoffs from its own images."""
-        assert self._settings.cutoff is not None
-        span, lengths = 2 * self._settings.cutoff, np.linalg.norm(cell, axis=1)
+        span, lengths = self._span, np.linalg.norm(cell, axis=1)
         copies = np.ceil(span / lengths)
         sufficient = np.floor(span * np.linalg.norm(np.linalg.inv(cell), axis=0)) + 1
         while copies.prod() * len(self._particles) <= MAX_ATOMS:

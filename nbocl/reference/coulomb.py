@@ -42,5 +42,7 @@ def reaction_field(settings: Settings) -> tuple[float, float]:
     if cutoff is None or (settings.coulomb == "cutoff" and settings.convention == "openmm"):
         return 0.0, 0.0
     dielectric = 1.0 if settings.coulomb == "cutoff" else settings.dielectric
+    if settings.coulomb == "reaction-field" and settings.convention == "gromacs":
+        dielectric /= settings.relative_permittivity  # GROMACS fills the cutoff sphere with that medium
     k_rf = (1 - 1 / dielectric) / (2 + 1 / dielectric) / cutoff**3
     return k_rf, 1 / cutoff + k_rf * cutoff**2

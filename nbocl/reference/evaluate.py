@@ -1,17 +1,24 @@
 """The reference's sum of all the nonbonded terms."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..model.arrays import Floats, as_positions
 from ..model.box import box_for
-from ..model.constants import COULOMB
 from ..model.errors import ClashError, InputError
-from ..model.particles import Particles
-from ..model.result import TERMS, Result
-from ..model.settings import Settings, ewald_alpha, uses_pme
-from . import coulomb, ewald
-from .lennard_jones import amplitudes, lennard_jones
+from ..model.particles import Particles, check_settings_suit
+from ..model.result import Result, term_names
+from ..model.settings import (
+    Settings,
+    coulomb_constant,
+    ewald_alpha,
+    has_tail,
+    lj_ewald_beta,
+    longest_cutoff,
+    uses_pme,
+)
+from . import coulomb, dispersion, ewald, van_der_waals
+from .lennard_jones import lennard_jones
 from .pairs import Pairs, listed_pairs, pair_blocks, pair_keys, wrapped
 from .tail import tail
 
@@ -26,7 +33,7 @@ def compute(
     """Return forces, energy, terms, virial and shift forces, in double precision.
 
     Under PME this is the converged Ewald sum at the settings' α, which PME approaches as its grid gets
-    finer. ``pme_grid`` and ``pme_order`` play no part.
+    finer. ``pme_grid`` and ``pme_order`` play no part. The same holds for LJ-PME.
 
     Args:
         particles: The parameters.
@@ -34,22 +41,15 @@ def compute(
         positions: N × 3, in nm.
         box: Three lengths or three row vectors in nm, or ``None``.
     """
+    check_settings_suit(particles, settings)
     vectors = box_for(settings, box)
     coordinates = wrapped(_finite_positions(positions, len(particles)), vectors)
-    sums = Sums(len(particles))
+    sums = Sums(len(particles), term_names(settings))
     _add_pairs_in_range(sums, particles, settings, coordinates, vectors)
     _add_exclusions(sums, particles, settings, coordinates, vectors)
-    _add_exceptions(sums, particles, coordinates, vectors)
-    if vectors is not None and uses_pme(settings):
-        energy, forces, virial = ewald.reciprocal(
-            particles.charges, coordinates, vectors, ewald_alpha(settings)
-        )
-        sums.terms["coulomb_reciprocal"] = energy
-        sums.forces += forces
-        sums.virial += virial
-    if vectors is not None and settings.tail_correction:
-        sums.terms["lj_tail"], virial = tail(particles, settings, vectors)
-        sums.virial += virial
+    _add_exceptions(sums, particles, settings, coordinates, vectors)
+    if vectors is not None:
+        _add_long_range(sums, particles, settings, coordinates, vectors)
     return Result(
         forces=sums.forces,
         energy=sum(sums.terms.values()),
@@ -63,8 +63,8 @@ def compute(
 class Sums:
     """The running sums of one evaluation."""
 
-    def __init__(self, atoms: int) -> None:
-        self.terms = dict.fromkeys(TERMS, 0.0)
+    def __init__(self, atoms: int, terms: tuple[str, ...]) -> None:
+        self.terms = dict.fromkeys(terms, 0.0)
         self.forces = np.zeros((atoms, 3))
         self.virial = np.zeros((3, 3))
         self.shift_forces = np.zeros((3, 3))
@@ -80,50 +80,84 @@ class Sums:
         self.virial += pairs.separations.T @ forces
         self.shift_forces += pairs.images.T @ forces
 
-    def add_interactions(
-        self, terms: tuple[str, str], pairs: Pairs, products: Floats, lj: Floats, settings: Settings
-    ) -> None:
-        """Add pairs with these charge products and LJ amplitudes to the two terms, Coulomb first."""
-        charged, has_lj = products != 0, np.count_nonzero(lj, axis=0) > 0
-        r = pairs.distances
-        clashes = np.flatnonzero((r < CLOSEST_APPROACH) & (charged | has_lj))
-        if len(clashes):
-            raise ClashError(
-                f"atoms {pairs.first[clashes[0]]} and {pairs.second[clashes[0]]} are at the same place; "
-                "move one, or exclude the pair"
-            )
-        energies, slopes = COULOMB * products[charged] * coulomb.interacting(r[charged], settings)
-        self.add(terms[0], pairs[charged], energies, slopes)
-        self.add(terms[1], pairs[has_lj], *lennard_jones(lj[:, has_lj], r[has_lj], settings))
+    def add_whole(self, term: str, energy: float, forces: Floats | float, virial: Floats) -> None:
+        """Add a term that is not a sum over pairs."""
+        self.terms[term] += energy
+        self.forces += forces
+        self.virial += virial
 
 
 def _add_pairs_in_range(
     sums: Sums, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
 ) -> None:
     charges, excluded = particles.charges, pair_keys(*particles.exclusions.T)
-    for near in pair_blocks(positions, box, settings.cutoff or np.inf):
+    for near in pair_blocks(positions, box, longest_cutoff(settings) or np.inf):
         pairs = near[~near.are_among(excluded)]
-        products = charges[pairs.first] * charges[pairs.second]
-        lj = amplitudes(particles, pairs.first, pairs.second)
-        sums.add_interactions(("coulomb_short", "lj"), pairs, products, lj, settings)
+        products = coulomb_constant(settings) * charges[pairs.first] * charges[pairs.second]
+        charged = (products != 0) & (pairs.distances < (settings.cutoff or np.inf))
+        has_lj = van_der_waals.acts_between(particles, settings, pairs.first, pairs.second)
+        _refuse_clashes(pairs, charged | has_lj)
+        electric, lj = pairs[charged], pairs[has_lj]
+        sums.add(
+            "coulomb_short", electric, *products[charged] * coulomb.interacting(electric.distances, settings)
+        )
+        sums.add(
+            "lj", lj, *van_der_waals.pair_energies(particles, settings, lj.first, lj.second, lj.distances)
+        )
 
 
 def _add_exclusions(
     sums: Sums, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
 ) -> None:
-    charges = particles.charges
-    pairs = listed_pairs(particles.exclusions, positions, box)
-    products = charges[pairs.first] * charges[pairs.second]
-    sums.add("coulomb_short", pairs, *COULOMB * products * coulomb.excluded(pairs.distances, settings))
-    with_itself, _ = coulomb.excluded(np.zeros_like(charges), settings)
-    sums.terms["coulomb_short"] += float(COULOMB * charges**2 @ with_itself / 2)
+    pairs, atoms = listed_pairs(particles.exclusions, positions, box), np.arange(len(particles))
+    corrections = [("coulomb_short", coulomb_constant(settings), particles.charges, coulomb.excluded)]
+    if settings.lj_pme:
+        corrections.append(("lj", 1.0, dispersion.roots(particles, atoms), dispersion.excluded))
+    for term, constant, sources, correction in corrections:
+        products = constant * sources[pairs.first] * sources[pairs.second]
+        sums.add(term, pairs, *products * correction(pairs.distances, settings))
+        with_itself, _ = correction(np.zeros(len(atoms)), settings)
+        sums.terms[term] += float(constant * sources**2 @ with_itself / 2)
 
 
-def _add_exceptions(sums: Sums, particles: Particles, positions: Floats, box: Floats | None) -> None:
+def _add_exceptions(
+    sums: Sums, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
+) -> None:
     exceptions = particles.exceptions
     pairs = listed_pairs(exceptions.pairs, positions, box)
+    products = coulomb_constant(settings) * exceptions.charge_product
     lj = np.array([exceptions.c12, -exceptions.c6, np.zeros(len(exceptions))])
-    sums.add_interactions(("coulomb_14", "lj_14"), pairs, exceptions.charge_product, lj, UNMODIFIED)
+    charged, has_lj, r = products != 0, np.count_nonzero(lj, axis=0) > 0, pairs.distances
+    _refuse_clashes(pairs, charged | has_lj)
+    sums.add("coulomb_14", pairs[charged], *products[charged] * coulomb.interacting(r[charged], UNMODIFIED))
+    sums.add("lj_14", pairs[has_lj], *lennard_jones(lj[:, has_lj], r[has_lj], UNMODIFIED))
+
+
+def _add_long_range(
+    sums: Sums, particles: Particles, settings: Settings, positions: Floats, box: Floats
+) -> None:
+    if uses_pme(settings):
+        charges = particles.charges / np.sqrt(settings.relative_permittivity)
+        sums.add_whole(
+            "coulomb_reciprocal", *ewald.reciprocal(charges, positions, box, ewald_alpha(settings))
+        )
+    if settings.lj_pme:
+        roots = dispersion.roots(particles, np.arange(len(particles)))
+        sums.add_whole(
+            "lj_reciprocal", *dispersion.reciprocal(roots, positions, box, lj_ewald_beta(settings))
+        )
+    if has_tail(settings):
+        energy, virial = tail(particles, settings, box)
+        sums.add_whole("lj_tail", energy, 0.0, virial)
+
+
+def _refuse_clashes(pairs: Pairs, interacting: NDArray[np.bool_]) -> None:
+    clashes = np.flatnonzero((pairs.distances < CLOSEST_APPROACH) & interacting)
+    if len(clashes):
+        raise ClashError(
+            f"atoms {pairs.first[clashes[0]]} and {pairs.second[clashes[0]]} are at the same place; "
+            "move one, or exclude the pair"
+        )
 
 
 def _finite_positions(positions: ArrayLike, atoms: int) -> Floats:

@@ -13,8 +13,7 @@ SMALLEST_GAUSSIAN = 1e-14
 def reciprocal(charges: Floats, positions: Floats, box: Floats, alpha: float) -> tuple[float, Floats, Floats]:
     """Return energy, forces and virial of the converged sum, with the neutralising background."""
     cell = reduction(box) @ box
-    waves = waves_within(cell, 2 * alpha * np.sqrt(-np.log(SMALLEST_GAUSSIAN)))
-    energy, forces, virial = sum_over_waves(charges, positions, cell, alpha, waves)
+    energy, forces, virial = sum_over_waves(charges, positions, cell, alpha, converged_waves(cell, alpha))
     background = float(-COULOMB * np.pi * charges.sum() ** 2 / (2 * volume(box) * alpha**2))
     return energy + background, forces, virial + background * np.eye(3)
 
@@ -22,6 +21,11 @@ def reciprocal(charges: Floats, positions: Floats, box: Floats, alpha: float) ->
 def reciprocal_vectors(box: Floats) -> Floats:
     """Return the rows G, in 1/nm, that turn three whole numbers n into the wave vector ``n @ G``."""
     return 2 * np.pi * np.linalg.inv(box).T
+
+
+def converged_waves(box: Floats, splitting: float) -> Indices:
+    """Return the waves that a converged sum needs, for a splitting parameter in 1/nm."""
+    return waves_within(box, 2 * splitting * np.sqrt(-np.log(SMALLEST_GAUSSIAN)))
 
 
 def waves_within(box: Floats, wave_number: float) -> Indices:
@@ -39,11 +43,19 @@ def sum_over_waves(
 
     U = Σ w |S|², with w = k_e (4π/V) exp(−k²/4α²)/k² and S = Σⱼ qⱼ exp(i k·xⱼ).
     """
-    basis = reciprocal_vectors(box)
-    vectors = waves @ basis
+    vectors = waves @ reciprocal_vectors(box)
     squares = (vectors**2).sum(axis=1)
     weights = COULOMB * 4 * np.pi / volume(box) * np.exp(-squares / (4 * alpha**2)) / squares
+    energies, forces = weighted_waves(charges, positions, box, waves, weights)
+    virial_factors = 2 * energies * (1 / squares + 1 / (4 * alpha**2))
+    return float(energies.sum()), forces, energies.sum() * np.eye(3) - (virial_factors * vectors.T) @ vectors
 
+
+def weighted_waves(
+    charges: Floats, positions: Floats, box: Floats, waves: Indices, weights: Floats
+) -> tuple[Floats, Floats]:
+    """Return each wave's energy w |S|², and the forces of them all."""
+    basis = reciprocal_vectors(box)
     # exp(i k·x) is a product of one factor for each of n₁, n₂ and n₃. So within a plane of equal n₁, the sums
     # over atoms and over waves are matrix products.
     angles = positions @ basis.T
@@ -66,7 +78,4 @@ def sum_over_waves(
         fractional_forces[:, 0] += by_row.sum(axis=1) * first_number
         fractional_forces[:, 1] += by_row @ second_numbers
         fractional_forces[:, 2] += (first_two * (third @ (third_numbers[:, None] * field))).imag.sum(axis=1)
-
-    virial_factors = 2 * energies * (1 / squares + 1 / (4 * alpha**2))
-    virial = energies.sum() * np.eye(3) - (virial_factors * vectors.T) @ vectors
-    return float(energies.sum()), fractional_forces @ basis, virial
+    return energies, fractional_forces @ basis

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..model.arrays import Floats, Indices
 from ..model.particles import Particles
-from ..model.settings import Settings
+from ..model.settings import Settings, lj_cutoff, shifts_lj
 
 POWERS = (12, 6, 4)
 
@@ -35,14 +35,13 @@ def lennard_jones(amplitudes: Floats, r: Floats, settings: Settings) -> tuple[Fl
 
 def removed_by_modifier(power: int, r: Floats, settings: Settings) -> tuple[Floats, Floats]:
     """Return Δₚ(r), which the modifier subtracts from r⁻ᵖ inside the cutoff, and dΔₚ/dr."""
-    cutoff, start = settings.cutoff, settings.switch_distance
+    cutoff, start = lj_cutoff(settings), settings.switch_distance
     zero = np.zeros_like(r)
-    if cutoff is None or settings.lj_modifier == "none":
-        return zero, zero
-    if settings.lj_modifier == "potential-shift":
+    if cutoff is not None and shifts_lj(settings):
         return zero + cutoff**-power, zero
+    if cutoff is None or start is None:
+        return zero, zero
 
-    assert start is not None
     width = cutoff - start
     t = np.maximum(r - start, 0) / width
     if settings.lj_modifier == "potential-switch":

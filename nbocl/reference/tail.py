@@ -6,15 +6,19 @@ See Shirts, Mobley, Chodera and Pande, J. Phys. Chem. B 111, 13052 (2007).
 import numpy as np
 import scipy
 
-from ..model.arrays import Floats
+from ..model.arrays import Floats, Indices
 from ..model.box import volume
 from ..model.particles import Particles
-from ..model.settings import Settings
+from ..model.settings import Settings, lj_cutoff
+from . import expression
 from .lennard_jones import POWERS, amplitudes, removed_by_modifier
+from .van_der_waals import pair_energies
 
 
 def tail(particles: Particles, settings: Settings, box: Floats) -> tuple[float, Floats]:
     """Return the tail correction's energy and virial, in kJ/mol."""
+    if particles._expression is not None:
+        return expression.tail(particles, settings, box)
     atoms = len(particles)
     means = _mean_amplitudes(particles, settings.convention)
     integrals = [missing_integral(power, settings) for power in POWERS]
@@ -32,23 +36,31 @@ def impulse_pressure(particles: Particles, settings: Settings, box: Floats) -> f
 
     The mean is over all N² pairs. With any modifier u is zero at the cutoff, and so is this pressure.
     """
-    if settings.cutoff is None or settings.lj_modifier != "none":
+    if particles._expression is not None:
+        return expression.impulse_pressure(particles, settings, box)
+    cutoff = lj_cutoff(settings)
+    if cutoff is None or settings.lj_modifier != "none":
         return 0.0
-    at_cutoff = _sum_over_all_pairs(particles) @ [settings.cutoff**-power for power in POWERS]
-    return float(2 * np.pi / 3 * settings.cutoff**3 * at_cutoff / volume(box) ** 2)
+    examples, counts = _kinds(particles)
+    r, at_cutoff = np.full(len(examples), np.nextafter(cutoff, 0)), 0.0
+    for example, count in zip(examples, counts, strict=True):
+        energies, _ = pair_energies(particles, settings, np.full_like(examples, example), examples, r)
+        at_cutoff += count * energies @ counts
+    return float(2 * np.pi / 3 * cutoff**3 * at_cutoff / volume(box) ** 2)
 
 
 def missing_integral(power: int, settings: Settings) -> float:
     """Return the integral over all space of the part of r⁻ᵖ that the pair sum omits, in nm³⁻ᵖ."""
-    assert settings.cutoff is not None
+    cutoff = lj_cutoff(settings)
+    assert cutoff is not None
 
     def shell(r: float) -> float:
         return r**2 * removed_by_modifier(power, np.array([r]), settings)[0][0]
 
     inside, _ = scipy.integrate.quad(
-        shell, 0, settings.cutoff, points=[settings.switch_distance or 0], epsabs=0, epsrel=1e-12
+        shell, 0, cutoff, points=[settings.switch_distance or 0], epsabs=0, epsrel=1e-12
     )
-    beyond = settings.cutoff ** (3 - power) / (power - 3)
+    beyond = cutoff ** (3 - power) / (power - 3)
     return 4 * np.pi * (inside + beyond)
 
 
@@ -68,9 +80,15 @@ def _mean_amplitudes(particles: Particles, convention: str) -> Floats:
 
 def _sum_over_all_pairs(particles: Particles) -> Floats:
     """Return Σᵢ Σⱼ Aₚ over all N² pairs, visiting each kind of atom once."""
-    kinds = particles.types if particles.mixing == "table" else particles.sigma + 1j * particles.epsilon
-    _, examples, counts = np.unique(kinds, return_index=True, return_counts=True)
+    examples, counts = _kinds(particles)
     total = np.zeros(len(POWERS))
     for example, count in zip(examples, counts, strict=True):
         total += count * amplitudes(particles, np.full_like(examples, example), examples) @ counts
     return total
+
+
+def _kinds(particles: Particles) -> tuple[Indices, Indices]:
+    """Return one atom of each kind, and how many there are of it."""
+    kinds = particles.types if len(particles.types) else particles.sigma + 1j * particles.epsilon
+    _, examples, counts = np.unique(kinds, return_index=True, return_counts=True)
+    return examples, counts

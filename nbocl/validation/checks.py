@@ -11,7 +11,15 @@ from scipy.fft import next_fast_len
 from .. import reference
 from ..model.arrays import Floats
 from ..model.particles import Particles
-from ..model.settings import LARGEST_PME_GRID, PME_ORDERS, Settings, ewald_alpha, uses_pme
+from ..model.settings import (
+    LARGEST_PME_GRID,
+    PME_ORDERS,
+    Settings,
+    ewald_alpha,
+    lj_ewald_beta,
+    uses_mesh,
+    uses_pme,
+)
 from ..nonbonded import Nonbonded
 from .allowance import cutoff_allowance
 from .errors import Errors, relative_errors
@@ -72,7 +80,7 @@ def check_system(
     """
     comparison = Comparison(particles, settings, positions, box)
     exact, mesh = settings, ""
-    if box is not None and uses_pme(settings):
+    if box is not None and uses_mesh(settings):
         exact, mesh = _with_fine_mesh(settings, box), "fine mesh, "
     for name, domains, output in (
         ("forces only", 1, "forces"),
@@ -88,7 +96,7 @@ def check_system(
 
 def limits_for(settings: Settings) -> Errors:
     """Return the limits for these settings: those of rounding, widened by what PME's tolerance allows."""
-    if not uses_pme(settings):
+    if not uses_mesh(settings):
         return ROUNDING_LIMITS
     # The shift forces have no reciprocal part, so their limit stays the same.
     if settings.ewald_alpha or settings.pme_grid or settings.pme_order:
@@ -99,6 +107,7 @@ def limits_for(settings: Settings) -> Errors:
 
 def _with_fine_mesh(settings: Settings, box: Floats) -> Settings:
     alpha, order = ewald_alpha(settings), PME_ORDERS[-1]
-    points = np.clip(alpha * np.linalg.norm(box, axis=1) / FINE_SPACING, 2 * order, LARGEST_PME_GRID)
+    sharpest = max(alpha * uses_pme(settings), lj_ewald_beta(settings) * settings.lj_pme)
+    points = np.clip(sharpest * np.linalg.norm(box, axis=1) / FINE_SPACING, 2 * order, LARGEST_PME_GRID)
     first, second, third = (next_fast_len(math.ceil(count), real=True) for count in points)
     return dataclasses.replace(settings, ewald_alpha=alpha, pme_grid=(first, second, third), pme_order=order)

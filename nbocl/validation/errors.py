@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.result import TERMS, Result
+from ..model.result import Result
 from .allowance import Allowance
 
 BOND_LENGTH = 0.1
@@ -41,9 +41,11 @@ def relative_errors(result: Result, expected: Result, allowance: Allowance) -> E
 
     if result.terms is not None:
         by_term = []
-        for name in TERMS:
+        for name in expected.terms:
             # Coulomb terms are the larger by far, and would hide an error in Lennard-Jones.
-            family = [abs(expected.terms[other]) for other in TERMS if other.startswith(name.split("_")[0])]
+            family = [
+                abs(value) for other, value in expected.terms.items() if other.startswith(name.split("_")[0])
+            ]
             difference = abs(result.terms[name] - expected.terms[name])
             scale = max(sum(family), SMALL_DISPLACEMENT * force_scale)
             by_term.append(_relative(difference, allowance.terms.get(name, 0), scale))

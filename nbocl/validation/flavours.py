@@ -1,7 +1,7 @@
 """Kernel flavours: the combinations of options that the engine supports, and a small system for each."""
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -19,6 +19,12 @@ BOXES = {
     "triclinic": SKEWED @ Rotation.from_rotvec([0.3, -0.5, 0.8]).as_matrix(),
     "no box": None,
 }
+VARIANTS: dict[str, dict[str, Any]] = {
+    "": {},
+    "short LJ cutoff": {"lj_cutoff": 0.75},
+    "long LJ cutoff": {"lj_cutoff": 1.05},
+    "permittivity": {"relative_permittivity": 2.5},
+}
 
 
 class Flavour(NamedTuple):
@@ -31,15 +37,29 @@ class Flavour(NamedTuple):
     box: str
     domains: int
     output: str
+    variant: str = ""
+    lj_pme: bool = False
 
     def __str__(self) -> str:
         domains = "one domain" if self.domains == 1 else "two domains"
         modifier = "unmodified" if self.lj_modifier == "none" else self.lj_modifier
-        return ", ".join([self.coulomb, self.convention, self.lj_source, modifier, self.box, domains])
+        parts = [
+            self.coulomb,
+            self.convention,
+            self.lj_source,
+            modifier,
+            "LJ-PME" * self.lj_pme,
+            self.variant,
+        ]
+        return ", ".join(filter(None, [*parts, self.box, domains]))
 
     def is_possible(self) -> bool:
+        if self.lj_pme and (
+            self.box == "no box" or self.lj_source == "expression" or self.lj_modifier.endswith("switch")
+        ):
+            return False
         if self.coulomb == "no cutoff":
-            return self.box == "no box" and self.lj_modifier == "none"
+            return self.box == "no box" and self.lj_modifier == "none" and "cutoff" not in self.variant
         return self.coulomb != "pme" or self.box != "no box"
 
     def system(self) -> tuple[Particles, Settings, Floats, Floats | None]:
@@ -53,6 +73,8 @@ class Flavour(NamedTuple):
             lj_modifier=self.lj_modifier,
             switch_distance=0.6 if self.lj_modifier.endswith("switch") else None,
             convention=self.convention,
+            lj_pme=self.lj_pme,
+            **VARIANTS[self.variant],
         )
         return fluid_particles(len(positions) // 4, self.lj_source), settings, positions, box
 
@@ -60,14 +82,22 @@ class Flavour(NamedTuple):
 def all_flavours() -> list[Flavour]:
     """Return every possible combination."""
     axes = (*COULOMB_METHODS, "no cutoff"), CONVENTIONS, LJ_SOURCES, LJ_MODIFIERS, BOXES, (1, 2), OUTPUTS
-    return list(filter(Flavour.is_possible, itertools.starmap(Flavour, itertools.product(*axes))))
+    return list(
+        filter(
+            Flavour.is_possible, itertools.starmap(Flavour, itertools.product(*axes, VARIANTS, (False, True)))
+        )
+    )
 
 
 def covering_flavours(together: int = 2) -> list[Flavour]:
     """Return a few flavours that contain every possible combination of ``together`` options' values."""
-    held = {flavour: set(itertools.combinations(enumerate(flavour), together)) for flavour in all_flavours()}
-    missing, chosen = set().union(*held.values()), []
-    while missing:
-        chosen.append(max(held, key=lambda flavour: len(held[flavour] & missing)))
-        missing -= held[chosen[-1]]
+    flavours, numbers = all_flavours(), dict[tuple, int]()
+    combinations = (itertools.combinations(enumerate(flavour), together) for flavour in flavours)
+    held = np.array([[numbers.setdefault(each, len(numbers)) for each in row] for row in combinations])
+    # Combinations that few flavours have are worth more, or each would need a row of its own at the end.
+    worth, chosen = 1 / np.bincount(held.ravel()), []
+    while worth.any():
+        best = int(worth[held].sum(axis=1).round(12).argmax())
+        chosen.append(flavours[best])
+        worth[held[best]] = 0
     return sorted(chosen)

@@ -6,7 +6,9 @@ from scipy.spatial.transform import Rotation
 from ..model.arrays import Floats
 from ..model.particles import Exceptions, Particles
 
-LJ_SOURCES = ("lorentz-berthelot", "geometric", "table", "12-6-4")
+LJ_SOURCES = ("lorentz-berthelot", "geometric", "table", "12-6-4", "expression")
+BUCKINGHAM = "A*exp(-B*r) - C/(r^6 + 0.15^6)"
+"""Its dispersion is damped, so that close atoms do not collapse."""
 
 # Every molecule is a bent chain of four atoms. The last has no Lennard-Jones term, like a polar hydrogen.
 CHAIN = np.array([[-0.09, -0.05, -0.03], [-0.03, 0.04, -0.03], [0.06, 0.02, 0.03], [0.06, -0.07, 0.05]])
@@ -32,6 +34,9 @@ def fluid_particles(molecules: int, lj_source: str) -> Particles:
 
     sigma, epsilon = np.add.outer(SIGMA, SIGMA) / 2, np.sqrt(np.outer(EPSILON, EPSILON))
     epsilon[0, 2] = epsilon[2, 0] = 1.1  # a pair that no mixing rule gives
+    if lj_source == "expression":
+        tables = {"A": 7e5 * epsilon, "B": 12.3 / sigma, "C": 4 * epsilon * sigma**6}
+        return Particles.from_expression(charges, BUCKINGHAM, types, tables, exclusions, exceptions)
     c4 = 0.02 * epsilon if lj_source == "12-6-4" else None
     c6, c12 = 4 * epsilon * sigma**6, 4 * epsilon * sigma**12
     return Particles.from_table(charges, types, c6, c12, c4, exclusions, exceptions)

@@ -20,6 +20,7 @@ def test_the_references_shares_sum_to_its_terms(mixing):
     assert found.coulomb.sum() == pytest.approx(terms["coulomb_short"] + terms["coulomb_14"], rel=1e-11)
     assert found.reciprocal.sum() == pytest.approx(terms["coulomb_reciprocal"], rel=1e-11)
     assert found.lj.sum() == pytest.approx(terms["lj"] + terms["lj_14"] + terms["lj_tail"], rel=1e-11)
+    assert found.lj_reciprocal.sum() == pytest.approx(terms.get("lj_reciprocal", 0), rel=1e-11)
 
 
 @pytest.mark.parametrize("mixing", SETTINGS)
@@ -49,7 +50,10 @@ def test_the_upper_triangle_sums_to_the_total_with_a_net_charge_and_a_tail(mixin
     with chains.calculator() as nonbonded:
         for scale in (1, 1.01, 1.3):
             result = nonbonded.compute(scale * POSITIONS, scale * SKEWED, groups=groups)
-            lj = [result.terms[name] for name in ("lj", "lj_14", "lj_tail")]
+            lj = [
+                result.terms[name]
+                for name in ("lj", "lj_14", "lj_reciprocal" if mixing == "lj-pme" else "lj_tail")
+            ]
             assert np.triu(result.groups.total).sum() == pytest.approx(result.energy, rel=1e-5)
             assert abs(np.triu(result.groups.lj).sum() - sum(lj)) < 1e-5 * sum(map(abs, lj)) < abs(lj[2])
 

@@ -80,8 +80,8 @@ def test_an_update_needs_no_compiler_and_no_search(mixing, monkeypatch):
         nonbonded.compute(POSITIONS, SKEWED)  # the update's own two kernels are compiled here, once
 
         monkeypatch.setattr(cl, "Program", lambda *_: pytest.fail("a program was compiled"))
-        without_lj = {"types": 0} if mixing == "table" else {"epsilon": 0}
-        with_lj = {"types": 5} if mixing == "table" else {"epsilon": 1}
+        without_lj = {"types": 0} if "types" in chains.values else {"epsilon": 0}
+        with_lj = {"types": 5} if "types" in chains.values else {"epsilon": 1}
         charges = random.uniform(-1, 1, 120)
         for changes in ({"charges": charges}, without_lj, with_lj, {"charges": np.append(100, charges[1:])}):
             change(nonbonded, chains, np.arange(120), **changes)

@@ -21,6 +21,17 @@ STATED_MESH = Settings(ewald_alpha=3.0, pme_grid=(30, 30, 30), pme_order=5)
         (STATED_MESH, {"tolerance": 1e-5}, Settings(tolerance=1e-5)),
         (STATED_MESH, {"cutoff": "0.9", "pme_grid": "24"}, Settings(cutoff=0.9, pme_grid=(24, 24, 24))),
         (Settings(), {"pme_grid": "24,25,27"}, Settings(pme_grid=(24, 25, 27))),
+        (
+            CHARMM,
+            {"lj_pme": True},
+            Settings(cutoff=1.2, lj_modifier="potential-shift", tail_correction=False, lj_pme=True),
+        ),
+        (Settings(lj_cutoff=1.4, lj_pme=True), {"cutoff": "none"}, Settings(cutoff=None)),
+        (
+            Settings(coulomb="cutoff"),
+            {"lj_pme": True, "tolerance": 1e-5, "lj_cutoff": 1.2, "relative_permittivity": 15},
+            Settings(1.0, "cutoff", 1e-5, lj_cutoff=1.2, lj_pme=True, relative_permittivity=15),
+        ),
     ],
 )
 def test_settings(base, options, expected):
@@ -34,6 +45,11 @@ def test_settings(base, options, expected):
         (Settings(cutoff=None), {"coulomb": "pme"}, "--coulomb has no effect without a cutoff"),
         (Settings(), {"cutoff": "9A"}, "--cutoff is '9A'"),
         (CHARMM, {"cutoff": "0.9"}, "switch_distance is 1.0.*0.9 nm"),
+        (
+            Settings(),
+            {"lj_pme": True, "tail_correction": True},
+            "--tail-correction has no effect with LJ-PME",
+        ),
     ],
 )
 def test_an_option_that_cannot_apply_is_refused(base, options, message):

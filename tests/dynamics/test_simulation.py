@@ -81,6 +81,18 @@ def test_a_checkpoint_of_version_1_still_opens():
         )
 
 
+def test_version_1_lacks_the_later_settings_and_still_keeps_its_list(tmp_path):
+    """That is what makes a run go on with the same bits."""
+    arrays = dict(np.load(VERSION_1, allow_pickle=False))
+    header = json.loads(str(arrays["header"]))
+    with nbocl.Simulation(pair()) as simulation:
+        header["kernels"], header["options"]["drift_tolerance"] = simulation._identity["kernels"], None
+        np.savez(tmp_path / "released.npz", **arrays | {"header": json.dumps(header)})
+        simulation._start = lambda _: pytest.fail("the run was planned afresh")
+        simulation.restore(tmp_path / "released.npz")
+        assert simulation.steps == 10
+
+
 def test_a_checkpoint_goes_on_under_other_conditions(tmp_path):
     with nbocl.Simulation(water(), temperature=300, pressure=5000, seed=1) as first:
         first.step(60)

@@ -33,7 +33,7 @@ def test_types_that_act_alike_are_merged():
     kinds = np.random.default_rng(0).permutation(600) % TYPES
     c6, c12 = (table[np.ix_(kinds, kinds)] for table in lj_table())
     particles = nbocl.Particles.from_table(np.zeros(600), np.arange(600), c6, c12)
-    assert len(ParticleParameters(particles, WITH_TAIL).table) == TYPES
+    assert ParticleParameters(particles, WITH_TAIL).defines["LJ_TYPES"] == TYPES
     with nbocl.Nonbonded(particles, WITH_TAIL) as nonbonded:
         check(nonbonded, scattered(600), BOX)
 

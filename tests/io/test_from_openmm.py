@@ -185,24 +185,14 @@ def add_offset(_, main):
     main.addParticleParameterOffset("strength", 0, 0.1, 0, 0)
 
 
-def add_unequal_tail(system, main):
-    main.setParticleParameters(0, 0.5, 0.3, 1)
-    add_roots(system).setUseLongRangeCorrection(False)
-
-
 REFUSALS = {
     "GBSAOBCForce": lambda system, _: system.addForce(openmm.GBSAOBCForce()),
     "AmoebaMultipoleForce": lambda system, _: system.addForce(openmm.AmoebaMultipoleForce()),
     "DrudeForce": lambda system, _: system.addForce(openmm.DrudeForce()),
-    "LJ-PME": lambda _, main: main.setNonbondedMethod(main.LJPME),
     "parameter offsets": add_offset,
     "direct space": lambda _, main: main.setIncludeDirectSpace(False),
     "2 forces of class NonbondedForce": lambda system, _: system.addForce(openmm.NonbondedForce()),
-    r"CustomNonbondedForce \(exp\(-r\)\)": lambda system, _: add_custom(system, "exp(-r)", TYPES),
-    "unequal cutoffs": lambda system, _: add_roots(system).setCutoffDistance(1.2),
-    "interaction groups": lambda system, _: add_roots(system).addInteractionGroup([0], [2]),
     "atoms 1 and 2 are excluded in only one": lambda system, _: add_roots(system).addExclusion(1, 2),
-    "long-range correction": add_unequal_tail,
 }
 
 

@@ -39,6 +39,13 @@ def test_numpy_values_give_equal_and_hashable_settings():
         ({"lj_modifier": "potential-switch", "switch_distance": 0}, "infinite tail"),
         ({"lj_modifier": "potential-shift", "cutoff": None}, "needs a cutoff"),
         ({"switch_distance": 0.8}, "lj_modifier is 'none'"),
+        ({"lj_cutoff": 0}, "lj_cutoff is 0"),
+        ({"lj_cutoff": 1.2, "cutoff": None}, "lj_cutoff is 1.2 but cutoff is None"),
+        ({"lj_cutoff": 0.7, "lj_modifier": "force-switch", "switch_distance": 0.8}, "the cutoff, 0.7 nm"),
+        ({"lj_pme": "yes"}, "lj_pme is 'yes'"),
+        ({"lj_pme": True, "cutoff": None}, "lj_pme is True but cutoff is None"),
+        ({"lj_pme": True, "lj_modifier": "force-switch", "switch_distance": 0.8}, "lj_pme cannot go with"),
+        ({"relative_permittivity": 0}, "relative_permittivity is 0"),
     ],
 )
 def test_bad_settings_are_refused(keywords, message):

@@ -117,3 +117,9 @@ def test_without_mpi4py_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
     with pytest.raises(nbocl.Error, match="extra `mpi`"):
         nbocl.DistributedNonbonded(PARTICLES)
+
+
+def test_ranks_share_lj_pme_and_a_pair_expression_with_the_longer_cutoff():
+    process = mpiexec(2, SCRIPT.with_name("flavours_on_ranks.py"))
+    assert process.returncode == 0, process.stderr
+    assert process.stdout.count("agreed") == 4

@@ -1,10 +1,13 @@
 """The OpenMM plugin, against OpenMM's own forces."""
 
 import copy
+import itertools
 import pickle
 
 import numpy as np
 import openmm
+import pair_forces
+import pyopencl as cl
 import pytest
 from openmm import app, unit
 from samples import CHAIN, DATA, bare_peptide, few_waters, gromacs_top, openmm_state
@@ -152,3 +155,35 @@ def test_what_cannot_be_offloaded_is_refused_at_once(tip4p):
     implicit = app.ForceField("amber99sb.xml", "amber99_obc.xml").createSystem(bare_peptide().topology)
     with pytest.raises(nbocl.Error, match="GBSAOBCForce"):
         offload(implicit)
+
+
+def test_lj_pme_gives_openmms_answer():
+    system = pair_forces.lj_pme()
+    assert_same_answer(system, offload(system), pair_forces.POSITIONS)
+
+
+def test_custom_forces_follow_the_contexts_global_parameters_with_no_compilation(monkeypatch):
+    system = pair_forces.everything()
+    contexts = [
+        context_of(each, pair_forces.POSITIONS)
+        for each in (pickle.loads(pickle.dumps(offload(system))), system)
+    ]
+    for changes in ({}, {"lambda": 0.1}, {"k": -1.0, "lambda": 1.0}, {"k": 0.3, "lambda": 0.6}):
+        for context, (name, value) in itertools.product(contexts, changes.items()):
+            context.setParameter(name, value)
+        found, wanted = (context.getState(energy=True, forces=True) for context in contexts)
+        assert found.getPotentialEnergy()._value == pytest.approx(
+            wanted.getPotentialEnergy()._value, abs=5e-3
+        )
+        forces = wanted.getForces(asNumpy=True)._value
+        np.testing.assert_allclose(
+            found.getForces(asNumpy=True)._value, forces, atol=5e-5 * abs(forces).max()
+        )
+        monkeypatch.setattr(cl, "Program", lambda *_: pytest.fail("a program was compiled"))
+
+
+def test_derivatives_by_parameters_are_refused():
+    system = pair_forces.everything()
+    system.getForce(1).addEnergyParameterDerivative("k")
+    with pytest.raises(nbocl.Error, match="derivative by 'k'"):
+        offload(system)

@@ -39,7 +39,7 @@ def check_derivatives(particles, settings, box):
 
     def with_box_changed(step):
         terms = compute(particles, settings, POSITIONS, box + step * change).terms
-        return sum(terms.values()) - terms["coulomb_reciprocal"] - terms["lj_tail"]
+        return sum(value for name, value in terms.items() if not name.endswith(("reciprocal", "tail")))
 
     assert -slope(moved) == pytest.approx(np.vdot(result.forces, move), abs=2e-4)
     assert -slope(strained) == pytest.approx(np.vdot(result.virial, strain), abs=2e-4)
@@ -62,6 +62,16 @@ def test_with_a_cutoff(coulomb, lj_source, modifier, convention):
         convention=convention,
     )
     check_derivatives(fluid_particles(len(POSITIONS) // 4, lj_source), settings, BOX)
+
+
+@pytest.mark.parametrize("convention", CONVENTIONS)
+@pytest.mark.parametrize(("coulomb", "lj_cutoff"), [("pme", 0.5), ("reaction-field", 0.64)])
+@pytest.mark.parametrize("lj_pme", [False, True])
+def test_with_a_cutoff_for_each_term_and_a_permittivity(lj_pme, coulomb, lj_cutoff, convention):
+    settings = nbocl.Settings(
+        0.6, coulomb, convention=convention, lj_cutoff=lj_cutoff, lj_pme=lj_pme, relative_permittivity=3
+    )
+    check_derivatives(fluid_particles(len(POSITIONS) // 4, "12-6-4"), settings, BOX)
 
 
 @pytest.mark.parametrize("lj_source", LJ_SOURCES)

@@ -40,8 +40,13 @@ def topology_text(particles):
         {"coulomb": "reaction-field", "dielectric": 5.0, "lj_modifier": "potential-shift"},
         {"coulomb": "cutoff", "lj_modifier": "potential-switch", "switch_distance": 0.6},
         {"coulomb": "reaction-field", "lj_modifier": "force-switch", "switch_distance": 0.6},
+        {"coulomb": "pme", **MESH, "lj_pme": True},
+        {"coulomb": "pme", **MESH, "lj_pme": True, "lj_modifier": "potential-shift"},
+        {"coulomb": "pme", **MESH, "lj_cutoff": 0.7, "relative_permittivity": 2.5},
+        {"coulomb": "reaction-field", "dielectric": 5.0, "relative_permittivity": 2.5},
+        {"coulomb": "cutoff", "relative_permittivity": 2.5},
     ],
-    ids=lambda method: f"{method['coulomb']}-{method.get('lj_modifier')}",
+    ids=lambda method: "-".join(f"{name}={value}" for name, value in method.items() if name not in MESH),
 )
 def test_terms_are_those_of_a_rerun(tmp_path, method):
     positions = fluid_positions(BOX, seed=1)

@@ -18,7 +18,7 @@ from ...io.loading import topology_file
 from ...io.outputs import check_outputs
 from ...io.trajectories.read_ahead import read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
-from ...model import TERMS, Error, Floats, InputError
+from ...model import Error, Floats, InputError, term_names
 from ...nonbonded import Nonbonded
 from ...opencl import choose_device
 from ...parallel.ranks import launched
@@ -141,7 +141,8 @@ def rerun(
             if is_root:
                 _print_summary(nonbonded, devices, first[0].box, sys.stderr if output is None else sys.stdout)
 
-        terms = (*TERMS, *further_energy_names(system, TERMS) * bonded)
+        nonbonded_terms = term_names(system.settings)
+        terms = (*nonbonded_terms, *further_energy_names(system, nonbonded_terms) * bonded)
         columns = ["frame", "time", *terms, "total", *VIRIAL_COLUMNS * virial, "status"]
         tables = GroupTables(stack, named, group_files, force) if is_root and named and group_files else None
         writer = EnergyWriter(stack, columns, output, forces, force, tables)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...model import Groups, Indices, InputError, System, uses_pme
+from ...model import Groups, Indices, InputError, System, uses_mesh
 
 if TYPE_CHECKING:
     import mdtraj
@@ -112,7 +112,7 @@ def _residue_names(residues: list["mdtraj.core.topology.Residue"]) -> list[str]:
 
 
 def _with_mesh(system: System, names: list[str], mesh: list[str]) -> list[int] | bool:
-    if mesh and not uses_pme(system.settings):
+    if mesh and not uses_mesh(system.settings):
         raise InputError("--mesh has no effect without PME, since the entries are whole; leave it out")
     for name in mesh:
         if name != ALL and name not in names:

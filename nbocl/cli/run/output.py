@@ -8,13 +8,10 @@ from ...dynamics.simulation import Simulation
 from ...engine.force_field import further_energy_names
 from ...io.outputs import FILE_START, FilePosition, RecordFile, write_row
 from ...io.trajectories.writer import TrajectoryWriter, write_pdb, written_format
-from ...model import TERMS, InputError, System
+from ...model import InputError, System, term_names
 from .protocol import Protocol, origin_of
 
-COLUMNS = (
-    *("step", "time", "potential", "kinetic", "total", "temperature", "pressure", "volume", "density"),
-    *TERMS,
-)
+COLUMNS = ("step", "time", "potential", "kinetic", "total", "temperature", "pressure", "volume", "density")
 
 
 class Outputs(NamedTuple):
@@ -60,7 +57,8 @@ class Recorder:
     ) -> None:
         self._path, self._simulation = outputs.checkpoint, simulation
         self._origin = {**origin_of(protocol, system), "plot": plot.name if plot else run and run["plot"]}
-        self._columns = (*COLUMNS, *further_energy_names(system, COLUMNS))
+        columns = (*COLUMNS, *term_names(system.settings))
+        self._columns = (*columns, *further_energy_names(system, columns))
         self._intervals = protocol.output_interval, protocol.log_interval, checkpoint_interval
         frames, rows = (FilePosition(*run[name]) if run else FILE_START for name in ("trajectory", "log"))
         for path, position in ((outputs.trajectory, frames), (outputs.log, rows)):

@@ -66,6 +66,8 @@ class CalculatorDomain(Domain):
 
     def set_parameters(self, changes: Mapping[str, float]) -> None:
         """Change some of those. No evaluation may be pending."""
+        if self._decomposition is not None:
+            self._decomposition.forget_parameters()
         self._pipeline.set_parameters(np.array([list({**self.parameter_values(), **changes}.values())]))
 
     def is_done(self) -> bool:

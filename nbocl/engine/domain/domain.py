@@ -7,7 +7,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, NDArray
 
-from ...model import DeviceError, Floats, InputError, Particles, Result, Settings, as_indices, uses_pme
+from ...model import DeviceError, Floats, InputError, Particles, Result, Settings, as_indices, uses_mesh
 from ...opencl import DeviceArray, Workspace, explains_faults, new_queue, output_on, positions_on
 from ...opencl.devices import Choice, choose_device, refuse_forked_child
 from ...opencl.staging import Staging, staging_for
@@ -79,7 +79,7 @@ class Domain:
         workspace, staging = Workspace(device), staging_for(device, memory)
         local, mesh, remote = (new_queue(device, name) for name in ("local", "mesh", "nonlocal"))
         parameters, pme = ParticleParameters(particles, settings), None
-        if long_range and uses_pme(settings):
+        if long_range and uses_mesh(settings):
             pme = HostSummedPme(Meshes(workspace, mesh, parameters), staging)
         field = ForceField(parameters, pme, with_tail=long_range)
         self._start(workspace, field, Queues(local, local, mesh, remote), staging)
@@ -126,7 +126,8 @@ class Domain:
         """Return the home atoms' charges on the PME grid, in e, without waiting for the pairs.
 
         The array is the domain's own, and lasts until :meth:`launch_mesh`. Add the other domains' to it in
-        place, and nothing has to be copied.
+        place, and nothing has to be copied. With ``lj_pme`` the grid holds the roots of the atoms' C6; with
+        both, a first axis of length 2 has the charges and then the roots.
         """
         pme, box = self._due_mesh("wait_charges")
         assert isinstance(pme, HostSummedPme)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model import COULOMB, Indices, Particles, Settings
+from ...model import Indices, Particles, Settings, coulomb_constant
 from ...opencl import struct
 from .potentials import screens_exclusions
 from .term import ForceTerm, Listed, Locality
@@ -27,7 +27,7 @@ IsRigid = Callable[[Indices], NDArray[np.bool_]]
 
 
 class Exclusions(ForceTerm):
-    """The 1-4 pairs, and the correction for what the mesh or the reaction field puts between excluded atoms.
+    """The 1-4 pairs, and the correction for what a mesh or the reaction field puts between excluded atoms.
 
     Constraints undo all that a rigid pair's forces do, so it is evaluated only for energies and the virial.
     """
@@ -39,8 +39,14 @@ class Exclusions(ForceTerm):
         self._pairs = pairs = np.zeros(len(exclusions), EXCLUDED_PAIR.dtype)
         pairs["coulomb_scale"] = pairs["lj_scale"] = np.nan
         rows = np.searchsorted(pair_keys(exclusions), pair_keys(exceptions.pairs))
-        self._is_needed = np.full(len(pairs), screens_exclusions(settings))
-        factors = {"charge_product": COULOMB, "c6": 6, "c12": 12, "coulomb_scale": 1, "lj_scale": 1}
+        self._is_needed = np.full(len(pairs), screens_exclusions(settings) or settings.lj_pme)
+        factors = {
+            "charge_product": coulomb_constant(settings),
+            "c6": 6,
+            "c12": 12,
+            "coulomb_scale": 1,
+            "lj_scale": 1,
+        }
         for name, factor in factors.items():
             pairs[name][rows] = factor * getattr(exceptions, name)
             self._is_needed |= np.abs(pairs[name]) > 0

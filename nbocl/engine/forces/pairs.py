@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
 from ...model import Indices
 from ...opencl import Buffer, Defines, Launch, Program, cpu_threads
 from ..box import Box
 from ..constants import CLUSTER
 from ..particle_parameters import ParticleParameters
-from .potentials import potential_defines, self_potential
+from .potentials import mesh_dispersion, potential_defines, self_potential
 from .term import ForceTerm, Listed, Locality
 
 
@@ -19,16 +17,27 @@ class Pairs(ForceTerm):
     energy_names = ("lj", "coulomb_short")
 
     def __init__(self, parameters: ParticleParameters) -> None:
-        self._parameters, self._self_potential = parameters, self_potential(parameters.settings)
-        self.defines = {**parameters.defines, **potential_defines(parameters.settings)}
+        settings, expression = parameters.settings, parameters.particles._expression
+        self.defines = {**parameters.defines, **potential_defines(settings)}
+        if expression is not None:  # as the first term, it knows its parameters' places
+            self.user_parameters = expression.parameters
+        self._tail = parameters.tail
+        self._self_terms = {"coulomb_short": (parameters.charges, self_potential(settings) / 2)}
+        if parameters.roots is not None:
+            self._self_terms["lj"] = parameters.roots, mesh_dispersion(settings, 0) / 2
 
     def assign(self, home: Indices, share: float) -> None:
-        # The charges as rounded for the device, since the self energy cancels most of the excluded pairs'.
-        self.share, self._squares = share, float(np.square(self._parameters.charges[home], dtype=float).sum())
+        self.share = share
+        self._squares = {name: sources.squares_of(home) for name, (sources, _) in self._self_terms.items()}
+
+    def set_parameters(self, values: Mapping[str, float]) -> None:
+        self._tail.set_parameters(values)  # here, since the impulse counts even without the tail's term
 
     def host_energies(self, volume: float) -> Mapping[str, float]:
-        squares = self._parameters.charge_squares if self.share == 1 else self._squares  # it follows updates
-        return {"coulomb_short": self._self_potential / 2 * squares}
+        return {  # only a whole system has updates to follow
+            name: factor * (sources.squares if self.share == 1 else self._squares[name])
+            for name, (sources, factor) in self._self_terms.items()
+        }
 
     def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Launch]:
         listed = locality.listed.values()

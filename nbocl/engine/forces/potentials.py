@@ -4,8 +4,10 @@ import functools
 import math
 
 import numpy as np
+from scipy.special import gammainc
 
-from ...model import InputError, Settings, ewald_alpha, uses_pme
+from ...model import InputError, Settings, ewald_alpha, lj_cutoff, uses_pme
+from ...model.settings import lj_ewald_beta, shifts_lj
 from ...opencl import Defines, literal
 from ..constants import NO_CUTOFF
 from .ewald_fit import energy_polynomial, force_fraction
@@ -17,12 +19,14 @@ SHARPEST_SPLIT = 8.0  # the largest α × cutoff; its real-space error, 1e-29, i
 @functools.lru_cache(maxsize=64)
 def potential_defines(settings: Settings) -> Defines:
     """Return the macros that fix the form of the potentials."""
-    cutoff = settings.cutoff or NO_CUTOFF
+    cutoff, for_lj = settings.cutoff or NO_CUTOFF, lj_cutoff(settings) or NO_CUTOFF
     energy, scale = _screening(settings)
     shifted = uses_pme(settings) and settings.convention == "gromacs"
     switch = settings.switch_distance or 0.0
     return {
-        "CUTOFF_SQUARED": cutoff**2,
+        "CUTOFF_SQUARED": max(cutoff, for_lj) ** 2,
+        "COULOMB_CUTOFF_SQUARED": cutoff**2,
+        "LJ_CUTOFF_SQUARED": for_lj**2,
         "SCREENING_STRETCH": 2 / cutoff**2,
         "SCREENING_ENERGY(u)": energy,
         "SCREENING_SCALE(s)": scale,
@@ -32,7 +36,12 @@ def potential_defines(settings: Settings) -> Defines:
         "FORCE_SWITCH": settings.lj_modifier == "force-switch",
         "POTENTIAL_SWITCH": settings.lj_modifier == "potential-switch",
         "SWITCH_DISTANCE": switch,
-        "INVERSE_SWITCH_WIDTH": 1 / (cutoff - switch),
+        "INVERSE_SWITCH_WIDTH": 1 / (for_lj - switch),
+        "LJ_PME": settings.lj_pme,
+        "LJ_BETA_SQUARED": lj_ewald_beta(settings) ** 2 if settings.lj_pme else 0.0,
+        "LJ_MESH_SHIFT": mesh_dispersion(settings, for_lj) / 6
+        if settings.lj_pme and shifts_lj(settings)
+        else 0.0,
         **{f"POWER_{p}": ", ".join(map(literal, power_law(settings, p))) for p in POWERS},
     }
 
@@ -49,11 +58,17 @@ def self_potential(settings: Settings) -> float:
     return -_reaction_field(settings)[1] if screens_exclusions(settings) else 0.0
 
 
+def mesh_dispersion(settings: Settings, r: float) -> float:
+    """Return the part of 1/r⁶ that is on LJ-PME's mesh, in 1/nm⁶."""
+    beta = lj_ewald_beta(settings)
+    return float(gammainc(3, (beta * r) ** 2)) / r**6 if r else beta**6 / 6
+
+
 def power_law(settings: Settings, p: int) -> tuple[float, float, float]:
     """Return (shift, a, b): at t nm into the switch, 1/(p rᵖ) becomes 1/(p rᵖ) − shift − a t³/3 − b t⁴/4."""
-    if settings.cutoff is None or settings.lj_modifier not in ("potential-shift", "force-switch"):
+    cutoff = lj_cutoff(settings)
+    if cutoff is None or not (shifts_lj(settings) or settings.lj_modifier == "force-switch"):
         return 0.0, 0.0, 0.0
-    cutoff = settings.cutoff
     if settings.switch_distance is None:
         return cutoff**-p / p, 0.0, 0.0
     width = cutoff - settings.switch_distance
@@ -66,7 +81,8 @@ def _reaction_field(settings: Settings) -> tuple[float, float]:
     """Return k and c of the potential 1/r + k r² − c."""
     if settings.cutoff is None or (settings.coulomb, settings.convention) == ("cutoff", "openmm"):
         return 0.0, 0.0
-    weakness = 1 / settings.dielectric if settings.coulomb == "reaction-field" else 1.0
+    inside = settings.relative_permittivity if settings.convention == "gromacs" else 1.0
+    weakness = inside / settings.dielectric if settings.coulomb == "reaction-field" else 1.0
     k = (1 - weakness) / (2 + weakness) / settings.cutoff**3
     return k, 1 / settings.cutoff + k * settings.cutoff**2
 

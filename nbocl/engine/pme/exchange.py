@@ -1,17 +1,15 @@
 """PME for a system in several domains. Their launches only spread; ``finish`` follows once all have."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, NDArray
 
-from ...model import COULOMB, InputError, as_numbers
+from ...model import InputError, as_numbers
 from ...opencl import Buffer, Events, Launch, Program, memory
 from ...opencl.staging import NOTHING, Staging
 from ..box import Box
-from ..constants import DEFINES
 from ..forces.term import Enqueue, Locality
 from .mesh import Mesh, MeshAtoms, Meshes
 from .pme import Pme
@@ -31,10 +29,11 @@ class HostSummedPme(Pme):
     def wait_charges(self, box: Box) -> NDArray[np.float32]:
         """Return the home atoms' charges on the grid, in e, in the staging itself."""
         assert box.pme_grid is not None
+        shape = box.pme_grid.points if len(self.energy_names) == 1 else (2, *box.pme_grid.points)
         if self._due is None:
-            return np.zeros(box.pme_grid.points, np.float32)
+            return np.zeros(shape, np.float32)
         self._due[1].wait()
-        return self._due[0].host.view(np.float32).reshape(box.pme_grid.points)
+        return self._due[0].host.view(np.float32).reshape(shape)
 
     def finish(self, box: Box, charges: ArrayLike) -> cl.Event | None:
         """Enqueue the upload of all domains' charges, the solve and the gathering, and return its event."""
@@ -49,11 +48,10 @@ class HostSummedPme(Pme):
 
     def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
         atoms, output, (x, y, z, _) = locality.i, locality.mesh_output, mesh.grid
-        staging = self._mode(mesh.workspace, self.meshes.queue, 4 * x * y * z)
-        program = Program(mesh.workspace, "pme/exchange.cl", DEFINES)
-        arguments = {"per_e": mesh.charge_scale * math.sqrt(COULOMB), "plain": staging.buffer}
-        export = Launch(program, "export_charges", x * y, mesh, **arguments)
-        rest = [Launch(program, "import_charges", x * y, mesh, **arguments)]
+        staging = self._mode(mesh.workspace, self.meshes.queue, 4 * mesh.layers * x * y * z)
+        program = Program(mesh.workspace, "pme/exchange.cl", mesh.defines)
+        export = Launch(program, "export_charges", mesh.layers * x * y, mesh, plain=staging.buffer)
+        rest = [Launch(program, "import_charges", mesh.layers * x * y, mesh, plain=staging.buffer)]
         rest += *mesh.solving(atoms.geometry, sums, slot, self.share), mesh.gathering(atoms, output)
 
         def copy_back(queue: cl.CommandQueue, _: object) -> cl.Event:
@@ -92,10 +90,12 @@ class SharedMeshPme(Pme):
 
     def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
         home, remote, outputs = locality.i, self._remote_queues, list(filter(None, locality.mesh_output))
-        originals = [home.geometry, home.xq, home.atom_at]
+        originals = [home.geometry, home.xq, home.atom_at] + [
+            home.lj
+        ] * self.meshes.parameters.settings.lj_pme
         copies = [mesh.workspace.empty(each.type, each.count) for each in originals] if remote else originals
-        geometry, xq, atom_at = copies
-        atoms = MeshAtoms(geometry, xq, atom_at, home.slots)
+        geometry, xq, atom_at, lj, *_ = *copies, home.lj
+        atoms = MeshAtoms(geometry, xq, atom_at, home.slots, lj)
         spreading, gathering = mesh.spreading(atoms), mesh.gathering(atoms, locality.mesh_output)
         due = mesh.solving(geometry, sums, slot), gathering, outputs
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import pyopencl as cl
 
-from ...model import COULOMB, ewald_alpha
+from ...model import ewald_alpha, uses_pme
+from ...model.settings import lj_ewald_beta
 from ...opencl import Buffer, Launch, Program, Workspace, alias, cpu_threads, struct, teams_for
 from ..atoms import AtomData
 from ..constants import DEFINES
@@ -28,31 +29,58 @@ class MeshAtoms(NamedTuple):
     xq: Buffer
     atom_at: Buffer
     slots: int
+    lj: Buffer
 
 
 class Mesh:
     """The grids for one size and order, in any box. Any number of domains on the device can share them.
 
-    ``largest`` is the most charge that a point is likely to get, times √k. It has room for 64 times that.
+    Each buffer has a *layer* for the charges, under PME, and then one for the roots of C6, under LJ-PME. All
+    layers go through the same launches.
+
+    Attributes:
+        units: What a charge of 1 e, and a root of 1, is on its layer.
     """
 
-    def __init__(self, workspace: Workspace, pme_grid: PmeGrid, alpha: float, largest: float) -> None:
+    def __init__(self, workspace: Workspace, pme_grid: PmeGrid, parameters: ParticleParameters) -> None:
         self.workspace, self._device, (x, y, z) = workspace, workspace.device, pme_grid.points
         self._on_cpu = on_cpu = workspace.device.kernels == "cpu"
         self._sizes = sizes = fft.transform_sizes(workspace.device, pme_grid.points, pme_grid.order)
-        self.grid, points = (x, y, z, sizes["ROW"]), x * y * sizes["ROW"]
-        largest_buffer = max(4 * points, 8 * x * y * sizes["PADDED_Z"])
+        settings = parameters.settings
+        self.layers = layers = uses_pme(settings) + settings.lj_pme
+        self.grid, points = (x, y, z, sizes["ROW"]), layers * x * y * sizes["ROW"]
+        largest_buffer = max(4 * points, 8 * layers * x * y * sizes["PADDED_Z"])
         workspace.check_fits(largest_buffer, f"a PME grid of {(x, y, z)}", "choose a coarser one")
         self.charges = workspace.zeros(alias("Charge", "float" if on_cpu else "int"), points)
         self.potential = workspace.zeros("float", points)
         complex_type = alias("Complex", f"float{2 * sizes['WIDTH']}")
-        self.spectrum = workspace.zeros(complex_type, x * y * sizes["DEPTH"])
+        self.spectrum = workspace.zeros(complex_type, layers * x * y * sizes["DEPTH"])
         self.tables = workspace.shared(fft.FFT_TABLES(sizes), fft.tables(sizes))
-        self.charge_scale = 1.0 if on_cpu else 2.0 ** (24 - math.ceil(math.log2(largest)))
-        self.unscale, self.decay = 0.5 / self.charge_scale, (math.pi / alpha) ** 2
+        # The kernels take these in pairs: for the charges, and for the roots.
+        crowding = max(1, len(parameters.atoms) / (x * y * z))
+        largest_charge, largest_root = parameters.scales
+        scales = [
+            self._fixed_point(each, crowding)
+            for each in (largest_charge * parameters.charges.unit, largest_root)
+        ]
+        self.units = scales[0] * parameters.charges.unit, scales[1]
+        self.scales = scales[0], scales[1] / math.sqrt(6)  # the device's roots are of 6 C6
+        self.unscales = [0.5 / scale for scale in scales]
+        self.decays = [(math.pi / split) ** 2 for split in (ewald_alpha(settings), lj_ewald_beta(settings))]
+        self._with_roots = settings.lj_pme
 
         tile = 0 if on_cpu else fft.tile_capacity(workspace.device, pme_grid.box)
-        common = {**DEFINES, "ORDER": pme_grid.order, "TILE_CAPACITY": tile}
+        common: dict[str, int | float | str] = {
+            **DEFINES,
+            "ORDER": pme_grid.order,
+            "TILE_CAPACITY": tile,
+            "LAYERS": layers,
+        }
+        common |= {
+            "LJ_PME": settings.lj_pme,
+            "C6_ROOT(first, second)": parameters.defines.get("C6_ROOT(first, second)", 0),
+        }
+        self.defines = common
         largest_group = 1 if on_cpu else min(256, workspace.device.handle.max_work_group_size)
         for most in (
             largest_group >> halvings for halvings in range(4)
@@ -67,8 +95,9 @@ class Mesh:
 
     def spreading(self, atoms: AtomData | MeshAtoms) -> Launch:
         """Return the launch that adds the atoms' charges to the grid."""
-        groups = 1 + min(cpu_threads(self._device), self.grid[0]) if self._on_cpu else -(-atoms.slots // 32)
-        return Launch(self.splines, "spread_charges", groups, self, atoms, group_size=self._spread_threads)
+        groups = 1 + min(cpu_threads(self._device), self.grid[0]) if self._on_cpu else self._parts(atoms)
+        own = dict(lj=self._lj(atoms), group_size=self._spread_threads)
+        return Launch(self.splines, "spread_charges", groups, self, atoms, **own)
 
     def solving(self, geometry: Buffer, sums: Buffer | None, slot: int = 0, share: float = 1) -> list[Launch]:
         """Return those that turn charges into potential, and add a share of the energy to any sums."""
@@ -78,12 +107,14 @@ class Mesh:
         passes |= {"inverse_columns": columns, "inverse_rows": rows}
         own = dict(geometry=geometry, sums=sums, energy_slot=slot, share=share, group_size=self._threads)
         names = [name for name in passes if not (sizes["WHOLE_PLANES"] and name.endswith("columns"))]
-        return [Launch(self._solver, name, math.ceil(passes[name]), self, **own) for name in names]
+        return [
+            Launch(self._solver, name, self.layers * math.ceil(passes[name]), self, **own) for name in names
+        ]
 
     def gathering(self, atoms: AtomData | MeshAtoms, output: MeshOutput) -> Launch:
         """Return the launch that writes the atoms' forces."""
         teams = teams_for(self._device, atoms.slots)
-        return Launch(self.splines, "gather_forces", teams, self, atoms, output)
+        return Launch(self.splines, "gather_forces", teams, self, atoms, output, lj=self._lj(atoms))
 
     def evaluating(self, atoms: AtomData, output: MeshOutput, sums: Buffer | None, slot: int) -> list[Launch]:
         """Return all three kinds, for atoms that are the whole system; on NVIDIA perhaps fused into one."""
@@ -91,9 +122,21 @@ class Mesh:
             solving = self.solving(atoms.geometry, sums, slot)
             return [self.spreading(atoms), *solving, self.gathering(atoms, output)]
         stayers = max(1, self._device.compute_units // self.workspace.replicas)
-        groups, tickets = max(stayers, -(-atoms.slots // 32)), self.workspace.zeros(TICKETS)
+        groups, tickets = max(stayers, self._parts(atoms)), self.workspace.zeros(TICKETS)
         own = dict(stayers=stayers, tickets=tickets, sums=sums, energy_slot=slot, group_size=self._threads)
-        return [Launch(self._solver, "whole_pme", groups, self, atoms, output, **own)]
+        return [Launch(self._solver, "whole_pme", groups, self, atoms, output, lj=self._lj(atoms), **own)]
+
+    def _parts(self, atoms: AtomData | MeshAtoms) -> int:
+        """Return how many work-groups of a GPU spread the atoms."""
+        return self.layers * -(-atoms.slots // 32)
+
+    def _lj(self, atoms: AtomData | MeshAtoms) -> Buffer | None:
+        """Pass the buffer only if it is read, since each makes a launch slower."""
+        return atoms.lj if self._with_roots else None
+
+    def _fixed_point(self, largest: float, crowding: float) -> float:
+        """Return a scale that leaves a point room for 64 times what it is likely to get at most."""
+        return 1.0 if self._on_cpu else 2.0 ** (24 - math.ceil(math.log2((largest or 1) * crowding)))
 
 
 class Meshes:
@@ -125,13 +168,10 @@ class Meshes:
         self._meshes.clear()
 
     def for_grid(self, grid: PmeGrid | None) -> Mesh:
-        """Return the mesh of this grid, with a fixed point that suits the present charges."""
+        """Return the mesh of this grid, with a fixed point that suits the present parameters."""
         assert grid is not None
-        parameters = self.parameters
-        if (key := (grid.points, grid.order, parameters.charge_scale)) not in self._meshes:
+        if (key := (grid.points, grid.order, self.parameters.scales)) not in self._meshes:
             if len(self._meshes) == MESHES_KEPT:
                 del self._meshes[next(iter(self._meshes))]
-            atoms_a_point = max(1, len(parameters.atoms) / math.prod(grid.points))
-            largest = (parameters.charge_scale * math.sqrt(COULOMB) or 1) * atoms_a_point
-            self._meshes[key] = Mesh(self.workspace, grid, ewald_alpha(parameters.settings), largest)
+            self._meshes[key] = Mesh(self.workspace, grid, self.parameters)
         return self._meshes[key]

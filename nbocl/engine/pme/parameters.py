@@ -11,7 +11,7 @@ from scipy.special import expn
 
 from ...model import Floats, InputError
 from ...model.box import edge_lengths, reduction
-from ...model.settings import LARGEST_PME_GRID, Settings, ewald_alpha
+from ...model.settings import LARGEST_PME_GRID, Settings, ewald_alpha, lj_cutoff, uses_pme
 from .fft import radices
 
 FAST_SIZES = sorted(
@@ -42,7 +42,7 @@ def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
     reduced = reduction(box) @ box
     if math.prod(edge_lengths(box)) > 1.2 * math.prod(edge_lengths(reduced)):
         box = reduced
-    per_nm = ewald_alpha(settings) * _fineness(settings.tolerance, order)
+    per_nm = _sharpest_split(settings) * _fineness(settings.tolerance, order)
     wanted = [length * per_nm for length in edge_lengths(box)]
     if max(wanted) > LARGEST_PME_GRID:
         raise InputError(
@@ -51,6 +51,14 @@ def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
         )
     x, y, z = (FAST_SIZES[bisect.bisect_left(FAST_SIZES, max(points, order + 1))] for points in wanted)
     return PmeGrid(box, (x, y, z), order)
+
+
+def _sharpest_split(settings: Settings) -> float:
+    """Return the α, in 1/nm, that the grid must resolve. Dispersion asks what Coulomb would at its cutoff."""
+    cutoff = lj_cutoff(settings)
+    assert cutoff is not None
+    for_dispersion = math.sqrt(-math.log(2 * settings.tolerance)) / cutoff
+    return max(ewald_alpha(settings) * uses_pme(settings), for_dispersion * settings.lj_pme)
 
 
 @functools.lru_cache

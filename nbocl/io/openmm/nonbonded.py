@@ -8,9 +8,11 @@ import numpy as np
 
 from ...model.arrays import Floats, Indices, unordered_pair_keys
 from ...model.errors import InputError
-from ...model.particles import Exceptions, Particles
+from ...model.particles import Exceptions, Particles, with_expression
 from ...model.settings import Settings
-from .values import canonical, custom_terms, describe, parameter_names, read_rows, unitless
+from .pair_expressions import lennard_jones_force, read_pair_force, summed_expression
+from .settings import read_settings, read_truncation, shared_truncation
+from .values import canonical, custom_terms, describe, distinct_types, parameter_names, read_rows
 
 _A, _B, _C = (f"{letter}={letter}coef(type1,type2)" for letter in "abc")
 
@@ -27,8 +29,6 @@ GEOMETRIC_FORM = canonical(
 )
 COEFFICIENT_PAIR_FORM = "-C/r^6+A/r^12"
 SIGMA_PAIR_FORM = re.compile(r"(\d*\.?\d+)\*epsilon\*\(\(sigma/r\)\^12-\(sigma/r\)\^6\)")
-
-OPENMM_SPLINE_ORDER = 5
 
 
 @dataclass(frozen=True)
@@ -66,26 +66,24 @@ class _TypeTable:
 _LennardJones = _MixingRule | _TypeTable
 
 
-def is_pair_force(force: Any) -> bool:
-    """Say whether a CustomBondForce falls off with distance, as 1-4 terms do and bonds do not."""
-    return bool(re.search(r"/\(?r\b|\br\^\(?-", canonical(force.getEnergyFunction())))
-
-
 def unsupported_error(force: Any) -> InputError:
     """Return the error for a nonbonded force that nbocl cannot compute."""
     return InputError(
         f"the system has a {describe(force)}, which nbocl cannot compute; it handles fixed point charges and "
-        "Lennard-Jones (12-6 or 12-6-4) only. Remove that force to score the rest"
+        "pair potentials only. Remove that force to score the rest"
     )
 
 
-def read_nonbonded(main: Any, customs: list[Any], pair_forces: list[Any]) -> tuple[Particles, Settings]:
+def read_nonbonded(
+    main: Any, customs: list[Any], pair_forces: list[Any], box: Floats
+) -> tuple[Particles, Settings]:
     """Return the particles and the settings that these forces state.
 
     Args:
         main: The NonbondedForce.
         customs: Every CustomNonbondedForce.
-        pair_forces: Every CustomBondForce that acts between pairs.
+        pair_forces: Every CustomBondForce that holds Lennard-Jones terms of excluded pairs.
+        box: The system's default box vectors, in nm.
     """
     _check_main(main)
     charges, sigma, epsilon = read_rows(main.getParticleParameters, main.getNumParticles(), 3).T
@@ -94,16 +92,34 @@ def read_nonbonded(main: Any, customs: list[Any], pair_forces: list[Any]) -> tup
     order = np.argsort(keys)
     listed, keys = listed[order], keys[order]
 
-    lj_forces = ([main] if epsilon.any() or not customs else []) + customs
-    own = _MixingRule(sigma, epsilon, "lorentz-berthelot")
-    parts = [own if force is main else _read_custom(force, keys, len(charges)) for force in lj_forces]
-
+    for force in customs:
+        _check_custom(force, keys, len(charges))
     pairs, products = listed[:, :2].astype(np.int64), listed[:, 2]
     c6, c12 = 4 * listed[:, 4] * listed[:, 3] ** 6, 4 * listed[:, 4] * listed[:, 3] ** 12
     for force in pair_forces:
         _add_pair_force(force, keys, c6, c12)
-    particles = _combined_particles(charges, parts, pairs, np.array([products, c6, c12]), pairs)
-    return particles, _read_settings(main, lj_forces)
+    exception_values = np.array([products, c6, c12])
+
+    lj_forces = ([main] if epsilon.any() or not customs else []) + customs
+    truncations = [read_truncation(force, main) for force in lj_forces]
+    if truncations[0].lj_pme and customs:
+        raise InputError(
+            f"the NonbondedForce uses LJPME, and nbocl cannot add {describe(customs[0])} to its LJ "
+            "terms; set its method to PME, or remove that force"
+        )
+    shared = shared_truncation(truncations, main)
+    settings = read_settings(main, shared, box)
+    own = _MixingRule(sigma, epsilon, "lorentz-berthelot")
+    parts = [part for force in lj_forces if (part := own if force is main else _known_form(force))]
+    if len(parts) == len(lj_forces) and set(truncations) == {shared}:
+        return _combined_particles(charges, parts, pairs, exception_values, pairs), settings
+
+    forces = [
+        lennard_jones_force(sigma, epsilon) if force is main else read_pair_force(force)
+        for force in lj_forces
+    ]
+    particles = _combined_particles(charges, [own], pairs, exception_values, pairs)
+    return with_expression(particles, *summed_expression(forces, truncations, shared, len(charges))), settings
 
 
 def with_listed_pairs(
@@ -135,48 +151,6 @@ def with_listed_pairs(
     return _combined_particles(particles.charges, [part], pairs[examples], summed, exclusions)
 
 
-def _read_settings(main: Any, lj_forces: list[Any]) -> Settings:
-    """Return the settings that a NonbondedForce and the forces that hold the Lennard-Jones state."""
-    cutoff = _describe_cutoff(main)
-    for force in lj_forces:
-        if (lj_cutoff := _describe_cutoff(force)) != cutoff:
-            raise InputError(
-                f"Coulomb has {cutoff} but Lennard-Jones, in {describe(force)}, has {lj_cutoff}; "
-                "nbocl cannot compute unequal cutoffs, so make them the same"
-            )
-    if main.getNonbondedMethod() == main.NoCutoff:
-        return Settings(cutoff=None)
-    switches = {
-        unitless(force.getSwitchingDistance()) if force.getUseSwitchingFunction() else None
-        for force in lj_forces
-    }
-    tails = {
-        main.usesPeriodicBoundaryConditions()
-        and (force.getUseDispersionCorrection() if force is main else force.getUseLongRangeCorrection())
-        for force in lj_forces
-    }
-    if len(switches) > 1 or len(tails) > 1:
-        raise InputError(
-            f"{' and '.join(map(describe, lj_forces))} each hold Lennard-Jones terms but differ in their "
-            f"{'switching function' if len(switches) > 1 else 'long-range correction'}; make them the same"
-        )
-    switch = switches.pop()
-    alpha, *grid = map(unitless, main.getPMEParameters())
-    stated_mesh = main.getNonbondedMethod() == main.PME and alpha != 0
-    return Settings(
-        cutoff=unitless(main.getCutoffDistance()),
-        coulomb="pme" if main.getNonbondedMethod() in (main.PME, main.Ewald) else "reaction-field",
-        tolerance=main.getEwaldErrorTolerance(),
-        ewald_alpha=alpha if stated_mesh else None,
-        pme_grid=tuple(grid) if stated_mesh else None,
-        pme_order=OPENMM_SPLINE_ORDER if stated_mesh else None,
-        dielectric=main.getReactionFieldDielectric(),
-        lj_modifier="none" if switch is None else "potential-switch",
-        switch_distance=switch,
-        tail_correction=tails.pop(),
-    )
-
-
 def empty_nonbonded_force(custom: Any) -> Any:
     """Return an empty NonbondedForce to go with a CustomNonbondedForce that stands alone."""
     import openmm
@@ -192,8 +166,6 @@ def empty_nonbonded_force(custom: Any) -> Any:
 
 
 def _check_main(main: Any) -> None:
-    if main.getNonbondedMethod() == main.LJPME:
-        raise InputError("the system uses LJ-PME (LJPME), which nbocl cannot compute; set its method to PME")
     if main.getNumParticleParameterOffsets() or main.getNumExceptionParameterOffsets():
         raise InputError(
             "the NonbondedForce has parameter offsets, which nbocl cannot compute; "
@@ -203,37 +175,9 @@ def _check_main(main: Any) -> None:
         raise InputError("the NonbondedForce leaves out direct space; call setIncludeDirectSpace(True)")
 
 
-def _describe_cutoff(force: Any) -> str:
-    if force.getNonbondedMethod() == force.NoCutoff:
-        return "no cutoff"
-    kind = "periodic" if force.usesPeriodicBoundaryConditions() else "non-periodic"
-    return f"a {kind} cutoff of {unitless(force.getCutoffDistance()):.9g} nm"
-
-
-def _distinct_types(type_keys: Floats) -> tuple[Indices, Indices]:
-    """Return the first atom with each distinct row of parameters, and every atom's type."""
-    _, examples, types = np.unique(type_keys, axis=0, return_index=True, return_inverse=True)
-    return examples, types.ravel()
-
-
-def _read_custom(force: Any, excluded: Indices, atoms: int) -> _LennardJones:
-    if force.getNumInteractionGroups() or force.getNumComputedValues():
-        raise InputError(
-            f"{describe(force)} has interaction groups or computed values, which nbocl cannot compute"
-        )
+def _check_custom(force: Any, excluded: Indices, atoms: int) -> None:
     if force.getNumParticles() != atoms:
         raise InputError(f"{describe(force)} has {force.getNumParticles()} particles, but the system {atoms}")
-    form, names = canonical(force.getEnergyFunction()), parameter_names(force, "Particle")
-    values = dict(zip(names, read_rows(force.getParticleParameters, atoms, len(names)).T, strict=True))
-    part: _LennardJones
-    if form in TABLE_FORMS and "type" in values:
-        part = _TypeTable(np.rint(values["type"]).astype(np.int64), _read_tables(force, *TABLE_FORMS[form]))
-    elif form == SQUARE_ROOTS_FORM and {"A", "C"} <= values.keys():
-        part = _from_square_roots(values["C"], values["A"])
-    elif form == GEOMETRIC_FORM and {"sigma", "epsilon"} <= values.keys():
-        part = _MixingRule(values["sigma"], values["epsilon"], "geometric")
-    else:
-        raise unsupported_error(force)
     own_exclusions = read_rows(force.getExclusionParticles, force.getNumExclusions(), 2)
     mismatched = np.setxor1d(excluded, unordered_pair_keys(own_exclusions))
     if len(mismatched):
@@ -241,10 +185,26 @@ def _read_custom(force: Any, excluded: Indices, atoms: int) -> _LennardJones:
             f"atoms {mismatched[0] >> 32} and {mismatched[0] & 0xFFFFFFFF} are excluded in only one of "
             f"NonbondedForce and {describe(force)}; give both the same exclusions"
         )
-    return part
 
 
-def _read_tables(force: Any, wanted: set[str], c12_power: int) -> Floats:
+def _known_form(force: Any) -> _LennardJones | None:
+    """Return a CustomNonbondedForce as a table or a mixing rule, if it has one of the usual expressions."""
+    if force.getNumInteractionGroups() or force.getNumComputedValues():
+        return None
+    form, names = canonical(force.getEnergyFunction()), parameter_names(force, "Particle")
+    columns = read_rows(force.getParticleParameters, force.getNumParticles(), len(names)).T
+    values = dict(zip(names, columns, strict=True))
+    if form in TABLE_FORMS and "type" in values:
+        tables = _read_tables(force, *TABLE_FORMS[form])
+        return None if tables is None else _TypeTable(np.rint(values["type"]).astype(np.int64), tables)
+    if form == SQUARE_ROOTS_FORM and {"A", "C"} <= values.keys():
+        return _from_square_roots(values["C"], values["A"])
+    if form == GEOMETRIC_FORM and {"sigma", "epsilon"} <= values.keys():
+        return _MixingRule(values["sigma"], values["epsilon"], "geometric")
+    return None
+
+
+def _read_tables(force: Any, wanted: set[str], c12_power: int) -> Floats | None:
     tables = {}
     for index in range(force.getNumTabulatedFunctions()):
         name, function = force.getTabulatedFunctionName(index), force.getTabulatedFunction(index)
@@ -252,7 +212,7 @@ def _read_tables(force: Any, wanted: set[str], c12_power: int) -> Floats:
             width, height, values = function.getFunctionParameters()
             tables[name] = np.reshape(values, (height, width))
     if tables.keys() != wanted:
-        raise unsupported_error(force)
+        return None
     absent = np.zeros_like(next(iter(tables.values())))
     a, b, c = (tables.get(name, absent) for name in ("acoef", "bcoef", "ccoef"))
     return np.array([b, a**c12_power, c])
@@ -264,27 +224,19 @@ def _from_square_roots(root6: Floats, root12: Floats) -> _LennardJones:
     if (full | ((root6 == 0) & (root12 == 0))).all():
         ratio = np.divide(root12, root6, out=np.ones(len(full)), where=full)
         return _MixingRule(np.cbrt(ratio), (root6 / ratio) ** 2 / 4, "geometric")
-    examples, types = _distinct_types(np.column_stack([root6, root12]))
+    examples, types = distinct_types(np.column_stack([root6, root12]))
     roots = root6[examples], root12[examples], np.zeros(len(examples))
     return _TypeTable(types, np.array([np.outer(root, root) for root in roots]))
 
 
 def _add_pair_force(force: Any, excluded: Indices, c6: Floats, c12: Floats) -> None:
     """Add the coefficients of a CustomBondForce to those of the sorted excluded pairs."""
-    form = canonical(force.getEnergyFunction())
     pairs, values = custom_terms(force, "Bond", 2)
-    if form == COEFFICIENT_PAIR_FORM and {"A", "C"} <= values.keys():
-        own6, own12 = values["C"], values["A"]
-    elif (match := SIGMA_PAIR_FORM.fullmatch(form)) and {"sigma", "epsilon"} <= values.keys():
+    if match := SIGMA_PAIR_FORM.fullmatch(canonical(force.getEnergyFunction())):
         own6, own12 = (float(match[1]) * values["epsilon"] * values["sigma"] ** power for power in (6, 12))
     else:
-        raise unsupported_error(force)
+        own6, own12 = values["C"], values["A"]
     keys = unordered_pair_keys(pairs)
-    if (missing := ~np.isin(keys, excluded)).any():
-        raise InputError(
-            f"{describe(force)} acts between atoms {pairs[missing][0].astype(int).tolist()}, which also have "
-            "their ordinary interaction; nbocl needs such a pair to be an exception of the NonbondedForce"
-        )
     np.add.at(c6, np.searchsorted(excluded, keys), own6)
     np.add.at(c12, np.searchsorted(excluded, keys), own12)
 
@@ -306,7 +258,7 @@ def _combined_particles(
     )
     if len(parts) == 1 and isinstance(rule := parts[0], _MixingRule):
         return Particles(charges, rule.sigma, rule.epsilon, rule.mixing, exclusions, exceptions)
-    examples, types = _distinct_types(np.hstack([part.type_keys() for part in parts]))
+    examples, types = distinct_types(np.hstack([part.type_keys() for part in parts]))
     c6, c12, c4 = np.sum([part.coefficients(examples[:, None], examples) for part in parts], axis=0)
     return Particles.from_table(charges, types, c6, c12, c4, exclusions, exceptions)
 

@@ -15,7 +15,7 @@ from .bonded import STANDARD_FORCES, read_bonded, read_constraints
 from .custom import CUSTOM_FORCES, holds_1_4_pairs
 from .nonbonded import empty_nonbonded_force, read_nonbonded, unsupported_error
 from .sites import read_sites
-from .values import in_md_units, unitless
+from .values import default_box, in_md_units, unitless
 
 # Forces that do not affect the nonbonded energy. A force in none of these three lists is refused.
 BONDED_FORCES = {
@@ -49,7 +49,7 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
         )
     atoms = system.getNumParticles()
     main, customs, pair_forces, bonded = classify_forces(system)
-    particles, settings = read_nonbonded(main, customs, pair_forces)
+    particles, settings = read_nonbonded(main, customs, pair_forces, default_box(system))
     masses = as_floats([unitless(system.getParticleMass(index)) for index in range(atoms)], "masses")
     periodic = main.usesPeriodicBoundaryConditions()
     constraints = read_constraints(system)

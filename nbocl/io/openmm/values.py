@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Floats
+from ...model.arrays import Floats, Indices
 
 
 def unitless(value: Any) -> Any:
@@ -51,6 +51,17 @@ def parameter_names(force: Any, term: str) -> list[str]:
     """Return the names of the parameters that a custom force has for each "Particle", "Bond" or "Torsion"."""
     count = getattr(force, f"getNumPer{term}Parameters")()
     return [getattr(force, f"getPer{term}ParameterName")(index) for index in range(count)]
+
+
+def distinct_types(type_keys: Floats) -> tuple[Indices, Indices]:
+    """Return the first atom with each distinct row of parameters, and every atom's type."""
+    _, examples, types = np.unique(type_keys, axis=0, return_index=True, return_inverse=True)
+    return examples, types.ravel()
+
+
+def default_box(system: Any) -> Floats:
+    """Return an OpenMM System's default box vectors, in nm."""
+    return np.array([unitless(vector) for vector in system.getDefaultPeriodicBoxVectors()])
 
 
 def canonical(expression: str) -> str:
