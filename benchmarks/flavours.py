@@ -57,7 +57,7 @@ def with_buckingham(system):
         zip(particles.charges, particles.sigma, particles.epsilon, strict=True)
     ):
         source.getForce(0).setParticleParameters(atom, charge, 1, 0)
-        force.addParticle([2 ** (1 / 6) / 2 * sigma, epsilon**0.5])
+        force.addParticle([2 ** (1 / 6) / 2 * sigma if epsilon else 1, epsilon**0.5])
     for pair in particles.exclusions.tolist():
         force.addExclusion(*pair)
     source.addForce(force)
