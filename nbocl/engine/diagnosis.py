@@ -54,6 +54,14 @@ def out_of_range(
             f"atoms {min(atom, partner)} and {max(atom, partner)} are {distance:.3g} nm apart, and {fault}; "
             "move them apart, minimise the structure, or exclude the pair"
         )
+    if (expression := particles._expression) is not None:
+        sizes_of_pairs = expression.force_sizes(distances, (particles.types[[atom]], particles.types[atoms]))
+        undefined = np.where(np.isnan(sizes_of_pairs), distances, np.inf)
+        if undefined.min() < np.inf:
+            return OutOfRangeError(
+                f"the pair potential has no value for atoms {atom} and {atoms[undefined.argmin()]}, which "
+                f"are {undefined.min():.3g} nm apart; use select(), min() or max() to keep it defined there"
+            )
     return OutOfRangeError(
         f"{fault}{', or is not a number' * bool(sizes[worst] == np.inf)}, though atom {atom} clashes with no "
         "other; check the force field's parameters and the PME grid, and the device with 'nbocl validate'"

@@ -99,8 +99,17 @@ class PairExpression:
         slopes = self.evaluate([derivative(summand.energy, "r") for summand in self.summands], r, types)
         return np.abs(slopes).sum(axis=0)
 
-    def check_tail(self, summand: Summand) -> None:
-        """Refuse a potential whose integral over all space does not converge."""
+    def check_reach(self, summand: Summand, settings: Settings) -> None:
+        """Refuse a potential that has no value at its cutoff or, if the settings want one, no tail."""
+        if (cutoff := lj_cutoff(settings)) is None:
+            return
+        if len(undefined := np.argwhere(~np.isfinite(self.evaluate([summand.energy], cutoff)[0]))):
+            raise InputError(
+                f"the pair potential between types {undefined[0][0]} and {undefined[0][1]} has no finite "
+                f"value at the cutoff, {cutoff:g} nm; use select(), min() or max() to keep it defined there"
+            )
+        if not has_tail(settings):
+            return
         near, far = (abs(self.evaluate([summand.energy], r)[0]) * r**3 for r in (1e3, 1e6))
         if len(slow := np.argwhere(~(far <= 0.1 * near))):
             raise InputError(

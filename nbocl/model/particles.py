@@ -206,6 +206,9 @@ def check_settings_suit(particles: Particles, settings: Settings) -> None:
             "lj_pme needs each atom's C6, which a pair potential given as an expression lacks; use the tail "
             "correction, or Particles.from_table"
         )
+    if (expression := particles._expression) is not None:
+        for summand in expression.summands:
+            expression.check_reach(summand, summand.settings(settings))
 
 
 def pair_coefficients(particles: Particles, i: Indices, j: Indices) -> Floats:

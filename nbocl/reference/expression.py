@@ -34,12 +34,11 @@ def tail(particles: Particles, settings: Settings, box: Floats) -> tuple[float, 
     assert expression is not None
     for summand in expression.summands:
         if has_tail(own := summand.settings(settings)):
-            expression.check_tail(summand)
             shares = _pair_shares(particles, settings.convention, summand.self_pairs)
             integral, at_zero = missing_parts(expression, summand, own)
             by_volume += atoms**2 / (2 * volume(box)) * np.vdot(shares, integral)
             constant -= atoms / 2 * np.vdot(shares, at_zero) if settings.convention == "gromacs" else 0
-    return by_volume + constant, by_volume * np.eye(3)
+    return float(by_volume + constant), by_volume * np.eye(3)
 
 
 def impulse_pressure(particles: Particles, settings: Settings, box: Floats) -> float:

@@ -51,11 +51,21 @@ def test_a_clash_is_named():
         nonbonded.compute(positions, [3, 3, 3])
 
 
+def test_a_distance_at_which_the_expression_has_no_value_is_named():
+    particles = nbocl.Particles.from_expression([0, 0, 0], "sqrt(r - 0.5)", [0, 0, 0])
+    refused = pytest.raises(nbocl.Error, match=r"no value for atoms 1 and 2, which are 0\.4 nm apart")
+    with nbocl.Nonbonded(particles, nbocl.Settings(cutoff=None)) as nonbonded, refused:
+        nonbonded.compute([[0, 0, 0], [1, 0, 0], [1.4, 0, 0]])
+
+
 @pytest.mark.parametrize(
     ("expression", "changes", "message"),
     [
         ("1/r^6", {"lj_pme": True}, "lj_pme needs each atom's C6"),
         ("1/r^2", {}, "set tail_correction=False"),
+        ("1/(1 - r)", {"tail_correction": False}, "no finite value at the cutoff, 1 nm"),
+        ("step(0.5 - r)*(0.5 - r)^2.5", {}, "no finite value at the cutoff"),
+        ("1/(r - 1.7)^6", {}, "beyond the cutoff does not converge"),
         ("A^2/r^6", {}, "needs the number 1e\\+60 for types 0 and 0"),
     ],
 )

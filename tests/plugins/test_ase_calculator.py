@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from samples import ARGON_SIGMA, argon_crystal
 from scipy.spatial.transform import Rotation
 
 import nbocl
@@ -150,3 +151,24 @@ def test_what_cannot_be_computed_is_refused(count, edge, pbc, settings, words):
     atoms.calc = Calculator(nbocl.Particles([0], 0.3, 1.0), settings)
     with pytest.raises(nbocl.Error, match=words):
         atoms.get_potential_energy()
+
+
+def test_one_atom_of_a_crystal_gives_its_lattice_sum_with_lj_pme():
+    _, positions, box, energy, virial = argon_crystal(1)
+    atoms = bulk("Ar", "fcc", 10 * box[0])
+    atoms.calc = Calculator(
+        nbocl.Particles([0], ARGON_SIGMA, 1.0), nbocl.Settings(1.55, "cutoff", 1e-6, lj_pme=True)
+    )
+    assert atoms.get_potential_energy() * EV == pytest.approx(energy / len(positions), rel=1e-5)
+    assert -atoms.get_stress()[0] * atoms.get_volume() * EV == pytest.approx(
+        virial / len(positions), rel=1e-4
+    )
+
+
+def test_an_expression_in_a_small_cell_is_lennard_jones_with_its_tail():
+    atoms, energies = bulk("Ar", "fcc", 5.3), []
+    written = nbocl.Particles.from_expression([0], "4*((s/r)^12 - (s/r)^6)", [0], {"s": ARGON_SIGMA})
+    for particles in (nbocl.Particles([0], ARGON_SIGMA, 1.0), written):
+        atoms.calc = Calculator(particles, PLAIN)
+        energies.append(atoms.get_potential_energy())
+    assert energies[1] == pytest.approx(energies[0], rel=1e-5)

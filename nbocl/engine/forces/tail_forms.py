@@ -9,7 +9,7 @@ import scipy
 from numpy.polynomial import Polynomial
 
 from ...expressions.graph import ZERO, substitute
-from ...model import Floats, Particles, Settings
+from ...model import Floats, InputError, Particles, Settings
 from ...model.pair_expression import PairExpression, Summand
 from ...model.settings import has_tail, lj_cutoff, shifts_lj
 from .pair_expression import PAST, R, modifier
@@ -53,6 +53,7 @@ def expression_forms(expression: PairExpression, settings: Settings, parameters:
     matrices, expression = np.zeros((4, *expression.acts.shape)), expression.with_parameters(dict(parameters))
     for summand in expression.summands:
         own = summand.settings(settings)
+        expression.check_reach(summand, own)  # again, since the parameters may have changed
         if (cutoff := lj_cutoff(own)) and own.lj_modifier == "none":
             matrices[3] += cutoff**3 * expression.evaluate([summand.energy], cutoff)[0]
         if has_tail(own):
@@ -64,7 +65,6 @@ def _left_out_of(expression: PairExpression, summand: Summand, settings: Setting
     """Return, by pair of types, the integral of what is left out and its value at r = 0."""
     cutoff = lj_cutoff(settings)
     assert cutoff is not None
-    expression.check_tail(summand)
     start = cutoff if settings.switch_distance is None else settings.switch_distance
     share, amount = modifier(summand.energy, settings)
     (in_switch,) = substitute([R**2 * (share * summand.energy + amount)], {PAST: R - start})
@@ -80,7 +80,13 @@ def _left_out_of(expression: PairExpression, summand: Summand, settings: Setting
         return beyond / cutoff + inside * (cutoff - start)
 
     (at_zero,) = expression.evaluate(substitute([amount], {PAST: ZERO}), 0, (first, second))
-    integrals = scipy.integrate.quad_vec(integrand, 0, 1, epsrel=1e-11, norm="max", limit=300)[0]
+    with np.errstate(all="ignore"):
+        integrals, error = scipy.integrate.quad_vec(integrand, 0, 1, epsrel=1e-11, norm="max", limit=300)
+    if not error <= 1e-4 * abs(integrals).max() < np.inf:
+        raise InputError(
+            "the integral of the pair potential beyond the cutoff does not converge, so it has no tail "
+            "correction; set tail_correction=False"
+        )
     left_out[:, first, second] = 4 * math.pi * (integrals + at_zero * start**3 / 3), at_zero
     left_out[:, second, first] = left_out[:, first, second]
     return left_out

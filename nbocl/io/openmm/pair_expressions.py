@@ -10,6 +10,7 @@ from ...expressions.parser import parse
 from ...model.arrays import Floats, Indices
 from ...model.errors import InputError
 from ...model.pair_expression import PROBE_DISTANCES, PairExpression, Summand, check_type_count
+from ...model.settings import Settings
 from .functions import read_functions, read_parameters
 from .settings import Truncation
 from .values import describe, distinct_types, parameter_names, read_rows
@@ -86,8 +87,7 @@ def summed_expression(
     try:
         expression = PairExpression(summands, len(examples), tables, parameters)
         for summand, own in zip(expression.summands, truncations, strict=True):
-            if own.tail:
-                expression.check_tail(summand)
+            expression.check_reach(summand, Settings(own.cutoff, tail_correction=own.tail))
     except InputError as error:
         raise InputError(f"in {named}, whose distinct particles are numbered as types: {error}") from None
     for force, summand in zip(forces, expression.summands, strict=True):
