@@ -13,6 +13,8 @@ from ..model import InputError
 
 FORMAT = "nbocl checkpoint"
 VERSION = 2
+LATER_SETTINGS = {"lj_cutoff": None, "lj_pme": False, "relative_permittivity": 1.0}
+"""What a run had that was stored before these settings existed."""
 
 
 def write_checkpoint(path: Path, header: dict[str, Any], arrays: dict[str, NDArray]) -> None:
@@ -48,16 +50,14 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
         raise InputError(
             f"{path} has format version {version}, and this nbocl reads up to {VERSION}; upgrade nbocl"
         )
+    header["options"] = LATER_SETTINGS | header["options"]
     return _from_version_1(header, arrays) if version == 1 else (header, arrays)
 
 
 def _from_version_1(header: dict[str, Any], arrays: dict[str, NDArray]) -> tuple[dict, dict]:
-    """Version 1 had one replica, one number for the strain, no time, no parameters and fewer settings."""
+    """Version 1 had one replica, one number for the strain, no time and no named parameters."""
     arrays["x_at_search"] = arrays.pop("anchors")
     arrays["strain"] = arrays["strain"] * np.eye(3, dtype=np.int32)
     arrays["parameters"], common = np.zeros(0), ("step", "schedule")
     arrays = {name: array if name in common else array[np.newaxis] for name, array in arrays.items()}
-    options = {"lj_cutoff": None, "lj_pme": False, "relative_permittivity": 1.0} | header["options"]
-    return header | {"parameters": [], "options": options}, arrays | {
-        "time": arrays["step"] * header["options"]["dt"]
-    }
+    return header | {"parameters": []}, arrays | {"time": arrays["step"] * header["options"]["dt"]}
