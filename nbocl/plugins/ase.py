@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..model import InputError, Particles, Result, Settings, uses_pme
+from ..model import InputError, Particles, Result, Settings, uses_mesh
 from ..nonbonded import Nonbonded
 from ..opencl import Choice
 from ..potential import Potential
@@ -100,6 +100,6 @@ class Calculator(BaseCalculator):
                 f"pbc is {flags}, but nbocl is periodic in all three directions or in none; "
                 "for a slab or a wire, add vacuum and set pbc=True"
             )
-        if uses_pme(settings):
+        if uses_mesh(settings):
             raise InputError("pbc is False but PME needs a periodic cell; set pbc=True, or use cutoff=None")
         return self._calculator.compute(positions, per_atom=per_atom)
