@@ -1,5 +1,6 @@
 """The whole force field as a calculator."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -7,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .engine.diagnosis import check_usable
-from .model import Groups, Result, Settings, System
+from .model import Groups, InputError, Result, Settings, System, box_for
 from .model.arrays import check_kind
-from .model.box import as_box
 from .model.parameters import Parameters
 from .nonbonded import Nonbonded
 from .opencl import Choice, DeviceArray, choose_device, explains_faults, output_on, positions_on
@@ -43,6 +43,8 @@ class Potential(Nonbonded):
         check_kind(system, "system", System)
         system._sites.require_complete()
         self._system = system
+        references = [term._reference for term in system._terms if term._reference is not None]
+        self._has_boxless_reference = system.box is None and any(each.box is None for each in references)
         settings = system.settings if settings is None else settings
         super().__init__(system.particles, settings, choose_device(device), memory=memory)
 
@@ -75,6 +77,11 @@ class Potential(Nonbonded):
         groups: Groups | None,
     ) -> Callable[[], Result]:
         system, device, atoms = self._system, self._devices[0], len(self._particles)
+        if virial and self._has_boxless_reference and box_for(self._settings, box) is not None:
+            raise InputError(
+                "the restraints' reference has no box with which to be strained, so a box has no virial; "
+                "give the system its box before with_restraints"
+            )
         if not len(system._sites.indices):
             return super()._launch(positions, box, energy, virial, out, per_atom, groups)
         given = positions_on(device, positions, atoms)
@@ -82,9 +89,9 @@ class Potential(Nonbonded):
         parents = np.array(given.get() if isinstance(given, DeviceArray) else given, np.float64)
         parents[system._sites.indices] = 0  # whatever the caller has there is ignored
         check_usable(np.arange(atoms), parents)
-        placed = system.place_sites(parents, box)
+        vectors = box_for(self._settings, copy.deepcopy(box))
+        placed = system.place_sites(parents, vectors)
         wait = super()._launch(placed, box, energy, virial, None, per_atom, groups)
-        vectors = None if box is None else as_box(box).copy()
 
         def wait_and_pass_forces() -> Result:
             result = wait()

@@ -147,8 +147,10 @@ class SystemOptions:
         implied: dict[str, Any] = {}
         if self.cutoff is not None or self.tolerance is not None:
             implied |= {"ewald_alpha": None, "pme_grid": None, "pme_order": None}
+        if self.cutoff is not None:
+            implied["lj_cutoff"] = None
         if _is_none(self.cutoff):
-            implied |= {"lj_modifier": "none", "lj_cutoff": None, "lj_pme": False}
+            implied |= {"lj_modifier": "none", "lj_pme": False}
         elif self.lj_pme and base.lj_modifier.endswith("switch") and self.switch_distance is None:
             implied["lj_modifier"] = "potential-shift"
         elif self.switch_distance is not None and not base.lj_modifier.endswith("switch"):

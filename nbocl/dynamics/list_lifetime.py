@@ -78,5 +78,6 @@ def _coulomb_force(settings: Settings, cutoff: float) -> float:
     if uses_pme(settings):
         split = ewald_alpha(settings) * cutoff
         return (math.erfc(split) + 2 * split / math.sqrt(math.pi) * math.exp(-(split**2))) / cutoff**2
-    dielectric = settings.dielectric if settings.coulomb == "reaction-field" else 1
+    inside = settings.relative_permittivity if settings.convention == "gromacs" else 1
+    dielectric = settings.dielectric / inside if settings.coulomb == "reaction-field" else 1
     return 3 / (2 * dielectric + 1) / cutoff**2

@@ -81,7 +81,7 @@ def load(
         raise InputError(f"{topology[0]} has its own parameters; leave out the force field {force_fields[0]}")
     if topology and topology[1] is Kind.SYSTEM and constraints is not None:
         raise InputError(f"{topology[0]} has its own constraints; leave out constraints={constraints!r}")
-    constraints = constraints or "h-bonds"
+    constraints = constraints or DEFAULT_CONSTRAINTS
 
     with_coordinates = filter(None, [structure, coordinate_file])
     contents = {path: read_coordinates(path, kind) for path, kind in with_coordinates}
@@ -108,6 +108,9 @@ def load(
     if source.correct is not None:
         system = source.correct(system)
     return _with_coordinates(system, source, list(contents.values())[::-1], box)
+
+
+DEFAULT_CONSTRAINTS = "h-bonds"
 
 
 def topology_file(files: Sequence[PathLike]) -> Path:

@@ -45,6 +45,7 @@ class Molecules:
         self._rests = np.concatenate([parameters[short, 0], np.full(len(others), TYPICAL_BOND)])
         ties = _ties(system)
         self._labels = components(self._atoms, np.vstack([self._links, self._springs, ties]))
+        self._anchored = self._labels[_anchored_atoms(system)]
         if only_needed:
             needed = np.isin(self._labels, self._labels[ties])
             self._rests = self._rests[needed[self._springs[:, 0]]]
@@ -82,12 +83,17 @@ class Molecules:
         return positions + shifts
 
     def wrapped(self, positions: Floats, box: Floats | None) -> Floats:
-        """Return whole molecules with their centres in the box. Those that a direct term ties move as one."""
+        """Return whole molecules with their centres in the box.
+
+        Those that a direct term ties move as one, and those that a term ties to a place stay.
+        """
         if box is None:
             return positions
         sums = np.column_stack([np.bincount(self._labels, column) for column in positions.T])
         centres = sums / np.bincount(self._labels)[:, None]
-        return positions - (np.floor(centres @ np.linalg.inv(box)) @ box)[self._labels]
+        shifts = np.floor(centres @ np.linalg.inv(box)) @ box
+        shifts[self._anchored] = 0
+        return positions - shifts[self._labels]
 
 
 _NO_PAIRS = np.zeros((0, 2), np.int64)
@@ -105,6 +111,14 @@ def _direct_arms(table: Terms, rows: NDArray[np.bool_]) -> Indices:
 
 def _custom_bonds(system: System) -> list[Indices]:
     return [term._entries for term in system._terms if term._entries.shape[1] == 2 and not term._centres]
+
+
+def _anchored_atoms(system: System) -> Indices:
+    """Return the atoms that would have another energy if their molecule moved by a box vector."""
+    sites = system._sites
+    placed = [term for term in system._terms if not (term._formula.is_periodic() or term._is_internal())]
+    mapped = [atoms[sites.table["map"] > 0] for atoms in (sites.indices, sites.first_parents)]
+    return np.concatenate([*mapped, *(term._atoms_in_use() for term in placed)])
 
 
 def _ties(system: System) -> Indices:

@@ -44,8 +44,8 @@ def energy_and_gradients(
     with _charges_on_loan(calculator, charges):
         result = calculator.compute(positions, box, virial=by_box, per_atom=by_charges)
     assert result.energy is not None
-    box_gradient = None
-    if box is not None and result.virial is not None:
+    box_gradient = None if box is None else np.zeros_like(box)  # without a cutoff the box is ignored
+    if box is not None and result.virial is not None and calculator.settings.cutoff is not None:
         # A strain ε moves the atoms by x ε and the box by h ε, so -W = -xᵀf + hᵀ ∂U/∂h.
         moment = positions.T @ result.forces - result.virial
         box_gradient = np.diag(moment) / box if box.ndim == 1 else np.linalg.solve(box.T, moment)
@@ -76,5 +76,5 @@ def _exerts_torque(system: System) -> str | None:
 
 
 def _reads_coordinates(term: Term) -> bool:
-    names = set(re.findall(r"\b[xyz][1-9]\d*\b", term.expression)) - {*term.values, *term.parameters}
+    names = set(re.findall(r"\b[xyz]\d*\b", term.expression)) - {*term.values, *term.parameters}
     return bool(names) and term._reference is None  # a restraint's reference turns with the box

@@ -32,6 +32,7 @@ STATED_MESH = Settings(ewald_alpha=3.0, pme_grid=(30, 30, 30), pme_order=5)
             {"lj_pme": True, "tolerance": 1e-5, "lj_cutoff": 1.2, "relative_permittivity": 15},
             Settings(1.0, "cutoff", 1e-5, lj_cutoff=1.2, lj_pme=True, relative_permittivity=15),
         ),
+        (nbocl.Settings(lj_cutoff=0.8), {"cutoff": "1.2"}, nbocl.Settings(cutoff=1.2)),
     ],
 )
 def test_settings(base, options, expected):

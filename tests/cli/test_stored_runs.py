@@ -54,6 +54,15 @@ def test_a_stored_run_goes_on_at_the_same_energy(command, version):
     assert len(mdtraj.formats.XTCTrajectoryFile(f"version-{version}.xtc")) == 5
 
 
+def test_the_choice_of_constraints_comes_from_the_checkpoint(command):
+    write_inputs()
+    run = ["run", "chain.top", "chain.gro", "-o", "run.xtc", "--resume", "--steps"]
+    assert command(*run, 2, "--constraints", "all-bonds").status == 0
+    assert "11 degrees of freedom" in command(*run, 4).out  # 15, less four bonds
+    assert command(*run, 6, "--constraints", "all-bonds").status == 0
+    assert "has --constraints all-bonds" in command(*run, 8, "--constraints", "none").err
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [("yes 0.5 0.8", "yes 0.5 0.7"), ("yes 0.5", "yes 0.6"), ("1 2 yes", "1 3 yes"), ("5 1 0.4", "5 1 0.5")],

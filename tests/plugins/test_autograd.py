@@ -86,8 +86,9 @@ def test_every_element_of_the_box_has_the_references_slope(library, box):
     np.testing.assert_allclose(found.ravel(), slopes(reference, box, range(box.size)), atol=0.02)
 
 
-def test_terms_that_are_tied_to_the_axes_allow_only_the_boxs_lengths(library):
-    wall = nbocl.Term("wall", "30 * z1^2", [[0]])
+@pytest.mark.parametrize("expression", ["30 * z1^2", "30 * z^2"])
+def test_terms_that_are_tied_to_the_axes_allow_only_the_boxs_lengths(library, expression):
+    wall = nbocl.Term("wall", expression, [[0]])
     lengths, positions = np.diag(BOX), system().positions
     with nbocl.Potential(system().with_terms(wall)) as potential:
         at_box = functools.partial(library.energy, potential, positions)
@@ -96,6 +97,14 @@ def test_terms_that_are_tied_to_the_axes_allow_only_the_boxs_lengths(library):
         _, (found,) = library.gradients(at_box, lengths)
     without_wall = slopes(lambda box: expected(positions, np.diag(box))[0], lengths, range(3))
     np.testing.assert_allclose(found, without_wall, atol=0.05)
+
+
+def test_a_box_that_is_ignored_has_no_gradient_and_places_no_site(library):
+    restrained = system().with_restraints([0], reference=start() + 0.1)
+    with nbocl.Potential(restrained, nbocl.Settings(cutoff=None)) as potential:
+        at_box = functools.partial(library.energy, potential, start())
+        value, (found,) = library.gradients(at_box, np.full(3, 0.25))
+        assert value == pytest.approx(float(at_box(None)), rel=1e-6) and not found.any()
 
 
 def test_what_cannot_be_given_is_refused(library, potential):

@@ -1,11 +1,13 @@
 """``Potential`` against OpenMM's Reference platform, on its own and under ASE."""
 
+import dataclasses
+
 import numpy as np
 import pyopencl.array
 import pytest
 from openmm import app, unit
 from samples import AMBER14, bare_peptide, openmm_state
-from whole import BOX, CHARGES, SITES, expected, slopes, start, system
+from whole import BOX, CHARGES, SITES, expected, openmm_system, slopes, start, system
 
 import nbocl
 
@@ -93,6 +95,29 @@ def test_bad_input_is_named(potential):
         potential.parameters["k"] = 1
     with pytest.raises(nbocl.Error, match="system"):
         nbocl.Potential(system().particles)
+
+
+def test_a_reference_without_a_box_has_no_virial_in_one():
+    restrained = dataclasses.replace(system(), box=None).with_restraints([0])
+    with nbocl.Potential(restrained) as potential, pytest.raises(nbocl.Error, match="its box before"):
+        potential.compute(start(), BOX, virial=True)
+
+
+def test_a_periodic_force_in_a_system_that_is_not_periodic_is_pointed_out():
+    source = openmm_system()
+    source.getForce(0).setNonbondedMethod(source.getForce(0).NoCutoff)
+    with pytest.warns(UserWarning) as warned:
+        nbocl.from_openmm(source)
+    assert "spring is periodic, but the nonbonded forces are not" in str(warned[-1].message)
+
+
+def test_wrapping_leaves_a_molecule_that_a_term_ties_to_a_place():
+    source = openmm_system()
+    source.removeForce(3)  # the spring, which would make one molecule of the two
+    outside = nbocl.from_openmm(source, start() - 2 * BOX[1])
+    with nbocl.Simulation(outside.with_terms(nbocl.Term("wall", "y^2", [[0]]))) as simulation:
+        moved = (simulation.positions(wrap=True) - outside.positions) @ np.linalg.inv(BOX)
+    np.testing.assert_allclose(moved, np.repeat([[0, 0, 0], [1, 2, -1]], 6, axis=0), atol=1e-6)
 
 
 def test_ase_takes_a_potential_and_follows_its_parameters(potential):

@@ -17,7 +17,7 @@ from ..options import Device, SystemOptions, describe_settings, expand_options
 from ..progress import progress_bar
 from .log_plot import plot_log
 from .output import Outputs, Recorder
-from .protocol import Protocol, resumed
+from .protocol import Protocol, resumed, resumed_constraints
 from .signals import StopRequest
 
 MINIMISER_STEPS = 1000
@@ -107,9 +107,12 @@ def run(
     if plot is not None:  # a resumed run may overwrite its own plot without --force
         is_own = header is not None and header["run"]["plot"] == plot.name
         check_outputs([plot], inputs, force or is_own)
+    given.pop("constraints", None)  # it shapes the system, and so comes before the rest
+    if header is not None:
+        options.constraints = resumed_constraints(outputs.checkpoint, header, options.constraints)
     system = options.load(files)
     if header is None:
-        protocol = Protocol.fresh(given, steps)
+        protocol = Protocol.fresh(given | {"constraints": options.constraints}, steps)
         system = replace(system, box=options.box_for(system, system.box, " with ".join(map(str, files))))
     else:
         protocol, system = resumed(outputs.checkpoint, header, given, options, system)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...dynamics.simulation import Simulation
+from ...io.loading import DEFAULT_CONSTRAINTS
 from ...model import InputError, Settings, System
 from ...model.digest import force_field_digest
 from ..options import SystemOptions
@@ -30,6 +31,7 @@ class Protocol:
     hydrogen_mass: float | None = None
     drift_tolerance: float | None = None
     minimize: bool = False
+    constraints: str | None = None
 
     @classmethod
     def fresh(cls, given: dict[str, Any], steps: int) -> "Protocol":
@@ -77,6 +79,14 @@ def origin_of(protocol: Protocol, system: System) -> dict[str, Any]:
     return {"protocol": dataclasses.asdict(protocol), "box": box}
 
 
+def resumed_constraints(checkpoint: Path, header: dict[str, Any], given: str | None) -> str | None:
+    """Return the choice of constraints with which to load a stored run's system."""
+    stored = header["run"]["protocol"].get("constraints")
+    if given not in (None, stored or DEFAULT_CONSTRAINTS):
+        raise _contradiction(checkpoint, "constraints", given, stored)
+    return stored
+
+
 def resumed(
     checkpoint: Path, header: dict[str, Any], given: dict[str, Any], options: SystemOptions, system: System
 ) -> tuple[Protocol, System]:
@@ -98,14 +108,18 @@ def resumed(
         given["box"] = None
     for name, value in given.items():
         if value != stored[name]:
-            flag = "--" + name.replace("_", "-")
-            had = f"{flag} {stored[name]}" if stored[name] not in (None, False) else f"no {flag}"
-            raise InputError(
-                f"{flag} is {value}, but the run in {checkpoint} has {had}; leave {flag} out to go on with "
-                "that run, or start a new one under another name"
-            )
+            raise _contradiction(checkpoint, name, value, stored[name])
     box = None if run["box"] is None else np.array(run["box"])
     return Protocol(**run["protocol"]), dataclasses.replace(system, settings=settings, box=box)
+
+
+def _contradiction(checkpoint: Path, name: str, given: object, stored: object) -> InputError:
+    flag = "--" + name.replace("_", "-")
+    had = f"{flag} {stored}" if stored not in (None, False) else f"no {flag}"
+    return InputError(
+        f"{flag} is {given}, but the run in {checkpoint} has {had}; leave {flag} out to go on with "
+        "that run, or start a new one under another name"
+    )
 
 
 def _version_1_digest(system: System) -> str:

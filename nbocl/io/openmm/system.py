@@ -1,5 +1,6 @@
 """Conversion of an OpenMM System to an nbocl System."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -52,6 +53,13 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
     particles, settings = read_nonbonded(main, customs, pair_forces, default_box(system))
     masses = as_floats([unitless(system.getParticleMass(index)) for index in range(atoms)], "masses")
     periodic = main.usesPeriodicBoundaryConditions()
+    for force in () if periodic else bonded:
+        if force.usesPeriodicBoundaryConditions():
+            warnings.warn(
+                f"{force.getName()} is periodic, but the nonbonded forces are not, so nbocl takes no images "
+                "in it; keep its atoms within half a box of each other, or make those periodic too",
+                stacklevel=2,
+            )
     constraints = read_constraints(system)
     standard, terms = read_bonded(bonded, masses, constraints)
     unplaced = System(
