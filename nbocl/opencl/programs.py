@@ -18,6 +18,7 @@ from .timeline import noted
 Defines = Mapping[str, int | float | str]
 FAST_PACKERS = {"int": Struct("i").pack, "long": Struct("q").pack, "float": Struct("f").pack}
 MOST_CPU_THREADS = 32
+GROUP_REGISTERS = 65_536  # that one work-group may use on NVIDIA
 
 
 def lanes(device: Device) -> int:
@@ -156,4 +157,6 @@ def _compile(device: Device, file: str, header: str, snippets: tuple, many: bool
         ) from error
     query = cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
     limits = {kernel.function_name: kernel.get_work_group_info(*query) for kernel in program.all_kernels()}
+    if device.kernels == "ptx":  # the driver answers 256 for every kernel, but only the registers set a limit
+        limits = dict.fromkeys(limits, min(device.handle.max_work_group_size, GROUP_REGISTERS // registers))
     return program, sources.signatures(source), limits
