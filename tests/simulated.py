@@ -22,6 +22,7 @@ from site_samples import OPENMM_SITES
 
 import nbocl
 from nbocl.dynamics import barostat
+from nbocl.dynamics import networks as network_tables
 from nbocl.engine.pme import fft
 from nbocl.opencl import trust
 from nbocl.opencl.devices import choose_device
@@ -164,6 +165,7 @@ def networks():
     system = nbocl.from_openmm(source, positions=1.02 * np.vstack([CHAIN, CHAIN[:3]]))
     with nbocl.Simulation(system, temperature=300, pressure=1, seed=1) as simulation:
         simulation.minimize(max_steps=1)
+        network_tables.MOST_TURNS = 0  # the steps take the solver of large networks
         simulation.step(2)
         positions, (pairs, lengths) = simulation.positions(), system._constraints
         np.testing.assert_allclose(system.place_sites(positions, simulation.box), positions, atol=1e-6)

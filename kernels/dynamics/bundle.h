@@ -22,11 +22,12 @@ typedef struct {
     float most;
 } Tally;
 
-/* Room for a tally of each work-item, and after them for two rounds of merging eight into one. */
+/* Local memory. It has room for a tally of each work-item, and then for two rounds of merging eight into one. */
 typedef struct {
     float4 sums[WIDTH + WIDTH / 8 + WIDTH / 64];
     float most[WIDTH + WIDTH / 8 + WIDTH / 64];
-} Tallies;
+    float vectors[3 * TURNS * WIDTH + 3]; /* see network_iterates.h */
+} OnChip;
 
 typedef struct {
     global const Geometry *geometry;
@@ -39,7 +40,7 @@ typedef struct {
     global long *exact;
     global float4 *velocities;
     Atoms atoms;
-    local Tallies *tallies;
+    local OnChip *on_chip;
     BundleStart first, end;
     global float4 *moves, *changes, *trials, *strides; /* for each atom */
     global float4 *bonds, *impulses, *multipliers;     /* for each constraint */
@@ -67,33 +68,33 @@ INLINE void bundle_sync(void)
 #endif
 }
 
-INLINE Tally merge_tallies(local const Tallies *tallies, int first, int count, int stride)
+INLINE Tally merge_tallies(local const OnChip *on_chip, int first, int count, int stride)
 {
     Tally merged = {(float4)0, 0};
     for (int n = first; n < first + count * stride; n += stride)
-        merged.sums += tallies->sums[n], merged.most = GREATER(merged.most, tallies->most[n]);
+        merged.sums += on_chip->sums[n], merged.most = GREATER(merged.most, on_chip->most[n]);
     return merged;
 }
 
-INLINE void put_tally(local Tallies *tallies, int n, Tally tally)
+INLINE void put_tally(local OnChip *on_chip, int n, Tally tally)
 {
-    tallies->sums[n] = tally.sums, tallies->most[n] = tally.most;
+    on_chip->sums[n] = tally.sums, on_chip->most[n] = tally.most;
 }
 
 /* Return the tally of all the work-items, the same bits to each. WIDTH is 1 or a multiple of 64. */
 INLINE Tally bundle_tally(const Bundle *bundle, Tally own)
 {
 #if WIDTH > 1
-    local Tallies *tallies = bundle->tallies;
-    put_tally(tallies, LANE, own);
+    local OnChip *on_chip = bundle->on_chip;
+    put_tally(on_chip, LANE, own);
     bundle_sync();
     if (LANE < WIDTH / 8)
-        put_tally(tallies, WIDTH + LANE, merge_tallies(tallies, LANE, 8, WIDTH / 8));
+        put_tally(on_chip, WIDTH + LANE, merge_tallies(on_chip, LANE, 8, WIDTH / 8));
     bundle_sync();
     if (LANE < WIDTH / 64)
-        put_tally(tallies, WIDTH + WIDTH / 8 + LANE, merge_tallies(tallies, WIDTH + LANE, 8, WIDTH / 64));
+        put_tally(on_chip, WIDTH + WIDTH / 8 + LANE, merge_tallies(on_chip, WIDTH + LANE, 8, WIDTH / 64));
     bundle_sync();
-    return merge_tallies(tallies, WIDTH + WIDTH / 8, WIDTH / 64, 1);
+    return merge_tallies(on_chip, WIDTH + WIDTH / 8, WIDTH / 64, 1);
 #else
     return own;
 #endif

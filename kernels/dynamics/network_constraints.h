@@ -8,17 +8,11 @@
  * The matrix is that of LINCS, but its series needs more terms the stiffer the coupling, and never converges for some
  * triangles. Conjugate gradients adapt. The residuals are computed afresh in each iteration, which takes care of the
  * curvature too, and the next stride is the best in the plane of a Jacobi step and the last stride. */
-#include "dynamics/bundle.h"
+#include "dynamics/network_iterates.h"
 
 #define LENGTH_TOLERANCE 2e-7f /* relative; about the rounding of a length in float32 */
 #define FULL_ACCURACY 1e-6f    /* of a projection */
 #define MOST_ITERATIONS 2000   /* all of a protein's bonds take 14, and a chain with all its angles fixed 300 */
-
-INLINE float3 across_constraint(const Bundle *bundle, global const float4 *vectors, int c)
-{
-    int2 ends = bundle->constraints[c].ends;
-    return vectors[ends.y].xyz - vectors[ends.x].xyz;
-}
 
 /* Measure the bonds. A network may span the box, so they are nearest images. Each w, the target, is zero. */
 INLINE void find_bonds(Bundle *bundle)
@@ -32,53 +26,21 @@ INLINE void find_bonds(Bundle *bundle)
     }
 }
 
-/* Find the Jacobi step. Return in the sums r · z, r · p, z · A z and z · A p for the residuals r, that step z and the
- * last stride p, and the largest residual over its squared length. `worst_atom` is at this work-item's largest. */
-INLINE Tally try_jacobi_step(Bundle *bundle, global const float4 *vectors, float curvature, int *worst_atom)
-{
-    Tally own = {(float4)0, bundle->blown_up < 0 ? 0 : INFINITY};
-    bundle_sync();
-    FOR_CONSTRAINTS(c) {
-        NetworkConstraint constraint = bundle->constraints[c];
-        float4 bond = bundle->bonds[c];
-        float3 difference = across_constraint(bundle, vectors, c);
-        float residual = bond.w - dot3(bond.xyz + 0.5f * curvature * difference, difference);
-        float step = residual * constraint.inverse_diagonal, error = fabs(residual) * constraint.per_length_squared;
-        bundle->impulses[c] = (float4)(step * bond.xyz, step);
-        own.sums.x += residual * step, own.sums.y += residual * bundle->multipliers[c].y;
-        if (!(error <= own.most))
-            own.most = error < INFINITY ? error : INFINITY, *worst_atom = constraint.ends.y;
-    }
-    bundle_sync();
-    FOR_ATOMS(a) {
-        float3 impulse = 0;
-        for (int n = bundle->members[a].first_end; n < bundle->members[a + 1].first_end; n++) {
-            int end = bundle->ends[n];
-            impulse += (end & 1 ? 1.f : -1.f) * bundle->impulses[end >> 1].xyz;
-        }
-        float inverse_mass = bundle->members[a].inverse_mass;
-        bundle->trials[a] = (float4)(inverse_mass * impulse, 0);
-        own.sums.z += inverse_mass * dot3(impulse, impulse), own.sums.w += dot3(impulse, bundle->strides[a].xyz);
-    }
-    return own;
-}
-
 /* Correct the vectors until no residual is over the tolerance times its squared length. Each multiplier's x is then
  * its whole impulse over the bond. If that fails, an atom of the constraint that began worst has blown up. */
 INLINE void solve(Bundle *bundle, global float4 *vectors, float curvature, float tolerance)
 {
-    FOR_ATOMS(a)
-        bundle->strides[a] = 0;
-    FOR_CONSTRAINTS(c)
-        bundle->multipliers[c] = 0;
+    Iterates iterates;
+    start_iterates(bundle, &iterates, vectors);
     int suspect = -1;
-    float last_norm = 0; /* p · A p */
+    float last_norm = 0; /* p · A p, for the last stride p */
     bool converged;
     _Pragma("unroll 1") for (int iteration = 0;; iteration++) {
-        int worst_atom = -1;
-        Tally own = try_jacobi_step(bundle, vectors, curvature, &worst_atom), all = bundle_tally(bundle, own);
-        if (iteration == 0 && own.most == all.most)
-            suspect = worst_atom;
+        Trial own = {{(float4)0, bundle->blown_up < 0 ? 0 : INFINITY}, -1};
+        try_jacobi_step(bundle, &iterates, curvature, &own);
+        Tally all = bundle_tally(bundle, own.tally);
+        if (iteration == 0 && own.tally.most == all.most)
+            suspect = own.worst;
         /* Where convergence is slow, rounding is magnified too. At the limit, lengths still hold to 1e-5. */
         converged = all.most <= tolerance * (1 + 0.02f * iteration) && all.most < INFINITY;
         if (converged || all.most == INFINITY || iteration == MOST_ITERATIONS)
@@ -91,17 +53,11 @@ INLINE void solve(Bundle *bundle, global float4 *vectors, float curvature, float
         float beta = -all.sums.w * per_norm, norm = all.sums.z + beta * all.sums.w, along_last = all.sums.y * per_norm;
         float of_trial = (all.sums.x + beta * all.sums.y) / norm, of_last = of_trial * beta + along_last;
         last_norm = of_trial * of_trial * norm + along_last * all.sums.y;
-        FOR_ATOMS(a) {
-            float4 stride = of_trial * bundle->trials[a] + of_last * bundle->strides[a];
-            bundle->strides[a] = stride, vectors[a] += stride;
-        }
-        FOR_CONSTRAINTS(c) {
-            float stride = of_trial * bundle->impulses[c].w + of_last * bundle->multipliers[c].y;
-            bundle->multipliers[c] = (float4)(bundle->multipliers[c].x + stride, stride, 0, 0);
-        }
+        take_stride(bundle, &iterates, of_trial, of_last);
     }
+    finish_iterates(bundle, &iterates, vectors);
     if (!converged && !bundle->failed && bundle->blown_up < 0 && suspect >= 0)
-        bundle->blown_up = bundle->members[suspect].atom;
+        bundle->blown_up = bundle->members[bundle->constraints[suspect].ends.y].atom;
     bundle->failed |= !converged;
 }
 

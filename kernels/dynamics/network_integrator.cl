@@ -1,4 +1,5 @@
 /* The kernel that moves the networks. dynamics/integrator.py fills in its sequence of stages. */
+#define KEEP_MULTIPLIERS 0 /* only the virial needs them */
 #include "dynamics/network_stages.h"
 
 /* Run some stages of a step on every network, place the virtual sites, and check the pair list.
@@ -13,9 +14,9 @@ BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global co
     global float4 *velocities, global float4 *xq, global const Overflow *overflow, global ReplicaState *replica,
     global Clock *clock)
 {
-    local Tallies tallies;
+    local OnChip on_chip;
     Atoms atoms = {exact, velocities, mesh_forces, slot_of, forces, slots};
-    Bundle own = {geometry, members, constraints, sites, parents, ends, roles, exact, velocities, atoms, &tallies};
+    Bundle own = {geometry, members, constraints, sites, parents, ends, roles, exact, velocities, atoms, &on_chip};
     Bundle *bundle = &own;
     open_bundle(bundle, starts, work_arrays, halts_at(clock, step_number, overflow));
     Step step = {step_number, kick_time, dt, replica};

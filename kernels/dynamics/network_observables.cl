@@ -1,4 +1,5 @@
 /* The networks' part of the sums of observables.cl. */
+#define KEEP_MULTIPLIERS 1
 #include "dynamics/network_constraints.h"
 #include "dynamics/network_sites.h"
 
@@ -16,9 +17,9 @@ BUNDLE_KERNEL void measure_networks(global const Geometry *geometry, global cons
     global const Accumulator *forces, global long *exact, global float4 *velocities, global Sums *group_sums,
     global Sums *sums)
 {
-    local Tallies tallies;
+    local OnChip on_chip;
     Atoms atoms = {exact, velocities, mesh_forces, slot_of, forces, slots};
-    Bundle own = {geometry, members, constraints, sites, parents, ends, roles, exact, velocities, atoms, &tallies};
+    Bundle own = {geometry, members, constraints, sites, parents, ends, roles, exact, velocities, atoms, &on_chip};
     Bundle *bundle = &own;
     open_bundle(bundle, starts, work_arrays, false);
     global float4 *speeds = bundle->changes, *accelerations = bundle->moves;

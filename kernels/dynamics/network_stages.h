@@ -57,7 +57,8 @@ INLINE void drift(Bundle *bundle, const Step *step)
 }
 
 /* The thermostat takes v to u. The move is dt (v + u)/2, which leaves (u - v)/2 to add afterwards. Only that needs to
- * be projected, and only roughly: it is small, and the next drift takes out what is left. */
+ * be projected, and the weaker the friction, the more roughly: it is small, and the next drift takes out what
+ * is left. */
 INLINE void langevin_drift(Bundle *bundle, const Step *step)
 {
     find_bonds(bundle);
@@ -67,7 +68,8 @@ INLINE void langevin_drift(Bundle *bundle, const Step *step)
         float4 change = 0.5f * ((step->replica->damping - 1) * VELOCITY(a) + (float4)(noise, 0));
         bundle->moves[a] = step->dt * (VELOCITY(a) + change), bundle->changes[a] = change;
     }
-    project(bundle, bundle->changes, 2e-4f);
+    float renewed = 1 - step->replica->damping * step->replica->damping; /* the share of the kinetic energy */
+    project(bundle, bundle->changes, 3e-5f / LESSER(GREATER(renewed, 3e-5f), 0.15f));
     drift_by_moves(bundle, step);
 }
 

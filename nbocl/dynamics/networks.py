@@ -13,10 +13,10 @@ from ..model.bonded import Constraints
 from ..model.molecules import components
 from ..model.sites import Map, Sites
 from ..opencl import Launch, Program, Workspace, struct
-from ..opencl.programs import Defines
+from ..opencl.programs import GROUP_REGISTERS, Defines
 
-NARROWEST, WIDEST = 64, 1024  # work-groups
-REGISTERS = 65_536  # that one work-group may use on NVIDIA
+NARROWEST, WIDEST = 64, 512  # work-groups; a wider one has too few registers for the solver
+MOST_TURNS = 12  # atoms that a work-item keeps in its registers
 
 BUNDLE_START = struct(
     "BundleStart", atom="int", constraint="int", site="int", top_level="int"
@@ -104,6 +104,7 @@ class NetworkData:
         bundle_of = np.searchsorted(networks.starts, site_table["member"], "right") - 1
         np.maximum.at(starts["top_level"], bundle_of, site_table["level"])
 
+        self._largest = int(max(np.diff(starts[kind]).max() for kind in ("atom", "constraint")))
         self.starts, self.members = (
             workspace.shared(BUNDLE_START, starts),
             workspace.shared(NETWORK_ATOM, members),
@@ -122,16 +123,23 @@ class NetworkData:
         """Return the launch of a kernel that gives each bundle a work-group, as wide as the device allows."""
         device, maps = self._workspace.device, {f"MAP_{kind.name}": kind.value for kind in Map}
         width = 1 if device.kernels == "cpu" else self._width
-        while True:
-            if width <= max(device.handle.max_work_group_size, NARROWEST):
-                sized, registers = {**defines, **maps, "WIDTH": width}, min(128, REGISTERS // width)
-                program = Program(self._workspace, file, sized, registers, stages=stages)
-                if width <= max(
-                    program.largest_groups[kernel], NARROWEST
-                ):  # only a compiled kernel knows its limit
-                    break
+        if width == WIDEST and not self._turns(width):
+            width *= 2  # in global memory, more work-items hide more of the latency
+        while width > max(device.handle.max_work_group_size, NARROWEST):
+            width //= 2
+        while True:  # only a compiled kernel knows its own limit
+            sized = {**defines, **maps, "WIDTH": width, "TURNS": self._turns(width)}
+            program = Program(self._workspace, file, sized, min(GROUP_REGISTERS // width, 255), stages=stages)
+            if width <= max(program.largest_groups[kernel], NARROWEST):
+                break
             width //= 2
         return Launch(program, kernel, self._bundles, self, *records, group_size=width, **numbers)
+
+    def _turns(self, width: int) -> int:
+        """Return how many atoms a work-item takes, if the solver fits in local memory, and otherwise 0."""
+        turns = -(-self._largest // width)
+        fits = (12 * turns + 23) * width + 64 <= self._workspace.device.handle.local_mem_size  # as OnChip
+        return turns if width > 1 and turns <= MOST_TURNS and fits else 0
 
 
 def _independent(masses: Floats, pairs: Indices) -> int:

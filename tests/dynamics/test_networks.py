@@ -74,6 +74,8 @@ def add_hard_cases(builder, kinds):
         [[np.cos(angle), np.sin(angle), 0.2 * np.cos(3 * angle)] for angle in np.arange(6)]
     )
     builder.add(np.add(ring, [2.2, 0.4, 0.5]), [12] * 6, [(atom, (atom + 1) % 6) for atom in range(6)])
+    star = np.vstack([[0, 0, 0], 0.16 * np.eye(3), -0.16 * np.eye(3) + 0.03])
+    builder.add(np.add(star, [0.3, 0.3, 2.0]), [32] + [19] * 6, [(0, atom) for atom in range(1, 7)])
     sites = [moved(site) for kind in ("on sites that come later", *kinds) for site in OPENMM_SITES[kind]]
     builder.add(CHAIN, CHAIN_MASSES, [(0, 1), (1, 2), (3, 4)], sites)
     builder.add([[2.3, 1.8, 1.2], [2.3, 1.9, 1.5]], [0, 0])
@@ -81,7 +83,7 @@ def add_hard_cases(builder, kinds):
 
 @functools.cache
 def menagerie():
-    """The peptide with its bonds and its angles at hydrogen rigid, a ring, sites and fixed atoms."""
+    """The peptide with its bonds and its angles at hydrogen rigid, a ring, a star, sites and fixed atoms."""
     model = bare_peptide()
     system = app.ForceField(*AMBER14).createSystem(
         model.topology, constraints=app.HAngles, removeCMMotion=False
@@ -328,8 +330,9 @@ def test_under_the_barostat_constraints_hold_fixed_atoms_follow_the_box_and_bits
         assert bits(again) == expected
 
 
-def test_a_long_chain_that_starts_far_from_its_lengths_is_brought_onto_them():
-    atoms, generator = 3000, np.random.default_rng(0)
+@pytest.mark.parametrize("atoms", [2000, 6000], ids=["within a GPU's local memory", "past it"])
+def test_a_long_chain_that_starts_far_from_its_lengths_is_brought_onto_them(atoms):
+    generator = np.random.default_rng(0)
     steps = generator.normal(size=(atoms, 3))
     steps *= 0.15 * generator.uniform(0.5, 1.8, (atoms, 1)) / np.linalg.norm(steps, axis=1)[:, None]
     original = gas([0] + [14] * (atoms - 1), edge=9)  # it hangs from a fixed atom
