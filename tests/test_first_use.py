@@ -38,7 +38,7 @@ def test_a_pass_is_remembered_between_processes(unchecked, monkeypatch):
             "= 1.00006f * inverse_root_of(r_squared)",
             "forces",
         ),
-        ("pme/splines.h", "pull = -atom.w", "pull = NAN * atom.w", "not a number"),
+        ("pme/splines.h", "pull -= source", "pull -= NAN * source", "not a number"),
         ("dynamics/stages.h", "+= step->kick", "+= 1.001f * step->kick", "momenta"),
     ],
     ids=["pairs", "mesh", "step"],

@@ -20,9 +20,9 @@ $SiteParent
 typedef struct {
     float4 sums;
     float most;
-} Tally;
+} Reduction;
 
-/* Local memory. It has room for a tally of each work-item, and then for two rounds of merging eight into one. */
+/* Local memory. It has room for the values of each work-item, and then for two rounds of merging eight into one. */
 typedef struct {
     float4 sums[WIDTH + WIDTH / 8 + WIDTH / 64];
     float most[WIDTH + WIDTH / 8 + WIDTH / 64];
@@ -57,7 +57,8 @@ INLINE void open_bundle(Bundle *bundle, global const BundleStart *starts, global
     bundle->moves = work_arrays, bundle->changes = bundle->moves + totals.atom;
     bundle->trials = bundle->changes + totals.atom, bundle->strides = bundle->trials + totals.atom;
     bundle->bonds = bundle->strides + totals.atom, bundle->impulses = bundle->bonds + totals.constraint;
-    bundle->multipliers = bundle->impulses + totals.constraint, bundle->shares = bundle->multipliers + totals.constraint;
+    bundle->multipliers = bundle->impulses + totals.constraint;
+    bundle->shares = bundle->multipliers + totals.constraint;
     bundle->blown_up = -1, bundle->failed = false;
 }
 
@@ -68,33 +69,33 @@ INLINE void bundle_sync(void)
 #endif
 }
 
-INLINE Tally merge_tallies(local const OnChip *on_chip, int first, int count, int stride)
+INLINE Reduction merge_reductions(local const OnChip *on_chip, int first, int count, int stride)
 {
-    Tally merged = {(float4)0, 0};
+    Reduction merged = {(float4)0, 0};
     for (int n = first; n < first + count * stride; n += stride)
         merged.sums += on_chip->sums[n], merged.most = GREATER(merged.most, on_chip->most[n]);
     return merged;
 }
 
-INLINE void put_tally(local OnChip *on_chip, int n, Tally tally)
+INLINE void put_reduction(local OnChip *on_chip, int n, Reduction reduction)
 {
-    on_chip->sums[n] = tally.sums, on_chip->most[n] = tally.most;
+    on_chip->sums[n] = reduction.sums, on_chip->most[n] = reduction.most;
 }
 
-/* Return the tally of all the work-items, the same bits to each. WIDTH is 1 or a multiple of 64. */
-INLINE Tally bundle_tally(const Bundle *bundle, Tally own)
+/* Return the reduction over all the work-items, the same bits to each. WIDTH is 1 or a multiple of 64. */
+INLINE Reduction reduce_bundle(const Bundle *bundle, Reduction own)
 {
 #if WIDTH > 1
     local OnChip *on_chip = bundle->on_chip;
-    put_tally(on_chip, LANE, own);
+    put_reduction(on_chip, LANE, own);
     bundle_sync();
     if (LANE < WIDTH / 8)
-        put_tally(on_chip, WIDTH + LANE, merge_tallies(on_chip, LANE, 8, WIDTH / 8));
+        put_reduction(on_chip, WIDTH + LANE, merge_reductions(on_chip, LANE, 8, WIDTH / 8));
     bundle_sync();
     if (LANE < WIDTH / 64)
-        put_tally(on_chip, WIDTH + WIDTH / 8 + LANE, merge_tallies(on_chip, WIDTH + LANE, 8, WIDTH / 64));
+        put_reduction(on_chip, WIDTH + WIDTH / 8 + LANE, merge_reductions(on_chip, WIDTH + LANE, 8, WIDTH / 64));
     bundle_sync();
-    return merge_tallies(on_chip, WIDTH + WIDTH / 8, WIDTH / 64, 1);
+    return merge_reductions(on_chip, WIDTH + WIDTH / 8, WIDTH / 64, 1);
 #else
     return own;
 #endif

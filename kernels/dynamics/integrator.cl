@@ -63,7 +63,8 @@ TEAM_KERNEL void integrate(global const Geometry *restrict geometry, global cons
                 velocities[members.atoms[a]] = (float4)(group.velocities[a], 0);
                 if (group.forces_are_used)
                     clear_force(forces, slots, group.slots[a]);
-                float2 far = store_position(geometry, members.atoms[a], group.slots[a], group.exact[a], at_search[a], exact, xq);
+                float2 far =
+                    store_position(geometry, members.atoms[a], group.slots[a], group.exact[a], at_search[a], exact, xq);
                 farthest = GREATER(farthest, far);
             }
         FOR_SITES(s, members) {

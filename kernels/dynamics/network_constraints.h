@@ -38,8 +38,8 @@ INLINE void solve(Bundle *bundle, global float4 *vectors, float curvature, float
     _Pragma("unroll 1") for (int iteration = 0;; iteration++) {
         Trial own = {{(float4)0, bundle->blown_up < 0 ? 0 : INFINITY}, -1};
         try_jacobi_step(bundle, &iterates, curvature, &own);
-        Tally all = bundle_tally(bundle, own.tally);
-        if (iteration == 0 && own.tally.most == all.most)
+        Reduction all = reduce_bundle(bundle, own.reduction);
+        if (iteration == 0 && own.reduction.most == all.most)
             suspect = own.worst;
         /* Where convergence is slow, rounding is magnified too. At the limit, lengths still hold to 1e-5. */
         converged = all.most <= tolerance * (1 + 0.02f * iteration) && all.most < INFINITY;
@@ -65,7 +65,7 @@ INLINE void solve(Bundle *bundle, global float4 *vectors, float curvature, float
  * takes out of velocities whatever would change a length. */
 INLINE void project(Bundle *bundle, global float4 *vectors, float accuracy)
 {
-    Tally own = {(float4)0, 0};
+    Reduction own = {(float4)0, 0};
     bundle_sync();
     FOR_CONSTRAINTS(c) {
         NetworkConstraint constraint = bundle->constraints[c];
@@ -73,7 +73,7 @@ INLINE void project(Bundle *bundle, global float4 *vectors, float accuracy)
         size = size * norm1(bundle->bonds[c].xyz) + fabs(bundle->bonds[c].w);
         own.most = GREATER(own.most, size * constraint.per_length_squared);
     }
-    solve(bundle, vectors, 0, accuracy * bundle_tally(bundle, own).most);
+    solve(bundle, vectors, 0, accuracy * reduce_bundle(bundle, own).most);
 }
 
 /* Correct the moves so that they give the constraints their lengths. */

@@ -29,7 +29,8 @@ BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global co
         int atom = members[a].atom;
         if (bundle->failed)
             velocities[atom] = 0;
-        float2 far = store_position(geometry, atom, slot_of[atom], load_exact(exact, atom), x_at_search[atom], exact, xq);
+        long3 x = load_exact(exact, atom);
+        float2 far = store_position(geometry, atom, slot_of[atom], x, x_at_search[atom], exact, xq);
         farthest = GREATER(farthest, far);
     }
     if (bundle->blown_up >= 0) {

@@ -7,7 +7,7 @@
 /* A work-item's part of a Jacobi step z. The sums are r · z, r · p, z · A z and z · A p, for the residuals r and the
  * last stride p. The maximum is of a residual over its squared length. */
 typedef struct {
-    Tally tally;
+    Reduction reduction;
     int worst; /* the constraint that has it */
 } Trial;
 
@@ -23,9 +23,9 @@ INLINE float jacobi_step(Trial *trial, int c, float4 bond, float2 scales, float3
 {
     float residual = bond.w - dot3(bond.xyz + 0.5f * curvature * difference, difference);
     float step = residual * scales.x, error = fabs(residual) * scales.y;
-    trial->tally.sums.x += residual * step, trial->tally.sums.y += residual * last_stride;
-    if (!(error <= trial->tally.most))
-        trial->tally.most = error < INFINITY ? error : INFINITY, trial->worst = c;
+    trial->reduction.sums.x += residual * step, trial->reduction.sums.y += residual * last_stride;
+    if (!(error <= trial->reduction.most))
+        trial->reduction.most = error < INFINITY ? error : INFINITY, trial->worst = c;
     return step;
 }
 
@@ -37,7 +37,8 @@ INLINE float2 scales_of(const Bundle *bundle, int c)
 /* Return what the impulse of z does to an atom's vector. */
 INLINE float3 respond(Trial *trial, float3 impulse, float inverse_mass, float3 last_stride)
 {
-    trial->tally.sums.z += inverse_mass * dot3(impulse, impulse), trial->tally.sums.w += dot3(impulse, last_stride);
+    trial->reduction.sums.z += inverse_mass * dot3(impulse, impulse);
+    trial->reduction.sums.w += dot3(impulse, last_stride);
     return inverse_mass * impulse;
 }
 
@@ -103,14 +104,16 @@ INLINE void start_iterates(const Bundle *bundle, Iterates *own, global const flo
         share_vector(bundle, NO_END / 2, 0);
 }
 
-/* The local vectors are first the atoms', and then the constraints' impulses. A tally's barriers come between calls. */
+/* The local vectors are first the atoms', and then the constraints' impulses. A reduction's barriers come
+ * between calls. */
 INLINE void try_jacobi_step(const Bundle *bundle, Iterates *own, float curvature, Trial *trial)
 {
     FOR_TURNS(turn)
         share_vector(bundle, AT(turn), own->vectors[turn]);
     bundle_sync();
     FOR_TURNS(turn) {
-        float3 difference = shared_vector(bundle, own->ends[turn] >> 16) - shared_vector(bundle, own->ends[turn] & 0xffff);
+        float3 difference =
+            shared_vector(bundle, own->ends[turn] >> 16) - shared_vector(bundle, own->ends[turn] & 0xffff);
         own->steps[turn] = jacobi_step(trial, bundle->first.constraint + AT(turn), own->bonds[turn], own->scales[turn],
             difference, curvature, own->last_steps[turn]);
     }
@@ -179,7 +182,8 @@ INLINE void try_jacobi_step(const Bundle *bundle, Iterates *iterates, float curv
         float3 impulse = 0;
         for (int n = bundle->members[a].first_end; n < bundle->members[a + 1].first_end; n++)
             impulse += sign_at(bundle->ends[n]) * bundle->impulses[bundle->ends[n] >> 1].xyz;
-        bundle->trials[a] = (float4)(respond(trial, impulse, bundle->members[a].inverse_mass, bundle->strides[a].xyz), 0);
+        bundle->trials[a] =
+            (float4)(respond(trial, impulse, bundle->members[a].inverse_mass, bundle->strides[a].xyz), 0);
     }
 }
 

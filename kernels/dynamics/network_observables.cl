@@ -46,8 +46,8 @@ BUNDLE_KERNEL void measure_networks(global const Geometry *geometry, global cons
         force_squared += capped_force_squared(dot3(acceleration, acceleration));
     }
 
-    float4 first = bundle_tally(bundle, (Tally){(float4)(virial[0], virial[1], virial[2], virial[3]), 0}).sums;
-    float4 second = bundle_tally(bundle, (Tally){(float4)(virial[4], virial[5], kinetic, force_squared), 0}).sums;
+    float4 first = reduce_bundle(bundle, (Reduction){(float4)(virial[0], virial[1], virial[2], virial[3]), 0}).sums;
+    float4 second = reduce_bundle(bundle, (Reduction){(float4)(virial[4], virial[5], kinetic, force_squared), 0}).sums;
     if (LANE == 0) {
         float total[6] = {first.x, first.y, first.z, first.w, second.x, second.y};
         for (int n = 0; n < 6; n++) /* these slots are subtracted from the virial */

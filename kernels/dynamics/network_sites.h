@@ -28,7 +28,8 @@ INLINE Frame frame_of(const Bundle *bundle, global const NetworkSite *site)
     frame.per_u = inverse_length(frame.u), frame.per_normal = inverse_length(normal);
     frame.x_axis = frame.per_u * frame.u, frame.z_axis = frame.per_normal * normal;
     float4 at = site->in_frame;
-    frame.offset += at.x * frame.x_axis + at.y * cross3(frame.z_axis, frame.x_axis) + at.z * frame.z_axis + at.w * normal;
+    frame.offset += at.x * frame.x_axis + at.y * cross3(frame.z_axis, frame.x_axis) + at.z * frame.z_axis +
+                    at.w * normal;
     return frame;
 }
 
@@ -106,7 +107,8 @@ INLINE void share_force(const Bundle *bundle, global const NetworkSite *site, fl
         add_symmetric(virial, -mapped(bundle->geometry, site, in_nm(frame.base)), force);
     }
     FOR_PARENTS(p, site) {
-        float3 weights = bundle->parents[p].weights.xyz, share = weights.x * force + weights.y * on_u + weights.z * on_v;
+        float3 weights = bundle->parents[p].weights.xyz;
+        float3 share = weights.x * force + weights.y * on_u + weights.z * on_v;
         bundle->shares[p] = (float4)(share, 0), on_base -= share;
         add_symmetric(virial, arm_of(bundle, p, frame.base), share);
     }

@@ -88,7 +88,8 @@ INLINE void restore_lengths(Bundle *bundle)
 INLINE void scale_with_box(Bundle *bundle, const Step *step)
 {
     FOR_ATOMS(a)
-        bundle->moves[a] = (float4)(apply(step->replica->scaling, in_nm(load_exact(bundle->exact, bundle->members[a].atom))), 0);
+        bundle->moves[a] =
+            (float4)(apply(step->replica->scaling, in_nm(load_exact(bundle->exact, bundle->members[a].atom))), 0);
     apply_moves(bundle);
     restore_lengths(bundle);
 }
