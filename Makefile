@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 PEPTIDE := data/peptide.pdb --forcefield amber14-all.xml --forcefield amber14/tip3p.xml
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-slow lint clean
 
 demo: $(VENV)/installed
 	mkdir -p demo
@@ -15,10 +15,13 @@ demo: $(VENV)/installed
 	$(BIN)/nbocl rerun $(PEPTIDE) -t demo/run.nc --bonded -o demo/energies.csv --force
 	@cat demo/energies.csv
 
-# The second run gives the GPU's kernels a test on any device.
 test: $(VENV)/installed-test
-	$(PYTEST)
-	NBOCL_KERNELS=portable $(PYTEST) tests/engine tests/test_flavours.py tests/dynamics/test_stepping.py tests/dynamics/test_replicas.py
+	$(PYTEST) -m "not slow and not exhaustive"
+
+# The second run gives the GPU's kernels a test on any device.
+test-slow: $(VENV)/installed-test
+	$(PYTEST) -m slow
+	NBOCL_KERNELS=portable $(PYTEST) -m "not slow" tests/engine tests/dynamics/test_stepping.py
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

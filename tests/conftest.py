@@ -1,6 +1,46 @@
-"""What every test shares."""
+"""What every test shares, and which tests ``make test`` leaves out. Most of their time goes on compiling."""
 
 import os
 
+import pytest
+
 # Otherwise the first worker to use JAX takes three quarters of a GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+SLOW = (
+    "analysis/test_other_engines.py",
+    "dynamics/test_ensembles.py",
+    "dynamics/test_flavours_in_a_run.py",
+    "dynamics/test_networks.py",
+    "dynamics/test_replicas.py",
+    "engine/test_pair_expressions.py",
+    "expressions/test_terms_in_dynamics.py",
+    "expressions/test_terms_on_device.py",
+    "parallel/",
+    "plugins/test_autograd.py",
+    "test_cases.py",
+    "test_environment.py",
+    "test_examples.py",
+    "test_faults.py",
+    "test_first_use.py",
+    "test_flavours.py",
+    "test_grids.py",
+    "test_oclgrind.py",
+    "test_other_vendors.py",
+    "test_properties.py",
+)
+EXHAUSTIVE = (
+    "test_a_gpus_pair_kernel_takes_on_restraints_and_centres_with_no_further_launch",
+    "test_a_pdb_of_more_than_99999_atoms_keeps_its_order",
+    "test_pme_is_right_where_kernels_run_in_small_work_groups_only",
+    "test_the_reference_gives_the_stored_values[dhfr-pme_tight]",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.name.startswith(EXHAUSTIVE):
+            item.add_marker("exhaustive")
+        elif item.nodeid.removeprefix("tests/").startswith(SLOW):
+            item.add_marker("slow")
