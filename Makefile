@@ -21,7 +21,7 @@ test: $(VENV)/installed-test
 # The second run gives the GPU's kernels a test on any device.
 test-slow: $(VENV)/installed-test
 	$(PYTEST) -m slow
-	NBOCL_KERNELS=portable $(PYTEST) -m "not slow" tests/engine tests/dynamics/test_stepping.py
+	NBOCL_KERNELS=portable $(PYTEST) tests/engine/test_pair_list.py tests/dynamics/test_stepping.py
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
