@@ -32,6 +32,7 @@ SLOW = (
 EXHAUSTIVE = (
     "test_a_gpus_pair_kernel_takes_on_restraints_and_centres_with_no_further_launch",
     "test_a_pdb_of_more_than_99999_atoms_keeps_its_order",
+    "test_every_kernel_runs_clean",
     "test_pme_is_right_where_kernels_run_in_small_work_groups_only",
     "test_the_reference_gives_the_stored_values[dhfr-pme_tight]",
 )
