@@ -19,7 +19,7 @@ from .charmm.topology import read_charmm
 from .coordinates import Coordinates, read_coordinates
 from .files import Kind, kind_of
 from .gromacs.topology import read_gromacs
-from .openmm.system import from_openmm, with_positions
+from .openmm.system import as_mdtraj, with_positions
 from .openmm.values import in_md_units
 from .openmm.xml_files import apply_force_field, read_serialized
 from .topologies import CONSTRAINTS, Source
@@ -96,17 +96,14 @@ def load(
             "psf or OpenMM System, or a PDB or mmCIF file with a force field"
         )
     for path, coordinates in contents.items():
-        if len(coordinates.positions) != source.system.getNumParticles():
+        if len(coordinates.positions) != len(source.system.particles):
             raise InputError(
                 f"{path} has {len(coordinates.positions)} atoms but {origin} has "
-                f"{source.system.getNumParticles()}; give files of the same system"
+                f"{len(source.system.particles)}; give files of the same system"
             )
-    try:
-        system = from_openmm(source.system, topology=source.topology or atom_names)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from error
-    if source.correct is not None:
-        system = source.correct(system)
+    system = source.system
+    if system.topology is None:
+        system = replace(system, topology=as_mdtraj(atom_names, len(system.particles)))
     return _with_coordinates(system, source, list(contents.values())[::-1], box)
 
 

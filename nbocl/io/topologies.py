@@ -1,12 +1,14 @@
 """What the readers of all topology formats share: their result, and each force field's usual settings."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..model.arrays import Floats
+from ..model.errors import InputError
 from ..model.settings import Settings
 from ..model.system import System
+from .openmm.system import from_openmm
 
 CONSTRAINTS = ("none", "h-bonds", "all-bonds")
 AMBER = Settings(cutoff=0.9)
@@ -18,20 +20,24 @@ class Source:
     """The contents of a topology file.
 
     Attributes:
-        system: OpenMM's System.
-        topology: OpenMM's Topology, if the file names its atoms.
+        system: Without positions.
         usual_settings: The force field's usual ones for a periodic system; None if ``system`` states its own.
         box: The file's own box, in nm.
         isolated: Whether the file says that the system is not periodic.
-        correct: Corrects what OpenMM's reader does differently from the file's own engine.
     """
 
-    system: Any
-    topology: Any = None
+    system: System
     usual_settings: Settings | None = None
     box: Floats | None = None
     isolated: bool = False
-    correct: Callable[[System], System] | None = None
+
+
+def imported(path: Path, system: Any, topology: Any = None) -> System:
+    """Return the System of the OpenMM System that was made from this file."""
+    try:
+        return from_openmm(system, topology=topology)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def create_system(reader: Any, constraints: str, *arguments: Any) -> Any:

@@ -5,7 +5,7 @@ from pathlib import Path
 from ...model.errors import InputError
 from ..coordinates import stated_box
 from ..files import Kind, open_text, plain_copy, reading
-from ..topologies import AMBER, CHARMM, Source, create_system
+from ..topologies import AMBER, CHARMM, Source, create_system, imported
 
 
 def read_amber(path: Path, constraints: str) -> Source:
@@ -24,4 +24,5 @@ def read_amber(path: Path, constraints: str) -> Source:
         prmtop = app.AmberPrmtopFile(name)
         box = stated_box(prmtop.topology.getPeriodicBoxVectors())
         usual = CHARMM if "%FLAG CTITLE" in text else AMBER
-        return Source(create_system(prmtop, constraints), prmtop.topology, usual, box, isolated=box is None)
+        created = create_system(prmtop, constraints)
+    return Source(imported(path, created, prmtop.topology), usual, box, isolated=box is None)

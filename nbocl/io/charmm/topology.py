@@ -7,7 +7,7 @@ from typing import Any
 
 from ...model.errors import InputError
 from ..files import Kind, explained, plain_copy, reading
-from ..topologies import CHARMM, Source, create_system
+from ..topologies import CHARMM, Source, create_system, imported
 
 
 class _AtomTypes(dict):
@@ -47,4 +47,5 @@ def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]], constr
         psf = app.CharmmPsfFile(name)
     names = ", ".join(str(file) for file, _ in ordered)
     with explained(f"cannot find parameters for {path} in {names}", "add the file that has them"):
-        return Source(create_system(psf, constraints, parameters), psf.topology, CHARMM)
+        created = create_system(psf, constraints, parameters)
+    return Source(imported(path, created, psf.topology), CHARMM)

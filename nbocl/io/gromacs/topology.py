@@ -7,6 +7,7 @@ derives them from the bonds and dihedrals, where GROMACS follows nrexcl and [ pa
 import math
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from ...model.settings import Settings
 from ...model.system import System
 from ..files import UNREADABLE, Kind, open_text, reading
 from ..openmm.nonbonded import with_listed_pairs
-from ..topologies import CHARMM, Source, create_system
+from ..topologies import CHARMM, Source, create_system, imported
 
 # Sections that OpenMM's reader silently ignores, or misreads.
 NONBONDED_SECTIONS = {
@@ -33,7 +34,9 @@ TERM_NAMES = {"GROMOSBondForce": "bond", "GROMOSAngleForce": "angle"}  # by Open
 RESTRAINT_SECTIONS = re.compile(r"\w+_restraints(_z)?")
 
 
-def read_gromacs(path: Path, include_dir: Path | None, constraints: str) -> Source:
+def read_gromacs(
+    path: Path, include_dir: Path | None, constraints: str, define: Sequence[str] = ()
+) -> Source:
     """Read a top file and the files that it includes."""
     if include_dir is not None and not include_dir.is_dir():
         raise InputError(f"the include folder {include_dir} does not exist; give the folder that holds *.ff")
@@ -63,7 +66,7 @@ def read_gromacs(path: Path, include_dir: Path | None, constraints: str) -> Sour
         )
 
     is_charmm = rule == "2" and lj_scale == coulomb_scale == 1 and top._pairTypes
-    return Source(created, top.topology, CHARMM if is_charmm else Settings(), correct=correct)
+    return Source(correct(imported(path, created, top.topology)), CHARMM if is_charmm else Settings())
 
 
 def _parse(path: Path, include_dir: Path | None) -> tuple[Any, set[str]]:

@@ -67,7 +67,7 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
         settings=settings,
         positions=None,
         box=as_box(list(map(unitless, system.getDefaultPeriodicBoxVectors()))) if periodic else None,
-        topology=_as_mdtraj(topology, atoms),
+        topology=as_mdtraj(topology, atoms),
         masses=masses,
         velocities=None,
         _bonded=standard,
@@ -123,7 +123,8 @@ def _is_bonded(force: Any) -> bool:
     return type(force).__name__ in BONDED_FORCES
 
 
-def _as_mdtraj(topology: Any, atoms: int) -> Any:
+def as_mdtraj(topology: Any, atoms: int) -> Any:
+    """Return OpenMM's or mdtraj's Topology of this many atoms as mdtraj's."""
     if topology is None:
         return None
     import mdtraj

@@ -7,7 +7,7 @@ from typing import Any
 from ...model.errors import InputError
 from ...model.settings import Settings
 from ..files import Kind, explained, is_compressed, open_text, reading
-from ..topologies import AMBER, CHARMM, Source, create_system
+from ..topologies import AMBER, CHARMM, Source, create_system, imported
 
 
 def read_serialized(path: Path) -> Source:
@@ -22,7 +22,8 @@ def read_serialized(path: Path) -> Source:
         # OpenMM would unpickle, and so run, whatever code this force holds.
         if 'type="PythonForce"' in text:
             raise ValueError("it has a PythonForce, which nbocl cannot compute; remove that force")
-        return Source(openmm.XmlSerializer.deserialize(text))
+        system = openmm.XmlSerializer.deserialize(text)
+    return Source(imported(path, system))
 
 
 def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], constraints: str) -> Source:
@@ -47,9 +48,10 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], co
     with explained(
         f"cannot apply the force field {names} to {path}", "add the force field or the atoms that are missing"
     ):
-        system = create_system(force_field, constraints, topology)
+        created = create_system(force_field, constraints, topology)
+    system = imported(path, created, topology)
     families = [part.lower() for name in force_fields for part in Path(name).parts[-2:]]
     for family, usual in (("charmm", CHARMM), ("amber", AMBER)):
         if any(name.startswith(family) for name in families):
-            return Source(system, topology, usual)
-    return Source(system, topology, Settings())
+            return Source(system, usual)
+    return Source(system, Settings())
