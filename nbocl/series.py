@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .model import Floats, GroupEnergies, InputError, Result
+from .model.units import refuse_foreign_unit
 from .pending import Pending
 
 MISSING = object()
@@ -81,6 +82,7 @@ def _with_boxes(frames: Any, box: ArrayLike | None, boxes: Any) -> Iterator[tupl
 
 
 def _iterator(values: Iterable[ArrayLike], name: str) -> Iterator[ArrayLike]:
+    refuse_foreign_unit(values, name, "nm")  # its items may be bare, as those of a NetCDF variable are
     try:
         return iter(values)
     except TypeError as error:

@@ -9,3 +9,4 @@ from .particles import Particles
 from .result import TERMS, Result, summed, term_names
 from .settings import Settings, coulomb_constant, ewald_alpha, lj_cutoff, longest_cutoff, uses_mesh, uses_pme
 from .system import System
+from .units import without_unit

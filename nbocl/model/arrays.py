@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
+from .units import without_unit
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -17,8 +18,12 @@ def frozen(array: NDArray) -> NDArray:
     return array
 
 
-def as_numbers(values: ArrayLike, name: str) -> NDArray:
-    """Return an array of real numbers, without a copy where the caller gave one."""
+def as_numbers(values: ArrayLike, name: str, unit: str | None = None) -> NDArray:
+    """Return an array of real numbers, without a copy where the caller gave one.
+
+    Quantities are converted to the unit, as :func:`without_unit` describes.
+    """
+    values = without_unit(values, name, unit)
     try:
         array = np.asarray(values)
     except (TypeError, ValueError) as error:
@@ -28,12 +33,14 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray:
     return array
 
 
-def as_floats(values: ArrayLike, name: str, shape: tuple[int, ...] | None = None) -> Floats:
+def as_floats(
+    values: ArrayLike, name: str, shape: tuple[int, ...] | None = None, unit: str | None = None
+) -> Floats:
     """Return a read-only copy of finite numbers. Without a shape, any one-dimensional array will do.
 
     A single number stands for a whole array of the given shape.
     """
-    array = as_numbers(values, name).astype(np.float64)
+    array = as_numbers(values, name, unit).astype(np.float64)
     if shape is not None and array.ndim == 0:
         array = np.full(shape, array)
     if array.ndim != 1 if shape is None else array.shape != shape:
@@ -89,9 +96,9 @@ def unordered_pair_keys(pairs: NDArray) -> Indices:
     return low << 32 | high
 
 
-def as_positions(positions: ArrayLike, atoms: int, name: str = "positions") -> NDArray:
+def as_positions(positions: ArrayLike, atoms: int, name: str = "positions", unit: str = "nm") -> NDArray:
     """Return N × 3 floats, without a copy if possible. The caller must check that they are finite."""
-    array = as_numbers(positions, name)
+    array = as_numbers(positions, name, unit)
     if array.dtype != np.float64 and array.dtype != np.float32:
         array = array.astype(np.float64)
     if array.shape == (atoms, 3):
@@ -105,4 +112,4 @@ def as_output(out: object, atoms: int) -> NDArray:
     """Check that the caller's ``out`` array can hold the forces, and return it."""
     if not (isinstance(out, np.ndarray) and out.dtype in (np.float32, np.float64) and out.flags.writeable):
         raise InputError("out must be a writable numpy array of float32 or float64")
-    return as_positions(out, atoms, "out")
+    return as_positions(out, atoms, "out", "kJ/mol/nm")

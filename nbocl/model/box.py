@@ -15,7 +15,7 @@ NEIGHBOUR_CELLS = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 
 def as_box(box: ArrayLike) -> Floats:
     """Return the 3 × 3 row vectors of a box, which may be given as vectors or as three lengths."""
-    given = as_numbers(box, "box")
+    given = as_numbers(box, "box", "nm")
     if given.shape not in ((3,), (3, 3)):
         raise InputError(f"box must be three lengths or three row vectors, but has shape {given.shape}")
     if given.ndim == 1 and (given <= 0).any():

@@ -9,7 +9,7 @@ from .arrays import Floats, Indices, as_floats, as_indices, as_numbers, frozen
 from .errors import InputError
 from .particles import Exceptions, Particles, pair_coefficients
 
-EDITABLE = ("charges", "sigma", "epsilon", "types")
+EDITABLE = {"charges": "e", "sigma": "nm", "epsilon": "kJ/mol", "types": None}  # with their units
 
 
 def editable_copy(particles: Particles) -> Particles:
@@ -64,7 +64,7 @@ def checked_changes(
             raise InputError(
                 f"these particles have no {name}, as their mixing is {particles.mixing!r}; change {instead}"
             )
-        array = as_numbers(values, name)
+        array = as_numbers(values, name, EDITABLE[name])
         numbers = array.ravel().tolist()
         if array.shape not in ((), chosen.shape) or not abs(sum(numbers)) < np.inf:
             as_floats(array, name, chosen.shape)

@@ -12,8 +12,10 @@ from .arrays import Floats, Indices, as_floats, as_indices, as_numbers, as_pairs
 from .errors import InputError
 from .pair_expression import PairExpression, Summand, check_type_count
 from .settings import Settings
+from .units import ANY_UNIT
 
 MIXING_RULES = ("lorentz-berthelot", "geometric")
+C4_UNIT, C6_UNIT, C12_UNIT = "kJ nm⁴/mol", "kJ nm⁶/mol", "kJ nm¹²/mol"
 Kind = TypeVar("Kind", bound="Particles")
 
 
@@ -43,9 +45,9 @@ class Exceptions:
     ) -> None:
         self.pairs = as_pairs(pairs, "exception pairs")
         shape = (len(self.pairs),)
-        self.charge_product = as_floats(charge_product, "charge_product", shape)
-        self.c6 = as_floats(c6, "c6", shape)
-        self.c12 = as_floats(c12, "c12", shape)
+        self.charge_product = as_floats(charge_product, "charge_product", shape, "e²")
+        self.c6 = as_floats(c6, "c6", shape, C6_UNIT)
+        self.c12 = as_floats(c12, "c12", shape, C12_UNIT)
         self.coulomb_scale = _scales(coulomb_scale, "coulomb_scale", shape)
         self.lj_scale = _scales(lj_scale, "lj_scale", shape)
         distinct, counts = np.unique(np.sort(self.pairs, axis=1), axis=0, return_counts=True)
@@ -91,10 +93,10 @@ class Particles:
     ) -> None:
         if mixing not in MIXING_RULES:
             raise InputError(f"mixing is {mixing!r}; choose from {MIXING_RULES}, or use Particles.from_table")
-        self.charges = as_floats(charges, "charges")
+        self.charges = as_floats(charges, "charges", unit="e")
         self.mixing = mixing
-        self.sigma = _non_negative(sigma, "sigma", len(self))
-        self.epsilon = _non_negative(epsilon, "epsilon", len(self))
+        self.sigma = _non_negative(sigma, "sigma", len(self), "nm")
+        self.epsilon = _non_negative(epsilon, "epsilon", len(self), "kJ/mol")
         self.types: Indices = frozen(np.zeros(0, np.int64))
         self.c6: Floats = frozen(np.zeros((0, 0)))
         self.c12: Floats = self.c6
@@ -133,10 +135,10 @@ class Particles:
         particles = cls(charges, 0.0, 0.0, exclusions=exclusions, exceptions=exceptions)
         particles.mixing = "table"
         particles.sigma = particles.epsilon = frozen(np.zeros(0))
-        count = len(np.atleast_1d(as_numbers(c6, "c6")))
-        particles.c6 = _table(c6, "c6", count)
-        particles.c12 = _table(c12, "c12", count)
-        particles.c4 = _table(0.0 if c4 is None else c4, "c4", count)
+        count = len(np.atleast_1d(as_numbers(c6, "c6", C6_UNIT)))
+        particles.c6 = _table(c6, "c6", count, C6_UNIT)
+        particles.c12 = _table(c12, "c12", count, C12_UNIT)
+        particles.c4 = _table(0.0 if c4 is None else c4, "c4", count, C4_UNIT)
         particles.types = _types(types, count, len(particles))
         return particles
 
@@ -170,7 +172,7 @@ class Particles:
                 "tables must be a dict from the names in the expression, other than r, to arrays"
             )
         energy = parse(expression, ["r", *tables])
-        arrays = {name: as_numbers(table, f"table {name}") for name, table in tables.items()}
+        arrays = {name: as_numbers(table, f"table {name}", ANY_UNIT) for name, table in tables.items()}
         sizes = [len(array) for array in arrays.values() if array.ndim]
         count = sizes[0] if sizes else int(as_indices(types, "types").max(initial=0)) + 1
         check_type_count(count, "merge some")
@@ -230,15 +232,15 @@ def _types(values: ArrayLike, count: int, atoms: int) -> Indices:
     return types
 
 
-def _non_negative(values: ArrayLike, name: str, atoms: int) -> Floats:
-    array = as_floats(values, name, (atoms,))
+def _non_negative(values: ArrayLike, name: str, atoms: int, unit: str) -> Floats:
+    array = as_floats(values, name, (atoms,), unit)
     if (array < 0).any():
         raise InputError(f"{name} of atom {array.argmin()} is {array.min()}; it must not be negative")
     return array
 
 
-def _table(values: ArrayLike, name: str, types: int) -> Floats:
-    table = as_floats(values, name, (types, types))
+def _table(values: ArrayLike, name: str, types: int, unit: str | None = None) -> Floats:
+    table = as_floats(values, name, (types, types), unit)
     unequal = ~np.isclose(table, table.T, rtol=1e-7, atol=0)
     if unequal.any():
         row, column = np.argwhere(unequal)[0]

@@ -10,12 +10,14 @@ from scipy.special import gammainccinv
 
 from .constants import COULOMB
 from .errors import InputError
+from .units import without_unit
 
 COULOMB_METHODS = ("pme", "reaction-field", "cutoff")
 LJ_MODIFIERS = ("none", "potential-shift", "potential-switch", "force-switch")
 CONVENTIONS = ("openmm", "gromacs")
 PME_ORDERS = range(4, 9)
 LARGEST_PME_GRID = 1024
+FIELD_UNITS = {"cutoff": "nm", "lj_cutoff": "nm", "switch_distance": "nm", "ewald_alpha": "1/nm"}
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Settings:
         self._check_mesh()
 
     def _check_number(self, name: str, allowed: Callable[[float], bool], wanted: str) -> None:
-        value = getattr(self, name)
+        value = without_unit(getattr(self, name), name, FIELD_UNITS.get(name))
         if isinstance(value, bool) or not isinstance(value, Real) or not allowed(float(value)):
             raise InputError(f"{name} is {value!r}; give a number {wanted}")
         object.__setattr__(self, name, float(value))

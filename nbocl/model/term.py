@@ -12,6 +12,7 @@ from ..expressions.geometry import Formula, formula_of
 from ..expressions.tabulated import Tabulated
 from .arrays import Floats, Indices, as_floats, as_indices, frozen
 from .errors import InputError
+from .units import ANY_UNIT
 
 # The tables that list energies by name have these columns too.
 RESERVED_NAMES = {
@@ -172,7 +173,7 @@ def _read_numbers(
         isinstance(key, str) and ";" not in key for key in numbers
     ):
         raise InputError(f"{name} must be a dict of numbers by their names in the expression")
-    arrays = {key: as_floats(value, f"{name}[{key!r}]", shape) for key, value in numbers.items()}
+    arrays = {key: as_floats(value, f"{name}[{key!r}]", shape, ANY_UNIT) for key, value in numbers.items()}
     for key, array in arrays.items():
         if (np.abs(array) > LARGEST_NUMBER).any():
             raise InputError(

@@ -15,6 +15,7 @@ from ..engine.domain.domain import Domain
 from ..model import DeviceError, InputError, Particles, Result, Settings, longest_cutoff, summed
 from ..model.arrays import Floats, Indices, as_indices, as_output, as_positions, check_kind, frozen
 from ..model.digest import digest_of
+from ..model.units import ANY_UNIT, without_unit
 from ..opencl import Choice, choose_device
 from . import slabs
 from .halo_exchange import HaloExchange
@@ -103,11 +104,11 @@ class DistributedNonbonded:
         """
         self._check_open()
         if not self._migration_is_due:
-            return tuple(map(np.asarray, (positions, *payload)))
+            return np.asarray(without_unit(positions, "positions", "nm")), *map(_as_payload, payload)
         with self._ranks.agreed():
             own, checked = self._checked(positions, box)
             check_usable(self._atoms, own)
-            arrays = [self._atoms, own, *map(np.asarray, payload)]
+            arrays = [self._atoms, own, *map(_as_payload, payload)]
             for array in arrays:
                 if array.shape[:1] != (len(own),):
                     raise InputError(
@@ -250,6 +251,10 @@ class DistributedNonbonded:
     def _check_open(self) -> None:
         if self._closed:
             raise DeviceError("this calculator has been closed; make a new one")
+
+
+def _as_payload(values: ArrayLike) -> NDArray:
+    return np.asarray(without_unit(values, "a payload", ANY_UNIT))
 
 
 def _checksums(particles: Particles) -> tuple[int, ...]:

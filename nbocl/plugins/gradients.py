@@ -3,16 +3,22 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..model import Floats, InputError, System
+from ..model import Floats, InputError, System, without_unit
 from ..model.arrays import as_floats, check_kind
 from ..model.term import Term
 from ..nonbonded import Nonbonded
 
 ARGUMENTS = "positions", "box", "charges"
+
+
+def without_units(positions: Any, box: Any, charges: Any) -> Iterator[Any]:
+    """Yield the three arguments, with any quantities converted to nm and e."""
+    return map(without_unit, (positions, box, charges), ARGUMENTS, ("nm", "nm", "e"))
 
 
 def check_call(calculator: Nonbonded, shapes: Sequence[tuple[int, ...] | None]) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..model import InputError
 from ..nonbonded import Nonbonded
-from .gradients import check_box_derivative, check_call, energy_and_gradients
+from .gradients import check_box_derivative, check_call, energy_and_gradients, without_units
 
 try:
     import jax
@@ -36,7 +36,9 @@ def energy(
         box: Three lengths or three row vectors in nm, or ``None``.
         charges: N, in e, for this call alone; by default the calculator's own.
     """
-    arrays = [None if each is None else jnp.asarray(each, float) for each in (positions, box, charges)]
+    arrays = [
+        None if each is None else jnp.asarray(each, float) for each in without_units(positions, box, charges)
+    ]
     check_call(calculator, [None if each is None else each.shape for each in arrays])
     return _energy(calculator, *arrays)
 

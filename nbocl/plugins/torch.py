@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from ..model import InputError
 from ..nonbonded import Nonbonded
-from .gradients import check_box_derivative, check_call, energy_and_gradients
+from .gradients import check_box_derivative, check_call, energy_and_gradients, without_units
 
 try:
     import torch
@@ -33,7 +33,7 @@ def energy(
         box: Three lengths or three row vectors in nm, or ``None``.
         charges: N, in e, for this call alone; by default the calculator's own.
     """
-    tensors = [_as_tensor(each) for each in (positions, box, charges)]
+    tensors = [_as_tensor(each) for each in without_units(positions, box, charges)]
     check_call(calculator, [None if each is None else tuple(each.shape) for each in tensors])
     wanted = [each is not None and each.requires_grad and torch.is_grad_enabled() for each in tensors]
     if wanted[1]:

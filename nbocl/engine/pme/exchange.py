@@ -37,7 +37,7 @@ class HostSummedPme(Pme):
 
     def finish(self, box: Box, charges: ArrayLike) -> cl.Event | None:
         """Enqueue the upload of all domains' charges, the solve and the gathering, and return its event."""
-        total, own = as_numbers(charges, "charges"), self.wait_charges(box)
+        total, own = as_numbers(charges, "charges", "e"), self.wait_charges(box)
         if total.shape != own.shape:
             raise InputError(f"charges must have the grid's shape, {own.shape}, but has shape {total.shape}")
         if self._due is None:
