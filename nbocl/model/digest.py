@@ -21,9 +21,8 @@ def atoms_digest(system: System) -> str:
 
 def force_field_digest(system: System) -> str:
     """Tell force fields apart by every number and name in them. A feature that is not in use adds nothing."""
-    not_parameters = "settings", "positions", "box", "topology", "velocities"
-    parts = {name: value for name, value in vars(system).items() if name not in not_parameters}
-    return digest_of(parts)
+    parts = "particles", "masses", "_bonded", "_constraints", "_sites", "_terms"
+    return digest_of({name: getattr(system, name) for name in parts})
 
 
 def digest_of(value: object) -> str:
