@@ -6,6 +6,7 @@ A command takes a parameter of type :class:`SystemOptions` and is decorated with
 import dataclasses
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,8 @@ import numpy as np
 import typer
 
 from ..io.coordinates import cell_vectors
-from ..io.loading import load
+from ..io.input_files import sort_files
+from ..io.loading import Loaded, read_inputs
 from ..io.topologies import CONSTRAINTS
 from ..model.arrays import Floats
 from ..model.box import as_box
@@ -106,24 +108,50 @@ class SystemOptions:
         _setting("Sum dispersion on a mesh, in place of the tail correction.", "--lj-pme/--no-lj-pme"),
     ] = None
     relative_permittivity: Annotated[float | None, _setting("Divides every Coulomb term.")] = None
+    define: Annotated[
+        list[str] | None,
+        _system(
+            "A macro for a GROMACS topology, such as POSRES. Repeatable. 'none' turns an mdp's off.",
+            metavar="NAME[=VALUE]",
+        ),
+    ] = None
+    reference: Annotated[
+        Path | None,
+        _system(
+            "Coordinates or a checkpoint, to which restrained atoms are held. Default: the starting ones.",
+            metavar="FILE",
+        ),
+    ] = None
 
     def load(self, files: list[Path]) -> System:
         """Return the system in the files, with the box and the settings that the options ask for."""
-        system = load(
-            *files,
-            forcefield=self.forcefield,
-            box=self.given_box(),
-            include_dir=self.include_dir,
-            constraints=self.constraints,
-        )
+        loaded = self.read(files)
+        self.unused_reference(loaded)
+        for note in loaded.notes:
+            warnings.warn(note, stacklevel=2)
+        return loaded.system
+
+    def read(self, files: list[Path]) -> Loaded:
+        """Return that system together with what else the files hold."""
+        define = [name for name in self.define if not _is_none(name)] if self.define else None
+        given = sort_files(files, self.forcefield, self.reference)
+        loaded = read_inputs(given, self.given_box(), self.include_dir, self.constraints, define)
+        system = loaded.system
         settings = self.settings(system.settings)
-        if (
-            self.box is None
-            and system.box is None
-            and not (uses_mesh(system.settings) or uses_mesh(settings))
-        ):
-            self.box = "none"  # the files say that the system is isolated, whatever box a trajectory has
-        return dataclasses.replace(system, settings=settings, box=None if _is_none(self.box) else system.box)
+        if loaded.mdp is not None:
+            isolated = not loaded.mdp.is_periodic()
+        else:
+            isolated = system.box is None and not (uses_mesh(system.settings) or uses_mesh(settings))
+        if self.box is None and isolated:
+            self.box = "none"  # whatever box a trajectory has
+        system = dataclasses.replace(
+            system, settings=settings, box=None if _is_none(self.box) else system.box
+        )
+        return dataclasses.replace(loaded, system=system)
+
+    def unused_reference(self, loaded: Loaded) -> None:
+        """Stop if --reference has no restraint of the topology to act on."""
+        loaded.refuse_unused_reference()
 
     def given_box(self) -> Floats | None:
         """Return the vectors that --box gives, in nm."""

@@ -13,11 +13,11 @@ from ..engine.pipeline import Queues
 from ..engine.pme.mesh import Meshes
 from ..engine.pme.pme import Pme
 from ..model import Floats, InputError, Settings, System, box_for, nearest_image, uses_mesh
+from ..model.hydrogen_mass import repartitioned_masses
 from ..model.molecules import Molecules
 from ..opencl import Device, Workspace, new_queue
 from .conditions import Conditions
 from .constraints import UpdateGroups
-from .hydrogen_mass import repartitioned_masses
 from .integrator import LANGEVIN, LEAPFROG
 from .list_lifetime import list_lifetime
 from .partition import partition

@@ -8,6 +8,7 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import Enum
 from pathlib import Path
 from typing import IO, Any
@@ -33,6 +34,9 @@ class Kind(Enum):
     GRO = "GROMACS coordinates"
     CRD = "CHARMM coordinates"
     STATE = "a serialized OpenMM State"
+    CHECKPOINT = "a checkpoint"
+    MDP = "GROMACS run parameters"
+    INDEX = "GROMACS index groups"
     TRAJECTORY = "a trajectory"
 
 
@@ -50,9 +54,22 @@ EXTENSIONS = {
     Kind.NETCDF_RESTART: ".ncrst",
     Kind.GRO: ".gro",
     Kind.CRD: ".crd .cor",
-    Kind.TRAJECTORY: ".xtc .trr .dcd .nc .ncdf .netcdf .mdcrd .xyz .h5 .hdf5 .lh5 .lammpstrj .arc .dtr .gsd",
+    Kind.CHECKPOINT: ".chk",
+    Kind.MDP: ".mdp",
+    Kind.INDEX: ".ndx",
+    Kind.TRAJECTORY: ".xtc .trr .dcd .nc .ncdf .netcdf .mdcrd .trj .xyz .h5 .hdf5 .lh5 .lammpstrj .arc .dtr "
+    ".gsd",
 }
 KINDS = {suffix: kind for kind, suffixes in EXTENSIONS.items() for suffix in suffixes.split()}
+AMBER_NAMES = ("prmtop", "inpcrd", "restrt", "mdcrd")  # what Amber's programs call their files by default
+GROMACS_ONLY = {
+    ".tpr": "a run input file, which only GROMACS reads; give the top, the mdp and the coordinates that gmx "
+    "grompp made it from",
+    ".cpt": "a checkpoint of GROMACS, which only GROMACS reads; give the gro file that mdrun wrote at its "
+    "end, or make one with gmx trjconv -f {path} -s topol.tpr -o state.gro",
+    ".itp": "part of a GROMACS topology; give the top file that includes it, and leave this one out",
+}
+OPENMM_CHECKPOINT = "OpenMM Binary Checkpoint"
 XML_ROOTS = {"System": Kind.SYSTEM, "State": Kind.STATE, "ForceField": Kind.FORCE_FIELD}
 UNREADABLE = "check that the file is whole, and of the kind that its name says"
 NO_ROOM = "free some space or choose another place; what was written before is intact"
@@ -92,27 +109,61 @@ def is_compressed(path: Path) -> bool:
 
 
 def extension(path: Path) -> str:
-    """Return the extension in lower case, looking past .gz."""
-    return (path.with_suffix("") if is_compressed(path) else path).suffix.lower()
+    """Return the usual extension of the file's format, in lower case, looking past .gz."""
+    plain = path.with_suffix("") if is_compressed(path) else path
+    suffix = f".{plain.name.lower()}" if plain.name.lower() in AMBER_NAMES else plain.suffix.lower()
+    # Amber writes its trajectories as text or as NetCDF, under the same names.
+    if suffix in (".mdcrd", ".trj", ".crd") and path.is_file():
+        head = _head(path, Kind.TRAJECTORY)
+        if head.startswith("CDF") and "AMBERRESTART" not in head:
+            return ".nc"
+    return ".mdcrd" if suffix == ".trj" else suffix
+
+
+_opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
+
+
+@contextmanager
+def files_opened() -> Iterator[list[Path]]:
+    """Yield a list that collects the text files which are opened meanwhile, such as a topology's includes."""
+    paths: list[Path] = []
+    token = _opened.set(paths)
+    try:
+        yield paths
+    finally:
+        _opened.reset(token)
 
 
 def open_text(path: Path) -> IO[str]:
     """Open a text file for reading. Bytes that are not UTF-8, as in comments and titles, are replaced."""
+    if (paths := _opened.get()) is not None:
+        paths.append(path)
     opener: Any = gzip.open if is_compressed(path) else open
     return opener(path, "rt", encoding="utf-8-sig", errors="replace")
+
+
+def _head(path: Path, kind: Kind) -> str:
+    with reading(path, kind), open_text(path) as file:
+        return file.read(1 << 16)
 
 
 def kind_of(path: Path) -> Kind:
     """Return the kind that the extension names; where programs share an extension, the first lines decide."""
     if path.stat().st_size == 0:
         raise InputError(f"{path} is empty; write or copy it again")
+    if extension(path) in GROMACS_ONLY:
+        raise InputError(f"{path} is {GROMACS_ONLY[extension(path)].format(path=path)}")
     if extension(path) not in KINDS:
         raise InputError(f"{path} has no extension that nbocl reads; they are {', '.join(KINDS)}")
     kind = KINDS[extension(path)]
     if kind is Kind.TRAJECTORY:
         return kind
-    with reading(path, kind), open_text(path) as file:
-        head = file.read(1 << 16)
+    head = _head(path, kind)
+    if head.startswith(OPENMM_CHECKPOINT):
+        raise InputError(
+            f"{path} is a checkpoint of OpenMM, which only OpenMM reads; load it there, and give the XML "
+            "file that Simulation.saveState then writes"
+        )
     if kind is Kind.SYSTEM:
         root = re.search(r"<(\w+)", re.sub(r"<!--.*?-->", "", head, flags=re.DOTALL))
         if not root or root[1] not in XML_ROOTS:

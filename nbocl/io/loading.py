@@ -1,36 +1,132 @@
 """nbocl.load: from a user's files, in any order, to a System."""
 
 import gc
-import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ..model.arrays import as_floats
+from ..model.arrays import Floats, Indices, as_floats
 from ..model.box import as_box
 from ..model.errors import InputError
+from ..model.origin import Origin, files_digest
 from ..model.settings import Settings
-from ..model.system import System
+from ..model.system import Moving, System
+from ..model.term import Reference
 from .amber.topology import read_amber
 from .charmm.topology import read_charmm
+from .checkpoint_state import StoredState, read_stored_state
 from .coordinates import Coordinates, read_coordinates
-from .files import Kind, kind_of
+from .files import Kind, files_opened
+from .gromacs.defines import as_defines
+from .gromacs.index import IndexGroup, read_index
+from .gromacs.mdp import Mdp, force_settings, read_mdp
 from .gromacs.topology import read_gromacs
+from .input_files import STRUCTURES, File, InputFiles, PathLike, sort_files
 from .openmm.system import as_mdtraj, with_positions
-from .openmm.values import in_md_units
 from .openmm.xml_files import apply_force_field, read_serialized
+from .restraints import reference_for, with_anchored
+from .selection import select
 from .topologies import CONSTRAINTS, Source
 
-PathLike = str | os.PathLike[str]
-Files = list[tuple[Path, Kind]]
+DEFAULT_CONSTRAINTS = "h-bonds"
+OPENMM_DEFAULT_BOX = 2.0 * np.eye(3)  # nm; a State has it if its System was given no box
 
-TOPOLOGIES = (Kind.PRMTOP, Kind.TOP, Kind.PSF, Kind.SYSTEM)
-STRUCTURES = (Kind.PDB, Kind.MMCIF)
-COORDINATES = (Kind.INPCRD, Kind.NETCDF_RESTART, Kind.GRO, Kind.CRD, Kind.STATE)
-CHARMM_FILES = (Kind.CHARMM_TOPOLOGY, Kind.CHARMM_PARAMETERS, Kind.CHARMM_STREAM)
+
+def load(
+    *files: PathLike,
+    forcefield: PathLike | Sequence[PathLike] | None = None,
+    box: ArrayLike | None = None,
+    include_dir: PathLike | None = None,
+    constraints: str | None = None,
+    define: str | Sequence[str] | None = None,
+    reference: PathLike | None = None,
+) -> System:
+    """Return the System that a topology and its coordinates describe. docs/files.md lists the formats.
+
+    Args:
+        files: In any order: an Amber prmtop, a GROMACS top, a CHARMM psf with its parameter files, or a
+            serialized OpenMM System; and coordinates or a checkpoint, if wanted. Or a PDB or mmCIF file, with
+            ``forcefield``. An mdp among them gives the settings, the constraints and the defines.
+        forcefield: Force-field XML files, by path or by the name under which OpenMM ships them.
+        box: Three lengths or three row vectors, in nm, in place of the files' box.
+        include_dir: A further folder in which to look for the files that a GROMACS topology includes.
+        constraints: Which bonds are held at their length: "none", "h-bonds" (the default) or "all-bonds".
+            Rigid water stays rigid. A serialized OpenMM System has its own, and takes none of them.
+        define: Macros for a GROMACS topology, each ``NAME`` or ``NAME=VALUE``. They are added to an mdp's;
+            an empty list turns those off.
+        reference: Coordinates or a checkpoint, with the points to which a topology's position restraints
+            hold the atoms. By default those are the system's positions.
+    """
+    loaded = read_inputs(sort_files(files, forcefield, reference), box, include_dir, constraints, define)
+    loaded.refuse_unused_reference()
+    for note in loaded.notes:
+        warnings.warn(note, stacklevel=2)
+    return loaded.system
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """A system, and what else its files hold for the commands.
+
+    Attributes:
+        reference: The points of restraints, for all atoms; None without any coordinates.
+        constraints: The choice in effect, from the caller or the mdp; None if neither made one.
+        define: The macros in effect.
+        notes: Say where the forces are computed otherwise than the mdp asks.
+    """
+
+    system: System
+    files: InputFiles
+    source: Source
+    mdp: Mdp | None
+    groups: list[IndexGroup]
+    reference: Reference | None
+    constraints: str | None
+    define: tuple[str, ...]
+    notes: list[str]
+
+    @property
+    def paths(self) -> list[Path]:
+        return self.files.paths
+
+    def select(self, text: str, option: str) -> Indices:
+        """Return the sorted atoms of an index group or an mdtraj selection, which this option gave."""
+        return select(text, f"{option} {text!r}", self.system.topology, self.groups)
+
+    def restrained(self, atoms: ArrayLike, k: float) -> System:
+        """Return the system with these atoms restrained to the reference, with k in kJ/mol/nm²."""
+        positions, box = self.reference or (None, None)
+        restrained = replace(self.system, box=box).with_restraints(atoms, k, positions)
+        return replace(restrained, box=self.system.box)
+
+    def refuse_unused_reference(self) -> None:
+        """Stop if a reference was given, and the topology has no restraint to use it."""
+        if self.files.reference and not self.source.anchored:
+            raise InputError(
+                f"the reference {self.files.reference.path} has no effect, since no atom is restrained; "
+                "turn restraints on, as with --define POSRES (define=), or leave it out"
+            )
+
+    def notes_for_run(self, constant_volume: bool) -> list[str]:
+        """Return what to tell a user who starts dynamics from these files."""
+        notes = []
+        if constant_volume and self.source.barostat:
+            notes.append(
+                f"{self.files.topology.path} has a {self.source.barostat}, which is not used: the volume is "
+                "constant. Give --pressure for a barostat"
+            )
+        for path, kind in self.files.with_coordinates[:1]:
+            if kind is Kind.PDB and all(path.with_suffix(end).is_file() for end in (".chk", ".csv")):
+                notes.append(
+                    f"{path} is the FIRST frame of a run. To go on from that run's end, add "
+                    f"{path.with_suffix('.chk')} to the files"
+                )
+        return notes
 
 
 @contextmanager
@@ -46,128 +142,117 @@ def _without_garbage_collection() -> Iterator[None]:
 
 
 @_without_garbage_collection()
-def load(
-    *files: PathLike,
-    forcefield: PathLike | Sequence[PathLike] | None = None,
-    box: ArrayLike | None = None,
-    include_dir: PathLike | None = None,
-    constraints: str | None = None,
-) -> System:
-    """Return the System that a topology and its coordinates describe. docs/files.md lists the formats.
-
-    Args:
-        files: In any order: an Amber prmtop, a GROMACS top, a CHARMM psf with its parameter files, or a
-            serialized OpenMM System; and coordinates, if wanted. Or a PDB or mmCIF file, with ``forcefield``.
-        forcefield: Force-field XML files, by path or by the name under which OpenMM ships them.
-        box: Three lengths or three row vectors, in nm, in place of the files' box.
-        include_dir: A further folder in which to look for the files that a GROMACS topology includes.
-        constraints: Which bonds are held at their length: "none", "h-bonds" (the default) or "all-bonds".
-            Water is rigid under all three. A serialized OpenMM System has its own, and takes none of them.
-    """
+def read_inputs(
+    files: InputFiles,
+    box: ArrayLike | None,
+    include_dir: PathLike | None,
+    constraints: str | None,
+    define: str | Sequence[str] | None,
+) -> Loaded:
+    """Read all of a system's files. The arguments are those of :func:`load`."""
     if constraints is not None and (not isinstance(constraints, str) or constraints not in CONSTRAINTS):
         raise InputError(f"constraints is {constraints!r}; give one of {', '.join(map(repr, CONSTRAINTS))}")
-    given = _identify(files)
-    if isinstance(forcefield, str | os.PathLike):
-        forcefield = [forcefield]
-    force_fields = [os.fspath(name) for name in forcefield or []]
-    force_fields += [str(path) for path, _ in _of_kind(given, Kind.FORCE_FIELD)]
-    topology = _at_most_one(_of_kind(given, *TOPOLOGIES), "topology")
-    structure = _at_most_one(_of_kind(given, *STRUCTURES), "structure")
-    coordinate_file = _at_most_one(_of_kind(given, *COORDINATES), "set of coordinates")
-    charmm_files = _of_kind(given, *CHARMM_FILES)
-    if charmm_files and not _of_kind(given, Kind.PSF):
-        raise InputError(f"{charmm_files[0][0]} holds {charmm_files[0][1].value}; give the psf as well")
-    if topology and force_fields:
-        raise InputError(f"{topology[0]} has its own parameters; leave out the force field {force_fields[0]}")
-    if topology and topology[1] is Kind.SYSTEM and constraints is not None:
-        raise InputError(f"{topology[0]} has its own constraints; leave out constraints={constraints!r}")
-    constraints = constraints or DEFAULT_CONSTRAINTS
-
-    with_coordinates = filter(None, [structure, coordinate_file])
-    contents = {path: read_coordinates(path, kind) for path, kind in with_coordinates}
-    atom_names = contents[structure[0]].topology if structure else None
-    if topology:
-        origin, source = topology[0], _read_topology(*topology, charmm_files, include_dir, constraints)
-    elif structure:
-        origin, source = structure[0], apply_force_field(structure[0], atom_names, force_fields, constraints)
-    else:
+    origin, kind = files.topology
+    if kind is Kind.SYSTEM and constraints is not None:
+        raise InputError(f"{origin} has its own constraints; leave out constraints={constraints!r}")
+    if kind is Kind.SYSTEM and files.mdp:
+        raise InputError(f"{origin} has its own settings and constraints; leave out {files.mdp}")
+    given_box = None if box is None else as_box(box)
+    macros = () if define is None else as_defines(define)
+    folders = [] if include_dir is None else [Path(include_dir)]
+    mdp = read_mdp(files.mdp) if files.mdp else None
+    if mdp is not None:
+        force_settings(mdp, None)  # so that a refusal need not wait for the topology
+        constraints, folders = constraints or mdp.constraints(), folders + mdp.include_dirs()
+        if define is None or macros:
+            macros = as_defines([*mdp.defines(), *macros])
+    if macros and kind is not Kind.TOP:
         raise InputError(
-            f"there is no topology among {', '.join(str(path) for path, _ in given)}; give a prmtop, top, "
-            "psf or OpenMM System, or a PDB or mmCIF file with a force field"
+            f"{macros[0]} is defined, but only a GROMACS topology has macros, and {origin} is {kind.value}; "
+            "leave the define out. To restrain atoms, use --restrain or System.with_restraints"
         )
-    for path, coordinates in contents.items():
-        if len(coordinates.positions) != len(source.system.particles):
+
+    structures = {file: read_coordinates(*file) for file in files.with_coordinates if file.kind in STRUCTURES}
+    atom_names = next((each.topology for each in structures.values()), None)
+    with files_opened() as opened:
+        source = _read_topology(files, atom_names, folders, constraints or DEFAULT_CONSTRAINTS, macros)
+    parameters = tuple(files.force_fields or (str(path.absolute()) for path, _ in files.charmm_files))
+    choices = constraints or DEFAULT_CONSTRAINTS, sorted(macros)
+    digest = files_digest([origin, *parameters, *opened], choices)
+    folder = None if include_dir is None else Path(include_dir).absolute()
+    system = replace(
+        source.system, _origin=Origin(origin.absolute(), parameters, folder, constraints, digest)
+    )
+
+    def read(file: File) -> Coordinates:
+        if file.kind is Kind.CHECKPOINT:
+            return read_stored_state(file.path, system, origin)
+        coordinates = structures.get(file) or read_coordinates(*file)
+        if len(coordinates.positions) != len(system.particles):
             raise InputError(
-                f"{path} has {len(coordinates.positions)} atoms but {origin} has "
-                f"{len(source.system.particles)}; give files of the same system"
+                f"{file.path} has {len(coordinates.positions)} atoms but {origin} has "
+                f"{len(system.particles)}; give files of the same system"
             )
-    system = source.system
+        may_lack_box = file.kind is Kind.STATE and source.isolated
+        if may_lack_box and coordinates.box is not None and (coordinates.box == OPENMM_DEFAULT_BOX).all():
+            return replace(coordinates, box=None)
+        return coordinates
+
+    contents = [read(file) for file in files.with_coordinates]
     if system.topology is None:
         system = replace(system, topology=as_mdtraj(atom_names, len(system.particles)))
-    return _with_coordinates(system, source, list(contents.values())[::-1], box)
+    system = replace(system, box=_box_in_files(source, contents) if given_box is None else given_box)
+    system, notes = _with_settings(system, source, mdp)
+    if contents:
+        system = _with_state(system, contents[0])
 
-
-DEFAULT_CONSTRAINTS = "h-bonds"
-
-
-def topology_file(files: Sequence[PathLike]) -> Path:
-    """Return the file that defines the system's atoms, among files that have already loaded."""
-    given = _identify(files)
-    return (_of_kind(given, *TOPOLOGIES) or _of_kind(given, *STRUCTURES))[0][0]
-
-
-def _identify(files: Sequence[PathLike]) -> Files:
-    if not files:
-        raise InputError("no files were given; give a topology and its coordinates")
-    for file in files:
-        if not isinstance(file, str | os.PathLike):
-            raise InputError(f"files must be paths, each an argument of its own, not a {type(file).__name__}")
-    given = [(path, kind_of(path)) for path in dict.fromkeys(map(Path, files))]
-    for path, _ in _of_kind(given, Kind.TRAJECTORY):
-        raise InputError(
-            f"{path} is a trajectory; give it to nbocl rerun with -t, or read it with mdtraj and pass each "
-            "frame to Nonbonded.compute"
-        )
-    return given
-
-
-def _of_kind(files: Files, *kinds: Kind) -> Files:
-    return [(path, kind) for path, kind in files if kind in kinds]
-
-
-def _at_most_one(files: Files, what: str) -> tuple[Path, Kind] | None:
-    if len(files) > 1:
-        raise InputError(f"{files[0][0]} and {files[1][0]} each hold a {what}; give only one of them")
-    return files[0] if files else None
+    reference = None if system.positions is None else Reference(system.positions, system.box)
+    if files.reference:
+        points = read(files.reference)
+        has_own_box = given_box is None and (mdp is None or mdp.scales_reference())
+        reference = reference_for(system, points.positions, points.box if has_own_box else None)
+    system = with_anchored(system, source.anchored, reference)
+    groups = [group for path in files.indexes for group in read_index(path, len(system.particles))]
+    return Loaded(system, files, source, mdp, groups, reference, constraints, macros, notes)
 
 
 def _read_topology(
-    path: Path, kind: Kind, charmm_files: Files, include_dir: PathLike | None, constraints: str
+    files: InputFiles, atom_names: object, folders: list[Path], constraints: str, macros: tuple[str, ...]
 ) -> Source:
+    path, kind = files.topology
     if kind is Kind.PRMTOP:
         return read_amber(path, constraints)
     if kind is Kind.TOP:
-        return read_gromacs(path, None if include_dir is None else Path(include_dir), constraints)
+        return read_gromacs(path, folders[0] if folders else None, constraints, macros)
     if kind is Kind.PSF:
-        return read_charmm(path, charmm_files, constraints)
-    return read_serialized(path)
+        return read_charmm(path, files.charmm_files, constraints)
+    if kind is Kind.SYSTEM:
+        return read_serialized(path)
+    return apply_force_field(path, atom_names, files.force_fields, constraints)
 
 
-def _with_coordinates(
-    system: System, source: Source, contents: list[Coordinates], box: ArrayLike | None
-) -> System:
-    """Add the box, the settings that suit it, and the positions and velocities of ``contents[0]``."""
-    if box is not None:
-        system = replace(system, box=as_box(in_md_units(box)))
-    elif source.usual_settings is not None or system.box is not None:
-        boxes = [*(coordinates.box for coordinates in contents), source.box, system.box]
-        system = replace(system, box=next((vectors for vectors in boxes if vectors is not None), None))
-    if source.usual_settings is not None:
-        isolated = source.isolated and system.box is None
-        system = replace(system, settings=Settings(cutoff=None) if isolated else source.usual_settings)
-    if not contents:
-        return system
-    first = contents[0]
-    if first.velocities is not None:
-        system = replace(system, velocities=as_floats(first.velocities, "velocities", first.positions.shape))
-    return with_positions(system, first.positions)
+def _box_in_files(source: Source, contents: list[Coordinates]) -> Floats | None:
+    if source.usual_settings is None and source.system.box is None:  # its forces are not periodic
+        return None
+    boxes = [*(coordinates.box for coordinates in contents), source.box, source.system.box]
+    return next((vectors for vectors in boxes if vectors is not None), None)
+
+
+def _with_settings(system: System, source: Source, mdp: Mdp | None) -> tuple[System, list[str]]:
+    """Return the system with the settings that suit its files and its box, and the notes on an mdp's."""
+    if mdp is not None:
+        settings, notes = force_settings(mdp, system.box)
+        return replace(system, settings=settings, box=system.box if mdp.is_periodic() else None), notes
+    if source.usual_settings is None:
+        return system, []
+    isolated = source.isolated and system.box is None
+    return replace(system, settings=Settings(cutoff=None) if isolated else source.usual_settings), []
+
+
+def _with_state(system: System, state: Coordinates) -> System:
+    """Add the positions and the velocities. Programs write zeros where they have no velocities."""
+    if state.velocities is not None and state.velocities.any():
+        velocities = as_floats(state.velocities, "velocities", state.positions.shape)
+        moving = Moving(velocities, state.masses) if isinstance(state, StoredState) else None
+        system = replace(system, velocities=velocities, _moving=moving)
+    return with_positions(system, state.positions)

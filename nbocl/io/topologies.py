@@ -8,6 +8,7 @@ from ..model.arrays import Floats
 from ..model.errors import InputError
 from ..model.settings import Settings
 from ..model.system import System
+from ..model.term import Term
 from .openmm.system import from_openmm
 
 CONSTRAINTS = ("none", "h-bonds", "all-bonds")
@@ -24,12 +25,17 @@ class Source:
         usual_settings: The force field's usual ones for a periodic system; None if ``system`` states its own.
         box: The file's own box, in nm.
         isolated: Whether the file says that the system is not periodic.
+        anchored: Position restraints, which are not in ``system``: their reference is a placeholder until
+            there are coordinates. Row i restrains the atom ``term.atoms[i, 0]``.
+        barostat: The name of the file's own barostat, which nbocl does not use.
     """
 
     system: System
     usual_settings: Settings | None = None
     box: Floats | None = None
     isolated: bool = False
+    anchored: tuple[Term, ...] = ()
+    barostat: str | None = None
 
 
 def imported(path: Path, system: Any, topology: Any = None) -> System:

@@ -1,22 +1,31 @@
 """A molecular system as its files describe it."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats, as_floats, as_indices, as_numbers, as_positions, check_kind
+from .arrays import Floats, as_floats, as_indices, as_numbers, as_positions, check_kind, frozen
 from .bonded import Bonded, Constraints
 from .box import as_box
 from .errors import InputError
+from .origin import Origin
 from .particles import Particles
 from .settings import Settings
 from .sites import Sites
 from .term import Reference, Term, parameters_of
+from .units import without_unit
 
 if TYPE_CHECKING:
     import mdtraj
+
+
+class Moving(NamedTuple):
+    """A checkpoint's velocities, and the masses that the atoms had in its run."""
+
+    velocities: Floats
+    masses: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +55,23 @@ class System:
     _constraints: Constraints
     _sites: Sites
     _terms: tuple[Term, ...] = ()
+    _moving: Moving | None = None
+    _origin: Origin | None = None
+
+    def __post_init__(self) -> None:
+        for name, unit in (("positions", "nm"), ("box", "nm"), ("velocities", "nm/ps"), ("masses", "g/mol")):
+            given = getattr(self, name)
+            if (plain := without_unit(given, name, unit)) is not given:
+                object.__setattr__(self, name, frozen(np.array(plain, np.float64)))
+
+    def _velocities_for(self, masses: Floats) -> Floats | None:
+        """Return the velocities for a run with these masses. A checkpoint's keep each kinetic energy."""
+        if self._moving is None or self._moving.velocities is not self.velocities:  # they were replaced
+            return self.velocities
+        velocities, earlier = self._moving
+        if np.array_equal(earlier, masses):
+            return velocities
+        return velocities * np.sqrt(np.divide(earlier, masses, out=0 * masses, where=masses > 0))[:, None]
 
     def with_terms(self, *terms: Term) -> "System":
         """Return a copy that has these terms too. Each one's energy is reported under its name."""
@@ -81,12 +107,13 @@ class System:
             raise InputError(
                 f"atoms lists atom {np.bincount(chosen).argmax()} more than once; list each once"
             )
-        if as_floats(k, "k", ()) < 0:
-            raise InputError(f"k is {k!r}; give a force constant of at least 0, in kJ/mol/nm²")
+        k = float(as_floats(k, "k", (), "kJ/mol/nm²"))
+        if k < 0:
+            raise InputError(f"k is {k:g}; give a force constant of at least 0, in kJ/mol/nm²")
         source = self.positions if reference is None else reference
         if source is None:
             raise InputError("the system has no positions; load coordinates too, or give a reference")
-        points = as_numbers(source, "reference")
+        points = as_numbers(source, "reference", "nm")
         if points.shape not in ((count, 3), (len(chosen), 3)):
             raise InputError(
                 f"reference has shape {points.shape}; give ({count}, 3) for the whole system, or "
@@ -126,9 +153,9 @@ class System:
                 averages of their parents, as in TIP4P, do not change it.
         """
         self._sites.require_complete()
-        if virial is not None and not (isinstance(virial, np.ndarray) and virial.shape == (3, 3)):
+        if virial is not None and not (type(virial) is np.ndarray and virial.shape == (3, 3)):
             raise InputError(f"virial is {virial!r}; give a 3 × 3 numpy array, to be corrected in place")
-        passed = as_positions(forces, len(self.particles), "forces").astype(np.float64)
+        passed = as_positions(forces, len(self.particles), "forces", "kJ/mol/nm").astype(np.float64)
         located = as_positions(positions, len(self.particles)).astype(np.float64, copy=False)
         correction = self._sites.pass_forces(passed, located, None if box is None else as_box(box))
         if virial is not None:

@@ -13,8 +13,8 @@ from openmm import app
 from samples import AMBER14, CHAIN, peptide
 
 import nbocl
-from nbocl.dynamics.hydrogen_mass import repartitioned_masses
 from nbocl.dynamics.stepper import Stepper
+from nbocl.model.hydrogen_mass import repartitioned_masses
 from nbocl.opencl.timeline import recording
 
 VERSION_1 = Path(__file__).with_name("version-1.chk")

@@ -9,11 +9,11 @@ from custom_forces import BOX, filled, system_of
 
 import nbocl
 from nbocl.dynamics.conditions import Conditions
-from nbocl.dynamics.hydrogen_mass import repartitioned_masses
 from nbocl.dynamics.md_loop import MdLoop
 from nbocl.dynamics.preparation import set_up
 from nbocl.dynamics.state import State
 from nbocl.model.digest import force_field_digest
+from nbocl.model.hydrogen_mass import repartitioned_masses
 from nbocl.opencl import programs
 from nbocl.opencl.devices import choose_device
 

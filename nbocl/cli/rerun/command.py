@@ -14,7 +14,6 @@ import typer
 
 from ...engine.force_field import further_energy_names
 from ...io.files import Kind, kind_of
-from ...io.loading import topology_file
 from ...io.outputs import check_outputs
 from ...io.trajectories.read_ahead import read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
@@ -109,12 +108,15 @@ def rerun(
             else:
                 _refuse_without_groups({"--mesh": mesh, "--group-frames": group_frames, "--plot": plot})
             if is_root:
-                inputs = [*files, *filter(None, [trajectory]), *map(Path, options.forcefield or [])]
+                inputs = [*files, *filter(None, [trajectory, options.reference])]
+                inputs += map(Path, options.forcefield or [])
                 if forces is not None and forces.suffix.lower() != ".npy":
                     raise InputError(f"--forces writes a numpy array; give {forces} a name that ends in .npy")
                 group_paths = group_files.paths if group_files else []
                 check_outputs([*filter(None, [output, forces]), *group_paths], inputs, force)
-            system = options.load(files)
+            loaded = options.read(files)
+            loaded.refuse_unused_reference()
+            system = loaded.system
             named = named_groups(system, group or [], by_residue, mesh or []) if group_files else None
             if forces is not None or virial:
                 system._sites.require_complete()
@@ -124,7 +126,7 @@ def rerun(
             source, origin = None, trajectory or " with ".join(map(str, files))
             if trajectory is not None:
                 atoms, step, start = len(system.particles), stride * ranks.size, stride * ranks.rank
-                source = Trajectory(trajectory, atoms, topology_file(files), step, system.box, start)
+                source = Trajectory(trajectory, atoms, loaded.files.topology.path, step, system.box, start)
             frames: Iterator[Frame] = iter(())
             if source is not None or is_root:
                 frames = read_ahead(frames_to_score(system, source, options, origin))

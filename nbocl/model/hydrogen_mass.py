@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from ..model import Floats, Indices, InputError, System
-from ..model.molecules import components
+from .arrays import Floats, Indices
+from .errors import InputError
+from .molecules import components
+from .system import System
 
 
 def repartitioned_masses(system: System, hydrogen_mass: float) -> Floats:

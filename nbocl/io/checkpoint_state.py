@@ -1,0 +1,80 @@
+"""A checkpoint as one more file of coordinates, from which a new run starts."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..engine.constants import EXACT_PER_NM
+from ..model import Floats, InputError, System, nearest_image
+from ..model.box import as_box
+from ..model.digest import atoms_digest
+from ..model.hydrogen_mass import repartitioned_masses
+from ..model.molecules import components
+from .checkpoint import read_checkpoint
+from .coordinates import Coordinates
+from .files import Kind, plain_copy, reading
+
+STRAIN_UNIT = 2.0**-28  # of the stored strain
+LARGEST_STRETCH = 0.6  # of a bond's length; the soft bonds of coarse-grained models come near it
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredState(Coordinates):
+    """A checkpoint's coordinates, with the masses in g/mol that its atoms had in that run."""
+
+    masses: Floats
+
+
+def read_stored_state(path: Path, system: System, origin: Path) -> StoredState:
+    """Return the state in a checkpoint of this system, which was read from ``origin``."""
+    with reading(path, Kind.CHECKPOINT), plain_copy(path, text=False) as name:
+        header, arrays = read_checkpoint(Path(name))
+        replicas, atoms, _ = arrays["positions"].shape
+        planned, strain = arrays.get("box"), arrays["strain"][0] * STRAIN_UNIT
+        velocities, hydrogen_mass = arrays["velocities"], header["options"]["hydrogen_mass"]
+    if replicas != 1:
+        raise InputError(f"{path} holds {replicas} replicas; give a checkpoint of one")
+    remedy = "give the files that it was made with"
+    if atoms != len(system.masses):
+        raise InputError(
+            f"{path} is a checkpoint of another system: it has {atoms} atoms but {origin} has "
+            f"{len(system.masses)}; {remedy}"
+        )
+    positions = arrays["positions"][0] / EXACT_PER_NM
+    box = None if planned is None else as_box(planned[0] + planned[0] @ strain.T)
+    masses = arrays.get("masses")
+    if header["system"] != atoms_digest(system):
+        if not (_bonds_fit(system, positions, box) if masses is None else _has_same_atoms(system, arrays)):
+            raise InputError(
+                f"{path} is a checkpoint of another system: its atoms differ from those of {origin} in "
+                f"order, charge or mass; {remedy}"
+            )
+        if masses is None:
+            warnings.warn(
+                f"{path} was made with other masses, charges or exclusions than {origin} gives; its state "
+                "is used, since it fits the bonds",
+                stacklevel=2,
+            )
+    if masses is None:
+        masses = system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
+    return StoredState(positions, box, velocities[0], masses=masses)
+
+
+def _has_same_atoms(system: System, arrays: dict[str, NDArray]) -> bool:
+    """Compare what defines and constraints leave alone: the charges, and the mass of each molecule."""
+    links = system.particles.exclusions, system._bonded.bonds.atoms, system._constraints.pairs
+    gained = np.bincount(components(len(system.masses), np.vstack(links)), arrays["masses"] - system.masses)
+    same_charges = np.allclose(arrays["charges"], system.particles.charges, rtol=0, atol=1e-6)
+    return same_charges and bool(np.abs(gained).max() < 0.1)
+
+
+def _bonds_fit(system: System, positions: Floats, box: Floats | None) -> bool:
+    """Say whether there are bonds, all about as long as they should be, as only the same molecules are."""
+    bonds, constraints = system._bonded.bonds, system._constraints
+    first, second = np.vstack([bonds.atoms, constraints.pairs]).T
+    lengths = np.linalg.norm(nearest_image(positions[first] - positions[second], box), axis=1)
+    at_rest = np.concatenate([bonds.parameters[:, 0], constraints.lengths])
+    return len(lengths) > 0 and bool((np.abs(lengths - at_rest) < LARGEST_STRETCH * at_rest).all())

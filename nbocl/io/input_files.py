@@ -1,0 +1,123 @@
+"""A user's files, given in any order, sorted by the part that each plays."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ..model.errors import InputError
+from .files import Kind, kind_of
+
+PathLike = str | os.PathLike[str]
+
+TOPOLOGIES = (Kind.PRMTOP, Kind.TOP, Kind.PSF, Kind.SYSTEM)
+STRUCTURES = (Kind.PDB, Kind.MMCIF)
+COORDINATES = (Kind.INPCRD, Kind.NETCDF_RESTART, Kind.GRO, Kind.CRD, Kind.STATE)
+CHARMM_FILES = (Kind.CHARMM_TOPOLOGY, Kind.CHARMM_PARAMETERS, Kind.CHARMM_STREAM)
+
+
+class File(NamedTuple):
+    path: Path
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class InputFiles:
+    """The files of one system.
+
+    Attributes:
+        topology: The file that defines the atoms: a topology or, with force fields, the structure.
+        force_fields: By path, or by the name under which OpenMM ships them.
+        with_coordinates: The files that hold positions. The first one's count.
+        reference: The file of the points to which atoms are restrained.
+        paths: All that were given.
+    """
+
+    topology: File
+    charmm_files: list[File]
+    force_fields: list[str]
+    with_coordinates: list[File]
+    reference: File | None
+    mdp: Path | None
+    indexes: list[Path]
+    paths: list[Path]
+
+
+def sort_files(
+    files: Sequence[PathLike], forcefield: PathLike | Sequence[PathLike] | None, reference: PathLike | None
+) -> InputFiles:
+    """Return the files by their parts. Refuse a set that does not make one system."""
+    given = _identify(files)
+    if isinstance(forcefield, str | os.PathLike):
+        forcefield = [forcefield]
+    force_fields = [os.fspath(name) for name in forcefield or []]
+    force_fields += [str(path) for path, _ in _of_kind(given, Kind.FORCE_FIELD)]
+    topology = _at_most_one(_of_kind(given, *TOPOLOGIES), "topology")
+    structure = _at_most_one(_of_kind(given, *STRUCTURES), "structure")
+    coordinates = _at_most_one(_of_kind(given, *COORDINATES), "set of coordinates")
+    checkpoint = _at_most_one(_of_kind(given, Kind.CHECKPOINT), "checkpoint")
+    mdp = _at_most_one(_of_kind(given, Kind.MDP), "set of run parameters")
+    charmm_files = _of_kind(given, *CHARMM_FILES)
+    if charmm_files and not _of_kind(given, Kind.PSF):
+        raise InputError(f"{charmm_files[0].path} holds {charmm_files[0].kind.value}; give the psf as well")
+    if topology and force_fields:
+        raise InputError(
+            f"{topology.path} has its own parameters; leave out the force field {force_fields[0]}"
+        )
+    if (defining := topology or structure) is None:
+        raise InputError(
+            f"there is no topology among {', '.join(str(path) for path, _ in given)}; give a prmtop, top, "
+            "psf or OpenMM System, or a PDB or mmCIF file with a force field"
+        )
+    points = None if reference is None else _reference(reference)
+    return InputFiles(
+        defining,
+        charmm_files,
+        force_fields,
+        [file for file in (checkpoint, coordinates, structure) if file],
+        points,
+        mdp.path if mdp else None,
+        [path for path, _ in _of_kind(given, Kind.INDEX)],
+        [*(file.path for file in [*given, points] if file), *map(Path, force_fields)],
+    )
+
+
+def _identify(files: Sequence[PathLike]) -> list[File]:
+    if not files:
+        raise InputError("no files were given; give a topology and its coordinates")
+    for file in files:
+        if not isinstance(file, str | os.PathLike):
+            raise InputError(f"files must be paths, each an argument of its own, not a {type(file).__name__}")
+    given = [File(path, kind_of(path)) for path in dict.fromkeys(map(Path, files))]
+    for path, _ in _of_kind(given, Kind.TRAJECTORY):
+        remedy = (
+            "give it to nbocl rerun with -t, or read it with mdtraj and pass each frame to Nonbonded.compute"
+        )
+        if (checkpoint := path.with_suffix(".chk")).is_file():
+            remedy = f"to go on from its end give {checkpoint} in its place. To score it, {remedy}"
+        raise InputError(f"{path} is a trajectory; {remedy}")
+    return given
+
+
+def _reference(name: PathLike) -> File:
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(
+            f"reference must be a path, not a {type(name).__name__}; for an array, use System.with_restraints"
+        )
+    file = File(Path(name), kind_of(Path(name)))
+    if file.kind not in (*STRUCTURES, *COORDINATES, Kind.CHECKPOINT):
+        raise InputError(
+            f"the reference {file.path} holds {file.kind.value}; give one set of coordinates, or a checkpoint"
+        )
+    return file
+
+
+def _of_kind(files: list[File], *kinds: Kind) -> list[File]:
+    return [file for file in files if file.kind in kinds]
+
+
+def _at_most_one(files: list[File], what: str) -> File | None:
+    if len(files) > 1:
+        raise InputError(f"{files[0].path} and {files[1].path} each hold a {what}; give only one of them")
+    return files[0] if files else None
