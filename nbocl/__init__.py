@@ -5,7 +5,8 @@ Units are nm, ps, kJ/mol, e and K throughout.
 
 from . import first_use as _first_use
 from . import reference
-from .dynamics.simulation import Measurement, Simulation
+from .dynamics.measurement import Measurement
+from .dynamics.simulation import Simulation
 from .engine.domain.domain import Domain
 from .io.loading import load
 from .io.openmm.system import from_openmm

@@ -4,6 +4,7 @@
 #include "sums.h"
 
 #define LARGEST_SCALING 0.005f /* in one move; a system far from its pressure takes several */
+#define LARGEST_NOISE 0.015f   /* of an axis by itself; in the smallest box of water, five standard deviations */
 
 $Observables
 
@@ -63,30 +64,71 @@ INLINE void scale_box(global ReplicaState *replica, Matrix scaling)
     }
 }
 
-/* Isotropic stochastic cell rescaling (Bernetti and Bussi, J. Chem. Phys. 153, 114107, 2020) of ε = ln V, with the
- * update groups' mean kinetic energy:
+/* Say whether this relative change of each axis would bring an atom's image within twice the cutoff. */
+INLINE bool shrinks_too_far(global const Geometry *geometry, float3 scaling)
+{
+    float least_squared = 4.00001f * geometry->cutoff * geometry->cutoff; /* a little more, for rounding */
+    bool too_far = false;
+    for (int copy = 0; copy < 13; copy++) {
+        float3 before = geometry->shifts[shift_code(copy % 3 - 1, copy / 3 % 3 - 1, copy / 9 - 1)].xyz;
+        float3 after = before + scaling * before;
+        too_far |= dot3(after, after) < LESSER(least_squared, dot3(before, before));
+    }
+    return too_far;
+}
+
+/* Return the area of the box in the xy plane, in which its first two vectors lie. */
+INLINE float area_of(global const Geometry *geometry)
+{
+    return fabs(cross3(in_nm(geometry->given_box[0].xyz), in_nm(geometry->given_box[1].xyz)).z);
+}
+
+/* Stochastic cell rescaling (Bernetti and Bussi, J. Chem. Phys. 153, 114107, 2020), with the update groups' mean
+ * kinetic energy. The logarithm ε of the length along each axis changes by
  *
- *     Δε = response (P - pressure) + sqrt(2 kT response / V) ξ,    P = (groups kT + trace W / 3) / V
+ *     Δε = response (P - pressure) / 3 + sqrt(2 kT response / 3V) ξ,    P = (centres kT + W) / V
  *
+ * with that axis's diagonal element of W. The first `coupled_axes` all take the mean of their changes. A surface
+ * tension adds its product with the area to W along x and y.
+ *
+ * centres:        how many centres of mass have their kinetic energy replaced by its mean.
  * uniform_virial: the part of each diagonal element of W that no force holds, times V.
- * most_stretch:   past this, or the replica's least_stretch, the host has to plan new grids. */
+ * most_stretch:   past this, either way, the host has to plan new grids. */
 TEAM_KERNEL void rescale_box(global const Geometry *geometry, global const Overflow *overflow,
-    global const Observables *observables, long step_number, int group_count, float uniform_virial, float response,
-    float most_stretch, global ReplicaState *replica, global Clock *clock)
+    global const Observables *observables, long step_number, int coupled_axes, float centres, float uniform_virial,
+    float response, float most_stretch, global ReplicaState *replica, global Clock *clock)
 {
     if (LANE != 0 || halts_at(clock, step_number, overflow))
         return;
-    long trace = 0;
+    long diagonal[3];
     FOR_AXES(axis)
-        trace += observables->sums[axis] + observables->mesh_sums[axis] - observables->group_sums[axis];
-    float volume = geometry->volume, virial = trace * (1 / FIXED_PER_UNIT / 3) + uniform_virial / volume;
-    float pressure = (group_count * replica->thermal + virial) / volume;
-    float xi = normals(replica->seed, replica->stream, step_number, -1).x;
-    float change = response * (pressure - replica->pressure) + sqrt(2 * replica->thermal * response / volume) * xi;
-    float scaling = clamp(expm1(change / 3), -LARGEST_SCALING, LARGEST_SCALING);
+        diagonal[axis] = observables->sums[axis] + observables->mesh_sums[axis] - observables->group_sums[axis];
+    float volume = geometry->volume, thermal = replica->thermal;
+    float3 xi = normals(replica->seed, replica->stream, step_number, BAROSTAT_DRAW), scaling;
+    if (coupled_axes == 3) {
+        long trace = diagonal[0] + diagonal[1] + diagonal[2];
+        float virial = trace * (1 / FIXED_PER_UNIT / 3) + uniform_virial / volume;
+        float pressure = (centres * thermal + virial) / volume;
+        float change = response * (pressure - replica->pressure) + sqrt(2 * thermal * response / volume) * xi.x;
+        scaling = clamp(expm1(change / 3), -LARGEST_SCALING, LARGEST_SCALING);
+    } else {
+        float3 virial = (float3)(diagonal[0], diagonal[1], diagonal[2]) * (1 / FIXED_PER_UNIT);
+        virial.xy += replica->surface_tension * area_of(geometry);
+        float3 pressure = (centres * thermal + virial + uniform_virial / volume) / volume;
+        float3 drift = response / 3 * (pressure - replica->pressure);
+        float3 noise = sqrt(2 * thermal * response / (3 * volume)) * xi;
+        if (coupled_axes == 2)
+            drift.xy = 0.5f * (drift.x + drift.y), noise.xy = 0.5f * (noise.x + noise.y);
+        float3 change = clamp(drift, -LARGEST_SCALING, LARGEST_SCALING) + clamp(noise, -LARGEST_NOISE, LARGEST_NOISE);
+        scaling = (float3)(expm1(change.x), expm1(change.y), expm1(change.z));
+    }
+    if (shrinks_too_far(geometry, scaling)) { /* the step is taken in the old box, so the run stops in a valid state */
+        scaling = 0;
+        halt_after(clock, replica, step_number, HALT_SMALL_BOX);
+    }
     scale_box(replica, (Matrix){{scaling * unit(0), scaling * unit(1), scaling * unit(2)}});
     float2 stretch = stretch_bounds(strain_of(replica));
-    if (stretch.x < replica->least_stretch || stretch.y > most_stretch)
+    if (stretch.x < -most_stretch || stretch.y > most_stretch)
         halt_after(clock, replica, step_number, HALT_REPLAN);
 }
 

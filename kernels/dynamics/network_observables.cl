@@ -3,7 +3,8 @@
 #include "dynamics/network_constraints.h"
 #include "dynamics/network_sites.h"
 
-/* Add up the kinetic energy after a kick of `kick_time`, the squared force, and the networks' part of the pressure.
+/* Add up the kinetic energy and momentum after a kick of `kick_time`, the squared force, and the networks' part of the
+ * pressure.
  *
  * A network is strained atom by atom, so that part is Σ m v ⊗ v and the virial of its sites and constraints. The
  * constraints' forces are those that keep the second derivative of each length at zero: b · Δa = -Δv².
@@ -25,6 +26,7 @@ BUNDLE_KERNEL void measure_networks(global const Geometry *geometry, global cons
     global float4 *speeds = bundle->changes, *accelerations = bundle->moves;
 
     float virial[6] = {0}, kinetic = 0, force_squared = 0;
+    float4 momentum = 0;
     share_site_forces(bundle, virial);
     find_bonds(bundle);
     FOR_ATOMS(a) {
@@ -43,17 +45,21 @@ BUNDLE_KERNEL void measure_networks(global const Geometry *geometry, global cons
         float3 v = speeds[a].xyz, acceleration = accelerations[a].xyz;
         add_virial(virial, v, members[a].mass * v);
         kinetic += 0.5f * members[a].mass * dot3(v, v);
+        momentum.xyz += members[a].mass * v;
         force_squared += capped_force_squared(dot3(acceleration, acceleration));
     }
 
     float4 first = reduce_bundle(bundle, (Reduction){(float4)(virial[0], virial[1], virial[2], virial[3]), 0}).sums;
     float4 second = reduce_bundle(bundle, (Reduction){(float4)(virial[4], virial[5], kinetic, force_squared), 0}).sums;
+    momentum = reduce_bundle(bundle, (Reduction){momentum, 0}).sums;
     if (LANE == 0) {
         float total[6] = {first.x, first.y, first.z, first.w, second.x, second.y};
         for (int n = 0; n < 6; n++) /* these slots are subtracted from the virial */
             add_sum(group_sums, SUM_VIRIAL + n, -total[n]);
         add_sum(group_sums, GROUP_KINETIC, second.z);
         add_sum(group_sums, GROUP_FORCE_SQUARED, second.w);
+        add_sum(group_sums, GROUP_MOMENTUM, momentum.x), add_sum(group_sums, GROUP_MOMENTUM + 1, momentum.y);
+        add_sum(group_sums, GROUP_MOMENTUM + 2, momentum.z);
         if (bundle->failed)
             atomic_or(&sums->out_of_range, 1);
     }

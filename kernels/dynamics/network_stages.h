@@ -73,6 +73,19 @@ INLINE void langevin_drift(Bundle *bundle, const Step *step)
     drift_by_moves(bundle, step);
 }
 
+INLINE void rescaled_drift(Bundle *bundle, const Step *step)
+{
+    find_bonds(bundle);
+    FOR_ATOMS(a) {
+        float share = bundle->members[a].mass > 0 ? 0.5f : 0; /* a site has no velocity */
+        bundle->changes[a] = (float4)(share * rescaling_of(step, VELOCITY(a).xyz), 0);
+    }
+    project(bundle, bundle->changes, 1e-4f);
+    FOR_ATOMS(a)
+        bundle->moves[a] = step->dt * (VELOCITY(a) + bundle->changes[a]);
+    drift_by_moves(bundle, step);
+}
+
 /* Give the constraints their lengths, and leave the velocities alone. */
 INLINE void restore_lengths(Bundle *bundle)
 {

@@ -15,7 +15,7 @@ TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int g
 {
     local Scratch scratch;
     Atoms atoms = {exact, velocities, mesh_forces, slot_of, forces, slots};
-    float sums[16] = {0};
+    float sums[GROUP_SUMS] = {0};
     FOR_ITEMS(number, group_count) {
         Group group;
         load_group(&group, &atoms, groups[number], types);
@@ -35,19 +35,22 @@ TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int g
             sums[GROUP_KINETIC] += 0.5f * type->masses[a] * dot3(group.velocities[a], group.velocities[a]);
         float3 velocity = mass_weighted_mean(type, group.velocities);
         add_virial(sums + GROUP_CENTRES, velocity, 0.5f / type->inverse_total * velocity);
+        float3 momentum = velocity / type->inverse_total;
+        sums[GROUP_MOMENTUM] += momentum.x, sums[GROUP_MOMENTUM + 1] += momentum.y;
+        sums[GROUP_MOMENTUM + 2] += momentum.z;
         add_symmetric(group.virial, -mass_weighted_mean(type, group.arms), total);
         UNROLL for (int n = 0; n < 6; n++)
             sums[SUM_VIRIAL + n] += group.virial[n];
         sums[GROUP_FORCE_SQUARED] += capped_force_squared(force_squared);
     }
-    add_sums(group_sums, &scratch, sums, 16);
+    add_sums(group_sums, &scratch, sums, GROUP_SUMS);
 }
 
 /* Move what the force terms and `measure_groups` have added up to `observables`. It is a single team. */
 TEAM_KERNEL void collect_observables(global Sums *sums, global Sums *mesh_sums, global Sums *group_sums,
     int sum_count, global const Overflow *overflow, global Observables *observables)
 {
-    for (int slot = LANE; slot < max(sum_count, 16); slot += LANES) {
+    for (int slot = LANE; slot < max(sum_count, GROUP_SUMS); slot += LANES) {
         observables->sums[slot] = take_sum(sums, slot), observables->mesh_sums[slot] = take_sum(mesh_sums, slot);
         observables->group_sums[slot] = take_sum(group_sums, slot);
     }

@@ -1,6 +1,10 @@
 /* Counter-based random numbers: Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, SC11, 2011). */
 #include "vendor.h"
 
+/* What stands in place of the atom, in the draws that are for a whole replica. */
+#define BAROSTAT_DRAW -1
+#define THERMOSTAT_DRAW -2 /* and the numbers below it */
+
 INLINE uint4 philox(uint4 counter, uint2 key)
 {
     UNROLL for (int round = 0; round < 10; round++) {

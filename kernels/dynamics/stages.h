@@ -66,6 +66,15 @@ INLINE void langevin_drift(Group *group, const Step *step)
     drift_to(group, step, u);
 }
 
+/* The same with the v-rescale thermostat, which has measured the kinetic energy that `kick` leaves. */
+INLINE void rescaled_drift(Group *group, const Step *step)
+{
+    float3 u[MEMBERS];
+    FOR_MEMBERS(a)
+        u[a] = group->velocities[a] + rescaling_of(step, group->velocities[a]);
+    drift_to(group, step, u);
+}
+
 /* Move the group with its centre of mass, as the barostat has just changed the box. */
 INLINE void scale_with_box(Group *group, const Step *step)
 {

@@ -18,6 +18,13 @@ INLINE float3 noise_of(const Step *step, int atom)
     return normals(step->replica->seed, step->replica->stream, step->number, atom);
 }
 
+/* Return what the v-rescale thermostat adds to a velocity. */
+INLINE float3 rescaling_of(const Step *step, float3 velocity)
+{
+    float3 centre = step->replica->centre_velocity.xyz;
+    return step->replica->speed_change * (velocity - centre) - centre;
+}
+
 INLINE bool is_clash(float3 force) { return !(norm1(force) < 0.5f * LARGEST_FORCE); }
 
 /* Return a force in range in place of a clash's. Atoms on top of each other need a random direction to part in. */

@@ -8,6 +8,7 @@ from .run_data import RUN_DEFINES, RunData, RunSetup
 
 LEAPFROG = ("kick", "drift")
 LANGEVIN = ("kick", "langevin_drift")
+V_RESCALE = ("kick", "rescaled_drift")  # where the thermostat acts; the steps between are leapfrog's
 
 
 class Integrator:

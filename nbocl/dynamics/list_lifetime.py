@@ -5,61 +5,71 @@ import math
 import numpy as np
 from scipy.special import ndtr
 
+from ..engine.box import MOST_STRETCH
 from ..engine.neighbours.rebuild import BUFFER_SHARE
 from ..model import BOLTZMANN, Floats, Indices, Settings, System, ewald_alpha, uses_pme, volume
 from ..model.particles import Particles, pair_coefficients
 from ..model.settings import coulomb_constant, lj_cutoff
 from .conditions import Conditions
 from .constraints import UpdateGroups
-from .run_data import MOST_STRETCH
 
 LONGEST_LIFE = 100  # steps; by then searches cost a hundredth of the run
 
 
-def list_lifetime(
-    system: System, settings: Settings, groups: UpdateGroups, masses: Floats, conditions: Conditions
-) -> int:
-    """Return the most steps for which missed pairs are worth at most the drift tolerance.
+class ListLifetime:
+    """Says for how many steps missed pairs are worth at most the drift tolerance.
 
     As in GROMACS's estimate (Páll and Hess, Comput. Phys. Commun. 184, 2641, 2013), atoms fly freely at
     their thermal speed, which overstates how far they get, and a pair that has come a depth d into the cutoff
     errs by d times the force there.
     """
-    assert (
-        settings.cutoff and conditions.temperature and conditions.drift_tolerance and system.box is not None
-    )
-    particles, dt, thermal = system.particles, conditions.dt, BOLTZMANN * conditions.temperature
-    for_lj = lj_cutoff(settings) or settings.cutoff
-    cutoff = max(settings.cutoff, for_lj)
-    buffer = cutoff * ((1 + BUFFER_SHARE) * (1 - MOST_STRETCH) - 1)
-    # An atom flies with its group, and swings about it by no more than the longest constraint.
-    # One in a network flies alone; if it has no mass, at least as fast as hydrogen.
-    leaders, reach = groups.leaders(), np.zeros(len(masses))
-    massless = (masses == 0) & (leaders == np.arange(len(masses)))
-    masses = np.where(massless, masses[masses > 0].min(initial=1), masses)
-    reach[groups.members[:, 0]] = groups.lengths.max(axis=1)
-    properties = np.transpose([np.bincount(leaders, masses)[leaders], masses.clip(0.01), reach[leaders]])
-    kinds, which = np.unique(properties.round(3), axis=0, return_inverse=True)
-    whole, own, arm = kinds.T
-    charges = np.bincount(which, np.abs(particles.charges))
-    # The term with the shorter cutoff has the wider buffer, so this overstates its error.
-    forces = (
-        coulomb_constant(settings) * _coulomb_force(settings, settings.cutoff) * np.outer(charges, charges)
-    )
-    forces += _lj_forces(particles, which, for_lj)
 
-    for steps in range(LONGEST_LIFE, 1, -1):
-        flight = thermal * (steps * dt) ** 2
+    def __init__(self, system: System, settings: Settings, groups: UpdateGroups, masses: Floats) -> None:
+        assert settings.cutoff and system.box is not None
+        particles = system.particles
+        for_lj = lj_cutoff(settings) or settings.cutoff
+        cutoff = max(settings.cutoff, for_lj)
+        self._buffer = buffer = cutoff * ((1 + BUFFER_SHARE) * (1 - MOST_STRETCH) - 1)
+        # An atom flies with its group, and swings about it by no more than the longest constraint.
+        # One in a network flies alone; if it has no mass, at least as fast as hydrogen.
+        leaders, reach = groups.leaders(), np.zeros(len(masses))
+        massless = (masses == 0) & (leaders == np.arange(len(masses)))
+        masses = np.where(massless, masses[masses > 0].min(initial=1), masses)
+        reach[groups.members[:, 0]] = groups.lengths.max(axis=1)
+        properties = np.transpose([np.bincount(leaders, masses)[leaders], masses.clip(0.01), reach[leaders]])
+        kinds, which = np.unique(properties.round(3), axis=0, return_inverse=True)
+        self._kinds = kinds.T
+        charges = np.bincount(which, np.abs(particles.charges))
+        # The term with the shorter cutoff has the wider buffer, so this overstates its error.
+        forces = (
+            coulomb_constant(settings)
+            * _coulomb_force(settings, settings.cutoff)
+            * np.outer(charges, charges)
+        )
+        forces += _lj_forces(particles, which, for_lj)
+        self._weights = 2 * math.pi * (cutoff + buffer) ** 2 / (volume(system.box) * len(masses)) * forces
+
+    def steps(self, conditions: Conditions) -> int:
+        """Return the lifetime under these conditions. It is quick, since a temperature may be ramped."""
+        assert conditions.drift_tolerance
+        steps = np.arange(LONGEST_LIFE, 1, -1)
+        for some in np.array_split(steps, min(len(steps), 1 + self._weights.size // 1000)):  # to save memory
+            if (allowed := self._drifts(some, conditions) <= conditions.drift_tolerance).any():
+                return int(some[allowed][0])
+        return 1
+
+    def _drifts(self, steps: Indices, conditions: Conditions) -> Floats:
+        """Return the drift in kJ/mol/ps an atom, for each of these lifetimes."""
+        assert conditions.temperature
+        whole, own, arm = self._kinds
+        flight = BOLTZMANN * conditions.temperature * (steps[:, None] * conditions.dt) ** 2
         variances = flight / whole + np.minimum(flight * np.maximum(1 / own - 1 / whole, 0), 2 / 3 * arm**2)
-        pair_variances = np.add.outer(variances, variances)
-        x = buffer / np.sqrt(pair_variances)
+        pair_variances = variances[:, :, None] + variances[:, None, :]
+        x = self._buffer / np.sqrt(pair_variances)
         depths = (
             pair_variances / 2 * ((1 + x**2) * ndtr(-x) - x * np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi))
         )
-        error = 2 * math.pi * (cutoff + buffer) ** 2 / volume(system.box) * float((forces * depths).sum())
-        if error / (len(masses) * steps * dt) <= conditions.drift_tolerance:
-            return steps
-    return 1
+        return np.asarray((self._weights * depths).sum(axis=(1, 2)) / (steps * conditions.dt))
 
 
 def _lj_forces(particles: Particles, kinds: Indices, cutoff: float) -> Floats:

@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 
 from ..engine import diagnosis
+from ..engine.box import strained
 from ..engine.neighbours.rebuild import NEVER, SearchSchedule
 from ..engine.pipeline import Pipeline
-from ..model import BlowUpError, Floats, OutOfRangeError, volume
+from ..model import BlowUpError, Floats, InputError, OutOfRangeError, volume
 from .interrupts import held_interrupts
 from .observables import Totals
 from .run_data import HALTS, RunSetup
-from .state import State, strained
+from .state import State
 from .stepper import Stepper
 
 ATOM_STEPS_IN_A_BATCH = 400_000
@@ -53,12 +54,17 @@ class MdLoop:
         self._check()
         target = self.step + steps
         while self.step < target:
-            # An interrupt between the launches would leave the networks a step behind the other atoms.
-            with held_interrupts(bool(self._setup.networks)) as interrupts:
+            # An interrupt between two launches could leave the box or the networks apart from other atoms.
+            with held_interrupts(self._setup.has_barostat or bool(self._setup.networks)) as interrupts:
                 self._interrupted = True
+                self._follow_list_lifetime()
                 self._enqueue_until_halted(target, interrupts)
                 self._recover()
                 self._interrupted = False
+
+    @property
+    def has_blown_up(self) -> bool:
+        return self._failure is not None
 
     def catch_up(self) -> None:
         """Bring ``step`` up to date, if a run was interrupted."""
@@ -70,9 +76,10 @@ class MdLoop:
         strains = self._stepper.read_replicas()["strain"][..., :3] if self._setup.has_barostat else None
         return strained(self._planned_boxes, strains)
 
-    def read_state(self) -> State:
+    def read_state(self, even_if_blown_up: bool = False) -> State:
         """Return the present state."""
-        self._check()
+        if not (even_if_blown_up and self.has_blown_up):
+            self._check()
         return self._stepper.read_state(replace(self._schedule))
 
     def read_parameters(self) -> Floats:
@@ -85,6 +92,28 @@ class MdLoop:
         self._interrupted = True  # so that the host's values and the device's cannot be left apart
         self._stepper.set_parameters(values)
         self._interrupted = False
+
+    def set_conditions(self, setup: RunSetup) -> None:
+        """Go on under a setup that differs only in the numbers of its conditions. The lists stay."""
+        self._setup, earlier = setup, self._setup
+        self._check()
+        self._interrupted = True
+        if setup.dt == earlier.dt:
+            self._stepper.set_conditions(setup)
+        else:
+            self._load(self._stepper.read_state(replace(self._schedule)))
+        self._interrupted = False
+
+    def read_forces(self, replica: int) -> Floats:
+        """Return a replica's forces, with those on virtual sites where they act. Some may be out of range."""
+        self._check()
+        self._interrupted = True
+        forces = self._stepper.read_forces(replica)
+        while any((overflow := self._stepper.read_overflow()).item()):
+            self._make_room(overflow)
+            forces = self._stepper.read_forces(replica)
+        self._interrupted = False
+        return forces
 
     def observe(self, kick_time: float) -> list[Totals]:
         """Return each replica's totals, with the kinetic energy after a kick of this many ps."""
@@ -101,9 +130,7 @@ class MdLoop:
     def explain_out_of_range(self, replica: int) -> OutOfRangeError:
         """Return the error for a replica whose totals were out of range."""
         state, particles = self.read_state(), self._setup.force_field.parameters.particles
-        self._interrupted = True
-        forces = self._stepper.read_forces(replica)
-        self._interrupted, (positions, box) = False, state.of_replica(replica)
+        forces, (positions, box) = self.read_forces(replica), state.of_replica(replica)
         error = self._setup.force_field.explain(positions, box)
         return error or diagnosis.out_of_range(particles, np.arange(len(forces)), positions, forces, box)
 
@@ -120,6 +147,13 @@ class MdLoop:
             raise self._failure
         if self._interrupted:  # a step may be half enqueued; the atoms are whole, and all else is rebuilt
             self._load(self._stepper.read_state(self._schedule).unsorted())
+
+    def _follow_list_lifetime(self) -> None:
+        """Search anew if a change of the conditions has changed how long an unchecked list may be used."""
+        lifetime = self._setup.list_lifetime
+        if lifetime is not None and lifetime != self._schedule.interval:
+            self._schedule = SearchSchedule(self.step, lifetime, patience=NEVER)
+            self._stepper.resume()
 
     def _enqueue_until_halted(self, target: int, interrupts: list) -> None:
         stepper, step, schedule = self._stepper, self.step, replace(self._schedule)
@@ -147,12 +181,18 @@ class MdLoop:
         if halts & HALTS["STALE"]:
             self._schedule.went_stale(self.step, most_patience=16 * self._batch)
         # An overflow comes last: it may be from a search that was enqueued for a step after the halt.
-        if halts & HALTS["REPLAN"]:
+        if halts & (HALTS["REPLAN"] | HALTS["SMALL_BOX"]):
             self._load(self._stepper.read_state(self._schedule).unsorted())
         elif halts & HALTS["STALE"]:
             self._stepper.resume()
         elif halts & HALTS["OVERFLOW"]:
             self._make_room(self._stepper.read_overflow())
+        if halts & HALTS["SMALL_BOX"]:
+            raise InputError(
+                f"the barostat has shrunk the box as far as it can by step {self.step}: an atom's nearest "
+                f"image must stay beyond twice the cutoff of {self._pipeline.cutoff:g} nm; shorten the "
+                "cutoff, or add solvent"
+            )
 
     def _make_room(self, overflow: np.void) -> None:
         if overflow["cell"]:

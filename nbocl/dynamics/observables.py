@@ -18,6 +18,9 @@ from .run_data import RUN_DEFINES, RunData, RunSetup
 KINETIC = 6
 FORCE_SQUARED = 7  # in units of 1000 kJ/mol/nm, and at most 10 of them a group; for unit masses
 CENTRES = 8  # six, for the kinetic energy tensor of the groups' centres of mass
+MOMENTUM = 14  # three
+GROUP_SLOTS = dict(GROUP_KINETIC=KINETIC, GROUP_FORCE_SQUARED=FORCE_SQUARED, GROUP_CENTRES=CENTRES)
+GROUP_SLOTS |= dict(GROUP_MOMENTUM=MOMENTUM, GROUP_SUMS=24)  # the slots in use, in whole eights
 
 SUM_FIELDS = dict.fromkeys(("sums", "mesh_sums", "group_sums"), f"long[{MOST_SUMS}]")
 OBSERVABLES = struct("Observables", **SUM_FIELDS, overflow=OVERFLOW.name, out_of_range="uint")
@@ -54,13 +57,13 @@ class Observer:
     def __init__(self, setup: RunSetup, atoms: AtomData, data: RunData) -> None:
         workspace, self._queue = setup.workspace, setup.queues.main
         self.observables, self.group_sums = workspace.zeros(OBSERVABLES), workspace.zeros(SUMS)
-        slots = dict(GROUP_KINETIC=KINETIC, GROUP_FORCE_SQUARED=FORCE_SQUARED, GROUP_CENTRES=CENTRES)
-        program = Program(workspace, "dynamics/observables.cl", RUN_DEFINES | setup.groups.defines | slots)
+        defines = RUN_DEFINES | GROUP_SLOTS
+        program = Program(workspace, "dynamics/observables.cl", defines | setup.groups.defines)
         teams, records = max(teams_for(workspace.device, data.group_count), 1), (self, atoms, data)
         self._measures = [Launch(program, "measure_groups", teams, *records, kick_time=0.0)]
         self._collect = Launch(program, "collect_observables", 1, *records, setup.force_field)
         if (networks := data.networks) is not None:
-            source = "measure_networks", "dynamics/network_observables.cl", RUN_DEFINES | slots, ""
+            source = "measure_networks", "dynamics/network_observables.cl", defines, ""
             self._measures.append(networks.launch_of(*source, *records, kick_time=0.0))
 
     def launch(self, kick_time: float, wait_for: list[cl.Event] | None) -> None:

@@ -1,6 +1,7 @@
 """From a system and its conditions to the setup of a run, and to its first state."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +19,8 @@ from ..model.molecules import Molecules
 from ..opencl import Device, Workspace, new_queue
 from .conditions import Conditions
 from .constraints import UpdateGroups
-from .integrator import LANGEVIN, LEAPFROG
-from .list_lifetime import list_lifetime
+from .integrator import LANGEVIN, LEAPFROG, V_RESCALE
+from .list_lifetime import ListLifetime
 from .partition import partition
 from .run_data import RunSetup
 
@@ -29,14 +30,10 @@ def set_up(
 ) -> RunSetup:
     """Return the setup for a replica under each of these conditions."""
     common, box = conditions[0], box_for(settings, system.box)
-    for name, value in (("constant pressure", common.pressure), ("drift tolerance", common.drift_tolerance)):
-        if value is not None and box is None:
-            raise InputError(f"a {name} needs a periodic box; give one, or do without")
-    hydrogen = common.hydrogen_mass
-    masses = system.masses if hydrogen is None else repartitioned_masses(system, hydrogen)
-    (groups, networks), lifetime = partition(masses, system._constraints, system._sites), None
-    if common.drift_tolerance is not None:
-        lifetime = min(list_lifetime(system, settings, groups, masses, each) for each in conditions)
+    check_box_suits(common, box)
+    masses = masses_for(system, common.hydrogen_mass)
+    groups, networks = partition(masses, system._constraints, system._sites)
+    lifetimes = None if common.drift_tolerance is None else ListLifetime(system, settings, groups, masses)
 
     # The main queue takes the longest chain of a step: the mesh, the integrator and the sort.
     workspace, main = Workspace(device, len(conditions)), new_queue(device, "step")
@@ -44,9 +41,42 @@ def set_up(
     parameters = ParticleParameters(system.particles, settings)
     pme = Pme(Meshes(workspace, main, parameters)) if uses_mesh(settings) else None
     field = ForceField(parameters, pme, system, lambda pairs: groups.are_rigid(pairs, system._constraints))
-    streams, stages = tuple(range(len(conditions))), LEAPFROG if common.temperature is None else LANGEVIN
-    constants = workspace, field, queues, groups, networks, masses, tuple(conditions), seed, streams, stages
-    return RunSetup(*constants, common.dt, common.dt, common.pressure is not None, lifetime)
+    streams = tuple(range(len(conditions)))
+    setup = RunSetup(workspace, field, queues, groups, networks, masses, (), seed, streams, lifetimes)
+    return under_conditions(setup, conditions)
+
+
+def under_conditions(setup: RunSetup, conditions: Sequence[Conditions]) -> RunSetup:
+    """Return the setup for other time steps, temperatures, pressures and frictions."""
+    common, lifetimes = conditions[0], setup.lifetimes
+    thermostatted = LANGEVIN if common.thermostat == "langevin" else V_RESCALE
+    return replace(
+        setup,
+        conditions=tuple(conditions),
+        stages=LEAPFROG if common.temperature is None else thermostatted,
+        dt=common.dt,
+        kick_time=common.dt,
+        has_barostat=common.pressure is not None,
+        list_lifetime=None if lifetimes is None else min(map(lifetimes.steps, conditions)),
+    )
+
+
+def check_box_suits(conditions: Conditions, box: Floats | None) -> None:
+    """Refuse conditions that this box, or the lack of one, does not allow."""
+    needs = {"constant pressure": conditions.pressure, "drift tolerance": conditions.drift_tolerance}
+    for name, value in needs.items():
+        if value is not None and box is None:
+            raise InputError(f"a {name} needs a periodic box; give one, or do without")
+    if conditions.barostat == "semi-isotropic" and box is not None and np.abs(box[:2, 2]).max() > 1e-6:
+        raise InputError(
+            "the semi-isotropic barostat needs the first two box vectors in the xy plane, but they are "
+            f"{box[:2].tolist()}; turn the system so that the membrane's normal is z"
+        )
+
+
+def masses_for(system: System, hydrogen_mass: float | None) -> Floats:
+    """Return the masses with which a run moves the atoms."""
+    return system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
 
 
 def exact_positions(groups: UpdateGroups, molecules: Molecules, x: Floats, box: Floats | None) -> NDArray:

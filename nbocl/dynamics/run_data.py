@@ -4,30 +4,33 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..engine.constants import DEFINES
 from ..engine.force_field import ForceField
 from ..engine.pipeline import Pipeline, Queues
-from ..model import BAR, BOLTZMANN, Floats, shortest_translation
+from ..model import BAR, BOLTZMANN, Floats
 from ..opencl import Workspace, struct
 from .conditions import Conditions
 from .constraints import GROUP_TYPE, UPDATE_GROUP, UpdateGroups
+from .list_lifetime import ListLifetime
 from .networks import NetworkData, Networks
 from .state import State
 
-HALTS = {"STALE": 1, "REPLAN": 2, "OVERFLOW": 4, "BLOWN_UP": 8}
-"""Why a run stops: a stale list, grids that no longer fit, a row or a cell too full, or a blow-up."""
+HALTS = {"STALE": 1, "REPLAN": 2, "OVERFLOW": 4, "BLOWN_UP": 8, "SMALL_BOX": 16}
+"""Why a run stops: a stale list, grids that no longer fit, a row or a cell too full, a blow-up, or a box
+that the barostat cannot shrink further."""
 
 RUN_DEFINES = {**DEFINES, **{f"HALT_{name}": flag for name, flag in HALTS.items()}}
-MOST_STRETCH = 0.015
-"""How far the barostat may stretch the box, either way, before the grids are planned again."""
 
 CLOCK = struct("Clock", step="long", halts="uint[2]")  # the steps taken; see kernels/dynamics/clock.h
 REPLICA_STATE = struct(
     "ReplicaState",
     strain="int4[3]",  # as in State
     scaling="float4[3]",  # the barostat's last move took each vector v to (I + scaling) v
+    centre_velocity="float4",  # the v-rescale thermostat's last move took this off each velocity,
+    speed_change="float",  # and then multiplied it by 1 + this
     seed="long",
     stream="uint",  # of random numbers
     halts="uint",  # the reasons for which this replica stopped the run
@@ -36,13 +39,14 @@ REPLICA_STATE = struct(
     noise="float",  # what the thermostat adds to a unit mass's velocity, RMS
     thermal="float",  # kT in kJ/mol
     pressure="float",  # in kJ/mol/nm³
-    least_stretch="float",  # below which the grids must be planned again
+    surface_tension="float",  # in kJ/mol/nm²
+    friction="float",  # in 1/ps
 )
 
 
 @dataclass(frozen=True, eq=False)
 class RunSetup:
-    """All that stays the same through a run."""
+    """All that the steps of a run leave as it is."""
 
     workspace: Workspace
     force_field: ForceField
@@ -53,19 +57,28 @@ class RunSetup:
     conditions: tuple[Conditions, ...]  # of each replica; only temperature, pressure and friction may differ
     seed: int
     streams: tuple[int, ...]  # each replica's, of random numbers
-    stages: tuple[str, ...]  # of a step; see kernels/dynamics/stages.h
-    dt: float
-    kick_time: float  # by which a kick multiplies the acceleration: dt, except in the minimiser
-    has_barostat: bool
-    list_lifetime: int | None  # the steps for which each list is used unchecked; None to check every list
+    lifetimes: ListLifetime | None  # with a drift tolerance
+    # The rest follows from the conditions; see `preparation.under_conditions`.
+    stages: tuple[str, ...] = ()  # of a step; see kernels/dynamics/stages.h
+    dt: float = 0.0
+    kick_time: float = 0.0  # by which a kick multiplies the acceleration: dt, except in the minimiser
+    has_barostat: bool = False
+    list_lifetime: int | None = None  # the steps for which each list is used unchecked; None to check all
+
+    @property
+    def conserves_momentum(self) -> bool:
+        """Whether the total momentum keeps its value, which the v-rescale thermostat makes zero."""
+        common = self.conditions[0]
+        if common.temperature is not None and common.thermostat == "langevin":
+            return False
+        terms = self.force_field.terms
+        return self.networks.conserve_momentum and all(term.conserves_momentum for term in terms)
 
     @property
     def degrees_of_freedom(self) -> int:
         """Three an atom with mass, less the constraints and, if it is conserved, the total momentum's."""
         constraints = np.count_nonzero(self.groups.lengths) + self.networks.independent_constraints
-        conserved = self.conditions[0].temperature is None and self.networks.conserve_momentum
-        conserved &= all(term.conserves_momentum for term in self.force_field.terms)
-        return int(3 * np.count_nonzero(self.masses) - constraints - 3 * conserved)
+        return int(3 * np.count_nonzero(self.masses) - constraints - 3 * self.conserves_momentum)
 
 
 class RunData:
@@ -79,9 +92,13 @@ class RunData:
         self.networks = NetworkData(workspace, setup.networks, setup.masses) if setup.networks else None
         self.velocities = workspace.filled("float4", padded(state.velocities))
         self.clock = workspace.shared(CLOCK, np.array([(state.step, 0)], CLOCK.dtype))
-        self.replica = workspace.filled(REPLICA_STATE, _replica_states(setup, state, pipeline.cutoff))
+        self.replica = workspace.filled(REPLICA_STATE, _replica_states(setup, state))
         self.forces, self.sums = locality.i_forces, locality.sums
         self.mesh_forces, self.mesh_sums = locality.mesh_output
+
+    def set_conditions(self, queue: cl.CommandQueue, setup: RunSetup) -> None:
+        """Give the thermostat and the barostat the aims of another setup. No step may be under way."""
+        self.replica.write(queue, _with_conditions(self.replica.read(queue)[:, 0], setup))
 
 
 def padded(vectors: NDArray) -> NDArray[np.float32]:
@@ -89,17 +106,22 @@ def padded(vectors: NDArray) -> NDArray[np.float32]:
     return np.pad(vectors.astype(np.float32), ((0, 0), (0, 0), (0, 1)))
 
 
-def _replica_states(setup: RunSetup, state: State, cutoff: float) -> NDArray:
+def _replica_states(setup: RunSetup, state: State) -> NDArray:
     states = np.zeros(len(setup.conditions), REPLICA_STATE.dtype)
     states["seed"], states["stream"], states["blown_up"] = setup.seed, setup.streams, -1
     if state.strains is not None:
         states["strain"][..., :3] = state.strains
-    if state.planned_boxes is not None:
-        limits = [2 * cutoff / shortest_translation(box) - 1 for box in state.planned_boxes]
-        states["least_stretch"] = np.maximum(limits, -MOST_STRETCH)
+    return _with_conditions(states, setup)
+
+
+def _with_conditions(states: NDArray, setup: RunSetup) -> NDArray:
     for replica, conditions in zip(states, setup.conditions, strict=True):
         thermal = BOLTZMANN * (conditions.temperature or 0)
         damping = math.exp(-conditions.friction * setup.dt)
         replica["damping"], replica["noise"] = damping, math.sqrt(thermal * (1 - damping**2))
         replica["thermal"], replica["pressure"] = thermal, BAR * (conditions.pressure or 0)
+        replica["surface_tension"], replica["friction"] = (
+            BAR * conditions.surface_tension,
+            conditions.friction,
+        )
     return states

@@ -1,60 +1,37 @@
 """Molecular dynamics of a loaded system."""
 
-import math
+import difflib
 import os
 import secrets
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..engine.constants import MOST_ATOMS
+from ..engine.box import checked_box
+from ..engine.constants import LARGEST_FORCE, MOST_ATOMS
 from ..io.checkpoint import read_checkpoint, write_checkpoint
-from ..model import DeviceError, InputError, Settings, System, box_for, longest_cutoff, shortest_translation
-from ..model.arrays import Floats, as_count, as_floats, check_kind
-from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
+from ..model import DeviceError, InputError, Settings, System, box_for
+from ..model.arrays import Floats, as_count, as_floats, as_positions, check_kind
 from ..model.digest import atoms_digest, force_field_digest
 from ..model.molecules import Molecules
 from ..model.parameters import Parameters
 from ..opencl import Device, choose_device, explains_faults, refuse_forked_child
-from .conditions import Conditions
+from .conditions import SETTABLE, Conditions, apart_from_numbers
 from .md_loop import MdLoop
+from .measurement import Measurement, measurement_of
 from .minimiser import minimise
-from .preparation import exact_positions, set_up
+from .preparation import check_box_suits, exact_positions, masses_for, set_up, under_conditions
+from .run_data import RunSetup
 from .state import State
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """A simulation at one step. Without a box, the last three are NaN.
-
-    Attributes:
-        step: The steps taken.
-        time: In ps.
-        terms: The potential energy by name, in kJ/mol: those of ``Result.terms``, and ``bond``,
-            ``urey_bradley``, ``angle``, ``torsion``, ``improper`` and ``cmap``; and each :class:`Term`'s.
-        potential: Their sum.
-        kinetic: In kJ/mol.
-        temperature: In K.
-        pressure: In bar.
-        volume: In nm³.
-        density: In g/mL.
-    """
-
-    step: int
-    time: float
-    terms: dict[str, float]
-    potential: float
-    kinetic: float
-    temperature: float
-    pressure: float
-    volume: float
-    density: float
+from .velocities import constrained_at_equal_energy, for_other_masses, for_other_step, maxwell
 
 
 @explains_faults
@@ -66,14 +43,18 @@ class Simulation:
             they are drawn at the temperature, or are zero without one.
         settings: In place of the system's.
         dt: The time step in ps.
-        temperature: Of the Langevin thermostat, in K; ``None`` for constant energy.
+        temperature: Of the thermostat, in K; ``None`` for constant energy.
         pressure: Of the barostat, in bar; ``None`` for constant volume.
-        friction: Of the thermostat, in 1/ps.
+        friction: Of the thermostat, in 1/ps. For v-rescale it is the inverse of the coupling time.
         hydrogen_mass: In g/mol, taken from the bonded heavy atoms. Rigid water is left alone.
         drift_tolerance: Let lists miss pairs worth this much, in kJ/mol/ps an atom, so that they are
             built less often. GROMACS uses 0.005. By default no pair is ever missed.
         seed: Of all random numbers; by default a random one.
         device: As for :class:`Nonbonded`.
+        thermostat: ``"langevin"``, or ``"v-rescale"``, which leaves diffusion and viscosity as they are.
+        barostat: ``"isotropic"``; ``"semi-isotropic"``, which scales x and y alike and z by itself; or
+            ``"anisotropic"``, which scales each axis by itself.
+        surface_tension: For the semi-isotropic barostat, in bar nm, of all surfaces in the box together.
     """
 
     def __init__(
@@ -89,6 +70,9 @@ class Simulation:
         drift_tolerance: float | None = None,
         seed: int | None = None,
         device: Device | int | str | None = None,
+        thermostat: str = "langevin",
+        barostat: str = "isotropic",
+        surface_tension: float = 0.0,
     ) -> None:
         if not isinstance(system, System) or system.positions is None or not len(system.particles):
             raise InputError(
@@ -98,20 +82,27 @@ class Simulation:
             raise InputError(f"a simulation takes {MOST_ATOMS:,} atoms, not {atoms:,}; make a smaller system")
         settings = system.settings if settings is None else settings
         check_kind(settings, "settings", Settings)
-        self._conditions = Conditions(dt, temperature, pressure, friction, hydrogen_mass, drift_tolerance)
-        seed = secrets.randbits(31) if seed is None else as_count(seed, "seed")
+        choices = thermostat, barostat, surface_tension
+        conditions = Conditions(dt, temperature, pressure, friction, hydrogen_mass, drift_tolerance, *choices)
+        conditions.check_choices_act()
+        self._given_seed = None if seed is None else as_count(seed, "seed")
+        seed = secrets.randbits(31) if self._given_seed is None else self._given_seed
         self._system, self._settings, self._molecules = system, settings, Molecules(system)
-        self._setup = setup = set_up(system, settings, [self._conditions], seed, choose_device(device))
+        self._setup = setup = set_up(system, settings, [conditions], seed, choose_device(device))
         self._masses, self._lock = setup.masses, threading.RLock()
         self._loop: MdLoop | None = None
-        self._time_offset = 0.0  # not 0 after a checkpoint that had another time step
+        self._time_offset = 0.0  # not 0 after a change of the time step
 
         box = box_for(settings, system.box)
         exact = exact_positions(setup.groups, self._molecules, system.positions, box)
-        velocities = self._maxwell(temperature or 0.0, 0) if system.velocities is None else system.velocities
+        velocities = system._velocities_for(self._masses)
+        had_other_masses = velocities is not system.velocities
+        if velocities is None:
+            velocities = maxwell(self._masses, conditions.temperature or 0.0, seed, 0)
         velocities = velocities * (self._masses > 0)[:, None]
         parameters = np.array([list(setup.force_field.named_parameters.values())])
-        self._start(State(0, exact[None], velocities[None], parameters, None if box is None else box[None]))
+        state = State(0, exact[None], velocities[None], parameters, None if box is None else box[None])
+        self._start(constrained_at_equal_energy(setup, state) if had_other_masses else state)
 
     @property
     def device(self) -> str:
@@ -121,6 +112,42 @@ class Simulation:
     @property
     def seed(self) -> int:
         return self._setup.seed
+
+    @property
+    def dt(self) -> float:
+        """The time step in ps. A new value of it, or of the next three, counts from the next step on."""
+        return self._conditions.dt
+
+    @dt.setter
+    def dt(self, value: float) -> None:
+        self._change_conditions(dt=value)
+
+    @property
+    def temperature(self) -> float | None:
+        """Of the thermostat, in K; ``None`` for constant energy."""
+        return self._conditions.temperature
+
+    @temperature.setter
+    def temperature(self, value: float | None) -> None:
+        self._change_conditions(temperature=value)
+
+    @property
+    def pressure(self) -> float | None:
+        """Of the barostat, in bar; ``None`` for constant volume."""
+        return self._conditions.pressure
+
+    @pressure.setter
+    def pressure(self, value: float | None) -> None:
+        self._change_conditions(pressure=value)
+
+    @property
+    def friction(self) -> float:
+        """Of the thermostat, in 1/ps."""
+        return self._conditions.friction
+
+    @friction.setter
+    def friction(self, value: float) -> None:
+        self._change_conditions(friction=value)
 
     @property
     def steps(self) -> int:
@@ -136,7 +163,7 @@ class Simulation:
 
     @property
     def degrees_of_freedom(self) -> int:
-        """Three an atom with mass, less the constraints and, at constant energy, the centre of mass's."""
+        """Three an atom with mass, less the constraints and, if it is conserved, the total momentum's."""
         return self._setup.degrees_of_freedom
 
     @property
@@ -162,12 +189,51 @@ class Simulation:
         with self._running() as loop:
             return loop.read_state().velocities[0].astype(np.float64)
 
+    def forces(self) -> Floats:
+        """Return N × 3 forces in kJ/mol/nm, without the constraints'. Virtual sites pass theirs on."""
+        with self._running() as loop:
+            return self._forces(loop)
+
+    def set_state(
+        self,
+        positions: ArrayLike | None = None,
+        velocities: ArrayLike | None = None,
+        box: ArrayLike | None = None,
+    ) -> None:
+        """Replace what is given, and keep the rest. The state is then brought onto the constraints.
+
+        Args:
+            positions: N × 3, in nm. Molecules are made whole, and virtual sites are placed.
+            velocities: N × 3, in nm/ps, half a step behind the positions.
+            box: Three lengths or three row vectors, in nm. The atoms are not scaled with it.
+        """
+        atoms = len(self._masses)
+        with self._running() as loop:
+            is_all_new = positions is not None and velocities is not None
+            state = loop.read_state(even_if_blown_up=is_all_new).unsorted()
+            if box is not None:
+                if state.boxes is None:
+                    raise InputError("this simulation has no box; leave it out, or make one that has")
+                vectors = checked_box(self._settings, box).vectors
+                check_box_suits(self._conditions, vectors)
+                state = replace(state, planned_boxes=np.array([vectors]))
+            if positions is not None:
+                x = as_positions(positions, atoms).astype(np.float64)
+                exact = exact_positions(self._setup.groups, self._molecules, x, state.of_replica(0)[1])
+                state = replace(state, exact=exact[None])
+            if velocities is not None:
+                v = as_floats(
+                    as_positions(velocities, atoms, "velocities", "nm/ps"), "velocities", (atoms, 3)
+                )
+                state = replace(state, velocities=(v * (self._masses > 0)[:, None])[None])
+            self._start(state)
+
     def draw_velocities(self, temperature: float) -> None:
         """Replace the velocities by random ones at this temperature in K, with no net momentum."""
-        if as_floats(temperature, "temperature", ()) < 0:
+        if (kelvin := float(as_floats(temperature, "temperature", (), "K"))) < 0:
             raise InputError(f"temperature is {temperature!r}; give a number of at least 0, in K")
         with self._running() as loop:
-            velocities = self._maxwell(temperature, loop.step)[None]
+            velocities = maxwell(self._masses, kelvin, self.seed, loop.step)[None]
             self._start(replace(loop.read_state().unsorted(), velocities=velocities))
 
     def minimize(
@@ -180,7 +246,8 @@ class Simulation:
             max_steps: Or after this many steps.
             report: Called now and then with the steps taken so far.
         """
-        tolerance, max_steps = float(as_floats(tolerance, "tolerance", ())), as_count(max_steps, "max_steps")
+        tolerance = float(as_floats(tolerance, "tolerance", (), "kJ/mol/nm"))
+        max_steps = as_count(max_steps, "max_steps")
         with self._running() as loop:
             state, force = minimise(self._setup, loop.read_state(), tolerance, max_steps, report)
             self._start(state)
@@ -190,38 +257,16 @@ class Simulation:
         """Take this many steps. Neither how a run is cut into calls nor what is read changes a bit."""
         steps = as_count(steps, "steps")
         with self._running() as loop:
-            try:
-                loop.run(steps)
-            except InputError as error:
-                box = self.box
-                if box is None or shortest_translation(box) >= 2 * (longest_cutoff(self._settings) or 0):
-                    raise
-                raise InputError(
-                    f"the barostat has shrunk the box too far by step {loop.step}: {error}"
-                ) from None
+            loop.run(steps)
 
     def measure(self) -> Measurement:
         """Return the energies, temperature, pressure and density. It costs about as much as two steps."""
-        conditions = self._conditions
         with self._running() as loop:
             # Leapfrog conserves the energy at whole steps; the middle scheme's velocities need no kick.
-            (totals,) = loop.observe(kick_time=conditions.dt / 2 if conditions.temperature is None else 0.0)
-            step, time = loop.step, self.time
+            (totals,) = loop.observe(kick_time=self.dt / 2 if self.temperature is None else 0.0)
             if totals.out_of_range:
-                error = loop.explain_out_of_range(0)
-                raise type(error)(f"at step {step}, {error}")
-        size = totals.volume if totals.volume < math.inf else math.nan
-        return Measurement(
-            step=step,
-            time=time,
-            terms=totals.terms,
-            potential=math.fsum(totals.terms.values()),
-            kinetic=totals.kinetic,
-            temperature=2 * totals.kinetic / (BOLTZMANN * max(self.degrees_of_freedom, 1)),
-            pressure=math.nan if math.isnan(size) else float(totals.pressure.trace()) / 3 / BAR,
-            volume=size,
-            density=float(self._masses.sum()) / size * GRAMS_PER_ML,
-        )
+                raise _out_of_range(loop)
+            return measurement_of(self._setup, totals, loop.step, self.time)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint, in place of any that is there."""
@@ -244,6 +289,21 @@ class Simulation:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __setattr__(self, name: str, value: object) -> None:
+        """Refuse what would be stored and never used. A subclass may have attributes of its own."""
+        if type(self) is Simulation and not name.startswith("_"):
+            known = getattr(Simulation, name, None)
+            if known is None or (callable(known) and not callable(value)):
+                remedy = f"set {', '.join(SETTABLE)} or parameters[name], or call set_state"
+                for close in difflib.get_close_matches(name, SETTABLE, n=1):
+                    remedy = f"did you mean {close!r}?"
+                raise AttributeError(f"a Simulation has no attribute {name!r} to set; {remedy}")
+        super().__setattr__(name, value)
+
+    @property
+    def _conditions(self) -> Conditions:
+        return self._setup.conditions[0]
+
     @contextmanager
     def _running(self) -> Iterator[MdLoop]:
         refuse_forked_child()
@@ -262,39 +322,76 @@ class Simulation:
         with self._running() as loop:
             loop.set_parameters(np.array([list({**self._read_parameters(), **changes}.values())]))
 
-    def _start(self, state: State) -> None:
-        loop = MdLoop(self._setup, state)
+    def _start(self, state: State, setup: RunSetup | None = None) -> None:
+        """Plan the grids for a new state, and bring it onto the constraints; or fail, with no change."""
+        setup = setup or self._setup
+        loop = MdLoop(setup, state)
         loop.impose_constraints()
-        self._loop = loop
+        self._setup, self._loop = setup, loop
 
-    def _maxwell(self, temperature: float, step: int) -> Floats:
-        masses = self._masses[:, None]
-        spreads = np.sqrt(np.divide(BOLTZMANN * temperature, masses, out=0 * masses, where=masses > 0))
-        velocities = spreads * np.random.default_rng([self.seed, step]).standard_normal((len(masses), 3))
-        return (velocities - (masses * velocities).sum(axis=0) / (masses.sum() or 1)) * (masses > 0)
+    def _forces(self, loop: MdLoop) -> Floats:
+        forces = loop.read_forces(0)
+        if not np.abs(forces).sum(axis=1).max() < LARGEST_FORCE / 2:
+            raise _out_of_range(loop)
+        if not len(self._system._sites.indices):
+            return forces
+        return self._system.pass_site_forces(forces, *loop.read_state().of_replica(0))
+
+    def _change_conditions(self, **changes: Any) -> None:
+        with self._running() as loop:
+            old, new, time = self._conditions, replace(self._conditions, **changes), self.time
+            if old.pressure is None and new.pressure is not None:
+                check_box_suits(new, self.box)
+            setup = under_conditions(self._setup, [new])
+            keeps_lists = apart_from_numbers(vars(old)) == apart_from_numbers(vars(new))
+            if loop.has_blown_up:  # the conditions are for the state that will replace this one
+                self._setup = setup
+            elif keeps_lists and not _shifts_velocities(old.dt, new):
+                self._setup = setup
+                loop.set_conditions(setup)
+            else:
+                self._carry_over(setup, loop.read_state(), self._masses, old.dt)
+            if new.dt != old.dt:
+                self._time_offset = time - loop.step * new.dt
+
+    def _carry_over(self, setup: RunSetup, state: State, masses: Floats, dt: float) -> None:
+        """Go on, at the same temperature, from a state of a run that had these masses and this step."""
+        state = state.unsorted()  # the old list may not reach far enough, nor its schedule suit this device
+        has_other_masses = not np.array_equal(masses, setup.masses)
+        if has_other_masses:
+            state = for_other_masses(setup, state, masses)
+        if setup.conditions[0].temperature is None and (has_other_masses or dt != setup.dt):
+            state = for_other_step(setup, state, self._forces(MdLoop(setup, state)), masses, dt)
+        self._start(state, setup)
 
     @cached_property
-    def _identity(self) -> dict[str, Any]:
-        """What a checkpoint's header must say for the run to go on from it bit for bit."""
-        settings = asdict(self._settings)
-        settings["pme_grid"] = settings["pme_grid"] and list(settings["pme_grid"])
+    def _fixed_identity(self) -> dict[str, Any]:
         return {
             "system": atoms_digest(self._system),
             "force_field": force_field_digest(self._system),
             "parameters": list(self._setup.force_field.named_parameters),
             "kernels": self._setup.workspace.device.kernels,
-            "options": asdict(self._conditions) | settings,
         }
+
+    @property
+    def _identity(self) -> dict[str, Any]:
+        """What a checkpoint's header must say for the run to go on from it bit for bit."""
+        settings = asdict(self._settings)
+        settings["pme_grid"] = settings["pme_grid"] and list(settings["pme_grid"])
+        return self._fixed_identity | {"options": self._conditions.stored() | settings}
 
     def _save(self, path: Path, run: dict[str, Any]) -> None:
         with self._running() as loop:
             arrays = loop.read_state().as_arrays() | {"time": np.asarray(self.time)}
+            arrays |= {"masses": self._masses, "charges": self._system.particles.charges}
             write_checkpoint(path, {**self._identity, "seed": self.seed, "run": run}, arrays)
 
-    def _restore(self, path: Path) -> None:
+    def _restore(self, path: Path, is_reread: bool = False) -> None:
+        """With ``is_reread``, the caller vouches that the files are the same, and only read differently."""
         header, arrays = read_checkpoint(path)
-        state = State.from_arrays(arrays)
-        if header["system"] != self._identity["system"]:
+        state, options = State.from_arrays(arrays), header["options"]
+        is_own = is_reread or header["system"] == self._fixed_identity["system"]
+        if not is_own or state.exact.shape[1] != len(self._masses):
             raise InputError(
                 f"{path} is a checkpoint of another system; give the files that it was made with"
             )
@@ -306,14 +403,35 @@ class Simulation:
             raise InputError(
                 f"only one of {path} and this simulation has a box; give the settings that it was made with"
             )
+        if self._given_seed not in (None, header["seed"]):
+            warnings.warn(
+                f"the run goes on with the seed {header['seed']} of {path}, not with {self._given_seed}, so "
+                "all runs restored from it are the same; for independent ones, give the checkpoint to "
+                "nbocl.load as the coordinates, and each Simulation its own seed",
+                stacklevel=4,
+            )
         stored = dict(zip(header["parameters"], state.parameters[0], strict=True))
         values = [stored.get(name, first) for name, first in self._setup.force_field.named_parameters.items()]
-        state = replace(state, parameters=np.array([values]))
+        velocities = state.velocities * (self._masses > 0)[:, None]
+        state = replace(state, parameters=np.array([values]), velocities=velocities)
         with self._running():
-            self._setup = replace(self._setup, seed=header["seed"])
+            setup = replace(self._setup, seed=header["seed"])
             # Version 1 has no digest of the force field.
-            if all(header.get(name, value) == value for name, value in self._identity.items()):
-                self._loop = MdLoop(self._setup, state)
-            else:  # the old list may not reach far enough, and the old schedule may not suit this device
-                self._start(state.unsorted())
-            self._time_offset = float(arrays["time"]) - state.step * self._conditions.dt
+            is_same = all(header.get(name, value) == value for name, value in self._fixed_identity.items())
+            is_same &= apart_from_numbers(options) == apart_from_numbers(self._identity["options"])
+            if is_same and not is_reread and not _shifts_velocities(options["dt"], self._conditions):
+                self._setup, self._loop = setup, MdLoop(setup, state)
+            else:
+                masses = masses_for(self._system, options["hydrogen_mass"])
+                self._carry_over(setup, state, masses, options["dt"])
+            self._time_offset = float(arrays["time"]) - state.step * self.dt
+
+
+def _shifts_velocities(earlier_dt: float, conditions: Conditions) -> bool:
+    """Say whether the half-step velocities must be moved in time, as they must to conserve the energy."""
+    return conditions.temperature is None and conditions.dt != earlier_dt
+
+
+def _out_of_range(loop: MdLoop) -> InputError:
+    error = loop.explain_out_of_range(0)
+    return type(error)(f"at step {loop.step}, {error}")

@@ -5,12 +5,12 @@ from dataclasses import astuple, dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.box import strained
 from ..engine.constants import EXACT_PER_NM
 from ..engine.neighbours.cell_grid import CellGrid
 from ..engine.neighbours.rebuild import SearchSchedule
 from ..model import Floats
 
-STRAIN_UNIT = 2.0**-28
 GRID_FIELDS = [field.name for field in fields(CellGrid)]
 
 
@@ -34,6 +34,7 @@ class State:
     planned_boxes: Floats | None  # R × 3 × 3: the boxes for which the grids were planned
     strains: NDArray[np.int32] | None = None  # R × 3 × 3: the barostat's change since, in STRAIN_UNIT
     last_search: LastSearch | None = None  # None if the atoms are yet to be sorted
+    pme_points: NDArray | None = None  # R × 3: the PME grid, where it does not follow from the box alone
 
     @property
     def boxes(self) -> Floats | None:
@@ -58,6 +59,7 @@ class State:
             "parameters": self.parameters,
             "box": self.planned_boxes,
             "strain": self.strains,
+            "pme_grid": self.pme_points,
             "x_at_search": self.last_search.x_at_search,
             "schedule": astuple(self.last_search.schedule),
         }
@@ -74,9 +76,5 @@ class State:
         grids = [CellGrid(r, lattice, at, tuple(cells.tolist()), rho) for r, lattice, at, cells, rho in rows]
         search = LastSearch(grids, arrays["x_at_search"], SearchSchedule(*arrays["schedule"].tolist()))
         step, exact, velocities = int(arrays["step"]), arrays["positions"], arrays["velocities"]
-        return cls(step, exact, velocities, arrays["parameters"], arrays.get("box"), arrays["strain"], search)
-
-
-def strained(boxes: Floats | None, strains: NDArray | None) -> Floats | None:
-    """Return the boxes with each row vector v turned into (I + strain) v."""
-    return boxes if boxes is None or strains is None else boxes + boxes @ (strains * STRAIN_UNIT).mT
+        of_boxes = arrays.get("box"), arrays["strain"], search, arrays.get("pme_grid")
+        return cls(step, exact, velocities, arrays["parameters"], *of_boxes)

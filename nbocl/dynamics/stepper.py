@@ -4,17 +4,18 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..engine.box import checked_box
+from ..engine.box import Box, checked_box
 from ..engine.constants import EXACT_PER_NM
 from ..engine.neighbours.rebuild import SearchSchedule
 from ..engine.pipeline import Pipeline
 from ..model import Floats
 from ..opencl import Events, PinnedPair, Workspace
-from .barostat import Barostat
-from .integrator import Integrator
+from .barostat import Barostat, coupling_interval, with_lasting_grid
+from .integrator import LEAPFROG, V_RESCALE, Integrator
 from .observables import Observer, uniform_virial
 from .run_data import CLOCK, RunData, RunSetup, padded
 from .state import LastSearch, State
+from .thermostat import VRescale
 
 
 class Stepper:
@@ -27,8 +28,7 @@ class Stepper:
         self._setup, self._pipeline, self._queue = setup, pipeline, setup.queues.main
         self._planned_boxes = state.planned_boxes
         search = state.last_search
-        planned = [None] * len(state.exact) if state.planned_boxes is None else state.planned_boxes
-        boxes = [checked_box(setup.force_field.settings, box) for box in planned]
+        boxes, self._pme_points = _plan_boxes(setup, state)
         positions = list(state.exact / EXACT_PER_NM)
         self._grids = search.cell_grids if search else pipeline.choose_cell_grids(positions, boxes)
         pipeline.reset()
@@ -38,6 +38,9 @@ class Stepper:
         self._integrator, self._observer = Integrator(setup, atoms, data), Observer(setup, atoms, data)
         observables = self._observer.observables
         self._barostat = Barostat(setup, pipeline, data, observables) if setup.has_barostat else None
+        self._v_rescale = VRescale(setup, data, observables) if setup.stages == V_RESCALE else None
+        self._stages = setup.stages if self._v_rescale is None else LEAPFROG  # between the couplings
+        self._interval = coupling_interval(setup.dt) if self._barostat or self._v_rescale else 0
         self._readings = [PinnedPair(Workspace(setup.workspace.device), self._queue, CLOCK) for _ in range(2)]
 
         atoms.exact.write(self._queue, state.exact)
@@ -55,16 +58,28 @@ class Stepper:
         if self._barostat is not None:
             self._barostat.set_uniform_virial(uniform_virial(self._setup.force_field, 1.0))
 
+    def set_conditions(self, setup: RunSetup) -> None:
+        """Take the temperatures, pressures and frictions of another setup. No step may be under way."""
+        self._data.set_conditions(self._queue, setup)
+
     def enqueue_step(self, step: int, then_search: bool) -> None:
         """Enqueue the evaluation of the forces at a step, and the move to the next."""
-        barostat, stages = self._barostat, self._setup.stages
-        if barostat is None or (step + 1) % barostat.interval:
-            evaluated = self._pipeline.launch(0, self._placed, with_sums=False)
+        couples = self._interval > 0 and (step + 1) % self._interval == 0
+        evaluated = self._pipeline.launch(0, self._placed, with_sums=couples and self._barostat is not None)
+        if couples:
+            self.enqueue_stages(self._enqueue_coupling(step, evaluated), step, then_search, None)
         else:
-            self._observer.launch(0.0, self._pipeline.launch(0, self._placed, with_sums=True))
-            barostat.rescale(step)
-            stages, evaluated = ("scale_with_box", *stages), []
-        self.enqueue_stages(stages, step, then_search, evaluated)
+            self.enqueue_stages(self._stages, step, then_search, evaluated)
+
+    def _enqueue_coupling(self, step: int, evaluated: Events) -> tuple[str, ...]:
+        """Enqueue the moves of the v-rescale thermostat and the barostat. Returns the stages that follow."""
+        self._observer.launch(0.0 if self._v_rescale is None else self._setup.dt, evaluated)
+        if self._v_rescale is not None:
+            self._v_rescale.rescale(step)
+        if self._barostat is None:
+            return self._setup.stages
+        self._barostat.rescale(step)
+        return ("scale_with_box", *self._setup.stages)
 
     def enqueue_stages(self, stages: tuple[str, ...], step: int, then_search: bool, wait_for: Events) -> None:
         """Enqueue some stages of a step, with whatever forces there are."""
@@ -100,6 +115,7 @@ class Stepper:
         data = self._data
         cl.enqueue_barrier(self._queue, self._pipeline.launch(0, self._placed, with_sums=False))
         forces = self._atoms.read_forces(self._queue, data.forces, replica)
+        data.sums.clear(self._queue)  # a force out of range is marked there
         self._placed = data.forces.clear(self._queue)
         return forces + (data.mesh_forces.read(self._queue)[replica, :, :3] if data.mesh_forces else 0)
 
@@ -119,4 +135,17 @@ class Stepper:
         velocities, step = self._data.velocities.read(queue)[..., :3], int(self.read_clock()["step"])
         search = LastSearch(self._grids, self._atoms.x_at_search.read(queue)[..., :3], schedule)
         strains = self.read_replicas()["strain"][..., :3]
-        return State(step, exact, velocities, self.parameters, self._planned_boxes, strains, search)
+        of_boxes = self._planned_boxes, strains, search, self._pme_points
+        return State(step, exact, velocities, self.parameters, *of_boxes)
+
+
+def _plan_boxes(setup: RunSetup, state: State) -> tuple[list[Box], NDArray | None]:
+    """Return each replica's planned box and, if the barostat changes its shape, its PME grid's points."""
+    settings = setup.force_field.settings
+    planned = [None] * len(state.exact) if state.planned_boxes is None else state.planned_boxes
+    boxes = [checked_box(settings, box) for box in planned]
+    if setup.conditions[0].barostat == "isotropic" or boxes[0].pme_grid is None:
+        return boxes, None
+    if state.pme_points is not None:
+        boxes = [with_lasting_grid(settings, *each) for each in zip(boxes, state.pme_points, strict=True)]
+    return boxes, np.array([box.pme_grid.points for box in boxes if box.pme_grid])

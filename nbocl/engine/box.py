@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..model import Floats, InputError, Settings, as_numbers, box_for, longest_cutoff, uses_mesh, volume
 from ..opencl import struct
@@ -15,6 +15,10 @@ from .pme.parameters import PmeGrid, choose_pme_grid
 
 LONGEST_BOX = 10_000
 """In nm. Half-way across such a box, float32 has steps of 0.0005 nm."""
+
+STRAIN_UNIT = 2.0**-28  # of the barostat's strain, which is kept in whole numbers
+MOST_STRETCH = 0.015
+"""How far the barostat may stretch the box, either way, before the grids are planned again."""
 
 # Matrices are three rows. Without a box, `box`, the reciprocals and the shifts are zero.
 GEOMETRY = struct(
@@ -63,7 +67,7 @@ def checked_box(settings: Settings, box: "ArrayLike | Box | None", last: Box | N
     """Return a caller's box, checked. That costs about as much as a whole call, so the last one is reused."""
     if isinstance(box, Box):
         return box
-    given = None if box is None else as_numbers(box, "box")
+    given = None if box is None else as_numbers(box, "box", "nm")
     key = None if given is None else (given.shape, given.dtype, given.tobytes())
     if last is not None and last.key == key:
         return last
@@ -77,6 +81,11 @@ def checked_box(settings: Settings, box: "ArrayLike | Box | None", last: Box | N
         )
     pme_grid = choose_pme_grid(settings, vectors) if uses_mesh(settings) else None
     return Box(key, vectors, volume(vectors), pme_grid)
+
+
+def strained(boxes: Floats | None, strains: NDArray | None) -> Floats | None:
+    """Return the boxes with each row vector v turned into (I + strain) v."""
+    return boxes if boxes is None or strains is None else boxes + boxes @ (strains * STRAIN_UNIT).mT
 
 
 class Geometry:

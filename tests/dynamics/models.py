@@ -103,3 +103,15 @@ def constraint_error(system, positions):
     """Return the largest relative error of a constrained distance."""
     pairs, lengths = system._constraints
     return np.abs(np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1) / lengths - 1).max()
+
+
+def samples(simulation, count, interval):
+    for _ in range(count):
+        simulation.step(interval)
+        yield simulation
+
+
+def bits(simulation):
+    return simulation.steps, *(
+        array.tobytes() for array in (simulation.positions(), simulation.velocities(), simulation.box)
+    )

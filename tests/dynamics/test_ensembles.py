@@ -7,19 +7,13 @@ from pathlib import Path
 import numpy as np
 import openmm
 import pytest
-from models import BAR, BOLTZMANN, gas, solvated_peptide, water
+from models import BAR, BOLTZMANN, gas, samples, solvated_peptide, water
 from openmm import app
 from samples import AMBER14, few_waters, openmm_state, peptide
 from scipy.sparse import coo_array, csgraph
 from scipy.spatial import cKDTree
 
 import nbocl
-
-
-def samples(simulation, count, interval):
-    for _ in range(count):
-        simulation.step(interval)
-        yield simulation
 
 
 def test_the_kinetic_energy_has_the_canonical_mean_and_width():

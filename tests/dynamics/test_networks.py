@@ -230,8 +230,8 @@ def test_the_pressure_tensor_is_the_slope_of_openmms_energy_under_each_strain():
     original, positions = periodic_menagerie()
     system = moving(original, positions, np.zeros_like(positions))
     with nbocl.Simulation(system, temperature=300) as simulation:
-        positions, pressure = simulation.positions(), simulation.measure().pressure
-        tensor = simulation._loop.observe(0.0)[0].pressure
+        positions, now = simulation.positions(), simulation.measure()
+    pressure, tensor = now.pressure, BAR * now.pressure_tensor
     bonds, gradients = separations(system, positions, BOX), constraint_gradients(system, positions, BOX)
     inverse_masses = np.divide(1, system.masses, out=0 * system.masses, where=system.masses > 0)
     responses = gradients * inverse_masses[:, None]

@@ -12,8 +12,9 @@ import nbocl
 from nbocl.dynamics.conditions import Conditions
 from nbocl.dynamics.md_loop import MdLoop
 from nbocl.dynamics.preparation import exact_positions, set_up
-from nbocl.dynamics.state import STRAIN_UNIT, State
+from nbocl.dynamics.state import State
 from nbocl.dynamics.stepper import Stepper
+from nbocl.engine.box import STRAIN_UNIT
 from nbocl.model.bonded import Constraints
 from nbocl.model.errors import BlowUpError
 from nbocl.model.molecules import Molecules

@@ -88,7 +88,7 @@ def test_version_1_lacks_the_later_settings_and_still_keeps_its_list(tmp_path):
     with nbocl.Simulation(pair()) as simulation:
         header["kernels"], header["options"]["drift_tolerance"] = simulation._identity["kernels"], None
         np.savez(tmp_path / "released.npz", **arrays | {"header": json.dumps(header)})
-        simulation._start = lambda _: pytest.fail("the run was planned afresh")
+        simulation._start = lambda *_: pytest.fail("the run was planned afresh")
         simulation.restore(tmp_path / "released.npz")
         assert simulation.steps == 10
 

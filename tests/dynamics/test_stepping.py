@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from models import BOLTZMANN, constraint_error, gas, mixture, moving, verlet, water
+from models import BOLTZMANN, bits, constraint_error, gas, mixture, moving, verlet, water
 from samples import openmm_state
 from scipy import stats
 
@@ -17,12 +17,6 @@ def warm_mixture(**conditions):
     simulation = nbocl.Simulation(nbocl.from_openmm(*mixture()), seed=1, **conditions)
     simulation.draw_velocities(300)
     return simulation
-
-
-def bits(simulation):
-    return simulation.steps, *(
-        array.tobytes() for array in (simulation.positions(), simulation.velocities(), simulation.box)
-    )
 
 
 def test_constant_energy_follows_openmms_leapfrog_with_constraints_and_sites():
@@ -124,7 +118,7 @@ def test_calls_measurements_and_checkpoints_change_no_bit(tmp_path, conditions):
         cut.save(tmp_path / "run.chk")
         cut.step(67)
         assert bits(cut) == expected
-    with start(2) as restored:
+    with start(None) as restored:
         restored.restore(tmp_path / "run.chk")
         restored.step(67)
         assert (bits(restored), restored.measure()) == (expected, last)
