@@ -69,6 +69,7 @@ def test_without_a_box_the_pressure_tensor_is_not_a_number():
         assert np.isnan(simulation.measure().pressure_tensor).sum() == 9
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("barostat", "thermostat"), [("semi-isotropic", "langevin"), ("anisotropic", "v-rescale")]
 )

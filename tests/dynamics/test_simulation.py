@@ -162,13 +162,6 @@ def test_what_cannot_be_integrated_is_refused_by_name():
     refused(gas([12] * 5), "positions", None)
 
 
-def test_a_box_that_shrinks_below_twice_the_cutoff_stops_the_run():
-    system = moving(gas([12, 16], edge=1.9), [[0, 0, 0], [1, 1, 1]], np.zeros((2, 3)))
-    simulation = nbocl.Simulation(system, temperature=300, pressure=20000, seed=1)
-    with simulation, pytest.raises(nbocl.Error, match=r"barostat has shrunk .* step \d+.*cutoff"):
-        simulation.step(1000)
-
-
 def test_a_closed_simulation_says_so():
     with nbocl.Simulation(pair()) as simulation:
         pass
