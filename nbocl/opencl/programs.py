@@ -9,7 +9,7 @@ from typing import Any
 import pyopencl as cl
 
 from ..model import DeviceError
-from . import sources
+from . import pocl, sources
 from .devices import Device
 from .memory import Buffer, Events, Workspace
 from .structs import TYPES
@@ -148,9 +148,13 @@ def _compile(device: Device, file: str, header: str, snippets: tuple, many: bool
         options.append(f"-cl-nv-maxrregcount={registers}")
     if device.platform == "Oclgrind":  # the simulator cannot run all that its optimiser and inliner emit
         options, header = ["-w", "-cl-opt-disable"], "#define restrict\n#define always_inline\n" + header
+    text = header + source
+    if pocl.is_wheel(device):
+        text = pocl.with_own_header(pocl.with_kernels_out_of_line(text))
+        options.append(pocl.SKIP_HEADER)
     try:
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            program = cl.Program(device.context, header + source).build(options)
+            program = cl.Program(device.context, text).build(options)
     except cl.Error as error:
         raise DeviceError(
             f"{device} could not compile {file}; update its driver, or choose another device. {error}"
