@@ -23,9 +23,6 @@ from ..model.arrays import Floats
 from ..model.box import as_box
 from ..model.errors import InputError
 from ..model.settings import (
-    CONVENTIONS,
-    COULOMB_METHODS,
-    LJ_MODIFIERS,
     Settings,
     shifts_lj,
     uses_mesh,
@@ -33,6 +30,7 @@ from ..model.settings import (
 )
 from ..model.system import System
 from ..opencl.staging import MODES
+from .setting_options import SettingOptions, is_none, numbers_in
 
 NUMBER_LISTS = ("--box", "--pme-grid")
 
@@ -59,13 +57,8 @@ def _system(text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="System", show_default=False, **more)
 
 
-def _setting(text: str, *names: str, **more: Any) -> Any:
-    panel = "Settings (default: what the files state, or what their force field is usually run with)"
-    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
-
-
 @dataclass
-class SystemOptions:
+class SystemOptions(SettingOptions):
     """The command-line options for the system and its settings; None for an option that was not given."""
 
     forcefield: Annotated[
@@ -86,28 +79,6 @@ class SystemOptions:
     constraints: Annotated[
         str | None, _system(f"Rigid bonds: {', '.join(CONSTRAINTS)} (default: h-bonds).", metavar="BONDS")
     ] = None
-    cutoff: Annotated[str | None, _setting("In nm, or 'none' for all pairs, no box.", metavar="NM")] = None
-    coulomb: Annotated[str | None, _setting(", ".join(COULOMB_METHODS) + ".", metavar="METHOD")] = None
-    tolerance: Annotated[float | None, _setting("PME's accuracy, as OpenMM defines it.")] = None
-    ewald_alpha: Annotated[float | None, _setting("In 1/nm. Overrides --tolerance's value.")] = None
-    pme_grid: Annotated[str | None, _setting("Points along each box vector.", metavar="NX NY NZ")] = None
-    pme_order: Annotated[int | None, _setting("Order of the B-splines, 4 to 8.")] = None
-    dielectric: Annotated[float | None, _setting("The reaction field's; may be inf.")] = None
-    lj_modifier: Annotated[str | None, _setting(", ".join(LJ_MODIFIERS) + ".", metavar="NAME")] = None
-    switch_distance: Annotated[float | None, _setting("Where the switch begins, in nm.")] = None
-    tail_correction: Annotated[
-        bool | None,
-        _setting("Add the Lennard-Jones energy beyond the cutoff.", "--tail-correction/--no-tail-correction"),
-    ] = None
-    convention: Annotated[
-        str | None, _setting(f"Whose definitions to follow: {', '.join(CONVENTIONS)}.", metavar="ENGINE")
-    ] = None
-    lj_cutoff: Annotated[float | None, _setting("For Lennard-Jones alone, in nm.", metavar="NM")] = None
-    lj_pme: Annotated[
-        bool | None,
-        _setting("Sum dispersion on a mesh, in place of the tail correction.", "--lj-pme/--no-lj-pme"),
-    ] = None
-    relative_permittivity: Annotated[float | None, _setting("Divides every Coulomb term.")] = None
     define: Annotated[
         list[str] | None,
         _system(
@@ -126,14 +97,14 @@ class SystemOptions:
     def load(self, files: list[Path]) -> System:
         """Return the system in the files, with the box and the settings that the options ask for."""
         loaded = self.read(files)
-        self.unused_reference(loaded)
+        loaded.refuse_unused_reference()
         for note in loaded.notes:
             warnings.warn(note, stacklevel=2)
         return loaded.system
 
     def read(self, files: list[Path]) -> Loaded:
         """Return that system together with what else the files hold."""
-        define = [name for name in self.define if not _is_none(name)] if self.define else None
+        define = [name for name in self.define if not is_none(name)] if self.define else None
         given = sort_files(files, self.forcefield, self.reference)
         loaded = read_inputs(given, self.given_box(), self.include_dir, self.constraints, define)
         system = loaded.system
@@ -144,50 +115,17 @@ class SystemOptions:
             isolated = system.box is None and not (uses_mesh(system.settings) or uses_mesh(settings))
         if self.box is None and isolated:
             self.box = "none"  # whatever box a trajectory has
-        system = dataclasses.replace(
-            system, settings=settings, box=None if _is_none(self.box) else system.box
-        )
+        system = dataclasses.replace(system, settings=settings, box=None if is_none(self.box) else system.box)
         return dataclasses.replace(loaded, system=system)
-
-    def unused_reference(self, loaded: Loaded) -> None:
-        """Stop if --reference has no restraint of the topology to act on."""
-        loaded.refuse_unused_reference()
 
     def given_box(self) -> Floats | None:
         """Return the vectors that --box gives, in nm."""
-        if self.box is None or _is_none(self.box):
+        if self.box is None or is_none(self.box):
             return None
-        numbers = _numbers(self.box, "--box", float, (1, 3, 6, 9))
+        numbers = numbers_in(self.box, "--box", float, (1, 3, 6, 9))
         if len(numbers) == 6:
             return as_box(cell_vectors(as_box(numbers[:3]).diagonal(), numbers[3:]))
         return as_box(np.reshape(numbers, (3, 3)) if len(numbers) == 9 else np.resize(numbers, 3))
-
-    def settings(self, base: Settings) -> Settings:
-        """Return the base settings with the options applied, and the fields that they invalidate reset."""
-        names = [field.name for field in dataclasses.fields(Settings)]
-        changes = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-        if _is_none(self.cutoff):
-            changes["cutoff"] = None
-        elif self.cutoff is not None:
-            (changes["cutoff"],) = _numbers(self.cutoff, "--cutoff", float, (1,))
-        if self.pme_grid is not None:
-            changes["pme_grid"] = tuple(_numbers(self.pme_grid, "--pme-grid", int, (1, 3)) * 3)[:3]
-        implied: dict[str, Any] = {}
-        if self.cutoff is not None or self.tolerance is not None:
-            implied |= {"ewald_alpha": None, "pme_grid": None, "pme_order": None}
-        if self.cutoff is not None:
-            implied["lj_cutoff"] = None
-        if _is_none(self.cutoff):
-            implied |= {"lj_modifier": "none", "lj_pme": False}
-        elif self.lj_pme and base.lj_modifier.endswith("switch") and self.switch_distance is None:
-            implied["lj_modifier"] = "potential-shift"
-        elif self.switch_distance is not None and not base.lj_modifier.endswith("switch"):
-            implied["lj_modifier"] = "potential-switch"
-        if not (implied | changes).get("lj_modifier", base.lj_modifier).endswith("switch"):
-            implied["switch_distance"] = None
-        settings = dataclasses.replace(base, **implied | changes)
-        _refuse_unused_options(changes, settings)
-        return settings
 
     def box_for(self, system: System, found: Floats | None, origin: object) -> Floats | None:
         """Return the box in which to evaluate the loaded system, given the one found in a file or frame."""
@@ -210,7 +148,7 @@ class SystemOptions:
                 f"{origin} gives no box, and PME needs one; give it in nm, as in --box 3.2 3.3 3.4, "
                 "or use --cutoff none for an isolated molecule"
             )
-        if not _is_none(self.box):
+        if not is_none(self.box):
             raise InputError(
                 f"{origin} gives no box; give it in nm, as in --box 3.2 3.3 3.4, or use --box none to apply "
                 "the cutoff without periodic images"
@@ -223,7 +161,8 @@ def expand_options(command: Callable[..., None]) -> Callable[..., None]:
     (name,) = (name for name, parameter in own.items() if parameter.annotation is SystemOptions)
     del own[name]
     shared = inspect.signature(SystemOptions).parameters
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own.values(), *shared.values())]
+    system_first = sorted(shared.values(), key=lambda each: hasattr(SettingOptions, each.name))
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own.values(), *system_first)]
 
     @functools.wraps(command)
     def expanded(**values: Any) -> None:
@@ -275,37 +214,3 @@ def describe_settings(settings: Settings) -> str:
         else "no tail correction"
     )
     return f"cutoff {settings.cutoff:g} nm, {coulomb}, {lj}, {tail}, {settings.convention} convention"
-
-
-def _refuse_unused_options(changes: dict[str, Any], settings: Settings) -> None:
-    """Stop at an option that the method in use would ignore."""
-    if changes.get("tail_correction") and settings.lj_pme:
-        raise InputError("--tail-correction has no effect with LJ-PME; add --no-lj-pme, or leave it out")
-    methods = {"ewald_alpha": "pme"}
-    if not settings.lj_pme:
-        methods |= dict.fromkeys(("tolerance", "pme_grid", "pme_order"), "pme")
-    for name, method in (methods | {"dielectric": "reaction-field", "coulomb": settings.coulomb}).items():
-        flag = "--" + name.replace("_", "-")
-        if name in changes and settings.cutoff is None:
-            raise InputError(
-                f"{flag} has no effect without a cutoff; give --cutoff in nm, or leave {flag} out"
-            )
-        if name in changes and settings.coulomb != method:
-            raise InputError(
-                f"{flag} has no effect with {settings.coulomb}; add --coulomb {method}, or leave it out"
-            )
-
-
-def _is_none(text: str | None) -> bool:
-    return text is not None and text.lower() == "none"
-
-
-def _numbers(text: str, option: str, kind: type, counts: tuple[int, ...]) -> list[Any]:
-    try:
-        numbers = [kind(word) for word in text.replace(",", " ").split()]
-    except ValueError:
-        numbers = []
-    if len(numbers) not in counts:
-        wanted = f"{' or '.join(map(str, counts))} {'whole ' if kind is int else ''}number"
-        raise InputError(f"{option} is {text!r}; give {wanted}{'s' if max(counts) > 1 else ''}")
-    return numbers

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.box import strained
 from ..engine.constants import EXACT_PER_NM
 from ..model import Floats, InputError, System, nearest_image
 from ..model.box import as_box
@@ -17,7 +18,6 @@ from .checkpoint import read_checkpoint
 from .coordinates import Coordinates
 from .files import Kind, plain_copy, reading
 
-STRAIN_UNIT = 2.0**-28  # of the stored strain
 LARGEST_STRETCH = 0.6  # of a bond's length; the soft bonds of coarse-grained models come near it
 
 
@@ -33,7 +33,7 @@ def read_stored_state(path: Path, system: System, origin: Path) -> StoredState:
     with reading(path, Kind.CHECKPOINT), plain_copy(path, text=False) as name:
         header, arrays = read_checkpoint(Path(name))
         replicas, atoms, _ = arrays["positions"].shape
-        planned, strain = arrays.get("box"), arrays["strain"][0] * STRAIN_UNIT
+        boxes = strained(arrays.get("box"), arrays["strain"])
         velocities, hydrogen_mass = arrays["velocities"], header["options"]["hydrogen_mass"]
     if replicas != 1:
         raise InputError(f"{path} holds {replicas} replicas; give a checkpoint of one")
@@ -44,7 +44,7 @@ def read_stored_state(path: Path, system: System, origin: Path) -> StoredState:
             f"{len(system.masses)}; {remedy}"
         )
     positions = arrays["positions"][0] / EXACT_PER_NM
-    box = None if planned is None else as_box(planned[0] + planned[0] @ strain.T)
+    box = None if boxes is None else as_box(boxes[0])
     masses = arrays.get("masses")
     if header["system"] != atoms_digest(system):
         if not (_bonds_fit(system, positions, box) if masses is None else _has_same_atoms(system, arrays)):

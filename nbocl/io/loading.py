@@ -30,7 +30,7 @@ from .input_files import STRUCTURES, File, InputFiles, PathLike, sort_files
 from .openmm.system import as_mdtraj, with_positions
 from .openmm.xml_files import apply_force_field, read_serialized
 from .restraints import reference_for, with_anchored
-from .selection import select
+from .selection import missing_from, select
 from .topologies import CONSTRAINTS, Source
 
 DEFAULT_CONSTRAINTS = "h-bonds"
@@ -189,6 +189,8 @@ def read_inputs(
             return read_stored_state(file.path, system, origin)
         coordinates = structures.get(file) or read_coordinates(*file)
         if len(coordinates.positions) != len(system.particles):
+            if file.kind in STRUCTURES and (missing := missing_from(coordinates.topology, system, origin)):
+                raise InputError(f"{file.path} {missing}")
             raise InputError(
                 f"{file.path} has {len(coordinates.positions)} atoms but {origin} has "
                 f"{len(system.particles)}; give files of the same system"

@@ -1,11 +1,13 @@
-"""From a selection to its atoms: the name of an index group, or an expression in mdtraj's language."""
+"""Selections of atoms: by the name of an index group, or by an expression in mdtraj's language."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..model import Indices, InputError
+from ..model import Indices, InputError, System
 from .gromacs.index import IndexGroup
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ def select(
     atoms = _union([_index_group([g for g in groups if g.name == name]) for name in names])
     if atoms is None and topology is not None:
         try:
-            atoms = topology.select(text)
+            atoms = _select_by_either_name(topology, text)
         except Exception as error:  # mdtraj runs the selection as Python, so the error may be of any kind
             cause = error
     if atoms is None or not len(atoms):
@@ -61,6 +63,40 @@ def select(
     ) from cause
 
 
+def missing_from(part: Any, system: System, origin: object) -> str | None:
+    """Say what the OpenMM Topology of a selection lacks of a system. Return None if it is no part of it."""
+    count, every = part.getNumAtoms(), len(system.masses)
+    if count >= every:
+        return None
+    kinds = ""
+    if system.topology is not None:
+        present = Counter(atom.residue.name for atom in part.atoms())
+        whole = Counter(atom.residue.name for atom in system.topology.atoms)
+        if not present <= whole:
+            return None
+        kinds = f" ({_some(f'{atoms} of {name}' for name, atoms in (whole - present).most_common())})"
+    return (
+        f"has {count} atoms but {origin} has {every}: {every - count} are missing{kinds}, as after "
+        "--output-selection; give files that have all atoms, or a topology of only these"
+    )
+
+
+def _select_by_either_name(topology: "mdtraj.Topology", text: str) -> Indices:
+    """Select with mdtraj. A name that was standardised on reading, such as SOL or OW, counts too."""
+    words, renamed = set(re.findall(r"[^\s()=!<>\"]+", text)), []
+    words |= {word.strip("'") for word in words}
+    for members in (list(topology.residues), list(topology.atoms)):
+        unknown = words - {member.name for member in members}
+        renamed += [(each, each.name) for each in members if getattr(each, "name_in_file", None) in unknown]
+    try:
+        for member, _ in renamed:
+            member.name = member.name_in_file
+        return topology.select(text)
+    finally:
+        for member, name in renamed:
+            member.name = name
+
+
 def _in_any_case(
     name: str, topology: "mdtraj.Topology | None", groups: Sequence[IndexGroup]
 ) -> Indices | None:
@@ -70,8 +106,13 @@ def _in_any_case(
         return atoms
     if name in DEFAULT_GROUPS:
         return topology.select(DEFAULT_GROUPS[name])
-    members = [atom.index for atom in topology.atoms if atom.residue.name.casefold() == name]
-    return np.array(members) if members else None
+    members = [
+        atom.index
+        for residue in topology.residues
+        if name in (residue.name.casefold(), getattr(residue, "name_in_file", residue.name).casefold())
+        for atom in residue.atoms
+    ]
+    return np.unique(members) if members else None
 
 
 def _index_group(matches: list[IndexGroup]) -> Indices | None:

@@ -81,6 +81,54 @@ def test_residues_get_the_references_energies_and_a_clash_stays_out_of_the_means
         )
 
 
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        (["--by-residue", "--against", "LYS2"], "LYS2"),
+        (["--against", "resname LYS"], "resname LYS"),
+        (["index.ndx", "--by-residue", "Others", "--group", "Lysine", "--against", "Lysine"], "Lysine"),
+    ],
+)
+def test_against_writes_one_row_of_the_matrix(command, system, frames, options, name):
+    lysine, others = (
+        " ".join(map(str, system.topology.select(f"protein and {word} resname LYS") + 1))
+        for word in ("", "not")
+    )
+    Path("index.ndx").write_text(f"[ Lysine ]\n{lysine}\n[ Others ]\n{others}\n")
+    assert command(*RERUN, "run.trr", "--by-residue", "--mesh", "LYS2", "-o", "all.csv").status == 0
+    outcome = command(*RERUN, "run.trr", *options, "--mesh", name, "-o", "e.csv")
+    assert outcome.status == 0, outcome.err
+    names, means = [*RESIDUES, "rest"], rows_of("e.means.csv")
+    assert {row["first"] for row in means} == {name} and len(rows_of("e.groups.csv")) == 4 * len(means) == 32
+    seconds = [names.index(row["second"].replace(name, "LYS2")) for row in means]
+    for column in ("coulomb", "lj", "coulomb_spread"):
+        expected = matrix_of(rows_of("all.means.csv"), names, column)[1, seconds]
+        np.testing.assert_allclose([float(row[column]) for row in means], expected, atol=2e-3)
+
+
+def test_against_draws_the_residues_from_the_most_attractive_on(command, frames):
+    pytest.importorskip("matplotlib")
+    options = "--against", "LYS2", "--group-frames", "npy", "-o", "e.csv", "--plot", "e.svg"
+    assert command(*RERUN, "run.trr", *options).status == 0
+    totals = {row["second"]: float(row["total"]) for row in rows_of("e.means.csv")}
+    np.testing.assert_allclose(
+        np.nanmean(np.load("e.groups.npy").sum(axis=1), axis=0), [*totals.values()], 1e-4
+    )
+    picture, drawn = Path("e.svg").read_text("utf-8"), set(RESIDUES) - {"LYS2"}
+    assert sorted(drawn, key=lambda name: picture.index(f"<!-- {name} ")) == sorted(drawn, key=totals.get)
+    assert "with LYS2 over 3 frames" in picture and f"{totals['rest']:.1f} ±" in picture
+
+
+def test_a_trajectory_of_a_selection_is_refused_with_what_it_lacks(command, system, frames):
+    solute = system.topology.select("protein")
+    for name in ("part.xtc", "part.pdb"):
+        write_trajectory(Path(name), frames[:1, solute], BOX, system.topology.subset(solute))
+    assert (
+        "part.xtc has 74 atoms but small.pdb has 92: 18 are missing (18 of HOH)"
+        in command(*RERUN, "part.xtc").err
+    )
+
+
 def test_with_all_the_mesh_each_frames_matrix_sums_to_its_total(command):
     """In water, since the small system's total is a remainder of terms that are many times as large."""
     files = ["rerun", DATA / "peptide.pdb", DATA / "peptide.xtc", *RERUN[2:], "--stride", 5]
@@ -135,6 +183,8 @@ def test_one_group_and_one_frame_can_be_drawn(command, system):
         (["--by-residue", "--group-frames", "xls"], "choose from csv"),
         (["--by-residue", "--plot", "e.bmp"], "end its name in .png"),
         (["--plot", "e.png"], "--plot has no effect without groups"),
+        (["--by-residue", "--against", "LYS3"], "The groups so far are ACE1, LYS2"),
+        (["--group", "a=all", "--against", "rest"], "every atom is in a group"),
         (["--mesh", "all"], "--mesh has no effect without groups"),
     ],
 )
@@ -159,7 +209,9 @@ def test_residues_of_equal_name_and_number_are_told_apart(system):
         chain = topology.add_chain(chain_id)
         for number in numbers:
             topology.add_atom("CA", mdtraj.element.carbon, topology.add_residue("GLY", chain, number))
-    named = named_groups(type(system)(**vars(system) | {"topology": topology}), [], "all", [])
+    named = named_groups(
+        type(system)(**vars(system) | {"topology": topology, "masses": np.ones(4)}), [], "all", []
+    )
     assert named.names == ["A:GLY1", "A:GLY2", "B:GLY1#2", "B:GLY1#3"]
 
 

@@ -155,10 +155,10 @@ def test_a_skewed_cell_gives_the_same_energy_in_every_format(command, frames, an
         assert totals(outcome.rows) == pytest.approx([expected], abs=0.1), suffix
 
 
-@pytest.mark.parametrize("status", ["clash", "not-finite"])
+@pytest.mark.parametrize("status", ["clash", "not-finite", "out-of-range"])
 def test_a_bad_frame_is_flagged_and_the_others_are_right(command, frames, status):
     expected = np.delete(openmm_energies(frames), 2)
-    frames[2, 30] = frames[2, 0] + 1e-3 if status == "clash" else np.nan
+    frames[2, 30] = {"clash": frames[2, 0] + 1e-3, "not-finite": np.nan, "out-of-range": 1e9}[status]
     path = write_trajectory(Path("run.trr"), frames, BOX)
     outcome = command("rerun", *QUICK, "-t", path, "--forces", "f.npy")
     assert outcome.status == 0 and "frame 2" in outcome.err and "30" in outcome.err

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -14,6 +15,7 @@ import typer
 
 from ...engine.force_field import further_energy_names
 from ...io.files import Kind, kind_of
+from ...io.gromacs.mdp import force_settings
 from ...io.outputs import check_outputs
 from ...io.trajectories.read_ahead import read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
@@ -26,6 +28,7 @@ from ..options import Device, Memory, SystemOptions, describe_settings, expand_o
 from ..progress import progress_bar
 from .energies import VIRIAL_COLUMNS, Score, evaluate_frame, frames_to_score
 from .group_output import GroupFiles, GroupTables
+from .missing_atoms import naming_missing_atoms, note_on_partial_system
 from .output import EnergyWriter, warn
 from .selections import named_groups
 
@@ -42,7 +45,8 @@ def rerun(
         list[Path],
         typer.Argument(
             help="In any order: a prmtop, a top, a psf with its parameter files, an OpenMM System, or a PDB "
-            "or mmCIF file with --forcefield; and coordinates, unless there is a trajectory.",
+            "or mmCIF file with --forcefield; and coordinates, unless there is a trajectory. An mdp and "
+            "ndx files may be among them.",
             show_default=False,
         ),
     ],
@@ -63,7 +67,7 @@ def rerun(
     stride: Annotated[int, typer.Option(min=1, help="Score every Nth frame.")] = 1,
     group: Annotated[
         list[str] | None,
-        _grouping("A named mdtraj selection, as in 'ligand=resname LIG'. Repeatable.", "NAME=SELECTION"),
+        _grouping("As in 'ligand=resname LIG', or the name of an index group. Repeatable.", "NAME=SELECTION"),
     ] = None,
     by_residue: Annotated[
         str | None, _grouping("A group for each residue of the selection, by default protein.", "[SELECTION]")
@@ -76,11 +80,18 @@ def rerun(
         str | None, _grouping("How to write each frame's energies. Default: csv.", "csv|npy|none")
     ] = None,
     plot: Annotated[
-        Path | None, _grouping("Draw a heat map and a time series, as .png, .pdf or .svg.", "FILE")
+        Path | None,
+        _grouping("Draw a heat map and a time series, or --against's bars: .png, .pdf or .svg.", "FILE"),
     ] = None,
     device: Device = None,
     memory: Memory = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite outputs that exist.")] = False,
+    against: Annotated[
+        str | None,
+        _grouping(
+            "Write only this group's energies with each of the others. A name or a selection.", "GROUP"
+        ),
+    ] = None,
 ) -> None:
     """Compute the nonbonded energy of each frame of a trajectory, or of one set of coordinates.
 
@@ -95,7 +106,7 @@ def rerun(
     with ExitStack() as stack:
         if not is_root:
             stack.enter_context(_silenced())
-        arguments = files, trajectory, output, group, by_residue, mesh
+        arguments = files, trajectory, output, group, by_residue, mesh, against
         if any(each != arguments for each in ranks.allgather(arguments)):
             raise InputError(
                 "the ranks were given different files or groups; give all the same, or run them without MPI"
@@ -103,7 +114,7 @@ def rerun(
         with ranks.agreed():
             files, trajectory = _split_off_trajectory(files, trajectory)
             group_files = None
-            if group or by_residue is not None:
+            if group or by_residue is not None or against is not None:
                 group_files = GroupFiles.beside(output, group_frames or "csv", plot)
             else:
                 _refuse_without_groups({"--mesh": mesh, "--group-frames": group_frames, "--plot": plot})
@@ -116,8 +127,9 @@ def rerun(
                 check_outputs([*filter(None, [output, forces]), *group_paths], inputs, force)
             loaded = options.read(files)
             loaded.refuse_unused_reference()
-            system = loaded.system
-            named = named_groups(system, group or [], by_residue, mesh or []) if group_files else None
+            system, named = loaded.system, None
+            if group_files:
+                named = named_groups(system, group or [], by_residue, mesh or [], against, loaded.groups)
             if forces is not None or virial:
                 system._sites.require_complete()
             elif system._sites.unsupported and is_root:
@@ -131,7 +143,14 @@ def rerun(
             if source is not None or is_root:
                 frames = read_ahead(frames_to_score(system, source, options, origin))
                 stack.enter_context(closing(frames))
-            first = list(itertools.islice(frames, int(is_root)))  # rank 0 reads one early, for its box
+            with naming_missing_atoms(trajectory, loaded):
+                first = list(itertools.islice(frames, int(is_root)))  # rank 0 reads one early, for its box
+        box = ranks.allgather(first[0].box if is_root else None)[0]
+        with ranks.agreed():
+            notes = loaded.notes
+            if loaded.mdp is not None and system.box is None:  # its grid follows from a box
+                settings, notes = force_settings(loaded.mdp, box)
+                system = replace(system, settings=options.settings(settings))
             chosen = choose_device(device, turn=ranks.local_rank)
             nonbonded = stack.enter_context(
                 Potential(system, device=chosen, memory=memory)
@@ -141,7 +160,9 @@ def rerun(
         devices = Counter(ranks.allgather(nonbonded.device))
         with ranks.agreed():
             if is_root:
-                _print_summary(nonbonded, devices, first[0].box, sys.stderr if output is None else sys.stdout)
+                _print_summary(nonbonded, devices, box, notes, sys.stderr if output is None else sys.stdout)
+                if trajectory and (partial := note_on_partial_system(trajectory, len(system.particles))):
+                    warn(partial)
 
         nonbonded_terms = term_names(system.settings)
         terms = (*nonbonded_terms, *further_energy_names(system, nonbonded_terms) * bonded)
@@ -180,16 +201,20 @@ def _silenced() -> Iterator[None]:
 def _refuse_without_groups(given: dict[str, object]) -> None:
     for option, value in given.items():
         if value:
-            raise InputError(f"{option} has no effect without groups; add --group or --by-residue")
+            raise InputError(f"{option} has no effect without groups; add --group, --by-residue or --against")
 
 
-def _print_summary(nonbonded: Nonbonded, devices: Counter[str], box: Floats | None, messages: TextIO) -> None:
-    """Print the devices, with the number of ranks on each, the system and the settings."""
+def _print_summary(
+    nonbonded: Nonbonded, devices: Counter[str], box: Floats | None, notes: list[str], messages: TextIO
+) -> None:
+    """Print the devices, with the number of ranks on each, the system, the settings and the notes."""
     for name, ranks in devices.items():
         users = f", {ranks} rank{'s' * (ranks != 1)}" if devices.total() > 1 else ""
         print(f"Device:   {name}{users}", file=messages)
     print(f"System:   {len(nonbonded.particles)} atoms, {_describe_box(box)}", file=messages)
     print(f"Settings: {describe_settings(nonbonded.settings_for(box))}", file=messages, flush=True)
+    for note in notes:
+        print(f"Note:     {note}", file=messages, flush=True)
 
 
 def _split_off_trajectory(files: list[Path], trajectory: Path | None) -> tuple[list[Path], Path | None]:

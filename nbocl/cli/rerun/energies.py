@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...engine.diagnosis import unusable_position
 from ...io.trajectories.reader import Frame, Trajectory
 from ...model import ClashError, GroupEnergies, Groups, InputError, OutOfRangeError, System
 from ...nonbonded import Nonbonded
@@ -62,6 +63,8 @@ def evaluate_frame(
     if not np.isfinite(frame.positions).all():
         atom = np.argwhere(~np.isfinite(frame.positions))[0, 0]
         return failure("not-finite", f"atom {atom} is at {frame.positions[atom].tolist()}")
+    if (too_far := unusable_position(np.arange(len(frame.positions)), frame.positions)) is not None:
+        return failure("out-of-range", str(too_far))
     try:
         result = nonbonded.compute(frame.positions, frame.box, virial=virial, groups=groups)
     except OutOfRangeError as error:

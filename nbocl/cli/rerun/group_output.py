@@ -8,6 +8,7 @@ import numpy as np
 
 from ...io.outputs import NpyFile, RecordFile, check_plot, csv_line, csv_text, write_row
 from ...model import GroupEnergies, InputError
+from .against_plot import plot_against
 from .group_plot import plot_groups
 from .selections import NamedGroups
 from .statistics import BlockAverages, RunningMean
@@ -43,16 +44,17 @@ class GroupFiles:
 
 
 class GroupTables:
-    """Writes the energies between groups, with a row for each pair in the matrix's upper triangle."""
+    """Writes the energies between groups, with a row for each of their ``pairs``."""
 
     def __init__(self, stack: ExitStack, named: NamedGroups, files: GroupFiles, overwrite: bool) -> None:
         self._stack, self._named, self.files, self._overwrite = stack, named, files, overwrite
-        self._upper = first, second = np.triu_indices(len(named.names))
+        self._entries = first, second = named.pairs
         cells = [csv_text(name) for name in named.names]
         self._pairs = [f"{cells[a]},{cells[b]}" for a, b in zip(first.tolist(), second.tolist(), strict=True)]
         self._averages = RunningMean((len(PARTS), len(first)))
         max_blocks = min(MAX_POINTS, max(8, MAX_VALUES // len(first) // 2 * 2))
-        self._history = None if files.plot is None else BlockAverages(2 + len(first), max_blocks)
+        has_series = files.plot is not None and named.against is None
+        self._history = BlockAverages(2 + len(first), max_blocks) if has_series else None
         self._file: RecordFile | None = None
         self._latest: GroupEnergies | None = None
 
@@ -60,12 +62,12 @@ class GroupTables:
         """Take a frame, with its time in ps. One without energies gets NaN, and stays out of the means."""
         count = len(self._named.names)
         matrices = np.full((2, count, count), np.nan) if energies is None else [energies.coulomb, energies.lj]
-        coulomb, lj = (matrix[self._upper] for matrix in matrices)
+        coulomb, lj = (matrix[self._entries] for matrix in matrices)
         parts = np.array([coulomb, lj, coulomb + lj])
         if self._file is None and self.files.frames is not None:
             self._file = self._open(self.files.frames)
         if isinstance(self._file, NpyFile):
-            self._file.add(np.asarray(matrices))
+            self._file.add(np.asarray(matrices) if self._named.against is None else parts[:2])
         elif self._file is not None:
             start = csv_line([frame, time]).rstrip()
             rows = zip(self._pairs, *parts.tolist(), strict=True)
@@ -80,7 +82,7 @@ class GroupTables:
     def finish(self) -> str:
         """Write the means and the plot, after at least one good frame. Return the entries' description."""
         assert self._latest is not None
-        averages, complete = self._averages, self._latest.complete[self._upper]
+        averages, complete = self._averages, self._latest.complete[self._entries]
         numbers = np.stack([averages.mean, averages.standard_deviation], axis=1).reshape(2 * len(PARTS), -1).T
         with RecordFile(self.files.means, self._overwrite) as table:
             columns = (f"{part}{ending}" for part in PARTS for ending in ("", "_spread"))
@@ -90,12 +92,15 @@ class GroupTables:
             table.append("".join(lines).encode())
         if self.files.plot is not None and self._history is not None:
             plot_groups(self.files.plot, self._named, averages, self._history, self._latest.note)
+        elif self.files.plot is not None:
+            plot_against(self.files.plot, self._named, averages, self._latest.note)
         return self._latest.note
 
     def _open(self, path: Path) -> RecordFile:
         count = len(self._named.names)
         if path.suffix == ".npy":
-            return self._stack.enter_context(NpyFile(path, self._overwrite, (2, count, count)))
+            shape = (2, count, count) if self._named.against is None else (2, count)
+            return self._stack.enter_context(NpyFile(path, self._overwrite, shape))
         table = self._stack.enter_context(RecordFile(path, self._overwrite))
         write_row(table, ["frame", "time", "first", "second", *PARTS])
         return table

@@ -1,13 +1,16 @@
-"""From ``--group``, ``--by-residue`` and ``--mesh`` to named groups of atoms."""
+"""From ``--group``, ``--by-residue``, ``--against`` and ``--mesh`` to named groups of atoms."""
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...io.gromacs.index import IndexGroup
+from ...io.selection import select
 from ...model import Groups, Indices, InputError, System, uses_mesh
 
 if TYPE_CHECKING:
@@ -22,11 +25,22 @@ class NamedGroups:
 
     Attributes:
         chosen: Which of them come from ``--group``.
+        against: The one whose row of the matrix is wanted; None for all.
     """
 
     groups: Groups
     names: list[str]
     chosen: range
+    against: int | None = None
+
+    @property
+    def pairs(self) -> tuple[Indices, Indices]:
+        """The first and the second group of each entry that is written."""
+        every = np.arange(len(self.names))
+        if self.against is not None:
+            return np.full_like(every, self.against), every
+        first, second = np.triu_indices(len(every))
+        return first, second
 
 
 def with_default_selection(arguments: list[str]) -> list[str]:
@@ -41,61 +55,77 @@ def with_default_selection(arguments: list[str]) -> list[str]:
     return filled
 
 
-def named_groups(system: System, named: list[str], by_residue: str | None, mesh: list[str]) -> NamedGroups:
-    """Return the groups that the options describe."""
-    topology = system.topology
-    if topology is None:
-        raise InputError("the files do not name the atoms, so none can be selected; add a PDB or mmCIF file")
-    labels, names = np.full(topology.n_atoms, -1), []
+def named_groups(
+    system: System,
+    named: list[str],
+    by_residue: str | None,
+    mesh: list[str],
+    against: str | None = None,
+    index: Sequence[IndexGroup] = (),
+) -> NamedGroups:
+    """Return the groups that the options describe, with the help of these index groups."""
+    topology, atom_count = system.topology, len(system.masses)
+    selected: dict[str, Indices] = {}
+    in_residues = np.zeros(0, np.int64)
     if by_residue is not None:
-        atoms = _select(topology, by_residue, f"--by-residue {by_residue!r}")
-        owners = [topology.atom(atom).residue.index for atom in atoms]
-        residues, labels[atoms] = np.unique(owners, return_inverse=True)
-        names = _residue_names([topology.residue(index) for index in residues])
-    chosen = range(len(names), len(names) + len(named))
+        in_residues = select(by_residue, f"--by-residue {by_residue!r}", topology, index)
+    elif not named and topology is not None:  # --against alone
+        in_residues = topology.select("protein").astype(np.int64)
+    labels, names = _by_residue(topology, in_residues, atom_count)
     for text in named:
-        name, selection = _split(text, [*names, REST, ALL])
-        atoms = _select(topology, selection, f"--group {text!r}")
+        is_index_group = any(text.casefold() == group.name.casefold() for group in index)
+        name, selection = (text, text) if is_index_group else _split(text)
+        if name in (*names, *selected, REST, ALL):
+            raise InputError(f"the name {name!r} of --group {text!r} is taken; choose another")
+        selected[name] = select(selection, f"--group {text!r}", topology, index)
+    if against is not None and against not in (*names, *selected, REST):
+        try:
+            selected[against] = select(against, f"--against {against!r}", topology, index)
+        except InputError as error:
+            known = f". The groups so far are {_listed([*names, *selected])}" * bool(names or selected)
+            raise InputError(f"{error}{known}") from error
+        labels, names = _by_residue(topology, np.setdiff1d(in_residues, selected[against]), atom_count)
+    chosen = range(len(names), len(names) + len(selected))
+    for name, atoms in selected.items():
         if len(shared := atoms[labels[atoms] >= 0]):
-            other = int(labels[shared[0]])
+            other, described = int(labels[shared[0]]), f" ({topology.atom(shared[0])})" if topology else ""
             raise InputError(
-                f"the groups {names[other]!r} and {name!r} overlap, first at atom {shared[0]} "
-                f"({topology.atom(shared[0])}); narrow the selection of "
-                f"{'one' if other in chosen else '--by-residue or of --group'}, as with 'and not (...)'"
+                f"the groups {names[other]!r} and {name!r} overlap, first at atom {shared[0]}{described}; "
+                f"narrow the selection of {'one' if other in chosen else '--by-residue or of --group'}, "
+                "as with 'and not (...)'"
             )
         labels[atoms] = len(names)
         names.append(name)
     if (labels < 0).any():
         labels[labels < 0] = len(names)
         names.append(REST)
-    return NamedGroups(Groups(labels, _with_mesh(system, names, mesh)), names, chosen)
+    elif against == REST:
+        raise InputError(f"--against is {REST!r}, but every atom is in a group; give one of {_listed(names)}")
+    row = None if against is None else names.index(against)
+    return NamedGroups(Groups(labels, _with_mesh(system, names, mesh)), names, chosen, row)
 
 
-def _split(text: str, taken: list[str]) -> tuple[str, str]:
+def _by_residue(topology: "mdtraj.Topology | None", atoms: Indices, count: int) -> tuple[Indices, list[str]]:
+    """Return a label for each of ``count`` atoms, −1 for all but these, and the names of their residues."""
+    labels = np.full(count, -1)
+    if not len(atoms):
+        return labels, []
+    if topology is None:
+        raise InputError("--by-residue needs the residues, which the files do not name; add a PDB file")
+    owners = [topology.atom(atom).residue.index for atom in atoms]
+    residues, labels[atoms] = np.unique(owners, return_inverse=True)
+    return labels, _residue_names([topology.residue(index) for index in residues])
+
+
+def _split(text: str) -> tuple[str, str]:
     end = text.find("=", 1)  # a name may itself begin with =
     name = text[:end].strip()
     if end < 0 or not name or text[end + 1 : end + 2] in ("=", "~") or name[-1] in "<>!":
-        raise InputError(f"--group is {text!r}; give NAME=SELECTION, as in --group 'ligand=resname LIG'")
-    if name in taken:
-        raise InputError(f"the name {name!r} of --group {text!r} is taken; choose another")
-    return name, text[end + 1 :]
-
-
-def _select(topology: "mdtraj.Topology", selection: str, option: str) -> Indices:
-    try:
-        atoms = topology.select(selection)
-    except Exception as error:  # mdtraj runs the selection as Python, so the error may be of any kind
         raise InputError(
-            f"the selection of {option} cannot be read; write it in mdtraj's language, as in "
-            "'resname LIG' or 'protein and resSeq 10 to 20'"
-        ) from error
-    if not len(atoms):
-        present = list(dict.fromkeys(residue.name for residue in topology.residues))
-        raise InputError(
-            f"{option} selects no atom; change the selection. The residues are named "
-            f"{', '.join(present[:30])}{', ...' * (len(present) > 30)}"
+            f"--group is {text!r}; give NAME=SELECTION, as in --group 'ligand=resname LIG', or the name of a "
+            "group in an ndx file"
         )
-    return atoms
+    return name, text[end + 1 :]
 
 
 def _residue_names(residues: list["mdtraj.core.topology.Residue"]) -> list[str]:
@@ -116,6 +146,9 @@ def _with_mesh(system: System, names: list[str], mesh: list[str]) -> list[int] |
         raise InputError("--mesh has no effect without PME, since the entries are whole; leave it out")
     for name in mesh:
         if name != ALL and name not in names:
-            shown = names if len(names) <= 8 else [*names[:4], "...", *names[-3:]]
-            raise InputError(f"--mesh is {name!r}; give {ALL} or a group's name: {', '.join(shown)}")
+            raise InputError(f"--mesh is {name!r}; give {ALL} or a group's name: {_listed(names)}")
     return ALL in mesh or [names.index(name) for name in mesh]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= 8 else [*names[:4], "...", *names[-3:]])

@@ -1,7 +1,7 @@
 """The macros that are defined for the preprocessor of a GROMACS topology."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ...model import InputError
 
@@ -12,8 +12,9 @@ def as_defines(given: str | Iterable[str]) -> tuple[str, ...]:
     Args:
         given: Macros, with or without -D. One string may hold several that have it, as an mdp's line does.
     """
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
     macros = {}
-    for entry in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+    for entry in given if is_list else [given]:
         for word in re.split(r"\s+(?=-D)", entry.strip()) if isinstance(entry, str) else [repr(entry)]:
             macro = re.fullmatch(r"(?:-D)?(([A-Za-z_]\w*)(?:=.*)?)", word)
             if macro is None or not isinstance(entry, str):
