@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from ..engine.box import checked_box
 from ..engine.constants import LARGEST_FORCE, MOST_ATOMS
 from ..io.checkpoint import read_checkpoint, write_checkpoint
+from ..io.recognition import corrections, describe_corrections, provenance
 from ..model import DeviceError, InputError, Settings, System, box_for
 from ..model.arrays import Floats, as_count, as_floats, as_positions, check_kind
 from ..model.digest import atoms_digest, force_field_digest
@@ -380,21 +381,26 @@ class Simulation:
         settings["pme_grid"] = settings["pme_grid"] and list(settings["pme_grid"])
         return self._fixed_identity | {"options": self._conditions.stored() | settings}
 
-    def _save(self, path: Path, run: dict[str, Any]) -> None:
+    @cached_property
+    def _provenance(self) -> dict[str, Any]:
+        return provenance(self._system)
+
+    def _save(self, path: Path, run: dict[str, Any], run_arrays: Mapping[str, Any] | None = None) -> None:
         with self._running() as loop:
             arrays = loop.read_state().as_arrays() | {"time": np.asarray(self.time)}
             arrays |= {"masses": self._masses, "charges": self._system.particles.charges}
-            write_checkpoint(path, {**self._identity, "seed": self.seed, "run": run}, arrays)
+            header = {**self._identity, **self._provenance, "seed": self.seed, "run": run}
+            write_checkpoint(path, header, {**arrays, **(run_arrays or {})})
 
-    def _restore(self, path: Path, is_reread: bool = False) -> None:
-        """With ``is_reread``, the caller vouches that the files are the same, and only read differently."""
+    def _restore(self, path: Path, is_reread: bool | None = None) -> None:
+        """``is_reread`` says whether the files are now read differently, if the caller has checked them."""
         header, arrays = read_checkpoint(path)
         state, options = State.from_arrays(arrays), header["options"]
-        is_own = is_reread or header["system"] == self._fixed_identity["system"]
-        if not is_own or state.exact.shape[1] != len(self._masses):
-            raise InputError(
-                f"{path} is a checkpoint of another system; give the files that it was made with"
-            )
+        if is_reread is None:
+            corrected = corrections(path, header, state.exact.shape[1], self._system, whole=False)
+            is_reread = corrected is not None
+            if corrected:
+                warnings.warn(describe_corrections(path, corrected), stacklevel=4)
         if len(state.exact) != 1:
             raise InputError(
                 f"{path} holds {len(state.exact)} replicas, and a Simulation is one; give another"

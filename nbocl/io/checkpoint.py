@@ -1,7 +1,7 @@
 """Checkpoints: numpy archives without pickles, with a version, replaced in one step."""
 
+import io
 import json
-import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -10,48 +10,59 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..model import InputError
+from .outputs import replacing
 
 FORMAT = "nbocl checkpoint"
-VERSION = 2
+VERSION = 3
+LAST_ARRAYS = {1: ("anchors", "strain", "schedule", "density"), 2: ("time",)}
+"""Those at the end of the archive, in the versions whose header does not list the arrays."""
 LATER_SETTINGS = {"lj_cutoff": None, "lj_pme": False, "relative_permittivity": 1.0}
 """What a run had that was stored before these settings existed."""
 
 
 def write_checkpoint(path: Path, header: dict[str, Any], arrays: dict[str, NDArray]) -> None:
     """Write a checkpoint. Whatever happens meanwhile, the path holds the old one or the new."""
-    text = json.dumps({"format": FORMAT, "version": VERSION, **header})
+    text = json.dumps({"format": FORMAT, "version": VERSION, **header, "arrays": list(arrays)})
     entries: dict[str, Any] = {"header": text, **arrays}
-    draft = path.with_name(path.name + ".part")
-    try:
-        with draft.open("wb") as file:
-            np.savez(file, **entries)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise OSError(error.errno, error.strerror, str(path)) from error
+    with replacing(path) as file:
+        np.savez(file, **entries)
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
     """Return a checkpoint's header and arrays, in the present version's form."""
     try:
-        with path.open("rb") as file:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-        header = json.loads(str(arrays.pop("header")))
-        known, version = header["format"] == FORMAT, header["version"]
+        content = path.read_bytes()
     except FileNotFoundError as error:
         raise InputError(f"there is no checkpoint {path}; check the name") from error
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
-        known = False
-    if not known:
-        raise InputError(f"{path} is not a checkpoint of nbocl, or is damaged; give another, or start again")
+    try:
+        header, arrays = _unpacked(content)
+    except MemoryError:
+        raise
+    except Exception as error:  # the kind that zipfile or numpy raises depends on the byte that is wrong
+        raise InputError(
+            f"{path} is not a checkpoint of nbocl, or is damaged; give another, or start again"
+        ) from error
+    version = header["version"]
     if version > VERSION:
         raise InputError(
             f"{path} has format version {version}, and this nbocl reads up to {VERSION}; upgrade nbocl"
         )
     header["options"] = LATER_SETTINGS | header["options"]
     return _from_version_1(header, arrays) if version == 1 else (header, arrays)
+
+
+def _unpacked(content: bytes) -> tuple[dict[str, Any], dict[str, NDArray]]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        # Reading a member to its end compares its checksum. numpy alone may stop short of that.
+        members = {name.removesuffix(".npy"): archive.read(name) for name in archive.namelist()}
+    arrays = {name: np.load(io.BytesIO(data), allow_pickle=False) for name, data in members.items()}
+    header = json.loads(str(arrays.pop("header")))
+    if header["format"] != FORMAT or header["version"] < 1:
+        raise ValueError("the header is of another format")
+    # No checksum covers the archive's directory, and a fault in it can hide all the members that follow.
+    if missing := {*header.get("arrays", ()), *LAST_ARRAYS.get(header["version"], ())} - arrays.keys():
+        raise ValueError(f"it lacks {missing}")
+    return header, arrays
 
 
 def _from_version_1(header: dict[str, Any], arrays: dict[str, NDArray]) -> tuple[dict, dict]:

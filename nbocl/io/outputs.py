@@ -4,15 +4,19 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..model import InputError
+
+BLOCK_SIZE = 1 << 20
+MOST_BLOCKS = 1024
+"""A file is checked in blocks: all of them up to this many, and then this many at most, evenly spaced."""
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path], overwrite: bool) -> None:
@@ -43,21 +47,72 @@ def check_plot(path: Path) -> None:
         raise InputError("--plot needs matplotlib; install it with pip install 'nbocl[plot]'") from error
 
 
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file to write. Whatever happens meanwhile, the path holds the old contents or all the new."""
+    draft = path.with_name(path.name + ".part")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 class FilePosition(NamedTuple):
-    """How far a file had been written: its bytes and records, and the size and CRC-32 of the last record."""
+    """How far a file had been written, and what it held.
+
+    Attributes:
+        length: In bytes.
+        records: Their number.
+        last_size: The bytes of the last record.
+        last_checksum: Its CRC-32.
+        checksums: The CRC-32 of each block that is checked. Checkpoints before version 3 have none.
+    """
 
     length: int = 0
     records: int = 0
     last_size: int = 0
     last_checksum: int = 0
+    checksums: Sequence[int] = ()
 
-    def is_intact_in(self, path: Path) -> bool:
-        """Say whether the file still holds that last record at the same offset."""
+    def after(self, record: bytes, patched: int) -> "FilePosition":
+        """Return the position once this record has been added. See :class:`RecordFile` for ``patched``."""
+        checksums, offset, end = list(self.checksums), max(self.length, patched), self.length + len(record)
+        while offset < end:
+            block, within = divmod(offset - patched, BLOCK_SIZE)
+            piece = memoryview(record)[offset - self.length :][: BLOCK_SIZE - within]
+            if block % _stride(block + 1) == 0:
+                if not within:
+                    checksums = [*(checksums[::2] if len(checksums) == MOST_BLOCKS else checksums), 0]
+                checksums[-1] = zlib.crc32(piece, checksums[-1])
+            offset += len(piece)
+        return FilePosition(end, self.records + 1, len(record), zlib.crc32(record), checksums)
+
+    def checked_in(self, path: Path, patched: int = 0) -> "FilePosition | None":
+        """Return the position with its checksums, or None if the file no longer holds what it did."""
         if not (self.length and path.is_file()):
-            return not self.length
+            return None if self.length else self
         with path.open("rb") as file:
-            file.seek(self.length - self.last_size)
-            return zlib.crc32(file.read(self.last_size)) == self.last_checksum
+
+            def checksum(start: int, size: int) -> int:
+                file.seek(start)
+                return zlib.crc32(file.read(min(size, self.length - start)))
+
+            if checksum(self.length - self.last_size, self.last_size) != self.last_checksum:
+                return None
+            starts = range(patched, self.length, BLOCK_SIZE)
+            found = [checksum(start, BLOCK_SIZE) for start in starts[:: _stride(len(starts))]]
+        return None if self.checksums and found != list(self.checksums) else self._replace(checksums=found)
+
+
+def _stride(blocks: int) -> int:
+    """Return the spacing of the blocks that are checked: the least power of two that leaves few enough."""
+    return 1 << (max(blocks - 1, 0) // MOST_BLOCKS).bit_length()
 
 
 FILE_START = FilePosition()
@@ -66,11 +121,15 @@ FILE_START = FilePosition()
 class RecordFile:
     """A file to which whole records are appended. Nothing is buffered, so a killed run loses nothing.
 
-    Given a position, it truncates the existing file there and continues from it.
+    Args:
+        position: If given, the existing file is truncated there and continued.
+        patched: The bytes at the start that change as the file grows, and so are in no block.
     """
 
-    def __init__(self, path: Path, overwrite: bool, position: FilePosition = FILE_START) -> None:
-        self._path, self.position = path, position
+    def __init__(
+        self, path: Path, overwrite: bool, position: FilePosition = FILE_START, patched: int = 0
+    ) -> None:
+        self._path, self.position, self._patched = path, position, patched
         fresh = "xb" if not overwrite and (path.is_file() or not path.exists()) else "wb"
         self._file = path.open("r+b" if position.length else fresh, 0)
         if position.length:
@@ -86,8 +145,7 @@ class RecordFile:
             with suppress(OSError):  # a pipe or a device cannot be truncated
                 self._file.truncate(self.position.length)
             raise OSError(error.errno, error.strerror, str(self._path)) from error
-        length, records = self.position.length + len(record), self.position.records + 1
-        self.position = FilePosition(length, records, len(record), zlib.crc32(record))
+        self.position = self.position.after(record, self._patched)
 
     def patch_header(self, offset: int, content: bytes) -> None:
         """Overwrite bytes of the file's header."""

@@ -1,10 +1,7 @@
 """nbocl run: its files, its refusals, and going on after it was stopped."""
 
-import csv
+import os
 import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import mdtraj
@@ -12,61 +9,19 @@ import numpy as np
 import openmm
 import pytest
 from openmm import app
+from runs import FILES, OFTEN, WATER, assert_fails, assert_same_run, contents, log, start_and_wait
 from samples import AMBER14, CHAIN, DATA, bare_peptide, few_waters, gromacs_top, write_gro, write_pdb
 
 import nbocl
+from nbocl.cli.run import command as module
 from nbocl.io.checkpoint import read_checkpoint
 
-FILES = ["water.pdb", "--forcefield", "amber14/tip3p.xml"]
-WATER = ["run", *FILES, "--coulomb", "reaction-field", "--seed", 7]
-OFTEN = ["--output-interval", 10, "--log-interval", 4]
 LONG = [*WATER, *OFTEN, "--checkpoint-interval", 70, "--pressure", 1, "--steps", 1500]
 
 
 @pytest.fixture(autouse=True)
 def water(tmp_path):
     write_pdb(tmp_path / "water.pdb", few_waters(40))
-
-
-def log(name):
-    with open(name) as file:
-        return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
-
-
-def assert_fails(outcome, *words):
-    assert outcome.status == 1
-    (message,) = [line for line in outcome.err.splitlines() if line.startswith("error: ")]
-    assert all(word in message for word in words), message
-
-
-def assert_same_run(first, second):
-    first, second = Path(first), Path(second)
-    if first.suffix in (".xtc", ".trr"):
-        assert first.read_bytes() == second.read_bytes()
-    else:  # the header holds the date
-        one, other = (mdtraj.load(path, top=path.with_suffix(".pdb")) for path in (first, second))
-        assert one == other
-    assert first.with_suffix(".csv").read_text() == second.with_suffix(".csv").read_text()
-    one, other = (read_checkpoint(path.with_suffix(".chk"))[1] for path in (first, second))
-    assert {name: one[name].tobytes() for name in one} == {name: other[name].tobytes() for name in other}
-
-
-def contents():
-    return {path: path.read_bytes() for path in Path().iterdir()}
-
-
-def start_and_wait(arguments, log_size):
-    """Start nbocl in a process of its own, and return it once run.csv has grown to this many bytes."""
-    process = subprocess.Popen(
-        [sys.executable, "-m", "nbocl", *map(str, arguments)],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-    while not (Path("run.csv").exists() and Path("run.csv").stat().st_size >= log_size):
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.001)
-    return process
 
 
 def test_the_frames_and_the_log_are_the_librarys_and_rerun_gives_the_logs_energies(command):
@@ -147,6 +102,54 @@ def test_a_signal_leaves_a_checkpoint_of_the_step_at_which_it_came(command, numb
     assert_same_run("run.xtc", "whole.xtc")
 
 
+def test_a_second_run_of_the_same_files_is_refused_until_the_first_is_killed(command):
+    endless = [*WATER, *OFTEN, "--checkpoint-interval", 50, "-o", "run.xtc"]
+    with start_and_wait([*endless, "--steps", 10**9, "--resume"], 4000) as process:
+        try:
+            process.send_signal(signal.SIGSTOP)
+            os.waitpid(process.pid, os.WUNTRACED)
+            before = contents()
+            for flags in (["--resume"], ["--force"], ["--force", "-o", "run.dcd"]):
+                assert_fails(command(*endless, "--steps", 10**9, *flags), "another run is writing run.csv")
+            assert contents() == before
+        finally:
+            process.kill()
+    steps = int(log("run.csv")[-1]["step"]) + 20
+    assert command(*endless, "--steps", steps, "--resume").status == 0
+    command(*endless, "--steps", steps, "-o", "whole.xtc")
+    assert_same_run("run.xtc", "whole.xtc")
+
+
+def test_of_two_runs_that_start_together_only_one_writes(command, monkeypatch):
+    def overtaken(*arguments):
+        monkeypatch.setattr(module, "prepare", prepare)
+        assert command(*WATER, "--steps", 8, "-o", "run.xtc", "--resume").status == 0
+        written.update(contents())
+
+    prepare, written = module.prepare, {}
+    monkeypatch.setattr(module, "prepare", overtaken)
+    assert_fails(command(*WATER, "--steps", 4, "-o", "run.xtc", "--resume"), "another run")
+    assert contents() == written
+
+
+def test_a_run_killed_as_it_took_its_lock_starts_afresh(command):
+    Path("run.csv").touch()
+    assert command(*WATER, "--steps", 4, "-o", "run.xtc", "--resume").status == 0
+
+
+@pytest.mark.parametrize("name", ["run.xtc", "run.trr", "run.dcd", "run.nc", "run.csv"])
+def test_an_output_that_was_overwritten_in_the_middle_is_refused(command, name):
+    run = [*WATER, *OFTEN, "--resume", "-o", "run.xtc" if name == "run.csv" else name]
+    command(*run, "--steps", 20)
+    command(*run, "--steps", 40)
+    content = bytearray(Path(name).read_bytes())
+    content[len(content) // 3] ^= 1
+    Path(name).write_bytes(content)
+    before = contents()
+    assert_fails(command(*run, "--steps", 60), f"{name} no longer holds")
+    assert contents() == before
+
+
 def test_a_resume_that_cannot_go_on_changes_nothing(command):
     outcome = command(*WATER, "--steps", 20, "-o", "run.xtc", "--resume")
     assert outcome.status == 0 and "starts afresh" in outcome.out
@@ -163,6 +166,16 @@ def test_a_resume_that_cannot_go_on_changes_nothing(command):
         ["--cutoff", 1.0],
         ["--box", 3],
         ["--no-tail-correction"],
+        ["--temperature", "300:310"],
+        ["--thermostat", "v-rescale"],
+        ["--barostat", "anisotropic"],
+        ["--surface-tension", 10],
+        ["--restrain", "name O"],
+        ["--restraint-k", 10],
+        ["--parameter", "k=1"],
+        ["--output-selection", "name O"],
+        ["--velocities"],
+        ["--pressure-tensor"],
     ):
         assert_fails(
             command("run", *FILES, *again, "--resume", *flags), flags[0].removeprefix("--no-"), "run.chk"
@@ -201,6 +214,24 @@ def test_a_run_redraws_its_own_picture_only(command):
         (["-o", "run.xtc", "--nve", "--pressure", 1], ["--pressure", "--nve"]),
         (["-o", "run.xtc", "--nve", "--temperature", -1], ["temperature is -1"]),
         (["-o", "run.xtc", "--box", "none", "--pressure", 1], ["needs a periodic box"]),
+        (["-o", "run.xtc", "--box", "none", "--pressure-tensor"], ["needs a periodic box"]),
+        (["-o", "run.xtc", "--final", "end.txt"], ["end.txt", ".gro"]),
+        (["-o", "run.xtc", "--final", "run.pdb"], ["run.pdb is given for two outputs"]),
+        (["-o", "run.xtc", "--final", "water.pdb", "--force"], ["water.pdb is one of the inputs"]),
+        (["-o", "run.xtc", "--velocities"], ["--velocities", ".trr or .nc"]),
+        (["-o", "run.xtc", "--output-selection", "protein"], ["--output-selection", "HOH"]),
+        (["-o", "run.xtc", "--restrain", "protein"], ["--restrain", "HOH"]),
+        (["-o", "run.xtc", "--restraint-k", 10], ["--restraint-k", "without --restrain"]),
+        (["-o", "run.xtc", "--reference", "water.pdb"], ["reference water.pdb has no effect"]),
+        (["-o", "run.xtc", "--parameter", "k=1"], ["no parameter 'k'"]),
+        (["-o", "run.xtc", "--parameter", "k=1", "--parameter", "k=2"], ["sets k twice"]),
+        (["-o", "run.xtc", "--parameter", "k=1:nan"], ["finite"]),
+        (["-o", "run.xtc", "--temperature", "300:0"], ["300:0", "above 0"]),
+        (["-o", "run.xtc", "--temperature", "1:300", "--nve"], ["1:300", "--nve"]),
+        (["-o", "run.xtc", "--temperature", "1:300", "--steps", 0], ["FROM:TO", "--steps"]),
+        (["-o", "run.xtc", "--thermostat", "berendsen"], ["berendsen", "v-rescale"]),
+        (["-o", "run.xtc", "--barostat", "semi-isotropic"], ["--barostat", "without --pressure"]),
+        (["-o", "run.xtc", "--pressure", 1, "--surface-tension", 5], ["semi-isotropic"]),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_written(command, flags, words):

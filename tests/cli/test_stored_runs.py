@@ -1,17 +1,26 @@
 """Runs stored with each version of the checkpoint still resume, and only with their own force field.
 
 ``stored/version-N.*`` is what ``nbocl run chain.top chain.gro --nve --dt 0.0005 --seed 1 --steps 40
---log-interval 10 --output-interval 20 -o version-N.xtc`` wrote. Never make them again.
+--log-interval 10 --output-interval 20 -o version-N.xtc`` wrote.
+``stored/misread-1.*`` is what the first release wrote with those options from ``misread.top``.
+Never make them again.
 """
 
 import csv
+import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import mdtraj
 import numpy as np
 import pytest
+from runs import assert_fails
 from samples import CHAIN, gromacs_top, write_gro
+
+import nbocl
+from nbocl.io import recognition
+from nbocl.model.digest import atoms_digest, force_field_digest
 
 STORED = Path(__file__).with_name("stored")
 FURTHER = """\
@@ -40,7 +49,7 @@ def resume(command, version, topology=TOPOLOGY):
     return command("run", "chain.top", "chain.gro", "--steps", 80, "--resume", "-o", f"version-{version}.xtc")
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_run_goes_on_at_the_same_energy(command, version):
     assert resume(command, version).status == 0
     log = Path(f"version-{version}.csv").read_text()
@@ -63,11 +72,58 @@ def test_the_choice_of_constraints_comes_from_the_checkpoint(command):
     assert "has --constraints all-bonds" in command(*run, 8, "--constraints", "none").err
 
 
+CHANGES = {
+    "fudgeQQ": ("yes 0.5 0.8", "yes 0.5 0.7", "1-4 pairs"),
+    "fudgeLJ": ("yes 0.5", "yes 0.6", "1-4 pairs"),
+    "mixing rule": ("1 2 yes", "1 3 yes", "Lennard-Jones parameters, 1-4 pairs"),
+    "site": ("5 1 0.4", "5 1 0.5", "virtual sites"),
+    "charge": ("MOL M 6 0.1", "MOL M 6 0.2", "charges"),
+    "angle": ("110 200", "110 201", "angles"),
+    "exclusion": ("6 2 3 4 5", "6 1 2 3 4 5", "exclusions (13 before, 14 now)"),
+}
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("change", CHANGES)
+def test_any_change_of_the_force_field_is_refused(command, change, version):
+    old, new, parts = CHANGES[change]
+    outcome = resume(command, version, TOPOLOGY.replace(old, new))
+    assert_fails(outcome, "another system or force field", f"differs in {parts};" if version == 3 else "")
+    assert all(Path(path.name).read_bytes() == path.read_bytes() for path in STORED.iterdir())
+
+
+def test_a_changed_c4_is_another_force_field():
+    system = nbocl.load(STORED / "misread.top")
+    tables = np.zeros(11, int), [[1e-3]], [[1e-6]]
+    before, after = (
+        replace(system, particles=nbocl.Particles.from_table(system.particles.charges, *tables, [[c4]]))
+        for c4 in (0.01, 0.02)
+    )
+    header = {"version": 3, "system": atoms_digest(before), "force_field": force_field_digest(before)}
+    with pytest.raises(nbocl.Error, match="differs in Lennard-Jones parameters;"):
+        recognition.corrections(Path("run.chk"), header | recognition.provenance(before), 11, after, True)
+
+
 @pytest.mark.parametrize(
-    ("old", "new"),
-    [("yes 0.5 0.8", "yes 0.5 0.7"), ("yes 0.5", "yes 0.6"), ("1 2 yes", "1 3 yes"), ("5 1 0.4", "5 1 0.5")],
-    ids=["fudgeQQ", "fudgeLJ", "mixing rule", "site"],
+    ("edit", "other_readers", "words"),
+    [
+        ("", True, "has been corrected since run.chk was written, in: angles."),
+        ("; a comment\n", True, "another system or force field, which differs in angles;"),
+        ("", False, "another system or force field, which differs in angles;"),
+    ],
+    ids=["new readers", "new readers and an edited include", "neither"],
 )
-def test_any_change_of_the_force_field_is_refused(command, old, new):
-    outcome = resume(command, 2, TOPOLOGY.replace(old, new))
-    assert outcome.status == 1 and "another system or force field" in outcome.err
+def test_version_3_tells_new_readers_from_new_files(command, edit, other_readers, words):
+    write_inputs('#include "whole.itp"\n')
+    Path("whole.itp").write_text(TOPOLOGY)
+    run = ["run", "chain.top", "chain.gro", "--nve", "--dt", 0.0005, "--resume", "-o", "run.xtc", "--steps"]
+    command(*run, 2)
+    arrays = dict(np.load("run.chk"))
+    header = json.loads(str(arrays["header"]))
+    header["force_field"] = header["parts"]["angles"][1] = "as a faulty reader had it"
+    header["readers"] += "earlier" * other_readers
+    with open("run.chk", "wb") as file:
+        np.savez(file, **arrays | {"header": json.dumps(header)})
+    Path("whole.itp").write_text(TOPOLOGY + edit)
+    outcome = command(*run, 4)
+    assert words in outcome.out + outcome.err and (outcome.status == 0) == ("corrected" in words)

@@ -1,13 +1,17 @@
 """Trajectories that nbocl writes, read back by mdtraj and by nbocl."""
 
+import re
 import subprocess
 import sys
 
 import mdtraj
 import numpy as np
 import pytest
+from gromacs import needs_gromacs
+from scipy.io import netcdf_file
 from scipy.spatial.transform import Rotation
 
+from nbocl.io.outputs import FILE_START
 from nbocl.io.trajectories.reader import Trajectory
 from nbocl.io.trajectories.writer import TrajectoryWriter
 
@@ -84,3 +88,40 @@ def test_a_frame_that_meets_a_full_disk_is_reported_and_the_earlier_ones_stay(tm
     for path in paths:
         trajectory = Trajectory(path, 100, "the test")
         assert len(list(trajectory)) == 1 and not trajectory.truncated
+
+
+def write_moving(path):
+    """Write three frames in a turned box, with a stop after the second, and return their velocities."""
+    turn = Rotation.from_rotvec([0.3, -1.0, 2.0]).as_matrix()
+    velocities, position = np.random.default_rng(1).normal(size=POSITIONS.shape), FILE_START
+    for frames in ([0, 1], [2]):
+        with TrajectoryWriter(path, True, 0.002, 50, position) as writer:
+            for frame in frames:
+                writer.add(POSITIONS[frame] @ turn, SKEWED @ turn, velocities[frame] @ turn)
+            position = writer.sync()
+    assert_holds(list(Trajectory(path, 20, "the test")), POSITIONS, SKEWED, path.suffix)
+    return velocities
+
+
+@needs_gromacs
+def test_gromacs_reads_the_velocities_of_a_trr_file(tmp_path):
+    velocities = write_moving(tmp_path / "run.trr")
+    dump = subprocess.run(
+        ["gmx", "dump", "-f", tmp_path / "run.trr"], capture_output=True, encoding="latin-1"
+    )
+    rows = [row.split(",") for row in re.findall(r" v\[ *\d+\]=\{(.*)\}", dump.stdout)]
+    np.testing.assert_allclose(np.array(rows, float), velocities.reshape(-1, 3), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*netCDF4")
+@pytest.mark.parametrize("has_netcdf4", [True, False])
+def test_netcdf_velocities_follow_ambers_convention(tmp_path, monkeypatch, has_netcdf4):
+    if not has_netcdf4:
+        monkeypatch.setitem(sys.modules, "netCDF4", None)
+    velocities = write_moving(tmp_path / "run.nc")
+    with netcdf_file(tmp_path / "run.nc", mmap=False) as file:
+        stored = file.variables["velocities"]
+        assert (file.Conventions, file.version_byte) == (b"AMBER", 2)
+        assert stored.dimensions == ("frame", "atom", "spatial")
+        assert (stored.units, stored.scale_factor) == (b"angstrom/picosecond", np.float32(20.455))
+        np.testing.assert_allclose(stored[:] * 20.455, 10 * velocities, atol=1e-5)

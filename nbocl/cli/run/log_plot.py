@@ -25,16 +25,25 @@ def plot_log(log: Path, path: Path, protocol: Protocol) -> None:
         "pressure": np.isfinite(rows["pressure"]).any(),
         "density": protocol.pressure is not None,
     }
-    targets = {"temperature": None if protocol.nve else protocol.temperature, "pressure": protocol.pressure}
+    is_steady = not (protocol.nve or protocol.temperature.changes)
+    targets = {
+        "temperature": protocol.temperature.first if is_steady else None,
+        "pressure": protocol.pressure,
+    }
+    if protocol.surface_tension:  # then only the pressure along z has that target
+        del targets["pressure"]
     names = [name for name in LABELS if shown.get(name, True)]
     figure = Figure(figsize=(8, 0.6 + 2.1 * len(names)), layout="constrained")
-    figure.suptitle(f"{log.name}: {protocol}", fontsize="medium")
+    figure.suptitle(f"{log.name}: {protocol}", fontsize="medium", wrap=True)
     for name, axes in zip(names, figure.subplots(len(names), sharex=True), strict=True):
         axes.plot(rows["time"], rows[name], linewidth=1, marker="." if len(rows) < 30 else "")
         note = f"mean of the second half {rows[name][len(rows) // 2 :].mean():.6g}"
         if (target := targets.get(name)) is not None:
             axes.axhline(target, color="0.4", linestyle="--", linewidth=0.8)
             note += f"; target {target:g} (dashed)"
+        elif f"set_{name}" in (rows.dtype.names or ()):
+            axes.plot(rows["time"], rows[f"set_{name}"], color="0.4", linestyle="--", linewidth=0.8)
+            note = "target dashed"
         axes.set_title(note, loc="right", fontsize="small", color="0.3")
         axes.set_ylabel(LABELS[name])
         axes.ticklabel_format(axis="y", useOffset=False)

@@ -1,30 +1,37 @@
 """The options that determine a run: from the command line when it starts, or its checkpoint on resuming."""
 
-import dataclasses
-import hashlib
 import secrets
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
-import numpy as np
-
 from ...dynamics.simulation import Simulation
-from ...io.loading import DEFAULT_CONSTRAINTS
-from ...model import InputError, Settings, System
-from ...model.digest import force_field_digest
-from ..options import SystemOptions
+from ...io.loading import Loaded
+from ...model import InputError, System
+from ...model.term import checked_parameters
+from .ramps import Ramp, Ramps, parse_parameters
+
+NEEDS_THERMOSTAT = ("pressure", "friction", "drift_tolerance", "thermostat")
+NEEDS = {"barostat": "pressure", "surface_tension": "pressure", "restraint_k": "restrain"}
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """The options of ``nbocl run`` that have these names."""
+    """The options of ``nbocl run`` that have these names. Older checkpoints lack some, and had the defaults.
+
+    Attributes:
+        ramp_steps: The ``--steps`` with which the run was started.
+    """
 
     seed: int
     output_interval: int
     log_interval: int
     dt: float = 0.002
-    temperature: float = 300.0
+    temperature: Ramp = Ramp(300.0, 300.0)  # noqa: RUF009 (a tuple, and so not mutable)
     nve: bool = False
     pressure: float | None = None
     friction: float = 1.0
@@ -32,105 +39,121 @@ class Protocol:
     drift_tolerance: float | None = None
     minimize: bool = False
     constraints: str | None = None
+    define: list[str] = field(default_factory=list)
+    thermostat: str = "langevin"
+    barostat: str = "isotropic"
+    surface_tension: float = 0.0
+    restrain: str | None = None
+    restraint_k: float = 1000.0
+    parameter: dict[str, Ramp] = field(default_factory=dict)
+    output_selection: str | None = None
+    velocities: bool = False
+    pressure_tensor: bool = False
+    ramp_steps: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "temperature", Ramp.of(self.temperature))
+        object.__setattr__(self, "parameter", {name: Ramp.of(ramp) for name, ramp in self.parameter.items()})
 
     @classmethod
     def fresh(cls, given: dict[str, Any], steps: int) -> "Protocol":
         """Return the protocol of a new run, from the options that were given."""
-        for name in ("pressure", "friction", "drift_tolerance"):
+        for name in NEEDS_THERMOSTAT:
             if given.get("nve") and name in given:
-                flag = "--" + name.replace("_", "-")
-                raise InputError(f"{flag} needs the thermostat that --nve turns off; leave one of them out")
+                raise InputError(
+                    f"{flag_of(name)} needs the thermostat that --nve turns off; leave one of them out"
+                )
+        for name, needed in NEEDS.items():
+            if name in given and needed not in given:
+                raise InputError(
+                    f"{flag_of(name)} has no effect without {flag_of(needed)}; give both, or neither"
+                )
+        if "restraint_k" in given and "restraint_k" in given.get("parameter", {}):
+            raise InputError("--restraint-k and --parameter both set restraint_k; keep one")
         defaults: dict[str, Any] = {
             "seed": secrets.randbits(31),
             "output_interval": max(1, min(5000, steps // 10)),
             "log_interval": max(1, min(500, steps // 50)),
         }
-        return cls(**defaults | given)
+        protocol = cls(**defaults | given, ramp_steps=steps)
+        protocol._check_ramps()
+        return protocol
 
-    def simulation(self, system: System, device: str | None) -> Simulation:
-        """Return a simulation of the system under these conditions."""
+    def _check_ramps(self) -> None:
+        """Refuse now what would otherwise stop the run near its end."""
+        if self.temperature.changes and self.nve:
+            raise InputError(
+                f"--temperature {self.temperature} needs the thermostat that --nve turns off; leave one out"
+            )
+        if self.temperature.changes and min(self.temperature) <= 0:
+            raise InputError(
+                f"--temperature is {self.temperature}; give numbers above 0, in K, such as 1:300"
+            )
+        if "temperature" in self.parameter and self.ramps.changing.get("temperature"):
+            raise InputError(
+                "a parameter named temperature cannot be ramped; use --temperature, or rename it"
+            )
+        if self.ramps.changing and not self.ramp_steps:
+            raise InputError("FROM:TO changes a value over --steps, which is 0; give steps, or one value")
+        checked_parameters({name: ramp.last for name, ramp in self.parameter.items()})
+
+    @property
+    def ramps(self) -> Ramps:
+        ramps = {} if self.temperature.first == self.temperature.last else {"temperature": self.temperature}
+        return Ramps(ramps | {name: r for name, r in self.parameter.items() if r.changes}, self.ramp_steps)
+
+    def system(self, loaded: Loaded) -> System:
+        """Return the system of the files, with the restraints that the options add."""
+        if self.restrain is None:
+            loaded.refuse_unused_reference()
+            return loaded.system
+        return loaded.restrained(loaded.select(self.restrain, "--restrain"), self.restraint_k)
+
+    def simulation(self, system: System, step: int, device: str | None) -> Simulation:
+        """Return a simulation of the system under the conditions of this step."""
+        temperature = self.ramps.values(step).get("temperature", self.temperature.first)
         return Simulation(
             system,
             dt=self.dt,
-            temperature=None if self.nve else self.temperature,
+            temperature=None if self.nve else temperature,
             pressure=self.pressure,
             friction=self.friction,
             hydrogen_mass=self.hydrogen_mass,
             drift_tolerance=self.drift_tolerance,
             seed=self.seed,
             device=device,
+            thermostat=self.thermostat,
+            barostat=self.barostat,
+            surface_tension=self.surface_tension,
         )
 
     def __str__(self) -> str:
+        method = "friction" if self.thermostat == "langevin" else f"{self.thermostat} at"
         parts = [
             f"steps of {1000 * self.dt:g} fs",
-            "constant energy" if self.nve else f"{self.temperature:g} K, friction {self.friction:g}/ps",
+            "constant energy" if self.nve else f"{self.temperature} K, {method} {self.friction:g}/ps",
             "" if self.pressure is None else f"{self.pressure:g} bar",
+            "" if self.barostat == "isotropic" else self.barostat,
+            f"surface tension {self.surface_tension:g} bar nm" if self.surface_tension else "",
             "" if self.hydrogen_mass is None else f"hydrogens of {self.hydrogen_mass:g} g/mol",
             "" if self.drift_tolerance is None else f"drift tolerance {self.drift_tolerance:g}",
+            *(f"{name} {ramp}" for name, ramp in self.parameter.items()),
             f"seed {self.seed}",
         ]
         return ", ".join(filter(None, parts))
 
 
-def origin_of(protocol: Protocol, system: System) -> dict[str, Any]:
-    """Return what a checkpoint must hold for :func:`resumed`."""
-    box = None if system.box is None else system.box.tolist()
-    return {"protocol": dataclasses.asdict(protocol), "box": box}
+def given_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return ``--steps`` and the options of :class:`Protocol` that are on the command line.
 
-
-def resumed_constraints(checkpoint: Path, header: dict[str, Any], given: str | None) -> str | None:
-    """Return the choice of constraints with which to load a stored run's system."""
-    stored = header["run"]["protocol"].get("constraints")
-    if given not in (None, stored or DEFAULT_CONSTRAINTS):
-        raise _contradiction(checkpoint, "constraints", given, stored)
-    return stored
-
-
-def resumed(
-    checkpoint: Path, header: dict[str, Any], given: dict[str, Any], options: SystemOptions, system: System
-) -> tuple[Protocol, System]:
-    """Return a checkpoint's protocol, and the system with its settings. Refuse options that contradict it."""
-    run, names = header["run"], [field.name for field in dataclasses.fields(Settings)]
-    digest = _version_1_digest if header["version"] == 1 else force_field_digest
-    if digest(system) != (run["parameters"] if header["version"] == 1 else header["force_field"]):
-        raise InputError(
-            f"{checkpoint} is of another system or force field; give the files that the run was started with"
-        )
-    settings = Settings(**{name: header["options"][name] for name in names})
-    stored = {**run["protocol"], **dataclasses.asdict(settings), "box": run["box"]}
-    given = given | {
-        name: getattr(system.settings, name) for name in names if getattr(options, name) is not None
-    }
-    if options.box is not None and system.box is not None:
-        given["box"] = system.box.tolist()
-    elif options.box is not None:
-        given["box"] = None
-    for name, value in given.items():
-        if value != stored[name]:
-            raise _contradiction(checkpoint, name, value, stored[name])
-    box = None if run["box"] is None else np.array(run["box"])
-    return Protocol(**run["protocol"]), dataclasses.replace(system, settings=settings, box=box)
-
-
-def _contradiction(checkpoint: Path, name: str, given: object, stored: object) -> InputError:
-    flag = "--" + name.replace("_", "-")
-    had = f"{flag} {stored}" if stored not in (None, False) else f"no {flag}"
-    return InputError(
-        f"{flag} is {given}, but the run in {checkpoint} has {had}; leave {flag} out to go on with "
-        "that run, or start a new one under another name"
-    )
-
-
-def _version_1_digest(system: System) -> str:
-    """Return the digest of part of the force field, as checkpoints of version 1 hold it."""
-    particles, bonded = system.particles, system._bonded
-    terms = (
-        *(bonded.bonds, bonded.urey_bradley, bonded.angles, bonded.periodic_torsions, bonded.rb_torsions),
-        *(bonded.impropers, bonded.cmap, bonded.cmap_maps, system._constraints),
-    )
-    lennard_jones = particles.sigma, particles.epsilon, particles.types, particles.c6, particles.c12
-    added = [term._entries for term in system._terms]  # no such run had any
-    tables = ((system.masses, particles.charges), lennard_jones, *terms, added)
-    data = b"".join(array.astype("<f4").tobytes() for table in tables for array in table)
-    return hashlib.sha256(data).hexdigest()
+    Those that shape the system are left to :class:`SystemOptions`.
+    """
+    names = {"steps", *(each.name for each in fields(Protocol))} - {"constraints", "define", "ramp_steps"}
+    # An option that was left out is None, False if it is a flag, or empty if it may be repeated.
+    given = {name: values[name] for name in sorted(names) if values[name] is not False}
+    given = {name: value for name, value in given.items() if value not in (None, (), [])}
+    if "temperature" in given:
+        given["temperature"] = Ramp.parse(given["temperature"], "--temperature")
+    if "parameter" in given:
+        given["parameter"] = parse_parameters(given["parameter"])
+    return given

@@ -1,4 +1,4 @@
-"""Trajectories written a frame at a time, and the PDB file to view them with.
+"""Trajectories written a frame at a time.
 
 mdtraj's writers buffer, and cannot append to a file. So mdtraj encodes each frame as a file of its own,
 and the frame's bytes are appended here. After any interruption the file can be truncated and continued.
@@ -7,18 +7,20 @@ and the frame's bytes are appended here. After any interruption the file can be 
 import struct
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ...model import Floats, InputError, System
-from ...model.box import lower_triangular
+from ...model import Floats, InputError
 from ..files import writing
 from ..outputs import FILE_START, FilePosition, RecordFile
+from ..structures import AMBER_TIMES_PER_PS, Snapshot, lengths_and_angles
 from .dcd import AKMA_TIME
 from .reader import ANGSTROM, NETCDF_EXTENSIONS
 
 FORMATS = {".xtc": "xtc", ".trr": "trr", ".dcd": "dcd", **dict.fromkeys(NETCDF_EXTENSIONS, "netcdf")}
+WITH_VELOCITIES = ("trr", "netcdf")
+PATCHED_BYTES = {"xtc": 0, "trr": 0, "dcd": 48, "netcdf": 8}  # as far as the header's counts reach
+TRR_VELOCITY_SIZE_AT = 56  # where a frame's header gives the bytes of its velocities
 DISK_BLOCK = 4096
 STEP_LIMIT = 2**31  # step numbers are stored in 32 bits, and wrap around
 
@@ -37,7 +39,7 @@ class TrajectoryWriter(RecordFile):
         self, path: Path, overwrite: bool, dt: float, interval: int, position: FilePosition = FILE_START
     ) -> None:
         self._format, self._dt, self._interval = written_format(path), dt, interval
-        super().__init__(path, overwrite, position)
+        super().__init__(path, overwrite, position, PATCHED_BYTES[self._format])
         if position.length:
             self._update_header()
 
@@ -46,12 +48,19 @@ class TrajectoryWriter(RecordFile):
         """The number of frames written. The file's first record is its header, which may be empty."""
         return max(self.position.records - 1, 0)
 
-    def add(self, positions: Floats, box: Floats | None) -> None:
-        """Add the next frame, given in nm, and only then count it in the header."""
+    def add(self, positions: Floats, box: Floats | None, velocities: Floats | None = None) -> None:
+        """Add the next frame, in nm and nm/ps, and only then count it in the header.
+
+        Either all frames have velocities or none, and only those of a format in ``WITH_VELOCITIES``.
+        """
+        frame = Snapshot(positions, box, velocities).upright()
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder, "frame")
             try:
-                size = self._encode(str(scratch), *_reoriented(positions, box))
+                size = self._encode(str(scratch), frame.positions, frame.box)
+                if frame.velocities is not None:
+                    with writing(scratch):
+                        size = self._add_velocities(scratch, frame.velocities, size)
                 content = scratch.read_bytes()
             finally:
                 # mdtraj's writers do not report a full disk clearly. Writing one more block raises it here.
@@ -77,7 +86,7 @@ class TrajectoryWriter(RecordFile):
                 file.write(positions[None].astype(np.float32), time, steps, vectors)
             return None
         angstroms = (positions[None] / ANGSTROM).astype(np.float32)
-        cell = [] if box is None else [part[None] for part in _lengths_and_angles(box / ANGSTROM)]
+        cell = [] if box is None else [part[None] for part in lengths_and_angles(box / ANGSTROM)]
         if self._format == "dcd":
             with formats.DCDTrajectoryFile(name, "w") as file:
                 file.write(angstroms, *(part.astype(np.float32) for part in cell))
@@ -86,6 +95,23 @@ class TrajectoryWriter(RecordFile):
             file.write(angstroms, time, *cell)
         return angstroms.nbytes + time.nbytes + bool(cell) * 48
 
+    def _add_velocities(self, path: Path, velocities: Floats, size: int | None) -> int | None:
+        """Add to a file of one frame what mdtraj does not write. Return the frame's new size."""
+        from scipy.io import netcdf_file
+
+        if self._format == "trr":
+            content, data = bytearray(path.read_bytes()), velocities.astype(">f4").tobytes()
+            struct.pack_into(">i", content, TRR_VELOCITY_SIZE_AT, len(data))
+            path.write_bytes(content + data)
+            return None
+        assert self._format == "netcdf" and size is not None
+        with netcdf_file(path, "a", version=2) as file:
+            # Amber's own programs store these in their unit of time, and state the factor.
+            variable = file.createVariable("velocities", "f", ("frame", "atom", "spatial"))
+            variable.units, variable.scale_factor = "angstrom/picosecond", np.float32(AMBER_TIMES_PER_PS)
+            variable[0] = velocities / ANGSTROM / AMBER_TIMES_PER_PS
+        return size + 4 * velocities.size
+
     def _update_header(self) -> None:
         if self._format == "netcdf":
             self.patch_header(4, struct.pack(">i", self.frames))
@@ -93,42 +119,3 @@ class TrajectoryWriter(RecordFile):
             last_step = (self.frames - 1) * self._interval % STEP_LIMIT
             self.patch_header(8, struct.pack("=4i", self.frames, 0, self._interval % STEP_LIMIT, last_step))
             self.patch_header(44, struct.pack("=f", self._dt / AKMA_TIME))
-
-
-def write_pdb(path: Path, system: System, positions: Floats, box: Floats | None) -> None:
-    """Write a system's atoms at these positions, in nm, rotated as a trajectory's frames are."""
-    from mdtraj.formats import PDBTrajectoryFile
-
-    positions, box = _reoriented(positions, box)
-    lengths, angles = (None, None) if box is None else _lengths_and_angles(box / ANGSTROM)
-    topology = _topology_of_masses(system.masses) if system.topology is None else system.topology
-    with writing(path), PDBTrajectoryFile(str(path), "w") as file:
-        file.write(positions / ANGSTROM, topology, unitcell_lengths=lengths, unitcell_angles=angles)
-
-
-def _reoriented(positions: Floats, box: Floats | None) -> tuple[Floats, Floats | None]:
-    """Rotate a frame so that its first box vector lies along x and its second in xy, as readers assume."""
-    if box is None or (not np.triu(box, 1).any() and (box.diagonal() > 0).all()):
-        return positions, box
-    box = box * np.sign(np.linalg.det(box))  # the same lattice, so that no molecule is mirrored
-    rotated = lower_triangular(box)
-    return positions @ np.linalg.solve(box, rotated), rotated
-
-
-def _lengths_and_angles(box: Floats) -> tuple[Floats, Floats]:
-    lengths = np.linalg.norm(box, axis=1)
-    cosines = box @ box.T / np.outer(lengths, lengths)
-    return lengths, np.degrees(np.arccos(cosines[[1, 0, 0], [2, 2, 1]]))
-
-
-def _topology_of_masses(masses: Floats) -> Any:
-    """Name each atom after the element nearest in mass, for a system without atom names."""
-    import mdtraj
-
-    elements = {mass: mdtraj.element.Element.getByMass(mass) for mass in set(masses.tolist()) - {0}}
-    topology = mdtraj.Topology()
-    chain = topology.add_chain()
-    for mass in masses:
-        element = elements.get(mass, mdtraj.element.virtual)
-        topology.add_atom(element.symbol, element, topology.add_residue("UNK", chain))
-    return topology

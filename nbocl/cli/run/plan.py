@@ -1,0 +1,145 @@
+"""What a run is to do, and how a new one follows from its files and options."""
+
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import typer
+from numpy.typing import NDArray
+
+from ...io.checkpoint import read_checkpoint
+from ...io.files import Kind
+from ...io.gromacs.mdp import run_options
+from ...io.loading import Loaded
+from ...io.outputs import FilePosition
+from ...io.trajectories.writer import WITH_VELOCITIES, written_format
+from ...model import Indices, InputError, System
+from ...model.digest import digest_of
+from ..options import SystemOptions
+from .protocol import Protocol
+
+
+class Outputs(NamedTuple):
+    """The names of a run's files."""
+
+    trajectory: Path
+    structure: Path
+    log: Path
+    checkpoint: Path
+
+    @classmethod
+    def beside(cls, trajectory: Path) -> "Outputs":
+        """Return the names of the files that accompany a trajectory."""
+        written_format(trajectory)
+        return cls(trajectory, *map(trajectory.with_suffix, (".pdb", ".csv", ".chk")))
+
+    def at_risk(self) -> list[Path]:
+        """Return them without an empty log, which a run leaves that is killed just as it takes its lock."""
+        return [
+            path for path in self if not (path == self.log and path.is_file() and not path.stat().st_size)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A run from step ``first_step`` to step ``steps``.
+
+    Attributes:
+        written_atoms: Those that the trajectory holds; None for all.
+        mdp: The options of the mdp with which the run was started, if any.
+        notes: For the user, before the run starts.
+        draws_velocities: Whether a new run leaves the files' velocities unused.
+        written: How far the trajectory and the log had been written; None for a new run.
+        corrections: The parts of the system that are read differently than when its checkpoint was written.
+    """
+
+    protocol: Protocol
+    system: System
+    steps: int
+    written_atoms: Indices | None
+    mdp: dict[str, str] | None
+    notes: list[str] = field(default_factory=list)
+    draws_velocities: bool = False
+    first_step: int = 0
+    written: tuple[FilePosition, FilePosition] | None = None
+    corrections: list[str] | None = None
+
+    def entries(self) -> dict[str, Any]:
+        """Return what a checkpoint's ``run`` must hold for the run to be resumed."""
+        box = None if self.system.box is None else self.system.box.tolist()
+        entries = {"protocol": asdict(self.protocol), "box": box, "steps": self.steps, "mdp": self.mdp}
+        return entries | (
+            {} if self.written_atoms is None else {"written_atoms": digest_of(self.written_atoms)}
+        )
+
+    def arrays(self) -> dict[str, NDArray]:
+        """Return the restraints' references for the checkpoint, since the files that gave them may change."""
+        references = [term._reference for term in self.system._terms if term._reference is not None]
+        return {
+            name: array
+            for number, reference in enumerate(references)
+            for name, array in zip(reference_names(number), reference, strict=True)
+            if array is not None
+        }
+
+
+def reference_names(number: int) -> tuple[str, str]:
+    """Return the names in a checkpoint of the points and of the box of one term's reference."""
+    return f"run_reference_{number}", f"run_reference_box_{number}"
+
+
+def mdp_record(loaded: Loaded) -> dict[str, str] | None:
+    """Return the options of the mdp, if there is one, so that an edit of it can be noticed."""
+    mdp = loaded.mdp
+    return None if mdp is None else {name: " ".join(mdp.text(name).split()) for name in mdp.entries}
+
+
+def written_atoms(protocol: Protocol, loaded: Loaded) -> Indices | None:
+    selection = protocol.output_selection
+    return None if selection is None else loaded.select(selection, "--output-selection")
+
+
+def fresh_plan(files: list[Path], options: SystemOptions, flags: dict[str, Any], output: Path | None) -> Plan:
+    """Return the plan of a new run. An mdp among the files gives what the flags do not."""
+    has_room = output is not None and written_format(output) in WITH_VELOCITIES
+    if flags.get("velocities") and not has_room:
+        raise InputError("--velocities needs a trajectory that holds them; give -o a .trr or .nc file")
+    loaded = options.read(files)
+    given, notes = run_options(loaded.mdp, dict(flags))
+    if "steps" not in given:
+        raise typer.BadParameter("give it, or an mdp with nsteps among the files", param_hint="--steps")
+    if given.get("velocities") and not has_room:
+        notes.append(
+            "the mdp asks for velocities, which only a .trr or .nc trajectory holds; none are written"
+        )
+        given["velocities"] = False
+    chosen = {each.name: given[each.name] for each in fields(Protocol) if each.name in given}
+    chosen |= {"constraints": loaded.constraints, "define": list(loaded.define)}
+    protocol = Protocol.fresh(chosen, given["steps"])
+    system = protocol.system(loaded)
+    system = replace(system, box=options.box_for(system, system.box, " with ".join(map(str, files))))
+    if protocol.pressure_tensor and system.box is None:
+        raise InputError("--pressure-tensor needs a periodic box; give one, or leave it out")
+    notes = [*loaded.notes, *notes, *loaded.notes_for_run(constant_volume=protocol.pressure is None)]
+    for path, kind in loaded.files.with_coordinates:
+        if kind is Kind.CHECKPOINT:
+            notes += _notes_on_stage(path, protocol)
+    draws = protocol.minimize or system.velocities is None or given.get("fresh_velocities", False)
+    atoms = written_atoms(protocol, loaded)
+    return Plan(protocol, system, given["steps"], atoms, mdp_record(loaded), notes, draws)
+
+
+def _notes_on_stage(path: Path, protocol: Protocol) -> list[str]:
+    """Say what a user may not expect of a run that starts from another's checkpoint."""
+    if path.suffix.lower() == ".gz":  # loading has unpacked it; an archived run is no stage in progress
+        return []
+    header, arrays = read_checkpoint(path)
+    step, notes = int(arrays["step"]), []
+    if step < header["run"].get("steps", 0):
+        notes.append(f"{path} is of a run that has reached only step {step} of {header['run']['steps']}")
+    if step and header["seed"] == protocol.seed and not protocol.nve:
+        notes.append(
+            f"the run in {path} had the seed {protocol.seed} too, so this one repeats its random forces; "
+            "give another --seed, or none"
+        )
+    return notes

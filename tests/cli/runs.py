@@ -1,0 +1,56 @@
+"""What the tests of nbocl run share."""
+
+import csv
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import mdtraj
+
+from nbocl.io.checkpoint import read_checkpoint
+
+FILES = ["water.pdb", "--forcefield", "amber14/tip3p.xml"]
+WATER = ["run", *FILES, "--coulomb", "reaction-field", "--seed", 7]
+OFTEN = ["--output-interval", 10, "--log-interval", 4]
+
+
+def log(name):
+    with open(name) as file:
+        return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
+
+
+def assert_fails(outcome, *words):
+    assert outcome.status == 1
+    (message,) = [line for line in outcome.err.splitlines() if line.startswith("error: ")]
+    assert all(word in message for word in words), message
+
+
+def assert_same_run(first, second):
+    first, second = Path(first), Path(second)
+    if first.suffix in (".xtc", ".trr"):
+        assert first.read_bytes() == second.read_bytes()
+    else:  # the header holds the date
+        one, other = (mdtraj.load(path, top=path.with_suffix(".pdb")) for path in (first, second))
+        assert one == other
+    assert first.with_suffix(".csv").read_text() == second.with_suffix(".csv").read_text()
+    one, other = (read_checkpoint(path.with_suffix(".chk"))[1] for path in (first, second))
+    assert {name: one[name].tobytes() for name in one} == {name: other[name].tobytes() for name in other}
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().iterdir()}
+
+
+def start_and_wait(arguments, log_size):
+    """Start nbocl in a process of its own, and return it once run.csv has grown to this many bytes."""
+    process = subprocess.Popen(
+        [sys.executable, "-m", "nbocl", *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    while not (Path("run.csv").exists() and Path("run.csv").stat().st_size >= log_size):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.001)
+    return process
