@@ -66,6 +66,21 @@ def coordinates(positions, box):
     return "\n".join(["benchmark", str(len(positions)), *rows, " ".join(map(str, box.diagonal())), ""])
 
 
+def run_gmx(command, folder, *arguments, environment=None, answer=""):
+    environment = {**os.environ, "GMX_MAXBACKUP": "-1", **(environment or {})}
+    environment.pop("OMP_NUM_THREADS", None)
+    done = subprocess.run(
+        [command, *arguments],
+        cwd=folder,
+        env=environment,
+        input=answer,
+        capture_output=True,
+        encoding="latin-1",
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr[-2000:])
+
+
 class Gromacs:
     """Each timing is a run of its own. On a GPU the first tries three variants, and the rest use the best."""
 
@@ -109,19 +124,8 @@ class Gromacs:
         (self.path / f"{name}.gro").write_text(coordinates(positions, self.system.box))
         self.gmx("grompp", "-f", name, "-c", f"{name}.gro", "-p", name, "-o", name, "-maxwarn", "5")
 
-    def gmx(self, *arguments, environment=None, answer=""):
-        environment = {**os.environ, "GMX_MAXBACKUP": "-1", **(environment or {})}
-        environment.pop("OMP_NUM_THREADS", None)
-        done = subprocess.run(
-            [self.command, *arguments],
-            cwd=self.path,
-            env=environment,
-            input=answer,
-            capture_output=True,
-            encoding="latin-1",
-        )
-        if done.returncode:
-            raise RuntimeError(done.stderr[-2000:])
+    def gmx(self, *arguments, **keywords):
+        run_gmx(self.command, self.path, *arguments, **keywords)
 
     def mdrun(self, name, *arguments, environment=None):
         threads = ["-ntmpi", "1", "-ntomp", str(len(os.sched_getaffinity(0)))]

@@ -172,6 +172,27 @@ def networks():
     np.testing.assert_allclose(np.linalg.norm(np.subtract(*positions[pairs.T]), axis=1), lengths, rtol=1e-6)
 
 
+def couplings():
+    """A network and two free atoms, through a move of v-rescale and the semi-isotropic barostat."""
+    source, force = openmm.System(), openmm.NonbondedForce()
+    for atom in range(7):
+        source.addParticle(12 + atom)
+        force.addParticle(0.05 * (-1) ** atom, 0.3, 0)
+    for one in range(4):
+        source.addConstraint(one, one + 1, math.dist(CHAIN[one], CHAIN[one + 1]))
+    force.setNonbondedMethod(force.CutoffPeriodic)
+    source.setDefaultPeriodicBoxVectors(*3 * np.eye(3))
+    source.addForce(force)
+    barostat.INTERVAL = 2
+    system = nbocl.from_openmm(source, positions=np.vstack([CHAIN, CHAIN[:2] + 1]))
+    options = dict(thermostat="v-rescale", barostat="semi-isotropic", surface_tension=100)
+    with nbocl.Simulation(system, temperature=300, pressure=1, seed=1, **options) as simulation:
+        simulation.set_state(velocities=simulation.velocities() + 1)
+        simulation.step(2)
+        x, y, z = simulation.box.diagonal()
+        assert x == y != z and np.abs(np.average(simulation.velocities(), 0, system.masses)).max() < 1e-4
+
+
 def main(name):
     assert choose_device().platform == "Oclgrind"
     trust.checks.clear()  # its 648 atoms would take the simulator minutes

@@ -55,6 +55,7 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     pulled = water.with_restraints([0]).with_terms(nbocl.Term("pull", "erf(r)", [[range(200), 300]]))
     with nbocl.Simulation(pulled, temperature=300, pressure=1, device=portable()) as simulation:
         simulation._loop._stepper.enqueue_step(24, then_search=False)  # with the barostat
+    nbocl.Simulation(pulled, temperature=300, thermostat="v-rescale", device=portable()).close()
 
     folder = sources.resources.files("nbocl.kernels")
     assert {file for file, *_ in texts} == {
