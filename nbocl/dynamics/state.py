@@ -49,7 +49,7 @@ class State:
         return replace(self, planned_boxes=self.boxes, strains=None, last_search=None)
 
     def as_arrays(self) -> dict[str, NDArray]:
-        """Return a sorted state by the names that docs/dynamics.md lists."""
+        """Return a sorted state by the names that docs/checkpoints.md lists."""
         assert self.last_search is not None
         grids = self.last_search.cell_grids
         arrays = {
