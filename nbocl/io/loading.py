@@ -77,7 +77,7 @@ class Loaded:
         reference: The points of restraints, for all atoms; None without any coordinates.
         constraints: The choice in effect, from the caller or the mdp; None if neither made one.
         define: The macros in effect.
-        notes: Say where the forces are computed otherwise than the mdp asks.
+        notes: Say where the forces may not be those that the files mean.
     """
 
     system: System
@@ -195,16 +195,16 @@ def read_inputs(
                 f"{file.path} has {len(coordinates.positions)} atoms but {origin} has "
                 f"{len(system.particles)}; give files of the same system"
             )
-        may_lack_box = file.kind is Kind.STATE and source.isolated
-        if may_lack_box and coordinates.box is not None and (coordinates.box == OPENMM_DEFAULT_BOX).all():
-            return replace(coordinates, box=None)
-        return coordinates
+        is_placeholder = source.isolated and _has_default_box(file, coordinates)
+        return replace(coordinates, box=None) if is_placeholder else coordinates
 
     contents = [read(file) for file in files.with_coordinates]
     if system.topology is None:
         system = replace(system, topology=as_mdtraj(atom_names, len(system.particles)))
     system = replace(system, box=_box_in_files(source, contents) if given_box is None else given_box)
     system, notes = _with_settings(system, source, mdp)
+    if given_box is None and source.usual_settings is not None:
+        notes += _doubts_of_box(files.with_coordinates, contents, source)
     if contents:
         system = _with_state(system, contents[0])
 
@@ -238,6 +238,22 @@ def _box_in_files(source: Source, contents: list[Coordinates]) -> Floats | None:
         return None
     boxes = [*(coordinates.box for coordinates in contents), source.box, source.system.box]
     return next((vectors for vectors in boxes if vectors is not None), None)
+
+
+def _has_default_box(file: File, coordinates: Coordinates) -> bool:
+    box = coordinates.box
+    return file.kind is Kind.STATE and box is not None and np.array_equal(box, OPENMM_DEFAULT_BOX)
+
+
+def _doubts_of_box(files: list[File], contents: list[Coordinates], source: Source) -> list[str]:
+    """Return a note if the only box in the files may be a State's placeholder."""
+    boxed = [(file, each) for file, each in zip(files, contents, strict=True) if each.box is not None]
+    if source.box is not None or len(boxed) != 1 or not _has_default_box(*boxed[0]):
+        return []
+    return [
+        f"the box is the 2 nm cube of {boxed[0][0].path}, which OpenMM also writes where there is no box; "
+        "for a molecule in vacuum, give --cutoff none"
+    ]
 
 
 def _with_settings(system: System, source: Source, mdp: Mdp | None) -> tuple[System, list[str]]:

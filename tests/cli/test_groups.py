@@ -1,6 +1,7 @@
 """nbocl rerun with groups, from the options to the tables and the picture."""
 
 import csv
+import re
 from pathlib import Path
 
 import mdtraj
@@ -12,6 +13,7 @@ from samples import AMBER14, DATA, bare_peptide, few_waters, write_pdb, write_tr
 import nbocl
 from nbocl.cli.rerun.selections import named_groups, with_default_selection
 from nbocl.cli.rerun.statistics import BlockAverages, RunningMean
+from nbocl.io.checkpoint import write_checkpoint
 
 METHOD = ["--cutoff", 1, "--pme-grid", 48, 50, 54, "--pme-order", 8]  # the kernels of tests/analysis
 RERUN = ["rerun", "small.pdb", "--forcefield", AMBER14[0], "--forcefield", AMBER14[1], *METHOD]
@@ -127,6 +129,24 @@ def test_a_trajectory_of_a_selection_is_refused_with_what_it_lacks(command, syst
         "part.xtc has 74 atoms but small.pdb has 92: 18 are missing (18 of HOH)"
         in command(*RERUN, "part.xtc").err
     )
+
+
+def test_a_system_of_only_the_selection_is_scored_with_a_warning(command, system, frames):
+    header = {"options": {}, "run": {"protocol": {"output_selection": "not resid 99"}}}
+    write_checkpoint(Path("run.chk"), header, {"positions": np.zeros((1, 100, 3))})
+    outcome = command(*RERUN, "run.trr")
+    assert outcome.status == 0 and "the energies lack the other 8 of the run's 100 atoms" in outcome.err
+
+
+def test_an_mdps_grid_is_that_of_the_first_frame_if_the_files_have_no_box(command, system, frames):
+    expected = command(*RERUN, "run.trr").rows
+    Path("small.pdb").write_text(re.sub("CRYST1.*\n", "", Path("small.pdb").read_text()))
+    mesh = "coulombtype = PME\nfourierspacing = 0.085\nfourier-ny = 50\nfourier-nz = 54\npme-order = 10"
+    Path("md.mdp").write_text(f"{mesh}\nDispCorr = EnerPres\nintegrator = bd\nconstraints = h-bonds")
+    flags = "--convention", "openmm", "--lj-modifier", "none", "--ewald-alpha", np.sqrt(-np.log(1e-3))
+    outcome = command(*RERUN[: -len(METHOD)], "md.mdp", "run.trr", *flags)
+    assert "grid 48x50x54, order 8" in outcome.err and outcome.err.count("Note:") == 1
+    assert outcome.rows == expected
 
 
 def test_with_all_the_mesh_each_frames_matrix_sums_to_its_total(command):

@@ -37,7 +37,7 @@ def _missing(trajectory: Path, loaded: Loaded) -> str | None:
 
 def note_on_partial_system(trajectory: Path, atoms: int) -> str | None:
     """Return a warning if the run that wrote the trajectory had more atoms than the system being scored."""
-    with suppress(InputError):  # a rerun does not need the checkpoint
+    with suppress(InputError, OSError):  # a rerun does not need the checkpoint
         header, arrays = read_checkpoint(trajectory.with_suffix(".chk"))
         selection, every = (
             header["run"].get("protocol", {}).get("output_selection"),
