@@ -78,7 +78,8 @@ def resumed_plan(
     _refuse_edited_mdp(loaded, mdp, stored)
     steps = run.get("steps")
     if mdp is not None and loaded.mdp is not None and mdp.get("nsteps") != run["mdp"].get("nsteps"):
-        steps = loaded.mdp.whole("nsteps", -1)
+        only_minimised = protocol.minimize and not steps  # then nsteps is the minimiser's
+        steps = 0 if only_minimised else loaded.mdp.whole("nsteps", -1)
     steps = flags.get("steps", steps)
     if steps is None:
         raise typer.BadParameter(f"{stored.path} does not say how many to take", param_hint="--steps")
