@@ -37,9 +37,10 @@ def separation(system, positions):
     return np.linalg.norm(first - second)
 
 
-def test_restrained_atoms_have_the_thermal_variance_about_a_reference_that_follows_the_barostat():
-    system = gas().with_restraints(range(100), k=400)
-    with nbocl.Simulation(system, temperature=300, pressure=3000, friction=10, seed=1) as simulation:
+@pytest.mark.parametrize("barostat", ["isotropic", "semi-isotropic", "anisotropic"])
+def test_restrained_atoms_have_the_thermal_variance_about_a_reference_that_follows_the_barostat(barostat):
+    system, conditions = gas().with_restraints(range(100), k=400), dict(pressure=3000, barostat=barostat)
+    with nbocl.Simulation(system, temperature=300, friction=10, seed=1, **conditions) as simulation:
         simulation.step(300)
         squares = []
         for _ in range(10):
