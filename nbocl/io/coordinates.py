@@ -1,56 +1,51 @@
 """Files that hold one set of coordinates."""
 
-import itertools
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..model import Floats, InputError
-from ..model.box import as_box
+from ..model.units import without_unit
+from .amber.restart import parse_restart, read_netcdf_restart
+from .cells import cell_vectors as cell_vectors
+from .cells import stated_box
+from .charmm.crd import parse_crd
 from .files import UNREADABLE, Kind, open_text, plain_copy, reading
-from .openmm.values import in_md_units
+from .gro import ends_inside_a_number, read_gro_frame
+from .pdb import openmm_topology, read_models
+from .residues import Numbering
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """Positions in nm and whatever came with them: a box, velocities in nm/ps, an OpenMM Topology."""
+    """Positions in nm, and whatever came with them.
+
+    Attributes:
+        box: In nm.
+        velocities: In nm/ps.
+        numbering: The residue number and the chain of each atom.
+        read_topology: Returns the OpenMM Topology of a PDB or mmCIF file. Only some systems need one.
+    """
 
     positions: Floats
     box: Floats | None = None
     velocities: Floats | None = None
-    topology: Any = None
+    numbering: Numbering | None = field(default=None, kw_only=True)
+    read_topology: Callable[[], Any] = field(default=lambda: None, kw_only=True)
 
-
-def stated_box(vectors: ArrayLike | None) -> Floats | None:
-    """Return a file's box, or None for the two ways of writing that there is none: zeros, and a 1 Å cube."""
-    if vectors is None:
-        return None
-    given = np.array(in_md_units(vectors), np.float64)
-    if not given.any() or np.allclose(given, 0.1 * np.eye(3), atol=1e-6):
-        return None
-    return as_box(given)
-
-
-def cell_vectors(lengths: ArrayLike, angles: ArrayLike) -> Floats:
-    """Return the vectors of a cell, the first along x and the second in xy, from its angles in degrees."""
-    alpha, beta, gamma = np.cos(np.radians(np.array(angles, np.float64))).round(15)
-    try:
-        directions = np.linalg.cholesky([[1, gamma, beta], [gamma, 1, alpha], [beta, alpha, 1]])
-    except np.linalg.LinAlgError as error:
-        raise InputError(
-            f"no box has the angles {np.asarray(angles).tolist()}; give them in degrees"
-        ) from error
-    return np.array(lengths, np.float64)[:, None] * directions
+    @property
+    def topology(self) -> Any:
+        return self.read_topology()
 
 
 def read_coordinates(path: Path, kind: Kind) -> Coordinates:
     """Return the coordinates in a file, or the first of them if it has several."""
     readers = {
-        Kind.PDB: _read_structure,
-        Kind.MMCIF: _read_structure,
+        Kind.PDB: _read_pdb,
+        Kind.MMCIF: _read_mmcif,
         Kind.INPCRD: _read_amber,
         Kind.NETCDF_RESTART: _read_amber,
         Kind.GRO: _read_gro,
@@ -67,76 +62,58 @@ def read_coordinates(path: Path, kind: Kind) -> Coordinates:
     return coordinates
 
 
-def ends_inside_a_number(text: str) -> bool:
-    """Say whether text is cut off: it has no last line end, and fewer decimals than the number before."""
-    decimals = [len(word.partition(".")[2]) for word in text.split()[-2:]]
-    return len(decimals) == 2 and not text[-1].isspace() and decimals[1] < decimals[0]
+def _read_pdb(path: Path, kind: Kind) -> Coordinates:
+    with open_text(path) as file:
+        model = next(read_models(file), None)
+    if model is None:
+        return Coordinates(np.zeros((0, 3)))
+
+    def read_topology() -> Any:
+        with reading(path, kind), open_text(path) as file:
+            return openmm_topology(model, [line for line in file if line.startswith("CONECT")])
+
+    box = model.box(compact=True)
+    return Coordinates(model.positions(), box, numbering=model.numbering(), read_topology=read_topology)
 
 
-def read_gro_frame(file: IO[str]) -> tuple[str, Coordinates] | None:
-    """Return the title and the contents of the next frame of a gro file, or None at its end."""
-    title, count = file.readline(), file.readline()
-    if not (title + count).strip():
-        return None
-    if not count.strip().isdigit():
-        raise ValueError(f"the line after the title should be the number of atoms, but is {count.strip()!r}")
-    *lines, last = list(itertools.islice(file, int(count) + 1)) or [""]
-    cell = last.split()
-    if len(lines) < int(count) or len(cell) not in (3, 9) or ends_inside_a_number(last):
-        raise ValueError(f"it ends before the box line that should follow its {int(count)} atoms")
-    # The fields can run together; their width is the distance between two decimal points.
-    point = lines[0].index(".", 20)
-    width = lines[0].index(".", point + 1) - point
-    fields = 6 if len(lines[0].rstrip()) >= 20 + 6 * width else 3
-    starts = range(20, 20 + fields * width, width)
-    values = np.array(
-        [[float(line[start : start + width].strip() or "nan") for start in starts] for line in lines]
-    )
-    xx, yy, zz, xy, xz, yx, yz, zx, zy = map(float, (cell + ["0"] * 6)[:9])
-    box = stated_box([[xx, xy, xz], [yx, yy, yz], [zx, zy, zz]])
-    has_velocities = fields == 6 and np.isfinite(values[:, 3:]).all()  # added solvent often has none
-    return title, Coordinates(values[:, :3], box, values[:, 3:] if has_velocities else None)
-
-
-def _vectors(quantity: Any) -> Floats:
-    """Return OpenMM's vectors in nm and ps. Converting them as an array is far faster than as a list."""
-    return in_md_units(type(quantity)(np.array(quantity._value, np.float64), quantity.unit))
-
-
-def _read_structure(path: Path, kind: Kind) -> Coordinates:
+def _read_mmcif(path: Path, kind: Kind) -> Coordinates:
     from openmm import app
 
     with plain_copy(path) as name:
-        structure = app.PDBFile(name) if kind is Kind.PDB else app.PDBxFile(name)
+        structure = app.PDBxFile(name)
+    positions = without_unit(structure.getPositions(asNumpy=True), "positions", "nm")
     box = stated_box(structure.topology.getPeriodicBoxVectors())
-    return Coordinates(_vectors(structure.positions), box, topology=structure.topology)
+    residues = [atom.residue for atom in structure.topology.atoms()]
+    numbering = None
+    if all(residue.id.removeprefix("-").isdigit() for residue in residues):
+        numbers, insertions = [int(each.id) for each in residues], [each.insertionCode for each in residues]
+        numbering = Numbering(numbers, insertions, [each.chain.id for each in residues], [""] * len(residues))
+    return Coordinates(positions, box, numbering=numbering, read_topology=lambda: structure.topology)
 
 
 def _read_amber(path: Path, kind: Kind) -> Coordinates:
-    from openmm import app
-
-    with plain_copy(path, text=kind is Kind.INPCRD) as name:
-        if kind is Kind.INPCRD and ends_inside_a_number(Path(name).read_text()[-100:]):
-            raise ValueError("it is cut short in its last number")
-        restart = app.AmberInpcrdFile(name)
-    velocities = None if restart.velocities is None else _vectors(restart.velocities)
-    return Coordinates(_vectors(restart.positions), stated_box(restart.boxVectors), velocities)
+    if kind is Kind.NETCDF_RESTART:
+        with plain_copy(path, text=False) as name, open(name, "rb") as raw:
+            return Coordinates(*read_netcdf_restart(raw))
+    with open_text(path) as file:
+        text = file.read()
+    if ends_inside_a_number(text[-100:]):
+        raise ValueError("it is cut short in its last number")
+    return Coordinates(*parse_restart(text))
 
 
 def _read_gro(path: Path, kind: Kind) -> Coordinates:
     with open_text(path) as file:
         frame = read_gro_frame(file)
-    return Coordinates(np.zeros((0, 3))) if frame is None else frame[1]
+    if frame is None:
+        return Coordinates(np.zeros((0, 3)))
+    return Coordinates(frame.positions, frame.box, frame.velocities, numbering=frame.numbering())
 
 
 def _read_charmm(path: Path, kind: Kind) -> Coordinates:
-    from openmm import app
-
-    with plain_copy(path) as name:
-        with open(name) as lines:  # OpenMM's reader loops for ever if nothing follows the title
-            if not any(line.strip()[:1] not in ("", "*") for line in lines):
-                raise ValueError("it ends after its title")
-        return Coordinates(_vectors(app.CharmmCrdFile(name).positions))
+    with open_text(path) as file:
+        positions, numbering = parse_crd(file.read())
+    return Coordinates(positions, numbering=numbering)
 
 
 def _read_state(path: Path, kind: Kind) -> Coordinates:
@@ -151,7 +128,7 @@ def _read_state(path: Path, kind: Kind) -> Coordinates:
         raise ValueError("it holds no positions; save it from getState(positions=True)")
     has_velocities = state.getDataTypes() & state.Velocities
     return Coordinates(
-        _vectors(state.getPositions(asNumpy=True)),
+        without_unit(state.getPositions(asNumpy=True), "positions", "nm"),
         stated_box(state.getPeriodicBoxVectors(asNumpy=True)),
-        _vectors(state.getVelocities(asNumpy=True)) if has_velocities else None,
+        without_unit(state.getVelocities(asNumpy=True), "velocities", "nm/ps") if has_velocities else None,
     )

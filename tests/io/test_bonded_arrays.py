@@ -43,12 +43,26 @@ def bonded_energy(bonded, positions):
     return energy
 
 
-@pytest.mark.parametrize("case", ["amber-tz2-truncoct", "charmm-ala3-nbfix", "gromacs-opls-ionic-liquid"])
+@pytest.mark.parametrize("case", ["amber-tz2-truncoct", "gromacs-opls-ionic-liquid"])
 def test_the_terms_give_the_stored_bonded_energy(case):
     run = cases.run(case, "pme_default")
     assert run.system._bonded.unsupported == ()
     energy = bonded_energy(run.system._bonded, run.positions)
     assert energy == pytest.approx(run.total_energy - run.energy, rel=1e-7)
+
+
+def test_a_psfs_terms_give_openmms_energy_without_the_constrained_ones():
+    psf, _, *parameters = map(str, cases.files("charmm-ala3-nbfix"))
+    system = cases.system("charmm-ala3-nbfix")
+    own = app.CharmmPsfFile(psf).createSystem(
+        app.CharmmParameterSet(*parameters), constraints=app.HBonds, flexibleConstraints=False
+    )
+    for index in reversed(range(own.getNumForces())):
+        if "Nonbonded" in type(own.getForce(index)).__name__:
+            own.removeForce(index)
+    classes = tuple(type(force).__name__ for force in own.getForces())
+    expected, _ = openmm_state(own, system.positions, classes=classes)
+    assert bonded_energy(system._bonded, system.positions) == pytest.approx(expected, rel=1e-7)
 
 
 def test_gromacs_impropers_and_urey_bradley_terms(tmp_path):

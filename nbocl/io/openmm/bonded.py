@@ -6,23 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Floats, as_indices, frozen, unordered_pair_keys
-from ...model.bonded import Bonded, Constraints, Terms
+from ...model.arrays import Floats, as_indices, frozen
+from ...model.bonded import Bonded, Constraints
 from ...model.errors import InputError
-from ...model.images import is_chemical, reaches_far
 from ...model.term import Term, parameters_of
+from ..bonded_tables import SHAPES, bonded_of
 from .custom import CUSTOM_FORCES, read_term
 from .values import canonical, custom_terms, describe, read_rows, unitless
 
-# For each kind of term: how many atoms and how many parameters it has.
-SHAPES = {
-    "bonds": (2, 2),
-    "angles": (3, 2),
-    "periodic_torsions": (4, 3),
-    "rb_torsions": (4, 6),
-    "impropers": (4, 2),
-    "cmap": (8, 1),
-}
 # For each class of force: the kind of its terms, and OpenMM's word for one.
 STANDARD_FORCES = {
     "HarmonicBondForce": ("bonds", "Bond"),
@@ -83,23 +74,7 @@ def read_bonded(
             unsupported.append(describe(force))
 
     joined = {kind: np.vstack(parts) for kind, parts in tables.items()}
-    urey_bradley = _is_urey_bradley(joined["bonds"][:, :2], joined["angles"][:, :3])
-    joined |= {"bonds": joined["bonds"][~urey_bradley], "urey_bradley": joined["bonds"][urey_bradley]}
-    terms = {}
-    for kind, table in joined.items():
-        width = SHAPES.get(kind, SHAPES["bonds"])[0]
-        terms[kind] = Terms(
-            as_indices(table[:, :width], kind, len(masses)), frozen(table[:, width:-1].copy())
-        )
-    links = np.vstack([terms["bonds"].atoms[is_chemical(terms["bonds"].parameters)], constraints.pairs])
-    direct = {kind: reaches_far(terms[kind].atoms, links) & (joined[kind][:, -1] == 0) for kind in terms}
-    bonded = Bonded(
-        **terms,
-        cmap_maps=tuple(maps),
-        unsupported=tuple(unsupported),
-        direct={kind: frozen(rows) for kind, rows in direct.items() if rows.any()},
-    )
-    return bonded, tuple(customs)
+    return bonded_of(joined, maps, constraints, len(masses), unsupported), tuple(customs)
 
 
 def read_constraints(system: Any) -> Constraints:
@@ -128,10 +103,3 @@ def _is_wrapped(force: Any, rest_angles: Floats) -> bool:
 def _has_terms(force: Any) -> bool:
     counters = ("getNumBonds", "getNumAngles", "getNumTorsions", "getNumParticles")
     return all(getattr(force, counter)() for counter in counters if hasattr(force, counter))
-
-
-def _is_urey_bradley(bonds: Floats, angles: Floats) -> np.ndarray:
-    """Say which bonds join the two ends of an angle, other than the real bonds of a three-membered ring."""
-    keys = unordered_pair_keys(bonds)
-    real_bonds = unordered_pair_keys(np.vstack([angles[:, :2], angles[:, 1:]]))
-    return np.isin(keys, unordered_pair_keys(angles[:, ::2])) & ~np.isin(keys, real_bonds)

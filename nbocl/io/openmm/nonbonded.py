@@ -1,18 +1,18 @@
 """Particles and Settings from a NonbondedForce (``main``) and the custom forces that hold LJ terms."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...model.arrays import Floats, Indices, unordered_pair_keys
 from ...model.errors import InputError
-from ...model.particles import Exceptions, Particles, with_expression
+from ...model.particles import Particles, with_expression
 from ...model.settings import Settings
+from ..lennard_jones import LennardJones, MixingRule, TypeTable, combined_particles, distinct_types
 from .pair_expressions import lennard_jones_force, read_pair_force, summed_expression
 from .settings import read_settings, read_truncation, shared_truncation
-from .values import canonical, custom_terms, describe, distinct_types, parameter_names, read_rows
+from .values import canonical, custom_terms, describe, parameter_names, read_rows
 
 _A, _B, _C = (f"{letter}={letter}coef(type1,type2)" for letter in "abc")
 
@@ -29,41 +29,6 @@ GEOMETRIC_FORM = canonical(
 )
 COEFFICIENT_PAIR_FORM = "-C/r^6+A/r^12"
 SIGMA_PAIR_FORM = re.compile(r"(\d*\.?\d+)\*epsilon\*\(\(sigma/r\)\^12-\(sigma/r\)\^6\)")
-
-
-@dataclass(frozen=True)
-class _MixingRule:
-    """Lennard-Jones from each atom's σ and ε."""
-
-    sigma: Floats
-    epsilon: Floats
-    mixing: str
-
-    def type_keys(self) -> Floats:
-        return np.column_stack([self.sigma, self.epsilon])
-
-    def coefficients(self, first: Indices, second: Indices) -> Floats:
-        one, other = self.sigma[first], self.sigma[second]
-        sigma = np.sqrt(one * other) if self.mixing == "geometric" else (one + other) / 2
-        strength = 4 * np.sqrt(self.epsilon[first] * self.epsilon[second])
-        return np.array([strength * sigma**6, strength * sigma**12, np.zeros_like(sigma)])
-
-
-@dataclass(frozen=True)
-class _TypeTable:
-    """Lennard-Jones from each atom's type and the tables of C6, C12 and C4."""
-
-    types: Indices
-    tables: Floats
-
-    def type_keys(self) -> Floats:
-        return self.types[:, None].astype(np.float64)
-
-    def coefficients(self, first: Indices, second: Indices) -> Floats:
-        return self.tables[:, self.types[first], self.types[second]]
-
-
-_LennardJones = _MixingRule | _TypeTable
 
 
 def unsupported_error(force: Any) -> InputError:
@@ -109,16 +74,16 @@ def read_nonbonded(
         )
     shared = shared_truncation(truncations, main)
     settings = read_settings(main, shared, box)
-    own = _MixingRule(sigma, epsilon, "lorentz-berthelot")
+    own = MixingRule(sigma, epsilon, "lorentz-berthelot")
     parts = [part for force in lj_forces if (part := own if force is main else _known_form(force))]
     if len(parts) == len(lj_forces) and set(truncations) == {shared}:
-        return _combined_particles(charges, parts, pairs, exception_values, pairs), settings
+        return combined_particles(charges, parts, pairs, exception_values, pairs), settings
 
     forces = [
         lennard_jones_force(sigma, epsilon) if force is main else read_pair_force(force)
         for force in lj_forces
     ]
-    particles = _combined_particles(charges, [own], pairs, exception_values, pairs)
+    particles = combined_particles(charges, [own], pairs, exception_values, pairs)
     return with_expression(particles, *summed_expression(forces, truncations, shared, len(charges))), settings
 
 
@@ -140,15 +105,15 @@ def with_listed_pairs(
         coulomb_scale: The factor on each pair's product of charges.
         lj_scale: The factor for pairs without coefficients.
     """
-    part: _LennardJones = _MixingRule(particles.sigma, particles.epsilon, particles.mixing)
+    part: LennardJones = MixingRule(particles.sigma, particles.epsilon, particles.mixing)
     if particles.mixing == "table":
-        part = _TypeTable(particles.types, np.array([particles.c6, particles.c12, particles.c4]))
+        part = TypeTable(particles.types, np.array([particles.c6, particles.c12, particles.c4]))
     generated = lj_scale * part.coefficients(*pairs.T)[:2]
     products = coulomb_scale * particles.charges[pairs].prod(axis=1)
     values = [products, *np.where(np.isnan(coefficients.T), generated, coefficients.T)]
     _, examples, copies = np.unique(unordered_pair_keys(pairs), return_index=True, return_inverse=True)
     summed = np.array([np.bincount(copies, row) for row in values], np.float64)
-    return _combined_particles(particles.charges, [part], pairs[examples], summed, exclusions)
+    return combined_particles(particles.charges, [part], pairs[examples], summed, exclusions)
 
 
 def empty_nonbonded_force(custom: Any) -> Any:
@@ -187,7 +152,7 @@ def _check_custom(force: Any, excluded: Indices, atoms: int) -> None:
         )
 
 
-def _known_form(force: Any) -> _LennardJones | None:
+def _known_form(force: Any) -> LennardJones | None:
     """Return a CustomNonbondedForce as a table or a mixing rule, if it has one of the usual expressions."""
     if force.getNumInteractionGroups() or force.getNumComputedValues():
         return None
@@ -196,11 +161,11 @@ def _known_form(force: Any) -> _LennardJones | None:
     values = dict(zip(names, columns, strict=True))
     if form in TABLE_FORMS and "type" in values:
         tables = _read_tables(force, *TABLE_FORMS[form])
-        return None if tables is None else _TypeTable(np.rint(values["type"]).astype(np.int64), tables)
+        return None if tables is None else TypeTable(np.rint(values["type"]).astype(np.int64), tables)
     if form == SQUARE_ROOTS_FORM and {"A", "C"} <= values.keys():
         return _from_square_roots(values["C"], values["A"])
     if form == GEOMETRIC_FORM and {"sigma", "epsilon"} <= values.keys():
-        return _MixingRule(values["sigma"], values["epsilon"], "geometric")
+        return MixingRule(values["sigma"], values["epsilon"], "geometric")
     return None
 
 
@@ -218,15 +183,15 @@ def _read_tables(force: Any, wanted: set[str], c12_power: int) -> Floats | None:
     return np.array([b, a**c12_power, c])
 
 
-def _from_square_roots(root6: Floats, root12: Floats) -> _LennardJones:
+def _from_square_roots(root6: Floats, root12: Floats) -> LennardJones:
     """Return the geometric rule, unless an atom has only one of C6 and C12, and so no σ and ε."""
     full = (root6 > 0) & (root12 > 0)
     if (full | ((root6 == 0) & (root12 == 0))).all():
         ratio = np.divide(root12, root6, out=np.ones(len(full)), where=full)
-        return _MixingRule(np.cbrt(ratio), (root6 / ratio) ** 2 / 4, "geometric")
+        return MixingRule(np.cbrt(ratio), (root6 / ratio) ** 2 / 4, "geometric")
     examples, types = distinct_types(np.column_stack([root6, root12]))
     roots = root6[examples], root12[examples], np.zeros(len(examples))
-    return _TypeTable(types, np.array([np.outer(root, root) for root in roots]))
+    return TypeTable(types, np.array([np.outer(root, root) for root in roots]))
 
 
 def _add_pair_force(force: Any, excluded: Indices, c6: Floats, c12: Floats) -> None:
@@ -239,39 +204,3 @@ def _add_pair_force(force: Any, excluded: Indices, c6: Floats, c12: Floats) -> N
     keys = unordered_pair_keys(pairs)
     np.add.at(c6, np.searchsorted(excluded, keys), own6)
     np.add.at(c12, np.searchsorted(excluded, keys), own12)
-
-
-def _combined_particles(
-    charges: Floats, parts: list[_LennardJones], pairs: Indices, values: Floats, exclusions: Indices
-) -> Particles:
-    """Sum the parts of the Lennard-Jones. ``values`` has rows of the pairs' charge products, C6 and C12."""
-    active = values.any(axis=0)
-    (first, second), values = pairs[active].T, values[:, active]
-    mixed = np.sum([part.coefficients(first, second) for part in parts], axis=0)
-    exceptions = Exceptions(
-        pairs[active],
-        charge_product=values[0],
-        c6=values[1],
-        c12=values[2],
-        coulomb_scale=_scale_factors(values[:1], (charges[first] * charges[second])[None]),
-        lj_scale=_scale_factors(values[1:], mixed[:2]),
-    )
-    if len(parts) == 1 and isinstance(rule := parts[0], _MixingRule):
-        return Particles(charges, rule.sigma, rule.epsilon, rule.mixing, exclusions, exceptions)
-    examples, types = distinct_types(np.hstack([part.type_keys() for part in parts]))
-    c6, c12, c4 = np.sum([part.coefficients(examples[:, None], examples) for part in parts], axis=0)
-    return Particles.from_table(charges, types, c6, c12, c4, exclusions, exceptions)
-
-
-def _scale_factors(own: Floats, unscaled: Floats) -> Floats:
-    """Return for each pair (column) the one factor that turns its unscaled values into its own, or NaN."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        scale = own[-1] / unscaled[-1]
-        # Amber's files keep eight digits of each coefficient, and twelfth powers magnify the rounding.
-        fits = np.isclose(own, scale * unscaled, rtol=1e-5, atol=0).all(axis=0)
-    scale[~(fits & (scale >= 0) & (scale <= 1 + 1e-5))] = np.nan
-    # Any factor fits a pair whose values are all zero. It gets the other pairs' factor, if they agree.
-    all_zero = ~own.any(axis=0) & ~unscaled.any(axis=0)
-    if not all_zero.all() and np.ptp(scale[~all_zero]) < 1e-5:
-        scale[all_zero] = np.median(scale[~all_zero])
-    return scale

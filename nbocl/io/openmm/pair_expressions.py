@@ -11,9 +11,10 @@ from ...model.arrays import Floats, Indices
 from ...model.errors import InputError
 from ...model.pair_expression import PROBE_DISTANCES, PairExpression, Summand, check_type_count
 from ...model.settings import Settings
+from ..lennard_jones import distinct_types
 from .functions import read_functions, read_parameters
 from .settings import Truncation
-from .values import describe, distinct_types, parameter_names, read_rows
+from .values import describe, parameter_names, read_rows
 
 LENNARD_JONES = "4*sqrt(epsilon1)*sqrt(epsilon2)*(x^12 - x^6); x = (sigma1 + sigma2)/(2*r)"
 

@@ -16,7 +16,7 @@ from .bonded import STANDARD_FORCES, read_bonded, read_constraints
 from .custom import CUSTOM_FORCES, holds_1_4_pairs
 from .nonbonded import empty_nonbonded_force, read_nonbonded, unsupported_error
 from .sites import read_sites
-from .values import default_box, in_md_units, unitless
+from .values import default_box, unitless
 
 # Forces that do not affect the nonbonded energy. A force in none of these three lists is refused.
 BONDED_FORCES = {
@@ -75,7 +75,7 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
         _sites=read_sites(system),
         _terms=terms,
     )
-    return unplaced if positions is None else with_positions(unplaced, in_md_units(positions))
+    return unplaced if positions is None else with_positions(unplaced, positions)
 
 
 def with_positions(system: System, positions: ArrayLike) -> System:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Floats, Indices
+from ...model.arrays import Floats
 
 
 def unitless(value: Any) -> Any:
@@ -15,17 +15,6 @@ def unitless(value: Any) -> Any:
     The getters answer in nm, kJ/mol, radians and e already, and converting costs more than the call itself.
     """
     return getattr(value, "_value", value)
-
-
-def in_md_units(value: Any) -> Any:
-    """Return a caller's value in nm and ps, if it carries a unit."""
-    from openmm import unit
-
-    if unit.is_quantity(value):
-        return value.value_in_unit_system(unit.md_unit_system)
-    if isinstance(value, list | tuple) and value and unit.is_quantity(value[0]):
-        return [in_md_units(row) for row in value]
-    return value
 
 
 def read_rows(getter: Callable[[int], Iterable[Any]], count: int, width: int) -> Floats:
@@ -51,12 +40,6 @@ def parameter_names(force: Any, term: str) -> list[str]:
     """Return the names of the parameters that a custom force has for each "Particle", "Bond" or "Torsion"."""
     count = getattr(force, f"getNumPer{term}Parameters")()
     return [getattr(force, f"getPer{term}ParameterName")(index) for index in range(count)]
-
-
-def distinct_types(type_keys: Floats) -> tuple[Indices, Indices]:
-    """Return the first atom with each distinct row of parameters, and every atom's type."""
-    _, examples, types = np.unique(type_keys, axis=0, return_index=True, return_inverse=True)
-    return examples, types.ravel()
 
 
 def default_box(system: Any) -> Floats:

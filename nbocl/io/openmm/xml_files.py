@@ -1,19 +1,21 @@
 """OpenMM's XML files: serialized Systems and force fields."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...model.errors import InputError
 from ...model.settings import Settings
+from ..bonded_tables import with_bonds_checked
 from ..files import Kind, explained, is_compressed, open_text, reading
 from ..topologies import AMBER, CHARMM, Source, create_system, imported
 
 
 def read_serialized(path: Path) -> Source:
     """Read the XML of an OpenMM System."""
-    import openmm
-
     with reading(path, Kind.SYSTEM), open_text(path) as file:
         text = file.read()
         # OpenMM's parser takes a file that breaks off for a smaller system, or crashes on it.
@@ -22,8 +24,26 @@ def read_serialized(path: Path) -> Source:
         # OpenMM would unpickle, and so run, whatever code this force holds.
         if 'type="PythonForce"' in text:
             raise ValueError("it has a PythonForce, which nbocl cannot compute; remove that force")
-        system = openmm.XmlSerializer.deserialize(text)
-    return Source(imported(path, system))
+        system = _deserialize(text)
+    classes = [type(force).__name__ for force in system.getForces()]
+    return Source(
+        imported(path, system), barostat=next((name for name in classes if "Barostat" in name), None)
+    )
+
+
+def _deserialize(text: str) -> Any:
+    import openmm
+
+    try:
+        return openmm.XmlSerializer.deserialize(text)
+    except openmm.OpenMMException as error:
+        if plugin := re.search(r"no serialization proxy registered for type \W?(\w+)", str(error)):
+            raise ValueError(
+                f"it has a {plugin[1]}, from a plugin of OpenMM, which nbocl lacks; remove that force"
+            ) from error
+        if "Unsupported version" in str(error):
+            raise ValueError(f"it is from a later OpenMM than {openmm.__version__}; update OpenMM") from error
+        raise
 
 
 def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], constraints: str) -> Source:
@@ -49,7 +69,10 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], co
         f"cannot apply the force field {names} to {path}", "add the force field or the atoms that are missing"
     ):
         created = create_system(force_field, constraints, topology)
-    system = imported(path, created, topology)
+    bonds = np.array([[atom.index for atom in bond] for bond in topology.bonds()], np.int64).reshape(-1, 2)
+    system = with_bonds_checked(
+        imported(path, created, topology), bonds
+    )  # OpenMM skips one without parameters
     families = [part.lower() for name in force_fields for part in Path(name).parts[-2:]]
     for family, usual in (("charmm", CHARMM), ("amber", AMBER)):
         if any(name.startswith(family) for name in families):

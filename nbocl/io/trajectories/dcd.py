@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model import Floats
-from ..coordinates import cell_vectors
+from ..cells import cell_vectors
 
 AKMA_TIME = 0.04888821  # CHARMM's unit of time, in ps
+NAMD_VERSION = 24  # the version of CHARMM that other programs claim to be
 
 
 class Dcd:
@@ -27,23 +28,28 @@ class Dcd:
 
     def __init__(self, file: IO[bytes]) -> None:
         start = file.read(12)
+        if b"VELD" in start:
+            raise ValueError("it holds velocities; give the DCD file of the positions")
         if b"CORD" not in start:
             raise ValueError("it does not start as a DCD file does")
         self._file = file
         self._order = "<" if start[0] == 84 else ">"
         self._marker = struct.Struct(self._order + ("I" if start[4:8] == b"CORD" else "Q"))
         file.seek(0)
-        header, _, count = self._record(), self._record(), self._record()
+        header = self._record()
+        self._skip_title()
+        count = self._record()
         control = struct.unpack(self._order + "9if10i", header[4:])
         (atoms,) = struct.unpack(self._order + "i", count)
         self._first_step, self._interval, fixed, extended = control[1], control[2], control[8], control[19]
         # Writers that know no time step, such as VMD and mdtraj, put 1 there.
         self._step = control[9] * AKMA_TIME if extended and control[9] not in (0, 1) else math.nan
-        self._has_cell = bool(extended and control[10])
+        self._has_cell, self._version = bool(extended and control[10]), extended
         self._free = np.frombuffer(self._record(), self._order + "i4") - 1 if fixed else None
         self._start = file.tell()
 
-        markers, axes = 2 * self._marker.size, 4 if extended and control[11] == 1 else 3
+        # CHARMM may add a record for a fourth dimension, and one for fluctuating charges.
+        markers, axes = 2 * self._marker.size, 3 + (control[11:13].count(1) if extended else 0)
         self._first_size, self._later_size = (
             self._has_cell * (48 + markers) + axes * (4 * stored + markers)
             for stored in (atoms, atoms - fixed)
@@ -60,12 +66,24 @@ class Dcd:
     def read(self, index: int) -> tuple[NDArray, Floats | None]:
         """Return a frame's positions and box vectors, in Å."""
         self._file.seek(self._start + (self._first_size + (index - 1) * self._later_size if index else 0))
-        box = _box(np.frombuffer(self._record(), self._order + "f8")) if self._has_cell else None
+        box = (
+            _box(np.frombuffer(self._record(), self._order + "f8"), self._version) if self._has_cell else None
+        )
         positions = np.column_stack([np.frombuffer(self._record(), self._order + "f4") for _ in "xyz"])
         if index and self._free is not None:  # only the first frame holds the fixed atoms
             moving, positions = positions, self.read(0)[0]
             positions[self._free] = moving
         return positions, box
+
+    def _skip_title(self) -> None:
+        """Some writers state the length of fewer lines than the title has, so its count is tried too."""
+        start = self._file.tell()
+        opening, lines = self._file.read(self._marker.size), self._file.read(4)
+        for size in (self._marker.unpack(opening)[0], 4 + 80 * struct.unpack(self._order + "I", lines)[0]):
+            self._file.seek(start + self._marker.size + size)
+            if self._file.read(self._marker.size) == opening:
+                return
+        raise ValueError("its title is damaged")
 
     def _record(self) -> bytes:
         opening = self._file.read(self._marker.size)
@@ -75,13 +93,14 @@ class Dcd:
         return content
 
 
-def _box(cell: Floats) -> Floats | None:
+def _box(cell: Floats, version: int) -> Floats | None:
     """NAMD and OpenMM store cosines, older writers degrees, and CHARMM a symmetric matrix of vectors."""
     lengths, skew = cell[[0, 2, 5]], cell[[4, 3, 1]]
+    matrix = cell[[0, 1, 3, 1, 2, 4, 3, 4, 5]].reshape(3, 3)
     if not lengths.any():
         return None
+    if version > NAMD_VERSION and (skew != 90).any() and (np.linalg.eigvalsh(matrix) > 0).all():
+        return matrix
     if (np.abs(skew) <= 1).all():
         return cell_vectors(lengths, np.degrees(np.arccos(skew)))
-    if (skew >= 30).all():
-        return cell_vectors(lengths, skew)
-    return cell[[0, 1, 3, 1, 2, 4, 3, 4, 5]].reshape(3, 3)
+    return cell_vectors(lengths, skew) if (skew >= 30).all() else matrix

@@ -6,9 +6,12 @@ readers fail, stop silently or return zeros, so the whole frames are counted her
 
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
+
+NETCDF_SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 4, 6: 8}  # in bytes, by the number of the type
+LARGE_XTC = 2023  # in place of 1995, for over 300 million atoms
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ def index_xtc(file: IO[bytes]) -> FrameIndex:
 
     def measure(header: bytes) -> tuple[int, bool]:
         magic, atoms = struct.unpack_from(">2i", header)
+        if magic == LARGE_XTC:
+            raise NotImplementedError(
+                "it has the XTC layout for very large systems, which nbocl lacks; use TRR"
+            )
         if magic != 1995:
             raise ValueError("no XTC frame starts")
         if atoms <= 9:  # too few to be compressed
@@ -57,50 +64,41 @@ def index_trr(file: IO[bytes]) -> FrameIndex:
 
 def index_netcdf(file: IO[bytes]) -> FrameIndex | None:
     """Count the frames of an Amber NetCDF file; None for the newer containers, which mdtraj counts."""
-    from scipy.io import netcdf_file
-
-    if file.read(4) not in (b"CDF\x01", b"CDF\x02"):
+    magic = file.read(4)
+    if magic not in (b"CDF\x01", b"CDF\x02"):
         return None
-    starts, sizes = [], []
 
-    class Header(netcdf_file):
-        """scipy's reader, stopped before it loads the data."""
+    def number(size: int = 4) -> int:
+        return int(struct.unpack(">I" if size == 4 else ">Q", file.read(size))[0])
 
-        def _read_var_array(self) -> None:
-            self.fp.read(4)
-            for _ in range(self._unpack_int()):
-                _, _, shape, *_, start, size = self._read_var()
-                if shape and shape[0] is None:
-                    starts.append(start)
-                    sizes.append(size)
+    def padded(size: int) -> bytes:
+        return file.read((size + 3) // 4 * 4)[:size]
 
-    total = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    header: Any
-    with Header(file, mmap=False) as header:
-        stated = int(header._recs)
-    if not starts:
+    def names() -> Iterator[bytes]:
+        """Go through a list, whose entries each start with a name. The caller reads the rest of each."""
+        number()
+        return (padded(number()) for _ in range(number()))
+
+    def skip_attributes() -> None:
+        for _ in names():
+            padded(NETCDF_SIZES[number()] * number())
+
+    stated, lengths, records = number(), [number() for _ in names()], {}
+    skip_attributes()
+    for name in names():
+        shape = [lengths[number()] for _ in range(number())]
+        skip_attributes()
+        _, size, start = number(), number(), number(4 * magic[3])
+        if shape[:1] == [0]:  # the dimension that grows
+            records[name] = start, size
+    if not records:
         return None
-    whole, rest = divmod(max(total - int(min(starts)), 0), int(sum(sizes)))
+    if b"coordinates" not in records:
+        held = " and ".join(name.decode() for name in (b"velocities", b"forces") if name in records)
+        raise ValueError(f"it holds {held or 'no coordinates'}; give the trajectory of the positions")
+    starts, sizes = zip(*records.values(), strict=True)
+    whole, rest = divmod(max(file.seek(0, os.SEEK_END) - min(starts), 0), sum(sizes))
     return FrameIndex(range(min(whole, stated)), truncated=whole < stated or rest > 0)
-
-
-def mdcrd_atoms(file: IO[bytes], expected: int) -> int:
-    """Count the atoms of an Amber text trajectory, which has no header, from where its first frame ends.
-
-    Every line has ten numbers but a frame's last and its box. An ambiguous file gives ``expected``.
-    """
-    file.readline()
-    numbers = 0
-    for line in file:
-        count = len(line.rstrip()) // 8
-        if count < 10:
-            is_box = count == 3 and numbers == 3 * expected and not 0 < len(file.readline().rstrip()) < 80
-            return expected if is_box else (numbers + count) // 3
-        numbers += count
-        if expected % 10 == 0 and numbers >= 300 * expected:
-            break
-    return expected if numbers % (3 * expected) == 0 or expected % 10 == 0 else numbers // 3
 
 
 def _walk(file: IO[bytes], measure: Callable[[bytes], tuple[int, bool]]) -> FrameIndex:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -14,16 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model import Floats, InputError
-from ..coordinates import cell_vectors, ends_inside_a_number, read_coordinates, read_gro_frame, stated_box
+from ..cells import cell_box, stated_box
+from ..coordinates import read_coordinates
 from ..files import UNREADABLE, Kind, extension, kind_of, open_text, plain_copy, reading
+from ..gro import read_gro_frame
+from ..pdb import read_models
+from ..units import ANGSTROM as ANGSTROM
 from .dcd import Dcd
-from .frame_index import FrameIndex, index_netcdf, index_trr, index_xtc, mdcrd_atoms
+from .frame_index import FrameIndex, index_netcdf, index_trr, index_xtc
+from .lammps import lammps_frames
+from .lines import CutShort, Lines
+from .mdcrd import OtherCount, mdcrd_frames
+from .xyz import xyz_frames
 
-ANGSTROM = 0.1  # nm
 NETCDF_EXTENSIONS = (".nc", ".ncdf", ".netcdf")
 INDEXERS = {".xtc": index_xtc, ".trr": index_trr, **dict.fromkeys(NETCDF_EXTENSIONS, index_netcdf)}
-CRYST1_COLUMNS = (6, 15, 24, 33, 40, 47, 54)
-LINE_FORMATS = (".xyz", ".lammpstrj", ".mdcrd", ".crd")
+LINE_FORMATS = (".xyz", ".arc", ".lammpstrj", ".mdcrd", ".crd")
 SINGLE_FRAMES = (Kind.INPCRD, Kind.NETCDF_RESTART, Kind.CRD, Kind.STATE)
 
 
@@ -41,7 +46,7 @@ class Trajectory:
     """The whole frames of a file, in order.
 
     Args:
-        path: In any format that mdtraj reads.
+        path: In any format of docs/files.md.
         atoms: How many atoms every frame must have.
         origin: The topology file that gives that number, for messages.
         stride: Read every Nth frame.
@@ -92,14 +97,14 @@ class Trajectory:
         elif self._kind in (Kind.PDB, Kind.GRO):
             every = self._pdb_frames() if self._kind is Kind.PDB else self._gro_frames()
             yield from itertools.islice(every, self.first, None, self.stride)
+        elif extension(self.path) in LINE_FORMATS:
+            yield from itertools.islice(self._line_frames(), self.first, None, self.stride)
         else:
             with plain_copy(self.path, text=False) as name:
                 if extension(self.path) == ".dcd":
                     yield from self._dcd_frames(name)
                 elif extension(self.path) in INDEXERS:
                     yield from self._binary_frames(name)
-                elif extension(self.path) in LINE_FORMATS:
-                    yield from itertools.islice(self._line_frames(name), self.first, None, self.stride)
                 else:
                     yield from itertools.islice(self._other_frames(name), self.first, None, self.stride)
 
@@ -133,49 +138,25 @@ class Trajectory:
                     continue
                 time, lengths, angles = rest
                 time = math.nan if time is None else _decimal(time)
-                yield Frame(number, time, _in_nm(positions), _cell(lengths, angles))
+                yield Frame(number, time, _in_nm(positions), cell_box(lengths, angles))
 
-    def _line_frames(self, name: str) -> Iterator[Frame]:
-        is_amber = extension(self.path) in (".mdcrd", ".crd")
-        with open(name, "rb") as raw:
-            if is_amber:
-                self._check_atoms(mdcrd_atoms(raw, self.atoms), 0)
-            size = raw.seek(0, os.SEEK_END)
-            raw.seek(max(size - 1000, 0))
-            *_, before, last = ["", *raw.read().decode(errors="replace").split("\n")]
-        lacks_columns = not is_amber and 0 < len(last.split()) < len(before.split())
-        broken_end = size if lacks_columns or ends_inside_a_number(last) else None
-        with self._reader(name, **({"n_atoms": self.atoms} if is_amber else {})) as file:
-            had_box = False
-            for number in itertools.count():
-                start = file._fh.tell()
-                try:
-                    parts = file.read(n_frames=1)
-                except (OSError, ValueError, IndexError):
-                    if file._fh.read(256).strip():
-                        raise
-                    parts = ([],)
-                positions, *cell = parts if isinstance(parts, tuple) else [parts]
-                lengths, angles = [*cell, None, None][:2]
-                if len(positions) == 0 or (had_box and lengths is None) or file._fh.tell() == broken_end:
-                    file._fh.seek(start)
-                    self.truncated = bool(file._fh.read(256).strip())
-                    return
-                had_box, box = lengths is not None, None
-                if lengths is not None:
-                    box = self._amber_box(lengths[0]) if angles is None else _cell(lengths[0], angles[0])
-                yield Frame(number, math.nan, _in_nm(positions[0]), box)
-
-    def _amber_box(self, lengths: NDArray) -> Floats | None:
-        if self.system_box is None or not lengths.any():
-            return _cell(lengths, [90, 90, 90])
-        scales = _in_nm(lengths) / np.linalg.norm(self.system_box, axis=1)
-        if np.count_nonzero(self.system_box.round(6)) > 3 and np.ptp(scales) > 1e-3:
-            raise ValueError(
-                f"it stores only box lengths, {_in_nm(lengths).round(4).tolist()} nm, which do not fit the "
-                f"shape of the skewed box of {self.origin}; convert it to NetCDF, which stores the angles"
-            )
-        return scales[:, None] * self.system_box
+    def _line_frames(self) -> Iterator[Frame]:
+        with open_text(self.path) as file:
+            lines = Lines(file)
+            if extension(self.path) in (".mdcrd", ".crd"):
+                frames = mdcrd_frames(lines, self.atoms, self.system_box)
+            else:
+                frames = lammps_frames(lines) if extension(self.path) == ".lammpstrj" else xyz_frames(lines)
+            try:
+                for number, frame in enumerate(frames):
+                    yield Frame(number, *frame)
+            except OtherCount as error:
+                self._check_atoms(error.atoms, 0)
+                raise
+            except (ValueError, IndexError, CutShort) as error:
+                if not isinstance(error, CutShort) and not lines.is_in_an_unended_line():
+                    raise ValueError(f"by line {lines.number}, {error}") from error
+                self.truncated = True
 
     def _gro_frames(self) -> Iterator[Frame]:
         with open_text(self.path) as file:
@@ -189,28 +170,18 @@ class Trajectory:
                     return
                 if frame is None:
                     return
-                time = re.search(r"\bt=\s*(-?\d+\.?\d*(e[-+]?\d+)?)", frame[0])
-                yield Frame(number, float(time[1]) if time else math.nan, frame[1].positions, frame[1].box)
+                time = re.search(r"\bt=\s*(-?\d+\.?\d*(e[-+]?\d+)?)", frame.title)
+                yield Frame(number, float(time[1]) if time else math.nan, frame.positions, frame.box)
 
     def _pdb_frames(self) -> Iterator[Frame]:
         """Stream the models of a PDB file, all of which mdtraj and OpenMM would hold in memory."""
-        number, box, location = 0, None, None
-        rows: list[tuple[str, str, str]] = []
         with open_text(self.path) as file:
-            for line in itertools.chain(file, [""]):
-                if line.startswith(("ATOM", "HETATM")) and len(line.rstrip()) >= 54:
-                    location = location or line[16].strip()  # of alternate locations, the first
-                    if line[16] in (" ", location):
-                        rows.append((line[30:38], line[38:46], line[46:54]))
-                elif rows and (not line or line.startswith(("END", "MODEL"))):
-                    if not line and number > 0 and len(rows) < self.atoms:
-                        self.truncated = True
-                        return
-                    yield Frame(number, math.nan, _in_nm(np.array(rows, np.float64)), box)
-                    number, rows = number + 1, []
-                elif line.startswith("CRYST1") and len(line.rstrip()) >= 54:
-                    cell = [float(line[start:end]) for start, end in itertools.pairwise(CRYST1_COLUMNS)]
-                    box = _cell(cell[:3], cell[3:])
+            for number, model in enumerate(read_models(file)):
+                positions = model.positions()
+                if not model.is_closed and number > 0 and len(positions) < self.atoms:
+                    self.truncated = True
+                    return
+                yield Frame(number, math.nan, positions, model.box())
 
     def _other_frames(self, name: str) -> Iterator[Frame]:
         import mdtraj
@@ -227,10 +198,11 @@ class Trajectory:
                 box = None if chunk.unitcell_vectors is None else stated_box(chunk.unitcell_vectors[index])
                 yield Frame(next(numbers), float(chunk.time[index]) if timed else math.nan, positions, box)
 
-    def _reader(self, name: str, **options: int) -> Any:
-        from mdtraj.formats.registry import FormatRegistry
+    def _reader(self, name: str) -> Any:
+        from mdtraj import formats
 
-        return FormatRegistry.fileobjects[extension(self.path)](name, **options)
+        readers = {".xtc": formats.XTCTrajectoryFile, ".trr": formats.TRRTrajectoryFile}
+        return readers.get(extension(self.path), formats.NetCDFTrajectoryFile)(name)
 
 
 def _decimal(time: float) -> float:
@@ -240,10 +212,3 @@ def _decimal(time: float) -> float:
 
 def _in_nm(angstroms: Any) -> Floats:
     return ANGSTROM * np.asarray(angstroms, np.float64)
-
-
-def _cell(lengths: Any, angles: Any) -> Floats | None:
-    """Return the box of a cell given in Å and degrees, if it is one."""
-    if lengths is None or not np.any(lengths):
-        return None
-    return stated_box(cell_vectors(_in_nm(lengths), angles))

@@ -1,0 +1,100 @@
+"""Bonded terms from tables of atoms and parameters, and the check that no bond of a file is lost."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..model.arrays import Floats, Indices, as_floats, as_indices, frozen, unordered_pair_keys
+from ..model.bonded import Bonded, Constraints, Terms
+from ..model.images import is_chemical, reaches_far
+from ..model.system import System
+
+# For each kind of term: how many atoms and how many parameters it has.
+SHAPES = {
+    "bonds": (2, 2),
+    "angles": (3, 2),
+    "periodic_torsions": (4, 3),
+    "rb_torsions": (4, 6),
+    "impropers": (4, 2),
+    "cmap": (8, 1),
+}
+
+
+def bonded_of(
+    tables: Mapping[str, Floats],
+    maps: Sequence[Floats],
+    constraints: Constraints,
+    atoms: int,
+    unsupported: Sequence[str] = (),
+) -> Bonded:
+    """Return the terms of a table for each of ``SHAPES``. The bonds include the Urey-Bradley terms.
+
+    A row has the atoms, the parameters, and 1 if the source takes periodic images in the term, or else 0.
+    """
+    urey_bradley = _is_urey_bradley(tables["bonds"][:, :2], tables["angles"][:, :3])
+    tables = {
+        **tables,
+        "bonds": tables["bonds"][~urey_bradley],
+        "urey_bradley": tables["bonds"][urey_bradley],
+    }
+    terms = {}
+    for kind, table in tables.items():
+        width = SHAPES.get(kind, SHAPES["bonds"])[0]
+        terms[kind] = Terms(as_indices(table[:, :width], kind, atoms), frozen(table[:, width:-1].copy()))
+    links = np.vstack([terms["bonds"].atoms[is_chemical(terms["bonds"].parameters)], constraints.pairs])
+    direct = {kind: reaches_far(terms[kind].atoms, links) & (tables[kind][:, -1] == 0) for kind in terms}
+    return Bonded(
+        **terms,
+        cmap_maps=tuple(maps),
+        unsupported=tuple(unsupported),
+        direct={kind: frozen(rows) for kind, rows in direct.items() if rows.any()},
+    )
+
+
+def bonded_without_images(
+    terms: Mapping[str, Sequence[Terms]], maps: Sequence[Floats], constraints: Constraints, atoms: int
+) -> Bonded:
+    """Return the terms of a program that keeps its molecules whole, as Amber and CHARMM do."""
+    tables = {}
+    for kind, shape in SHAPES.items():
+        parts = [np.column_stack([*part, np.zeros(len(part.atoms))]) for part in terms.get(kind, ())]
+        table = np.vstack([np.zeros((0, sum(shape) + 1)), *parts])
+        tables[kind] = as_floats(table, f"the parameters of the {kind.replace('_', ' ')}", table.shape)
+    return bonded_of(tables, maps, constraints, atoms)
+
+
+def backbone_map(energies: Floats) -> Floats:
+    """Return a map for ``Bonded``, from Amber's and CHARMM's: a row for each φ, with angles from −180°."""
+    size = round(len(energies) ** 0.5)
+    if size % 2:
+        raise ValueError(f"it has a CMAP of the odd size {size}; nbocl needs an even one")
+    return frozen(np.roll(energies.reshape(size, size), size // 2, axis=(0, 1)).T.copy())
+
+
+def with_bonds_checked(system: System, bonds: Indices) -> System:
+    """Return the system, which refuses dynamics if one of its file's bonds is neither term nor constraint.
+
+    A virtual site needs no bond. The nonbonded terms can be computed in any case.
+    """
+    bonded = system._bonded
+    kept = [bonded.bonds.atoms, bonded.urey_bradley.atoms, system._constraints.pairs]
+    kept += [term._entries for term in system._terms if term._entries.shape[1] == 2 and not term._centres]
+    is_kept = np.isin(unordered_pair_keys(bonds), unordered_pair_keys(np.vstack(kept)))
+    lost = bonds[~is_kept & (system.masses[bonds] > 0).all(axis=1)]
+    if not len(lost):
+        return system
+    assert system.topology is not None
+    first, second = (f"{index} ({system.topology.atom(index)})" for index in lost[0])
+    entry = (
+        f"{len(lost)} of the topology's bonds\nThe force field has no parameters for them. The first is "
+        f"between atoms {first} and {second}"
+    )
+    return replace(system, _bonded=replace(bonded, unsupported=(*bonded.unsupported, entry)))
+
+
+def _is_urey_bradley(bonds: Floats, angles: Floats) -> np.ndarray:
+    """Say which bonds join the two ends of an angle, other than the real bonds of a three-membered ring."""
+    keys = unordered_pair_keys(bonds)
+    real_bonds = unordered_pair_keys(np.vstack([angles[:, :2], angles[:, 1:]]))
+    return np.isin(keys, unordered_pair_keys(angles[:, ::2])) & ~np.isin(keys, real_bonds)

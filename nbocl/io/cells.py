@@ -1,0 +1,50 @@
+"""Boxes, from the ways in which files state them."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..model.arrays import Floats
+from ..model.box import as_box
+from ..model.errors import InputError
+from ..model.units import without_unit
+from .units import ANGSTROM
+
+
+def stated_box(vectors: ArrayLike | None) -> Floats | None:
+    """Return a file's box, or None for the two ways of writing that there is none: zeros, and a 1 Å cube."""
+    if vectors is None:
+        return None
+    given = np.array(without_unit(vectors, "box", "nm"), np.float64)
+    if not given.any() or np.allclose(given, 0.1 * np.eye(3), atol=1e-6):
+        return None
+    return as_box(given)
+
+
+def cell_vectors(lengths: ArrayLike, angles: ArrayLike) -> Floats:
+    """Return the vectors of a cell, the first along x and the second in xy, from its angles in degrees."""
+    alpha, beta, gamma = np.cos(np.radians(np.array(angles, np.float64))).round(15)
+    try:
+        directions = np.linalg.cholesky([[1, gamma, beta], [gamma, 1, alpha], [beta, alpha, 1]])
+    except np.linalg.LinAlgError as error:
+        raise InputError(
+            f"no box has the angles {np.asarray(angles).tolist()}; give them in degrees"
+        ) from error
+    return np.array(lengths, np.float64)[:, None] * directions
+
+
+def cell_box(lengths: ArrayLike | None, angles: ArrayLike) -> Floats | None:
+    """Return the box in nm of a cell given in Å and degrees, if it is one."""
+    if lengths is None or not np.any(lengths):
+        return None
+    return stated_box(cell_vectors(ANGSTROM * np.asarray(lengths, np.float64), angles))
+
+
+def compact_box(lengths: ArrayLike, angles: ArrayLike) -> Floats | None:
+    """Return the same lattice as ``cell_box``, with no vector leaning over more than half an earlier one."""
+    box = cell_box(lengths, angles) if np.all(lengths) else None
+    if box is None:
+        return None
+    box = box.copy()
+    for row, earlier in ((2, 1), (2, 0), (1, 0)):
+        box[row] -= box[earlier] * round(box[row, earlier] / box[earlier, earlier])
+    return as_box(box)
