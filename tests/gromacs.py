@@ -1,8 +1,10 @@
 """Scores one frame with `gmx mdrun -rerun`, at the GROMACS options that stand for given settings."""
 
 import math
+import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,3 +82,10 @@ def gmx(folder, *arguments, answer=""):
         ["gmx", *arguments], cwd=folder, input=answer, capture_output=True, encoding="latin-1"
     )
     assert done.returncode == 0, done.stderr
+
+
+def library_folder():
+    """Return the folder of the installed GROMACS's force fields."""
+    return Path(
+        os.environ.get("GMXLIB") or Path(shutil.which("gmx")).resolve().parents[1] / "share/gromacs/top"
+    )

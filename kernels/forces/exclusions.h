@@ -26,12 +26,14 @@ INLINE void excluded_pair(const ForceData *data, int n, float *sums, global cons
     float3 d = separation(data->geometry, load_exact(data->i.exact, pair.i), load_exact(data->j.exact, pair.j));
     float r_squared = dot3(d, d), inverse_r = inverse_root(r_squared), inverse_2 = inverse_r * inverse_r;
     float i_charge = data->i.xq[i_slot].w, j_charge = data->j.xq[j_slot].w;
-    float2 unit = exclusion_correction(r_squared, inverse_r), screened = i_charge * j_charge * unit;
+    float2 unit = pair.is_unexcluded ? (float2)0 : exclusion_correction(r_squared, inverse_r);
+    float2 screened = i_charge * j_charge * unit;
     float scale = screened.x, coulomb_14 = 0, lj_14 = 0, lj = 0;
 #if LJ_PME
     float2 i_lj = data->i.lj[i_slot], j_lj = data->j.lj[j_slot];
     float2 dispersion = C6_ROOT(i_lj.x, i_lj.y) * C6_ROOT(j_lj.x, j_lj.y) * excluded_dispersion(r_squared);
-    scale += dispersion.x, lj = dispersion.y;
+    if (!pair.is_unexcluded)
+        scale += dispersion.x, lj = dispersion.y;
 #endif
     if (pair.charge_product != 0 || pair.c6 != 0 || pair.c12 != 0) {
         float inverse_6 = inverse_2 * inverse_2 * inverse_2;

@@ -96,6 +96,11 @@ def unordered_pair_keys(pairs: NDArray) -> Indices:
     return low << 32 | high
 
 
+def are_among(pairs: NDArray, others: NDArray) -> NDArray[np.bool_]:
+    """Say which pairs of atoms are among the others, either way round."""
+    return np.isin(unordered_pair_keys(pairs), unordered_pair_keys(others))
+
+
 def as_positions(positions: ArrayLike, atoms: int, name: str = "positions", unit: str = "nm") -> NDArray:
     """Return N × 3 floats, without a copy if possible. The caller must check that they are finite."""
     array = as_numbers(positions, name, unit)

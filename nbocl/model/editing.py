@@ -38,6 +38,7 @@ def read_only_copy(edited: Particles, new_charge: NDArray[np.bool_], new_lj: NDA
         following(new_lj, old.lj_scale, c12, old.c12),
         old.coulomb_scale,
         old.lj_scale,
+        _unexcluded=old._unexcluded,
     )
     return particles
 

@@ -5,10 +5,21 @@ from collections.abc import Mapping
 from typing import Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..expressions.parser import parse
-from .arrays import Floats, Indices, as_floats, as_indices, as_numbers, as_pairs, check_kind, frozen
+from .arrays import (
+    Floats,
+    Indices,
+    are_among,
+    as_floats,
+    as_indices,
+    as_numbers,
+    as_pairs,
+    check_kind,
+    frozen,
+    unordered_pair_keys,
+)
 from .errors import InputError
 from .pair_expression import PairExpression, Summand, check_type_count
 from .settings import Settings
@@ -32,7 +43,10 @@ class Exceptions:
         coulomb_scale: ``charge_product`` over the product of the atoms' charges (GROMACS's fudgeQQ), with
             which the pair follows a change of charge; NaN for a pair that is independent of its atoms.
         lj_scale: The same for ``c6`` and ``c12`` (fudgeLJ).
+        _unexcluded: Not public. Marks the pairs of a GROMACS topology that have the other pair terms too.
     """
+
+    _unexcluded: NDArray[np.bool_] | None = None
 
     def __init__(
         self,
@@ -42,7 +56,11 @@ class Exceptions:
         c12: ArrayLike,
         coulomb_scale: ArrayLike | None = None,
         lj_scale: ArrayLike | None = None,
+        *,
+        _unexcluded: NDArray[np.bool_] | None = None,
     ) -> None:
+        if _unexcluded is not None and _unexcluded.any():
+            self._unexcluded = frozen(_unexcluded)
         self.pairs = as_pairs(pairs, "exception pairs")
         shape = (len(self.pairs),)
         self.charge_product = as_floats(charge_product, "charge_product", shape, "e²")
@@ -106,6 +124,8 @@ class Particles:
         self.exceptions = Exceptions([], [], [], []) if exceptions is None else exceptions
         excluded = as_pairs(exclusions, "exclusions", len(self))
         excepted = as_pairs(self.exceptions.pairs, "exception pairs", len(self))
+        if self.exceptions._unexcluded is not None:
+            excepted = excepted[~self.exceptions._unexcluded]
         low, high = np.sort(np.vstack([excluded, excepted]), axis=1).T
         keys = np.unique(low << 32 | high)  # much faster than np.unique over rows
         self.exclusions: Indices = frozen(np.column_stack([keys >> 32, keys & 0xFFFFFFFF]))
@@ -197,8 +217,26 @@ def with_expression(source: Kind, expression: PairExpression, types: ArrayLike) 
     particles.sigma = particles.epsilon = frozen(np.zeros(0))
     particles.types = _types(types, expression.type_count, len(source))
     # The atoms have no C6 and C12 for an exception to follow.
-    particles.exceptions = Exceptions(own.pairs, own.charge_product, own.c6, own.c12, own.coulomb_scale)
+    particles.exceptions = Exceptions(
+        own.pairs, own.charge_product, own.c6, own.c12, own.coulomb_scale, _unexcluded=own._unexcluded
+    )
     return particles
+
+
+def special_pairs(particles: Particles) -> Indices:
+    """Return the pairs that are evaluated at any distance: the exclusions, then any other exceptions."""
+    exceptions = particles.exceptions
+    if exceptions._unexcluded is None:
+        return particles.exclusions
+    others = exceptions.pairs[exceptions._unexcluded]
+    return np.vstack([particles.exclusions, others[~are_among(others, particles.exclusions)]])
+
+
+def exception_rows(particles: Particles) -> Indices:
+    """Return where each exception stands among the :func:`special_pairs`."""
+    keys = unordered_pair_keys(special_pairs(particles))
+    order = np.argsort(keys, kind="stable")
+    return order[np.searchsorted(keys[order], unordered_pair_keys(particles.exceptions.pairs))]
 
 
 def check_settings_suit(particles: Particles, settings: Settings) -> None:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Indices, unordered_pair_keys
-from .particles import Exceptions, Particles, with_expression
+from .arrays import Indices
+from .particles import Exceptions, Particles, exception_rows, special_pairs, with_expression
 
 
 def cell_offsets(copies: tuple[int, ...]) -> Indices:
@@ -20,24 +20,26 @@ def tiled_particles(
     Args:
         source: The particles of one cell.
         copies: The number of copies along each of the cell's three vectors.
-        crossings: For each of ``source.exclusions``, the cell vectors by which the second atom must be moved
+        crossings: For each of the ``special_pairs``, the cell vectors by which the second atom must be moved
             to lie beside the first. By default every pair stays within its copy.
     """
-    offsets, atoms, excluded = cell_offsets(copies), len(source), source.exclusions
+    offsets, atoms, own_pairs = cell_offsets(copies), len(source), special_pairs(source)
     if crossings is None:
-        crossings = np.zeros((len(excluded), 3), np.int64)
+        crossings = np.zeros((len(own_pairs), 3), np.int64)
 
     def tiled(array: NDArray) -> NDArray:
         return np.concatenate([array] * len(offsets))
 
     partners = np.ravel_multi_index(tuple(np.moveaxis(offsets[:, None] + crossings, 2, 0)), copies, "wrap")
     origins = np.broadcast_to(np.arange(len(offsets))[:, None], partners.shape)
-    pairs = excluded + atoms * np.stack([origins, partners], axis=2)
+    pairs = own_pairs + atoms * np.stack([origins, partners], axis=2)
 
     own = source.exceptions
-    rows = np.searchsorted(unordered_pair_keys(excluded), unordered_pair_keys(own.pairs))
+    excepted = pairs[:, exception_rows(source)].reshape(-1, 2)
+    unexcluded = None if own._unexcluded is None else tiled(own._unexcluded)
     parameters = own.charge_product, own.c6, own.c12, own.coulomb_scale, own.lj_scale
-    listed = pairs.reshape(-1, 2), Exceptions(pairs[:, rows].reshape(-1, 2), *map(tiled, parameters))
+    exceptions = Exceptions(excepted, *map(tiled, parameters), _unexcluded=unexcluded)
+    listed = pairs[:, : len(source.exclusions)].reshape(-1, 2), exceptions
     charges = tiled(source.charges)
     if source._expression is not None:
         bare = Particles(charges, 0.0, 0.0, "geometric", *listed)

@@ -15,6 +15,7 @@ from ..engine.domain.domain import Domain
 from ..model import DeviceError, InputError, Particles, Result, Settings, longest_cutoff, summed
 from ..model.arrays import Floats, Indices, as_indices, as_output, as_positions, check_kind, frozen
 from ..model.digest import digest_of
+from ..model.particles import special_pairs
 from ..model.units import ANY_UNIT, without_unit
 from ..opencl import Choice, choose_device
 from . import slabs
@@ -226,7 +227,9 @@ class DistributedNonbonded:
     def _find_halos(self, axis: slabs.SlabAxis, positions: NDArray, box: Floats | None) -> None:
         ranks, self._halos = self._ranks, None
         halos = Halos(axis, positions, box, longest_cutoff(self._settings))
-        wanted = halos.find(self._atoms, self._owners, self._particles.exclusions, ranks.size, ranks.gather)
+        wanted = halos.find(
+            self._atoms, self._owners, special_pairs(self._particles), ranks.size, ranks.gather
+        )
         self._exchange = HaloExchange(ranks, self._atoms, wanted)
         with ranks.agreed():
             self._domain.assign(self._atoms, self._exchange.halo)

@@ -11,6 +11,7 @@ from ..engine.domain.calculator_domain import CalculatorDomain
 from ..engine.particle_parameters import ParticleParameters
 from ..engine.pme.mesh import Meshes
 from ..model import Floats, Indices, InputError, Result, System, longest_cutoff, summed, uses_mesh
+from ..model.particles import special_pairs
 from ..opencl import Device, DeviceArray, Workspace, new_queue, staging_for
 from . import slabs
 from .halos import Halos
@@ -123,7 +124,7 @@ class MultiDevice:
         axis, owners = slabs.cut(positions, box, cutoff, self._shares)
         finder = Halos(axis, positions, box, cutoff)
         self.homes = [np.flatnonzero(owners == domain) for domain in range(len(self.domains))]
-        self.halos = finder.find(atoms, owners, self.parameters.particles.exclusions, len(self.domains))
+        self.halos = finder.find(atoms, owners, special_pairs(self.parameters.particles), len(self.domains))
         for domain, home, halo in zip(self.domains, self.homes, self.halos, strict=True):
             domain.assign(home, halo)
         self._halo_finder = finder

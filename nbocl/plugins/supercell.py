@@ -11,7 +11,7 @@ from ..engine.pme.parameters import FAST_SIZES
 from ..model.arrays import Floats, as_floats
 from ..model.box import as_box, nearest_image, reduction, shortest_translation, volume
 from ..model.errors import ClashError, InputError
-from ..model.particles import Particles
+from ..model.particles import Particles, special_pairs
 from ..model.result import Result
 from ..model.settings import Settings, longest_cutoff, uses_mesh
 from ..model.tiling import cell_offsets, tiled_particles
@@ -89,7 +89,7 @@ class Supercell:
         self, positions: Floats, cell: Floats, copies: tuple[int, int, int], fixed_grid: bool
     ) -> Nonbonded:
         """Return the last calculator, unless the copies or the images of the excluded pairs have changed."""
-        first, second = self._particles.exclusions.T
+        first, second = special_pairs(self._particles).T
         crossings = np.zeros((len(first), 3), np.int64)
         if copies != (1, 1, 1):
             apart = positions[second] - positions[first]

@@ -1,4 +1,4 @@
-"""GROMACS topologies mean what the GROMACS manual says, also where OpenMM's reader differs."""
+"""GROMACS topologies mean what the GROMACS manual says: their nonbonded parameters."""
 
 import itertools
 
@@ -7,7 +7,7 @@ import pytest
 from samples import CHAIN, COULOMB, gromacs_top, write_gro
 
 import nbocl
-from nbocl.model.term_values import row_values
+from nbocl.model.tiling import tiled_particles
 
 CHARGES = [0.4, -0.3, 0.2, -0.5, 0.2]
 SIZES, WELLS = [0.3, 0.25] * 3, [0.5, 0.2] * 3
@@ -83,19 +83,19 @@ def test_exclusions_reach_nrexcl_bonds(tmp_path, nrexcl):
     assert found["coulomb_short"] == pytest.approx(coulomb(counted))
 
 
-def test_a_pair_that_is_not_excluded_is_refused(tmp_path):
-    with pytest.raises(nbocl.Error, match=r"atoms 1 and 4 of MOL .* raise nrexcl"):
-        load(tmp_path, gromacs_top(nrexcl=2))
+def test_a_pair_that_is_not_excluded_has_both_energies(tmp_path):
+    system = load(tmp_path, gromacs_top(nrexcl=2))
+    assert terms(system)["coulomb_14"] == pytest.approx(0.8 * coulomb([(0, 3), (1, 4)]))
+    assert terms(system)["coulomb_short"] == pytest.approx(coulomb([(0, 3), (1, 4), (0, 4)]))
 
-
-def test_polarization_is_refused_and_restraints_are_noted(tmp_path):
-    with pytest.raises(nbocl.Error, match=r"\[ polarization \]"):
-        load(tmp_path, gromacs_top(molecule="[ polarization ]\n1 2 1 0.001"))
-    restraint = "[ position_restraints ]\n1 1 1000 1000 1000"
-    assert load(tmp_path, gromacs_top(molecule=restraint))._bonded.unsupported == ("[ position_restraints ]",)
-    assert (
-        load(tmp_path, gromacs_top(molecule=f"#ifdef POSRES\n{restraint}\n#endif"))._bonded.unsupported == ()
-    )
+    doubled = tiled_particles(system.particles, (2, 1, 1))
+    positions, settings = np.vstack([CHAIN, CHAIN + 0.4]), nbocl.Settings(tolerance=1e-5)
+    expected = nbocl.reference.compute(doubled, settings, positions, [3, 3, 3])
+    assert expected.terms["lj_14"] == pytest.approx(lennard_jones([(0, 3), (1, 4)]))
+    with nbocl.Nonbonded(doubled, settings) as nonbonded:
+        found = nonbonded.compute(positions, [3, 3, 3])
+    assert len(doubled.exclusions) == 14
+    assert found.terms == pytest.approx(expected.terms, abs=5e-3)  # the mesh's error
 
 
 def test_a_missing_include_names_the_line_and_the_option_that_finds_it(tmp_path):
@@ -119,13 +119,16 @@ def test_a_gro_file_gives_velocities_and_a_skewed_box(tmp_path):
     np.testing.assert_allclose(system.box, [[3, 0, 0], [0.5, 4, 0], [0.25, -1, 5]])
 
 
-def test_gromos_bonds_and_angles_have_the_manuals_energy_under_the_usual_names(tmp_path):
-    system = load(tmp_path, gromacs_top(molecule="[ bonds ]\n1 3 2 0.2 5e4\n[ angles ]\n1 2 3 2 100 400"))
-    u, v = CHAIN[0] - CHAIN[1], CHAIN[2] - CHAIN[1]
-    cosine = u @ v / np.linalg.norm(u) / np.linalg.norm(v)
-    energies = {
-        term.name: row_values(term, system.masses, CHAIN, system.box, {}).energies.sum()
-        for term in system._terms
-    }
-    assert energies["bond"] == pytest.approx(5e4 / 4 * ((u - v) @ (u - v) - 0.2**2) ** 2)
-    assert energies["angle"] == pytest.approx(400 / 2 * (cosine - np.cos(np.radians(100))) ** 2)
+@pytest.mark.parametrize("rule", [2, 3])
+def test_a_negative_sigma_means_no_attraction(tmp_path, rule):
+    r = np.linalg.norm(CHAIN[0] - CHAIN[4])
+    in_types = gromacs_top(rule).replace("A 0.3 0.5", "A -0.3 0.5")
+    assert terms(load(tmp_path, in_types))["lj"] == pytest.approx(4 * 0.5 * (0.3 / r) ** 12)
+    in_pairs = gromacs_top(rule, parameters="[ nonbond-params ]\nA A 1 -0.35 1.5")
+    assert terms(load(tmp_path, in_pairs))["lj"] == pytest.approx(4 * 1.5 * (0.35 / r) ** 12)
+
+
+def test_a_pair_of_function_type_2_has_its_own_charges(tmp_path):
+    found = terms(load(tmp_path, gromacs_top(pairs="1 4 2 0.5 0.3 -0.4 0.2 0.7")))
+    assert found["coulomb_14"] == pytest.approx(0.5 * COULOMB * -0.12 / np.linalg.norm(CHAIN[0] - CHAIN[3]))
+    assert found["lj_14"] == pytest.approx(lennard_jones([(0, 3)], fixed=(0.2, 0.7)))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model import Indices, Particles, Settings, coulomb_constant
+from ...model.particles import exception_rows, special_pairs
 from ...opencl import struct
 from .potentials import screens_exclusions
 from .term import ForceTerm, Listed, Locality
@@ -21,6 +22,7 @@ EXCLUDED_PAIR = struct(
     c12="float",  # times 12
     coulomb_scale="float",  # as in Exceptions
     lj_scale="float",
+    is_unexcluded="int",  # an exception that has the other pair terms too, and so needs no correction
 )
 IsRigid = Callable[[Indices], NDArray[np.bool_]]
 """Says which of some pairs are held at a fixed distance."""
@@ -35,10 +37,11 @@ class Exclusions(ForceTerm):
     energy_names = ("coulomb_short", "lj_14", "coulomb_14")
 
     def __init__(self, particles: Particles, settings: Settings, is_rigid: IsRigid | None) -> None:
-        exclusions, exceptions = particles.exclusions, particles.exceptions
+        exclusions, exceptions = special_pairs(particles), particles.exceptions
         self._pairs = pairs = np.zeros(len(exclusions), EXCLUDED_PAIR.dtype)
         pairs["coulomb_scale"] = pairs["lj_scale"] = np.nan
-        rows = np.searchsorted(pair_keys(exclusions), pair_keys(exceptions.pairs))
+        pairs["is_unexcluded"][len(particles.exclusions) :] = 1
+        rows = exception_rows(particles)
         self._is_needed = np.full(len(pairs), screens_exclusions(settings) or settings.lj_pme)
         factors = {
             "charge_product": coulomb_constant(settings),

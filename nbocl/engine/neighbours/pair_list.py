@@ -8,6 +8,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from ...model import Indices, Particles
+from ...model.particles import special_pairs
 from ...opencl import Events, Launch, Program, Workspace, struct
 from ..atoms import AtomData
 from ..constants import CLUSTER, DEFINES, SKIN_CAPACITY
@@ -56,20 +57,23 @@ class Partners(NamedTuple):
 
 
 class ExcludedPairs:
-    """The excluded pairs between some i-atoms and some j-atoms, which may be the same array.
+    """The excluded pairs and exceptions between some i-atoms and some j-atoms, which may be the same array.
 
-    Each has its row in the particles' ``exclusions``, and its indices ``i`` and ``j`` among those atoms.
+    Each has its row in the particles' ``special_pairs``, and its indices ``i`` and ``j`` among those atoms.
     """
 
     def __init__(self, particles: Particles, i_atoms: Indices, j_atoms: Indices) -> None:
-        pairs, rows = particles.exclusions, np.arange(len(particles.exclusions))
+        pairs = special_pairs(particles)
+        rows = np.arange(len(pairs))
         if i_atoms is not j_atoms:
             pairs, rows = np.vstack([pairs, pairs[:, ::-1]]), np.tile(rows, 2)
         in_i, in_j = np.full((2, len(particles)), -1, np.int32)
         in_i[i_atoms], in_j[j_atoms] = np.arange(len(i_atoms)), np.arange(len(j_atoms))
         i, j = in_i[pairs[:, 0]], in_j[pairs[:, 1]]
         inside = (i >= 0) & (j >= 0)
-        self.rows, self.i, self.j = rows, i, j = rows[inside], i[inside], j[inside]
+        self.rows, self.i, self.j = rows[inside], i[inside], j[inside]
+        is_excluded = self.rows < len(particles.exclusions)
+        i, j = self.i[is_excluded], self.j[is_excluded]
         if i_atoms is j_atoms:
             self.of_i = self.of_j = _partners(np.concatenate([i, j]), np.concatenate([j, i]), len(i_atoms))
         else:

@@ -1,0 +1,93 @@
+"""A ``[ moleculetype ]``: its atoms and interactions, with atoms counted from 0."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array, eye_array, triu
+
+from ...model.arrays import Indices
+from .atom_types import AtomType
+from .functions import CONSTRAINT, CONSTRAINTS, SETTLE, Function
+from .lines import Line
+
+
+class Atom(NamedTuple):
+    """A line of ``[ atoms ]``. The residue's number is as it is written, with any insertion code."""
+
+    type: AtomType
+    residue_number: str
+    residue_name: str
+    name: str
+    charge: float
+    mass: float
+    line: Line
+
+
+class Interaction(NamedTuple):
+    """A line of a section such as ``[ bonds ]``. A pair or a site may leave its parameters to be derived."""
+
+    atoms: tuple[int, ...]
+    parameters: tuple[float, ...]
+    line: Line
+    mirrored: bool = False  # for a site whose function type has a minus sign
+
+
+@dataclass(eq=False)
+class MoleculeType:
+    """The contents of one molecule's sections, or of those between molecules.
+
+    Attributes:
+        lacking: By the names of sections that nbocl cannot compute, the first line of each.
+    """
+
+    name: str
+    nrexcl: int
+    line: Line
+    atoms: list[Atom] = field(default_factory=list)
+    interactions: dict[Function, list[Interaction]] = field(default_factory=lambda: defaultdict(list))
+    exclusions: list[tuple[int, int]] = field(default_factory=list)
+    lacking: dict[str, Line] = field(default_factory=dict)
+
+    def having(self, test: Callable[[Function], object]) -> list[Interaction]:
+        """Return the interactions of all the function types that pass a test."""
+        return [each for function, listed in self.interactions.items() if test(function) for each in listed]
+
+    def chemical_bonds(self) -> Indices:
+        return _pairs([each.atoms for each in self.having(lambda function: function.connects)])
+
+    def excluded_pairs(self) -> Indices:
+        """Return the pairs that are within nrexcl bonds or in ``[ exclusions ]``. Some may be repeated."""
+        bonds, count = self.chemical_bonds(), len(self.atoms)
+        graph = coo_array((np.ones(len(bonds), bool), tuple(bonds.T)), shape=(count, count))
+        reached = eye_array(count, dtype=bool, format="csr")
+        step = reached + graph + graph.T
+        for _ in range(min(self.nrexcl, count)):
+            reached = reached @ step
+        return np.vstack([np.transpose(triu(reached, 1).nonzero()), _pairs(self.exclusions)])
+
+    def constrain(self, which: str) -> None:
+        """Turn "all-bonds" or "h-bonds" into constraints. As in GROMACS, a hydrogen's name begins with H."""
+        chosen = [which == "all-bonds" or (which == "h-bonds" and a.name[0] in "Hh") for a in self.atoms]
+        for function, bonds in list(self.interactions.items()):
+            if function.geometry == "length" and function not in CONSTRAINTS:
+                self.interactions[function] = []
+                for bond in bonds:
+                    if chosen[bond.atoms[0]] or chosen[bond.atoms[1]]:
+                        self.interactions[CONSTRAINT].append(bond._replace(parameters=bond.parameters[:1]))
+                    else:
+                        self.interactions[function].append(bond)
+
+    def rigid_distances(self) -> list[Interaction]:
+        """Return the constraints, with three for each rigid water."""
+        distances = self.having(CONSTRAINTS.__contains__)
+        for (oxygen,), (arm, span), line, _ in self.interactions[SETTLE]:
+            for first, second, length in ((0, 1, arm), (0, 2, arm), (1, 2, span)):
+                distances.append(Interaction((oxygen + first, oxygen + second), (length,), line))
+        return distances
+
+
+def _pairs(rows: list) -> Indices:
+    return np.array(rows, np.int64).reshape(-1, 2)
