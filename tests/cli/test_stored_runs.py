@@ -15,7 +15,7 @@ from pathlib import Path
 import mdtraj
 import numpy as np
 import pytest
-from runs import assert_fails
+from runs import assert_fails, contents, log
 from samples import CHAIN, gromacs_top, write_gro
 
 import nbocl
@@ -102,6 +102,47 @@ def test_a_changed_c4_is_another_force_field():
     header = {"version": 3, "system": atoms_digest(before), "force_field": force_field_digest(before)}
     with pytest.raises(nbocl.Error, match="differs in Lennard-Jones parameters;"):
         recognition.corrections(Path("run.chk"), header | recognition.provenance(before), 11, after, True)
+
+
+MISREAD = ["run", "misread.top", "misread.gro", "--resume", "-o", "misread-1.xtc", "--steps"]
+
+
+def test_a_run_whose_files_were_misread_goes_on_from_its_state_and_says_what_was_corrected(command):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    outcome = command(*MISREAD, 40, "--final", "start.xml")
+    assert outcome.status == 0 and "24 degrees of freedom" in outcome.out  # 33, less 6 constraints and 3
+    (note,) = [line for line in outcome.out.splitlines() if "corrected" in line]
+    parts = "exclusions (15 before, 16 now), constraints (4 before, 6 now), angles (2 before, 0 now)"
+    assert f"in: {parts}." in note  # only the waters' bonds to hydrogen were constrained
+    start, stored = nbocl.load("misread.top", "start.xml"), np.load(STORED / "misread-1.chk")
+    np.testing.assert_allclose(start.positions[:5], stored["positions"][:5] / 2**40, atol=1e-9)
+    np.testing.assert_allclose(start.velocities[:5], stored["velocities"][:5], atol=1e-6)
+    assert np.linalg.norm(start.positions[6] - start.positions[7]) == pytest.approx(0.1633, rel=1e-5)
+
+    outcome = command(*MISREAD, 140)
+    assert outcome.status == 0 and "corrected" not in outcome.out
+    assert Path("misread-1.csv").read_text().startswith((STORED / "misread-1.csv").read_text())
+    total, kinetic = (
+        np.array([row[name] for row in log("misread-1.csv")[5:]]) for name in ("total", "kinetic")
+    )
+    assert len(total) == 10 and np.ptp(total) < 0.02 * np.ptp(kinetic)
+
+
+def test_files_that_were_misread_and_then_changed_are_refused(command):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    Path("misread.top").write_text((STORED / "misread.top").read_text().replace("0.315", "0.316"))
+    before = contents()
+    assert_fails(command(*MISREAD, 80), "another system or force field")
+    assert contents() == before
+
+
+def test_the_library_restores_a_run_whose_files_were_misread_with_a_warning():
+    with nbocl.Simulation(
+        nbocl.load(STORED / "misread.top", STORED / "misread.gro"), dt=0.0005
+    ) as simulation:
+        with pytest.warns(UserWarning, match="corrected.*exclusions.*constraints"):
+            simulation.restore(STORED / "misread-1.chk")
+        assert simulation.steps == 40
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,154 @@
+"""The tutorials' commands and Python run as they are written, with the steps cut down."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gromacs import gmx, needs_gromacs
+from runs import log
+from samples import DATA
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+STEPS = 30
+
+
+def follow(command, page, *headings):
+    """Run the blocks under these headings. Return what the commands printed, and the Python's names."""
+    parts = re.split(r"^## (.*)\n", (DOCS / page).read_text("utf-8"), flags=re.MULTILINE)
+    sections, printed, names, variables = dict(zip(parts[1::2], parts[2::2], strict=True)), "", {}, {}
+    text = "".join(sections[heading] for heading in headings)
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if language == "python":
+            exec(block, names)
+            continue
+        for line in block.replace("\\\n", "").splitlines():
+            line = re.sub(r"\$(\w+)", lambda match: variables[match[1]], line)
+            if assignment := re.fullmatch(r'(\w+)="(.*)"', line):
+                variables[assignment[1]] = assignment[2]
+            elif line.startswith("nbocl "):
+                outcome = command(*shlex.split(re.sub(r"--steps \d+", f"--steps {STEPS}", line))[1:])
+                assert outcome.status == 0 and "warning" not in outcome.err, f"{line}\n{outcome.err}"
+                printed += outcome.out
+            else:
+                done = subprocess.run(line, shell=True, capture_output=True, encoding="latin-1")
+                assert done.returncode == 0, f"{line}\n{done.stderr}"
+    return printed, names
+
+
+SCORING = """\
+continuation = yes
+constraints = h-bonds
+coulombtype = PME
+ewald-rtol = 1e-6
+fourierspacing = 0.08
+vdw-modifier = none
+DispCorr = EnerPres
+"""
+
+
+@needs_gromacs
+def test_a_protein_goes_from_pdb2gmx_to_production_and_gromacs_gives_its_last_energy(command):
+    Path("data").symlink_to(DATA)
+    printed, names = follow(command, "tutorial-protein.md", "Build the system", "Run it", "Look at it")
+    assert printed.count("Restrained: 37 atoms") == 2 and "Note:" not in printed  # the heavy atoms
+    assert log("npt.csv")[-1]["restraint"] > 0 and 0 < names["rmsd"][-1] < 0.1
+
+    Path("score.mdp").write_text(SCORING)
+    gmx(".", "grompp", "-f", "score.mdp", "-c", "md.gro", "-o", "score.tpr")  # any warning would stop it
+    gmx(".", "mdrun", "-deffnm", "score", "-rerun", "md.gro", "-nb", "cpu", "-nt", "1")
+    gmx(".", "energy", "-f", "score.edr", "-o", "score.xvg", answer="Bond\nAngle\nCoulomb-14\nPotential\n\n")
+    _, *terms, potential = np.loadtxt("score.xvg", comments=["#", "@"])
+    row = log("md.csv")[-1]
+    np.testing.assert_allclose(terms, [row["bond"], row["angle"], row["coulomb_14"]], rtol=2e-4)
+    assert potential == pytest.approx(row["potential"], rel=5e-4)  # nbocl's tolerance for PME
+    columns = [
+        [line[:20] for line in Path(name).read_text().splitlines()[2:-1]] for name in ("start.gro", "md.gro")
+    ]
+    assert columns[0] == columns[1]
+
+
+@pytest.mark.exhaustive
+def test_a_solvated_pdb_file_goes_to_production(command):
+    Path("data").symlink_to(DATA)
+    printed, _ = follow(command, "tutorial-protein.md", "Other files")
+    assert printed.count("Restrained: 37 atoms") == 2 and "Note:" not in printed
+    assert log("relax.csv")[0]["restraint"] == pytest.approx(0, abs=1e-3) == log("relax.csv")[-1]["restraint"]
+    assert log("relax.csv")[STEPS // 2]["restraint"] > 0.01 and "HOH" not in Path("free.pdb").read_text()
+
+
+BILAYER = """\
+[ defaults ]
+1 2 no 1 1
+[ atomtypes ]
+B 6 72.0 0.0 A 0.47 3.5
+[ moleculetype ]
+POPC 1
+[ atoms ]
+1 B 1 POPC P  1 0
+2 B 1 POPC C1 2 0
+3 B 1 POPC C2 3 0
+[ bonds ]
+1 2 1 0.47 1250
+2 3 1 0.47 1250
+#ifdef POSRES
+[ position_restraints ]
+1 1 0 0 POSRES_FC_LIPID
+#endif
+[ moleculetype ]
+W 1
+[ atoms ]
+1 B 1 W W 1 0
+[ system ]
+A toy bilayer
+[ molecules ]
+POPC 50
+W 50
+"""
+STAGE = f"""\
+define = -DPOSRES -DPOSRES_FC_LIPID=400.0
+dt = 0.002
+nsteps = {STEPS}
+coulombtype = PME
+tcoupl = v-rescale
+tc-grps = MEMB SOLV
+tau-t = 1.0 1.0
+ref-t = 303.15 303.15
+pcoupl = C-rescale
+pcoupltype = semiisotropic
+compressibility = 4.5e-5 4.5e-5
+ref-p = 1.0 1.0
+refcoord-scaling = com
+"""
+
+
+def write_bilayer():
+    """Write a stand-in for a builder's files: 25 lipids of three beads in each leaflet, 0.52 nm apart."""
+    grid = 0.52 * np.indices((5, 5)).reshape(2, -1).T
+    leaflets = [("POPC", ["P", "C1", "C2"], heights) for heights in ([0.8, 1.3, 1.8], [3.3, 2.8, 2.3])]
+    molecules = [
+        (*kind, place) for kind in [*leaflets, ("W", ["W"], [0.3]), ("W", ["W"], [3.8])] for place in grid
+    ]
+    rows = []
+    for number, (residue, names, heights, (x, y)) in enumerate(molecules, start=1):
+        for name, z in zip(names, heights, strict=True):
+            rows.append(f"{number:5d}{residue:<5}{name:>5}{len(rows) + 1:5d}{x:8.3f}{y:8.3f}{z:8.3f}")
+    Path("membrane.gro").write_text("\n".join(["bilayer", str(len(rows)), *rows, "2.6 2.6 4.0", ""]))
+    Path("topol.top").write_text(BILAYER)
+    Path("stage2.mdp").write_text(STAGE)
+    groups = {"MEMB": range(1, 151), "SOLV": range(151, 201)}
+    Path("index.ndx").write_text(
+        "".join(f"[ {name} ]\n{' '.join(map(str, atoms))}\n" for name, atoms in groups.items())
+    )
+
+
+def test_a_membrane_goes_to_production(command):
+    write_bilayer()
+    headings = "Run it", "Area per lipid and surface tension", "With a builder's own protocol"
+    printed, names = follow(command, "tutorial-membrane.md", *headings)
+    assert printed.count("Restrained: 50 atoms") == 3 and printed.count("semi-isotropic") == 4
+    assert names["area"] == pytest.approx(0.52**2, rel=0.03) and np.isfinite(names["tension"])
+    last = log("stretched.csv")[-1]
+    assert last["box_x"] == last["box_y"] != pytest.approx(last["box_z"] * 2.6 / 4.0, rel=1e-6)
