@@ -137,15 +137,10 @@ INLINE void impose_constraints(Bundle *bundle, const Step *step)
     project_velocities(bundle);
 }
 
-/* The speed is limited atom by atom, after the projection, so the motion is still downhill. */
-INLINE void descend(Bundle *bundle, const Step *step)
+INLINE void take_forces(Bundle *bundle, const Step *step)
 {
+    FOR_ATOMS(a)
+        VELOCITY(a) = 0;
     kick_with(bundle, step, true);
     project_velocities(bundle);
-    FOR_ATOMS(a) {
-        float4 v = VELOCITY(a);
-        v *= DESCENT_SPEED * inverse_root(GREATER(dot3(v.xyz, v.xyz), DESCENT_SPEED * DESCENT_SPEED));
-        bundle->changes[a] = 0.5f * (DESCENT_DAMPING - 1) * v, bundle->moves[a] = step->dt * (v + bundle->changes[a]);
-    }
-    drift_by_moves(bundle, step);
 }

@@ -94,18 +94,13 @@ INLINE void impose_constraints(Group *group, const Step *step)
     move_constrained(group, no_moves, 0);
 }
 
-/* A step of the minimiser: damped motion with a speed limit, which takes it through clashes. */
-INLINE void descend(Group *group, const Step *step)
+/* For the minimiser: v = f/m, less what would change a constraint. A clash gives a force that is in range. */
+INLINE void take_forces(Group *group, const Step *step)
 {
-    FOR_MEMBERS(a)
+    FOR_MEMBERS(a) {
         if (is_clash(group->forces[a]))
             group->forces[a] = parting_force(group->forces[a], noise_for(group, step, a));
+        group->velocities[a] = 0;
+    }
     kick(group, step);
-    float fastest = DESCENT_SPEED * DESCENT_SPEED;
-    FOR_MEMBERS(a)
-        fastest = GREATER(fastest, dot3(group->velocities[a], group->velocities[a]));
-    float3 u[MEMBERS];
-    FOR_MEMBERS(a)
-        group->velocities[a] *= DESCENT_SPEED * inverse_root(fastest), u[a] = DESCENT_DAMPING * group->velocities[a];
-    drift_to(group, step, u);
 }

@@ -2,9 +2,7 @@
 #include "dynamics/atoms.h"
 #include "dynamics/random.h"
 
-#define LONGEST_MOVE 0.25f    /* nm in one step; an atom that goes further has blown up */
-#define DESCENT_SPEED 0.005f  /* the minimiser's limit, in nm a step */
-#define DESCENT_DAMPING 0.96f /* of its velocities in one step */
+#define LONGEST_MOVE 0.25f /* nm in one step; an atom that goes further has blown up */
 
 /* What the stages know of the step. */
 typedef struct {

@@ -1,6 +1,7 @@
 """Keeping the device's queue full of steps, and dealing with whatever halts them."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +18,7 @@ from .run_data import HALTS, RunSetup
 from .state import State
 from .stepper import Stepper
 
+NewStepper = Callable[[RunSetup, Pipeline, State], Stepper]
 ATOM_STEPS_IN_A_BATCH = 400_000
 """About a millisecond of a large GPU's work: enough to hide the reading of the clock, and little to waste."""
 
@@ -30,7 +32,8 @@ class MdLoop:
 
     step: int  # the steps taken
 
-    def __init__(self, setup: RunSetup, state: State) -> None:
+    def __init__(self, setup: RunSetup, state: State, new_stepper: NewStepper = Stepper) -> None:
+        self._new_stepper = new_stepper
         self._setup, self._pipeline = setup, Pipeline(setup.workspace, setup.force_field, setup.queues)
         self._pipeline.assign(np.arange(len(setup.masses)), np.arange(0))
         self._waits_each_step = setup.workspace.device.kernels == "cpu"
@@ -139,7 +142,7 @@ class MdLoop:
             self._schedule.searched = state.step
         else:
             self._schedule = replace(state.last_search.schedule)
-        self._stepper = Stepper(self._setup, self._pipeline, state)
+        self._stepper = self._new_stepper(self._setup, self._pipeline, state)
         self.step, self._planned_boxes, self._interrupted = state.step, state.planned_boxes, False
 
     def _check(self) -> None:
