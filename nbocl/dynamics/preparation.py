@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from ..model import Floats, InputError, Settings, System, box_for, nearest_image
 from ..model.hydrogen_mass import repartitioned_masses
 from ..model.molecules import Molecules
 from ..opencl import Device, Workspace, new_queue
+from .callbacks import Callback, Callbacks
 from .conditions import Conditions
 from .constraints import UpdateGroups
 from .integrator import LANGEVIN, LEAPFROG, V_RESCALE
@@ -26,7 +28,12 @@ from .run_data import RunSetup
 
 
 def set_up(
-    system: System, settings: Settings, conditions: Sequence[Conditions], seed: int, device: Device
+    system: System,
+    settings: Settings,
+    conditions: Sequence[Conditions],
+    seed: int,
+    device: Device,
+    callbacks: Sequence[Callback] = (),
 ) -> RunSetup:
     """Return the setup for a replica under each of these conditions."""
     common, box = conditions[0], box_for(settings, system.box)
@@ -40,7 +47,9 @@ def set_up(
     queues = Queues(main, new_queue(device, "pairs") if uses_mesh(settings) else main, main, main)
     parameters = ParticleParameters(system.particles, settings)
     pme = Pme(Meshes(workspace, main, parameters)) if uses_mesh(settings) else None
-    field = ForceField(parameters, pme, system, lambda pairs: groups.are_rigid(pairs, system._constraints))
+    is_rigid = partial(groups.are_rigid, constraints=system._constraints)
+    last_term = Callbacks(callbacks, queues.pairs, box is not None) if callbacks else None
+    field = ForceField(parameters, pme, system, is_rigid, last_term=last_term)
     streams = tuple(range(len(conditions)))
     setup = RunSetup(workspace, field, queues, groups, networks, masses, (), seed, streams, lifetimes)
     return under_conditions(setup, conditions)

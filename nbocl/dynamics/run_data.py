@@ -92,6 +92,7 @@ class RunData:
         self.networks = NetworkData(workspace, setup.networks, setup.masses) if setup.networks else None
         self.velocities = workspace.filled("float4", padded(state.velocities))
         self.clock = workspace.shared(CLOCK, np.array([(state.step, 0)], CLOCK.dtype))
+        locality.clock = self.clock
         self.replica = workspace.filled(REPLICA_STATE, _replica_states(setup, state))
         self.forces, self.sums = locality.i_forces, locality.sums
         self.mesh_forces, self.mesh_sums = locality.mesh_output

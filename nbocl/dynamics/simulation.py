@@ -25,6 +25,7 @@ from ..model.digest import atoms_digest, force_field_digest
 from ..model.molecules import Molecules
 from ..model.parameters import Parameters
 from ..opencl import Device, choose_device, explains_faults, refuse_forked_child
+from .callbacks import Callbacks, GivenCallbacks, checked_callbacks
 from .conditions import SETTABLE, Conditions, apart_from_numbers
 from .md_loop import MdLoop
 from .measurement import Measurement, measurement_of
@@ -56,6 +57,8 @@ class Simulation:
         barostat: ``"isotropic"``; ``"semi-isotropic"``, which scales x and y alike and z by itself; or
             ``"anisotropic"``, which scales each axis by itself.
         surface_tension: For the semi-isotropic barostat, in bar nm, of all surfaces in the box together.
+        callbacks: Pairs of a function and some atoms' indices. ``function(positions, box)`` returns an energy
+            and the forces on those atoms, which are added to the rest.
     """
 
     def __init__(
@@ -74,6 +77,7 @@ class Simulation:
         thermostat: str = "langevin",
         barostat: str = "isotropic",
         surface_tension: float = 0.0,
+        callbacks: GivenCallbacks | None = None,
     ) -> None:
         if not isinstance(system, System) or system.positions is None or not len(system.particles):
             raise InputError(
@@ -89,7 +93,8 @@ class Simulation:
         self._given_seed = None if seed is None else as_count(seed, "seed")
         seed = secrets.randbits(31) if self._given_seed is None else self._given_seed
         self._system, self._settings, self._molecules = system, settings, Molecules(system)
-        self._setup = setup = set_up(system, settings, [conditions], seed, choose_device(device))
+        checked = checked_callbacks(callbacks, atoms)
+        self._setup = setup = set_up(system, settings, [conditions], seed, choose_device(device), checked)
         self._masses, self._lock = setup.masses, threading.RLock()
         self._loop: MdLoop | None = None
         self._time_offset = 0.0  # not 0 after a change of the time step
@@ -153,7 +158,7 @@ class Simulation:
     @property
     def steps(self) -> int:
         """How many steps have been taken."""
-        with self._running() as loop:
+        with self._running(even_in_callback=True) as loop:
             loop.catch_up()
             return loop.step
 
@@ -243,8 +248,9 @@ class Simulation:
         """Lower the potential energy, and return the RMS force that is left, in kJ/mol/nm.
 
         Args:
-            tolerance: Stop at this RMS of the force's components, less what constraints hold.
-            max_steps: Or after this many steps.
+            tolerance: For the RMS of the force's components, less what constraints hold. It goes on to half
+                of this, where OpenMM's minimiser ends too.
+            max_steps: The most moves to try. Each costs one evaluation of the forces.
             report: Called now and then with the steps taken so far.
         """
         tolerance = float(as_floats(tolerance, "tolerance", (), "kJ/mol/nm"))
@@ -306,11 +312,17 @@ class Simulation:
         return self._setup.conditions[0]
 
     @contextmanager
-    def _running(self) -> Iterator[MdLoop]:
+    def _running(self, even_in_callback: bool = False) -> Iterator[MdLoop]:
         refuse_forked_child()
         with self._lock:
             if self._loop is None:
                 raise DeviceError("this simulation has been closed; make a new one")
+            last_term = self._setup.force_field.terms[-1]
+            if isinstance(last_term, Callbacks) and last_term.is_calling and not even_in_callback:
+                raise InputError(
+                    "a callback is using its own simulation in the middle of a step; it may read only steps, "
+                    "time and the conditions, so do the rest between calls of step"
+                )
             yield self._loop
 
     def _read_parameters(self) -> dict[str, float]:

@@ -36,6 +36,7 @@ class ForceField:
         system: System | None = None,
         is_rigid: IsRigid | None = None,
         with_tail: bool = True,
+        last_term: ForceTerm | None = None,
     ) -> None:
         self.parameters, self.settings, self.pme = parameters, parameters.settings, pme
         self._nonbonded_names = term_names(self.settings)
@@ -45,7 +46,7 @@ class ForceField:
             [] if system is None else [*expression_terms(system), *(make(system) for make in SYSTEM_TERMS)]
         )
         self.terms = terms = [Pairs(parameters), *others, self.exclusions]
-        terms += filter(None, [pme, DispersionCorrection(parameters.tail) if with_tail else None])
+        terms += filter(None, [pme, DispersionCorrection(parameters.tail) if with_tail else None, last_term])
         own_names = [name for term in terms if not term.on_mesh for name in term.energy_names]
         self._slots = energy_slots([*own_names, *(name for term in terms for name in term.user_energies)])
         self._mesh_slots = energy_slots(name for term in terms if term.on_mesh for name in term.energy_names)

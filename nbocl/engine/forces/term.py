@@ -46,6 +46,8 @@ class Locality:
     Each locality has its own accumulators and sums, so that the two can be evaluated at once on two queues.
     """
 
+    clock: Buffer | None = None  # of a simulation; it says whether an evaluation will be thrown away
+
     def __init__(
         self, pairs: PairList, defines: Defines, mesh: MeshOutput, parameters: Buffer | None, numbers: Numbers
     ) -> None:

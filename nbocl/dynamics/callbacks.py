@@ -1,0 +1,199 @@
+"""Forces from the user's Python functions, which the host calls while the device works on the rest."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import ArrayLike, NDArray
+
+from ..engine.box import Box
+from ..engine.constants import EXACT_PER_NM, FIXED_PER_UNIT, LARGEST_FORCE
+from ..engine.forces.term import Enqueue, ForceTerm, Locality
+from ..model import Floats, InputError, OutOfRangeError, as_floats, as_indices, as_numbers, as_positions
+from ..opencl import Events, Launch, PinnedPair, Program, teams_for
+from .run_data import RUN_DEFINES
+
+Function = Callable[[Floats, Floats | None], Sequence[Any]]
+GivenCallbacks = Iterable[tuple[Function, ArrayLike]]
+
+ENERGY_NAME = "callback"
+LARGEST_SUM = 1e11  # kJ/mol; what the fixed-point sums have room for beside the other terms
+LARGEST_SQUARE = 1e60  # of the forces, so that float32 holds them
+
+# Where the parts of the two messages start, in longs; see kernels/dynamics/callbacks.cl.
+REQUEST_BOX, REQUEST_POSITIONS = 1, 10
+REPLY_ENERGY, REPLY_FORCES = 6, 7
+VIRIAL_ORDER = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)  # the rows and columns of the six slots
+
+
+class Callback:
+    """One function, and the atoms that it acts on."""
+
+    def __init__(self, number: int, given: Any, atom_count: int) -> None:
+        if not (isinstance(given, Sequence) and len(given) == 2 and callable(given[0])):
+            raise InputError(f"callbacks[{number}] is {given!r}; give a list of pairs, [(function, atoms)]")
+        self.function, self.name = given[0], f"callback {number}"
+        if hasattr(self.function, "__name__"):
+            self.name += f" ({self.function.__name__})"
+        self.atoms = atoms = as_indices(given[1], f"the atoms of {self.name}", atom_count)
+        if atoms.ndim != 1 or not atoms.size:
+            raise InputError(f"the atoms of {self.name} have shape {atoms.shape}; give one or more indices")
+        if len(np.unique(atoms)) < len(atoms):
+            raise InputError(f"{self.name} lists atom {np.bincount(atoms).argmax()} twice; list each once")
+
+    def checked(self, returned: Any) -> tuple[float, NDArray, Floats | None]:
+        """Return the energy, the forces and any virial in what the function has returned."""
+        if not isinstance(returned, tuple | list) or len(returned) not in (2, 3):
+            raise InputError(f"{self.name} returned a {type(returned).__name__}; return energy, forces")
+        try:
+            energy = as_numbers(returned[0], "its energy", "kJ/mol")
+            if energy.size != 1:
+                raise InputError(
+                    f"its energy has shape {energy.shape}; return one number, and then the forces"
+                )
+            if not abs(energy := energy.item()) < LARGEST_SUM:
+                raise OutOfRangeError(f"its energy is {energy}; keep it within ±{LARGEST_SUM:g} kJ/mol")
+            forces = as_positions(returned[1], len(self.atoms), "its forces", "kJ/mol/nm")
+            if not float(np.vdot(forces, forces)) < LARGEST_SQUARE:
+                row = np.abs(forces).sum(axis=1).argmax()  # which finds a NaN first
+                raise OutOfRangeError(
+                    f"its force on atom {self.atoms[row]} is {forces[row].tolist()}; return finite forces"
+                )
+            has_virial = len(returned) == 3
+            return energy, forces, _as_virial(returned[2]) if has_virial else None
+        except InputError as error:
+            raise type(error)(f"{self.name}: {error}") from None
+
+
+def _as_virial(given: ArrayLike) -> Floats:
+    virial = as_numbers(given, "its virial", "kJ/mol")
+    if virial.shape != (3, 3):
+        raise InputError(f"its virial has shape {virial.shape}; return a 3 × 3 matrix, or leave it out")
+    return as_floats(virial, "its virial", (3, 3))
+
+
+class Callbacks(ForceTerm):
+    """All of a simulation's callbacks. It must be the last term, so that the others run during the calls.
+
+    Attributes:
+        is_calling: Whether one of the functions is running.
+    """
+
+    user_energies = (ENERGY_NAME,)
+    conserves_momentum = False  # which is not known
+
+    def __init__(self, callbacks: Sequence[Callback], queue: cl.CommandQueue, is_periodic: bool) -> None:
+        self._queue, self._is_periodic, self.is_calling = queue, is_periodic, False
+        self._atoms = np.concatenate([callback.atoms for callback in callbacks])
+        ends = np.cumsum([len(callback.atoms) for callback in callbacks]).tolist()
+        self._parts = [
+            (each, slice(end - len(each.atoms), end)) for each, end in zip(callbacks, ends, strict=True)
+        ]
+        self._exchanges: WeakKeyDictionary[Locality, Exchange] = WeakKeyDictionary()
+        self._last_forces = np.zeros((len(self._atoms), 3), np.float32)
+
+    def early_launches(self, locality: Locality) -> Sequence[Enqueue]:
+        if locality not in self._exchanges:
+            self._exchanges[locality] = Exchange(locality, self._queue, self._atoms)
+        return [self._exchanges[locality].request]
+
+    def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Enqueue]:
+        return [partial(self._exchanges[locality].reply, self._answer, with_sums)]
+
+    def explain(
+        self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
+    ) -> OutOfRangeError | None:
+        for callback, rows in self._parts:
+            sizes = np.abs(self._last_forces[rows]).sum(axis=1)
+            if sizes.max() >= LARGEST_FORCE / 2:
+                return OutOfRangeError(
+                    f"{callback.name} gives atom {callback.atoms[sizes.argmax()]} a force of "
+                    f"{sizes.max():.3g} kJ/mol/nm, which is too large; check its units, or minimise first"
+                )
+        return None
+
+    def _answer(self, request: NDArray, forces: NDArray, sums: NDArray | None) -> None:
+        """Call the functions for one replica, and fill in its reply's forces and, if wanted, its sums."""
+        numbers = request * (1 / EXACT_PER_NM)
+        box, positions = numbers[REQUEST_BOX:REQUEST_POSITIONS], numbers[REQUEST_POSITIONS:].reshape(-1, 3)
+        total_energy, total_virial = 0.0, np.zeros((3, 3))
+        for callback, rows in self._parts:
+            try:  # with copies, which the function may keep or change
+                self.is_calling = True
+                its_box = box.reshape(3, 3).copy() if self._is_periodic else None
+                returned = callback.function(positions[rows].copy(), its_box)
+            finally:
+                self.is_calling = False
+            energy, its_forces, virial = callback.checked(returned)
+            forces[rows] = its_forces
+            if sums is not None:
+                total_energy += energy
+                total_virial += positions[rows].T @ its_forces if virial is None else virial
+        self._last_forces = forces
+        if sums is not None:
+            elements = (total_virial + total_virial.T)[VIRIAL_ORDER] / 2
+            totals = np.append(elements, total_energy)
+            if not np.abs(totals).max() < LARGEST_SUM:
+                raise OutOfRangeError(
+                    f"the callbacks' energy or virial reaches {np.abs(totals).max():.3g} kJ/mol; keep them "
+                    f"within ±{LARGEST_SUM:g}, or minimise the structure"
+                )
+            sums[:] = np.rint(totals * FIXED_PER_UNIT)
+
+
+class Exchange:
+    """The two messages of an evaluation, on one cell grid.
+
+    Both go by the pair kernel's queue: the request before that kernel, and the reply after it. So the host
+    has the next request only when the device has taken the last reply, and one buffer serves for each.
+    """
+
+    def __init__(self, locality: Locality, queue: cl.CommandQueue, atoms: NDArray) -> None:
+        workspace, count = locality.workspace, len(atoms)
+        self._request = PinnedPair(workspace, queue, "long", REQUEST_POSITIONS + 3 * count)
+        self._reply = PinnedPair(workspace, queue, "long", REPLY_FORCES + (3 * count + 1) // 2)
+        messages = (each.host.reshape(workspace.replicas, -1) for each in (self._request, self._reply))
+        self._replicas = [
+            (request, reply[REPLY_FORCES:].view(np.float32)[: 3 * count].reshape(-1, 3), reply[:REPLY_FORCES])
+            for request, reply in zip(*messages, strict=True)
+        ]
+        layout = dict(REQUEST_BOX=REQUEST_BOX, REQUEST_POSITIONS=REQUEST_POSITIONS)
+        layout |= dict(REPLY_ENERGY=REPLY_ENERGY, REPLY_FORCES=REPLY_FORCES)
+        program = Program(workspace, "dynamics/callbacks.cl", RUN_DEFINES | layout)
+        named = {"count": count, "chosen": workspace.shared("int", atoms), "with_sums": False}
+        named |= {"request": self._request.buffer, "reply": self._reply.buffer, "forces": locality.i_forces}
+        named |= {"energy_slot": locality.numbers.energies[ENERGY_NAME]}
+        teams = teams_for(workspace.device, count)
+        self._write = Launch(program, "write_request", teams, locality, locality.i, **named)
+        teams = 1 if workspace.device.kernels == "cpu" else teams
+        self._add = Launch(program, "add_reply", teams, locality, locality.i, **named)
+
+    def request(self, queue: cl.CommandQueue, wait_for: Events) -> cl.Event:
+        """Enqueue the download of the positions."""
+        self._write(queue, wait_for)
+        self._arrival = self._request.download()
+        return self._arrival
+
+    def reply(
+        self, answer: Callable[..., None], with_sums: bool, queue: cl.CommandQueue, wait_for: Events
+    ) -> cl.Event:
+        """Wait for the positions, have them answered, and enqueue the addition of the forces."""
+        queue.flush()
+        self._arrival.wait()
+        if self._request.host[0]:  # the run has halted; this evaluation is repeated if it goes on
+            return cl.enqueue_marker(queue, wait_for)
+        for request, forces, sums in self._replicas:
+            answer(request, forces, sums if with_sums else None)
+        self._reply.upload()
+        self._add.set(with_sums=with_sums)
+        return self._add(queue, wait_for)
+
+
+def checked_callbacks(given: GivenCallbacks | None, atom_count: int) -> list[Callback]:
+    """Return a user's pairs of a function and its atoms, checked."""
+    if given is not None and not isinstance(given, Iterable):
+        raise InputError(f"callbacks is {given!r}; give a list of pairs, [(function, atoms)]")
+    return [Callback(number, pair, atom_count) for number, pair in enumerate(() if given is None else given)]
