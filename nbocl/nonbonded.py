@@ -65,6 +65,7 @@ class Nonbonded:
         self._memory = self._engine.staging.mode
         self._choices: dict[str, Any] = dict(device=self._devices[::domains], domains=domains, memory=memory)
         self._second_calculator: Nonbonded | None = None  # takes every other frame of a series
+        self._staging_is_out = False  # whether the caller has been given the staging array
         self._box: Box | None = None
         self._pending: Pending | None = None
         self._lock = threading.RLock()
@@ -104,7 +105,11 @@ class Nonbonded:
         """
         if dtype not in (np.float32, np.float64, "float32", "float64", float):
             raise InputError(f"dtype is {dtype!r}; positions are staged as float32 or float64")
-        return self._open().only_domain("a staging array").staging(dtype)
+        with self._lock:
+            domain = self._open().only_domain("a staging array")
+            self._finish_pending()
+            self._staging_is_out = True
+            return domain.staging(dtype)
 
     def settings_for(self, box: ArrayLike | None) -> Settings:
         """Return the settings with the α, grid and order that are used for this box."""
@@ -197,7 +202,11 @@ class Nonbonded:
             number: int, positions: ArrayLike, vectors: ArrayLike | None, out: NDArray | None
         ) -> Pending:
             with self._lock:
-                return (self._second() if number % 2 else self).submit(positions, vectors, out=out, **wanted)
+                calculator = self._second() if number % 2 else self
+                pending = calculator.submit(positions, vectors, out=out, **wanted)
+                if self._staging_is_out and not isinstance(frames, np.ndarray):
+                    self._finish_pending()  # since whatever makes the next frame may write it there
+                return pending
 
         return series_of(submit, len(self._particles), frames, box, boxes, forces)
 

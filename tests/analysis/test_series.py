@@ -45,6 +45,25 @@ def test_each_frame_gets_its_own_result_in_its_own_box(nonbonded, form, count):
     )
 
 
+@pytest.mark.parametrize("asks_first", [True, False], ids=["asked for before", "asked for on the way"])
+def test_a_generator_may_refill_the_staging_array(nonbonded, asks_first):
+    def refilling(array):
+        for number, positions in enumerate(FRAMES):
+            if array is None and number == 0:
+                yield positions
+                continue
+            array = nonbonded.staging() if array is None else array
+            array[:] = np.nan  # a device that is still at the last frame would meet this
+            under_way.append(nonbonded._pending is not None)
+            array[:] = positions
+            yield array
+
+    under_way = []
+    frames = refilling(nonbonded.staging() if asks_first else None)
+    check(nonbonded.compute_frames(frames, boxes=BOXES, virial=True), BOXES)
+    assert not any(under_way)
+
+
 def test_one_box_serves_all_frames(nonbonded):
     series = nonbonded.compute_frames(FRAMES, BOXES[2])
     check(series, [BOXES[2]] * 5)
