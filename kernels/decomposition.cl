@@ -17,21 +17,25 @@ TEAM_KERNEL void decompose_energies(global const Geometry *restrict geometry, gl
     if (IDLE_TEAMS && TEAM < 0)
         return;
     AtomData atoms = {exact, slot_of, xq, lj, forces, slots};
+    long added = 0;
     ForceData data = {geometry, atoms, atoms, table, sums, named_parameters,
-                      {atom_at, labels + 1, matrix, groups, largest}};
+                      {atom_at, labels + 1, matrix, groups, largest, &added}};
     float partial[SUM_COUNT];
     int first = 32 * TEAM;
     RUN_LISTED(size, excluded_pair(&data, n, partial, excluded))
     PairList list = {rows, entries, masks, capacity};
     list_forces(&data, &list, &pruned, &scratch);
+    check_added(&data.groups, sums);
 }
 
-/* Move what `decompose_energies` left for each atom to `shares` (BY_ATOM) or to the matrix, and clear it. */
-TEAM_KERNEL void collect_shares(int slots, global const int *atom_at, global Accumulator *forces,
-    global float2 *shares, global const int *labels, global long *matrix, int groups, int largest)
+/* Move what `decompose_energies` left for each atom to `shares` (BY_ATOM) or to the matrix, and clear it.
+ * After the last atom's share comes whether any was out of range. */
+TEAM_KERNEL void collect_shares(int atoms, int slots, global const int *atom_at, global Accumulator *forces,
+    global Sums *sums, global float2 *shares, global const int *labels, global long *matrix, int groups, int largest)
 {
     local Scratch scratch;
-    EnergyGroups table = {atom_at, labels + 1, matrix, groups, largest};
+    long added = 0;
+    EnergyGroups table = {atom_at, labels + 1, matrix, groups, largest, &added};
     float within_largest[8] = {0};
     FOR_ITEMS(slot, slots) {
         int atom = atom_at[slot];
@@ -48,12 +52,18 @@ TEAM_KERNEL void collect_shares(int slots, global const int *atom_at, global Acc
     FOR_SUMS(n)
         if (BY_GROUP && n < 2)
             add_between(&table, largest, largest, n ? 0 : SUM(within_largest, n), n ? SUM(within_largest, n) : 0);
+    check_added(&table, sums);
+    if (BY_ATOM && get_global_id(0) == 0)
+        shares[atoms] = take_out_of_range(sums);
 }
 
-/* Write the matrix out as [Coulomb, LJ][groups][groups], with both triangles, and clear it. */
-TEAM_KERNEL void collect_matrix(global long *matrix, int groups, global float *output)
+/* Write the matrix out as [Coulomb, LJ][groups][groups], with both triangles, and clear it. After that comes
+ * whether any entry was out of range. */
+TEAM_KERNEL void collect_matrix(global long *matrix, int groups, global Sums *sums, global float *output)
 {
     int size = groups * groups;
+    if (get_global_id(0) == 0)
+        output[2 * size] = take_out_of_range(sums);
     FOR_ITEMS(entry, size) {
         int row = entry / groups, column = entry % groups, mirror = column * groups + row;
         if (row <= column) {

@@ -18,14 +18,15 @@ INLINE long to_fixed(float value) { return (long)rint(value * FIXED_PER_UNIT); }
 /* A total would wrap at 2^39. There are fewer than 2^22 contributions under LARGE, so they fill at most half of
  * that range. Larger ones are rare, and their sizes are added up to see that they fit in the other half. */
 #define LARGE 0x1p16f
+#define LARGEST_SUM (1l << 38)
 
-INLINE bool fits(global Sums *sums, float size)
+INLINE bool has_room(global Sums *sums, float size)
 {
-    if (!(size < 16 * LARGEST_FORCE))
-        return false;
     uint units = (uint)(size * (1 / LARGE)) + 1;
     return atomic_add(&sums->large, units) + units < 1 << 22;
 }
+
+INLINE bool fits(global Sums *sums, float size) { return size < 16 * LARGEST_FORCE && has_room(sums, size); }
 
 INLINE void add_sum(global Sums *sums, int slot, float value)
 {

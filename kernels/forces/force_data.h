@@ -18,6 +18,7 @@ typedef struct {
     global const int *atom_at, *of_atom; /* of_atom[-1] is for fillers */
     global long *matrix;                 /* [count][count][Coulomb, LJ], upper triangle, in fixed point */
     int count, largest;
+    long *added; /* the sizes of all that this lane has added to the matrix, in kJ/mol, up to LARGEST_SUM */
 } EnergyGroups;
 
 typedef struct {
@@ -38,8 +39,18 @@ INLINE void add_between(const EnergyGroups *groups, int first, int second, float
 {
     long fixed[2] = {to_fixed(coulomb), to_fixed(lj)};
     global long *entry = groups->matrix + 2 * ((size_t)min(first, second) * groups->count + max(first, second));
-    if (coulomb != 0 || lj != 0)
+    if (coulomb != 0 || lj != 0) {
+        float size = fabs(coulomb) + fabs(lj);
+        *groups->added = min(*groups->added + (size < LARGEST_SUM ? (long)size : LARGEST_SUM), LARGEST_SUM);
         add_atomically(entry, 1, fixed, 2);
+    }
+}
+
+/* Count what this lane has added to the matrix against the limit of a sum, so that no entry can wrap unseen. */
+INLINE void check_added(const EnergyGroups *groups, global Sums *sums)
+{
+    if (BY_GROUP && *groups->added >= LARGE && !has_room(sums, *groups->added))
+        atomic_or(&sums->out_of_range, 1);
 }
 
 /* The same, for each of the j-atoms that is wanted. */

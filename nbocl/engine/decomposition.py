@@ -1,6 +1,7 @@
 """Energies by atom and by group: a second pass over the list of an evaluation that has been accepted."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,9 +28,14 @@ class GroupConstants(NamedTuple):
 
 
 class Decomposition:
-    """Serves a pipeline that holds the whole system, for as long as it keeps its cell grid."""
+    """Serves a pipeline that holds the whole system, for as long as it keeps its cell grid.
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    Args:
+        diagnose: Returns the error for energies that are out of range.
+    """
+
+    def __init__(self, pipeline: Pipeline, diagnose: Callable[[], Exception]) -> None:
+        self._diagnose = diagnose
         field, self._workspace, self._queue = pipeline.force_field, pipeline.workspace, pipeline.queues.main
         self._settings, self._parameters, self._tail = field.settings, field.parameters, field.parameters.tail
         self._meshes, (self.locality,) = None if field.pme is None else field.pme.meshes, pipeline.localities
@@ -41,7 +47,7 @@ class Decomposition:
             "size": excluded.size,
             "forces": self.locality.i_forces,
             "sums": self.locality.sums,
-            "shares": self._workspace.empty("float2", atoms.atoms),
+            "shares": self._workspace.empty("float2", atoms.atoms + 1),
             "potentials": self._workspace.empty("float2", atoms.atoms),
             "chosen": self._workspace.empty("float4", atoms.slots),
             "chosen_lj": self._workspace.empty("float2", atoms.slots * self._settings.lj_pme),
@@ -66,7 +72,10 @@ class Decomposition:
         for launch in self._by_atom:
             launch(self._queue)
         charges = self._charges()
-        potentials, energies = self._arguments["shares"].read(self._queue)[0].T.astype(np.float64)
+        shares = self._arguments["shares"].read(self._queue)[0]
+        if shares[-1].any():
+            raise self._diagnose()
+        potentials, energies = shares[:-1].T.astype(np.float64)
         rest = self_potential(self._settings) * charges
         if self._meshes is not None:
             electric, dispersive = self._mesh_potentials(box, None)
@@ -90,7 +99,9 @@ class Decomposition:
         self._queue.flush()
         constants = self._constants = self._constants or self._group_constants(count)
         copied.wait()
-        output = self._output.host.reshape(2, count + 1, count + 1)
+        if self._output.host[-1]:
+            raise self._diagnose()
+        output = self._output.host[:-1].reshape(2, count + 1, count + 1)
         coulomb, lj = output[:, :count, :count].astype(np.float64)
         coulomb.flat[:: count + 1] += constants.self_energies
         if constants.lj_self_energies is not None:
@@ -124,7 +135,7 @@ class Decomposition:
         self._workspace.check_fits(16 * count**2, f"a matrix of {len(groups):,} groups", "merge some")
         self._labels = labels = np.where(groups.labels < 0, len(groups), groups.labels)
         largest = int(np.bincount(labels).argmax())
-        self._output = PinnedPair(self._workspace, self._queue, "float", 2 * count**2)
+        self._output = PinnedPair(self._workspace, self._queue, "float", 2 * count**2 + 1)
         self._arguments |= {
             "labels": self._workspace.shared("int", np.append(largest, labels)),
             "matrix": self._workspace.zeros("long", 2 * count**2),

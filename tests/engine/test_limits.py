@@ -41,6 +41,25 @@ def test_many_large_contributions_never_wrap_a_sum():
             assert result.virial[0, 0] == pytest.approx(4000 * 0.097 * lj_repulsion(0.097), rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("charge", "labels"),
+    [(1500, [0]), (1500, [0, 1, 2]), (11, range(40))],
+    ids=["in the largest group", "between groups", "from many small pairs"],
+)
+def test_group_energies_past_the_limit_are_refused_without_energy_too(charge, labels):
+    """Each force is in range, but the pairs' energies come to over 2.7e11 kJ/mol."""
+    sites = np.indices((30, 30, 30)).reshape(3, -1).T
+    positions = 0.1 * sites if charge < 100 else 0.75 * sites[np.abs(sites - 15).max(axis=1) < 8]
+    edge = 3.0 if charge < 100 else 11.25
+    groups = nbocl.Groups(np.resize(labels, len(positions)))
+    with nbocl.Nonbonded(nbocl.Particles(np.full(len(positions), charge), 0.0, 0.0), FIELD) as nonbonded:
+        assert np.abs(nonbonded.compute(positions, [edge] * 3, energy=False).forces).max() < 1e8
+        with pytest.raises(nbocl.Error, match="too large to add up"):
+            nonbonded.compute(positions, [edge] * 3, energy=False, groups=groups)
+        apart = nonbonded.compute(20 * positions, [20 * edge] * 3, groups=groups)
+        assert apart.energy == 0 and not apart.groups.total.any()
+
+
 def test_an_atom_that_has_flown_off_costs_the_others_no_digits():
     particles, positions = small_atoms(51), scattered(51)
     with nbocl.Nonbonded(particles, FIELD) as nonbonded:

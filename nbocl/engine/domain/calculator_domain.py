@@ -90,7 +90,7 @@ class CalculatorDomain(Domain):
         if not self._pipeline.localities or self._box is None:
             return replace(result, atom_energies=np.zeros(0), potentials=np.zeros(0))
         if self._decomposition is None or self._decomposition.locality is not self._pipeline.localities[0]:
-            self._decomposition = Decomposition(self._pipeline)
+            self._decomposition = Decomposition(self._pipeline, self._scheduler.diagnose)
         try:
             energies, potentials = self._decomposition.by_atom(self._box) if per_atom else (None, None)
             matrix = None if groups is None else self._decomposition.by_group(self._box, groups)

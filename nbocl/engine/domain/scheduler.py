@@ -166,7 +166,7 @@ class Scheduler:
         for locality, outcome in enumerate(outcomes):
             masked, core, cell = outcome.overflow
             if outcome.faulty or (cell and self._is_new_grid):
-                error = self._diagnose(max(each.overflow[2] for each in outcomes))
+                error = self.diagnose(max(each.overflow[2] for each in outcomes))
                 self.reset()
                 raise error
             moved, stale = max(moved, outcome.moved), stale or self._is_stale(outcome)
@@ -190,7 +190,8 @@ class Scheduler:
             self.copy_back_nonlocal()
             self.copy_back_local()
 
-    def _diagnose(self, crowded: int) -> InputError:
+    def diagnose(self, crowded: int = 0) -> InputError:
+        """Return the error for an evaluation that was out of range, or had so many atoms in one cell."""
         atoms = np.concatenate(self.pipeline.atoms)
         positions = np.vstack([given.read() for given in self.given])
         if (unusable := diagnosis.unusable_position(atoms, positions)) is not None:
