@@ -1,4 +1,5 @@
 /* The pair search, which builds the list of pair_list.h on the cell grid of sort.cl. */
+#include "neighbours/cells.h"
 #include "neighbours/pair_list.h"
 #if KERNELS_CPU
 #include "vectors.h"
@@ -78,13 +79,14 @@ typedef struct {
 } ClusterBounds;
 
 /* Return the slots (first, end) of a column that may be near the cluster under a shift. */
-INLINE int2 slots_near(global const Geometry *geometry, global const int *cell_starts, const ClusterBounds *cluster,
+INLINE int2 slots_near(const Cells *grid, global const int *cell_starts, const ClusterBounds *cluster,
     int2 column, float3 shift, float radius_squared)
 {
-    float3 per_nm = geometry->cells_per_nm.xyz, low = cluster->low - shift, high = cluster->high - shift;
+    global const Geometry *geometry = grid->geometry;
+    float3 low = cluster->low - shift, high = cluster->high - shift;
     float2 width = brick_of(geometry).xy / (float2)(geometry->cells.x, geometry->cells.y);
-    float2 corner = (float2)(column.x, column.y) * width;
-    float2 before = corner - high.xy, behind = low.xy - corner - width;
+    float2 corner = SPARSE ? wall_before(grid, column) : (float2)(column.x, column.y) * width;
+    float2 before = corner - high.xy, behind = SPARSE ? low.xy - wall_before(grid, column + 1) : low.xy - corner - width;
     float2 gap = GREATER(GREATER(before, behind), (float2)0);
     float reach_squared = radius_squared - gap.x * gap.x - gap.y * gap.y;
 
@@ -95,28 +97,23 @@ INLINE int2 slots_near(global const Geometry *geometry, global const int *cell_s
     if (reach_squared <= 0 || lead < 0)
         return 0;
     float reach = sqrt(reach_squared);
-    int cells = geometry->cells.z;
-    cell_starts += (column.x * geometry->cells.y + column.y) * (cells + 1);
-    int first = cell_starts[cell_at(low.z - reach, per_nm.z, cells)];
-    int end = cell_starts[cell_at(high.z + reach, per_nm.z, cells) + 1];
+    cell_starts += (column.x * geometry->cells.y + column.y) * (geometry->cells.z + 1);
+    int first = cell_starts[cell_of(grid, low - reach).z], end = cell_starts[cell_of(grid, high + reach).z + 1];
     return (int2)(lead == 0 ? max(first, cluster->first_slot) : first, end);
 }
 
 /* Scan the columns around the cluster in one periodic image. Each lane finds the slots of one column. */
-INLINE void scan_image(global const Geometry *geometry, global const int *cell_starts, const ClusterBounds *cluster,
+INLINE void scan_image(const Cells *grid, global const int *cell_starts, const ClusterBounds *cluster,
     Search *search, local int2 *ranges, float radius, int code, float3 shift)
 {
-    float3 per_nm = geometry->cells_per_nm.xyz;
     float3 low = cluster->low - shift - radius, high = cluster->high - shift + radius;
-    int4 cells = geometry->cells;
-    int2 first = (int2)(cell_at(low.x, per_nm.x, cells.x), cell_at(low.y, per_nm.y, cells.y));
-    int2 span = (int2)(cell_at(high.x, per_nm.x, cells.x), cell_at(high.y, per_nm.y, cells.y)) + 1 - first;
+    int2 first = cell_of(grid, low).xy, span = cell_of(grid, high).xy + 1 - first;
     /* Give up on a row that is far too full. Otherwise N atoms on top of each other would take N² tests. */
     for (int start = 0; start < span.x * span.y && search->row.core <= 4 * search->capacity.core; start += LANES) {
         int n = start + LANE;
         int2 range = 0;
         if (n < span.x * span.y)
-            range = slots_near(geometry, cell_starts, cluster, first + (int2)(n / span.y, n % span.y), shift,
+            range = slots_near(grid, cell_starts, cluster, first + (int2)(n / span.y, n % span.y), shift,
                 search->radius_squared);
         uint occupied = team_ballot(search->scratch, range.x < range.y);
         if (range.x < range.y)
@@ -134,9 +131,10 @@ INLINE int2 images_between(float low, float high, float brick, int most)
     return (int2)(max((int)floor(low / brick), -most), min((int)floor(high / brick), most));
 }
 
-INLINE void scan_images(global const Geometry *geometry, global const int *cell_starts, const ClusterBounds *cluster,
+INLINE void scan_images(const Cells *grid, global const int *cell_starts, const ClusterBounds *cluster,
     Search *search, local int2 *ranges, float radius)
 {
+    global const Geometry *geometry = grid->geometry;
     float3 brick = brick_of(geometry), low = cluster->low - radius, high = cluster->high + radius;
     int periodic = geometry->periodic;
     int2 along_z = images_between(low.z, high.z, brick.z, periodic);
@@ -147,7 +145,7 @@ INLINE void scan_images(global const Geometry *geometry, global const int *cell_
             float3 by_yz = y * geometry->lattice[1].xyz + by_z;
             int2 along_x = images_between(low.x - by_yz.x, high.x - by_yz.x, brick.x, 3 * periodic);
             for (int x = along_x.x; x <= along_x.y; x++)
-                scan_image(geometry, cell_starts, cluster, search, ranges, radius, shift_code(x, y, z),
+                scan_image(grid, cell_starts, cluster, search, ranges, radius, shift_code(x, y, z),
                     x * geometry->lattice[0].xyz + by_yz);
         }
     }
@@ -178,7 +176,8 @@ TEAM_KERNEL void search_pairs(global const Geometry *geometry, float radius, int
     global const int *i_slot_of, global const int *i_starts, global const int *i_partners,
     int j_slots, global const float *j_sorted_x, global const int *j_cell_starts, global const int *j_atom_at,
     global const int *j_slot_of, global const int *j_starts, global const int *j_partners,
-    global Row *rows, global uint *entries, global uchar *masks, global Overflow *overflow)
+    int4 j_bins, global const int *j_cell_map, global Row *rows, global uint *entries, global uchar *masks,
+    global Overflow *overflow)
 {
     local Scratch scratch;
     local uint may_be_excluded[FILTER_WORDS];
@@ -215,12 +214,11 @@ TEAM_KERNEL void search_pairs(global const Geometry *geometry, float radius, int
         low = LESSER(low, x), high = GREATER(high, x);
     }
     low += brick / 2, high += brick / 2;
+    Cells grid = cells_of(geometry, j_bins, j_cell_map);
     /* Without a box, atoms outside the brick count as in its nearest cell. Clamping only shortens distances. */
     ClusterBounds cluster = {.low = clamp(low, (float3)0, brick), .high = clamp(high, (float3)0, brick),
-        .column = (int2)(cell_at(low.x, geometry->cells_per_nm.x, geometry->cells.x),
-                         cell_at(low.y, geometry->cells_per_nm.y, geometry->cells.y)),
-        .first_slot = first, .half_list = half_list};
-    scan_images(geometry, j_cell_starts, &cluster, &search, ranges, radius);
+        .column = cell_of(&grid, low).xy, .first_slot = first, .half_list = half_list};
+    scan_images(&grid, j_cell_starts, &cluster, &search, ranges, radius);
 
     Row row = search.row;
     if (row.masked > capacity.masked || row.core > capacity.core) {

@@ -1,6 +1,7 @@
 /* Sort atoms into slots: by column of the cell grid, and along z within a column. Each column is padded with
  * fillers to whole clusters of 8. Four kernels make a counting sort whose outcome does not depend on the order
  * in which the atoms were counted. The counts are left at zero for the next sort. */
+#include "neighbours/cells.h"
 #include "neighbours/pair_list.h"
 
 $Arrival
@@ -18,19 +19,59 @@ INLINE float3 in_brick(global const Geometry *geometry, long3 exact)
     return x;
 }
 
+#if SPARSE
+#define SAMPLE_STRIDE 7 /* one atom in so many is counted, which spares the atomics; few molecules have 7 atoms */
+
+/* Count a sample of the atoms into the bins along each axis. `repeat` is as in `count_atoms`. */
+TEAM_KERNEL void count_bins(global const Geometry *geometry, int atoms, int repeat, global const long *exact,
+    global const float4 *x_at_search, int4 bins, global int *bin_counts)
+{
+    Cells cells = cells_of(geometry, bins, 0);
+    FOR_ITEMS(atom, atoms)
+        if (atom % SAMPLE_STRIDE == 0) {
+            float3 x = repeat ? x_at_search[atom].xyz : in_brick(geometry, load_exact(exact, atom));
+            int3 bin = bin_of(&cells, x + brick_of(geometry) / 2);
+            atomic_inc(bin_counts + bin.x), atomic_inc(bin_counts + bins.w + bin.y);
+            atomic_inc(bin_counts + 2 * bins.w + bin.z);
+        }
+}
+
+/* Join each axis's bins into cells, and clear their counts. A cell ends once it has its quota of the sample. A bin
+ * counts for one quota at the most, so that no cell is skipped. A team takes one axis, and a lane a run of bins. */
+TEAM_KERNEL void place_walls(global const Geometry *geometry, int atoms, int4 bins, global int *bin_counts,
+    global int *cell_map)
+{
+    local Scratch scratch;
+    int count = TEAM == 0 ? bins.x : TEAM == 1 ? bins.y : bins.z;
+    int cells = TEAM == 0 ? geometry->cells.x : TEAM == 1 ? geometry->cells.y : geometry->cells.z;
+    int quota = (atoms + SAMPLE_STRIDE - 1) / SAMPLE_STRIDE / cells + 1; /* so that the cells never run out */
+    global int *counts = bin_counts + TEAM * bins.w, *cell_of_bin = cell_map + TEAM * bins.w;
+    global int *walls = cell_map + (3 + TEAM) * bins.w;
+    int run = count / LANES + 1, first = LANE * run, end = min(first + run, count), own = 0;
+    for (int bin = first; bin < end; bin++)
+        own += min(counts[bin], quota);
+    int before = team_prefix(&scratch, own).x, cell = before / quota;
+    for (int bin = first; bin < end; bin++) {
+        cell_of_bin[bin] = cell;
+        before += min(counts[bin], quota), counts[bin] = 0;
+        if (before >= (cell + 1) * quota || bin == count - 1)
+            walls[++cell] = bin + 1;
+    }
+}
+#endif
+
 /* Count each atom into its cell. With `repeat`, x_at_search is taken as it is, to repeat an earlier sort.
  * tickets = (cell, place in the order of arrival). */
 TEAM_KERNEL void count_atoms(global const Geometry *geometry, int atoms, int repeat, global const long *exact,
-    global float4 *x_at_search, global int2 *tickets, global int *cell_counts, global int *column_counts)
+    int4 bins, global const int *cell_map, global float4 *x_at_search, global int2 *tickets, global int *cell_counts,
+    global int *column_counts)
 {
-    float3 brick = brick_of(geometry), per_nm = geometry->cells_per_nm.xyz;
-    int4 cells = geometry->cells;
+    Cells cells = cells_of(geometry, bins, cell_map);
     FOR_ITEMS(atom, atoms) {
         if (!repeat)
             x_at_search[atom] = (float4)(in_brick(geometry, load_exact(exact, atom)), 0);
-        float3 x = x_at_search[atom].xyz + brick / 2;
-        int column = cell_at(x.x, per_nm.x, cells.x) * cells.y + cell_at(x.y, per_nm.y, cells.y);
-        int cell = column * (cells.z + 1) + cell_at(x.z, per_nm.z, cells.z);
+        int3 at = cell_of(&cells, x_at_search[atom].xyz + brick_of(geometry) / 2);
+        int column = at.x * geometry->cells.y + at.y, cell = column * (geometry->cells.z + 1) + at.z;
         tickets[atom] = (int2)(cell, atomic_inc(cell_counts + cell));
         atomic_inc(column_counts + column);
     }
@@ -70,7 +111,7 @@ TEAM_KERNEL void scan_cells(global const Geometry *geometry, int slots, global c
     }
 }
 
-/* PairList each cell's atoms in their order of arrival. */
+/* List each cell's atoms in their order of arrival. */
 TEAM_KERNEL void fill_cells(global const Geometry *geometry, int atoms, global const float4 *x_at_search,
     global const int2 *tickets, global const int *cell_starts, global Arrival *arrivals, global int *column_counts)
 {

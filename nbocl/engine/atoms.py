@@ -48,13 +48,23 @@ class AtomData:
 
         self.tickets, self.arrivals = workspace.empty("int2", atoms), workspace.empty(ARRIVAL, slots)
         self.cell_counts, self.column_counts = workspace.zeros("int", cells), workspace.zeros("int", columns)
-        program, teams = Program(workspace, "neighbours/sort.cl", DEFINES), teams_for(workspace.device, atoms)
-        sizes = {"count_atoms": teams, "scan_cells": columns, "fill_cells": teams, "rank_atoms": teams}
+        # On a sparse grid, a row of each for each axis; see kernels/neighbours/cells.h
+        bins, teams = grid.bins, teams_for(workspace.device, atoms)
+        self.bins = (0, 0, 0, 0) if bins is None else (*bins, max(bins) + 1)
+        self.bin_counts, self.cell_map = (
+            workspace.zeros("int", n * self.bins[3]) if bins else None for n in (3, 6)
+        )
+        self.defines = {**DEFINES, "SPARSE": bins is not None}
+        program = Program(workspace, "neighbours/sort.cl", self.defines)
+        sizes = {"count_bins": teams, "place_walls": 3} if bins else {}
+        sizes |= {"count_atoms": teams, "scan_cells": columns, "fill_cells": teams, "rank_atoms": teams}
         self._sort = [Launch(program, name, size, self, repeat=False) for name, size in sizes.items()]
+        self._counts = [launch for launch in self._sort if launch.name.startswith("count")]
 
     def sort(self, queue: cl.CommandQueue, repeat: bool = False) -> cl.Event:
         """Enqueue a sort: of the exact positions or, to ``repeat`` an earlier one, of ``x_at_search``."""
-        self._sort[0].set(repeat=repeat)
+        for launch in self._counts:
+            launch.set(repeat=repeat)
         return [launch(queue) for launch in self._sort][-1]
 
     def new_accumulators(self) -> Buffer:

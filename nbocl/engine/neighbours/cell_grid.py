@@ -1,7 +1,7 @@
 """Planning the grid of cells on which atoms are sorted."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ CELLS_PER_CLUSTER = 4  # along z; finer cells give the search fewer candidates
 MOST_COLUMNS = 16384  # the sort's scan takes the square of their number
 LARGEST_STRAIN = 0.05  # within this, SHIFT_RANGE covers every image that a list can hold
 SAMPLE = 30_000
+FEWEST_SPARSE_CELLS = 16384  # a smaller grid has too few atoms for wide cells to cost much
+MOST_BINS = 2**17  # along an axis; enough for water in the largest box
 NEAR = 8.0
 """In nm. Without a box, most atoms stay about this near the origin, however far a few have flown."""
 
@@ -31,6 +33,14 @@ class CellGrid:
     @property
     def columns(self) -> int:
         return self.cells[0] * self.cells[1]
+
+    @property
+    def bins(self) -> tuple[int, ...] | None:
+        """If cells of one size would be too wide, the bins along each axis; see ``neighbours/cells.h``."""
+        wanted = np.diag(self.lattice) * (1, 1, CELLS_PER_CLUSTER) / _spacing(self.density)
+        if math.prod(self.cells) < FEWEST_SPARSE_CELLS or (wanted < 2 * np.array(self.cells)).all():
+            return None
+        return tuple(np.clip(np.rint(wanted), 1, MOST_BINS).astype(int).tolist())
 
     def slots(self, atoms: int) -> int:
         """Return the most slots that these atoms and their fillers can take."""
@@ -73,13 +83,34 @@ def plan_cell_grid(positions: NDArray, box: Floats | None, atoms: int, reach: fl
     neighbours = float(counts @ (counts - 1)) * len(usable) / max(len(sample), 1) ** 2
     density = max(neighbours * bins.prod(), len(usable), 1) / brick.prod()
 
-    # Where atoms fill a small part of the box, coarser cells keep the number of empty ones within bounds.
-    spacing = (CLUSTER / density) ** (1 / 3)
-    while True:
-        x, y, z = (max(1, round(length / spacing)) for length in brick * (1, 1, CELLS_PER_CLUSTER))
-        if x * y <= min(MOST_COLUMNS, math.ceil(atoms / CLUSTER) + 1) and x * y * z <= 8 * atoms + 4096:
-            return CellGrid(transform, lattice, origin, (x, y, z), float(density))
+    # Where atoms fill a small part of the box, fewer cells keep the number of empty ones within bounds.
+    spacing = _spacing(density)
+    while not _is_affordable(cells := _cell_counts(brick, spacing), atoms):
         spacing *= 1.05
+    grid = CellGrid(transform, lattice, origin, cells, float(density))
+    if spacing < 2 * _spacing(density):
+        return grid
+    # On a sparse grid the walls follow the atoms, so a long axis needs no more cells than a short one.
+    longest = brick.max()
+    while not _is_affordable(cells := _cell_counts(np.minimum(brick, longest), _spacing(density)), atoms):
+        longest /= 1.05
+    sparse = replace(grid, cells=cells)
+    return grid if sparse.bins is None else sparse
+
+
+def _cell_counts(lengths: Floats, spacing: float) -> tuple[int, int, int]:
+    x, y, z = (max(1, round(length / spacing)) for length in lengths * (1, 1, CELLS_PER_CLUSTER))
+    return x, y, z
+
+
+def _is_affordable(cells: tuple[int, int, int], atoms: int) -> bool:
+    x, y, z = cells
+    return x * y <= min(MOST_COLUMNS, math.ceil(atoms / CLUSTER) + 1) and x * y * z <= 8 * atoms + 4096
+
+
+def _spacing(density: float) -> float:
+    """Return the edge, in nm, of a cube that holds one cluster."""
+    return (CLUSTER / density) ** (1 / 3)
 
 
 def _middle(positions: Floats) -> Floats:

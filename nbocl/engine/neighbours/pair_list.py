@@ -11,7 +11,7 @@ from ...model import Indices, Particles
 from ...model.particles import special_pairs
 from ...opencl import Events, Launch, Program, Workspace, struct
 from ..atoms import AtomData
-from ..constants import CLUSTER, DEFINES, SKIN_CAPACITY
+from ..constants import CLUSTER, SKIN_CAPACITY
 from .cell_grid import CellGrid
 
 ROW = struct(
@@ -97,7 +97,7 @@ class PairList:
         of_i = [workspace.shared("int", table) for table in excluded.of_i]
         of_j = of_i if i is j else [workspace.shared("int", table) for table in excluded.of_j]
         tables = dict(zip(("i_starts", "i_partners", "j_starts", "j_partners"), of_i + of_j, strict=True))
-        program = Program(workspace, "neighbours/search.cl", DEFINES, registers=64)
+        program = Program(workspace, "neighbours/search.cl", j.defines, registers=64)
         self._search = Launch(program, "search_pairs", clusters, self, j, i=i, j=j, radius=0.0, **tables)
 
     def search(self, queue: cl.CommandQueue, radius: float, wait_for: Events) -> None:

@@ -1,0 +1,44 @@
+/* Which cell of the cell grid a point lies in. Points are counted from the brick's corner.
+ *
+ * Usually all cells have one size. A SPARSE grid, such as that of droplets in a huge box, would need too many. Each of
+ * its axes is cut into bins of the size that a cell should have, and every sort joins those into cells, so that one
+ * cell takes up a whole stretch of empty space. `cell_map` has six rows of bins.w numbers: for each axis every bin's
+ * cell, and then for each axis every cell's first bin. */
+#include "box.h"
+
+typedef struct {
+    global const Geometry *geometry;
+    int4 bins;
+    float3 bins_per_nm;
+    global const int *cell_map;
+} Cells;
+
+INLINE Cells cells_of(global const Geometry *geometry, int4 bins, global const int *cell_map)
+{
+    if (!SPARSE) /* each cell is one bin */
+        return (Cells){geometry, geometry->cells, geometry->cells_per_nm.xyz};
+    return (Cells){geometry, bins, (float3)(bins.x, bins.y, bins.z) / brick_of(geometry), cell_map};
+}
+
+INLINE int3 bin_of(const Cells *cells, float3 x)
+{
+    float3 per_nm = cells->bins_per_nm;
+    return (int3)(cell_at(x.x, per_nm.x, cells->bins.x), cell_at(x.y, per_nm.y, cells->bins.y),
+                  cell_at(x.z, per_nm.z, cells->bins.z));
+}
+
+INLINE int3 cell_of(const Cells *cells, float3 x)
+{
+    int3 bin = bin_of(cells, x);
+    if (!SPARSE)
+        return bin;
+    int row = cells->bins.w;
+    return (int3)(cells->cell_map[bin.x], cells->cell_map[row + bin.y], cells->cell_map[2 * row + bin.z]);
+}
+
+/* Return where a column of a sparse grid begins, along x and y. */
+INLINE float2 wall_before(const Cells *cells, int2 column)
+{
+    global const int *walls = cells->cell_map + 3 * cells->bins.w;
+    return (float2)(walls[column.x], walls[cells->bins.w + column.y]) / cells->bins_per_nm.xy;
+}
