@@ -23,6 +23,7 @@ from site_samples import OPENMM_SITES
 import nbocl
 from nbocl.dynamics import barostat
 from nbocl.dynamics import networks as network_tables
+from nbocl.engine.neighbours import cell_grid
 from nbocl.engine.pme import fft
 from nbocl.opencl import trust
 from nbocl.opencl.devices import choose_device
@@ -191,6 +192,33 @@ def couplings():
         simulation.step(2)
         x, y, z = simulation.box.diagonal()
         assert x == y != z and np.abs(np.average(simulation.velocities(), 0, system.masses)).max() < 1e-4
+
+
+def callbacks():
+    """Two callbacks that share an atom, through the minimiser and a step."""
+
+    def well(positions, box):
+        return 50 * ((positions - 1) ** 2).sum(), -100 * (positions - 1)
+
+    source, force = openmm.System(), openmm.NonbondedForce()
+    for _ in range(3):
+        source.addParticle(12)
+        force.addParticle(0, 0.3, 0)
+    source.addForce(force)
+    system = nbocl.from_openmm(source, positions=1 + 0.02 * np.eye(3))
+    with nbocl.Simulation(system, callbacks=[(well, [0, 1]), (well, [2, 1])]) as simulation:
+        assert simulation.measure().potential == pytest.approx(4 * 50 * 0.02**2, rel=1e-4)
+        simulation.minimize(0, 5)
+        simulation.step()
+        assert simulation.measure().potential < 0.001
+
+
+def sparse_grid():
+    """Two lumps in a large box, whose cells are placed by the sort."""
+    cell_grid.FEWEST_SPARSE_CELLS = 0
+    lump = scattered(30, (1.5, 1.5, 1.5))
+    with nbocl.Nonbonded(small_atoms(60), FIELD) as nonbonded:
+        check(nonbonded, np.vstack([lump, lump + 7]), (20, 20, 20))
 
 
 def main(name):

@@ -13,6 +13,7 @@ from site_samples import gromacs_kinds
 
 import nbocl
 from nbocl.bench.systems import water_lattice
+from nbocl.dynamics import minimiser
 from nbocl.model.bonded import Constraints
 from nbocl.opencl import devices, programs, sources, trust
 
@@ -53,8 +54,14 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     masses = np.where(np.isin(np.arange(648), sites.indices), 0, water.masses)
     water = replace(water, masses=masses, _constraints=free, _sites=sites)
     pulled = water.with_restraints([0]).with_terms(nbocl.Term("pull", "erf(r)", [[range(200), 300]]))
-    with nbocl.Simulation(pulled, temperature=300, pressure=1, device=portable()) as simulation:
+    callbacks = [(lambda positions, box: (0, 0 * positions), [0])]
+    with nbocl.Simulation(
+        pulled, temperature=300, pressure=1, device=portable(), callbacks=callbacks
+    ) as simulation:
         simulation._loop._stepper.enqueue_step(24, then_search=False)  # with the barostat
+        setup, loop = simulation._setup, simulation._loop
+        state = loop.read_state()
+        minimiser.DescentStepper(minimiser.History(setup, state, 1, 1), setup, loop._pipeline, state)
     nbocl.Simulation(pulled, temperature=300, thermostat="v-rescale", device=portable()).close()
 
     folder = sources.resources.files("nbocl.kernels")

@@ -22,9 +22,6 @@ INLINE void add_symmetric(float *tensor, float3 r, float3 f)
     add_virial(tensor, r, 0.5f * f), add_virial(tensor, 0.5f * f, r);
 }
 
-/* Return a squared force as it is summed: in units of 1000 kJ/mol/nm, and at most 10 of them. */
-INLINE float capped_force_squared(float squared) { return squared < 1e8f ? 1e-6f * squared : 100; }
-
 /* Store an atom's position, and return the squares of its distances from x_at_search and from the origin. */
 INLINE float2 store_position(global const Geometry *geometry, int atom, int slot, long3 x, float4 x_at_search,
     global long *exact, global float4 *xq)

@@ -21,7 +21,7 @@ INLINE void prefetch_slots(const Atoms *atoms, global const float4 *xq, UpdateGr
  *
  * A group that blows up stays where it is, with zero velocities, so the host can take the step back for all atoms. */
 TEAM_KERNEL void integrate(global const Geometry *restrict geometry, global const UpdateGroup *restrict groups,
-    int group_count, global const GroupType *restrict types, long step_number, float kick_time, float dt, float radius,
+    int group_count, global const GroupType *restrict types, long step_number, float dt, float radius,
     int slots, global const int *restrict slot_of, global const float4 *restrict x_at_search,
     global const float4 *restrict mesh_forces, global Accumulator *restrict forces, global long *restrict exact,
     global float4 *restrict velocities, global float4 *restrict xq, global const Overflow *restrict overflow,
@@ -35,7 +35,7 @@ TEAM_KERNEL void integrate(global const Geometry *restrict geometry, global cons
             clock->step = step_number + 1;
     }
     Atoms atoms = {exact, velocities, mesh_forces, slot_of, forces, slots};
-    Step step = {step_number, kick_time, dt, replica};
+    Step step = {step_number, dt, replica};
     float allowed = radius > 0 ? allowed_move(geometry, radius) : INFINITY;
     FOR_ITEMS(number, halts ? 0 : group_count) {
         UpdateGroup members = groups[number];

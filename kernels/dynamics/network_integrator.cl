@@ -9,7 +9,7 @@
 BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global const BundleStart *starts,
     global const NetworkAtom *members, global const NetworkConstraint *constraints, global const NetworkSite *sites,
     global const SiteParent *parents, global const int *ends, global const int *roles, global float4 *work_arrays,
-    long step_number, float kick_time, float dt, float radius, int slots, global const int *slot_of,
+    long step_number, float dt, float radius, int slots, global const int *slot_of,
     global const float4 *x_at_search, global const float4 *mesh_forces, global Accumulator *forces, global long *exact,
     global float4 *velocities, global float4 *xq, global const Overflow *overflow, global ReplicaState *replica,
     global Clock *clock)
@@ -19,7 +19,7 @@ BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global co
     Bundle own = {geometry, members, constraints, sites, parents, ends, roles, exact, velocities, atoms, &on_chip};
     Bundle *bundle = &own;
     open_bundle(bundle, starts, work_arrays, halts_at(clock, step_number, overflow));
-    Step step = {step_number, kick_time, dt, replica};
+    Step step = {step_number, dt, replica};
 
     $stages
 

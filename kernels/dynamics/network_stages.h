@@ -8,7 +8,7 @@
 
 #define VELOCITY(a) bundle->velocities[bundle->members[a].atom]
 
-/* v += kick f/m. This uses the forces up. */
+/* v += dt f/m. This uses the forces up. */
 INLINE void kick_with(Bundle *bundle, const Step *step, bool through_clashes)
 {
     float unused_virial[6] = {0};
@@ -20,7 +20,7 @@ INLINE void kick_with(Bundle *bundle, const Step *step, bool through_clashes)
             force = parting_force(force, noise_of(step, atom));
         else if (is_clash(force))
             bundle->blown_up = atom;
-        VELOCITY(a) += (float4)(step->kick * bundle->members[a].inverse_mass * force, 0);
+        VELOCITY(a) += (float4)(step->dt * bundle->members[a].inverse_mass * force, 0);
         clear_force((global Accumulator *)bundle->atoms.forces, bundle->atoms.slots, bundle->atoms.slot_of[atom]);
     }
 }

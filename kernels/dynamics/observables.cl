@@ -24,11 +24,8 @@ TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int g
         FOR_MEMBERS(a)
             total += group.forces[a], accelerations[a] = type->inverse_masses[a] * group.forces[a];
         project_velocities(type, group.bonds, accelerations);
-        float force_squared = 0;
-        FOR_MEMBERS(a) {
-            force_squared += dot3(accelerations[a], accelerations[a]);
+        FOR_MEMBERS(a)
             group.velocities[a] += kick_time * accelerations[a];
-        }
         if (kick_time > 0)
             project_velocities(type, group.bonds, group.velocities);
         FOR_MEMBERS(a)
@@ -41,7 +38,6 @@ TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int g
         add_symmetric(group.virial, -mass_weighted_mean(type, group.arms), total);
         UNROLL for (int n = 0; n < 6; n++)
             sums[SUM_VIRIAL + n] += group.virial[n];
-        sums[GROUP_FORCE_SQUARED] += capped_force_squared(force_squared);
     }
     add_sums(group_sums, &scratch, sums, GROUP_SUMS);
 }

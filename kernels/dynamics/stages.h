@@ -9,13 +9,13 @@ INLINE float3 noise_for(const Group *group, const Step *step, int a)
     return atom >= 0 ? noise_of(step, atom) : 0;
 }
 
-/* v += kick f/m, less what would change a constraint. This uses the forces up. */
+/* v += dt f/m, less what would change a constraint. This uses the forces up. */
 INLINE void kick(Group *group, const Step *step)
 {
     FOR_MEMBERS(a) {
         if (is_clash(group->forces[a]))
             group->blown_up = group->members.atoms[a];
-        group->velocities[a] += step->kick * group->type.inverse_masses[a] * group->forces[a];
+        group->velocities[a] += step->dt * group->type.inverse_masses[a] * group->forces[a];
     }
     project_velocities(&group->type, group->bonds, group->velocities);
     group->forces_are_used = true;
@@ -94,7 +94,7 @@ INLINE void impose_constraints(Group *group, const Step *step)
     move_constrained(group, no_moves, 0);
 }
 
-/* For the minimiser: v = f/m, less what would change a constraint. A clash gives a force that is in range. */
+/* For the minimiser: v = dt f/m, less what would change a constraint. A clash gives a force that is in range. */
 INLINE void take_forces(Group *group, const Step *step)
 {
     FOR_MEMBERS(a) {

@@ -7,7 +7,7 @@
 /* What the stages know of the step. */
 typedef struct {
     long number;
-    float kick, dt;
+    float dt;
     global const ReplicaState *replica;
 } Step;
 

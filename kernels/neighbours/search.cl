@@ -86,7 +86,8 @@ INLINE int2 slots_near(const Cells *grid, global const int *cell_starts, const C
     float3 low = cluster->low - shift, high = cluster->high - shift;
     float2 width = brick_of(geometry).xy / (float2)(geometry->cells.x, geometry->cells.y);
     float2 corner = SPARSE ? wall_before(grid, column) : (float2)(column.x, column.y) * width;
-    float2 before = corner - high.xy, behind = SPARSE ? low.xy - wall_before(grid, column + 1) : low.xy - corner - width;
+    float2 before = corner - high.xy;
+    float2 behind = SPARSE ? low.xy - wall_before(grid, column + 1) : low.xy - corner - width;
     float2 gap = GREATER(GREATER(before, behind), (float2)0);
     float reach_squared = radius_squared - gap.x * gap.x - gap.y * gap.y;
 

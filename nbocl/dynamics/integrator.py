@@ -27,7 +27,7 @@ class Integrator:
 
     def _compile(self, stages: tuple[str, ...]) -> list[Launch]:
         setup, records, workspace = self._setup, (self._atoms, self._data), self._setup.workspace
-        numbers = {"dt": setup.dt, "kick_time": setup.kick_time, "step_number": 0, "radius": 0}
+        numbers = {"dt": setup.dt, "step_number": 0, "radius": 0}
 
         def calls(subject: str) -> str:
             return " ".join(f"{stage}({subject}, &step);" for stage in stages)

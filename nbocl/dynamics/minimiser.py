@@ -47,7 +47,7 @@ def minimise(
     setup: RunSetup, state: State, tolerance: float, most_steps: int, report: Callable[[int], object] | None
 ) -> tuple[State, float]:
     """Return the state with each replica at a lower energy, and their largest RMS force in kJ/mol/nm."""
-    setup = replace(setup, masses=np.sign(setup.masses), dt=1.0, kick_time=1.0)
+    setup = replace(setup, masses=np.sign(setup.masses), dt=1.0)
     setup = replace(setup, stages=("drift",), has_barostat=False, list_lifetime=None)
     state, steps = state.unsorted(), 0
     for longest_move in LONGEST_MOVES:

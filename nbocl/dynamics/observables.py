@@ -16,11 +16,10 @@ from .run_data import RUN_DEFINES, RunData, RunSetup
 # The slots of `group_sums`. The first six hold the virial that is lost when update groups stay rigid, less
 # the networks' own part of the pressure.
 KINETIC = 6
-FORCE_SQUARED = 7  # in units of 1000 kJ/mol/nm, and at most 10 of them a group; for unit masses
-CENTRES = 8  # six, for the kinetic energy tensor of the groups' centres of mass
-MOMENTUM = 14  # three
-GROUP_SLOTS = dict(GROUP_KINETIC=KINETIC, GROUP_FORCE_SQUARED=FORCE_SQUARED, GROUP_CENTRES=CENTRES)
-GROUP_SLOTS |= dict(GROUP_MOMENTUM=MOMENTUM, GROUP_SUMS=24)  # the slots in use, in whole eights
+CENTRES = 7  # six, for the kinetic energy tensor of the groups' centres of mass
+MOMENTUM = 13  # three
+GROUP_SLOTS = dict(GROUP_KINETIC=KINETIC, GROUP_CENTRES=CENTRES)
+GROUP_SLOTS |= dict(GROUP_MOMENTUM=MOMENTUM, GROUP_SUMS=16)  # the slots in use, in whole eights
 
 SUM_FIELDS = dict.fromkeys(("sums", "mesh_sums", "group_sums"), f"long[{MOST_SUMS}]")
 OBSERVABLES = struct("Observables", **SUM_FIELDS, overflow=OVERFLOW.name, out_of_range="uint")
@@ -37,7 +36,6 @@ class Totals(NamedTuple):
     terms: dict[str, float]
     kinetic: float
     pressure: Floats  # the 3 × 3 tensor, for the strain that docs/dynamics.md describes
-    force_squared: float
     volume: float
     out_of_range: bool  # whether a force or an energy was, so that the others mean nothing
 
@@ -46,9 +44,8 @@ class Totals(NamedTuple):
         sums, mesh, groups = (observables[name] / FIXED_PER_UNIT for name in SUM_FIELDS)
         tensor = tensor_of(sums + mesh - groups) + 2 * tensor_of(groups[CENTRES:])
         pressure = (tensor + uniform_virial(field, volume) * np.eye(3)) / volume
-        kinetic, force_squared = float(groups[KINETIC]), 1e6 * float(groups[FORCE_SQUARED])
-        terms = field.energies(sums, mesh, volume)
-        return cls(terms, kinetic, pressure, force_squared, volume, bool(observables["out_of_range"]))
+        terms, kinetic = field.energies(sums, mesh, volume), float(groups[KINETIC])
+        return cls(terms, kinetic, pressure, volume, bool(observables["out_of_range"]))
 
 
 class Observer:

@@ -64,7 +64,6 @@ def under_conditions(setup: RunSetup, conditions: Sequence[Conditions]) -> RunSe
         conditions=tuple(conditions),
         stages=LEAPFROG if common.temperature is None else thermostatted,
         dt=common.dt,
-        kick_time=common.dt,
         has_barostat=common.pressure is not None,
         list_lifetime=None if lifetimes is None else min(map(lifetimes.steps, conditions)),
     )

@@ -61,7 +61,6 @@ class RunSetup:
     # The rest follows from the conditions; see `preparation.under_conditions`.
     stages: tuple[str, ...] = ()  # of a step; see kernels/dynamics/stages.h
     dt: float = 0.0
-    kick_time: float = 0.0  # by which a kick multiplies the acceleration: dt, except in the minimiser
     has_barostat: bool = False
     list_lifetime: int | None = None  # the steps for which each list is used unchecked; None to check all
 
