@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from ..io.coordinates import cell_vectors
+from ..io.cells import cell_vectors
 from ..io.input_files import sort_files
 from ..io.loading import Loaded, read_inputs
 from ..io.topologies import CONSTRAINTS

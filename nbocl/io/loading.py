@@ -29,6 +29,7 @@ from .gromacs.topology import read_gromacs
 from .input_files import STRUCTURES, File, InputFiles, PathLike, sort_files
 from .openmm.system import as_mdtraj, with_positions
 from .openmm.xml_files import apply_force_field, read_serialized
+from .residues import renumbered
 from .restraints import reference_for, with_anchored
 from .selection import missing_from, select
 from .topologies import CONSTRAINTS, Source
@@ -173,7 +174,8 @@ def read_inputs(
         )
 
     structures = {file: read_coordinates(*file) for file in files.with_coordinates if file.kind in STRUCTURES}
-    atom_names = next((each.topology for each in structures.values()), None)
+    needs_names = kind is Kind.SYSTEM or kind in STRUCTURES
+    atom_names = next((each.read_topology() for each in structures.values() if needs_names), None)
     with files_opened() as opened:
         source = _read_topology(files, atom_names, folders, constraints or DEFAULT_CONSTRAINTS, macros)
     parameters = tuple(files.force_fields or (str(path.absolute()) for path, _ in files.charmm_files))
@@ -201,8 +203,10 @@ def read_inputs(
     contents = [read(file) for file in files.with_coordinates]
     if system.topology is None:
         system = replace(system, topology=as_mdtraj(atom_names, len(system.particles)))
+    for coordinates in contents:
+        system = replace(system, topology=renumbered(system.topology, coordinates.numbering))
     system = replace(system, box=_box_in_files(source, contents) if given_box is None else given_box)
-    system, notes = _with_settings(system, source, mdp)
+    system, notes = with_settings(system, source, mdp)
     if given_box is None and source.usual_settings is not None:
         notes += _doubts_of_box(files.with_coordinates, contents, source)
     if contents:
@@ -225,7 +229,7 @@ def _read_topology(
     if kind is Kind.PRMTOP:
         return read_amber(path, constraints)
     if kind is Kind.TOP:
-        return read_gromacs(path, folders[0] if folders else None, constraints, macros)
+        return read_gromacs(path, folders, constraints, macros)
     if kind is Kind.PSF:
         return read_charmm(path, files.charmm_files, constraints)
     if kind is Kind.SYSTEM:
@@ -256,10 +260,14 @@ def _doubts_of_box(files: list[File], contents: list[Coordinates], source: Sourc
     ]
 
 
-def _with_settings(system: System, source: Source, mdp: Mdp | None) -> tuple[System, list[str]]:
+def with_settings(system: System, source: Source, mdp: Mdp | None) -> tuple[System, list[str]]:
     """Return the system with the settings that suit its files and its box, and the notes on an mdp's."""
     if mdp is not None:
         settings, notes = force_settings(mdp, system.box)
+        if (
+            source.usual_settings is not None and "epsilon-r" not in mdp.entries
+        ):  # CHARMM's files may have one
+            settings = replace(settings, relative_permittivity=source.usual_settings.relative_permittivity)
         return replace(system, settings=settings, box=system.box if mdp.is_periodic() else None), notes
     if source.usual_settings is None:
         return system, []

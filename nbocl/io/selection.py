@@ -38,7 +38,7 @@ def select(
     atoms = _union([_index_group([g for g in groups if g.name == name]) for name in names])
     if atoms is None and topology is not None:
         try:
-            atoms = _select_by_either_name(topology, text)
+            atoms = _select_by_either_name(topology, _with_chain_indices(topology, text))
         except Exception as error:  # mdtraj runs the selection as Python, so the error may be of any kind
             cause = error
     if atoms is None or not len(atoms):
@@ -79,6 +79,16 @@ def missing_from(part: Any, system: System, origin: object) -> str | None:
         f"has {count} atoms but {origin} has {every}: {every - count} are missing{kinds}, as after "
         "--output-selection; give files that have all atoms, or a topology of only these"
     )
+
+
+def _with_chain_indices(topology: "mdtraj.Topology", text: str) -> str:
+    """Turn ``chain A`` or ``chainid A`` into mdtraj's language, which only counts the chains."""
+
+    def indices(match: re.Match[str]) -> str:
+        chains = [f"chainid {chain.index}" for chain in topology.chains if chain.chain_id == match[1]]
+        return f"({' or '.join(chains) or 'none'})"
+
+    return re.sub(r"\b(?:chain|chainid(?=\s+[A-Za-z]))\s+(?!(?:eq|ne|lt|le|gt|ge)\s)(\w+)", indices, text)
 
 
 def _select_by_either_name(topology: "mdtraj.Topology", text: str) -> Indices:

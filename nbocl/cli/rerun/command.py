@@ -15,7 +15,7 @@ import typer
 
 from ...engine.force_field import further_energy_names
 from ...io.files import Kind, kind_of
-from ...io.gromacs.mdp import force_settings
+from ...io.loading import with_settings
 from ...io.outputs import check_outputs
 from ...io.trajectories.read_ahead import read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
@@ -149,8 +149,8 @@ def rerun(
         with ranks.agreed():
             notes = loaded.notes
             if loaded.mdp is not None and system.box is None:  # its grid follows from a box
-                settings, notes = force_settings(loaded.mdp, box)
-                system = replace(system, settings=options.settings(settings))
+                boxed, notes = with_settings(replace(system, box=box), loaded.source, loaded.mdp)
+                system = replace(system, settings=options.settings(boxed.settings))
             chosen = choose_device(device, turn=ranks.local_rank)
             nonbonded = stack.enter_context(
                 Potential(system, device=chosen, memory=memory)

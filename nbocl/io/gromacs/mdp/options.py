@@ -101,7 +101,7 @@ REPLACED = {
         "nbocl keeps its own pair list, which misses no pair unless --drift-tolerance allows it"
     ),
     "constraint-algorithm lincs-order lincs-iter shake-tol Shake-SOR": "nbocl solves constraints its own way",
-    "comm-mode nstcomm comm-grps": "nbocl does not remove the motion of centres of mass as it goes",
+    "comm-mode nstcomm comm-grps": "only v-rescale removes the whole system's motion, and no group's",
 }
 """Noted for a run whose mdp states any of these."""
 
