@@ -9,6 +9,7 @@ from ..model.arrays import Floats, Indices, as_floats, as_indices, frozen, unord
 from ..model.bonded import Bonded, Constraints, Terms
 from ..model.images import is_chemical, reaches_far
 from ..model.system import System
+from .neighbours import without
 
 # For each kind of term: how many atoms and how many parameters it has.
 SHAPES = {
@@ -72,16 +73,16 @@ def backbone_map(energies: Floats) -> Floats:
     return frozen(np.roll(energies.reshape(size, size), size // 2, axis=(0, 1)).T.copy())
 
 
-def with_bonds_checked(system: System, bonds: Indices) -> System:
-    """Return the system, which refuses dynamics if one of its file's bonds is neither term nor constraint.
-
-    A virtual site needs no bond. The nonbonded terms can be computed in any case.
-    """
-    bonded = system._bonded
-    kept = [bonded.bonds.atoms, bonded.urey_bradley.atoms, system._constraints.pairs]
+def lost_bonds(system: System, bonds: Indices) -> Indices:
+    """Return those of a file's bonds that are neither term nor constraint. A virtual site needs no bond."""
+    kept = [system._bonded.bonds.atoms, system._bonded.urey_bradley.atoms, system._constraints.pairs]
     kept += [term._entries for term in system._terms if term._entries.shape[1] == 2 and not term._centres]
-    is_kept = np.isin(unordered_pair_keys(bonds), unordered_pair_keys(np.vstack(kept)))
-    lost = bonds[~is_kept & (system.masses[bonds] > 0).all(axis=1)]
+    return without(bonds[(system.masses[bonds] > 0).all(axis=1)], np.vstack(kept))
+
+
+def with_bonds_checked(system: System, bonds: Indices) -> System:
+    """Return the system, which refuses all but its nonbonded terms if it has lost one of these bonds."""
+    bonded, lost = system._bonded, lost_bonds(system, bonds)
     if not len(lost):
         return system
     assert system.topology is not None

@@ -15,7 +15,7 @@ from .cells import stated_box
 from .charmm.crd import parse_crd
 from .files import UNREADABLE, Kind, open_text, plain_copy, reading
 from .gro import ends_inside_a_number, read_gro_frame
-from .pdb import openmm_topology, read_models
+from .pdb import openmm_topology, read_structure
 from .residues import Numbering
 
 
@@ -64,9 +64,7 @@ def read_coordinates(path: Path, kind: Kind) -> Coordinates:
 
 def _read_pdb(path: Path, kind: Kind) -> Coordinates:
     with open_text(path) as file:
-        model = next(read_models(file), None)
-    if model is None:
-        return Coordinates(np.zeros((0, 3)))
+        model = read_structure(file)
 
     def read_topology() -> Any:
         with reading(path, kind), open_text(path) as file:

@@ -19,11 +19,11 @@ LINE_LENGTH = 54  # up to the last coordinate, or the last angle
 
 
 class Model(NamedTuple):
-    """A model's ATOM, HETATM and TER records; the last cell before its end; and whether a record ends it."""
+    """A model's ATOM, HETATM and TER records, the last cell before its end, and the record that ends it."""
 
     records: list[str]
     cell: list[float] | None
-    is_closed: bool
+    ending: str
 
     @property
     def atoms(self) -> list[str]:
@@ -63,12 +63,25 @@ def read_models(lines: Iterable[str]) -> Iterator[Model]:
         elif records and line.startswith("TER"):
             records.append(line)
         elif records and line.startswith(("END", "MODEL")):
-            yield Model(records, cell, True)
+            yield Model(records, cell, line[:6].strip())
             records, first_seen = [], {}
         elif line.startswith("CRYST1") and len(line.rstrip()) >= LINE_LENGTH:
             cell = [float(line[start:end]) for start, end in itertools.pairwise(CRYST1_COLUMNS)]
     if records:
-        yield Model(records, cell, False)
+        yield Model(records, cell, "")
+
+
+def read_structure(lines: Iterable[str]) -> Model:
+    """Return the first model. After END may come a second frame, or the atoms of an appended file."""
+
+    def names(model: Model) -> list[str]:
+        return [line[12:27] for line in model.atoms]
+
+    models = read_models(lines)
+    whole = next(models, Model([], None, ""))
+    while whole.ending == "END" and (part := next(models, None)) and names(part) != names(whole):
+        whole = Model(whole.records + part.records, whole.cell or part.cell, part.ending)
+    return whole
 
 
 def _is_first_location(line: str, records: list[str], first_seen: dict[str, str]) -> bool:

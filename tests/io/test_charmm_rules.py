@@ -136,6 +136,11 @@ def test_the_lines_of_a_dihedral(tmp_path, lines, periodic, harmonic):
     np.testing.assert_allclose(bonded.impropers.parameters / [1, 4.184], np.reshape(harmonic, (-1, 2)))
 
 
+def test_a_dihedral_that_loses_terms_to_a_later_set_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="line 19 replaces all 2 terms of the dihedral at .*line 16"):
+        load(tmp_path, DIHEDRALS="X CB CB X 1 2 0\nX CB CB X 2 3 0\nX CA CA X 1 1 0\nX CB CB X 4 3 0")
+
+
 def test_an_improper_takes_its_wildcards_in_the_manuals_order(tmp_path):
     patterns = ["CA CB CB CC", "CC X X CA", "X CB CB CC", "X CB CB X", "X X CB CC"]
     for best in range(5):

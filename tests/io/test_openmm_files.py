@@ -15,7 +15,7 @@ FORCE_FIELD = """\
   <Atom name="O" type="O"/><Atom name="H1" type="H"/><Atom name="H2" type="H"/>
   <Bond from="0" to="1"/><Bond from="0" to="2"/>
  </Residue></Residues>
- <HarmonicBondForce><Bond class1="O" class2="{partner}" length="0.1" k="400000"/></HarmonicBondForce>
+ <HarmonicBondForce><Bond class1="O" class2="{partner}" length="0.1" k="{k}"/></HarmonicBondForce>
  <NonbondedForce coulomb14scale="1" lj14scale="1">
   <Atom type="O" charge="-0.8" sigma="0.3" epsilon="0.6"/><Atom type="H" charge="0.4" sigma="1" epsilon="0"/>
  </NonbondedForce>
@@ -24,11 +24,12 @@ FORCE_FIELD = """\
 
 
 def test_a_bond_that_a_force_field_leaves_out_stops_dynamics(tmp_path):
-    def load(partner):
-        (tmp_path / "own.xml").write_text(FORCE_FIELD.format(partner=partner))
-        return nbocl.load(write_pdb(tmp_path / "water.pdb", few_waters(2)), tmp_path / "own.xml")
+    def load(partner, k=400000, **keywords):
+        (tmp_path / "own.xml").write_text(FORCE_FIELD.format(partner=partner, k=k))
+        return nbocl.load(write_pdb(tmp_path / "water.pdb", few_waters(2)), tmp_path / "own.xml", **keywords)
 
     assert len(load("H")._constraints.pairs) == 4 and not load("H")._bonded.unsupported
+    assert not load("H", k=0, constraints="none")._bonded.unsupported
     with pytest.raises(nbocl.Error, match=r"(?s)4 of the topology's bonds.*no parameters.*HOH1-O"):
         load("O")._bonded.require_complete()
 

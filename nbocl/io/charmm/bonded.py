@@ -1,6 +1,7 @@
 """The bonded terms of a psf, with their parameters."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -83,7 +84,7 @@ def _spring(stiffness: float | None = None, length: float = 0) -> Rows:
 
 
 def _angle(terms: list[Entry]) -> Rows:
-    (stiffness, angle, *_), place, rest = terms[0]
+    (stiffness, angle, *_), place, rest, _ = terms[0]
     if angle < 0 or rest[:1] == ["COS"]:
         raise InputError(
             f"{place}: this angle is harmonic in its cosine, which nbocl lacks in CHARMM's files; "
@@ -101,6 +102,13 @@ def _torsion_values(term: Entry) -> tuple[float, float, float]:
 
 
 def _periodic(terms: list[Entry]) -> Rows:
+    earlier = terms[0].replaced
+    if len(earlier) > 1 and {term.values[1] for term in earlier} - {term.values[1] for term in terms}:
+        warnings.warn(
+            f"{terms[0].place} replaces all {len(earlier)} terms of the dihedral at {earlier[0].place}; "
+            "programs differ here, so repeat those that are to stay",
+            stacklevel=1,
+        )
     for row, (height, period, phase) in enumerate(map(_torsion_values, terms)):
         if period:
             yield [period, phase, height]

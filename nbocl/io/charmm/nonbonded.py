@@ -121,7 +121,8 @@ def read_settings(parameters: Parameters) -> Settings:
         raise InputError(
             f"{options['EPS'].place}: EPS is {permittivity:g}; give a positive dielectric constant"
         )
-    others: list[str] = [name for name in ("VSWI", "VSHI", "VGSH", "LRC") if name in options]
+    others = ["LRC"] if "VFSW" in options else ["VSWI", "VSHI", "VGSH", "LRC"]
+    others = [name for name in others if name in options]
     others += [
         name for name, usual in (("CTON", 10), ("CTOF", 12)) if parameters.option(name, usual) != usual
     ]

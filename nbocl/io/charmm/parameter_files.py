@@ -49,7 +49,8 @@ VALUED_OPTIONS = re.compile(r"NBXM|E14F|EPS|CUTN|CUTI|CTON|CTOF|CGON|CGOF|WMIN")
 OPTION_GROUPS = (
     ("CDIE", "RDIE"),
     ("ARIT", "GEOM"),
-    ("VFSW", "VSWI", "VSHI", "VGSH"),
+    ("VSWI", "VSHI", "VGSH"),
+    ("VFSW",),  # a force field with this default keeps it, whatever an older file beside it says
     ("SHIF", "SWIT", "FSWI", "FSHI", "GSHI"),
     ("ATOM", "GROU"),
     ("VATO", "VGRO"),
@@ -206,7 +207,7 @@ class _Reader:
     def _read_options(self, section: str, line: Line, words: list[str]) -> None:
         options = self.parameters.options
         if section == "hbond" and (cutoff := line.after("CUTHB")):
-            options["CUTH"] = Entry(_leading_numbers([cutoff]) or [0], line.place, [])
+            options["CUTH"] = Entry(_leading_numbers([cutoff]) or [0], line.place, [], [])
         remaining = iter(words if section == "nonbonded" else ())
         for word in remaining:
             name, values = word[:4], []
@@ -218,7 +219,7 @@ class _Reader:
                 raise line.error(f"nbocl does not know the option {word} of NONBONDED; correct or remove it")
             for other in group:
                 options.pop(other, None)
-            options[name] = Entry(values, line.place, [word])
+            options[name] = Entry(values, line.place, [word], [])
 
     def _read_entry(self, section: str, line: Line, block: Iterator[Line], previous: Types | None) -> Types:
         """Store a line of parameters, and return its types. ``previous`` are those of the line before."""
@@ -228,7 +229,7 @@ class _Reader:
             raise line.error(
                 f"{line.text!r} is no whole {section} parameter; give {width} atom types and {least} numbers"
             )
-        entry, found = Entry(values, line.place, line.words[width + len(values) :]), self.parameters
+        entry, found = Entry(values, line.place, line.words[width + len(values) :], []), self.parameters
         if section == "cmap":
             wanted = 1 + round(values[0]) ** 2
             while (
@@ -246,7 +247,10 @@ class _Reader:
         else:
             types = min(types, types[::-1])
             # Only lines that follow each other add up to one torsion. A new set replaces the old.
-            terms = found.bonded[section][types] if section == "dihedral" and types == previous else []
+            terms = found.bonded[section].get(types, []) if section == "dihedral" else []
+            if types != previous:
+                entry.replaced.extend(terms)
+                terms = []
             periods = [term.values[1] for term in terms]
             place = periods.index(values[1]) if values[1] in periods else len(terms)
             found.bonded[section][types] = [*terms[:place], entry, *terms[place + 1 :]]

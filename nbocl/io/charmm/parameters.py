@@ -13,11 +13,19 @@ IMPROPER_WILDCARDS = [(), (1, 2), (0,), (3,), (0, 3), (0, 1), (2, 3)]
 
 
 class Entry(NamedTuple):
-    """The numbers of a line, in the file's units; its file and line number; and the words after them."""
+    """A line of parameters.
+
+    Attributes:
+        values: Its numbers, in the file's units.
+        place: Its file and line number.
+        rest: The words after the numbers.
+        replaced: The earlier terms of the same dihedral, if this line starts a new set.
+    """
 
     values: list[float]
     place: str
     rest: list[str]
+    replaced: list["Entry"]
 
 
 @dataclass(eq=False)

@@ -1,6 +1,7 @@
 """The sections of a psf, as CHARMM, psfgen, VMD and ParmEd write it."""
 
 import re
+import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -66,6 +67,8 @@ def parse_psf(text: str) -> Psf:
     for name in ("NATOM", "NBOND", "NTHETA", "NPHI", "NIMPHI"):
         if name not in sections:
             raise ValueError(f"it ends before its !{name} section")
+    if "CMAP" in flags and "NCRTERM" not in sections:
+        warnings.warn("the psf says CMAP but has no !NCRTERM section; check that it is whole", stacklevel=1)
     for name, (count, _) in sections.items():
         if count and name not in WIDTHS and name not in OTHER_SECTIONS:
             raise ValueError(f"it has a section !{name}, which nbocl cannot compute; give a psf without it")

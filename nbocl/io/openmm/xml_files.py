@@ -9,9 +9,11 @@ import numpy as np
 
 from ...model.errors import InputError
 from ...model.settings import Settings
-from ..bonded_tables import with_bonds_checked
+from ..bonded_tables import lost_bonds, with_bonds_checked
 from ..files import Kind, explained, is_compressed, open_text, reading
+from ..neighbours import without
 from ..topologies import AMBER, CHARMM, Source, create_system, imported
+from .bonded import read_constraints
 
 
 def read_serialized(path: Path) -> Source:
@@ -69,10 +71,12 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], co
         f"cannot apply the force field {names} to {path}", "add the force field or the atoms that are missing"
     ):
         created = create_system(force_field, constraints, topology)
+    system = imported(path, created, topology)
     bonds = np.array([[atom.index for atom in bond] for bond in topology.bonds()], np.int64).reshape(-1, 2)
-    system = with_bonds_checked(
-        imported(path, created, topology), bonds
-    )  # OpenMM skips one without parameters
+    if len(lost_bonds(system, bonds)):
+        # OpenMM skips a bond without parameters, and one whose k is 0. Only the second can be constrained.
+        known = read_constraints(create_system(force_field, "all-bonds", topology)).pairs
+        system = with_bonds_checked(system, without(bonds, known))
     families = [part.lower() for name in force_fields for part in Path(name).parts[-2:]]
     for family, usual in (("charmm", CHARMM), ("amber", AMBER)):
         if any(name.startswith(family) for name in families):

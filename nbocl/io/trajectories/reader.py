@@ -178,7 +178,7 @@ class Trajectory:
         with open_text(self.path) as file:
             for number, model in enumerate(read_models(file)):
                 positions = model.positions()
-                if not model.is_closed and number > 0 and len(positions) < self.atoms:
+                if not model.ending and number > 0 and len(positions) < self.atoms:
                     self.truncated = True
                     return
                 yield Frame(number, math.nan, positions, model.box())
