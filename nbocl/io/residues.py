@@ -102,25 +102,24 @@ def named_topology(
     """
     import mdtraj
 
-    topology, standard = mdtraj.Topology(), _standard_names()
+    topology, standard = mdtraj.Topology(), standard_names()
     kinds = [_elements().get(number, mdtraj.element.virtual) for number in elements.tolist()]
     ends, atoms, chain, last = [*residue_starts[1:], len(atom_names)], [], None, None
     for row, (start, end, name) in enumerate(zip(residue_starts, ends, residue_names, strict=True)):
         if (place := (numbering.chains[row], numbering.segments[row])) != last:
             chain, last = topology.add_chain(place[0] or place[1] or None), place
-        name, synonyms = standard.get(name, (name, {}))
-        residue = topology.add_residue(name, chain, int(numbering.numbers[row]), place[1])
-        for index in range(start, end):
-            atoms.append(
-                topology.add_atom(synonyms.get(atom_names[index], atom_names[index]), kinds[index], residue)
-            )
+        residue_name, synonyms = standard.get(name, (name, {}))
+        residue = topology.add_residue(residue_name, chain, int(numbering.numbers[row]), place[1])
+        _remember(residue, name)
+        for name, kind in zip(atom_names[start:end], kinds[start:end], strict=True):
+            atoms.append(_remember(topology.add_atom(synonyms.get(name, name), kind, residue), name))
     for first, second in bonds.tolist():
         topology.add_bond(atoms[first], atoms[second])
     return topology
 
 
 @functools.cache
-def _standard_names() -> dict[str, tuple[str, dict[str, str]]]:
+def standard_names() -> dict[str, tuple[str, dict[str, str]]]:
     """Return the standard name of each known residue and of its atoms, as OpenMM gives them to PDB files."""
     table = ElementTree.fromstring((resources.files("openmm") / "app/data/pdbNames.xml").read_bytes())
     atoms = {
@@ -166,10 +165,12 @@ def renumbered(topology: Any, numbering: Numbering | None) -> Any:
 
 def _place(residue: Any, chain: str) -> tuple[str | None, object]:
     """Return the name of a residue's chain, and what else tells that chain from its neighbour."""
-    # Some programs fill the chain's column with the segment's first letter, which tells less than the whole.
-    if residue.segment_id.startswith(chain):
-        chain = residue.segment_id
-    return (chain, residue.segment_id) if chain else (residue.chain.chain_id, residue.chain.index)
+    # A PDB file has room for one letter, which may be the start of a longer name.
+    if residue.segment_id and residue.segment_id.startswith(chain):
+        return residue.segment_id, residue.segment_id
+    if (residue.chain.chain_id or "").startswith(chain):
+        return residue.chain.chain_id, residue.chain.index
+    return chain, residue.segment_id
 
 
 def _with_chains(topology: Any, places: list[tuple[str | None, object]]) -> Any:
@@ -178,7 +179,17 @@ def _with_chains(topology: Any, places: list[tuple[str | None, object]]) -> Any:
         if place != last:
             chain, last = copy.add_chain(place[0]), place
         residue = copy.add_residue(old.name, chain, old.resSeq, old.segment_id)
-        atoms += [copy.add_atom(atom.name, atom.element, residue) for atom in old.atoms]
+        _remember(residue, getattr(old, "name_in_file", old.name))
+        for atom in old.atoms:
+            atoms.append(copy.add_atom(atom.name, atom.element, residue))
+            _remember(atoms[-1], getattr(atom, "name_in_file", atom.name))
     for bond in topology.bonds:
         copy.add_bond(atoms[bond[0].index], atoms[bond[1].index], bond.type, bond.order)
     return copy
+
+
+def _remember(member: Any, name_in_file: str) -> Any:
+    """Note what the file calls an atom or a residue, for selections and written files, and return it."""
+    if name_in_file != member.name:
+        member.name_in_file = name_in_file
+    return member

@@ -101,6 +101,7 @@ def test_a_psfs_own_exclusions_hold_unless_nbxmod_is_negative(tmp_path):
         ({"tail": "HBOND CUTHB 4.5\nCA CC -3.5 2.9"}, "HBOND"),
         ({"ANGLES": "X CB X 5 -120"}, "harmonic in its cosine"),
         ({"ANGLES": "X CB X 5 120 cos"}, "harmonic in its cosine"),
+        ({"ANGLES": "X CB X 5 120 30"}, "Urey-Bradley constant but no distance"),
         ({"BONDS": "CA CB 200"}, "line 8: 'CA CB 200' is no whole bond"),
         ({"BONDS": "CA CB 200 1.5"}, "none for bond CB-CB, bond CB-CC;"),
         ({"psf": {"flags": "PSF EXT DRUDE"}}, "Drude particles"),

@@ -90,6 +90,10 @@ def _angle(terms: list[Entry]) -> Rows:
             f"{place}: this angle is harmonic in its cosine, which nbocl lacks in CHARMM's files; "
             "give the system as a GROMACS topology"
         )
+    if len(terms[0].values) == 3 and terms[0].values[2]:
+        raise InputError(
+            f"{place}: this angle has a Urey-Bradley constant but no distance; give both, or neither"
+        )
     yield [math.radians(angle), ANGLE_STIFFNESS * stiffness]
 
 
