@@ -1,5 +1,6 @@
 """What is held rigid in Amber's and CHARMM's topologies, which leave that to the input of a run."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,6 +54,12 @@ def find_waters(numbers: Indices, bonds: Terms, angles: Terms) -> Waters:
     geometry = np.column_stack([one, np.degrees(bend)])
     is_flexible = (np.abs(geometry[:, None] - FLEXIBLE_WATERS) < [1e-6, 5e-3]).all(axis=2).any(axis=1)
     whole = np.isfinite(lengths).all(axis=1)
+    if not whole.all():
+        warnings.warn(
+            f"{(~whole).sum()} waters, the first at atom {atoms[~whole][0, 0]}, have no angle and no "
+            "bond between their hydrogens, so nothing keeps their shape; add one before dynamics",
+            stacklevel=2,
+        )
     return Waters(atoms[whole], lengths[whole], angle_rows[whole], ~is_flexible[whole])
 
 

@@ -68,6 +68,11 @@ def test_a_flexible_model_of_water_stays_flexible(tmp_path):
     assert (len(system._bonded.bonds.atoms), len(system._bonded.angles.atoms)) == (2, 1)
 
 
+def test_water_without_a_shape_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="nothing keeps their shape"):
+        nbocl.load(write_prmtop(tmp_path / "a.prmtop", WATER, ARMS))
+
+
 def placed_water(folder, name, distances):
     """Return the extra points of a water whose oxygen is at 0, with the hydrogens towards x and in xy."""
     atoms = WATER + [(f"M{index}", 0, 0, 0.0) for index in range(len(distances))]

@@ -119,6 +119,7 @@ def test_other_default_cutoffs_are_pointed_out(tmp_path):
         load(tmp_path, options="vswitch ctofnb 7.5")
 
 
+@pytest.mark.filterwarnings("ignore:.*replaces all")
 @pytest.mark.parametrize(
     ("lines", "periodic", "harmonic"),
     [

@@ -16,6 +16,8 @@ from nbocl.io.trajectories.read_ahead import read_ahead
 from nbocl.io.trajectories.reader import Trajectory
 from nbocl.model.box import lower_triangular, reduction
 
+pytestmark = pytest.mark.filterwarnings("ignore:the trajectory stores box lengths only")
+
 ATOMS = 36
 POSITIONS = np.random.default_rng(0).uniform(0.1, 2.9, (5, ATOMS, 3))
 BOXES = np.array([np.diag([3.0, 3.1, 3.2]) * (1 + frame / 100) for frame in range(5)])

@@ -93,6 +93,11 @@ def test_an_mdcrd_has_a_box_of_no_three_or_six_numbers(tmp_path, atoms, header):
         check(frames, SKEWED, atoms)
 
 
+def test_three_box_numbers_and_no_box_in_the_system_give_right_angles_and_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="takes the angles for 90°"):
+        check(read(tmp_path / "a.mdcrd", mdcrd(20, [30, 31, 32])), np.diag([3.0, 3.1, 3.2]))
+
+
 @pytest.mark.parametrize("name", ["a.arc", "a.xyz"])
 @pytest.mark.parametrize("box", [None, SKEWED])
 def test_a_tinker_archive(tmp_path, name, box):
