@@ -10,7 +10,6 @@ import numpy as np
 from ..model import Floats, InputError
 from ..model.units import without_unit
 from .amber.restart import parse_restart, read_netcdf_restart
-from .cells import cell_vectors as cell_vectors
 from .cells import stated_box
 from .charmm.crd import parse_crd
 from .files import UNREADABLE, Kind, open_text, plain_copy, reading

@@ -121,6 +121,23 @@ def test_a_pdb_whose_atom_names_repeat_gives_all_atoms_in_order(tmp_path):
     assert [(atom.name, atom.element.symbol) for atom in system.topology.atoms] == [(n, n) for n in names]
 
 
+@pytest.mark.parametrize("second", ["more atoms", "another frame"])
+def test_what_follows_end_in_a_pdb(tmp_path, second):
+    lines = [pdb_line(position, f"C{index}") for index, position in enumerate(CHAIN)]
+    moved = [pdb_line(position + 1, f"C{index}") for index, position in enumerate(CHAIN)]
+    parts = (lines[:2], lines[2:]) if second == "more atoms" else (lines, moved)
+    (tmp_path / "a.pdb").write_text("".join([*parts[0], "END\n", *parts[1], "END\n"]))
+    np.testing.assert_allclose(nbocl.load(serialized_chain(tmp_path), tmp_path / "a.pdb").positions, CHAIN)
+
+
+def test_a_topologys_own_names_outlast_new_chains(tmp_path):
+    top = chain(tmp_path / "a.prmtop", residues=[("HIE", 0), ("GLY", 2), ("LIG", 4)])
+    system = nbocl.load(top, write_coordinates(tmp_path / "a.pdb", [30, 31, 500], "AAB"))
+    write_structure(tmp_path / "out.gro", system, Snapshot(CHAIN, None))
+    assert system.topology.residue(0).name == "HIS"
+    assert (tmp_path / "out.gro").read_text().splitlines()[2].startswith("   30HIE")
+
+
 def test_each_atom_is_taken_at_its_first_location(tmp_path):
     other = np.full(3, 9.0)
     lines = [
