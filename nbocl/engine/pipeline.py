@@ -98,6 +98,7 @@ class Pipeline:
             self.localities.append(locality)
         if field.parameters.ever_changed:  # the new buffers have the exceptions of the start
             self.send_changes()
+        self._follow_parameters()
 
     def set_boxes(self, boxes: Sequence[Box]) -> bool:
         """Say whether the cell grids fit the replicas' boxes, and if so enqueue their upload."""
@@ -120,6 +121,7 @@ class Pipeline:
             field = self.force_field
             field.set_parameters(dict(zip(field.named_parameters, values[0].tolist(), strict=True)))
             self.named_parameters.write(self.queues.main, values)
+            self._follow_parameters()
 
     def make_room(self, locality: int, masked: int, core: int) -> None:
         """Take note of a row that overflowed, so that the next :meth:`allocate` has room to spare."""
@@ -164,6 +166,11 @@ class Pipeline:
             pairs.flush()
             events.append(event)
         return events
+
+    def _follow_parameters(self) -> None:
+        for locality in self.localities:
+            for term in self.force_field.terms:
+                term.follow_parameters(locality, self.queues.main)
 
     def _bind(self, locality: int, with_sums: bool) -> list[list[Enqueue]]:
         launches: list[list[Enqueue]] = [[], []]

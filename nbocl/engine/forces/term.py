@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import pyopencl as cl
 
@@ -31,6 +31,20 @@ class Listed(NamedTuple):
     arguments: Mapping[str, Buffer | int]
     size: int  # how many interactions there are
     size_for_forces: int  # how many of them, from the first, are needed when no energy or virial is
+
+
+class StateEnergies(Protocol):
+    """Finds a term's energies at several states, which are rows of values of the named parameters."""
+
+    def launch(self, queue: cl.CommandQueue) -> None:
+        """Enqueue the work, after an evaluation has finished and its sums have been taken."""
+
+    def read(self) -> Floats:
+        """Once the queue has finished, return replicas × states in kJ/mol; infinite where out of range.
+
+        They hold all that the device computes and that depends on the term's parameters, up to a constant
+        for each replica.
+        """
 
 
 class Numbers(NamedTuple):
@@ -87,6 +101,13 @@ class ForceTerm:
 
     def set_parameters(self, values: Mapping[str, float]) -> None:
         """Take note of the present values of all named parameters, if the host's part depends on them."""
+
+    def follow_parameters(self, locality: Locality, queue: cl.CommandQueue) -> None:
+        """Bring buffers that depend on the device's named parameters up to date, and wait for that."""
+
+    def at_states(self, locality: Locality, box: Box, states: Floats) -> StateEnergies | None:
+        """Return what finds its energies at these states, if that is quicker than an evaluation for each."""
+        return None
 
     def listed(self, locality: Locality) -> Listed | None:
         """Return its interactions in this locality, if they are to be fused into the pair kernel's launch."""
