@@ -52,7 +52,10 @@ def read_coordinates(path: Path, kind: Kind) -> Coordinates:
         Kind.STATE: _read_state,
     }
     with reading(path, kind):
-        coordinates = readers[kind](path, kind)
+        try:
+            coordinates = readers[kind](path, kind)
+        except InputError as error:  # about a box, which does not know its file
+            raise InputError(f"{path}: {error}") from error
     if len(coordinates.positions) == 0:
         raise InputError(f"cannot read {path} as {kind.value}: it holds no atoms; {UNREADABLE}")
     if not np.isfinite(coordinates.positions).all():

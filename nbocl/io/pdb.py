@@ -136,7 +136,8 @@ def openmm_topology(model: Model, connections: list[str]) -> Any:
             if (first := seen.setdefault(line[12:16].strip(), count)) != count:
                 twins[count] = first, bool(line[76:78].strip())
                 line = line[:12] + next(spare_names) + line[16:]
-            line, count = line[:16] + " " + line[17:], count + 1
+            # OpenMM passes over a record whose serial number has grown into its name.
+            line, count = "ATOM  " + line[6:16] + " " + line[17:], count + 1
         lines.append(line.rstrip("\n") + "\n")
     topology = app.PDBFile(io.StringIO("".join(lines + connections))).topology
     atoms = list(topology.atoms())

@@ -130,6 +130,11 @@ def test_what_follows_end_in_a_pdb(tmp_path, second):
     np.testing.assert_allclose(nbocl.load(serialized_chain(tmp_path), tmp_path / "a.pdb").positions, CHAIN)
 
 
+def test_a_serial_number_of_six_digits_loses_no_atom(tmp_path):
+    (tmp_path / "a.pdb").write_text("".join(map(pdb_line, CHAIN)).replace("ATOM      1", "ATOM 100000"))
+    assert nbocl.load(serialized_chain(tmp_path), tmp_path / "a.pdb").topology.n_atoms == 5
+
+
 def test_a_topologys_own_names_outlast_new_chains(tmp_path):
     top = chain(tmp_path / "a.prmtop", residues=[("HIE", 0), ("GLY", 2), ("LIG", 4)])
     system = nbocl.load(top, write_coordinates(tmp_path / "a.pdb", [30, 31, 500], "AAB"))

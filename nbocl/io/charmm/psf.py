@@ -78,6 +78,9 @@ def parse_psf(text: str) -> Psf:
     starts = [index for index in range(atoms) if not index or places[index] != places[index - 1]]
     segments, ids, residue_names = ([places[start][column] for start in starts] for column in range(3))
     numbers, insertions = zip(*(RESIDUE_ID.findall(each)[0] for each in ids), strict=True)
+    charges, masses = np.array([row[6:8] for row in rows], np.float64).T
+    for atom in np.flatnonzero(~np.isfinite(charges + masses))[:1]:
+        raise ValueError(f"atom {atom + 1} has the charge {charges[atom]} and the mass {masses[atom]}")
     terms = {}
     for name, width in WIDTHS.items():
         count, body = sections.get(name, (0, ""))
@@ -85,8 +88,8 @@ def parse_psf(text: str) -> Psf:
     return Psf(
         names=[row[4] for row in rows],
         types=[row[5] for row in rows],
-        charges=np.array([row[6] for row in rows], np.float64),
-        masses=np.array([row[7] for row in rows], np.float64),
+        charges=charges,
+        masses=masses,
         is_fixed=np.array([row[8:9] == ["1"] for row in rows]),
         residue_starts=starts,
         residue_names=residue_names,
