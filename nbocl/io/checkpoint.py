@@ -14,15 +14,13 @@ from .outputs import replacing
 
 FORMAT = "nbocl checkpoint"
 VERSION = 3
-LAST_ARRAYS = {1: ("anchors", "strain", "schedule", "density"), 2: ("time",)}
-"""Those at the end of the archive, in the versions whose header does not list the arrays."""
 LATER_SETTINGS = {"lj_cutoff": None, "lj_pme": False, "relative_permittivity": 1.0}
 """What a run had that was stored before these settings existed."""
 
 
 def write_checkpoint(path: Path, header: dict[str, Any], arrays: dict[str, NDArray]) -> None:
     """Write a checkpoint. Whatever happens meanwhile, the path holds the old one or the new."""
-    text = json.dumps({"format": FORMAT, "version": VERSION, **header, "arrays": list(arrays)})
+    text = json.dumps({"format": FORMAT, "version": VERSION, **header})
     entries: dict[str, Any] = {"header": text, **arrays}
     with replacing(path) as file:
         np.savez(file, **entries)
@@ -59,9 +57,9 @@ def _unpacked(content: bytes) -> tuple[dict[str, Any], dict[str, NDArray]]:
     header = json.loads(str(arrays.pop("header")))
     if header["format"] != FORMAT or header["version"] < 1:
         raise ValueError("the header is of another format")
-    # No checksum covers the archive's directory, and a fault in it can hide all the members that follow.
-    if missing := {*header.get("arrays", ()), *LAST_ARRAYS.get(header["version"], ())} - arrays.keys():
-        raise ValueError(f"it lacks {missing}")
+    # No checksum covers the archive's directory, and a fault in it can hide members. Its end counts them.
+    if int.from_bytes(content[-12:-10], "little") != len(members):
+        raise ValueError("some of its members are missing")
     return header, arrays
 
 

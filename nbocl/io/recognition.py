@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 
 from ..model import InputError, System
 from ..model.digest import atoms_digest, force_field_digest
-from ..model.parts import differences, parts_of
+from ..model.parts import differences, parts_of, term_part
+from ..model.term_values import row_values
 from .earlier_readers import read_as_before
 
 STATE_PARTS = ("masses", "charges", "exclusions", "constraints")
@@ -68,6 +70,8 @@ def corrections(
         earlier = read_as_before(system._origin, version)
         if earlier is not None and _matches(header, earlier, whole):
             found = _differences(parts_of(earlier), parts_of(system), whole)
+            reworded = _terms_of_equal_energy(earlier, system)
+            found = [part for part in found if not part.startswith(reworded)]
             return None if unchanged and not found else found
     if unchanged:
         return None
@@ -102,6 +106,20 @@ def _matches(header: dict[str, Any], system: System, whole: bool) -> bool:
 
 def _differences(before: dict[str, Any], now: dict[str, Any], whole: bool) -> list[str]:
     return [part for part in differences(before, now) if whole or part.startswith(STATE_PARTS)]
+
+
+def _terms_of_equal_energy(earlier: System, system: System) -> tuple[str, ...]:
+    """Name the terms in which the readers agree at arbitrary positions, however they spell the expression."""
+    positions = np.random.default_rng(0).uniform(0, 1, (len(system.masses), 3))
+
+    def energy(each: System, name: str) -> float:
+        terms = [term for term in each._terms if term.name == name]
+        return sum(row_values(t, each.masses, positions, None, t.parameters).energies.sum() for t in terms)
+
+    names = {term.name for term in earlier._terms}
+    return tuple(
+        term_part(name) for name in names if math.isclose(energy(earlier, name), energy(system, name))
+    )
 
 
 def _version_1_digest(system: System) -> str:

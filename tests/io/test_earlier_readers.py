@@ -2,10 +2,12 @@
 
 import cases
 import pytest
+from samples import gromacs_top
 
+import nbocl
 from nbocl.io.earlier_readers import read_as_before
-from nbocl.io.recognition import _version_1_digest
-from nbocl.model.digest import atoms_digest
+from nbocl.io.recognition import _version_1_digest, corrections
+from nbocl.model.digest import atoms_digest, force_field_digest
 
 # The start of the header's ``system``, and of its run's ``parameters``.
 RELEASED = {
@@ -27,3 +29,11 @@ QUICK = ("amber-ala2-vacuum", "amber-mg-1264-charged", "charmm-ala3-nbfix")
 def test_a_case_is_read_as_the_first_release_read_it(case):
     earlier = read_as_before(cases.system(case)._origin, version=1)
     assert (atoms_digest(earlier)[:16], _version_1_digest(earlier)[:16]) == RELEASED[case]
+
+
+def test_a_term_that_is_only_spelt_differently_is_no_correction(tmp_path):
+    (tmp_path / "gromos.top").write_text(gromacs_top().replace(" 1 0.15 1000", " 2 0.15 1000"))
+    system = nbocl.load(tmp_path / "gromos.top")
+    earlier = read_as_before(system._origin, version=2)
+    header = {"version": 2, "system": atoms_digest(earlier), "force_field": force_field_digest(earlier)}
+    assert corrections(tmp_path / "run.chk", header, 5, system, whole=True) == []
