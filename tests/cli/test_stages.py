@@ -15,6 +15,8 @@ from scipy.io import netcdf_file
 import nbocl
 from nbocl.io.checkpoint import read_checkpoint
 
+pytestmark = pytest.mark.slow
+
 WATER = ["run", *FILES, "--coulomb", "reaction-field"]
 HELD = ["--restrain", "name O and resid 0 to 9"]
 HELD_ATOMS = np.arange(0, 30, 3)
@@ -128,6 +130,7 @@ def test_ramps_act_and_stay_at_their_ends_when_the_run_is_extended(command):
     )
 
 
+@pytest.mark.exhaustive
 def test_with_every_option_a_run_killed_at_random_moments_ends_with_the_same_bits(command):
     command(*WATER, "--steps", 10, "-o", "first.xtc")
     run = [*WATER, "first.chk", *EVERYTHING, "--checkpoint-interval", 67, "--steps", 1200]
@@ -142,25 +145,19 @@ def test_with_every_option_a_run_killed_at_random_moments_ends_with_the_same_bit
     assert Path("run.gro").read_text() == Path("whole.gro").read_text()
 
 
+HEATED = ["--pressure", 1, "--temperature", "50:600", "--seed", 3, "--velocities"]
+
+
 @pytest.mark.parametrize(
     "flags",
-    [["--barostat", "anisotropic"], pytest.param(["--drift-tolerance", 0.005], marks=pytest.mark.exhaustive)],
-    ids=["anisotropic", "drift tolerance"],
+    [
+        pytest.param(EVERYTHING, id="everything"),
+        pytest.param([*HEATED, "--barostat", "anisotropic"], id="anisotropic"),
+        pytest.param([*HEATED, "--drift-tolerance", 0.005], id="missed pairs", marks=pytest.mark.exhaustive),
+    ],
 )
-def test_a_heated_run_has_the_same_bits_wherever_it_is_stopped(command, flags, monkeypatch):
-    run = [
-        *WATER,
-        *flags,
-        "--pressure",
-        1,
-        "--temperature",
-        "50:600",
-        "--seed",
-        3,
-        "--steps",
-        230,
-        "--velocities",
-    ]
+def test_a_run_with_ramps_has_the_same_bits_wherever_it_is_stopped(command, flags, monkeypatch):
+    run = [*WATER, *flags, "--steps", 230]
     assert command(*run, "-o", "whole.nc").status == 0
     step = nbocl.Simulation.step
 
@@ -258,10 +255,19 @@ def test_no_steps_only_minimise(command):
         assert outcome.status == 2 and missing.strip("-") in outcome.err
 
 
+def test_a_stage_after_one_that_only_minimised_draws_its_own_velocities(command):
+    command(*WATER, "--minimize", "--steps", 0, "-o", "low.xtc")
+    command(*WATER, "low.chk", "--temperature", "50:300", "--seed", 1, "--steps", 2, "-o", "run.xtc")
+    assert log("run.csv")[0]["temperature"] == pytest.approx(50, rel=4 * (2 / 240) ** 0.5)
+
+
 MDP = """\
 nsteps = 30
 dt = 0.001
 coulombtype = reaction-field
+epsilon-rf = 78.3
+vdw-modifier = none
+DispCorr = EnerPres
 rcoulomb = 0.9
 rvdw = 0.9
 tcoupl = nose-hoover
@@ -274,12 +280,12 @@ nstenergy = 10
 
 def test_an_mdp_gives_defaults_that_flags_override_and_its_edits_are_not_ignored(command):
     Path("md.mdp").write_text(MDP)
-    run = ["run", *FILES, "md.mdp", "-o", "run.xtc", "--resume"]
+    run = ["run", *FILES, "md.mdp", "--convention", "openmm", "-o", "run.xtc", "--resume"]
     outcome = command(*run, "--temperature", 310)
     assert (
         "30 steps of 1 fs, 310 K, v-rescale at 2/ps" in outcome.out and "tcoupl = nose-hoover" in outcome.out
     )
-    Path("md.mdp").write_text(MDP.replace("30", "50") + "; longer\n")
+    Path("md.mdp").write_text(MDP.replace("= 30", "= 50") + "; longer\n")
     assert "50 steps of 1 fs, 310 K" in command(*run).out
     assert [row["step"] for row in log("run.csv")] == [0, 10, 20, 30, 40, 50]
     Path("md.mdp").write_text(MDP.replace("rvdw = 0.9", "rvdw = 0.8"))

@@ -11,6 +11,8 @@ from gromacs import gmx, needs_gromacs
 from runs import log
 from samples import DATA
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 STEPS = 30
 

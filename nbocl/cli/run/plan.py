@@ -8,7 +8,7 @@ import typer
 from numpy.typing import NDArray
 
 from ...io.checkpoint import read_checkpoint
-from ...io.files import Kind
+from ...io.files import Kind, plain_copy
 from ...io.gromacs.mdp import run_options
 from ...io.loading import Loaded
 from ...io.outputs import FilePosition
@@ -121,20 +121,22 @@ def fresh_plan(files: list[Path], options: SystemOptions, flags: dict[str, Any],
     if protocol.pressure_tensor and system.box is None:
         raise InputError("--pressure-tensor needs a periodic box; give one, or leave it out")
     notes = [*loaded.notes, *notes, *loaded.notes_for_run(constant_volume=protocol.pressure is None)]
+    draws = protocol.minimize or system.velocities is None or given.get("fresh_velocities", False)
     for path, kind in loaded.files.with_coordinates:
         if kind is Kind.CHECKPOINT:
-            notes += _notes_on_stage(path, protocol)
-    draws = protocol.minimize or system.velocities is None or given.get("fresh_velocities", False)
+            with plain_copy(path, text=False) as name:
+                header, arrays = read_checkpoint(Path(name))
+            step = int(arrays["step"])
+            notes += _notes_on_stage(path, header, step, protocol)
+            # After a run that only minimised, the velocities were drawn for that run's temperature.
+            draws |= step == 0 and header["run"].get("protocol", {}).get("minimize", False)
     atoms = written_atoms(protocol, loaded)
     return Plan(protocol, system, given["steps"], atoms, mdp_record(loaded), notes, draws)
 
 
-def _notes_on_stage(path: Path, protocol: Protocol) -> list[str]:
-    """Say what a user may not expect of a run that starts from another's checkpoint."""
-    if path.suffix.lower() == ".gz":  # loading has unpacked it; an archived run is no stage in progress
-        return []
-    header, arrays = read_checkpoint(path)
-    step, notes = int(arrays["step"]), []
+def _notes_on_stage(path: Path, header: dict[str, Any], step: int, protocol: Protocol) -> list[str]:
+    """Say what a user may not expect of a run that starts from another's checkpoint, of this step."""
+    notes = []
     if step < header["run"].get("steps", 0):
         notes.append(f"{path} is of a run that has reached only step {step} of {header['run']['steps']}")
     if step and header["seed"] == protocol.seed and not protocol.nve:
