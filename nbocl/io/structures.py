@@ -104,6 +104,15 @@ def _columns(values: Any, width: int, decimals: int) -> str:
     return "".join(cell[:width] for cell in cells)
 
 
+def _names_in_file(atom: Any) -> tuple[str, str]:
+    """Return the names of an atom's residue and of the atom, as its topology file has them.
+
+    grompp wants those, such as SOL and OW, where selections have the PDB's standard ones.
+    """
+    residue = atom.residue
+    return getattr(residue, "name_in_file", residue.name), getattr(atom, "name_in_file", atom.name)
+
+
 def _gro(system: System, state: Snapshot) -> Iterator[str]:
     yield f"Written by nbocl, t= {state.time:.5f}"
     yield f"{len(state.positions):5d}"
@@ -111,8 +120,7 @@ def _gro(system: System, state: Snapshot) -> Iterator[str]:
     # but OpenMM's first looks for numbers in the usual columns, and finds them only at twice the width.
     for atom in _topology(system).atoms:
         residue, index = atom.residue, atom.index
-        # grompp wants the topology's own names, such as SOL and OW, where selections have the PDB's.
-        residue_name, name = (getattr(each, "name_in_file", each.name) for each in (residue, atom))
+        residue_name, name = _names_in_file(atom)
         number = residue.resSeq if -10_000 < residue.resSeq < 0 else residue.resSeq % 100_000
         names = f"{number:5d}{residue_name:<5.5}{name:>5.5}{(index + 1) % 100_000:5d}"
         motion = "" if state.velocities is None else _columns(state.velocities[index].tolist(), 16, 12)
@@ -167,12 +175,14 @@ def _pdb(
     for atom, following in zip(atoms, [*atoms[1:], None], strict=True):
         residue, chain = atom.residue, atom.residue.chain
         symbol = atom.element.symbol.upper() if atom.element and atom.element.atomic_number else "EP"
-        name = atom.name if len(atom.name) > 3 or (len(symbol) > 1 and symbol != "EP") else " " + atom.name
+        residue_name, name = _names_in_file(atom)
+        if len(name) < 4 and (len(symbol) == 1 or symbol == "EP"):
+            name = " " + name
         letter = (chain.chain_id or chr(ord("A") + chain.index % 26))[0]
         number = residue.resSeq if -1000 < residue.resSeq < 0 else residue.resSeq % 10_000
         place = _columns((state.positions[atom.index] * ANGSTROMS_PER_NM).tolist(), 8, 3)
         yield (
-            f"ATOM  {serials[atom.index]} {name:<4.4} {residue.name:>3}"[:21].ljust(21)
+            f"ATOM  {serials[atom.index]} {name:<4.4} {residue_name:>3}"[:21].ljust(21)
             + f"{letter}{number:4d}    {place}  1.00  0.00      {residue.segment_id or '':<4.4}{symbol:>2}"
         )
         if following is None or following.residue.chain is not chain:

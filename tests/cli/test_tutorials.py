@@ -59,13 +59,24 @@ def test_a_protein_goes_from_pdb2gmx_to_production_and_gromacs_gives_its_last_en
     assert log("npt.csv")[-1]["restraint"] > 0 and 0 < names["rmsd"][-1] < 0.1
 
     Path("score.mdp").write_text(SCORING)
-    gmx(".", "grompp", "-f", "score.mdp", "-c", "md.gro", "-o", "score.tpr")  # any warning would stop it
-    gmx(".", "mdrun", "-deffnm", "score", "-rerun", "md.gro", "-nb", "cpu", "-nt", "1")
-    gmx(".", "energy", "-f", "score.edr", "-o", "score.xvg", answer="Bond\nAngle\nCoulomb-14\nPotential\n\n")
-    _, *terms, potential = np.loadtxt("score.xvg", comments=["#", "@"])
     row = log("md.csv")[-1]
-    np.testing.assert_allclose(terms, [row["bond"], row["angle"], row["coulomb_14"]], rtol=2e-4)
-    assert potential == pytest.approx(row["potential"], rel=5e-4)  # nbocl's tolerance for PME
+    command("run", "topol.top", "npt.chk", "-o", "md.xtc", "--resume", "--final", "end.pdb")
+    # A PDB file rounds to 1e-4 nm, which scatters the sum of 36 bonds' energies by about 1%.
+    for name, rounding in (("md.gro", 2e-4), ("end.pdb", 6e-2)):
+        gmx(".", "grompp", "-f", "score.mdp", "-c", name, "-o", "score.tpr")  # any warning would stop it
+        gmx(".", "mdrun", "-deffnm", "score", "-rerun", name, "-nb", "cpu", "-nt", "1")
+        gmx(
+            ".",
+            "energy",
+            "-f",
+            "score.edr",
+            "-o",
+            "score.xvg",
+            answer="Bond\nAngle\nCoulomb-14\nPotential\n\n",
+        )
+        _, *terms, potential = np.loadtxt("score.xvg", comments=["#", "@"])
+        np.testing.assert_allclose(terms, [row["bond"], row["angle"], row["coulomb_14"]], rtol=rounding)
+        assert potential == pytest.approx(row["potential"], rel=5e-4)  # nbocl's tolerance for PME
     columns = [
         [line[:20] for line in Path(name).read_text().splitlines()[2:-1]] for name in ("start.gro", "md.gro")
     ]
