@@ -98,7 +98,8 @@ def unordered_pair_keys(pairs: NDArray) -> Indices:
 
 def are_among(pairs: NDArray, others: NDArray) -> NDArray[np.bool_]:
     """Say which pairs of atoms are among the others, either way round."""
-    return np.isin(unordered_pair_keys(pairs), unordered_pair_keys(others))
+    keys, known = unordered_pair_keys(pairs), np.sort(unordered_pair_keys(others))
+    return np.searchsorted(known, keys, "right") > np.searchsorted(known, keys)  # np.isin hashes, slowly
 
 
 def as_positions(positions: ArrayLike, atoms: int, name: str = "positions", unit: str = "nm") -> NDArray:

@@ -127,7 +127,7 @@ class Particles:
         if self.exceptions._unexcluded is not None:
             excepted = excepted[~self.exceptions._unexcluded]
         low, high = np.sort(np.vstack([excluded, excepted]), axis=1).T
-        keys = np.unique(low << 32 | high)  # much faster than np.unique over rows
+        keys, _ = np.unique(low << 32 | high, return_counts=True)  # which sorts; rows and hashes are slow
         self.exclusions: Indices = frozen(np.column_stack([keys >> 32, keys & 0xFFFFFFFF]))
 
     @classmethod

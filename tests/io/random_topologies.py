@@ -234,6 +234,7 @@ class Topology:
             self.add_site(site, count, types, sections)
         if len(types) == count + 2 and "virtual_sites1" not in sections:  # terms between the two sites
             add("bonds", [count + 1, count + 2], [1, 2, 6])
+        if len(types) == count + 2 and sections.keys().isdisjoint(["virtual_sites1", "virtual_sites2"]):
             add("angles", [count + 1, self.site_parent, count + 2], [1, 2, 5, 6, 9, 10])
             add("dihedrals", [count + 1, self.site_parent, self.site_parent - 1, count + 2], [1, 2, 4])
         order = sorted(sections, key=lambda name: {"atoms": -1, "bonds": 0.01}.get(name, pick.random()))
@@ -375,13 +376,17 @@ class Topology:
         """Return chains that are nowhere straight or flat, and the waters, all across the box's edge."""
         generator, parts = np.random.default_rng(self.random.randrange(2**32)), []
         while len(parts) < len(self.sizes):
-            steps = generator.normal(size=(self.sizes[0], 3))
-            steps /= np.linalg.norm(steps, axis=1, keepdims=True)
-            cosines = (steps[1:] * steps[:-1]).sum(axis=1)
-            volumes = (np.cross(steps[:-2], steps[1:-1]) * steps[2:]).sum(axis=1)
-            if cosines.min() > 0 and cosines.max() < 0.75 and np.abs(volumes).min() > 0.2:
-                chain = np.cumsum(generator.uniform(0.13, 0.17, (len(steps), 1)) * steps, axis=0)
-                parts.append(chain - chain.mean(axis=0) + [0.8 * len(parts), 0.1, 0])
+            chain = np.zeros((1, 3))
+            while len(chain) < self.sizes[0]:
+                step = generator.normal(size=3)
+                longer = np.vstack(
+                    [chain, chain[-1] + generator.uniform(0.13, 0.17) * step / np.linalg.norm(step)]
+                )
+                chain = longer if is_bent(longer[-4:], 0) else chain
+            parts.append(chain + [0.8 * len(parts), 0.1, 0] - chain.mean(axis=0))
+            # The terms between the molecules act on the first two atoms of each.
+            if len(parts) == 2 and not is_bent(np.vstack([parts[0][1::-1], parts[1][:2]]), -0.97):
+                parts = []
         parts += [
             np.add([[0, 0, 0], [0.1, 0, 0], [0, 0.1, 0]], [0.3 * n, 0.5, 0.7]) for n in range(self.waters)
         ]
@@ -400,6 +405,14 @@ class Topology:
                 for n, x in enumerate(positions + shift, 1)
             ]
             (folder / name).write_text("\n".join(["title", str(len(rows)), *rows, f"{BOX} {BOX} {BOX}\n"]))
+
+
+def is_bent(chain, least_cosine):
+    steps = np.diff(chain, axis=0)
+    steps /= np.linalg.norm(steps, axis=1, keepdims=True)
+    cosines = (steps[1:] * steps[:-1]).sum(axis=1)
+    volumes = (np.cross(steps[:-2], steps[1:-1]) * steps[2:]).sum(axis=1)
+    return all(cosines > least_cosine) and all(cosines < 0.75) and all(np.abs(volumes) > 0.2)
 
 
 def words(*items):

@@ -16,7 +16,7 @@ from .blocks import Block, blocks_of, tiled_values
 from .bonded import bonded_of, constraints_of, sites_of, terms_of
 from .coincident_sites import constant_energy, exclude_coincident_pairs
 from .molecule_type import MoleculeType
-from .names import named_topology
+from .names import topology_of
 from .nonbonded import particles_of
 from .preprocessor import Preprocessor
 from .sections import POLARIZATION, Sections
@@ -51,7 +51,7 @@ def read_gromacs(
         settings=_usual_settings(sections.atom_types),
         positions=None,
         box=None,
-        topology=named_topology(blocks),
+        topology=topology_of(blocks),
         masses=frozen(tiled_values(blocks, lambda molecule: np.array([a.mass for a in molecule.atoms]))),
         velocities=None,
         _bonded=bonded_of(blocks + between, sections.bonded_types.cmaps, unsupported),
