@@ -53,6 +53,15 @@ class Potential(Nonbonded):
         """The terms' named parameters. Assign to one, and it counts from the next evaluation on."""
         return Parameters(lambda: self._open().domains[0].parameter_values(), self._set_parameters)
 
+    def update(self, atoms: ArrayLike, **changes: ArrayLike | None) -> None:
+        """As :meth:`Nonbonded.update`. A system with decoupling allows none."""
+        if self._system._solute is not None:
+            raise InputError(
+                "charges and Lennard-Jones parameters cannot be changed under decoupling; set coulomb_off or "
+                "lj_off, or make a new Potential from other particles"
+            )
+        super().update(atoms, **changes)
+
     def _set_parameters(self, changes: Mapping[str, float]) -> None:
         with self._lock:
             self._finish_pending()
@@ -77,6 +86,11 @@ class Potential(Nonbonded):
         groups: Groups | None,
     ) -> Callable[[], Result]:
         system, device, atoms = self._system, self._devices[0], len(self._particles)
+        if system._solute is not None and (per_atom or groups is not None):
+            raise InputError(
+                "energies by atom or by group, and derivatives by the charges, cannot be had under "
+                "decoupling; leave them out, or use the system as it was before with_decoupling"
+            )
         if virial and self._has_boxless_reference and box_for(self._settings, box) is not None:
             raise InputError(
                 "the restraints' reference has no box with which to be strained, so a box has no virial; "

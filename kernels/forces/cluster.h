@@ -6,6 +6,10 @@
  * across a face alike. The atom nearest the origin is chosen, so that a stray one costs the others no digits. */
 #define CENTRED (WITH_SUMS || BY_ATOM || BY_GROUP)
 
+/* A decoupled solute's atoms have a negative second Lennard-Jones parameter. solute.h evaluates their pairs, so the pair
+ * loop moves them out of everything's range as it loads them. */
+#define IS_SOLUTE(lj_second) ((lj_second) < 0)
+
 /* A cluster's atoms, and what this lane has summed for them. */
 typedef struct {
     float4 centre, xq[8];
@@ -35,6 +39,17 @@ INLINE void load_cluster(const ForceData *data, Cluster *i, int cluster, Row row
     i->centre = (float4)(centre, 0);
     UNROLL for (int a = 0; a < 8; a++)
         i->xq[a] -= i->centre;
+#if DECOUPLING
+    UNROLL for (int a = 0; a < 8; a++)
+        i->xq[a].x = IS_SOLUTE(i->lj[a].y) ? FAR_AWAY : i->xq[a].x;
+#endif
+}
+
+INLINE void pass_over_solute(Neighbours *j)
+{
+#if DECOUPLING
+    j->x = IS_SOLUTE(j->lj_second) ? (real)(-2 * FAR_AWAY) : j->x;
+#endif
 }
 
 /* Return an entry's atom, with its charge in w, where the cluster sees it. */

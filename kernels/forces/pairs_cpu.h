@@ -73,6 +73,7 @@ INLINE void interact_entries(const ForceData *data, Cluster *i, int lj_atoms, in
                          SECONDS(low, high), masks, 0, 0, 0, 0};
     UNROLL for (int n = 0; n < 16; n++)
         others.group[n] = group_at(data, j->offsets[n] / 8);
+    pass_over_solute(&others);
 
     for (int a = 0; a < lj_atoms; a++)
         interact(data, i, a, &others, true, masked);

@@ -90,6 +90,7 @@ INLINE int interact_entries(const ForceData *data, const PairList *list, Row row
         Neighbours j = {xq.x, xq.y, xq.z, xq.w, coming_lj.x, coming_lj.y,
                         masked ? mask_at(list->masks, TEAM, list->capacity, row, start + LANE) : 255,
                         group_at(data, slot_in(entry)), 0, 0, 0};
+        pass_over_solute(&j);
         next = after, after = entry_at(due, start + 2 * LANES + LANE);
         coming = data->j.xq[slot_in(next)], coming_lj = data->j.lj[slot_in(next)];
         UNROLL for (int a = 0; a < 8; a++)

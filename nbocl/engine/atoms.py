@@ -33,7 +33,8 @@ class AtomData:
         self.overflow = workspace.shared(OVERFLOW, np.zeros(1, OVERFLOW.dtype))  # of the sort and the search
         self.table = workspace.shared(alias("Table", f"float{of.table.shape[1]}"), of.table)
         # By atom
-        self.parameters = workspace.shared(ATOM_PARAMETERS, of.atoms[which])
+        rows = workspace.replicas if of.has_solute else 1
+        self.parameters = workspace.filled(ATOM_PARAMETERS, np.tile(of.atoms[which], (rows, 1)))
         self.exact = workspace.empty("long", 3 * atoms)
         self.x_at_search = workspace.zeros("float4", atoms)
         self.slot_of = workspace.filled("int", np.tile(np.arange(atoms), (workspace.replicas, 1)))

@@ -8,6 +8,7 @@ from ..model import Floats, InputError, OutOfRangeError, System, term_names
 from .constants import DEFINES
 from .energies import energy_slots, tensor_of
 from .forces.bonded import BONDED_TERMS, BondedTerm
+from .forces.decoupling import Decoupling
 from .forces.dispersion_correction import DispersionCorrection
 from .forces.exclusions import Exclusions, IsRigid
 from .forces.expression import expression_terms
@@ -45,6 +46,9 @@ class ForceField:
         others = (
             [] if system is None else [*expression_terms(system), *(make(system) for make in SYSTEM_TERMS)]
         )
+        if system is not None and system._solute is not None:
+            parameters.decouple(system._solute)
+            others.append(Decoupling(system, parameters, pme))
         self.terms = terms = [Pairs(parameters), *others, self.exclusions]
         terms += filter(None, [pme, DispersionCorrection(parameters.tail) if with_tail else None, last_term])
         own_names = [name for term in terms if not term.on_mesh for name in term.energy_names]
@@ -65,8 +69,14 @@ class ForceField:
             "SUM_COUNT": self.sum_count,
         }
 
+    def check_parameters(self, values: Mapping[str, float]) -> None:
+        """Refuse values of the named parameters that a term cannot take."""
+        for term in self.terms:
+            term.check_parameters(values)
+
     def set_parameters(self, values: Mapping[str, float]) -> None:
         """Give the host's parts of the terms the values of all named parameters."""
+        self.check_parameters(values)
         for term in self.terms:
             term.set_parameters(values)
         self.parameter_values = dict(values)

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..model import Floats, Indices, Particles, Settings, coulomb_constant
+from ..model.decoupling import check_decoupling_suits
 from ..model.editing import editable_copy, read_only_copy
 from ..model.particles import check_settings_suit, pair_coefficients
 from ..opencl import struct
 from .forces.pair_expression import PairCode
-from .forces.tail import Tail
+from .forces.tail import DecoupledTail, Tail
 from .sources import Sources
 
 ATOM_PARAMETERS = struct(
@@ -61,6 +62,12 @@ class ParticleParameters:
             self.defines["C6_ROOT(first, second)"] = C6_ROOTS[particles.mixing]
         self.unsent: set[int] = set()  # the atoms that have changed since the last upload
         self.ever_changed = False
+        self.has_solute = False  # then each replica scales some charges on the device, in a copy of its own
+
+    def decouple(self, solute: Indices) -> None:
+        """Have the tail follow ``lj_off`` for these atoms. No :meth:`update` may come after this."""
+        check_decoupling_suits(self.particles, self.settings)
+        self.tail, self.has_solute = DecoupledTail(self.particles, self.settings, solute), True
 
     @property
     def scales(self) -> tuple[float, float]:

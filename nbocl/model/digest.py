@@ -21,7 +21,7 @@ def atoms_digest(system: System) -> str:
 
 def force_field_digest(system: System) -> str:
     """Tell force fields apart by every number and name in them. A feature that is not in use adds nothing."""
-    parts = "particles", "masses", "_bonded", "_constraints", "_sites", "_terms"
+    parts = "particles", "masses", "_bonded", "_constraints", "_sites", "_terms", "_solute"
     return digest_of({name: getattr(system, name) for name in parts})
 
 

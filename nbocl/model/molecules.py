@@ -58,6 +58,10 @@ class Molecules:
         """Return the molecules that must be whole for the energy to be right, if there are any."""
         return cls(system, only_needed=True) if len(_ties(system)) else None
 
+    def bonded_labels(self) -> Indices:
+        """Return a label for each atom, the same for those that :meth:`joined` brings together."""
+        return components(self._atoms, np.vstack([self._links, self._springs]))
+
     def joined(self, positions: NDArray, box: Floats | None) -> NDArray:
         """Return the positions with each atom in the image nearest the one to which it is bonded."""
         if box is None:
@@ -131,6 +135,8 @@ def _ties(system: System) -> Indices:
             firsts = np.array([centre.atoms[0] for centre in term._centres], np.int64)
             entries[entries < 0] = firsts[~entries[entries < 0]]
             ties.append(arms_of(np.column_stack([entries[:, 0], entries])))
+    if system._solute is not None:  # its pairs with its own images are not like those inside it
+        ties.append(np.column_stack([system._solute] * 2))
     return np.vstack([_NO_PAIRS, *ties])
 
 

@@ -55,6 +55,8 @@ def parts_of(system: System) -> dict[str, Part]:
     for name in dict.fromkeys(term.name for term in system._terms):
         terms = [term for term in system._terms if term.name == name]
         parts[term_part(name)] = sum(len(term._entries) for term in terms), digest_of(terms)[:16]
+    if system._solute is not None:
+        parts["decoupled atoms"] = _part(system._solute[:, None])
     return {name: part for name, part in parts.items() if part[0]}
 
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats, as_floats, as_indices, as_numbers, as_positions, check_kind, frozen
+from .arrays import Floats, Indices, as_floats, as_indices, as_numbers, as_positions, check_kind, frozen
 from .bonded import Bonded, Constraints
 from .box import as_box
+from .decoupling import checked_solute
 from .errors import InputError
 from .origin import Origin
 from .particles import Particles
@@ -57,6 +58,7 @@ class System:
     _terms: tuple[Term, ...] = ()
     _moving: Moving | None = None
     _origin: Origin | None = None
+    _solute: Indices | None = None  # the atoms that can be decoupled
 
     def __post_init__(self) -> None:
         for name, unit in (("positions", "nm"), ("box", "nm"), ("velocities", "nm/ps"), ("masses", "g/mol")):
@@ -129,6 +131,23 @@ class System:
                 _reference=Reference(points, self.box),
             )
         )
+
+    def with_decoupling(self, atoms: ArrayLike) -> "System":
+        """Return a copy in which these atoms, the solute, can be decoupled from the rest.
+
+        It has the parameters ``coulomb_off`` and ``lj_off``, which go from 0, where they start, to 1. The
+        interactions inside the solute stay whole. ``particles`` stays the coupled system, so use
+        :class:`Potential`, not :class:`Nonbonded`, for any other state. docs/decoupling.md has the equations.
+
+        Args:
+            atoms: The indices of whole molecules.
+        """
+        if self._solute is not None:
+            raise InputError(
+                f"the system already has a solute of {len(self._solute)} atoms; give all the atoms to one "
+                "call of with_decoupling"
+            )
+        return replace(self, _solute=checked_solute(self.particles, atoms))
 
     def place_sites(self, positions: ArrayLike, box: ArrayLike | None) -> Floats:
         """Return a copy of N × 3 positions, in nm, with each virtual site where its parent atoms put it.

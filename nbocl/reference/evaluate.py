@@ -96,7 +96,7 @@ def _add_pairs_in_range(
         products = coulomb_constant(settings) * charges[pairs.first] * charges[pairs.second]
         charged = (products != 0) & (pairs.distances < (settings.cutoff or np.inf))
         has_lj = van_der_waals.acts_between(particles, settings, pairs.first, pairs.second)
-        _refuse_clashes(pairs, charged | has_lj)
+        refuse_clashes(pairs, charged | has_lj)
         electric, lj = pairs[charged], pairs[has_lj]
         sums.add(
             "coulomb_short", electric, *products[charged] * coulomb.interacting(electric.distances, settings)
@@ -128,7 +128,7 @@ def _add_exceptions(
     products = coulomb_constant(settings) * exceptions.charge_product
     lj = np.array([exceptions.c12, -exceptions.c6, np.zeros(len(exceptions))])
     charged, has_lj, r = products != 0, np.count_nonzero(lj, axis=0) > 0, pairs.distances
-    _refuse_clashes(pairs, charged | has_lj)
+    refuse_clashes(pairs, charged | has_lj)
     sums.add("coulomb_14", pairs[charged], *products[charged] * coulomb.interacting(r[charged], UNMODIFIED))
     sums.add("lj_14", pairs[has_lj], *lennard_jones(lj[:, has_lj], r[has_lj], UNMODIFIED))
 
@@ -151,7 +151,8 @@ def _add_long_range(
         sums.add_whole("lj_tail", energy, 0.0, virial)
 
 
-def _refuse_clashes(pairs: Pairs, interacting: NDArray[np.bool_]) -> None:
+def refuse_clashes(pairs: Pairs, interacting: NDArray[np.bool_]) -> None:
+    """Raise if two atoms that interact are at the same place."""
     clashes = np.flatnonzero((pairs.distances < CLOSEST_APPROACH) & interacting)
     if len(clashes):
         raise ClashError(

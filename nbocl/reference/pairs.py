@@ -55,7 +55,7 @@ def listed_pairs(indices: Indices, positions: Floats, box: Floats | None) -> Pai
     """Return the given M × 2 pairs, each through its nearest image."""
     first, second = indices.T
     separations = nearest_image(positions[first] - positions[second], box)
-    return _with_images(first, second, separations, positions, box)
+    return with_images(first, second, separations, positions, box)
 
 
 def pair_blocks(positions: Floats, box: Floats | None, distance: float) -> Iterator[Pairs]:
@@ -72,7 +72,7 @@ def pair_blocks(positions: Floats, box: Floats | None, distance: float) -> Itera
         found = block.sparse_distance_matrix(tree, distance, output_type="ndarray")
         found = found[(start + found["i"] < originals[found["j"]]) & (found["v"] < distance)]
         first, copy = start + found["i"], found["j"]
-        yield _with_images(first, originals[copy], in_cell[first] - copies[copy], positions, box)
+        yield with_images(first, originals[copy], in_cell[first] - copies[copy], positions, box)
 
 
 def _copies_near_cell(in_cell: Floats, cell: Floats, distance: float) -> tuple[Floats, Indices]:
@@ -88,9 +88,10 @@ def _copies_near_cell(in_cell: Floats, cell: Floats, distance: float) -> tuple[F
     return np.vstack(copies), np.concatenate(originals)
 
 
-def _with_images(
+def with_images(
     first: Indices, second: Indices, separations: Floats, positions: Floats, box: Floats | None
 ) -> Pairs:
+    """Return the pairs that have these separations."""
     shifts = separations - (positions[first] - positions[second])
     images = np.zeros_like(shifts) if box is None else np.rint(shifts @ np.linalg.inv(box))
     return Pairs(first, second, images.astype(np.int64), separations)

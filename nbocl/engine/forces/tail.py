@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ...model import Floats, Indices, Settings
+from ...model.decoupling import without_lj
 from ...model.particles import Particles, pair_coefficients
 from .tail_forms import Forms, expression_forms, lennard_jones_forms
 
@@ -185,3 +186,19 @@ class Tail:
                 float(self._impulse @ every),
             )
         return self._totals
+
+
+class DecoupledTail(Tail):
+    """Goes linearly in ``lj_off`` to the tail and the impulse of a system whose solute has no LJ."""
+
+    def __init__(self, particles: Particles, settings: Settings, solute: Indices) -> None:
+        super().__init__(particles, settings)
+        self._decoupled, self._lj_off = Tail(without_lj(particles, solute), settings), 0.0
+
+    def set_parameters(self, values: Mapping[str, float]) -> None:
+        self._lj_off = values["lj_off"]
+
+    def _summed(self) -> tuple[float, float, float]:
+        ends = zip(super()._summed(), self._decoupled._summed(), strict=True)
+        by_volume, constant, impulse = (on + self._lj_off * (off - on) for on, off in ends)
+        return by_volume, constant, impulse

@@ -99,6 +99,9 @@ class ForceTerm:
     def reset(self) -> None:
         """Discard whatever an abandoned evaluation may have left in buffers of its own."""
 
+    def check_parameters(self, values: Mapping[str, float]) -> None:
+        """Refuse values of the named parameters that it cannot take."""
+
     def set_parameters(self, values: Mapping[str, float]) -> None:
         """Take note of the present values of all named parameters, if the host's part depends on them."""
 

@@ -1,0 +1,76 @@
+"""A decoupled solute's energies at many states, from ``kernels/forces/solute_states.cl``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ...model import Floats
+from ...opencl import Launch, PinnedPair, Program, teams_for
+from ..pme.mesh import Mesh, MeshAtoms
+from .pairs import pair_program
+from .term import Locality
+
+LJ_STATES = 6  # that a team sums, after its two Coulomb factors
+LARGEST_ENERGY = 1e30  # kJ/mol; of an overlap in a state that feels it
+
+
+def solute_launch(name: str, locality: Locality, arguments: Mapping[str, Any]) -> Launch:
+    """Return the launch of a kernel of ``kernels/forces/solute_atoms.cl``."""
+    program = Program(locality.workspace, "forces/solute_atoms.cl", {})
+    teams = teams_for(locality.workspace.device, arguments["solute_atoms"])
+    return Launch(program, name, teams, locality.i, **arguments)
+
+
+class SoluteStates:
+    """The Coulomb energy is a c + b c² for c = 1 − ``coulomb_off``, so two sums serve all states.
+
+    Their reciprocal parts come from one mesh that holds the solute alone: a from its potential at the other
+    atoms, and b from that at its own.
+    """
+
+    _output: PinnedPair | None = None
+
+    def __init__(
+        self, locality: Locality, mesh: Mesh | None, arguments: dict, coulomb_off: Floats, lj_off: Floats
+    ) -> None:
+        workspace, atoms = locality.workspace, locality.i
+        self._workspace, self._couplings = workspace, 1 - coulomb_off
+        distinct, self._lj_columns = np.unique(lj_off, return_inverse=True)
+        lj_offs = np.pad(distinct, (0, -len(distinct) % LJ_STATES), mode="edge")
+        batches, teams = len(lj_offs) // LJ_STATES, teams_for(workspace.device, atoms.slots)
+        self._shape = workspace.replicas, batches, teams, 2 + LJ_STATES
+
+        self._launches, potentials = [], None
+        if mesh is not None:
+            count, potentials = arguments["solute_atoms"], workspace.empty("float2", atoms.atoms)
+            alone = MeshAtoms(
+                atoms.geometry, workspace.empty("float4", count), atoms.atom_at, count, atoms.lj
+            )
+            self._launches += [
+                solute_launch("copy_solute", locality, arguments | {"solute_xq": alone.xq}),
+                mesh.spreading(alone),
+                *mesh.solving(atoms.geometry, None),
+                Launch(mesh.splines, "gather_potentials", teams, mesh, atoms, potentials=potentials),
+            ]
+        own = dict(
+            potentials=potentials, teams=teams, lj_offs=workspace.shared("float", lj_offs), output=None
+        )
+        program = pair_program(locality, "forces/solute_states.cl", {"IDLE_TEAMS": 0}, 128)
+        self._launches.append(Launch(program, "solute_states", batches * teams, atoms, **arguments, **own))
+
+    def launch(self, queue: cl.CommandQueue) -> None:
+        if self._output is None:
+            self._output = PinnedPair(self._workspace, queue, "float", int(np.prod(self._shape[1:])))
+            self._launches[-1].set(output=self._output.buffer)
+        for launch in self._launches:
+            launch(queue)
+        self._output.download()
+
+    def read(self) -> Floats:
+        assert self._output is not None
+        sums = self._output.host.reshape(self._shape).sum(axis=2, dtype=np.float64)
+        linear, quadratic = sums[:, 0, :1], sums[:, 0, 1:2]
+        lj = sums[..., 2:].reshape(len(sums), -1)[:, self._lj_columns]
+        return np.fmin(lj, LARGEST_ENERGY) + (linear + quadratic * self._couplings) * self._couplings
