@@ -383,7 +383,7 @@ class Topology:
                     [chain, chain[-1] + generator.uniform(0.13, 0.17) * step / np.linalg.norm(step)]
                 )
                 chain = longer if is_bent(longer[-4:], 0) else chain
-            parts.append(chain + [0.8 * len(parts), 0.1, 0] - chain.mean(axis=0))
+            parts.append(chain - chain.mean(axis=0) + np.array([0.8 * len(parts), 0.1, 0]))
             # The terms between the molecules act on the first two atoms of each.
             if len(parts) == 2 and not is_bent(np.vstack([parts[0][1::-1], parts[1][:2]]), -0.97):
                 parts = []
