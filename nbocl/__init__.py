@@ -6,6 +6,7 @@ Units are nm, ps, kJ/mol, e and K throughout.
 from . import first_use as _first_use
 from . import reference
 from .dynamics.measurement import Measurement
+from .dynamics.replicas import Replicas
 from .dynamics.simulation import Simulation
 from .engine.domain.domain import Domain
 from .io.loading import load
@@ -36,6 +37,7 @@ __all__ = [
     "Nonbonded",
     "Particles",
     "Potential",
+    "Replicas",
     "Result",
     "Series",
     "Settings",

@@ -9,10 +9,11 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 SLOW = (
     "analysis/test_other_engines.py",
+    "dynamics/test_couplings.py",
     "dynamics/test_ensembles.py",
     "dynamics/test_flavours_in_a_run.py",
     "dynamics/test_networks.py",
-    "dynamics/test_replicas.py",
+    "dynamics/test_replica_axis.py",
     "engine/test_pair_expressions.py",
     "expressions/test_terms_in_dynamics.py",
     "expressions/test_terms_on_device.py",

@@ -58,13 +58,13 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     with nbocl.Simulation(
         pulled, temperature=300, pressure=1, device=portable(), callbacks=callbacks
     ) as simulation:
-        simulation._loop._stepper.enqueue_step(24, then_search=False)  # with the barostat
-        setup, loop = simulation._setup, simulation._loop
+        simulation._run.loop._stepper.enqueue_step(24, then_search=False)  # with the barostat
+        setup, loop = simulation._run.setup, simulation._run.loop
         state = loop.read_state()
         minimiser.DescentStepper(minimiser.History(setup, state, 1, 1), setup, loop._pipeline, state)
     solvated = water.with_decoupling([645, 646, 647])
     with nbocl.Simulation(solvated, device=portable()) as simulation:
-        pipeline = simulation._loop._pipeline
+        pipeline = simulation._run.loop._pipeline
         for term in pipeline.force_field.terms:
             term.at_states(pipeline.localities[0], pipeline._box, np.eye(2))
     nbocl.Simulation(pulled, temperature=300, thermostat="v-rescale", device=portable()).close()

@@ -95,8 +95,9 @@ INLINE float area_of(global const Geometry *geometry)
  * uniform_virial: the part of each diagonal element of W that no force holds, times V.
  * most_stretch:   past this, either way, the host has to plan new grids. */
 TEAM_KERNEL void rescale_box(global const Geometry *geometry, global const Overflow *overflow,
-    global const Observables *observables, long step_number, int coupled_axes, float centres, float uniform_virial,
-    float response, float most_stretch, global ReplicaState *replica, global Clock *clock)
+    global const Observables *observables, long step_number, int coupled_axes, float centres,
+    global const float *uniform_virial, float response, float most_stretch, global ReplicaState *replica,
+    global Clock *clock)
 {
     if (LANE != 0 || halts_at(clock, step_number, overflow))
         return;
@@ -107,14 +108,14 @@ TEAM_KERNEL void rescale_box(global const Geometry *geometry, global const Overf
     float3 xi = normals(replica->seed, replica->stream, step_number, BAROSTAT_DRAW), scaling;
     if (coupled_axes == 3) {
         long trace = diagonal[0] + diagonal[1] + diagonal[2];
-        float virial = trace * (1 / FIXED_PER_UNIT / 3) + uniform_virial / volume;
+        float virial = trace * (1 / FIXED_PER_UNIT / 3) + *uniform_virial / volume;
         float pressure = (centres * thermal + virial) / volume;
         float change = response * (pressure - replica->pressure) + sqrt(2 * thermal * response / volume) * xi.x;
         scaling = clamp(expm1(change / 3), -LARGEST_SCALING, LARGEST_SCALING);
     } else {
         float3 virial = (float3)(diagonal[0], diagonal[1], diagonal[2]) * (1 / FIXED_PER_UNIT);
         virial.xy += replica->surface_tension * area_of(geometry);
-        float3 pressure = (centres * thermal + virial + uniform_virial / volume) / volume;
+        float3 pressure = (centres * thermal + virial + *uniform_virial / volume) / volume;
         float3 drift = response / 3 * (pressure - replica->pressure);
         float3 noise = sqrt(2 * thermal * response / (3 * volume)) * xi;
         if (coupled_axes == 2)

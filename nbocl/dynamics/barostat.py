@@ -11,7 +11,6 @@ from ..engine.pme.parameters import choose_pme_grid
 from ..model import BAR, Settings
 from ..opencl import Buffer, Launch, Program
 from .conditions import COUPLED_AXES
-from .observables import uniform_virial
 from .run_data import RUN_DEFINES, RunData, RunSetup
 
 COMPRESSIBILITY = 4.5e-5 / BAR  # water's; with the time below it sets how fast the volume relaxes, not where
@@ -47,7 +46,8 @@ class Barostat:
         interval, masses = coupling_interval(setup.dt), setup.masses
         # The networks' kinetic energy is measured, so it lacks their share of a total momentum that is held.
         lacking = masses[setup.networks.atoms].sum() / masses.sum() if setup.conserves_momentum else 0
-        numbers = {"uniform_virial": uniform_virial(setup.force_field, 1.0), "most_stretch": MOST_STRETCH}
+        self._uniform_virial = setup.workspace.zeros("float")
+        numbers = {"uniform_virial": self._uniform_virial, "most_stretch": MOST_STRETCH}
         numbers |= {"response": COMPRESSIBILITY * interval * setup.dt / PRESSURE_TIME, "step_number": 0}
         numbers["centres"] = data.group_count + lacking
         numbers["coupled_axes"] = COUPLED_AXES[setup.conditions[0].barostat]
@@ -56,9 +56,9 @@ class Barostat:
         planned = setup.workspace.filled(GEOMETRY, np.array([each.record for each in pipeline.geometries]))
         self._strain = Launch(program, "strain_geometry", 1, atoms, data, planned=planned)
 
-    def set_uniform_virial(self, value: float) -> None:
-        """Take note of a change in the part of PV that no force holds, times V."""
-        self._rescale.set(uniform_virial=value)
+    def set_uniform_virials(self, values: list[float]) -> None:
+        """Give each replica the part of PV that no force holds, times V. No step may be under way."""
+        self._uniform_virial.write(self._queue, values)
 
     def apply_strain(self) -> None:
         """Enqueue the change of the geometry to that of the present strain."""

@@ -63,6 +63,10 @@ class Conditions:
             if getattr(self, name) != DEFAULTS[name] and getattr(self, aim) is None:
                 raise InputError(f"the {getattr(self, name)} {name} needs a {aim}; give one, or leave it out")
 
+    def shifts_velocities_from(self, earlier_dt: float) -> bool:
+        """Say whether the half-step velocities must be moved in time, as they must to conserve the energy."""
+        return self.temperature is None and self.dt != earlier_dt
+
     def stored(self) -> dict[str, Any]:
         """Return them as a checkpoint's header has them."""
         return {name: value for name, value in asdict(self).items() if (name, value) not in DEFAULTS.items()}

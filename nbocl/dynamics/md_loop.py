@@ -6,14 +6,17 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..engine import diagnosis
 from ..engine.box import strained
+from ..engine.force_field import ForceField
 from ..engine.neighbours.rebuild import NEVER, SearchSchedule
 from ..engine.pipeline import Pipeline
 from ..model import BlowUpError, Floats, InputError, OutOfRangeError, volume
+from .host_terms import with_parameters
 from .interrupts import held_interrupts
-from .observables import Totals
+from .observables import Totals, device_energies
 from .run_data import HALTS, RunSetup
 from .state import State
 from .stepper import Stepper
@@ -31,6 +34,7 @@ class MdLoop:
     """
 
     step: int  # the steps taken
+    failures: dict[int, BlowUpError]  # of each replica that has blown up, after which the loop cannot go on
 
     def __init__(self, setup: RunSetup, state: State, new_stepper: NewStepper = Stepper) -> None:
         self._new_stepper = new_stepper
@@ -42,14 +46,15 @@ class MdLoop:
         self._schedule = SearchSchedule(state.step, NEVER if self._waits_each_step else 8)
         if setup.list_lifetime is not None:
             self._schedule = SearchSchedule(state.step, setup.list_lifetime, patience=NEVER)
-        self._failure: BlowUpError | None = None
+        self.failures = {}
         self._load(state)
 
     def impose_constraints(self) -> None:
         """Bring a new state onto its constraints and place its sites, taking no step."""
         self._stepper.enqueue_stages(("impose_constraints",), self.step - 1, then_search=True, wait_for=None)
-        if (atom := int(self._stepper.read_replicas()["blown_up"].max())) >= 0:
-            raise diagnosis.broken_constraint(atom)
+        for replica, atom in enumerate(self._stepper.read_replicas()["blown_up"].tolist()):
+            if atom >= 0:
+                raise self._setup.naming(replica, diagnosis.broken_constraint(atom))
         self._recover()
 
     def run(self, steps: int) -> None:
@@ -65,10 +70,6 @@ class MdLoop:
                 self._recover()
                 self._interrupted = False
 
-    @property
-    def has_blown_up(self) -> bool:
-        return self._failure is not None
-
     def catch_up(self) -> None:
         """Bring ``step`` up to date, if a run was interrupted."""
         if self._interrupted:
@@ -81,7 +82,7 @@ class MdLoop:
 
     def read_state(self, even_if_blown_up: bool = False) -> State:
         """Return the present state."""
-        if not (even_if_blown_up and self.has_blown_up):
+        if not (even_if_blown_up and self.failures):
             self._check()
         return self._stepper.read_state(replace(self._schedule))
 
@@ -107,6 +108,11 @@ class MdLoop:
             self._load(self._stepper.read_state(replace(self._schedule)))
         self._interrupted = False
 
+    def scale_velocities(self, factors: Floats) -> None:
+        """Multiply each replica's velocities by its factor."""
+        self._check()
+        self._stepper.scale_velocities(factors)
+
     def read_forces(self, replica: int) -> Floats:
         """Return a replica's forces, with those on virtual sites where they act. Some may be out of range."""
         self._check()
@@ -120,22 +126,54 @@ class MdLoop:
 
     def observe(self, kick_time: float) -> list[Totals]:
         """Return each replica's totals, with the kinetic energy after a kick of this many ps."""
-        self._check()
-        self._interrupted = True
-        observables = self._stepper.observe(kick_time)
-        while any(observables[0]["overflow"]):
-            self._make_room(observables[0]["overflow"])
-            observables = self._stepper.observe(kick_time)
-        self._interrupted, boxes = False, self.read_boxes()
-        volumes = [np.inf] * len(observables) if boxes is None else map(volume, boxes)
-        return list(map(partial(Totals.of, self._setup.force_field), observables, volumes))
+        observables, boxes = self._observed(lambda: self._stepper.observe(kick_time)), self.read_boxes()
+        return [
+            Totals.of(self._field_of(replica), each, np.inf if boxes is None else volume(boxes[replica]))
+            for replica, each in enumerate(observables)
+        ]
+
+    def potential_energies(self, states: Floats) -> tuple[Floats, Floats | None]:
+        """Return each replica's energy in kJ/mol at each of these rows of parameters, and the boxes.
+
+        Each replica's own row must be among them. At another, an energy that is out of range is infinite.
+        """
+        columns = {row: n for n, row in enumerate(dict.fromkeys(map(tuple, states.tolist())))}
+        distinct = np.array(list(columns))
+        observed = self._observed(lambda: self._stepper.observe(0.0, self._stepper.at_states(distinct) or ()))
+        for replica in np.flatnonzero(observed["out_of_range"]).tolist():
+            raise self.explain_out_of_range(replica)
+        if (terms := self._stepper.at_states(distinct)) is None:
+            at_rows = [self._observed(partial(self._stepper.observe_at, row)) for row in distinct]
+            energies = np.column_stack([device_energies(each) for each in at_rows])
+        else:
+            parts = sum((term.read() for term in terms), np.zeros((len(observed), len(distinct))))
+            own = [columns[tuple(row)] for row in self.read_parameters().tolist()]
+            energies = parts + (device_energies(observed) - parts[np.arange(len(own)), own])[:, None]
+        boxes = self.read_boxes()
+        volumes = None if boxes is None else np.abs(np.linalg.det(boxes))
+        energies = energies[:, [columns[tuple(row)] for row in states.tolist()]]
+        return energies + self._setup.host_terms.energies(states, volumes), boxes
 
     def explain_out_of_range(self, replica: int) -> OutOfRangeError:
         """Return the error for a replica whose totals were out of range."""
         state, particles = self.read_state(), self._setup.force_field.parameters.particles
         forces, (positions, box) = self.read_forces(replica), state.of_replica(replica)
-        error = self._setup.force_field.explain(positions, box)
-        return error or diagnosis.out_of_range(particles, np.arange(len(forces)), positions, forces, box)
+        error = self._field_of(replica).explain(positions, box)
+        error = error or diagnosis.out_of_range(particles, np.arange(len(forces)), positions, forces, box)
+        return self._setup.naming(replica, type(error)(f"at step {self.step}, {error}"))
+
+    def _field_of(self, replica: int) -> ForceField:
+        return with_parameters(self._setup.force_field, self.read_parameters()[replica])
+
+    def _observed(self, observe: Callable[[], NDArray]) -> NDArray:
+        """Return the observables, after making room for any list that overflows."""
+        self._check()
+        self._interrupted = True
+        while any((observables := observe())[0]["overflow"]):
+            self._make_room(observables[0]["overflow"])
+            self._interrupted = True
+        self._interrupted = False
+        return observables
 
     def _load(self, state: State) -> None:
         if state.last_search is None:
@@ -146,8 +184,8 @@ class MdLoop:
         self.step, self._planned_boxes, self._interrupted = state.step, state.planned_boxes, False
 
     def _check(self) -> None:
-        if self._failure is not None:
-            raise self._failure
+        for failure in self.failures.values():
+            raise failure
         if self._interrupted:  # a step may be half enqueued; the atoms are whole, and all else is rebuilt
             self._load(self._stepper.read_state(self._schedule).unsorted())
 
@@ -179,8 +217,11 @@ class MdLoop:
         self._schedule.reach(self.step)
         halts = int(np.bitwise_or.reduce(clock["halts"]))
         if halts & HALTS["BLOWN_UP"]:
-            self._failure = self._blow_up()
-            raise self._failure
+            state, atoms = self._stepper.read_state(self._schedule), self._stepper.read_replicas()["blown_up"]
+            for replica in self._halted_by("BLOWN_UP"):
+                self.failures[replica] = self._blow_up(state, replica, int(atoms[replica]))
+            self._check()
+        too_small = self._halted_by("SMALL_BOX") if halts & HALTS["SMALL_BOX"] else []
         if halts & HALTS["STALE"]:
             self._schedule.went_stale(self.step, most_patience=16 * self._batch)
         # An overflow comes last: it may be from a search that was enqueued for a step after the halt.
@@ -190,12 +231,16 @@ class MdLoop:
             self._stepper.resume()
         elif halts & HALTS["OVERFLOW"]:
             self._make_room(self._stepper.read_overflow())
-        if halts & HALTS["SMALL_BOX"]:
-            raise InputError(
+        for replica in too_small:
+            error = InputError(
                 f"the barostat has shrunk the box as far as it can by step {self.step}: an atom's nearest "
                 f"image must stay beyond twice the cutoff of {self._pipeline.cutoff:g} nm; shorten the "
                 "cutoff, or add solvent"
             )
+            raise self._setup.naming(replica, error)
+
+    def _halted_by(self, reason: str) -> list[int]:
+        return np.flatnonzero(self._stepper.read_replicas()["halts"] & HALTS[reason]).tolist()
 
     def _make_room(self, overflow: np.void) -> None:
         if overflow["cell"]:
@@ -203,14 +248,12 @@ class MdLoop:
         self._pipeline.make_room(0, int(overflow["masked"]), int(overflow["core"]))
         self._load(self._stepper.read_state(replace(self._schedule)))
 
-    def _blow_up(self) -> BlowUpError:
-        state, replicas = self._stepper.read_state(self._schedule), self._stepper.read_replicas()
-        replica = int(np.argmax(replicas["halts"] & HALTS["BLOWN_UP"]))
+    def _blow_up(self, state: State, replica: int, atom: int) -> BlowUpError:
         positions, box = state.of_replica(replica)
         particles = self._setup.force_field.parameters.particles
         before = positions - self._setup.dt * state.velocities[replica]
-        error = diagnosis.blow_up(particles, self.step, int(replicas["blown_up"][replica]), before, box)
+        error = diagnosis.blow_up(particles, self.step, atom, before, box)
         for x in (before, positions):
-            if np.isfinite(x).all() and (cause := self._setup.force_field.explain(x, box)):
+            if np.isfinite(x).all() and (cause := self._field_of(replica).explain(x, box)):
                 error = BlowUpError(f"the run blew up in step {self.step}: {cause}")
-        return error if len(replicas) == 1 else BlowUpError(f"replica {replica}: {error}")
+        return self._setup.naming(replica, error)

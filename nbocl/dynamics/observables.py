@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
 
 from ..engine.atoms import OVERFLOW, AtomData
 from ..engine.constants import FIXED_PER_UNIT, MOST_SUMS
@@ -11,6 +12,7 @@ from ..engine.energies import SUMS, tensor_of
 from ..engine.force_field import ForceField
 from ..model import Floats
 from ..opencl import Launch, Program, struct, teams_for
+from .host_terms import uniform_virial
 from .run_data import RUN_DEFINES, RunData, RunSetup
 
 # The slots of `group_sums`. The first six hold the virial that is lost when update groups stay rigid, less
@@ -25,9 +27,11 @@ SUM_FIELDS = dict.fromkeys(("sums", "mesh_sums", "group_sums"), f"long[{MOST_SUM
 OBSERVABLES = struct("Observables", **SUM_FIELDS, overflow=OVERFLOW.name, out_of_range="uint")
 
 
-def uniform_virial(field: ForceField, volume: float) -> float:
-    """Return the part of PV that no force holds: the tail's, the background's, and the cutoff's impulse."""
-    return field.host_virial(volume) + field.parameters.tail.impulse_pressure(1.0) / volume
+def device_energies(observables: NDArray) -> Floats:
+    """Return all that the device has added to each replica's energy, in kJ/mol; infinite if out of range."""
+    # The collection fills no slot beyond the energies'.
+    totals = (observables["sums"] + observables["mesh_sums"])[:, 6:].sum(axis=1) / FIXED_PER_UNIT
+    return np.where(observables["out_of_range"], np.inf, totals)
 
 
 class Totals(NamedTuple):

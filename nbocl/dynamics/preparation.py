@@ -8,23 +8,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine import diagnosis
-from ..engine.constants import EXACT_PER_NM
+from ..engine.constants import EXACT_PER_NM, MOST_ATOMS
 from ..engine.force_field import ForceField
 from ..engine.particle_parameters import ParticleParameters
 from ..engine.pipeline import Queues
 from ..engine.pme.mesh import Meshes
 from ..engine.pme.pme import Pme
 from ..model import Floats, InputError, Settings, System, box_for, nearest_image, uses_mesh
+from ..model.arrays import check_kind
 from ..model.hydrogen_mass import repartitioned_masses
 from ..model.molecules import Molecules
 from ..opencl import Device, Workspace, new_queue
 from .callbacks import Callback, Callbacks
 from .conditions import Conditions
 from .constraints import UpdateGroups
+from .host_terms import HostTerms
 from .integrator import LANGEVIN, LEAPFROG, V_RESCALE
 from .list_lifetime import ListLifetime
 from .partition import partition
 from .run_data import RunSetup
+
+
+def checked_settings(system: System, settings: Settings | None) -> Settings:
+    """Refuse a system that cannot be run, and return the settings to run it with."""
+    if not isinstance(system, System) or system.positions is None or not len(system.particles):
+        raise InputError(
+            "a simulation needs an nbocl.System with atoms and their positions; load coordinates too"
+        )
+    if (atoms := len(system.particles)) > MOST_ATOMS:
+        raise InputError(f"a simulation takes {MOST_ATOMS:,} atoms, not {atoms:,}; make a smaller system")
+    settings = system.settings if settings is None else settings
+    check_kind(settings, "settings", Settings)
+    return settings
 
 
 def set_up(
@@ -34,8 +49,9 @@ def set_up(
     seed: int,
     device: Device,
     callbacks: Sequence[Callback] = (),
+    numbers: Sequence[int] | None = None,
 ) -> RunSetup:
-    """Return the setup for a replica under each of these conditions."""
+    """Return the setup for a replica under each of these conditions. Errors name them by any ``numbers``."""
     common, box = conditions[0], box_for(settings, system.box)
     check_box_suits(common, box)
     masses = masses_for(system, common.hydrogen_mass)
@@ -50,8 +66,9 @@ def set_up(
     is_rigid = partial(groups.are_rigid, constraints=system._constraints)
     last_term = Callbacks(callbacks, queues.pairs, box is not None) if callbacks else None
     field = ForceField(parameters, pme, system, is_rigid, last_term=last_term)
-    streams = tuple(range(len(conditions)))
-    setup = RunSetup(workspace, field, queues, groups, networks, masses, (), seed, streams, lifetimes)
+    parts = workspace, field, HostTerms(field), queues, groups, networks, masses
+    streams = tuple(numbers or range(len(conditions)))
+    setup = RunSetup(*parts, (), seed, streams, numbers is not None or len(streams) > 1, lifetimes)
     return under_conditions(setup, conditions)
 
 
@@ -65,7 +82,7 @@ def under_conditions(setup: RunSetup, conditions: Sequence[Conditions]) -> RunSe
         stages=LEAPFROG if common.temperature is None else thermostatted,
         dt=common.dt,
         has_barostat=common.pressure is not None,
-        list_lifetime=None if lifetimes is None else min(map(lifetimes.steps, conditions)),
+        list_lifetime=None if lifetimes is None else min(map(lifetimes.steps, set(conditions))),
     )
 
 

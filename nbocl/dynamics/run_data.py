@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -14,9 +15,12 @@ from ..model import BAR, BOLTZMANN, Floats
 from ..opencl import Workspace, struct
 from .conditions import Conditions
 from .constraints import GROUP_TYPE, UPDATE_GROUP, UpdateGroups
+from .host_terms import HostTerms
 from .list_lifetime import ListLifetime
 from .networks import NetworkData, Networks
 from .state import State
+
+Failure = TypeVar("Failure", bound=Exception)
 
 HALTS = {"STALE": 1, "REPLAN": 2, "OVERFLOW": 4, "BLOWN_UP": 8, "SMALL_BOX": 16}
 """Why a run stops: a stale list, grids that no longer fit, a row or a cell too full, a blow-up, or a box
@@ -50,19 +54,25 @@ class RunSetup:
 
     workspace: Workspace
     force_field: ForceField
+    host_terms: HostTerms
     queues: Queues
     groups: UpdateGroups
     networks: Networks
     masses: Floats
     conditions: tuple[Conditions, ...]  # of each replica; only temperature, pressure and friction may differ
     seed: int
-    streams: tuple[int, ...]  # each replica's, of random numbers
+    streams: tuple[int, ...]  # each replica's number, which chooses its random numbers
+    names_replicas: bool  # whether errors say which replica they are of
     lifetimes: ListLifetime | None  # with a drift tolerance
     # The rest follows from the conditions; see `preparation.under_conditions`.
     stages: tuple[str, ...] = ()  # of a step; see kernels/dynamics/stages.h
     dt: float = 0.0
     has_barostat: bool = False
     list_lifetime: int | None = None  # the steps for which each list is used unchecked; None to check all
+
+    def naming(self, replica: int, error: Failure) -> Failure:
+        """Return a replica's error, with its number if there may be others."""
+        return type(error)(f"replica {self.streams[replica]}: {error}") if self.names_replicas else error
 
     @property
     def conserves_momentum(self) -> bool:

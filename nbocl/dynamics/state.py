@@ -1,5 +1,6 @@
 """All that the next step depends on, and its form in a checkpoint."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields, replace
 
 import numpy as np
@@ -43,6 +44,26 @@ class State:
     def of_replica(self, replica: int) -> tuple[Floats, Floats | None]:
         """Return a replica's positions in nm, and its box."""
         return self.exact[replica] / EXACT_PER_NM, None if self.boxes is None else self.boxes[replica]
+
+    def of_replicas(self, replicas: Sequence[int]) -> "State":
+        """Return a copy with these replicas, in this order."""
+        rows, search = list(replicas), self.last_search
+        if search is not None:
+            grids = [search.cell_grids[row] for row in rows]
+            search = LastSearch(grids, search.x_at_search[rows], search.schedule)
+        arrays: dict = {name: array[rows] for name, array in self._by_replica().items()}
+        return replace(self, last_search=search, **arrays)
+
+    def with_replica(self, replica: int, other: "State") -> "State":
+        """Return a copy in which a replica is the other state's only one. Both must be unsorted."""
+        arrays: dict = {
+            name: np.concatenate([array[:replica], getattr(other, name), array[replica + 1 :]])
+            for name, array in self._by_replica().items()
+        }
+        return replace(self, **arrays)
+
+    def _by_replica(self) -> dict[str, NDArray]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def unsorted(self) -> "State":
         """Return the same state, with its grids to be planned afresh."""

@@ -1,18 +1,21 @@
 """The launches that make a step, for one set of cell grids."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..engine.box import Box, checked_box
 from ..engine.constants import EXACT_PER_NM
+from ..engine.forces.term import StateEnergies
 from ..engine.neighbours.rebuild import SearchSchedule
 from ..engine.pipeline import Pipeline
 from ..model import Floats
 from ..opencl import Events, PinnedPair, Workspace
 from .barostat import Barostat, coupling_interval, with_lasting_grid
 from .integrator import LEAPFROG, V_RESCALE, Integrator
-from .observables import Observer, uniform_virial
+from .observables import Observer
 from .run_data import CLOCK, RunData, RunSetup, padded
 from .state import LastSearch, State
 from .thermostat import VRescale
@@ -42,6 +45,7 @@ class Stepper:
         self._stages = setup.stages if self._v_rescale is None else LEAPFROG  # between the couplings
         self._interval = coupling_interval(setup.dt) if self._barostat or self._v_rescale else 0
         self._readings = [PinnedPair(Workspace(setup.workspace.device), self._queue, CLOCK) for _ in range(2)]
+        self._at_states: tuple[bytes, list[StateEnergies] | None] | None = None
 
         atoms.exact.write(self._queue, state.exact)
         self.set_parameters(state.parameters)
@@ -56,11 +60,16 @@ class Stepper:
         self._pipeline.set_parameters(values)
         self.parameters = values
         if self._barostat is not None:
-            self._barostat.set_uniform_virial(uniform_virial(self._setup.force_field, 1.0))
+            self._barostat.set_uniform_virials(self._setup.host_terms.uniform_virials(values))
 
     def set_conditions(self, setup: RunSetup) -> None:
         """Take the temperatures, pressures and frictions of another setup. No step may be under way."""
         self._data.set_conditions(self._queue, setup)
+
+    def scale_velocities(self, factors: Floats) -> None:
+        """Multiply each replica's velocities by its factor. No step may be under way."""
+        buffer = self._data.velocities
+        buffer.write(self._queue, buffer.read(self._queue) * factors.astype(np.float32)[:, None, None])
 
     def enqueue_step(self, step: int, then_search: bool) -> None:
         """Enqueue the evaluation of the forces at a step, and the move to the next."""
@@ -104,11 +113,29 @@ class Stepper:
         data.forces.clear(self._queue)
         self._placed = self._pipeline.sort()
 
-    def observe(self, kick_time: float) -> NDArray:
-        """Evaluate the forces with their sums, and return each replica's observables."""
+    def observe(self, kick_time: float, also: Sequence[StateEnergies] = ()) -> NDArray:
+        """Evaluate the forces with their sums, and return each replica's observables.
+
+        The energies at other states that are ``also`` wanted come with the same wait.
+        """
         self._observer.launch(kick_time, self._pipeline.launch(0, self._placed, with_sums=True))
+        for energies in also:
+            energies.launch(self._queue)
         self._placed = self._data.forces.clear(self._queue)
         return self._observer.observables.read(self._queue)[:, 0]
+
+    def observe_at(self, row: Floats) -> NDArray:
+        """Return the observables that the replicas would have with these values of the named parameters."""
+        self._pipeline.set_parameters(np.tile(row, (len(self.parameters), 1)))
+        observables = self.observe(0.0)
+        self._pipeline.set_parameters(self.parameters)
+        return observables
+
+    def at_states(self, states: Floats) -> list[StateEnergies] | None:
+        """Return what :meth:`Pipeline.at_states` does, which is kept while the states stay."""
+        if self._at_states is None or self._at_states[0] != states.tobytes():
+            self._at_states = states.tobytes(), self._pipeline.at_states(states)
+        return self._at_states[1]
 
     def read_forces(self, replica: int) -> Floats:
         """Evaluate the forces, and return one replica's, with those on virtual sites where they act."""

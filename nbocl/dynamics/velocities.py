@@ -10,11 +10,11 @@ from .run_data import RunSetup
 from .state import State
 
 
-def maxwell(masses: Floats, temperature: float, seed: int, step: int) -> Floats:
+def maxwell(masses: Floats, temperature: float, entropy: list[int]) -> Floats:
     """Return Maxwell-Boltzmann velocities in nm/ps, with no net momentum."""
     column = masses[:, None]
     spreads = np.sqrt(np.divide(BOLTZMANN * temperature, column, out=0 * column, where=column > 0))
-    velocities = spreads * np.random.default_rng([seed, step]).standard_normal((len(column), 3))
+    velocities = spreads * np.random.default_rng(entropy).standard_normal((len(column), 3))
     return (velocities - (column * velocities).sum(axis=0) / (column.sum() or 1)) * (column > 0)
 
 
@@ -39,7 +39,7 @@ def for_other_step(setup: RunSetup, state: State, forces: Floats, masses: Floats
     The kinetic energy at the whole step, which leapfrog conserves with the potential, then stays.
 
     Args:
-        forces: In kJ/mol/nm, with those of the virtual sites passed on.
+        forces: Each replica's, in kJ/mol/nm, with those of the virtual sites passed on.
         masses: Those that went with ``dt``.
     """
     ones = np.ones(len(masses))

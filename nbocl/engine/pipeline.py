@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from .box import GEOMETRY, Box, Geometry
 from .constants import NO_CUTOFF
 from .energies import SUMS
 from .force_field import ForceField
-from .forces.term import Enqueue, Locality, MeshOutput
+from .forces.term import Enqueue, Locality, MeshOutput, StateEnergies
 from .neighbours.cell_grid import CellGrid, plan_cell_grid
 from .neighbours.pair_list import Capacity, ExcludedPairs, PairList
 from .neighbours.rebuild import BUFFER_SHARE
@@ -122,6 +123,17 @@ class Pipeline:
             field.set_parameters(dict(zip(field.named_parameters, values[0].tolist(), strict=True)))
             self.named_parameters.write(self.queues.main, values)
             self._follow_parameters()
+
+    def at_states(self, states: Floats) -> list[StateEnergies] | None:
+        """Return what finds the energies that differ between these rows of parameters, term by term.
+
+        It is ``None`` if one of those terms needs a whole evaluation for each row.
+        """
+        field = self.force_field
+        differ = set(compress(field.named_parameters, np.ptp(states, axis=0)))
+        terms = [term for term in field.terms if differ & {*term.named_parameters, *term.user_parameters}]
+        found = [term.at_states(self.localities[0], self._box, states) for term in terms]
+        return None if None in found else [each for each in found if each is not None]
 
     def make_room(self, locality: int, masked: int, core: int) -> None:
         """Take note of a row that overflowed, so that the next :meth:`allocate` has room to spare."""

@@ -15,6 +15,7 @@ from samples import AMBER14, CHAIN, peptide
 import nbocl
 from nbocl.dynamics.stepper import Stepper
 from nbocl.model.hydrogen_mass import repartitioned_masses
+from nbocl.opencl.devices import choose_device
 from nbocl.opencl.timeline import recording
 
 VERSION_1 = Path(__file__).with_name("version-1.chk")
@@ -86,9 +87,9 @@ def test_version_1_lacks_the_later_settings_and_still_keeps_its_list(tmp_path):
     arrays = dict(np.load(VERSION_1, allow_pickle=False))
     header = json.loads(str(arrays["header"]))
     with nbocl.Simulation(pair()) as simulation:
-        header["kernels"], header["options"]["drift_tolerance"] = simulation._identity["kernels"], None
+        header["kernels"], header["options"]["drift_tolerance"] = choose_device().kernels, None
         np.savez(tmp_path / "released.npz", **arrays | {"header": json.dumps(header)})
-        simulation._start = lambda *_: pytest.fail("the run was planned afresh")
+        simulation._run.start = lambda *_: pytest.fail("the run was planned afresh")
         simulation.restore(tmp_path / "released.npz")
         assert simulation.steps == 10
 
@@ -175,7 +176,7 @@ def test_a_drift_tolerance_saves_searches_and_misses_less_than_it_states():
         recording() as timeline,
         nbocl.Simulation(system, temperature=300, drift_tolerance=tolerance, seed=1) as run,
     ):
-        lifetime, missed = run._setup.list_lifetime, []
+        lifetime, missed = run._run.setup.list_lifetime, []
         run.step(lifetime - 1)
         timeline.take()
         with nbocl.Nonbonded(system.particles, system.settings) as nonbonded:
@@ -190,7 +191,7 @@ def test_a_drift_tolerance_saves_searches_and_misses_less_than_it_states():
 
 
 def test_more_atoms_than_a_list_can_number_are_refused(monkeypatch):
-    monkeypatch.setattr("nbocl.dynamics.simulation.MOST_ATOMS", 100)
+    monkeypatch.setattr("nbocl.dynamics.preparation.MOST_ATOMS", 100)
     with pytest.raises(ValueError, match="a simulation takes 100 atoms"):
         nbocl.Simulation(solvated_peptide())
 

@@ -88,5 +88,5 @@ def test_a_droplet_runs_on_from_a_checkpoint_to_the_same_bits(tmp_path):
         first.save(tmp_path / "droplet.chk")
         second.restore(tmp_path / "droplet.chk")
         first.step(20), second.step(20)
-        assert second._loop._pipeline.geometries[0].cell_grid.bins is not None
+        assert second._run.loop._pipeline.geometries[0].cell_grid.bins is not None
         np.testing.assert_array_equal(first.positions(), second.positions())

@@ -13,6 +13,7 @@ from ..box import Box
 from ..constants import DEFINES, EXACT_PER_NM, LARGEST_FORCE
 from .centres import MEMBER, PUSH, SPAN, centre_tables
 from .expression_source import TermSource
+from .expression_states import ExpressionAtStates
 from .term import ForceTerm, Listed, Locality
 
 # What a GPU's pair kernel takes on. More would exhaust its arguments, or slow its compilation.
@@ -90,6 +91,11 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
         named |= {"energy_slot": locality.numbers.energies[self._term.name], "with_sums": with_sums}
         return [Launch(self._program(locality), "term_forces", teams, locality, locality.i, **named)]
 
+    def at_states(self, locality: Locality, box: Box, states: Floats) -> ExpressionAtStates:
+        program = self._program(locality, "forces/expression_states.cl")
+        arguments = dict.fromkeys(OWN_FIELDS) | self._arguments
+        return ExpressionAtStates(program, locality, arguments, len(self._source.rows), states)
+
     def explain(
         self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
     ) -> OutOfRangeError | None:
@@ -131,9 +137,9 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
                 arguments["partials"] = workspace.empty("long4", len(tables.parts))
         self._arguments = arguments
 
-    def _program(self, locality: Locality) -> Program:
+    def _program(self, locality: Locality, path: str = "forces/expression.cl") -> Program:
         snippets: dict[str, Any] = {
             "item_function": self._source.item_function("term"),
             "row_type": self._source.row_type.name,
         }
-        return Program(locality.workspace, "forces/expression.cl", DEFINES, **snippets)
+        return Program(locality.workspace, path, DEFINES, **snippets)

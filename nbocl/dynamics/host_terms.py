@@ -1,0 +1,57 @@
+"""The parts of the energy and the pressure that need no positions, for any values of the named parameters."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.constants import MOST_SUMS
+from ..engine.force_field import ForceField
+from ..model import Floats
+
+
+def uniform_virial(field: ForceField, volume: float) -> float:
+    """Return the part of PV that no force holds: the tail's, the background's, and the cutoff's impulse."""
+    return field.host_virial(volume) + field.parameters.tail.impulse_pressure(1.0) / volume
+
+
+def with_parameters(field: ForceField, row: Floats | tuple[float, ...]) -> ForceField:
+    """Return the force field, with its host's parts set to a replica's values of the named parameters."""
+    values = dict(zip(field.named_parameters, map(float, row), strict=True))
+    if values != field.parameter_values:
+        field.set_parameters(values)
+    return field
+
+
+class HostPart(NamedTuple):
+    """In kJ/mol, for a volume V in nm³."""
+
+    by_volume: float  # the energy is this over V,
+    constant: float  # and this
+    without_box: float  # or else this
+    uniform_virial: float  # times V
+
+
+class HostTerms:
+    """Keeps each state's part, since replicas come back to the same states at every exchange."""
+
+    def __init__(self, field: ForceField) -> None:
+        self._part = functools.lru_cache(maxsize=4096)(functools.partial(_host_part, field))
+
+    def uniform_virials(self, rows: Floats) -> list[float]:
+        """Return :func:`uniform_virial` at a volume of 1 nm³, for each row of parameters."""
+        return [self._part(tuple(row)).uniform_virial for row in rows.tolist()]
+
+    def energies(self, rows: Floats, volumes: Floats | None) -> Floats:
+        """Return volumes × rows of energies in kJ/mol; without a box, one for each row."""
+        by_volume, constant, without_box, _ = np.transpose([self._part(tuple(row)) for row in rows.tolist()])
+        return without_box if volumes is None else by_volume / volumes[:, None] + constant
+
+
+def _host_part(field: ForceField, row: tuple[float, ...]) -> HostPart:
+    field, no_sums = with_parameters(field, row), np.zeros(MOST_SUMS)
+    at_1, at_2, without_box = (
+        math.fsum(field.energies(no_sums, no_sums, volume).values()) for volume in (1.0, 2.0, math.inf)
+    )
+    return HostPart(2 * (at_1 - at_2), 2 * at_2 - at_1, without_box, uniform_virial(field, 1.0))
