@@ -26,10 +26,11 @@ WATER_SPACING = 0.3119  # nm between the sites of a cubic lattice, at the model'
 LARGEST_TILE = 12  # molecules along an edge
 
 
-def tiled(system: System, times: int) -> System:
-    """Return times³ copies of a periodic system side by side, without a topology."""
+def tiled(system: System, times: int | tuple[int, int, int]) -> System:
+    """Return copies of a periodic system side by side, so many along each axis, without a topology."""
     assert system.positions is not None and system.box is not None
-    cells = cell_offsets((times,) * 3)
+    x, y, z = copies = (times,) * 3 if isinstance(times, int) else times
+    cells = cell_offsets(copies)
     source, sites = system.particles, system._sites
 
     def values(array: NDArray) -> NDArray:
@@ -47,12 +48,10 @@ def tiled(system: System, times: int) -> System:
     whole = Molecules(system).joined(system.positions, system.box)
     grid = system.settings.pme_grid
     return System(
-        particles=tiled_particles(source, (times,) * 3),
-        settings=replace(
-            system.settings, pme_grid=grid and (times * grid[0], times * grid[1], times * grid[2])
-        ),
+        particles=tiled_particles(source, copies),
+        settings=replace(system.settings, pme_grid=grid and (x * grid[0], y * grid[1], z * grid[2])),
         positions=((cells @ system.box)[:, None] + whole).reshape(-1, 3),
-        box=times * system.box,
+        box=np.diag(copies) @ system.box,
         topology=None,
         masses=values(system.masses),
         velocities=None if system.velocities is None else values(system.velocities),
