@@ -14,6 +14,7 @@ SLOW = (
     "dynamics/test_flavours_in_a_run.py",
     "dynamics/test_networks.py",
     "dynamics/test_replica_axis.py",
+    "dynamics/test_replicas.py",
     "engine/test_pair_expressions.py",
     "expressions/test_terms_in_dynamics.py",
     "expressions/test_terms_on_device.py",

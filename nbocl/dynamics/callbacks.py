@@ -92,16 +92,16 @@ class Callbacks(ForceTerm):
         self._parts = [
             (each, slice(end - len(each.atoms), end)) for each, end in zip(callbacks, ends, strict=True)
         ]
-        self._exchanges: WeakKeyDictionary[Locality, Exchange] = WeakKeyDictionary()
+        self._messages: WeakKeyDictionary[Locality, Messages] = WeakKeyDictionary()
         self._last_forces = np.zeros((len(self._atoms), 3), np.float32)
 
     def early_launches(self, locality: Locality) -> Sequence[Enqueue]:
-        if locality not in self._exchanges:
-            self._exchanges[locality] = Exchange(locality, self._queue, self._atoms)
-        return [self._exchanges[locality].request]
+        if locality not in self._messages:
+            self._messages[locality] = Messages(locality, self._queue, self._atoms)
+        return [self._messages[locality].request]
 
     def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Enqueue]:
-        return [partial(self._exchanges[locality].reply, self._answer, with_sums)]
+        return [partial(self._messages[locality].reply, self._answer, with_sums)]
 
     def explain(
         self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
@@ -144,7 +144,7 @@ class Callbacks(ForceTerm):
             sums[:] = np.rint(totals * FIXED_PER_UNIT)
 
 
-class Exchange:
+class Messages:
     """The two messages of an evaluation, on one cell grid.
 
     Both go by the pair kernel's queue: the request before that kernel, and the reply after it. So the host

@@ -92,7 +92,7 @@ class Replicas(RunView):
             conditions = [given[number].conditions for number in self._own]
             device = choose_device(device, turn=ranks.local_rank)
             setup = set_up(system, settings, conditions, seed, device, checked, numbers=self._own)
-            self._states = completed(given, setup.force_field.named_parameters)
+            self._states = completed(given, setup.force_field)
             self._run = Run(system, settings, setup, parameter_rows(self._states)[self._own])
         self._storage = Storage(self._run, given_seed)
 
@@ -219,7 +219,7 @@ class Replicas(RunView):
         states = list(self._states)
         states[number] = replace(states[number], **changes)
         check_same_ensemble(states)
-        self._hand_out(states, self._record)
+        self._hand_out(completed(states, self._run.setup.force_field), self._record)
 
     def _hand_out(self, states: list[ThermodynamicState], record: ExchangeRecord) -> None:
         """Give each replica the state that the record assigns to it."""

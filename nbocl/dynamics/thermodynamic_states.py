@@ -1,12 +1,14 @@
 """The states among which replicas are shared, and the reduced energies that follow from them."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ..engine.force_field import ForceField
 from ..model import BAR, BOLTZMANN, Floats, InputError
 from ..model.term import checked_parameters
 from .conditions import Conditions
@@ -38,12 +40,10 @@ def checked_states(given: Any, common: Mapping[str, Any]) -> list[ThermodynamicS
     for number, state in enumerate(given):
         if not isinstance(state, Mapping):
             raise InputError(f"state {number} is {state!r}; give a dict, such as {{'temperature': 300}}")
-        try:
+        with _naming_state(number):
             conditions = Conditions(**{**common, **{name: state[name] for name in AIMS if name in state}})
             conditions.check_choices_act()
             parameters = checked_parameters({name: state[name] for name in state if name not in AIMS})
-        except InputError as error:
-            raise type(error)(f"state {number}: {error}") from None
         states.append(ThermodynamicState(conditions, parameters))
     check_same_ensemble(states)
     return states
@@ -60,8 +60,9 @@ def check_same_ensemble(states: Sequence[ThermodynamicState]) -> None:
             )
 
 
-def completed(states: Sequence[ThermodynamicState], firsts: Mapping[str, float]) -> list[ThermodynamicState]:
-    """Return the states with all of a force field's parameters, in its order."""
+def completed(states: Sequence[ThermodynamicState], field: ForceField) -> list[ThermodynamicState]:
+    """Return the states with all of a force field's parameters, checked and in its order."""
+    firsts = field.named_parameters
     for name in firsts.keys() & AIMS:
         raise InputError(f"the system has a parameter {name!r}, which a state could not set; rename it")
     known = [*AIMS, *firsts]
@@ -70,6 +71,8 @@ def completed(states: Sequence[ThermodynamicState], firsts: Mapping[str, float])
             close = difflib.get_close_matches(name, known, n=1)
             remedy = f"did you mean {close[0]!r}?" if close else f"a state may set {', '.join(known)}"
             raise InputError(f"state {number} sets {name!r}, which is no parameter of the system; {remedy}")
+        with _naming_state(number):
+            field.check_parameters({**firsts, **state.parameters})
     return [replace(state, parameters={**firsts, **state.parameters}) for state in states]
 
 
@@ -86,3 +89,11 @@ def reduced(states: Sequence[ThermodynamicState], energies: Floats, boxes: Float
         energies = energies + BAR * np.outer(volumes, np.array([each.pressure for each in conditions]))
         energies -= BAR * conditions[0].surface_tension * areas[:, None]
     return energies / (BOLTZMANN * np.array([each.temperature for each in conditions]))
+
+
+@contextmanager
+def _naming_state(number: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"state {number}: {error}") from None

@@ -123,3 +123,9 @@ def test_ranks_share_lj_pme_and_a_pair_expression_with_the_longer_cutoff():
     process = mpiexec(2, SCRIPT.with_name("flavours_on_ranks.py"))
     assert process.returncode == 0, process.stderr
     assert process.stdout.count("agreed") == 4
+
+
+def test_two_ranks_share_replicas_and_agree_with_one(tmp_path):
+    process = mpiexec(2, Path(__file__).with_name("replicas_on_ranks.py"), tmp_path)
+    assert process.returncode == 0, process.stderr
+    assert process.stdout.count("agreed") == 2
