@@ -1,13 +1,20 @@
 """A machine that lacks something, or a fork, gives right results or a clear error: no hang, no abort."""
 
 import os
+import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from pool import lj_energy
 from samples import DATA
 
+import nbocl
+from nbocl import cli
+from nbocl.opencl import Program, Workspace
+from nbocl.opencl.cache import cache_folder
 from nbocl.opencl.devices import choose_device
 
 PATIENCE = 300  # s; turns a hang into a failure
@@ -80,6 +87,72 @@ def test_without_a_home_to_cache_kernels_in(home, tmp_path):
     folder = str(tmp_path / "file" / "home") if home == "unwritable" else None
     (line,) = printed_by(ENERGY, HOME=folder, XDG_CACHE_HOME=None, POCL_CACHE_DIR=None, TMPDIR=str(tmp_path))
     assert_right(line)
+
+
+QUOTA = """
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, -1))  # a write past this fails, as on a full disk
+report(lambda: calculator().compute(*FRAME).energy)
+resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+"""
+SHORTAGE = """
+import resource
+import numpy as np
+
+def lattice(edge):
+    return np.zeros(edge**3), 0.4 * np.indices((edge, edge, edge)).reshape(3, -1).T, [0.4 * edge] * 3
+
+def energy(charges, positions, box):
+    with nbocl.Nonbonded(nbocl.Particles(charges, 0.3, 1.0), calculator().settings) as nonbonded:
+        return nonbonded.compute(positions, box).energy / len(charges)
+
+print(energy(*lattice(6)))
+large = lattice(60)
+for megabytes in range(10, 1000, 25):  # numpy fails first, and then the driver
+    in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + megabytes * 2**20, -1))
+    try:
+        print(energy(*large))
+        break
+    except MemoryError as error:
+        print(isinstance(error, nbocl.Error), error)
+"""
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on a process")
+
+
+@on_linux
+def test_a_kernel_cache_that_cannot_take_a_file_is_named_and_can_be_outlived():
+    refusal, later = printed_by(QUOTA + ENERGY)
+    assert refusal.startswith(f"refused: the disk of {cache_folder()} has no room")
+    assert "XDG_CACHE_HOME" in refusal
+    assert_right(later)
+
+
+def test_a_disk_that_fills_up_later_is_named_before_the_next_build(monkeypatch, tmp_path):
+    def usage(folder):
+        return SimpleNamespace(free=0 if folder == str(tmp_path) else 2**40)
+
+    workspace = Workspace(choose_device())
+    monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    with pytest.raises(nbocl.Error, match=r"No space left on device.*POCL_CACHE_DIR") as caught:
+        Program(workspace, "neighbours/sort.cl", {"NEVER_BUILT": True})
+    assert str(tmp_path) in str(caught.value)
+
+
+@on_linux
+def test_too_little_host_memory_is_named_wherever_it_runs_out_and_can_be_outlived():
+    if choose_device().kind != "cpu":
+        pytest.skip("a GPU's driver needs address space of its own")
+    small, *refusals, large = printed_by(SHORTAGE)
+    assert refusals and all(line.startswith("True the host has too little memory") for line in refusals)
+    assert float(large) == pytest.approx(float(small), rel=1e-4)  # the same lattice
+
+
+def test_a_command_reports_too_little_host_memory_in_one_line(monkeypatch):
+    monkeypatch.setattr(cli, "app", lambda *_, **__: np.empty(2**50, np.uint8))
+    with pytest.raises(SystemExit, match=r"^error: the host has too little memory \(Unable to allocate 1"):
+        cli.main(["devices"])
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")

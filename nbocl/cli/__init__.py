@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from ..io.files import describe_failure
-from ..model.errors import Error
+from ..model.errors import Error, host_memory_error
 from .bench import bench
 from .devices import devices
 from .options import join_number_lists
@@ -33,5 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
         app(with_default_selection(join_number_lists(words)), prog_name="nbocl")
     except Error as error:
         sys.exit(f"error: {error}")
+    except MemoryError as error:
+        sys.exit(f"error: {host_memory_error(error)}")
     except OSError as error:
         sys.exit(f"error: {describe_failure(error)}")

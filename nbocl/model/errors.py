@@ -1,5 +1,11 @@
 """The errors that nbocl raises."""
 
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+Arguments, Returned = ParamSpec("Arguments"), TypeVar("Returned")
+
 
 class Error(Exception):
     """Base of every error that nbocl raises on purpose."""
@@ -23,3 +29,30 @@ class BlowUpError(Error, RuntimeError):
 
 class DeviceError(Error, RuntimeError):
     """An OpenCL device is missing, too small, or cannot be used at this point."""
+
+
+class HostMemoryError(DeviceError, MemoryError):
+    """The host has too little memory."""
+
+
+def host_memory_error(error: Exception) -> HostMemoryError:
+    """Return the error that says what to do about Python's, or the driver's."""
+    return HostMemoryError(
+        f"the host has too little memory{f' ({error})' if str(error) else ''}; check that the box and the "
+        "positions are in nm, use a smaller system or PME grid, or raise the job's memory limit"
+    )
+
+
+def explains_shortage(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Have a function raise ``HostMemoryError`` in place of Python's ``MemoryError``."""
+
+    @functools.wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        try:
+            return function(*arguments, **keywords)
+        except HostMemoryError:
+            raise
+        except MemoryError as error:
+            raise host_memory_error(error) from error
+
+    return call

@@ -20,7 +20,7 @@ from .arrays import (
     frozen,
     unordered_pair_keys,
 )
-from .errors import InputError
+from .errors import InputError, explains_shortage
 from .pair_expression import PairExpression, Summand, check_type_count
 from .settings import Settings
 from .units import ANY_UNIT
@@ -48,6 +48,7 @@ class Exceptions:
 
     _unexcluded: NDArray[np.bool_] | None = None
 
+    @explains_shortage
     def __init__(
         self,
         pairs: ArrayLike,
@@ -100,6 +101,7 @@ class Particles:
 
     _expression: PairExpression | None = None
 
+    @explains_shortage
     def __init__(
         self,
         charges: ArrayLike,
@@ -131,6 +133,7 @@ class Particles:
         self.exclusions: Indices = frozen(np.column_stack([keys >> 32, keys & 0xFFFFFFFF]))
 
     @classmethod
+    @explains_shortage
     def from_table(
         cls,
         charges: ArrayLike,
@@ -163,6 +166,7 @@ class Particles:
         return particles
 
     @classmethod
+    @explains_shortage
     def from_expression(
         cls,
         charges: ArrayLike,

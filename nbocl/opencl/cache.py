@@ -1,10 +1,16 @@
 """The folder in which PoCL and pyopencl keep compiled kernels, and nbocl the first-use checks."""
 
+import errno
 import functools
 import os
+import shutil
 import tempfile
 import warnings
 from pathlib import Path
+
+from ..model import DeviceError
+
+ROOM = 8 * 2**20  # bytes; several times what a program's files take
 
 
 def cache_folder() -> Path:
@@ -32,3 +38,25 @@ def ensure_cache_folder() -> tempfile.TemporaryDirectory | None:
         os.environ["XDG_CACHE_HOME"] = substitute.name
         return substitute
     return None
+
+
+def check_cache_has_room() -> None:
+    """Raise before a build if its files could not be written, since LLVM would end the process."""
+    for folder in filter(os.path.isdir, [cache_folder(), os.environ.get("POCL_CACHE_DIR", "")]):
+        try:
+            if shutil.disk_usage(folder).free < ROOM:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            _try_writing(folder)
+        except OSError as error:
+            variable = "XDG_CACHE_HOME" if folder == cache_folder() else "POCL_CACHE_DIR"
+            raise DeviceError(
+                f"the disk of {folder} has no room for compiled kernels ({error.strerror}); free "
+                f"{ROOM >> 20} MiB or more there, or set {variable} to a folder on another disk"
+            ) from error
+
+
+@functools.cache
+def _try_writing(folder: str | Path) -> None:
+    """A quota shows only in this way. It can be slow on a network, so a process does it once."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        file.write(bytes(ROOM))

@@ -8,13 +8,16 @@ from typing import Any, TypeVar
 import pyopencl as cl
 
 from ..model import DeviceError
+from ..model.errors import explains_shortage, host_memory_error
 
 Class = TypeVar("Class", bound=type)
-SHORTAGES = ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "OUT_OF_HOST_MEMORY", "INVALID_BUFFER_SIZE")
+SHORTAGES = ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "INVALID_BUFFER_SIZE")
 
 
 def device_error(error: cl.Error) -> DeviceError:
     """Return the error that says what to do about the driver's."""
+    if "OUT_OF_HOST_MEMORY" in str(error):
+        return host_memory_error(error)
     if isinstance(error, cl.MemoryError) or any(name in str(error) for name in SHORTAGES):
         return DeviceError(
             f"the device has too little memory ({error}); close other calculators and programs that use it, "
@@ -24,10 +27,10 @@ def device_error(error: cl.Error) -> DeviceError:
 
 
 def explains_faults(cls: Class) -> Class:
-    """Have a class's constructor and public methods raise ``DeviceError`` in place of the driver's errors."""
+    """Have a class's constructor and public methods raise ``DeviceError`` for the driver's or a shortage."""
     for name, method in list(vars(cls).items()):
         if inspect.isfunction(method) and (name == "__init__" or not name.startswith("_")):
-            setattr(cls, name, _explaining(method))
+            setattr(cls, name, explains_shortage(_explaining(method)))
     return cls
 
 

@@ -89,7 +89,9 @@ class Workspace:
     def _allocate(self, kind: CType, rows: int, count: int, values: NDArray | None) -> Buffer:
         size, context = int(rows * count * kind.dtype.itemsize), self.device.context
         if values is None or not size:
-            handle = cl.Buffer(context, FLAGS.READ_WRITE, max(size, SMALLEST))
+            # PoCL would otherwise allocate at the first launch, and crash if that failed.
+            at_once = FLAGS.ALLOC_HOST_PTR if self.device.kind == "cpu" else 0
+            handle = cl.Buffer(context, FLAGS.READ_WRITE | at_once, max(size, SMALLEST))
         else:
             handle = cl.Buffer(context, FLAGS.READ_WRITE | FLAGS.COPY_HOST_PTR, hostbuf=values)
         self.buffers.add(buffer := Buffer(handle, kind, rows, count))

@@ -10,6 +10,7 @@ import pyopencl as cl
 
 from ..model import DeviceError
 from . import pocl, sources
+from .cache import check_cache_has_room
 from .devices import Device
 from .memory import Buffer, Events, Workspace
 from .structs import TYPES
@@ -152,10 +153,12 @@ def _compile(device: Device, file: str, header: str, snippets: tuple, many: bool
     if pocl.is_wheel(device):
         text = pocl.with_own_header(pocl.with_kernels_out_of_line(text))
         options.append(pocl.SKIP_HEADER)
+    check_cache_has_room()
     try:
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             program = cl.Program(device.context, text).build(options)
     except cl.Error as error:
+        check_cache_has_room()
         raise DeviceError(
             f"{device} could not compile {file}; update its driver, or choose another device. {error}"
         ) from error

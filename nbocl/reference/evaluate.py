@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..model.arrays import Floats, as_positions
 from ..model.box import box_for
-from ..model.errors import ClashError, InputError
+from ..model.errors import ClashError, InputError, explains_shortage
 from ..model.particles import Particles, check_settings_suit
 from ..model.result import Result, term_names
 from ..model.settings import (
@@ -27,6 +27,7 @@ CLOSEST_APPROACH = 1e-15
 """In nm. Atoms closer than this, the rounding error of a coordinate, count as being at the same place."""
 
 
+@explains_shortage
 def compute(
     particles: Particles, settings: Settings, positions: ArrayLike, box: ArrayLike | None = None
 ) -> Result:
