@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from ..model import Floats, InputError, OutOfRangeError, System, term_names
+from ..model import Floats, OutOfRangeError, System, term_names
+from ..model.term import merged_parameters
 from .constants import DEFINES
 from .energies import energy_slots, tensor_of
 from .forces.bonded import BONDED_TERMS, BondedTerm
@@ -55,7 +56,9 @@ class ForceField:
         self._slots = energy_slots([*own_names, *(name for term in terms for name in term.user_energies)])
         self._mesh_slots = energy_slots(name for term in terms if term.on_mesh for name in term.energy_names)
         self.sum_count = -(-(6 + len(self._slots)) // 8) * 8  # the slots in use, in whole eights
-        self.named_parameters = _first_values(terms)
+        self.named_parameters = merged_parameters(
+            (_describe(term), {**term.named_parameters, **term.user_parameters}) for term in terms
+        )
         self.parameter_values = dict(self.named_parameters)  # the present ones, of the first replica
         self.numbers = Numbers(self._slots, {name: n for n, name in enumerate(self.named_parameters)})
         indices, own_slots = self.numbers.parameters, {name: self._slots[name] for name in own_names}
@@ -109,13 +112,5 @@ class ForceField:
         return tensor_of(elements)
 
 
-def _first_values(terms: list[ForceTerm]) -> dict[str, float]:
-    values: dict[str, float] = {}
-    for term in terms:
-        for name, value in {**term.named_parameters, **term.user_parameters}.items():
-            if values.setdefault(name, value) != value:
-                raise InputError(
-                    f"the parameter {name!r} starts at both {values[name]:g} and {value:g}; terms share a "
-                    "parameter, so give it one value"
-                )
-    return values
+def _describe(term: ForceTerm) -> str:
+    return f"the term {next(iter([*term.user_energies, *term.energy_names]), type(term).__name__)!r}"

@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-Arguments, Returned = ParamSpec("Arguments"), TypeVar("Returned")
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
 
 class Error(Exception):
@@ -37,6 +38,8 @@ class HostMemoryError(DeviceError, MemoryError):
 
 def host_memory_error(error: Exception) -> HostMemoryError:
     """Return the error that says what to do about Python's, or the driver's."""
+    if isinstance(error, HostMemoryError):  # from a public function within this one
+        return HostMemoryError(*error.args)
     return HostMemoryError(
         f"the host has too little memory{f' ({error})' if str(error) else ''}; check that the box and the "
         "positions are in nm, use a smaller system or PME grid, or raise the job's memory limit"
@@ -50,8 +53,6 @@ def explains_shortage(function: Callable[Arguments, Returned]) -> Callable[Argum
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
         try:
             return function(*arguments, **keywords)
-        except HostMemoryError:
-            raise
         except MemoryError as error:
             raise host_memory_error(error) from error
 

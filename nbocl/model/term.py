@@ -152,17 +152,27 @@ def checked_parameters(parameters: Mapping[str, float] | None) -> dict[str, floa
     return {name: float(value) for name, value in _read_numbers(parameters, "parameters", ()).items()}
 
 
-def parameters_of(terms: Iterable[Term]) -> dict[str, float]:
-    """Return the starting value of each named parameter, on which the terms must agree."""
-    starts: dict[str, float] = {}
-    for term in terms:
-        for name, value in term.parameters.items():
-            if starts.setdefault(name, value) != value:
+def merged_parameters(sources: Iterable[tuple[str, Mapping[str, float]]]) -> dict[str, float]:
+    """Return the starting value of each named parameter, on which all sources must agree.
+
+    Each source comes as the words that name it in an error, and its parameters.
+    """
+    firsts: dict[str, tuple[float, str]] = {}
+    for source, parameters in sources:
+        for name, value in parameters.items():
+            first_value, first_source = firsts.setdefault(name, (value, source))
+            if value != first_value:
                 raise InputError(
-                    f"the parameter {name!r} starts at {value:g} in the term {term.name!r}, but at "
-                    f"{starts[name]:g} in an earlier one; terms share a parameter, so give it one value"
+                    f"the parameter {name!r} starts at {value:g} in {source}, but at {first_value:g} in "
+                    f"{'an earlier one' if first_source == source else first_source}; they share it, so "
+                    "give it one value"
                 )
-    return starts
+    return {name: value for name, (value, _) in firsts.items()}
+
+
+def parameters_of(terms: Iterable[Term]) -> dict[str, float]:
+    """Return the starting value of each of these terms' named parameters."""
+    return merged_parameters((f"the term {term.name!r}", term.parameters) for term in terms)
 
 
 def _read_numbers(

@@ -42,13 +42,15 @@ def ensure_cache_folder() -> tempfile.TemporaryDirectory | None:
 
 def check_cache_has_room() -> None:
     """Raise before a build if its files could not be written, since LLVM would end the process."""
-    for folder in filter(os.path.isdir, [cache_folder(), os.environ.get("POCL_CACHE_DIR", "")]):
+    folders = {"XDG_CACHE_HOME": str(cache_folder()), "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", "")}
+    for variable, folder in folders.items():
+        if not os.path.isdir(folder):
+            continue
         try:
             if shutil.disk_usage(folder).free < ROOM:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             _try_writing(folder)
         except OSError as error:
-            variable = "XDG_CACHE_HOME" if folder == cache_folder() else "POCL_CACHE_DIR"
             raise DeviceError(
                 f"the disk of {folder} has no room for compiled kernels ({error.strerror}); free "
                 f"{ROOM >> 20} MiB or more there, or set {variable} to a folder on another disk"
@@ -56,7 +58,7 @@ def check_cache_has_room() -> None:
 
 
 @functools.cache
-def _try_writing(folder: str | Path) -> None:
+def _try_writing(folder: str) -> None:
     """A quota shows only in this way. It can be slow on a network, so a process does it once."""
     with tempfile.TemporaryFile(dir=folder) as file:
         file.write(bytes(ROOM))

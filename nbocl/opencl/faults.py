@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pyopencl as cl
 
 from ..model import DeviceError
-from ..model.errors import explains_shortage, host_memory_error
+from ..model.errors import host_memory_error
 
 Class = TypeVar("Class", bound=type)
 SHORTAGES = ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "INVALID_BUFFER_SIZE")
@@ -30,7 +30,7 @@ def explains_faults(cls: Class) -> Class:
     """Have a class's constructor and public methods raise ``DeviceError`` for the driver's or a shortage."""
     for name, method in list(vars(cls).items()):
         if inspect.isfunction(method) and (name == "__init__" or not name.startswith("_")):
-            setattr(cls, name, explains_shortage(_explaining(method)))
+            setattr(cls, name, _explaining(method))
     return cls
 
 
@@ -41,5 +41,7 @@ def _explaining(method: Callable[..., Any]) -> Callable[..., Any]:
             return method(*arguments, **keywords)
         except cl.Error as error:
             raise device_error(error) from error
+        except MemoryError as error:
+            raise host_memory_error(error) from error
 
     return call

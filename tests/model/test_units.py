@@ -1,9 +1,13 @@
 """OpenMM's quantities are converted, a wrong dimension is refused, and no unit is ever dropped."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from dynamics.models import gas
 from openmm import Vec3, unit
 from openmm.unit import Quantity, angstrom, nanometer
+from pool import FIELD, lj_energy, lj_pair
 
 import nbocl
 from nbocl.model.arrays import as_positions
@@ -110,6 +114,60 @@ def test_an_expression_takes_quantities_of_any_dimension():
     pair = Quantity(np.array([[0, 0, 0], [1.5, 0, 0]]), angstrom)
     result = nbocl.reference.compute(particles, nbocl.Settings(cutoff=None), pair)
     assert result.energy == pytest.approx(4.184 * np.exp(-3))
+
+
+def test_a_calculator_takes_quantities():
+    pair, box = Quantity(np.array([[1.0, 0, 0], [27, 0, 0]]), angstrom), Vec3(30, 30, 30) * angstrom
+    with nbocl.Nonbonded(lj_pair(), FIELD) as nonbonded:
+        assert nonbonded.compute(pair, box).energy == pytest.approx(lj_energy(0.4), rel=1e-5)
+        nonbonded.update([0, 1], sigma=[2 * angstrom, 4 * angstrom], epsilon=1 * KCAL)
+        frames = Quantity(np.array([pair._value] * 2), angstrom)
+        for series in (nonbonded.compute_frames(frames, box), nonbonded.compute_frames([pair], boxes=[box])):
+            np.testing.assert_allclose(series.energy, 4.184 * lj_energy(0.4), rtol=1e-5)
+        for call in (
+            lambda: nonbonded.compute_frames(frames._value.view(Foreign), box),
+            lambda: nonbonded.compute(pair, box, out=np.zeros((2, 3)).view(Foreign)),
+        ):
+            with pytest.raises(nbocl.Error, match="only OpenMM's units"):
+                call()
+
+
+def test_a_system_takes_quantities():
+    system = nbocl.from_openmm(gas([12, 16], edge=3), Quantity(POINTS, angstrom))
+    system = replace(
+        system, velocities=POINTS * (angstrom / unit.picosecond), box=np.eye(3) * (40 * angstrom)
+    )
+    np.testing.assert_allclose([system.positions, system.velocities], [POINTS / 10] * 2)
+    np.testing.assert_allclose(system.box, 4 * np.eye(3))
+    (term,) = system.with_restraints([1], 2 * KCAL / angstrom**2, [Vec3(1, 2, 3) * angstrom])._terms
+    assert term.parameters["restraint_k"] == pytest.approx(836.8)
+    np.testing.assert_allclose(term._reference.positions, [[0.1, 0.2, 0.3]])
+    forces = system.pass_site_forces(POINTS * (KCAL / angstrom), Quantity(POINTS, angstrom), None)
+    np.testing.assert_allclose(forces, 41.84 * POINTS)
+    with pytest.raises(nbocl.Error, match="k is in kilocalorie/mole"):
+        system.with_restraints([1], 2 * KCAL)
+    with pytest.raises(nbocl.Error, match="positions is in picosecond"):
+        nbocl.from_openmm(gas([12, 16]), POINTS * unit.picosecond)
+
+
+def test_a_simulation_takes_quantities():
+    system = nbocl.from_openmm(gas([12, 16], edge=3), POINTS)
+    conditions = dict(dt=1 * unit.femtosecond, temperature=300 * unit.kelvin, friction=5 / unit.nanosecond)
+    with nbocl.Simulation(system, **conditions) as simulation:
+        assert (simulation.dt, simulation.temperature, simulation.friction) == pytest.approx(
+            (0.001, 300, 0.005)
+        )
+        simulation.dt = 2 * unit.femtosecond
+        speeds = POINTS * (unit.meter / unit.second)
+        simulation.set_state(Quantity(POINTS, angstrom), speeds, Vec3(30, 30, 40) * angstrom)
+        assert simulation.dt == pytest.approx(0.002)
+        np.testing.assert_allclose(simulation.positions(), POINTS / 10)
+        np.testing.assert_allclose(simulation.velocities(), POINTS / 1000, rtol=1e-6)
+        np.testing.assert_allclose(simulation.box, np.diag([3, 3, 4]))
+        simulation.draw_velocities(0 * unit.kelvin)
+        assert not simulation.velocities().any()
+        with pytest.raises(nbocl.Error, match="temperature is in bar"):
+            simulation.temperature = 1 * unit.bar
 
 
 @pytest.mark.parametrize(
