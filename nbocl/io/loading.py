@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..model.arrays import Floats, Indices, as_floats
 from ..model.box import as_box
-from ..model.errors import InputError
+from ..model.errors import InputError, explains_shortage
 from ..model.origin import Origin, files_digest
 from ..model.settings import Settings
 from ..model.system import Moving, System
@@ -142,6 +142,7 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
+@explains_shortage
 @_without_garbage_collection()
 def read_inputs(
     files: InputFiles,
