@@ -78,7 +78,7 @@ REFUSALS = {
     r"\(1/r\^2\).*faster than 1/r³": lambda s, _: add_custom(s, "1/r^2", {}),
     r"\(1/r\^8\) has no cutoff": lambda s, _: add_custom(s, "1/r^8", {}, method="NoCutoff"),
     "interaction group 0.*to 999": lambda s, _: add_custom(s, "1/r^8", {}).addInteractionGroup([0], [999]),
-    "'k' has the default 2": two_defaults,
+    "'k' starts at 2": two_defaults,
     r"LJPME, and nbocl cannot add CustomNonbondedForce \(1/r\^8\)": beside_lj_pme,
     "setLJPMEParameters gave α = 9": steep_lj_pme,
 }

@@ -11,6 +11,7 @@ from ...model.arrays import Floats, Indices
 from ...model.errors import InputError
 from ...model.pair_expression import PROBE_DISTANCES, PairExpression, Summand, check_type_count
 from ...model.settings import Settings
+from ...model.term import merged_parameters
 from ..lennard_jones import distinct_types
 from .functions import read_functions, read_parameters
 from .settings import Truncation
@@ -84,7 +85,7 @@ def summed_expression(
         if (own.cutoff, own.switch_distance) != (shared.cutoff, shared.switch_distance):
             summand = replace(summand, cutoff=own.cutoff, switch_distance=own.switch_distance)
         summands.append(summand)
-    parameters = _merged_parameters(forces)
+    parameters = merged_parameters((force.name, force.parameters) for force in forces)
     try:
         expression = PairExpression(summands, len(examples), tables, parameters)
         for summand, own in zip(expression.summands, truncations, strict=True):
@@ -124,18 +125,6 @@ def _by_type(force: PairForce, examples: Indices, number: int) -> tuple[Node, di
         count = variable(f"groups of {number}")
         energy = call("select", count, count * energy, 0)
     return energy, tables
-
-
-def _merged_parameters(forces: list[PairForce]) -> dict[str, float]:
-    merged: dict[str, float] = {}
-    for force in forces:
-        for name, value in force.parameters.items():
-            if merged.setdefault(name, value) != value:
-                raise InputError(
-                    f"the global parameter {name!r} has the default {value:g} in {force.name}, but "
-                    f"{merged[name]:g} in another force; give it one value"
-                )
-    return merged
 
 
 def _check_symmetric(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...model.arrays import as_floats, as_positions, frozen
 from ...model.box import as_box
-from ...model.errors import InputError
+from ...model.errors import InputError, explains_shortage
 from ...model.system import System
 from ...opencl.devices import restore_driver_list
 from .bonded import STANDARD_FORCES, read_bonded, read_constraints
@@ -32,6 +32,7 @@ PAIR_CLASSES = ("NonbondedForce", "CustomNonbondedForce", "CustomBondForce")
 IGNORED_FORCES = ("Barostat", "Thermostat", "CMMotionRemover")
 
 
+@explains_shortage
 def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any = None) -> System:
     """Return the nbocl System that an ``openmm.System`` describes, with the settings that its forces state.
 
@@ -58,7 +59,7 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
             warnings.warn(
                 f"{force.getName()} is periodic, but the nonbonded forces are not, so nbocl takes no images "
                 "in it; keep its atoms within half a box of each other, or make those periodic too",
-                stacklevel=2,
+                stacklevel=3,
             )
     constraints = read_constraints(system)
     standard, terms = read_bonded(bonded, masses, constraints)
