@@ -35,6 +35,6 @@ def repartitioned_masses(system: System, hydrogen_mass: float) -> Floats:
 
 
 def _bonds(system: System) -> Indices:
-    custom = [term._entries for term in system._terms if term.name == "bond" and not term._centres]
+    custom = [term._entries for term in system._terms if term.name.endswith("bond") and not term._centres]
     pairs = [system._bonded.bonds.atoms, system._constraints.pairs, *custom]
     return np.vstack([each for each in pairs if each.shape[1] == 2])

@@ -105,6 +105,8 @@ def by_gromacs(folder, cutoff, reference="conf.gro", **options):
     options = MDP | dict.fromkeys(["rlist", "rvdw", "rcoulomb"], cutoff) | options
     (folder / "grompp.mdp").write_text("".join(f"{key} = {value}\n" for key, value in options.items()))
     printed = gmx(folder, "grompp", "-r", reference, "-maxwarn", 999)
+    if "Too few parameters on line" in printed:  # it would skip the line, but only thanks to -maxwarn
+        raise Refusal(printed)
     gmx(folder, "mdrun", "-nt", 1, "-nb", "cpu", "-noconfout", "-pin", "off")
     log = (folder / "md.log").read_text("latin-1")
     rows = log.split("Energies (kJ/mol)\n")[1].split("\n\n")[0].split("\n")

@@ -438,6 +438,11 @@ def compare(seed, folder):
     except nbocl.Error as error:
         assert isinstance(theirs, Refusal) or LACKS.search(str(error)), f"only nbocl refuses: {error}"
         return "both refuse" if isinstance(theirs, Refusal) else "nbocl lacks"
+    if isinstance(theirs, Refusal) and (
+        clash := re.search(r"energy is (\S+), which is extremely", str(theirs))
+    ):
+        assert abs(sum(ours.terms.values()) / float(clash[1]) - 1) < 0.01, "the energies of a clash differ"
+        return "same"
     assert not isinstance(theirs, Refusal), f"only GROMACS refuses: {theirs}"
 
     assert ours.degrees_of_freedom == theirs.degrees_of_freedom, "the degrees of freedom differ"
