@@ -420,7 +420,7 @@ def words(*items):
 
 
 def compare(seed, folder):
-    """Return "same", "both refuse" or "nbocl lacks"; anything else fails an assertion."""
+    """Return "same", "both refuse", "nbocl lacks" or "GROMACS crashes"; anything else fails an assertion."""
     topology = Topology(seed)
     topology.write(folder)
     define, constraints = topology.define, topology.constraints
@@ -443,6 +443,8 @@ def compare(seed, folder):
     ):
         assert abs(sum(ours.terms.values()) / float(clash[1]) - 1) < 0.01, "the energies of a clash differ"
         return "same"
+    if isinstance(theirs, Refusal) and "Assertion failed" in str(theirs):
+        return "GROMACS crashes"
     assert not isinstance(theirs, Refusal), f"only GROMACS refuses: {theirs}"
 
     assert ours.degrees_of_freedom == theirs.degrees_of_freedom, "the degrees of freedom differ"

@@ -43,7 +43,7 @@ def with_water(name="SOL"):
 
 
 @needs_gromacs
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", [*range(36), 1141, 1836])  # in the last two, sites make rare terms constant
 def test_a_random_topology_is_read_as_gromacs_reads_it(tmp_path, seed):
     assert compare(seed, tmp_path) in ("same", "both refuse", "nbocl lacks")
 

@@ -17,7 +17,7 @@ from .functions import (
     Function,
     function_of,
 )
-from .leap_order import IMPROPERS, LEAP_MACRO, LeapOrder
+from .leap_order import LEAP_MACRO, REARRANGED, LeapOrder
 from .lines import Line
 from .molecule_type import Atom, Interaction, MoleculeType
 
@@ -94,7 +94,7 @@ class InteractionReader:
             if (entry := self._entry(function, molecule, atoms)) is None:
                 raise _without_parameters(function, _bonded_types(molecule, atoms), words[count + 1 :], line)
             terms = entry.terms
-        if function in IMPROPERS and LEAP_MACRO in self._macros:
+        if function in REARRANGED and LEAP_MACRO in self._macros:
             atoms = self._leap_order.arranged(function, atoms, self._entry(function, molecule, atoms))
         if not given and function.parameters and len(words) > count + 1:
             line.warn(f"{words[count + 1]} is no number and no macro, so the types' parameters are used")

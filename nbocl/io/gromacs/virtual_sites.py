@@ -9,7 +9,7 @@ from math import cos, degrees, radians, sin, sqrt
 
 import numpy as np
 
-from .functions import CENTRE, CONNECTION, CONSTRAINTS, FUNCTIONS, IMPROPER, PROPER, Function
+from .functions import CENTRE, CONNECTION, CONSTRAINTS, FUNCTIONS, IMPROPER, LINEAR_ANGLE, PROPER, Function
 from .lines import Line
 from .molecule_type import Interaction, MoleculeType
 
@@ -149,7 +149,7 @@ def _drop_constant_terms(molecule: MoleculeType) -> None:
         return all(frozenset((parents[n - 1], parents[n])) in rigid for n in range(len(parents)))
 
     for function, listed in list(molecule.interactions.items()):
-        if function.geometry or function in (PROPER, IMPROPER):
+        if function.geometry or function in (LINEAR_ANGLE, PROPER, IMPROPER):
             molecule.interactions[function] = []
             for each in listed:
                 if not is_constant(function, each.atoms):
