@@ -19,6 +19,7 @@ from openmm import app
 from pool import FIELD, FOR_EXPRESSION, SKEWED, TYPES, lj_table, scattered, small_atoms, softened_lj
 from samples import CHAIN, bare_peptide, few_waters, openmm_state
 from site_samples import OPENMM_SITES
+from solutes import SOLUTE, THIN, all_states, chain_in_gas
 
 import nbocl
 from nbocl.dynamics import barostat
@@ -27,6 +28,7 @@ from nbocl.engine.neighbours import cell_grid
 from nbocl.engine.pme import fft
 from nbocl.opencl import trust
 from nbocl.opencl.devices import choose_device
+from nbocl.reference import decoupling
 
 BOX = 0.7 * SKEWED
 SOFT_PME = nbocl.Settings(ewald_alpha=0.9, pme_grid=(10, 12, 14), pme_order=8)  # a low α needs few points
@@ -219,6 +221,20 @@ def sparse_grid():
     lump = scattered(30, (1.5, 1.5, 1.5))
     with nbocl.Nonbonded(small_atoms(60), FIELD) as nonbonded:
         check(nonbonded, np.vstack([lump, lump + 7]), (20, 20, 20))
+
+
+def decoupled():
+    """A solute that feels its own image, in a thin box: one state, and then all at once."""
+    system = chain_in_gas(SOFT_PME, box=THIN, count=35).with_decoupling(SOLUTE)
+    states = [(0.3, 0.6), (1, 0.1), (0, 0)]
+    expected = np.array(
+        [decoupling.compute(system, system.positions, THIN, *state).energy for state in states]
+    )
+    with nbocl.Potential(system) as potential:
+        potential.parameters.update(coulomb_off=0.3, lj_off=0.6)
+        assert potential.compute(system.positions, THIN).energy == pytest.approx(expected[0], abs=0.02)
+        energies = all_states(potential, states)
+    np.testing.assert_allclose(energies - energies[0], expected - expected[0], atol=0.02)
 
 
 def main(name):

@@ -7,6 +7,7 @@ from pool import PME, TYPES, lj_table, scattered, small_atoms
 
 import nbocl
 from nbocl.bench.systems import water_lattice
+from nbocl.engine.forces.decoupling import Decoupling
 from nbocl.model.bonded import Constraints, Terms
 from nbocl.model.box import nearest_image
 
@@ -69,3 +70,19 @@ def overlapping(system):
     positions = system.positions.copy()
     positions[40:46] = positions[[0, 3, 2, 5, 8, 12]]  # with and without Lennard-Jones terms, on both sides
     return positions
+
+
+def all_states(potential, states):
+    """Return the energies of the last frame at these states, up to a constant."""
+    pipeline = potential._open().domains[0]._pipeline
+    field, box, queue = pipeline.force_field, potential._box, pipeline.queues.main
+    (term,) = (each for each in field.terms if isinstance(each, Decoupling))
+    finder = term.at_states(pipeline.localities[0], box, np.array(states, float))
+    finder.launch(queue)
+    queue.finish()
+    energies, present, zeros = finder.read()[0], field.parameter_values, np.zeros(field.sum_count)
+    for number, state in enumerate(states):
+        field.set_parameters(dict(zip(present, state, strict=True)))
+        energies[number] += sum(field.energies(zeros, zeros, box.volume).values())
+    field.set_parameters(present)
+    return energies

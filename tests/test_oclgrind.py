@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 RUNS = ("analysis", "dynamics", "networks", "two_domains", "large_planes", "faults", "shared_mesh", "terms")
-RUNS += ("dispersion_mesh", "pair_expression", "couplings", "callbacks", "sparse_grid")
+RUNS += ("dispersion_mesh", "pair_expression", "couplings", "callbacks", "sparse_grid", "decoupled")
 PTX_ONLY = {"whole_pme"}
 RACE = """
 import pyopencl as cl

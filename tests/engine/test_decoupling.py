@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 from bounds import Expected
 from pool import FIELD, LJ_PME, PME, SKEWED, TURN
-from solutes import CUBE, SOLUTE, SWITCHED_PME, THIN, chain_in_gas, overlapping
+from solutes import CUBE, SOLUTE, SWITCHED_PME, THIN, all_states, chain_in_gas, overlapping
 
 import nbocl
-from nbocl.engine.forces.decoupling import Decoupling
 from nbocl.model.errors import ClashError, InputError
 from nbocl.opencl import devices
 from nbocl.reference import decoupling
@@ -56,22 +55,6 @@ def check_states(system, states, device=None):
             expected.check(
                 replace(result, terms={name: result.terms[name] for name in expected.result.terms})
             )
-
-
-def all_states(potential, states):
-    """Return the energies of the last frame at these states, up to a constant."""
-    pipeline = potential._open().domains[0]._pipeline
-    field, box, queue = pipeline.force_field, potential._box, pipeline.queues.main
-    (term,) = (each for each in field.terms if isinstance(each, Decoupling))
-    finder = term.at_states(pipeline.localities[0], box, np.array(states, float))
-    finder.launch(queue)
-    queue.finish()
-    energies, present, zeros = finder.read()[0], field.parameter_values, np.zeros(field.sum_count)
-    for number, state in enumerate(states):
-        field.set_parameters(dict(zip(present, state, strict=True)))
-        energies[number] += sum(field.energies(zeros, zeros, box.volume).values())
-    field.set_parameters(present)
-    return energies
 
 
 @pytest.mark.parametrize(("settings", "mixing", "box"), FLAVOURS)
