@@ -1,6 +1,6 @@
 """What decoupling adds to a step of one run and of 20 replicas, and what the energies at all states cost.
 
-    python benchmarks/decoupling.py TOP GRO
+    python benchmarks/decoupling.py TOP GRO [STEPS]
 
 The files are of a solute in water. The variants take turns, and each one's best round counts.
 """
@@ -17,7 +17,7 @@ import numpy as np
 import nbocl
 from nbocl.opencl.timeline import recording
 
-ROUNDS, STEPS = 5, 1000
+ROUNDS, STEPS = 5, int(sys.argv[3]) if len(sys.argv) > 3 else 1000
 SETTINGS = nbocl.Settings(lj_modifier="potential-switch", switch_distance=0.9)
 CONDITIONS: dict[str, Any] = {"temperature": 298.15, "pressure": 1.01325, "seed": 1}
 PATH = [{"coulomb_off": x} for x in np.linspace(0, 1, 5)]
@@ -33,7 +33,7 @@ def microseconds(work: Callable[..., object], *arguments: int) -> float:
 def print_kernels(system: nbocl.System, states: list[dict]) -> None:
     """Print each kernel's median time with the device to itself."""
     with recording(overlap=False) as timeline, nbocl.Replicas(system, states, **CONDITIONS) as replicas:
-        replicas.step(100)
+        replicas.step(STEPS // 10)
         replicas.reduced_energies()
         times = defaultdict(list)
         for span in timeline.take():

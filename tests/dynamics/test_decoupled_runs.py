@@ -9,6 +9,7 @@ from solutes import SWITCHED_PME
 import nbocl
 from nbocl.bench.systems import water_lattice
 from nbocl.model import InputError
+from nbocl.model.constants import BOLTZMANN
 from nbocl.reference import decoupling
 
 SETTINGS = replace(SWITCHED_PME, tail_correction=True)
@@ -56,3 +57,17 @@ def test_a_run_may_start_with_the_solute_exactly_on_the_solvent_and_resumes_to_t
         first.step(5), second.step(5)
         assert second.parameters["lj_off"] == 0.7
         np.testing.assert_array_equal(first.positions(), second.positions())
+
+
+@pytest.mark.slow
+def test_each_replica_has_its_own_state_and_the_references_energies_at_all():
+    system, path = water_in_water(), [(0, 0), (0.5, 0), (1, 0.4)]
+    states = [dict(coulomb_off=charges, lj_off=lj) for charges, lj in path]
+    with nbocl.Replicas(system, states, dt=0.001, temperature=300, friction=50, seed=1) as replicas:
+        replicas.step(10)
+        found = replicas.reduced_energies() * BOLTZMANN * 300
+        for number, row in enumerate(found):
+            frame = replicas[number].positions(), replicas[number].box
+            expected = np.array([decoupling.compute(system, *frame, *state).energy for state in path])
+            np.testing.assert_allclose(row - row[0], expected - expected[0], atol=0.01)
+        check_against_reference(system, replicas[2])
