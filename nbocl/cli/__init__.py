@@ -9,6 +9,7 @@ from ..io.files import describe_failure
 from ..model.errors import Error, host_memory_error
 from .bench import bench
 from .devices import devices
+from .free_energy.command import free_energy as free_energy_command
 from .options import join_number_lists
 from .rerun.command import rerun as rerun_command
 from .rerun.selections import with_default_selection
@@ -16,7 +17,7 @@ from .run.command import run as run_command
 from .validate import validate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (run_command, rerun_command, validate, bench, devices):
+for command in (run_command, free_energy_command, rerun_command, validate, bench, devices):
     app.command()(command)
 
 

@@ -102,11 +102,11 @@ class SystemOptions(SettingOptions):
             warnings.warn(note, stacklevel=2)
         return loaded.system
 
-    def read(self, files: list[Path]) -> Loaded:
+    def read(self, files: list[Path], replicas: int = 1) -> Loaded:
         """Return that system together with what else the files hold."""
         define = [name for name in self.define if not is_none(name)] if self.define else None
         given = sort_files(files, self.forcefield, self.reference)
-        loaded = read_inputs(given, self.given_box(), self.include_dir, self.constraints, define)
+        loaded = read_inputs(given, self.given_box(), self.include_dir, self.constraints, define, replicas)
         system = loaded.system
         settings = self.settings(system.settings)
         if loaded.mdp is not None:
@@ -117,6 +117,10 @@ class SystemOptions(SettingOptions):
             self.box = "none"  # whatever box a trajectory has
         system = dataclasses.replace(system, settings=settings, box=None if is_none(self.box) else system.box)
         return dataclasses.replace(loaded, system=system)
+
+    def inputs(self, files: list[Path]) -> list[Path]:
+        """Return these files and those that the options name, which no output may replace."""
+        return [*files, *map(Path, self.forcefield or []), *filter(None, [self.reference])]
 
     def given_box(self) -> Floats | None:
         """Return the vectors that --box gives, in nm."""

@@ -16,13 +16,6 @@ VERSION = 1  # of the header's section ``replicas``, and of the arrays that go w
 COMMON_ARRAYS = ("step", "time", "masses", "charges", "schedule")  # the others have a row for each replica
 
 
-class Part(NamedTuple):
-    """One rank's replicas."""
-
-    arrays: Arrays
-    failures: dict[int, str]  # by the replica's number
-
-
 class StoredReplicas(NamedTuple):
     """All replicas of a checkpoint. With the same ranks, the state has this rank's schedule of searches."""
 
@@ -33,21 +26,20 @@ class StoredReplicas(NamedTuple):
 
 
 def joined(
-    parts: list[Part], states: list[dict[str, float]], record: ExchangeRecord
+    parts: list[Arrays], states: list[dict[str, float]], record: ExchangeRecord, failures: dict[int, str]
 ) -> tuple[Header, Arrays]:
-    """Return the header's section, and the arrays of all ranks."""
-    if len(steps := {int(part.arrays["step"]) for part in parts}) > 1:
+    """Return the header's section, and one set of arrays from a part for each rank."""
+    if len(steps := {int(part["step"]) for part in parts}) > 1:
         raise InputError(
             f"an error has left the ranks at the steps {sorted(steps)}; call step(0) to bring them together"
         )
     arrays = {
-        name: first if name in COMMON_ARRAYS else np.concatenate([part.arrays[name] for part in parts])
-        for name, first in parts[0].arrays.items()
+        name: first if name in COMMON_ARRAYS else np.concatenate([part[name] for part in parts])
+        for name, first in parts[0].items()
     }
     arrays |= {name: np.asarray(value) for name, value in vars(record).items()}
-    arrays["schedules"] = np.array([part.arrays["schedule"] for part in parts])
-    failures = [each for part in parts for each in part.failures.items()]
-    return {"version": VERSION, "states": states, "failures": failures}, arrays
+    arrays["schedules"] = np.array([part["schedule"] for part in parts])
+    return {"version": VERSION, "states": states, "failures": list(failures.items())}, arrays
 
 
 def stored_replicas(path: Path, header: Header, arrays: Arrays, count: int, ranks: Alone) -> StoredReplicas:

@@ -23,7 +23,7 @@ from .conditions import Conditions
 from .exchange import ExchangeRecord
 from .interrupts import held_interrupts
 from .preparation import checked_settings, set_up
-from .replica_storage import Part, joined, stored_replicas
+from .replica_storage import joined, stored_replicas
 from .run import Run
 from .storage import CALLER, Storage
 from .thermodynamic_states import (
@@ -211,9 +211,19 @@ class Replicas(RunView):
             self._ranks.abort_at_exit(failure)
         self.close()
 
-    def _change_all(self, **changes: Any) -> None:
-        states = [replace(each, conditions=replace(each.conditions, **changes)) for each in self._states]
-        self._hand_out(states, self._record)
+    def _change_all(self, parameters: Mapping[str, float] | None = None, **conditions: Any) -> None:
+        states = [
+            ThermodynamicState(
+                replace(each.conditions, **conditions), {**each.parameters, **(parameters or {})}
+            )
+            for each in self._states
+        ]
+        self._hand_out(completed(states, self._run.setup.force_field), self._record)
+
+    def _failures(self) -> dict[int, str]:
+        """Return what was said of each replica that has blown up, on any rank."""
+        own = [(self._own[replica], message) for replica, message in self._run.failures.items()]
+        return dict(pair for each in self._ranks.allgather(own) for pair in each)
 
     def _change_state(self, number: int, **changes: Any) -> None:
         states = list(self._states)
@@ -236,13 +246,15 @@ class Replicas(RunView):
     def _save(self, path: Path, run: dict[str, Any], run_arrays: Mapping[str, Any] | None = None) -> None:
         with self._ranks.agreed():
             header, arrays = self._storage.contents()
-        failures = {self._own[replica]: message for replica, message in self._run.failures.items()}
-        parts = self._ranks.allgather(Part(arrays, failures))
-        with self._ranks.agreed():
-            if self._ranks.rank == 0:
-                section, arrays = joined(parts, self.states, self._record)
-                header |= {"replicas": section, "run": run}
-                write_checkpoint(path, header, {**arrays, **(run_arrays or {})})
+        parts, failures = self._ranks.allgather(arrays), self._failures()
+
+        def write() -> None:
+            section, arrays = joined(parts, self.states, self._record, failures)
+            write_checkpoint(
+                path, header | {"replicas": section, "run": run}, {**arrays, **(run_arrays or {})}
+            )
+
+        self._ranks.on_first(write)
 
     def _restore(self, path: Path, is_reread: bool | None = None) -> None:
         """``is_reread`` says whether the files are now read differently, if the caller has checked them."""

@@ -28,26 +28,31 @@ class StoredState(Coordinates):
     masses: Floats
 
 
-def read_stored_state(path: Path, system: System, origin: Path) -> StoredState:
-    """Return the state in a checkpoint of this system, which was read from ``origin``."""
+def read_stored_states(path: Path, system: System, origin: Path, wanted: int) -> list[StoredState]:
+    """Return one state, or as many as are wanted, from a checkpoint of the system that ``origin`` gave."""
     with reading(path, Kind.CHECKPOINT), plain_copy(path, text=False) as name:
         header, arrays = read_checkpoint(Path(name))
         replicas, atoms, _ = arrays["positions"].shape
         boxes = strained(arrays.get("box"), arrays["strain"])
         velocities, hydrogen_mass = arrays["velocities"], header["options"]["hydrogen_mass"]
-    if replicas != 1:
-        raise InputError(f"{path} holds {replicas} replicas; give a checkpoint of one")
+    if replicas not in (1, wanted):
+        raise InputError(
+            f"{path} holds {replicas} replicas; go on with all of them by nbocl run --replicas {replicas}, "
+            "or give the file that --final wrote for one"
+        )
     remedy = "give the files that it was made with"
     if atoms != len(system.masses):
         raise InputError(
             f"{path} is a checkpoint of another system: it has {atoms} atoms but {origin} has "
             f"{len(system.masses)}; {remedy}"
         )
-    positions = arrays["positions"][0] / EXACT_PER_NM
-    box = None if boxes is None else as_box(boxes[0])
+    positions = arrays["positions"] / EXACT_PER_NM
+    cells = [None] * replicas if boxes is None else list(map(as_box, boxes))
     masses = arrays.get("masses")
     if header["system"] != atoms_digest(system):
-        if not (_bonds_fit(system, positions, box) if masses is None else _has_same_atoms(system, arrays)):
+        if not (
+            _bonds_fit(system, positions[0], cells[0]) if masses is None else _has_same_atoms(system, arrays)
+        ):
             raise InputError(
                 f"{path} is a checkpoint of another system: its atoms differ from those of {origin} in "
                 f"order, charge or mass; {remedy}"
@@ -60,7 +65,7 @@ def read_stored_state(path: Path, system: System, origin: Path) -> StoredState:
             )
     if masses is None:
         masses = system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
-    return StoredState(positions, box, velocities[0], masses=masses)
+    return [StoredState(*each, masses=masses) for each in zip(positions, cells, velocities, strict=True)]
 
 
 def _has_same_atoms(system: System, arrays: dict[str, NDArray]) -> bool:

@@ -19,7 +19,7 @@ from ..model.system import Moving, System
 from ..model.term import Reference
 from .amber.topology import read_amber
 from .charmm.topology import read_charmm
-from .checkpoint_state import StoredState, read_stored_state
+from .checkpoint_state import StoredState, read_stored_states
 from .coordinates import Coordinates, read_coordinates
 from .files import Kind, files_opened
 from .gromacs.defines import as_defines
@@ -79,6 +79,7 @@ class Loaded:
         constraints: The choice in effect, from the caller or the mdp; None if neither made one.
         define: The macros in effect.
         notes: Say where the forces may not be those that the files mean.
+        starts: The system in the state of each replica, if the coordinates are a checkpoint of several.
     """
 
     system: System
@@ -90,6 +91,7 @@ class Loaded:
     constraints: str | None
     define: tuple[str, ...]
     notes: list[str]
+    starts: list[System]
 
     @property
     def paths(self) -> list[Path]:
@@ -150,8 +152,9 @@ def read_inputs(
     include_dir: PathLike | None,
     constraints: str | None,
     define: str | Sequence[str] | None,
+    replicas: int = 1,
 ) -> Loaded:
-    """Read all of a system's files. The arguments are those of :func:`load`."""
+    """Read a system's files, as :func:`load` does. A checkpoint may hold one replica or ``replicas``."""
     if constraints is not None and (not isinstance(constraints, str) or constraints not in CONSTRAINTS):
         raise InputError(f"constraints is {constraints!r}; give one of {', '.join(map(repr, CONSTRAINTS))}")
     origin, kind = files.topology
@@ -187,9 +190,9 @@ def read_inputs(
         source.system, _origin=Origin(origin.absolute(), parameters, folder, constraints, digest)
     )
 
-    def read(file: File) -> Coordinates:
+    def read(file: File, most: int = 1) -> Sequence[Coordinates]:
         if file.kind is Kind.CHECKPOINT:
-            return read_stored_state(file.path, system, origin)
+            return read_stored_states(file.path, system, origin, most)
         coordinates = structures.get(file) or read_coordinates(*file)
         if len(coordinates.positions) != len(system.particles):
             if file.kind in STRUCTURES and (missing := missing_from(coordinates.topology, system, origin)):
@@ -199,9 +202,10 @@ def read_inputs(
                 f"{len(system.particles)}; give files of the same system"
             )
         is_placeholder = source.isolated and _has_default_box(file, coordinates)
-        return replace(coordinates, box=None) if is_placeholder else coordinates
+        return [replace(coordinates, box=None) if is_placeholder else coordinates]
 
-    contents = [read(file) for file in files.with_coordinates]
+    states = [read(file, replicas) for file in files.with_coordinates]
+    contents = [each[0] for each in states]
     if system.topology is None:
         system = replace(system, topology=as_mdtraj(atom_names, len(system.particles)))
     for coordinates in contents:
@@ -210,17 +214,23 @@ def read_inputs(
     system, notes = with_settings(system, source, mdp)
     if given_box is None and source.usual_settings is not None:
         notes += _doubts_of_box(files.with_coordinates, contents, source)
+    starts = []
+    if states and len(states[0]) > 1:
+        for state in states[0]:
+            starts.append(
+                _with_state(replace(system, box=state.box if given_box is None else given_box), state)
+            )
     if contents:
         system = _with_state(system, contents[0])
 
     reference = None if system.positions is None else Reference(system.positions, system.box)
     if files.reference:
-        points = read(files.reference)
+        (points,) = read(files.reference)
         has_own_box = given_box is None and (mdp is None or mdp.scales_reference())
         reference = reference_for(system, points.positions, points.box if has_own_box else None)
     system = with_anchored(system, source.anchored, reference)
     groups = [group for path in files.indexes for group in read_index(path, len(system.particles))]
-    return Loaded(system, files, source, mdp, groups, reference, constraints, macros, notes)
+    return Loaded(system, files, source, mdp, groups, reference, constraints, macros, notes, starts)
 
 
 def _read_topology(

@@ -24,6 +24,7 @@ class Alone:
     """A process that shares its work with no other."""
 
     rank, local_rank, size = 0, 0, 1
+    comm: Any = None
 
     @contextmanager
     def agreed(self) -> Iterator[None]:
@@ -33,6 +34,12 @@ class Alone:
     def allgather(self, value: Item) -> list[Item]:
         """Return each rank's value."""
         return [value]
+
+    def on_first(self, work: Callable[[], Item]) -> Item:
+        """Have the first rank do the work, and return its result, or raise its error, on all."""
+        with self.agreed():
+            results = [work()] if self.rank == 0 else []
+        return self.allgather(results)[0][0]
 
     def in_turn(self, items: Iterator[Item], take: Callable[[Item], object]) -> None:
         """Have the first rank take one item from each rank in turn, until one runs out.

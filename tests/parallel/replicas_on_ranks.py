@@ -11,7 +11,7 @@ import nbocl
 from nbocl.model.errors import BlowUpError, InputError
 
 sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in ("", "dynamics")]
-from test_replicas import WELLS, advanced, wells
+from test_replicas import WELLS, advanced, wells  # noqa: E402
 
 WORLD, FOLDER = MPI.COMM_WORLD, Path(sys.argv[1])
 OPTIONS = dict(pressure=2, friction=5, seed=1)

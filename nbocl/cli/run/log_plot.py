@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .plan import listed
 from .protocol import Protocol
 
 LABELS = {
@@ -15,11 +16,12 @@ LABELS = {
 }
 
 
-def plot_log(log: Path, path: Path, protocol: Protocol) -> None:
-    """Draw a panel against time for each quantity that changes, with its target and its mean."""
+def plot_logs(logs: list[Path], path: Path, protocol: Protocol) -> None:
+    """Draw a panel for each quantity that changes, with a line for each log, the target and the mean."""
     from matplotlib.figure import Figure
 
-    rows = np.genfromtxt(log, delimiter=",", names=True, ndmin=1)
+    tables = [np.genfromtxt(log, delimiter=",", names=True, ndmin=1) for log in logs]
+    rows = max(tables, key=len)
     shown = {
         "total": protocol.nve,
         "pressure": np.isfinite(rows["pressure"]).any(),
@@ -34,10 +36,12 @@ def plot_log(log: Path, path: Path, protocol: Protocol) -> None:
         del targets["pressure"]
     names = [name for name in LABELS if shown.get(name, True)]
     figure = Figure(figsize=(8, 0.6 + 2.1 * len(names)), layout="constrained")
-    figure.suptitle(f"{log.name}: {protocol}", fontsize="medium", wrap=True)
+    figure.suptitle(f"{listed([Path(log.name) for log in logs])}: {protocol}", fontsize="medium", wrap=True)
     for name, axes in zip(names, figure.subplots(len(names), sharex=True), strict=True):
-        axes.plot(rows["time"], rows[name], linewidth=1, marker="." if len(rows) < 30 else "")
-        note = f"mean of the second half {rows[name][len(rows) // 2 :].mean():.6g}"
+        for table in tables:
+            axes.plot(table["time"], table[name], linewidth=1, marker="." if len(rows) < 30 else "")
+        mean = np.concatenate([table[name][len(rows) // 2 :] for table in tables]).mean()
+        note = f"mean of the second half {mean:.6g}"
         if (target := targets.get(name)) is not None:
             axes.axhline(target, color="0.4", linestyle="--", linewidth=0.8)
             note += f"; target {target:g} (dashed)"

@@ -1,18 +1,22 @@
 """The files that a run writes, kept in step with its checkpoint."""
 
 import csv
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
+from ...dynamics.views import Trajectory
 from ...engine.force_field import further_energy_names
-from ...io.outputs import FILE_START, FilePosition, RecordFile, write_row
+from ...io.outputs import FILE_START, RecordFile, write_row
 from ...io.structures import Snapshot, write_pdb
 from ...io.trajectories.writer import TrajectoryWriter
-from ...model import term_names
+from ...model import BlowUpError, Error, term_names
 from ...model.box import edge_lengths
-from .plan import Outputs, Plan
+from ...parallel.ranks import Alone
+from .plan import Outputs, Plan, Written
 
 COLUMNS = ("step", "time", "potential", "kinetic", "total", "temperature", "pressure", "volume", "density")
 BOX_COLUMNS = ("box_x", "box_y", "box_z")
@@ -20,11 +24,15 @@ TENSOR_COLUMNS = tuple(f"pressure_{row}{column}" for row in "xyz" for column in 
 RAMP_PREFIX = "set_"
 
 
-class Recorder:
-    """Writes what is due at each step.
+def replicas_of(simulation: Simulation | Replicas) -> list[Trajectory]:
+    return [simulation] if isinstance(simulation, Simulation) else list(simulation)
 
-    A checkpoint stores how far the trajectory and the log had been written, and they are flushed before it
-    is. Resuming truncates both to those positions, so no frame or row is lost or doubled.
+
+class Recorder:
+    """Writes what is due at each step. All ranks make its calls, and the first has the files.
+
+    A checkpoint stores how far the trajectories and the logs had been written, and they are flushed before it
+    is. Resuming truncates them to those positions, so no frame or row is lost or doubled.
 
     Args:
         stack: Closes the files.
@@ -32,68 +40,134 @@ class Recorder:
 
     Attributes:
         saved: The step of the latest checkpoint.
+        failures: What was said of each replica that has blown up. No more is written of those.
     """
 
     def __init__(
         self,
         stack: ExitStack,
+        ranks: Alone,
         outputs: Outputs,
-        simulation: Simulation,
+        simulation: Simulation | Replicas,
         plan: Plan,
         checkpoint_interval: int,
         extras: dict[str, Any],
     ) -> None:
-        self._path, self._simulation, self._plan = outputs.checkpoint, simulation, plan
-        self._entries, self._arrays = plan.entries() | extras, plan.arrays()
-        protocol, (frames, rows) = plan.protocol, plan.written or (FILE_START, FILE_START)
-        self._columns = _columns_in(outputs.log, _columns(plan)) if rows.length else _columns(plan)
+        self._path, self._simulation, self._plan, self._ranks = outputs.checkpoint, simulation, plan, ranks
+        self._entries, self._arrays, self.failures = (
+            plan.entries() | extras,
+            plan.arrays(),
+            dict(plan.failures),
+        )
+        protocol, written = (
+            plan.protocol,
+            plan.written or [Written(FILE_START, FILE_START)] * len(outputs.logs),
+        )
+        is_new, self._columns = not written[0].frames.length, _columns(plan)
+        if written[0].rows.length:
+            self._columns = ranks.on_first(lambda: _columns_in(outputs.logs[0], self._columns))
         self._intervals = protocol.output_interval, protocol.log_interval, checkpoint_interval
-        self._save(frames, rows)  # first, so that there is never an output without a checkpoint
-        if not frames.length:
-            start = Snapshot(simulation.positions(wrap=True), simulation.box)
-            remark = "The FIRST frame of a run of nbocl. Its last state is in its .chk file"
-            write_pdb(outputs.structure, plan.system, start, plan.written_atoms, remark)
-        writer = TrajectoryWriter(outputs.trajectory, True, protocol.dt, protocol.output_interval, frames)
-        self.trajectory = stack.enter_context(writer)
-        self._log = stack.enter_context(RecordFile(outputs.log, True, rows))
-        if not frames.length:
-            write_row(self._log, self._columns)
+        self._save(written)  # first, so that there is never an output without a checkpoint
+        first = replicas_of(simulation)[0]
+        start = Snapshot(first.positions(wrap=True), first.box) if is_new else None
+        self._trajectories: list[TrajectoryWriter] = []
+        self._logs: list[RecordFile] = []
+
+        def open_files() -> None:
+            if start is not None:
+                remark = "The FIRST frame of a run of nbocl. Its last state is in its .chk file"
+                write_pdb(outputs.structure, plan.system, start, plan.written_atoms, remark)
+            for trajectory, log, (frames, rows) in zip(
+                outputs.trajectories, outputs.logs, written, strict=True
+            ):
+                writer = TrajectoryWriter(trajectory, True, protocol.dt, protocol.output_interval, frames)
+                self._trajectories.append(stack.enter_context(writer))
+                self._logs.append(stack.enter_context(RecordFile(log, True, rows)))
+                if is_new:
+                    write_row(self._logs[-1], self._columns)
+
+        ranks.on_first(open_files)
+        if is_new:
             self.record()
+
+    @property
+    def frames(self) -> int:
+        """The number in the longest trajectory."""
+        return max((trajectory.frames for trajectory in self._trajectories), default=0)
 
     def steps_until_due(self) -> int:
         """Return how many steps may be taken before :meth:`record` has something to write."""
         step = self._simulation.steps
         return min(interval - step % interval for interval in self._intervals)
 
+    def sound_replicas(self) -> dict[int, Trajectory]:
+        """Return those that have not blown up, by their numbers."""
+        return {n: each for n, each in enumerate(replicas_of(self._simulation)) if n not in self.failures}
+
     def record(self) -> None:
         """Write whatever is due at the present step."""
-        simulation, plan = self._simulation, self._plan
-        step = simulation.steps
+        step, sound = self._simulation.steps, self.sound_replicas()
         has_frame, has_row, has_checkpoint = (step % interval == 0 for interval in self._intervals)
-        if has_frame:
-            velocities = simulation.velocities() if plan.protocol.velocities else None
-            frame = Snapshot(simulation.positions(wrap=True), simulation.box, velocities)
-            frame = frame.selected(plan.written_atoms)
-            self.trajectory.add(frame.positions, frame.box, frame.velocities)
-        if has_row:
-            write_row(self._log, self._row())
+        frames = {number: self._frame(replica) for number, replica in sound.items() if has_frame}
+        rows = {number: self._row(replica) for number, replica in sound.items() if has_row}
+
+        def write() -> None:
+            for number, frame in frames.items():
+                self._trajectories[number].add(frame.positions, frame.box, frame.velocities)
+            for number, row in rows.items():
+                write_row(self._logs[number], row)
+
+        self._ranks.on_first(write)
         if has_checkpoint:
             self.save()
 
+    def recover(self, error: Error, step: int) -> None:
+        """Go on without the replicas that have blown up, if any are left. Or else keep what can be kept."""
+        simulation = self._simulation
+        if isinstance(simulation, Replicas) and isinstance(error, BlowUpError):
+            failed = simulation._failures()
+            sound = [each for number, each in self.sound_replicas().items() if number not in failed]
+            if not (failed and sound):
+                raise error
+            for number, message in sorted(failed.items()):
+                # Its place in the launches must be filled, so it becomes an unwritten copy of another.
+                simulation[number].set_state(sound[0].positions(), sound[0].velocities(), sound[0].box)
+                if number not in self.failures:
+                    self.failures[number] = message
+                    print(f"warning: {message}. The other replicas go on", file=sys.stderr)
+            return
+        with suppress(Error):  # a box that has shrunk too far leaves a state to keep; a blow-up none
+            if len(set(self._ranks.allgather(simulation.steps))) == 1:
+                if simulation.steps > step:
+                    self._plan.protocol.ramps.follow(simulation)
+                    self.record()
+                self.save()
+        raise error
+
     def save(self) -> None:
         """Write a checkpoint of the present step, which must have been recorded."""
-        self._save(self.trajectory.sync(), self._log.sync())
+        files = zip(self._trajectories, self._logs, strict=True)
+        self._save(self._ranks.on_first(lambda: [Written(one.sync(), other.sync()) for one, other in files]))
 
-    def _save(self, frames: FilePosition, rows: FilePosition) -> None:
-        self._simulation._save(self._path, {**self._entries, "trajectory": frames, "log": rows}, self._arrays)
+    def _save(self, written: list[Written]) -> None:
+        entries: dict[str, Any] = {"written": written, "failures": sorted(self.failures.items())}
+        if self._plan.protocol.replicas is None:
+            entries = {"trajectory": written[0].frames, "log": written[0].rows}
+        self._simulation._save(self._path, self._entries | entries, self._arrays)
         self.saved = self._simulation.steps
 
-    def _row(self) -> list[Any]:
-        now, protocol = self._simulation.measure(), self._plan.protocol
+    def _frame(self, replica: Trajectory) -> Snapshot:
+        velocities = replica.velocities() if self._plan.protocol.velocities else None
+        return Snapshot(replica.positions(wrap=True), replica.box, velocities).selected(
+            self._plan.written_atoms
+        )
+
+    def _row(self, replica: Trajectory) -> list[Any]:
+        now, protocol = replica.measure(), self._plan.protocol
         values = {**vars(now), **now.terms, "total": now.potential + now.kinetic}
         if protocol.pressure_tensor:
             values |= zip(TENSOR_COLUMNS, now.pressure_tensor.ravel().tolist(), strict=True)
-        if BOX_COLUMNS[0] in self._columns and (box := self._simulation.box) is not None:
+        if BOX_COLUMNS[0] in self._columns and (box := replica.box) is not None:
             values |= zip(BOX_COLUMNS, edge_lengths(box), strict=True)
         values |= {RAMP_PREFIX + name: value for name, value in protocol.ramps.values(now.step).items()}
         # A log that was begun before its files' reading was corrected may name a term that is gone.

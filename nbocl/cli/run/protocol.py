@@ -3,8 +3,9 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, ClassVar, Self
 
+from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...io.loading import Loaded
 from ...model import InputError, System
@@ -13,6 +14,8 @@ from .ramps import Ramp, Ramps, parse_parameters
 
 NEEDS_THERMOSTAT = ("pressure", "friction", "drift_tolerance", "thermostat")
 NEEDS = {"barostat": "pressure", "surface_tension": "pressure", "restraint_k": "restrain"}
+PASSED_ON = ["dt", "pressure", "friction", "hydrogen_mass", "drift_tolerance", "seed"]
+PASSED_ON += ["thermostat", "barostat", "surface_tension"]
 
 
 def flag_of(name: str) -> str:
@@ -26,6 +29,9 @@ class Protocol:
     Attributes:
         ramp_steps: The ``--steps`` with which the run was started.
     """
+
+    COMMAND: ClassVar[str] = "run"
+    DEFAULT_STEPS: ClassVar[int | None] = None
 
     seed: int
     output_interval: int
@@ -50,13 +56,14 @@ class Protocol:
     velocities: bool = False
     pressure_tensor: bool = False
     ramp_steps: int = 0
+    replicas: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "temperature", Ramp.of(self.temperature))
         object.__setattr__(self, "parameter", {name: Ramp.of(ramp) for name, ramp in self.parameter.items()})
 
     @classmethod
-    def fresh(cls, given: dict[str, Any], steps: int) -> "Protocol":
+    def fresh(cls, given: dict[str, Any], steps: int) -> Self:
         """Return the protocol of a new run, from the options that were given."""
         for name in NEEDS_THERMOSTAT:
             if given.get("nve") and name in given:
@@ -109,23 +116,18 @@ class Protocol:
             return loaded.system
         return loaded.restrained(loaded.select(self.restrain, "--restrain"), self.restraint_k)
 
-    def simulation(self, system: System, step: int, device: str | None) -> Simulation:
-        """Return a simulation of the system under the conditions of this step."""
+    def simulation(self, system: System, step: int, device: str | None, comm: Any) -> Simulation | Replicas:
+        """Return a simulation of the system, or its replicas, under the conditions of this step."""
+        if self.replicas is None:
+            return Simulation(system, device=device, **self.conditions(step))
+        return Replicas(system, [{}] * self.replicas, device=device, comm=comm, **self.conditions(step))
+
+    def conditions(self, step: int) -> dict[str, Any]:
+        """Return the keywords of a simulation that starts at this step."""
         temperature = self.ramps.values(step).get("temperature", self.temperature.first)
-        return Simulation(
-            system,
-            dt=self.dt,
-            temperature=None if self.nve else temperature,
-            pressure=self.pressure,
-            friction=self.friction,
-            hydrogen_mass=self.hydrogen_mass,
-            drift_tolerance=self.drift_tolerance,
-            seed=self.seed,
-            device=device,
-            thermostat=self.thermostat,
-            barostat=self.barostat,
-            surface_tension=self.surface_tension,
-        )
+        return {"temperature": None if self.nve else temperature} | {
+            name: getattr(self, name) for name in PASSED_ON
+        }
 
     def __str__(self) -> str:
         method = "friction" if self.thermostat == "langevin" else f"{self.thermostat} at"
@@ -138,19 +140,20 @@ class Protocol:
             "" if self.hydrogen_mass is None else f"hydrogens of {self.hydrogen_mass:g} g/mol",
             "" if self.drift_tolerance is None else f"drift tolerance {self.drift_tolerance:g}",
             *(f"{name} {ramp}" for name, ramp in self.parameter.items()),
+            "" if self.replicas is None else f"{self.replicas} replica{'s' * (self.replicas != 1)}",
             f"seed {self.seed}",
         ]
         return ", ".join(filter(None, parts))
 
 
-def given_options(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return ``--steps`` and the options of :class:`Protocol` that are on the command line.
+def given_options(values: Mapping[str, Any], kind: type[Protocol] = Protocol) -> dict[str, Any]:
+    """Return ``--steps`` and the options of a protocol that are on the command line.
 
     Those that shape the system are left to :class:`SystemOptions`.
     """
-    names = {"steps", *(each.name for each in fields(Protocol))} - {"constraints", "define", "ramp_steps"}
+    names = {"steps", *(each.name for each in fields(kind))} - {"constraints", "define", "ramp_steps"}
     # An option that was left out is None, False if it is a flag, or empty if it may be repeated.
-    given = {name: values[name] for name in sorted(names) if values[name] is not False}
+    given = {name: values[name] for name in sorted(names & values.keys()) if values[name] is not False}
     given = {name: value for name, value in given.items() if value not in (None, (), [])}
     if "temperature" in given:
         given["temperature"] = Ramp.parse(given["temperature"], "--temperature")

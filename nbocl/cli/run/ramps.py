@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import typer
 
+from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...model import InputError
 
@@ -85,18 +86,28 @@ class Ramps:
             return math.inf
         return min(self._level - step % self._level, self.steps - step)
 
-    def follow(self, simulation: Simulation) -> None:
+    def follow(self, simulation: Simulation | Replicas) -> None:
         """Set the values that change at the simulation's present step."""
         step = simulation.steps
         before = self.values(step - 1)
-        for name, value in self.values(step).items():
-            if value == before[name]:
-                continue
-            if name == "temperature":
-                simulation.temperature = value
-            else:
-                simulation.parameters[name] = value
+        changes = {name: value for name, value in self.values(step).items() if value != before[name]}
+        set_values(simulation, changes.pop("temperature", None), changes)
 
     @property
     def _level(self) -> int:
         return max(1, min(LONGEST_LEVEL, self.steps // LEVELS))
+
+
+def set_values(
+    simulation: Simulation | Replicas, temperature: float | None, parameters: dict[str, float]
+) -> None:
+    """Give every replica these parameters and, unless it is ``None``, this temperature."""
+    if isinstance(simulation, Simulation):
+        if temperature is not None:
+            simulation.temperature = temperature
+        for name, value in parameters.items():
+            simulation.parameters[name] = value
+    elif temperature is not None:
+        simulation._change_all(parameters, temperature=temperature)
+    elif parameters:
+        simulation._change_all(parameters)

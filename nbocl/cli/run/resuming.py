@@ -1,6 +1,7 @@
 """How a run goes on from its own checkpoint, and what keeps it from doing so."""
 
 import csv
+from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
+from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...dynamics.state import State
 from ...io.checkpoint import read_checkpoint
@@ -21,12 +23,12 @@ from ...model.arrays import frozen
 from ...model.digest import digest_of
 from ...model.term import Reference
 from ..options import SystemOptions
-from .plan import Outputs, Plan, mdp_record, reference_names, written_atoms
+from .plan import Outputs, Plan, Written, at_risk, mdp_record, reference_names, written_atoms
 from .protocol import Protocol, flag_of
 
 
 class StoredRun(NamedTuple):
-    """The contents of a checkpoint that ``nbocl run`` wrote."""
+    """The contents of a checkpoint that a command wrote."""
 
     path: Path
     header: dict[str, Any]
@@ -40,10 +42,31 @@ class StoredRun(NamedTuple):
     def step(self) -> int:
         return int(self.arrays["step"])
 
+    def position_in(self, path: Path, stored: list[Any], patched: int = 0) -> FilePosition:
+        """Return how far a file had been written, if it still holds the same."""
+        position = FilePosition(*stored).checked_in(path, patched)
+        if position is None:
+            raise InputError(
+                f"{path} no longer holds what it did when {self.path} was written; put that file back, "
+                f"or go on under another name with {self.path} among the files"
+            )
+        return position
 
-def stored_run(outputs: Outputs, resume: bool, force: bool) -> StoredRun | None:
-    """Return the run to continue, or ``None`` for a fresh start."""
-    path = outputs.checkpoint
+
+def replicas_in(path: Path) -> int | None:
+    """Return the ``--replicas`` of the run in a checkpoint, on which the names of its files depend."""
+    return read_checkpoint(path)[0]["run"].get("protocol", {}).get("replicas")
+
+
+def stored_run(
+    path: Path, outputs: Iterable[Path], files: list[Path], resume: bool, force: bool, command: str = "run"
+) -> StoredRun | None:
+    """Return the run to continue from the checkpoint at this path, or ``None`` for a fresh start."""
+    if path.resolve() in map(Path.resolve, files):
+        raise InputError(
+            f"{path} is one of the inputs, and this run's own checkpoint; give -o another name for a new "
+            "stage, or give the files that the run was started with, and --resume, to go on with it"
+        )
     if not resume:
         if path.is_file() and not force:
             raise InputError(
@@ -51,7 +74,7 @@ def stored_run(outputs: Outputs, resume: bool, force: bool) -> StoredRun | None:
             )
         return None
     if not path.exists():
-        for other in outputs.at_risk():
+        for other in at_risk(outputs):
             if other.is_file() and not force:
                 raise InputError(
                     f"{other} exists, but there is no checkpoint {path} to go on from; give another name, "
@@ -60,19 +83,23 @@ def stored_run(outputs: Outputs, resume: bool, force: bool) -> StoredRun | None:
         print(f"There is no checkpoint {path}, so the run starts afresh")
         return None
     stored = StoredRun(path, *read_checkpoint(path))
-    if not stored.run:
+    if not stored.run or stored.run.get("command", "run") != command:
         raise InputError(
-            f"{path} was not written by nbocl run; to start a run from it, give it among the files, and "
-            "give -o another name"
+            f"{path} was not written by nbocl {command}; to start a run from it, give it among the files, "
+            "and give -o another name"
         )
     return stored
 
 
 def resumed_plan(
-    files: list[Path], options: SystemOptions, flags: dict[str, Any], outputs: Outputs, stored: StoredRun
+    files: list[Path],
+    options: SystemOptions,
+    flags: dict[str, Any],
+    stored: StoredRun,
+    kind: type[Protocol] = Protocol,
 ) -> Plan:
     """Return the plan of a checkpoint's run. Refuse files and options that contradict it."""
-    run, protocol = stored.run, Protocol(**stored.run["protocol"])
+    run, protocol = stored.run, kind(**stored.run["protocol"])
     loaded = _read_as_stored(files, options, protocol, stored)
     mdp = mdp_record(loaded)
     _refuse_edited_mdp(loaded, mdp, stored)
@@ -100,8 +127,8 @@ def resumed_plan(
     atoms = written_atoms(protocol, loaded)
     if atoms is not None and digest_of(atoms) != run["written_atoms"]:
         raise InputError(
-            f"--output-selection {protocol.output_selection!r} now selects other atoms than "
-            f"{outputs.trajectory} holds; give the files that the run was started with"
+            f"--output-selection {protocol.output_selection!r} now selects other atoms than the "
+            "trajectory holds; give the files that the run was started with"
         )
     if protocol.ramps.changing and steps != protocol.ramp_steps:
         notes.append(f"FROM:TO still reaches TO at step {protocol.ramp_steps}, and stays there")
@@ -113,16 +140,15 @@ def resumed_plan(
         mdp or run.get("mdp"),
         notes,
         first_step=stored.step,
-        written=_written(outputs, stored),
         corrections=corrected,
     )
 
 
-def restore(simulation: Simulation, plan: Plan, outputs: Outputs, stored: StoredRun) -> None:
+def restore(simulation: Simulation | Replicas, plan: Plan, outputs: Outputs, stored: StoredRun) -> None:
     """Put the simulation into the checkpoint's state."""
     simulation._restore(stored.path, is_reread=plan.corrections is not None)
-    if stored.header["version"] == 1 and not plan.corrections:
-        _check_beyond_version_1(simulation, plan.system, outputs.log, stored)
+    if stored.header["version"] == 1 and isinstance(simulation, Simulation) and not plan.corrections:
+        _check_beyond_version_1(simulation, plan.system, outputs.logs[0], stored)
 
 
 def _read_as_stored(
@@ -134,7 +160,7 @@ def _read_as_stored(
     options.constraints = protocol.constraints
     is_given = bool(options.define)
     options.define = options.define or protocol.define or ["none"]
-    loaded = options.read(files)
+    loaded = options.read(files, protocol.replicas or 1)
     if is_given and sorted(loaded.define) != sorted(protocol.define):
         now, before = (" ".join(names) or "none" for names in (loaded.define, protocol.define))
         raise _contradiction(stored, "define", now, before)
@@ -203,20 +229,15 @@ def _with_stored_references(system: System, stored: StoredRun, given: Path | Non
     return replace(system, _terms=tuple(terms))
 
 
-def _written(outputs: Outputs, stored: StoredRun) -> tuple[FilePosition, FilePosition]:
-    """Return how far the trajectory and the log had been written, if they still hold the same."""
-
-    def checked(name: str, path: Path, patched: int) -> FilePosition:
-        position = FilePosition(*stored.run[name]).checked_in(path, patched)
-        if position is None:
-            raise InputError(
-                f"{path} no longer holds what it did when {stored.path} was written; put that file back, "
-                f"or go on under another name with {stored.path} among the files"
-            )
-        return position
-
-    patched = PATCHED_BYTES[written_format(outputs.trajectory)]
-    return checked("trajectory", outputs.trajectory, patched), checked("log", outputs.log, 0)
+def with_written(plan: Plan, outputs: Outputs, stored: StoredRun) -> Plan:
+    """Add how far the trajectories and the logs had been written, and which replicas have blown up."""
+    run, patched = stored.run, PATCHED_BYTES[written_format(outputs.trajectories[0])]
+    positions = [(run["trajectory"], run["log"])] if plan.protocol.replicas is None else run["written"]
+    written = [
+        Written(stored.position_in(trajectory, frames, patched), stored.position_in(log, rows))
+        for trajectory, log, (frames, rows) in zip(outputs.trajectories, outputs.logs, positions, strict=True)
+    ]
+    return replace(plan, written=written, failures=dict(run.get("failures", [])))
 
 
 def _check_beyond_version_1(simulation: Simulation, system: System, log: Path, stored: StoredRun) -> None:

@@ -1,7 +1,12 @@
 """Ctrl-C and SIGTERM, deferred until the work can stop cleanly."""
 
 import signal
+import sys
 from typing import Self
+
+import typer
+
+from ...parallel.ranks import Alone
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -23,6 +28,19 @@ class StopRequest:
     def __exit__(self, *_: object) -> None:
         for number, handler in self._earlier.items():
             signal.signal(number, handler)
+
+    def has_come(self, ranks: Alone) -> bool:
+        """Say whether any of the ranks has had a signal. If so, they all count as having had it."""
+        for number in filter(None, ranks.allgather(self.received)):
+            self.received = number
+            return True
+        return False
+
+    def leave(self, step: int) -> None:
+        """End the command as the signal would have, if there was one. The checkpoint is of this step."""
+        if self.received is not None:
+            print(f"Stopped by {self.received.name} at step {step}; go on with --resume", file=sys.stderr)
+            raise typer.Exit(128 + self.received)
 
     def _note(self, number: int, _: object) -> None:
         self.received = signal.Signals(number)

@@ -1,13 +1,16 @@
 """The work of a run: minimising, and taking steps."""
 
 import time
-from contextlib import suppress
+from typing import Protocol
 
+from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...model import Error
+from ...parallel.ranks import Alone
 from ..progress import progress_bar
-from .output import Recorder
+from .output import replicas_of
 from .plan import Plan
+from .ramps import set_values
 from .signals import StopRequest
 
 MINIMISER_STEPS = 1000
@@ -18,52 +21,67 @@ CHUNK_TIME = 0.25
 """Seconds between checks for a signal. How steps are grouped into chunks does not affect the results."""
 
 
-def prepare(simulation: Simulation, plan: Plan) -> None:
+class Recording(Protocol):
+    """What a command does between steps."""
+
+    def steps_until_due(self) -> int:
+        """Return how many steps may be taken before :meth:`record` has something to do."""
+
+    def record(self) -> None:
+        """Do whatever is due at the present step."""
+
+    def recover(self, error: Error, step: int) -> None:
+        """Deal with an error in the steps after this one. Return only if they have been completed."""
+
+
+def minimise(simulation: Simulation | Replicas, most_steps: int) -> float:
+    """Return the RMS force that is left, in kJ/mol/nm."""
+    with progress_bar() as progress:
+        task = progress.add_task("Minimising", total=most_steps)
+        return simulation.minimize(
+            FORCE_TOLERANCE, most_steps, lambda taken: progress.update(task, completed=taken)
+        )
+
+
+def prepare(simulation: Simulation | Replicas, plan: Plan) -> None:
     """Make a new run's first state. Any clash is raised here, before outputs are overwritten."""
-    protocol = plan.protocol
-    for name, ramp in protocol.parameter.items():
-        simulation.parameters[name] = ramp.first
+    protocol, replicas = plan.protocol, replicas_of(simulation)
+    set_values(simulation, None, {name: ramp.first for name, ramp in protocol.parameter.items()})
+    for replica, start in zip(replicas, plan.starts, strict=False):
+        velocities = start._velocities_for(simulation._run.setup.masses)
+        replica.set_state(start.positions, velocities, None if replica.box is None else start.box)
     if protocol.minimize:
-        most = MINIMISER_STEPS if plan.steps else MINIMISER_STEPS_ALONE
-        with progress_bar() as progress:
-            task = progress.add_task("Minimising", total=most)
-            rms = simulation.minimize(
-                FORCE_TOLERANCE, most, lambda taken: progress.update(task, completed=taken)
-            )
+        rms = minimise(simulation, MINIMISER_STEPS if plan.steps else MINIMISER_STEPS_ALONE)
     if plan.draws_velocities:
         simulation.draw_velocities(protocol.temperature.first)
     else:
         print("Starting from the velocities in the files", flush=True)
-    potential = simulation.measure().potential
+    potential = max(replica.measure().potential for replica in replicas)
     if protocol.minimize:
         print(f"Minimised to {potential:.1f} kJ/mol, with an RMS force of {rms:.3g} kJ/mol/nm", flush=True)
 
 
-def advance(simulation: Simulation, recorder: Recorder, plan: Plan, stop: StopRequest) -> None:
+def advance(
+    simulation: Simulation | Replicas, recording: Recording, plan: Plan, stop: StopRequest, ranks: Alone
+) -> None:
     """Take the plan's steps, or fewer if asked to stop, and say how fast that went."""
     step, ramps, started, chunk, speed = plan.first_step, plan.protocol.ramps, time.perf_counter(), 1, ""
+    unit = "ns/day each" if isinstance(simulation, Replicas) else "ns/day"
     with progress_bar(with_speed=True) as progress:
         task = progress.add_task("Steps", total=plan.steps, completed=step, speed=speed)
-        while step < plan.steps and stop.received is None:
-            taken = int(
-                min(chunk, recorder.steps_until_due(), ramps.steps_until_due(step), plan.steps - step)
-            )
-            before = time.perf_counter()
+        while step < plan.steps and not stop.has_come(ranks):
+            due = recording.steps_until_due(), ramps.steps_until_due(step), plan.steps - step
+            taken, before = int(min(*ranks.allgather(chunk), *due)), time.perf_counter()
             try:
                 simulation.step(taken)
-            except Error:
-                with suppress(Error):  # a box that has shrunk too far leaves a state to keep; a blow-up none
-                    if simulation.steps > step:
-                        ramps.follow(simulation)
-                        recorder.record()
-                    recorder.save()
-                raise
+            except Error as error:
+                recording.recover(error, step)
             chunk = max(1, min(4 * chunk, int(taken * CHUNK_TIME / (time.perf_counter() - before))))
             step += taken
             ramps.follow(simulation)
-            recorder.record()
+            recording.record()
             picoseconds = (step - plan.first_step) * plan.protocol.dt
-            speed = f"{picoseconds * 86.4 / (time.perf_counter() - started):.1f} ns/day"
+            speed = f"{picoseconds * 86.4 / (time.perf_counter() - started):.1f} {unit}"
             progress.update(task, completed=step, speed=speed)
     if speed:
         print(f"Reached step {step}, {simulation.time:g} ps, at {speed}")

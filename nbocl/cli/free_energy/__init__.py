@@ -1,0 +1,1 @@
+"""nbocl free-energy."""

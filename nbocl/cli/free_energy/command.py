@@ -1,0 +1,226 @@
+"""nbocl free-energy."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from ...dynamics.replicas import Replicas
+from ...io.outputs import FILE_START, check_outputs, check_plot
+from ...model import InputError
+from ...parallel.ranks import Alone
+from ..job import job
+from ..options import Device, SystemOptions, expand_options
+from ..run import condition_options as shared
+from ..run.condition_options import dynamics, in_panel, restraints, writing
+from ..run.lock import RunLock
+from ..run.plan import Plan, at_risk, fresh_plan
+from ..run.protocol import given_options
+from ..run.resuming import StoredRun, resumed_plan, stored_run
+from ..run.signals import StopRequest
+from ..run.stepping import advance, minimise
+from .estimate import estimate
+from .mbar import load_pymbar
+from .plot import plot_result
+from .result import describe, result_of, write_reduced_energies, write_result
+from .sampler import VERSION, Outputs, Sampler
+from .samples import read_samples
+from .windows import MOST_WINDOWS, SAMPLE_INTERVAL, WINDOWS, Sampling
+
+MINIMISER_STEPS = 200
+"""Enough to remove clashes. More would only cool the solvent, and lengthen the transient."""
+
+
+def _windows(text: str, *names: str, **more: Any) -> Any:
+    return in_panel("Windows", text, *names, **more)
+
+
+@expand_options
+def free_energy(
+    context: typer.Context,
+    files: shared.Files,
+    options: SystemOptions,
+    output: Annotated[
+        Path,
+        writing(
+            "The result: a .json file. Beside it go all samples as .csv, those that were used as .npz, and a "
+            ".chk checkpoint.",
+            "--output",
+            "-o",
+        ),
+    ],
+    decouple: Annotated[
+        str | None,
+        _windows(
+            "The solute, for its solvation: an mdtraj selection or an index group.", metavar="SELECTION"
+        ),
+    ] = None,
+    windows: Annotated[
+        int | None, _windows(f"Their number, with --decouple. Default: {WINDOWS}.", min=3, max=MOST_WINDOWS)
+    ] = None,
+    umbrella: Annotated[
+        tuple[str, str, str] | None,
+        _windows(
+            "For a potential of mean force: two groups, and distances between their centres of mass, in nm.",
+            metavar="SELECTION SELECTION FROM:TO:WINDOWS",
+        ),
+    ] = None,
+    umbrella_k: Annotated[
+        float | None, _windows("In kJ/mol/nm². Default: 2kT over the square of the windows' spacing.")
+    ] = None,
+    sample_interval: Annotated[
+        int | None,
+        _windows(
+            f"Steps between samples and exchanges. Default: {SAMPLE_INTERVAL}, or a twentieth of a shorter "
+            "run.",
+            min=1,
+        ),
+    ] = None,
+    steps: Annotated[
+        int | None,
+        dynamics(
+            "Of each window, including equilibration and any before a --resume. Default: "
+            f"{Sampling.DEFAULT_STEPS}.",
+            min=0,
+        ),
+    ] = None,
+    dt: shared.Dt = None,
+    temperature: Annotated[str | None, dynamics("In K. Default: 300.", metavar="K")] = None,
+    thermostat: shared.Thermostat = None,
+    pressure: shared.Pressure = None,
+    barostat: shared.Barostat = None,
+    surface_tension: shared.SurfaceTension = None,
+    friction: shared.Friction = None,
+    hydrogen_mass: shared.HydrogenMass = None,
+    drift_tolerance: shared.DriftTolerance = None,
+    seed: shared.Seed = None,
+    restrain: shared.Restrain = None,
+    restraint_k: shared.RestraintK = None,
+    parameter: Annotated[
+        list[str] | None,
+        restraints("Set a named parameter in all windows. Repeatable.", metavar="NAME=VALUE"),
+    ] = None,
+    checkpoint_interval: shared.CheckpointInterval = 25000,
+    plot: Annotated[
+        Path | None, writing("Draw the profile, convergence and overlap in this .png, .pdf or .svg file.")
+    ] = None,
+    resume: shared.Resume = False,
+    force: shared.Force = False,
+    device: Device = None,
+) -> None:
+    """Compute a solvation free energy or a potential of mean force, with all windows on the device at once.
+
+    It minimises, equilibrates, samples with replica exchange, and estimates by MBAR.
+    Ctrl-C and SIGTERM leave a checkpoint. The same command with --resume continues from it.
+    Under mpiexec, the ranks share the windows.
+
+    Example: nbocl free-energy topol.top conf.gro --decouple "resname MOL" --pressure 1 -o result.json
+    """
+    flags = given_options(context.params, Sampling)
+    with job(files, output, flags) as ranks, ExitStack() as stack:
+        outputs = Outputs.beside(output)
+        lock = RunLock(outputs.samples)
+
+        def look_at_outputs() -> StoredRun | None:
+            load_pymbar()
+            stack.enter_context(lock)
+            stored = stored_run(outputs.checkpoint, outputs, files, resume, force, Sampling.COMMAND)
+            _check_outputs(outputs, options.inputs(files), plot, stored, force)
+            return stored
+
+        stored = ranks.on_first(look_at_outputs)
+        with ranks.agreed():
+            plan = _plan(files, options, flags, stored)
+            position = stored.position_in(outputs.samples, stored.run["samples"]) if stored else FILE_START
+        plan = plan.shared_by(ranks)
+        protocol = cast(Sampling, plan.protocol)
+        path = stored.run["path"] if stored else protocol.path(plan.system)
+        entries = (stored.run if stored else {}) | plan.entries() | {"samples_version": VERSION, "path": path}
+        entries |= {"plot": plot.name} if plot else {}
+        replicas = stack.enter_context(_started(plan, path, stored, device, ranks))
+        with StopRequest() as stop:
+            ranks.on_first(lock.claim)
+            sampler = Sampler(stack, ranks, outputs, replicas, plan, checkpoint_interval, entries, position)
+            if stored is None:
+                ranks.on_first(lambda: _remove_earlier_result(outputs))
+            advance(replicas, sampler, plan, stop, ranks)
+            sampler.save()
+        if sampler.saved < plan.steps:
+            stop.leave(sampler.saved)
+        ranks.on_first(lambda: _report(protocol, plan, sampler.entries, outputs, plot))
+
+
+def _check_outputs(
+    outputs: Outputs, inputs: list[Path], plot: Path | None, stored: StoredRun | None, force: bool
+) -> None:
+    """A resumed run may overwrite its own files without --force."""
+    check_outputs([*outputs, *filter(None, [plot])], inputs, overwrite=True)
+    check_outputs(at_risk(outputs), inputs, force or stored is not None)
+    if plot is not None:
+        check_plot(plot)
+        check_outputs([plot], inputs, force or (stored is not None and stored.run.get("plot") == plot.name))
+
+
+def _remove_earlier_result(outputs: Outputs) -> None:
+    """What --force replaces must not pass for this run's result if the run is stopped."""
+    for path in (outputs.result, outputs.reduced_energies):
+        path.unlink(missing_ok=True)
+
+
+def _plan(files: list[Path], options: SystemOptions, flags: dict[str, Any], stored: StoredRun | None) -> Plan:
+    if stored is None:
+        plan = fresh_plan(files, options, flags, None, Sampling)
+    elif (version := stored.run["samples_version"]) > VERSION:
+        raise InputError(
+            f"{stored.path} has samples of version {version}, and this nbocl reads up to {VERSION}; "
+            "upgrade nbocl"
+        )
+    else:
+        plan = resumed_plan(files, options, flags, stored, Sampling)
+    protocol = cast(Sampling, plan.protocol)
+    protocol.check_steps(plan.steps)
+    if protocol.decouple is not None and protocol.pressure is None:
+        plan.notes.append("the volume is constant, so this is a Helmholtz energy; --pressure gives Gibbs's")
+    return plan
+
+
+def _started(
+    plan: Plan, path: dict[str, list[float]], stored: StoredRun | None, device: str | None, ranks: Alone
+) -> Replicas:
+    """Return a replica for each window: minimised, or as the checkpoint has it."""
+    protocol = cast(Sampling, plan.protocol)
+    common = {name: ramp.first for name, ramp in protocol.parameter.items()}
+    states = [common | dict(zip(path, values, strict=True)) for values in zip(*path.values(), strict=True)]
+    replicas = Replicas(plan.system, states, device=device, comm=ranks.comm, **protocol.conditions(0))
+    plan.announce(ranks.allgather(replicas.device), replicas.degrees_of_freedom)
+    if (solute := plan.system._solute) is not None:
+        aim = f"decouple {len(solute)} atom{'s' * (len(solute) != 1)}"
+    else:
+        aim = f"are umbrellas of {protocol.umbrella_k:g} kJ/mol/nm²"
+    print(f"Windows:  {len(states)} {aim}, with a sample every {protocol.sample_interval} steps", flush=True)
+    if stored is None:
+        minimise(replicas, MINIMISER_STEPS)
+        replicas.draw_velocities()
+    else:
+        replicas._restore(stored.path, is_reread=plan.corrections is not None)
+        print(f"Resuming at step {replicas.steps}", flush=True)
+    return replicas
+
+
+def _report(
+    protocol: Sampling, plan: Plan, entries: dict[str, Any], outputs: Outputs, plot: Path | None
+) -> None:
+    samples = read_samples(outputs.samples)
+    found = estimate(samples.reduced, samples.energies, protocol.sample_interval * protocol.dt)
+    result = result_of(protocol, plan.system.settings, entries, samples, found)
+    write_reduced_energies(outputs.reduced_energies, samples, found.used, protocol.thermal_energy)
+    write_result(outputs.result, result)
+    print(describe(result))
+    print(f"Wrote {outputs.result}, with {', '.join(map(str, outputs[1:]))}", flush=True)
+    for doubt in result["warnings"]:
+        print(f"warning: {doubt}", file=sys.stderr)
+    if plot is not None:
+        plot_result(result, plot)
+        print(f"Drew the result in {plot}")

@@ -1,0 +1,69 @@
+"""A plot of a free-energy result."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .result import LEAST_OVERLAP
+
+
+def plot_result(result: dict[str, Any], path: Path) -> None:
+    """Draw the profile, the convergence and the overlap."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(13, 4.2), layout="constrained")
+    left, middle, right = figure.subplots(1, 3, width_ratios=(1.2, 1.1, 1))
+    if "profile" in result:
+        title = "Potential of mean force between {} and {}".format(*result["umbrella"])
+        _draw_profile(left, result["profile"])
+    else:
+        title = f"Solvation of {result['decouple']}: {result['delta_g']:.2f} ± {result['error']:.2f} kJ/mol"
+        _draw_path(left, result["windows"])
+    _draw_convergence(middle, result)
+    _draw_overlap(right, np.array(result["overlap"]))
+    for axes in (left, middle):
+        axes.spines[["top", "right"]].set_visible(False)
+    if count := len(result["warnings"]):
+        title += f" ({count} warning{'s' * (count != 1)})"
+    figure.suptitle(title, parse_math=False)
+    figure.savefig(path, dpi=130)
+
+
+def _draw_band(axes: Any, x: Any, values: Any, errors: Any, **style: Any) -> None:
+    values, errors = np.array(values, float), np.array(errors, float)
+    (line,) = axes.plot(x, values, marker=".", **style)
+    axes.fill_between(x, values - errors, values + errors, color=line.get_color(), alpha=0.25, linewidth=0)
+
+
+def _draw_profile(axes: Any, profile: dict[str, Any]) -> None:
+    _draw_band(axes, profile["distance"], profile["pmf"], profile["error"])
+    axes.set(title="Profile", xlabel="Distance (nm)", ylabel="−kT ln(p(r) / 4πr²) (kJ/mol)")
+
+
+def _draw_path(axes: Any, windows: dict[str, Any]) -> None:
+    progress = np.add(windows["coulomb_off"], windows["lj_off"])
+    _draw_band(axes, progress, windows["free_energy"], windows["error"])
+    axes.set_xticks([0, 1, 2], ["solvated", "no charges", "in vacuum"])
+    axes.set(title="Along the path", xlabel="coulomb_off + lj_off", ylabel="Free energy (kJ/mol)")
+
+
+def _draw_convergence(axes: Any, result: dict[str, Any]) -> None:
+    convergence, samples = result["convergence"], result["samples"]
+    times = np.array(convergence["share"]) * samples["used"] * samples["stride"] * samples["interval"]
+    for name, label in (("forward", "from the start"), ("backward", "from the end")):
+        _draw_band(axes, times, *np.transpose(convergence[name]), label=label)
+    axes.axhline(convergence["forward"][-1][0], color="0.4", linestyle="--", linewidth=0.8)
+    quantity = "Last window less the first" if "profile" in result else "Solvation free energy"
+    axes.set(title="Convergence", xlabel="Time used, of each window (ps)", ylabel=f"{quantity} (kJ/mol)")
+    axes.set_xlim(left=0)
+    axes.legend(frameon=False)
+
+
+def _draw_overlap(axes: Any, overlap: np.ndarray) -> None:
+    axes.figure.colorbar(axes.imshow(overlap, cmap="Blues", vmin=0, origin="lower"), shrink=0.8)
+    neighbours = np.diagonal(overlap, 1)
+    poor = np.flatnonzero(neighbours < LEAST_OVERLAP)
+    axes.plot([*poor, *poor + 1], [*poor + 1, *poor], "x", color="tab:red")
+    axes.locator_params(integer=True)
+    axes.set(title=f"Overlap (neighbours: at least {neighbours.min():.2f})", xlabel="Window", ylabel="Window")
