@@ -9,6 +9,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 SLOW = (
     "analysis/test_other_engines.py",
+    "cli/test_free_energy.py",
+    "cli/test_run_replicas.py",
     "dynamics/test_couplings.py",
     "dynamics/test_ensembles.py",
     "dynamics/test_flavours_in_a_run.py",

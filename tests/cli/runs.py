@@ -42,15 +42,15 @@ def contents():
     return {path: path.read_bytes() for path in Path().iterdir()}
 
 
-def start_and_wait(arguments, log_size):
-    """Start nbocl in a process of its own, and return it once run.csv has grown to this many bytes."""
+def start_and_wait(arguments, log_size, name="run.csv"):
+    """Start nbocl in a process of its own, and return it once its log has grown to this many bytes."""
     process = subprocess.Popen(
         [sys.executable, "-m", "nbocl", *map(str, arguments)],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
     )
-    while not (Path("run.csv").exists() and Path("run.csv").stat().st_size >= log_size):
+    while not (Path(name).exists() and Path(name).stat().st_size >= log_size):
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.001)
     return process

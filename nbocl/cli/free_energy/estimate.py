@@ -42,7 +42,7 @@ class Estimate:
 
     Attributes:
         used: The times that are left after the transient and thinning.
-        has_settled: Whether the transient ended within the first half of the run.
+        has_settled: Whether the transient ended clearly within the first half of the run.
         independent: How many independent samples of each window those are worth.
         windows: The free energy of each, less the first's.
     """
@@ -74,7 +74,7 @@ def estimate(reduced: Floats, energies: Floats, interval: float) -> Estimate:
     mbar = Mbar(reduced[used], first_pass.free_energies)
     windows = mbar.from_first()
     independent = len(windows.influence) / inefficiency(windows.influence[:, -1])
-    return Estimate(used, start < most, independent, mbar, windows, _convergence(reduced[used], mbar))
+    return Estimate(used, start < 0.9 * most, independent, mbar, windows, _convergence(reduced[used], mbar))
 
 
 def _transient(series: Floats, most: int) -> int:

@@ -20,6 +20,8 @@ from ...model import Floats, InputError
 
 HIGHEST = 1e6
 """Higher energies have no weight either, and infinite ones would upset the solver."""
+MOST_ITERATIONS = 100
+"""Newton's method needs under ten, unless windows do not overlap. Then no number of them would help."""
 
 
 @functools.cache
@@ -77,7 +79,9 @@ class Mbar:
         self._u_kn, counts = pymbar_arrays(reduced)
         guess = _between_neighbours(reduced) if guess is None else guess.copy()
         with np.errstate(all="ignore"):  # the solver tries steps that overflow
-            solution = load_pymbar().MBAR(self._u_kn, counts, initial_f_k=guess, rseed=0)
+            solution = load_pymbar().MBAR(
+                self._u_kn, counts, initial_f_k=guess, maximum_iterations=MOST_ITERATIONS, rseed=0
+            )
         self.free_energies: Floats = np.array(solution.f_k)
         exponents = self.free_energies[:, None] - self._u_kn
         self._log_mixture = logsumexp(exponents, axis=0)

@@ -59,7 +59,7 @@ def numbered(path: Path, replicas: int | None) -> list[Path]:
 
 
 def listed(paths: list[Path]) -> str:
-    return str(paths[0]) if len(paths) == 1 else f"{paths[0]} to {paths[-1]}"
+    return str(paths[0]) if len(paths) == 1 else f"{paths[0]} ... {paths[-1]}"
 
 
 def at_risk(outputs: Iterable[Path]) -> list[Path]:

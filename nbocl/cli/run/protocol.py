@@ -120,7 +120,9 @@ class Protocol:
         """Return a simulation of the system, or its replicas, under the conditions of this step."""
         if self.replicas is None:
             return Simulation(system, device=device, **self.conditions(step))
-        return Replicas(system, [{}] * self.replicas, device=device, comm=comm, **self.conditions(step))
+        ramped = self.ramps.values(step)
+        state = {name: ramped.get(name, ramp.first) for name, ramp in self.parameter.items()}
+        return Replicas(system, [state] * self.replicas, device=device, comm=comm, **self.conditions(step))
 
     def conditions(self, step: int) -> dict[str, Any]:
         """Return the keywords of a simulation that starts at this step."""

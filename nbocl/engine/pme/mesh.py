@@ -118,7 +118,8 @@ class Mesh:
 
     def evaluating(self, atoms: AtomData, output: MeshOutput, sums: Buffer | None, slot: int) -> list[Launch]:
         """Return all three kinds, for atoms that are the whole system; on NVIDIA perhaps fused into one."""
-        if self._device.kernels != "ptx" or not self._sizes["WHOLE_PLANES"] or atoms.slots > MOST_FUSED_SLOTS:
+        is_large = atoms.slots * self.workspace.replicas > MOST_FUSED_SLOTS
+        if self._device.kernels != "ptx" or not self._sizes["WHOLE_PLANES"] or is_large:
             solving = self.solving(atoms.geometry, sums, slot)
             return [self.spreading(atoms), *solving, self.gathering(atoms, output)]
         stayers = max(1, self._device.compute_units // self.workspace.replicas)
