@@ -74,8 +74,10 @@ def test_the_potential_of_mean_force_of_a_harmonic_bond_is_its_energy(command):
 def test_poor_overlap_and_few_samples_are_warnings_that_say_what_to_change(command):
     outcome = command(*UMBRELLAS, "--umbrella-k", 20000, "--dt", 0.002, "--steps", 400, "-o", "out.json")
     assert outcome.status == 0
-    for words in ("overlap by only", "a lower --umbrella-k", "no sample lies at", "--resume --steps 1600"):
+    for words in ("overlap by only", "a lower --umbrella-k", "--resume --steps 1600"):
         assert words in outcome.err and words in " ".join(result("out.json")["warnings"])
+    outcome = command(*UMBRELLAS, "--umbrella-k", 1, "--steps", 400, "-o", "weak.json")
+    assert "no sample lies at" in outcome.err and result("weak.json")["profile"]["pmf"][-1] is None
 
 
 def test_a_killed_run_resumes_to_the_same_bits_and_can_be_extended(command):

@@ -79,9 +79,9 @@ class Mbar:
         self._u_kn, counts = pymbar_arrays(reduced)
         guess = _between_neighbours(reduced) if guess is None else guess.copy()
         with np.errstate(all="ignore"):  # the solver tries steps that overflow
-            solution = load_pymbar().MBAR(
-                self._u_kn, counts, initial_f_k=guess, maximum_iterations=MOST_ITERATIONS, rseed=0
-            )
+            solver = {"method": "adaptive", "options": {"min_sc_iter": 0}}
+            limits = {"solver_protocol": (solver,), "maximum_iterations": MOST_ITERATIONS}
+            solution = load_pymbar().MBAR(self._u_kn, counts, initial_f_k=guess, rseed=0, **limits)
         self.free_energies: Floats = np.array(solution.f_k)
         exponents = self.free_energies[:, None] - self._u_kn
         self._log_mixture = logsumexp(exponents, axis=0)

@@ -83,7 +83,7 @@ def _doubts(result: dict[str, Any], found: Estimate, halves: Floats) -> list[str
             f"windows {worst} and {worst + 1} overlap by only {overlaps[worst]:.3f}, and {LEAST_OVERLAP} is "
             f"needed to trust the result and its error; start a new run with {remedy}"
         )
-    if "profile" in result and None in (values := result["profile"]["pmf"]):
+    elif "profile" in result and None in (values := result["profile"]["pmf"]):
         doubts.append(
             f"no sample lies at {values.count(None)} of the profile's {len(values)} distances, the first at "
             f"{result['profile']['distance'][values.index(None)]:g} nm; start a new run with a higher "
