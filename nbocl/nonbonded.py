@@ -1,7 +1,8 @@
 """The force calculator."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -10,9 +11,11 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from .engine.batch.evaluator import BatchEvaluator, Wanted, batch_size
 from .engine.box import Box, checked_box
 from .engine.domain.domain import check_count
 from .engine.particle_parameters import ParticleParameters
+from .frame_queue import FrameQueue
 from .model import DeviceError, Groups, InputError, Particles, Result, Settings, System, ewald_alpha
 from .model.arrays import check_kind
 from .model.editing import checked_changes
@@ -20,7 +23,7 @@ from .opencl import DeviceArray, explains_faults, output_on, positions_on
 from .opencl.devices import Choice, choose_devices, refuse_forked_child
 from .parallel.multi_device import MultiDevice
 from .pending import Pending
-from .series import Series, series_of
+from .series import Series, is_short, series_in_batches, series_of
 
 
 @explains_faults
@@ -65,6 +68,8 @@ class Nonbonded:
         self._memory = self._engine.staging.mode
         self._choices: dict[str, Any] = dict(device=self._devices[::domains], domains=domains, memory=memory)
         self._second_calculator: Nonbonded | None = None  # takes every other frame of a series
+        self._evaluator: BatchEvaluator | None = None  # takes a small system's frames, many at a time
+        self._frame_queues: list[FrameQueue] = []  # of the series that are under way
         self._staging_is_out = False  # whether the caller has been given the staging array
         self._box: Box | None = None
         self._pending: Pending | None = None
@@ -187,8 +192,8 @@ class Nonbonded:
     ) -> Series:
         """Return what :meth:`compute` gives for each of many frames, stacked.
 
-        Two sets of buffers take turns, so that the device works on one frame while the host readies the next.
-        The second set is kept until :meth:`update`, :meth:`park` or :meth:`close`.
+        Many frames of a small system share each launch. Otherwise two sets of buffers take turns. The further
+        buffers are kept until :meth:`update`, :meth:`park` or :meth:`close`.
 
         Args:
             frames: An F × N × 3 array, or any iterable of N × 3 positions.
@@ -196,6 +201,16 @@ class Nonbonded:
             boxes: In place of that, a box for each frame.
             forces: Whether to keep the forces, which take 24 bytes an atom for each frame.
         """
+        atoms = len(self._particles)
+        if self._batch_size() and not (is_short(frames) or per_atom or groups is not None):
+            scratch = None if forces else np.empty((atoms, 3), np.float32)
+
+            def alone(positions: ArrayLike, vectors: ArrayLike | None) -> Result:
+                calculator = self._second() if self._staging_is_out else self  # which leaves that array alone
+                return calculator.compute(positions, vectors, energy, virial, scratch)
+
+            with self._frame_queue(Wanted(energy, virial, forces, virial), alone) as queue:
+                return series_in_batches(queue, atoms, frames, box, boxes, forces)
         wanted: dict[str, Any] = {"energy": energy, "virial": virial, "per_atom": per_atom, "groups": groups}
 
         def submit(
@@ -208,7 +223,7 @@ class Nonbonded:
                     self._finish_pending()  # since whatever makes the next frame may write it there
                 return pending
 
-        return series_of(submit, len(self._particles), frames, box, boxes, forces)
+        return series_of(submit, atoms, frames, box, boxes, forces)
 
     def update(
         self,
@@ -236,7 +251,7 @@ class Nonbonded:
             domain = self._open().only_domain("a change of parameters")
             self._finish_pending()
             if len(chosen):
-                self._drop_second()
+                self._drop_series_buffers()
                 self._particles_are_current = False
                 domain.update(chosen, changes)
 
@@ -248,7 +263,7 @@ class Nonbonded:
         with self._lock:
             engine = self._open()
             self._finish_pending()
-            self._drop_second()
+            self._drop_series_buffers()
             engine.park()
 
     def close(self) -> None:
@@ -256,7 +271,7 @@ class Nonbonded:
         with self._lock:
             if self._engine is not None:
                 self._finish_pending()
-                self._drop_second()
+                self._drop_series_buffers()
                 engine, self._engine = self._open(), None  # first, in case closing is interrupted
                 engine.close()
 
@@ -303,7 +318,45 @@ class Nonbonded:
     def _twin(self) -> "Nonbonded":
         return Nonbonded(self.particles, self._settings, **self._choices)
 
-    def _drop_second(self) -> None:
+    def _batch_size(self) -> int:
+        """Return how many frames share a launch, or 0 if they go one at a time."""
+        return batch_size(self._devices[0], len(self._particles)) if len(self._devices) == 1 else 0
+
+    @contextmanager
+    def _frame_queue(self, wanted: Wanted, alone: Callable[[Any, Any], Any]) -> Iterator[FrameQueue]:
+        """Return a queue for one series. Its frames are finished before any change of parameters."""
+        queue = FrameQueue(self._lock, self._batch_size(), self._batch_evaluator, wanted, alone)
+        with self._lock:
+            self._open()
+            self._frame_queues.append(queue)
+        try:
+            yield queue
+        finally:
+            with self._lock:
+                self._frame_queues.remove(queue)
+                queue.abandon()
+
+    def _batch_evaluator(self, queue: FrameQueue) -> BatchEvaluator:
+        engine = self._open()
+        for other in self._frame_queues:
+            if other is not queue:
+                other.collect()
+        if self._evaluator is None:
+            parameters, size = ParticleParameters(self.particles, self._settings), self._batch_size()
+            evaluator = BatchEvaluator(self._devices[0], size, parameters, engine.staging, self._system)
+            evaluator.set_parameters(engine.domains[0].parameter_values())
+            self._evaluator = evaluator
+        return self._evaluator
+
+    def _finish_frames(self) -> None:
+        for queue in self._frame_queues:
+            queue.finish()
+
+    def _drop_series_buffers(self) -> None:
+        self._finish_frames()
+        if self._evaluator is not None:
+            evaluator, self._evaluator = self._evaluator, None
+            evaluator.reset()
         if self._second_calculator is not None:
             twin, self._second_calculator = self._second_calculator, None
             twin.close()

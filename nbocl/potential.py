@@ -65,9 +65,17 @@ class Potential(Nonbonded):
     def _set_parameters(self, changes: Mapping[str, float]) -> None:
         with self._lock:
             self._finish_pending()
+            self._finish_frames()
             self._open().domains[0].set_parameters(changes)
+            if self._evaluator is not None:
+                self._evaluator.set_parameters(self.parameters)
             if isinstance(self._second_calculator, Potential):
                 self._second_calculator._set_parameters(changes)
+
+    def _batch_size(self) -> int:
+        # Placing sites and joining molecules take the host longer than a frame takes the device.
+        needs_host = len(self._system._sites.indices) or self._open().domains[0].joins_molecules
+        return 0 if needs_host or self._has_boxless_reference else super()._batch_size()
 
     def _twin(self) -> "Potential":
         system = replace(self._system, particles=self.particles)

@@ -61,15 +61,15 @@ TEAM_KERNEL void load_positions(global const Geometry *geometry, global const ui
  * Reads:   nonlocal_forces, mesh_forces, mesh_sums and home_status, any of which may be null.
  * Writes:  output: the report, N × 3 forces, and nine rows of moments with a column for each team. The moments, for
  *          shift forces, are the sums of s ⊗ f: s is the fractional position wrapped into the caller's box, and f
- *          the real-space force. */
+ *          the real-space force. Unless `apart` is null, the forces and the moments go there instead. */
 TEAM_KERNEL void collect_forces(global const Geometry *geometry, int atoms, int slots, int with_moments, int sum_count,
     float radius, global const int *atom_at, global const float4 *xq, global Accumulator *forces,
     global Accumulator *nonlocal_forces, global const float4 *mesh_forces, global LoadStatus *status,
     global const LoadStatus *home_status, global const Overflow *overflow, global Sums *sums, global Sums *mesh_sums,
-    global Report *output)
+    global Report *output, global float *apart)
 {
     local Scratch scratch;
-    global float *total = (global float *)(output + 1), *moments_out = total + 3 * atoms + TEAM;
+    global float *total = apart ? apart : (global float *)(output + 1), *moments_out = total + 3 * atoms + TEAM;
     float moments[3][8] = {{0}};
     FOR_ITEMS(slot, slots) {
         int atom = atom_at[slot];

@@ -16,6 +16,7 @@ from .pme.parameters import PmeGrid, choose_pme_grid
 LONGEST_BOX = 10_000
 """In nm. Half-way across such a box, float32 has steps of 0.0005 nm."""
 
+ROUNDING = 1e-6  # the most that float32 does to a distance, as a share of the brick's longest edge
 STRAIN_UNIT = 2.0**-28  # of the barostat's strain, which is kept in whole numbers
 MOST_STRETCH = 0.015
 """How far the barostat may stretch the box, either way, before the grids are planned again."""
@@ -97,35 +98,71 @@ class Geometry:
 
     def __init__(self, grid: CellGrid, box: Box, settings: Settings) -> None:
         self.cell_grid, self.record = grid, np.zeros((), GEOMETRY.dtype)
-        record, brick = self.record, grid.lattice.diagonal()
-        self.fits = (box.vectors is None) == (grid.reduction is None)
-        self.shrinkage = record["shrinkage"] = 1.0
-        self.rounding = record["rounding"] = 1e-6 * float(brick.max())
-        record["cutoff"] = longest_cutoff(settings) or NO_CUTOFF
-        record["origin"][:3] = np.rint(grid.origin * EXACT_PER_NM)
-        record["lattice"][:, :3] = grid.lattice
-        record["cells"][:3], record["cells_per_nm"][:3] = grid.cells, grid.cells / brick
-        record["shifts"][SHIFTS, :3] = -2 * FAR_AWAY
+        self.fits, self.shrinkage = (box.vectors is None) == (grid.reduction is None), 1.0
+        record_grid(self.record, settings, grid.cells, grid.lattice, grid.origin)
+        self.rounding = ROUNDING * float(grid.lattice.diagonal().max())
         if box.vectors is None or grid.reduction is None:
-            record["to_grid"][:, :3] = record["from_grid"][:, :3] = np.eye(3)
-            record["nearest_squared"], record["escape_squared"] = np.inf, (np.linalg.norm(brick) + 3) ** 2
+            record_no_box(self.record, grid.lattice)
             return
 
         reduced = grid.reduction @ box.vectors
         spanned = box.vectors if box.pme_grid is None else box.pme_grid.box
-        inverse, given, pme, unlattice = np.linalg.inv([reduced, box.vectors, spanned, grid.lattice])
-        from_grid = unlattice @ reduced
-        stretches = np.linalg.svd(from_grid, compute_uv=False)
-        self.shrinkage = record["shrinkage"] = float(stretches[2])
+        inverses = np.linalg.inv([reduced, box.vectors, spanned, grid.lattice])
+        stretches = np.linalg.svd(inverses[3] @ reduced, compute_uv=False)
+        self.shrinkage = float(stretches[2])
         self.fits = bool(stretches[0] < 1 + LARGEST_STRAIN and stretches[2] > 1 - LARGEST_STRAIN)
-        record["periodic"], record["volume"], record["escape_squared"] = True, box.volume, np.inf
-        record["nearest_squared"] = (self.shrinkage * brick.min() / 2) ** 2
-        record["box"][:, :3] = np.rint(reduced * EXACT_PER_NM)
-        record["given_box"][:, :3] = np.rint(box.vectors * EXACT_PER_NM)
-        record["reciprocal"][:, :3] = inverse.T
-        record["given_reciprocal"][:, :3] = given.T
-        record["pme_reciprocal"][:, :3] = pme.T
-        record["from_grid"][:, :3] = from_grid.T
-        record["to_grid"][:, :3] = (inverse @ grid.lattice).T
-        record["shifts"][:SHIFTS, :3] = shifts = SHIFT_CODES @ reduced
-        record["remainders"][:SHIFTS, :3] = shifts - shifts.astype(np.float32)
+        record_box(self.record, grid.lattice, box.vectors, reduced, inverses, box.volume, self.shrinkage)
+
+
+# These fill in one record, or an array of them from arguments that have the same first axis.
+
+
+def record_grid(
+    record: NDArray, settings: Settings, cells: tuple[int, int, int], lattice: Floats, origin: Floats
+) -> None:
+    """Write what describes the cell grid. Lengths are in nm."""
+    brick = lattice.diagonal(0, -2, -1)
+    record["rounding"] = ROUNDING * brick.max(axis=-1)
+    record["cutoff"] = longest_cutoff(settings) or NO_CUTOFF
+    record["origin"][..., :3] = np.rint(origin * EXACT_PER_NM)
+    record["lattice"][..., :3] = lattice
+    record["cells"][..., :3], record["cells_per_nm"][..., :3] = cells, cells / brick
+    record["shifts"][..., SHIFTS, :3] = -2 * FAR_AWAY
+
+
+def record_no_box(record: NDArray, lattice: Floats) -> None:
+    """Write the rest, for atoms without a box."""
+    record["to_grid"][..., :3] = record["from_grid"][..., :3] = np.eye(3)
+    record["shrinkage"], record["nearest_squared"] = 1.0, np.inf
+    record["escape_squared"] = (np.linalg.norm(lattice.diagonal(0, -2, -1), axis=-1) + 3) ** 2
+
+
+def record_box(
+    record: NDArray,
+    lattice: Floats,
+    vectors: Floats,
+    reduced: Floats,
+    inverses: NDArray,
+    volume: float | Floats,
+    shrinkage: float,
+) -> None:
+    """Write the rest, for a periodic box.
+
+    ``inverses`` are those of the reduced box, the given one, the one that PME spans, and the lattice.
+    """
+    inverse, given, pme, unlattice = inverses
+    record["periodic"], record["volume"], record["escape_squared"] = True, volume, np.inf
+    record["shrinkage"] = shrinkage
+    record["nearest_squared"] = (shrinkage * lattice.diagonal(0, -2, -1).min(axis=-1) / 2) ** 2
+    record["box"][..., :3] = np.rint(reduced * EXACT_PER_NM)
+    record["given_box"][..., :3] = np.rint(vectors * EXACT_PER_NM)
+    record["reciprocal"][..., :3] = inverse.mT
+    record["given_reciprocal"][..., :3] = given.mT
+    record["pme_reciprocal"][..., :3] = pme.mT
+    record["from_grid"][..., :3] = (unlattice @ reduced).mT
+    record["to_grid"][..., :3] = (inverse @ lattice).mT
+    padded = np.zeros((*reduced.shape[:-1], 4))  # numpy copies whole float4s several times as fast
+    padded[..., :3] = reduced
+    record["shifts"][..., :SHIFTS, :] = shifts = SHIFT_CODES @ padded
+    shifts -= record["shifts"][..., :SHIFTS, :]
+    record["remainders"][..., :SHIFTS, :] = shifts

@@ -29,5 +29,5 @@ def energy_slots(names: Iterable[str]) -> dict[str, int]:
 
 
 def tensor_of(sums: Floats) -> Floats:
-    """Return the 3 × 3 tensor in the first six slots."""
-    return sums.take(SYMMETRIC)
+    """Return the 3 × 3 tensor in the first six slots, of one row of sums or of each."""
+    return sums.take(SYMMETRIC, axis=-1)

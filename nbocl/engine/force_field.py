@@ -6,7 +6,7 @@ import numpy as np
 
 from ..model import Floats, OutOfRangeError, System, term_names
 from ..model.term import merged_parameters
-from .constants import DEFINES
+from .constants import DEFINES, MOST_SUMS
 from .energies import energy_slots, tensor_of
 from .forces.bonded import BONDED_TERMS, BondedTerm
 from .forces.decoupling import Decoupling
@@ -101,6 +101,17 @@ class ForceField:
                 energies[name] = energies.get(name, 0.0) + energy
         return energies
 
+    def stacked_energies(self, sums: Floats, mesh_sums: Floats, volumes: Floats) -> dict[str, Floats]:
+        """Return the same for a row of sums for each volume. All volumes, or none, must be infinite."""
+        zeros, unit = np.zeros(MOST_SUMS), 1.0 if volumes[0] < np.inf else np.inf
+        # The host's parts are linear in 1 / volume, so two volumes give them for all.
+        one, two = self.energies(zeros, zeros, unit), self.energies(zeros, zeros, 2 * unit)
+        energies = {name: 2 * two[name] - one[name] + 2 * (one[name] - two[name]) / volumes for name in one}
+        for slots, values in ((self._slots, sums), (self._mesh_slots, mesh_sums)):
+            for name, slot in slots.items():
+                energies[name] += values[:, slot]
+        return energies
+
     def host_virial(self, volume: float) -> float:
         """Return the part of each diagonal element of the virial, in kJ/mol, that no force holds."""
         return sum([term.host_virial(volume) for term in self.terms])
@@ -110,6 +121,10 @@ class ForceField:
         elements = np.add(sums[:6], mesh_sums[:6])
         elements[:3] += self.host_virial(volume)
         return tensor_of(elements)
+
+    def stacked_virials(self, sums: Floats, mesh_sums: Floats, volumes: Floats) -> Floats:
+        """Return the same for a row of sums for each volume."""
+        return tensor_of(sums + mesh_sums) + np.multiply.outer(self.host_virial(1.0) / volumes, np.eye(3))
 
 
 def _describe(term: ForceTerm) -> str:

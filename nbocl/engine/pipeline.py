@@ -36,7 +36,7 @@ class Queues(NamedTuple):
 class Pipeline:
     """Holds the sorted atoms and their pair lists, and launches the force terms on them, for every replica.
 
-    It has two clients: a domain's scheduler, whose positions come from the host, and the stepper of dynamics.
+    Its clients are a domain's scheduler, the evaluator of batches of frames, and the stepper of dynamics.
     A client writes the positions, decides when to sort, and reads and clears the forces.
     """
 
@@ -111,10 +111,18 @@ class Pipeline:
             points = np.max([each.pme_grid.points for each in boxes if each.pme_grid], axis=0).tolist()
             box = replace(box, pme_grid=replace(box.pme_grid, points=tuple(points)))
         self._use_box(box)
+        self._margins = [(each.shrinkage, each.rounding) for each in self.geometries]
         for replica, geometry in enumerate(self.geometries):
             self._geometry.host[replica] = geometry.record
         self._geometry.upload()
         return True
+
+    def set_records(self, records: NDArray) -> None:
+        """Enqueue the upload of the first replicas' geometries. They must have the present cell counts."""
+        self._margins = [(float(records["shrinkage"].min()), float(records["rounding"].max()))]
+        self._geometry.wait()
+        self._geometry.host[: len(records)].view(np.uint8)[:] = records.view(np.uint8)
+        self._geometry.upload(len(records))
 
     def set_parameters(self, values: Floats) -> None:
         """Give each replica its row of values of the named parameters. No evaluation may be under way."""
@@ -137,7 +145,7 @@ class Pipeline:
 
     def make_room(self, locality: int, masked: int, core: int) -> None:
         """Take note of a row that overflowed, so that the next :meth:`allocate` has room to spare."""
-        self._capacities[locality] = self._capacities[locality].at_least(1.25 * masked, 1.25 * core)
+        self._capacities[locality] = self._capacities[locality].with_room(masked, core)
 
     def send_changes(self) -> None:
         """Enqueue the upload of changed parameters. All atoms must be at home, in order."""
@@ -148,7 +156,7 @@ class Pipeline:
     def sort(self, buffered: bool = True, repeat: bool = False) -> cl.Event:
         """Enqueue a sort of the home atoms. The searches and the halo's sort come with the launches."""
         reach = self.cutoff * (1 + BUFFER_SHARE * buffered)
-        self.radius = max([reach / each.shrinkage + 4 * each.rounding for each in self.geometries])
+        self.radius = max([reach / shrinkage + 4 * rounding for shrinkage, rounding in self._margins])
         self._needs_search = [True, True]
         return self.localities[0].i.sort(self.queues.main, repeat)
 

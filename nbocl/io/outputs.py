@@ -116,6 +116,7 @@ def _stride(blocks: int) -> int:
 
 
 FILE_START = FilePosition()
+NUMBER = "%.12g"  # in a CSV file
 
 
 class RecordFile:
@@ -181,15 +182,25 @@ def csv_line(values: Iterable[object]) -> str:
 def _cell(value: object) -> str:
     if isinstance(value, str):
         return csv_text(value)
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    return NUMBER % value if isinstance(value, float) else str(value)
 
 
 def write_row(table: RecordFile | None, values: Iterable[object]) -> None:
     """Add a line to a CSV file, or to standard output if there is none."""
+    _write(table, csv_line(values))
+
+
+def write_rows(table: RecordFile | None, numbers: NDArray, last: str) -> None:
+    """Likewise add a line for each row of numbers, with the same text in the last cell."""
+    line = f"{NUMBER}," * numbers.shape[1] + csv_text(last).replace("%", "%%") + "\n"
+    _write(table, line * len(numbers) % tuple(numbers.ravel().tolist()))
+
+
+def _write(table: RecordFile | None, text: str) -> None:
     if table is None:
-        sys.stdout.write(csv_line(values))
+        sys.stdout.write(text)
     else:
-        table.append(csv_line(values).encode())
+        table.append(text.encode())
 
 
 class NpyFile(RecordFile):
@@ -201,9 +212,13 @@ class NpyFile(RecordFile):
         self.append(self._header())
 
     def add(self, values: NDArray) -> None:
-        """Add a frame, and only then count it in the header."""
-        self.append(values.astype("<f4").tobytes())
-        self._frames += 1
+        """Add a frame."""
+        self.extend(values[np.newaxis])
+
+    def extend(self, frames: NDArray) -> None:
+        """Add frames, and only then count them in the header."""
+        self.append(frames.astype("<f4", copy=False).tobytes())
+        self._frames += len(frames)
         self.patch_header(0, self._header())
 
     def _header(self) -> bytes:

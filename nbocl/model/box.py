@@ -11,6 +11,8 @@ from .errors import InputError
 from .settings import Settings, longest_cutoff, uses_pme
 
 NEIGHBOUR_CELLS = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
+MOST_TILT = 0.5001  # in a reduced box; a dodecahedron sits at exactly one half, and should be left alone
+DELTA = 0.99  # the reduction's δ
 
 
 def as_box(box: ArrayLike) -> Floats:
@@ -72,10 +74,10 @@ def reduction(box: Floats) -> Floats:
         lower = _cholesky(vectors)
         for earlier in reversed(range(row)):
             tilt = lower[row][earlier] / lower[earlier][earlier]
-            if abs(tilt) > 0.5001:  # a dodecahedron sits at exactly one half, and should be left alone
+            if abs(tilt) > MOST_TILT:
                 for rows in (vectors, transform, lower):
                     rows[row] = [a - round(tilt) * b for a, b in zip(rows[row], rows[earlier], strict=True)]
-        if lower[row][row] ** 2 + lower[row][row - 1] ** 2 < 0.99 * lower[row - 1][row - 1] ** 2:
+        if lower[row][row] ** 2 + lower[row][row - 1] ** 2 < DELTA * lower[row - 1][row - 1] ** 2:
             for rows in (vectors, transform):
                 rows[row - 1], rows[row] = rows[row], rows[row - 1]
             row = max(row - 1, 1)

@@ -52,6 +52,7 @@ class Workspace:
 
     def __init__(self, device: Device, replicas: int = 1) -> None:
         self.device, self.replicas = device, replicas
+        self.active = range(replicas)  # the replicas for which kernels are launched
         self.buffers: WeakSet[Buffer] = WeakSet()
         _workspaces.add(self)
 
@@ -133,6 +134,11 @@ class PinnedPair:
         mapped[:] = 0
         self.host = mapped.view(self.buffer.type.dtype)
         self._transfer: cl.Event | None = None  # dropping the event of a running transfer would block
+
+    def wait(self) -> None:
+        """Wait for the last transfer, after which the host's copy may be written."""
+        if self._transfer is not None:
+            self._transfer.wait()
 
     def upload(self, end: int | None = None, start: int = 0) -> cl.Event:
         """Enqueue a transfer of the elements up to ``end``, or all, to the device."""

@@ -58,6 +58,7 @@ class Program:
     def __init__(
         self, workspace: Workspace, file: str, defines: Defines, registers: int = 128, **snippets: str
     ) -> None:
+        self.workspace = workspace
         self.device, self.replicas = device, replicas = workspace.device, workspace.replicas
         common = {
             **{f"KERNELS_{name.upper()}": name == device.kernels for name in ("ptx", "portable", "cpu")},
@@ -71,7 +72,7 @@ class Program:
 
 
 class Launch:
-    """A kernel with its sizes and arguments. Calling it enqueues it, for every replica.
+    """A kernel with its sizes and arguments. Calling it enqueues it, for the workspace's active replicas.
 
     Each argument is found by its name in the kernel's signature: among the keywords, or else as the attribute
     of exactly one of the records. With a keyword ``i=record``, the argument ``i_xq`` is ``record.xq``.
@@ -82,7 +83,8 @@ class Launch:
     """
 
     def __init__(self, program: Program, name: str, groups: int, /, *records: object, **named: Any) -> None:
-        self.name, self._replicas = name, program.replicas
+        self.name, self._replicas, self._workspace = name, program.replicas, program.workspace
+        self._active, named["first_replica"] = self._workspace.active, self._workspace.active.start
         self._kernel = cl.Kernel(program.compiled, name)
         size = named.get("group_size") or lanes(program.device)
         if size > (most := program.largest_groups[name]):
@@ -99,7 +101,7 @@ class Launch:
 
     def resize(self, groups: int) -> None:
         """Change the number of work-groups."""
-        self._items = (groups * self._local_size[0], self._replicas)[: len(self._local_size)]
+        self._items = (groups * self._local_size[0], len(self._active))[: len(self._local_size)]
 
     def set(self, **values: Any) -> None:
         """Change some of the arguments."""
@@ -120,6 +122,10 @@ class Launch:
         return value.handle if is_typed else value
 
     def __call__(self, queue: cl.CommandQueue, wait_for: Events = None) -> cl.Event:
+        if self._workspace.active is not self._active:
+            self._active = self._workspace.active
+            self._items = self._items[0], len(self._active)
+            self.set(first_replica=self._active.start)
         event = cl.enqueue_nd_range_kernel(queue, self._kernel, self._items, self._local_size, None, wait_for)
         return noted(self.name, queue, event)
 

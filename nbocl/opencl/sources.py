@@ -46,16 +46,18 @@ def with_replica_axis(source: str) -> str:
     """Return a source whose kernels serve a replica in each row of the NDRange's second dimension.
 
     Each pointer gets a further argument: the bytes between two replicas' rows, or 0 if they share the buffer.
+    The first row of the NDRange is that of the argument ``first_replica``.
     """
 
     def widen(kernel: re.Match) -> str:
         pointers = [(name, kind) for name, kind, is_pointer in _arguments(kernel[3]) if is_pointer]
         strides = "".join(f", long {name}_stride" for name, _ in pointers)
+        row = "(first_replica + get_group_id(1))"
         moves = "".join(
-            f" {name} = (global {kind} *)((global char *){name} + get_group_id(1) * {name}_stride);"
+            f" {name} = (global {kind} *)((global char *){name} + {row} * {name}_stride);"
             for name, kind in pointers
         )
-        return kernel[1] + strides + kernel[4] + moves
+        return f"{kernel[1]}{strides}, int first_replica{kernel[4]}{moves}"
 
     return KERNEL.sub(widen, source)
 

@@ -17,7 +17,7 @@ from ...engine.force_field import further_energy_names
 from ...io.files import Kind, kind_of
 from ...io.loading import with_settings
 from ...io.outputs import check_outputs
-from ...io.trajectories.read_ahead import read_ahead
+from ...io.trajectories.read_ahead import in_blocks, read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
 from ...model import Error, Floats, InputError, term_names
 from ...nonbonded import Nonbonded
@@ -26,11 +26,14 @@ from ...parallel.ranks import launched
 from ...potential import Potential
 from ..options import Device, Memory, SystemOptions, describe_settings, expand_options
 from ..progress import progress_bar
-from .energies import VIRIAL_COLUMNS, Score, evaluate_frame, frames_to_score
+from .energies import VIRIAL_COLUMNS, Scorer, Scores, frames_to_score
 from .group_output import GroupFiles, GroupTables
 from .missing_atoms import naming_missing_atoms, note_on_partial_system
 from .output import EnergyWriter, warn
 from .selections import named_groups
+
+# Frames pass from the reader's thread in blocks, since passing one costs more than a GPU takes to score it.
+ATOMS_IN_A_BLOCK, FRAMES_IN_A_BLOCK = 200_000, 64
 
 
 def _grouping(text: str, metavar: str) -> Any:
@@ -139,13 +142,14 @@ def rerun(
             if trajectory is not None:
                 atoms, step, start = len(system.particles), stride * ranks.size, stride * ranks.rank
                 source = Trajectory(trajectory, atoms, loaded.files.topology.path, step, system.box, start)
-            frames: Iterator[Frame] = iter(())
+            blocks: Iterator[list[Frame]] = iter(())
             if source is not None or is_root:
-                frames = read_ahead(frames_to_score(system, source, options, origin))
-                stack.enter_context(closing(frames))
+                size = min(ATOMS_IN_A_BLOCK // (len(system.particles) + 1) + 1, FRAMES_IN_A_BLOCK)
+                blocks = read_ahead(in_blocks(frames_to_score(system, source, options, origin), size))
+                stack.enter_context(closing(blocks))
             with naming_missing_atoms(trajectory, loaded):
-                first = list(itertools.islice(frames, int(is_root)))  # rank 0 reads one early, for its box
-        box = ranks.allgather(first[0].box if is_root else None)[0]
+                first = list(itertools.islice(blocks, int(is_root)))  # rank 0 reads one early, for its box
+        box = ranks.allgather(first[0][0].box if is_root else None)[0]
         with ranks.agreed():
             notes = loaded.notes
             if loaded.mdp is not None and system.box is None:  # its grid follows from a box
@@ -174,12 +178,14 @@ def rerun(
         rounds = source.count if source else 1
         task = progress.add_task("Frames", total=rounds and rounds * ranks.size)
 
-        def record(score: Score) -> None:
-            writer.add(score)
-            progress.advance(task)
+        def record(scores: Scores) -> None:
+            writer.add(scores)
+            progress.advance(task, len(scores.rows))
 
-        wanted = terms, virial, forces is not None, named.groups if named else None
-        scores = (evaluate_frame(nonbonded, system, each, *wanted) for each in itertools.chain(first, frames))
+        scorer = Scorer(nonbonded, system, terms, virial, forces is not None, named.groups if named else None)
+        scores: Iterator[Scores] = stack.enter_context(closing(scorer.scores(itertools.chain(first, blocks))))
+        if ranks.size > 1:  # the ranks' frames alternate
+            scores = itertools.chain.from_iterable(map(Scores.one_by_one, scores))
         ranks.in_turn(scores, record)
 
     if is_root:

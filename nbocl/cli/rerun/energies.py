@@ -1,16 +1,20 @@
 """From a trajectory's frames to their energies."""
 
+import itertools
 import math
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...engine.batch.evaluator import Stacked, Wanted
 from ...engine.diagnosis import unusable_position
+from ...frame_queue import Block
 from ...io.trajectories.reader import Frame, Trajectory
-from ...model import ClashError, GroupEnergies, Groups, InputError, OutOfRangeError, System
+from ...model import ClashError, Floats, GroupEnergies, Groups, InputError, OutOfRangeError, Result, System
 from ...nonbonded import Nonbonded
 from ..options import SystemOptions
 
@@ -18,13 +22,30 @@ VIRIAL_COLUMNS = tuple(f"virial_{row}{column}" for row in "xyz" for column in "x
 
 
 @dataclass(frozen=True)
-class Score:
-    """A frame's row of the table, and its forces if they are wanted. With a ``problem`` they are NaN."""
+class Scores:
+    """Some frames' rows of the table, and their forces if they are wanted.
 
-    row: list[Any]
+    A frame with a ``problem``, whose numbers are NaN, or with ``groups`` comes alone.
+    """
+
+    rows: Floats  # the frame's number, its time, the terms, their total, and any virial
     forces: NDArray | None
+    status: str = "ok"
     problem: str | None = None
     groups: GroupEnergies | None = None
+
+    def one_by_one(self) -> Iterator["Scores"]:
+        """Yield each frame's."""
+        for row in range(len(self.rows)):
+            forces = None if self.forces is None else self.forces[row : row + 1]
+            yield Scores(self.rows[row : row + 1], forces, self.status, self.problem, self.groups)
+
+
+class Failure(NamedTuple):
+    """Why a frame has no score."""
+
+    status: str
+    problem: str
 
 
 def frames_to_score(
@@ -44,38 +65,74 @@ def frames_to_score(
         yield frame
 
 
-def evaluate_frame(
-    nonbonded: Nonbonded,
-    system: System,
-    frame: Frame,
-    terms: tuple[str, ...],
-    virial: bool,
-    keep_forces: bool,
-    groups: Groups | None,
-) -> Score:
-    """Compute one frame. A clash or a NaN is reported in its row, and does not stop the run."""
+@dataclass(frozen=True)
+class Scorer:
+    """Computes frames. A clash or a NaN is reported in its row, and does not stop the run."""
 
-    def failure(status: str, problem: str) -> Score:
-        numbers = [math.nan] * (len(terms) + 1 + len(VIRIAL_COLUMNS) * virial)
-        forces = np.full(frame.positions.shape, np.nan, np.float32) if keep_forces else None
-        return Score([frame.number, frame.time, *numbers, status], forces, problem)
+    nonbonded: Nonbonded
+    system: System
+    terms: tuple[str, ...]
+    virial: bool
+    keep_forces: bool
+    groups: Groups | None
 
-    if not np.isfinite(frame.positions).all():
-        atom = np.argwhere(~np.isfinite(frame.positions))[0, 0]
-        return failure("not-finite", f"atom {atom} is at {frame.positions[atom].tolist()}")
-    if (too_far := unusable_position(np.arange(len(frame.positions)), frame.positions)) is not None:
-        return failure("out-of-range", str(too_far))
-    try:
-        result = nonbonded.compute(frame.positions, frame.box, virial=virial, groups=groups)
-    except OutOfRangeError as error:
-        return failure("clash" if isinstance(error, ClashError) else "out-of-range", str(error))
-    except InputError as error:
-        raise InputError(f"frame {frame.number}: {error}") from error
-    assert result.terms is not None and result.energy is not None
-    forces = result.forces
-    if (keep_forces or virial) and len(system._sites.indices):
-        forces = system.pass_site_forces(forces, frame.positions, frame.box, result.virial)
-    elements = [] if result.virial is None else result.virial.ravel().tolist()
-    numbers = [*(float(result.terms[name]) for name in terms), float(result.energy), *elements]
-    kept = forces.astype(np.float32) if keep_forces else None
-    return Score([frame.number, frame.time, *numbers, "ok"], kept, groups=result.groups)
+    def scores(self, blocks: Iterable[list[Frame]]) -> Generator[Scores, None, None]:
+        """Yield the scores of all frames, in order."""
+        if self.groups is not None or not self.nonbonded._batch_size():
+            for frame in itertools.chain.from_iterable(blocks):
+                try:
+                    outcome: Result | Failure | InputError = self._alone(frame.positions, frame.box)
+                except InputError as error:
+                    outcome = error
+                yield self._scores_of([frame], outcome)
+            return
+        waiting: deque[Frame] = deque()
+
+        def taken_in(frames: list[Frame]) -> Block:
+            waiting.extend(frames)
+            return Block([frame.positions for frame in frames], [frame.box for frame in frames])
+
+        wanted = Wanted(True, self.virial, self.keep_forces or self._passes_forces, shift_forces=False)
+        with self.nonbonded._frame_queue(wanted, self._alone) as queue:
+            for each in queue.outcomes(map(taken_in, blocks)):
+                count = each.frames if isinstance(each, Stacked) else 1
+                yield self._scores_of([waiting.popleft() for _ in range(count)], each)
+
+    @property
+    def _passes_forces(self) -> bool:
+        return (self.keep_forces or self.virial) and len(self.system._sites.indices) > 0
+
+    def _alone(self, positions: NDArray, box: Floats | None) -> Result | Failure:
+        if not np.isfinite(positions).all():
+            atom = np.argwhere(~np.isfinite(positions))[0, 0]
+            return Failure("not-finite", f"atom {atom} is at {positions[atom].tolist()}")
+        if (too_far := unusable_position(np.arange(len(positions)), positions)) is not None:
+            return Failure("out-of-range", str(too_far))
+        try:
+            return self.nonbonded.compute(positions, box, virial=self.virial, groups=self.groups)
+        except OutOfRangeError as error:
+            return Failure("clash" if isinstance(error, ClashError) else "out-of-range", str(error))
+
+    def _scores_of(self, frames: Sequence[Frame], outcome: Stacked | Result | Failure | InputError) -> Scores:
+        if isinstance(outcome, InputError):
+            raise InputError(f"frame {frames[0].number}: {outcome}") from outcome
+        labels = [frame.number for frame in frames], [frame.time for frame in frames]
+        if isinstance(outcome, Failure):
+            numbers = np.full((1, len(self.terms) + 1 + len(VIRIAL_COLUMNS) * self.virial), np.nan)
+            unknown = (
+                np.full((1, *frames[0].positions.shape), np.nan, np.float32) if self.keep_forces else None
+            )
+            return Scores(np.column_stack([*labels, numbers]), unknown, *outcome)
+        groups = outcome.groups if isinstance(outcome, Result) else None
+        stacked = Stacked.of(outcome, with_forces=True) if isinstance(outcome, Result) else outcome
+        assert stacked.terms is not None and stacked.energy is not None
+        forces, virials = stacked.forces, stacked.virial
+        if self._passes_forces and forces is not None:
+            for row, frame in enumerate(frames):
+                virial = None if virials is None else virials[row]
+                forces[row] = self.system.pass_site_forces(forces[row], frame.positions, frame.box, virial)
+        terms = [stacked.terms[name] for name in self.terms]
+        elements = [] if virials is None else [virials.reshape(-1, 9)]
+        rows = np.column_stack([*labels, *terms, stacked.energy, *elements])
+        kept = np.asarray(forces, np.float32) if self.keep_forces else None
+        return Scores(rows, kept, groups=groups)

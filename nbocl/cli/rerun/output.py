@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...io.outputs import NpyFile, RecordFile, write_row
+from ...io.outputs import NpyFile, RecordFile, write_row, write_rows
 from ...model import InputError
-from .energies import Score
+from .energies import Scores
 from .group_output import GroupTables
 
 MAX_WARNINGS = 5
@@ -28,25 +28,26 @@ class EnergyWriter:
     _rows: int = 0
     _failed: int = 0
 
-    def add(self, score: Score) -> None:
-        """Write a frame, and warn of the first few that have a problem."""
+    def add(self, scores: Scores) -> None:
+        """Write some frames, and warn of the first few that have a problem."""
         if self._rows == 0:
             if self.output is not None:
                 self._table = self.stack.enter_context(RecordFile(self.output, self.overwrite))
-            if self.forces is not None and score.forces is not None:
-                array = NpyFile(self.forces, self.overwrite, score.forces.shape)
+            if self.forces is not None and scores.forces is not None:
+                array = NpyFile(self.forces, self.overwrite, scores.forces.shape[1:])
                 self._array = self.stack.enter_context(array)
             write_row(self._table, self.columns)
-        if self._array is not None and score.forces is not None:
-            self._array.add(score.forces)
+        number, time = int(scores.rows[0, 0]), float(scores.rows[0, 1])
+        if self._array is not None and scores.forces is not None:
+            self._array.extend(scores.forces)
         if self.groups is not None:
-            self.groups.add(score.row[0], score.row[1], score.groups)
-        write_row(self._table, score.row)
-        self._rows += 1
-        if score.problem is not None:
+            self.groups.add(number, time, scores.groups)
+        write_rows(self._table, scores.rows, scores.status)
+        self._rows += len(scores.rows)
+        if scores.problem is not None:
             self._failed += 1
             if self._failed <= MAX_WARNINGS:
-                warn(f"frame {score.row[0]}: {score.problem}")
+                warn(f"frame {number}: {scores.problem}")
 
     def finish(self, origin: object) -> None:
         """Write the groups' means and print what was written. Raise if every frame failed."""

@@ -47,6 +47,11 @@ class CalculatorDomain(Domain):
         self.assign(np.arange(len(parameters.atoms) * is_alone))
         self._molecules = None if system is None else Molecules.where_needed(system)
 
+    @property
+    def joins_molecules(self) -> bool:
+        """Whether the host makes molecules whole before each evaluation."""
+        return self._molecules is not None
+
     def launch_local(
         self,
         positions: ArrayLike | DeviceArray,

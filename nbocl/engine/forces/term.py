@@ -131,7 +131,10 @@ class ForceTerm:
         return None
 
     def host_energies(self, volume: float) -> Mapping[str, float]:
-        """Return the domain's share of the energies that need no positions, in kJ/mol."""
+        """Return the domain's share of the energies that need no positions, in kJ/mol.
+
+        Each must be a constant plus a multiple of 1 / volume.
+        """
         return {}
 
     def host_virial(self, volume: float) -> float:

@@ -16,6 +16,7 @@ LARGEST_STRAIN = 0.05  # within this, SHIFT_RANGE covers every image that a list
 SAMPLE = 30_000
 FEWEST_SPARSE_CELLS = 16384  # a smaller grid has too few atoms for wide cells to cost much
 MOST_BINS = 2**17  # along an axis; enough for water in the largest box
+MARGIN = 0.01  # of the reach; without a box it keeps flat atoms' brick from having no volume
 NEAR = 8.0
 """In nm. Without a box, most atoms stay about this near the origin, however far a few have flown."""
 
@@ -67,7 +68,7 @@ def plan_cell_grid(positions: NDArray, box: Floats | None, atoms: int, reach: fl
         if (high - low).max() > 2 * NEAR:  # float32 has its finest steps at the origin
             middle = _middle(usable)
             low, high = np.minimum(low, 2 * middle - high), np.maximum(high, 2 * middle - low)
-        transform, lattice, origin = None, np.diag(high - low + 0.01 * reach), (low + high) / 2
+        transform, lattice, origin = None, np.diag(high - low + MARGIN * reach), (low + high) / 2
         fractions = (sample - low) / np.diag(lattice)
     else:
         transform = reduction(box)

@@ -35,15 +35,23 @@ class Capacity(NamedTuple):
         """Return a capacity that holds these too, in whole cache lines."""
         return Capacity(*map(max, self, (32 * math.ceil(masked / 32), 32 * math.ceil(core / 32))))
 
+    def with_room(self, masked: int, core: int) -> "Capacity":
+        """Return one that holds a row that overflowed, with room to spare."""
+        return self.at_least(1.25 * masked, 1.25 * core)
+
     def for_density(self, grid: CellGrid, cutoff: float, j_atoms: int) -> "Capacity":
         """Return one that holds a little more than half the atoms within the cutoff of a cluster."""
         reach = cutoff + 0.6 * (CLUSTER / grid.density) ** (1 / 3)
         return self.at_least(128, min(0.9 * grid.density * 4 / 3 * math.pi * reach**3, j_atoms) + 1)
 
+    def list_bytes(self, slots: int) -> int:
+        """Return the size of the entries of a list for so many i-slots."""
+        return slots // CLUSTER * 4 * (SKIN_CAPACITY + self.masked + self.core)
+
     def check_fits(self, workspace: Workspace, slots: int) -> None:
         """Raise if a list for so many i-slots would not fit the device."""
         workspace.check_fits(
-            slots // CLUSTER * 4 * (SKIN_CAPACITY + self.masked + self.core),
+            self.list_bytes(slots),
             f"a pair list with {self.core} neighbours to a cluster",
             "check that positions are in nm and that atoms do not lie on each other, or shorten the cutoff",
         )

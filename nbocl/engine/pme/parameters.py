@@ -21,6 +21,7 @@ FAST_SIZES = sorted(
     )
     if size <= LARGEST_PME_GRID
 )
+NEEDLESS_LENGTH = 1.2  # where the edges' product is over this times the reduced box's, the grid spans that
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +35,15 @@ class PmeGrid:
 
 def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
     """Return the grid for a box. It depends on nothing else, so that no result depends on earlier calls."""
-    order = settings.pme_order or (5 if settings.tolerance >= 1e-4 or settings.pme_grid else 6)
+    order = pme_order(settings)
     if settings.pme_grid is not None:
         for points in settings.pme_grid:
             radices(points)  # refuse now what could not be transformed later
         return PmeGrid(box, settings.pme_grid, order)
     reduced = reduction(box) @ box
-    if math.prod(edge_lengths(box)) > 1.2 * math.prod(edge_lengths(reduced)):
+    if math.prod(edge_lengths(box)) > NEEDLESS_LENGTH * math.prod(edge_lengths(reduced)):
         box = reduced
-    per_nm = _sharpest_split(settings) * _fineness(settings.tolerance, order)
+    per_nm = points_per_nm(settings)
     wanted = [length * per_nm for length in edge_lengths(box)]
     if max(wanted) > LARGEST_PME_GRID:
         raise InputError(
@@ -51,6 +52,16 @@ def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
         )
     x, y, z = (FAST_SIZES[bisect.bisect_left(FAST_SIZES, max(points, order + 1))] for points in wanted)
     return PmeGrid(box, (x, y, z), order)
+
+
+def pme_order(settings: Settings) -> int:
+    """Return the order of the B-splines."""
+    return settings.pme_order or (5 if settings.tolerance >= 1e-4 or settings.pme_grid else 6)
+
+
+def points_per_nm(settings: Settings) -> float:
+    """Return how fine a grid must be at the least, unless the settings give one."""
+    return _sharpest_split(settings) * _fineness(settings.tolerance, pme_order(settings))
 
 
 def _sharpest_split(settings: Settings) -> float:

@@ -1,11 +1,29 @@
 """Reading on one thread while another computes."""
 
+import itertools
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 Item = TypeVar("Item")
+
+
+def in_blocks(items: Generator[Item, None, None], size: int) -> Generator[list[Item], None, None]:
+    """Yield a generator's items in lists of up to this size. An error comes after the items before it."""
+    with closing(items):
+        while True:
+            block: list[Item] = []
+            try:
+                block.extend(itertools.islice(items, size))
+            except Exception:
+                if block:
+                    yield block
+                raise
+            if not block:
+                return
+            yield block
 
 
 def read_ahead(items: Generator[Item, None, None], depth: int = 4) -> Generator[Item, None, None]:

@@ -1,0 +1,86 @@
+"""A batch's positions from the host to the device, and its reports and forces back."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from ...model import Floats
+from ...opencl import Events, Launch, Program, Staging, teams_for
+from ...opencl.staging import NOTHING
+from ..constants import DEFINES
+from ..domain.transfer import LOAD_STATUS, REPORT
+from ..forces.term import Locality
+
+
+class BatchTransfer:
+    """The staging of one batch, with a row for each replica.
+
+    Positions go up on a queue of their own, so that they travel while the last batch is evaluated.
+    """
+
+    is_busy = False  # from `load` until the results have been read
+
+    def __init__(
+        self, locality: Locality, queue: cl.CommandQueue, uploads: cl.CommandQueue, mode: type[Staging]
+    ) -> None:
+        workspace, atoms, rows = locality.workspace, locality.i, locality.workspace.replicas
+        self._queue, self._uploads, self._atoms = queue, uploads, atoms.atoms
+        teams = teams_for(workspace.device, atoms.slots)
+        self._row = 12 * atoms.atoms + 36 * teams  # bytes of forces and moments
+        self._given = mode(workspace, uploads, rows * 24 * atoms.atoms)
+        self._reports = mode(workspace, queue, rows * REPORT.dtype.itemsize)
+        self._forces = mode(workspace, queue, rows * self._row)
+        self._floats = self._forces.host.view(np.float32).reshape(rows, -1)
+
+        program, status = Program(workspace, "domain/transfer.cl", DEFINES), workspace.zeros(LOAD_STATUS)
+        loading = program, "load_positions", teams_for(workspace.device, atoms.atoms), atoms
+        self._load = Launch(*loading, status=status, given=self._given.buffer, doubles=1)
+        own = dict(radius=0, sum_count=0, with_moments=0, nonlocal_forces=None, home_status=None)
+        own |= dict(status=status, forces=locality.i_forces, sums=locality.sums)  # type: ignore[dict-item]
+        own |= dict(output=self._reports.buffer, apart=self._forces.buffer)
+        self._collect = Launch(program, "collect_forces", teams, atoms, locality.mesh_output, **own)
+        self._collect.set(output_stride=REPORT.dtype.itemsize, apart_stride=self._row)
+
+    def load(self, positions: Sequence[NDArray]) -> None:
+        """Enqueue the upload of N × 3 positions for each active replica, and their placing."""
+        self.is_busy, self._count = True, len(positions)
+        dtype = np.result_type(*{each.dtype for each in positions})
+        stride = 3 * self._atoms * dtype.itemsize
+        part = slice(self._count * stride)
+        np.concatenate(positions, out=self._given.host[part].view(dtype).reshape(-1, 3))
+        self._given.to_device(part)
+        uploaded = cl.enqueue_marker(self._uploads)
+        self._uploads.flush()
+        self._load.set(doubles=dtype == np.float64, given_stride=stride)
+        self._loaded = self._load(self._queue, [uploaded])
+
+    def copy_back(self, sum_count: int, with_forces: bool, with_moments: bool, wait_for: Events) -> None:
+        """Enqueue the collection and the download."""
+        self._collect.set(sum_count=sum_count, with_moments=with_moments)
+        self._reports.to_device(NOTHING)
+        self._forces.to_device(NOTHING)
+        collected = self._collect(self._queue, wait_for)
+        rows = slice(self._count * self._row) if with_forces or with_moments else NOTHING
+        self._copied = [
+            self._forces.to_host(collected, rows),
+            self._reports.to_host(collected, slice(self._count * REPORT.dtype.itemsize)),
+        ]
+        self._queue.flush()
+
+    def wait(self) -> NDArray:
+        """Return each replica's report. Like the forces and the moments, it lasts until the next load."""
+        cl.wait_for_events(self._copied)
+        self._given.to_host(self._loaded, NOTHING).wait()
+        self.is_busy = False
+        return self._reports.host.view(REPORT.dtype)[: self._count]
+
+    def forces(self) -> NDArray[np.float32]:
+        """Return each replica's forces in kJ/mol/nm."""
+        return self._floats[: self._count, : 3 * self._atoms].reshape(self._count, -1, 3)
+
+    def moments(self) -> Floats:
+        """Return each replica's sum over atoms of wrapped fractional position ⊗ real-space force."""
+        by_team = self._floats[: self._count, 3 * self._atoms :].reshape(self._count, 3, 3, -1)
+        return np.asarray(by_team.sum(axis=3, dtype=np.float64))
