@@ -31,6 +31,8 @@ DISTINCT = 256  # frames; a longer series goes through them again
 BREATHING = 0.003  # the spread of a box's edges, as in 3 nm of water at constant pressure
 TOLERANCE = 2e-6  # of the sum of the terms' sizes
 CUTOFF = 1.0
+COUNTS = {"rerun": (2048, 65536), "compute_frames": (1024, 8192), "with_forces": (1024, 2048)}
+"""On a GPU, the frames in a turn of the release and of the checkout."""
 
 
 def load(case):
@@ -70,14 +72,10 @@ class Worker:
         return 1e6 * (time.perf_counter() - start) / count, np.column_stack(list(series.terms.values()))
 
     def with_forces(self, count):
-        return self.compute_frames(min(count, 1024), forces=True)
+        return self.compute_frames(count, forces=True)
 
     def rerun(self, count):
-        """The command makes its buffers anew, so the time is the difference between two lengths."""
-        (short, _), (long, table) = self.command(count // 4), self.command(count // 4 + count)
-        return 1e6 * (long - short) / count, table
-
-    def command(self, count):
+        """The time includes making the buffers, which the command does anew."""
         from nbocl.cli import main
 
         module = importlib.import_module("nbocl.cli.rerun")
@@ -111,7 +109,8 @@ class Worker:
             except SystemExit as ending:
                 if ending.code:
                     raise
-        return times[1] - times[0], np.loadtxt(output, delimiter=",", skiprows=1, usecols=range(2, 8))
+        table = np.loadtxt(output, delimiter=",", skiprows=1, usecols=range(2, 8))
+        return 1e6 * (times[1] - times[0]) / count, table
 
     def profile(self, count):
         """Return a report of each command's time on the device, and of each function's on the host."""
@@ -129,7 +128,7 @@ class Worker:
                 nonbonded.compute_frames(frames, boxes=boxes, forces=False)
                 spans = timeline.take()
             grids = Counter(nonbonded.settings_for(box).pme_grid for box in self.boxes)
-            lines = [f"Batches of {nonbonded._batch_size()} frames. PME grids: {dict(grids)}"]
+            lines = [f"Frames in a batch: {nonbonded._batch_size() or 1}. PME grids: {dict(grids)}"]
         for span in spans:
             times[span.name] += (span.end - span.start) / count
         lines.append(f"On the device, each command alone, {times.total():.2f} µs a frame:")
@@ -145,9 +144,9 @@ class Worker:
                 return reports
 
             with mock.patch.object(BatchTransfer, "wait", wait):
-                self.command(count) if name == "rerun" else self.compute_frames(count)
-            starts, ends, sizes = np.array(waits).T
+                getattr(self, name)(count)
             if len(waits) > 2:  # between two waits, the host hands out one batch and launches another
+                starts, ends, sizes = np.array(waits).T
                 busy, idle = (1e6 * np.median(x) / sizes[0] for x in (starts[1:] - ends[:-1], ends - starts))
                 lines.append(f"{name}: the host works for {busy:.2f} µs a frame, and waits for {idle:.2f}")
         with cProfile.Profile() as profile:
@@ -188,7 +187,7 @@ def main():
     parser.add_argument("case", type=Path)
     parser.add_argument("release", type=Path, help="a folder with the release's package")
     parser.add_argument("--device", required=True, choices=("gpu", "cpu"))
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--turns", type=int, help="by default 3 on a GPU, and 1 on a CPU")
     parser.add_argument("--profile", action="store_true", help="say where this checkout's time goes")
     parser.add_argument("--serve", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -197,18 +196,21 @@ def main():
     if not (options.release / "nbocl" / "kernels").is_dir():
         parser.error(f"{options.release} has no nbocl/kernels")
     sys.path.insert(0, str(checkout := Path(__file__).parents[1]))
-    counts = (1024, 8192) if options.device == "gpu" else (144, 144)
+    counts = COUNTS if options.device == "gpu" else dict.fromkeys(COUNTS, (DISTINCT, DISTINCT))
     with tempfile.TemporaryDirectory() as folder:
         frames, boxes = make_frames(load(options.case)[0])
         np.save(Path(folder, "frames.npy"), frames), np.save(Path(folder, "boxes.npy"), boxes)
         servers = [start(copy, folder) for copy in (options.release, checkout)]
         print(f"{ask(servers, 'device', 0)[1]}\n{frames.shape[1]} atoms, cutoff {CUTOFF} nm, PME")
-        ask(servers, "compute_frames", max(counts[0] // 4, 144))  # both compile
+        ask(servers, "compute_frames", DISTINCT)  # both compile
         print(f"{'µs a frame':16}{'release':>10}{'checkout':>10}{'ratio':>8}{'energies differ by':>20}")
         agree = True
-        for name in ("rerun", "compute_frames", "with_forces"):
-            pairs = list(zip(servers, counts, strict=True))
-            turns = [[ask([server], name, count)[0] for server, count in pairs] for _ in range(options.turns)]
+        for name in COUNTS:
+            pairs = list(zip(servers, counts[name], strict=True))
+            turns = [
+                [ask([server], name, count)[0] for server, count in pairs]
+                for _ in range(options.turns or (3 if options.device == "gpu" else 1))
+            ]
             before, now = np.median([[each[0] for each in turn] for turn in turns], axis=0)
             (_, expected), (_, found) = turns[-1]
             expected = expected[np.arange(len(found)) % DISTINCT]
@@ -216,7 +218,7 @@ def main():
             agree &= bool(error < TOLERANCE)
             print(f"{name:16}{before:10.1f}{now:10.1f}{before / now:8.2f}{error:20.1e}", flush=True)
         if options.profile:
-            print(*ask(servers[1:], "profile", counts[1]))
+            print(*ask(servers[1:], "profile", counts["compute_frames"][1]))
         for server in servers:
             server.communicate()
     if not agree:

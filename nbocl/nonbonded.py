@@ -11,7 +11,8 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .engine.batch.evaluator import BatchEvaluator, Wanted, batch_size
+from .engine.batch.evaluator import BatchEvaluator, Wanted
+from .engine.batch.sizes import batch_size
 from .engine.box import Box, checked_box
 from .engine.domain.domain import check_count
 from .engine.particle_parameters import ParticleParameters

@@ -57,8 +57,9 @@ def frames_to_score(
             f"there are no coordinates in {origin}; give a coordinate file, or -t and a trajectory"
         )
     for frame in source or [Frame(0, math.nan, np.asarray(system.positions), system.box)]:
-        where = f"frame {frame.number} of {origin}" if frame.number else origin
-        frame = frame._replace(box=options.box_for(system, frame.box, where))
+        where = f"frame {frame.number} of {origin}" if frame.number and frame.box is None else origin
+        if (box := options.box_for(system, frame.box, where)) is not frame.box:
+            frame = frame._replace(box=box)
         if len(system._sites.indices) and np.isfinite(frame.positions).all():
             frame = frame._replace(positions=frame.positions.astype(np.float64))
             system._sites.place(frame.positions, frame.box)

@@ -19,24 +19,11 @@ from ..particle_parameters import ParticleParameters
 from ..pipeline import Pipeline, Queues
 from ..pme.mesh import Meshes
 from .boxes import FrameBoxes, frame_boxes, reciprocals
-from .pme import BatchPme, in_order_of_grids
+from .pme import BatchPme
+from .sizes import room_on
 from .transfer import BatchTransfer
 
-ATOMS_IN_A_BATCH = {"gpu": 400_000, "cpu": 50_000}
-SIZES = range(16, 513)  # frames in a batch
-LIST_BYTES = 4096  # the most that the lists may take for each of those atoms
 MOST_STRETCH = 1.25  # of a brick's edge, either way, before the cell counts are chosen again
-
-
-def batch_size(device: Device, atoms: int) -> int:
-    """Return how many frames share a launch, or 0 if the system is too large to gain by it."""
-    size = min(_most_atoms(device) // atoms, SIZES[-1]) if atoms else 0
-    return size if size in SIZES else 0
-
-
-def _most_atoms(device: Device) -> int:
-    room = min(device.memory // 4, device.handle.max_mem_alloc_size) // LIST_BYTES
-    return int(min(ATOMS_IN_A_BATCH["cpu" if device.kind == "cpu" else "gpu"], room))
 
 
 class Wanted(NamedTuple):
@@ -126,7 +113,8 @@ class BatchEvaluator:
 
     def launch(self, positions: Sequence[NDArray], boxes: Sequence[NDArray | None], wanted: Wanted) -> Batch:
         """Enqueue the evaluation of N × 3 positions of float32 or float64, each in its box."""
-        found = in_order_of_grids(frame_boxes(self._settings, positions, boxes), self._workspace.replicas)
+        found = frame_boxes(self._settings, positions, boxes)
+        found = found if self._pme is None else self._pme.in_order_of_grids(found)
         if self._transfers and len(found.frames):
             stretches = found.lattices.diagonal(0, 1, 2) / self._grid.lattice.diagonal()
             is_near = (np.abs(np.log(stretches)) < np.log(MOST_STRETCH)).all(axis=1)
@@ -200,7 +188,7 @@ class BatchEvaluator:
 
     def _has_room(self, capacity: Capacity, grid: CellGrid) -> bool:
         size = self._workspace.replicas * capacity.list_bytes(grid.slots(self._atoms))
-        return size <= LIST_BYTES * _most_atoms(self._workspace.device)
+        return size <= room_on(self._workspace.device)
 
     def _read(self, batch: Batch, transfer: BatchTransfer, reports: NDArray) -> Stacked:
         """Return the results by replica. The forces are still those of the staging."""

@@ -1,5 +1,6 @@
 """PME for replicas that each need the grid of their own box."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,26 +8,14 @@ import pyopencl as cl
 
 from ...opencl import Buffer, Events, Launch
 from ..forces.term import Enqueue, Locality
-from ..pme.mesh import Mesh
+from ..pme.mesh import Mesh, Meshes
 from ..pme.parameters import PmeGrid, pme_order
 from ..pme.pme import Pme
 from .boxes import FrameBoxes
+from .sizes import room_on
 
 MOST_GRIDS = 8  # a box whose three edges breathe apart may straddle two sizes along each
-MOST_POINTS = 2**23  # of one grid, over all replicas; each takes 12 bytes a layer
-
-
-def in_order_of_grids(boxes: FrameBoxes, replicas: int) -> FrameBoxes:
-    """Return the frames with those of each grid together, less those whose grids would take too much room."""
-    if boxes.pme_points is None:
-        return boxes
-    _, grids, counts = np.unique(
-        boxes.pme_points @ (2**32, 2**16, 1), return_inverse=True, return_counts=True
-    )
-    ranks = np.argsort(np.argsort(-counts, kind="stable"))[grids]
-    order = np.argsort(ranks, kind="stable")
-    fits = (ranks < MOST_GRIDS) & (boxes.pme_points.prod(axis=1) * replicas <= MOST_POINTS)
-    return boxes[order[fits[order]]]
+POINT_BYTES = 12  # of a mesh's three buffers, in each layer
 
 
 class BatchPme(Pme):
@@ -34,6 +23,22 @@ class BatchPme(Pme):
 
     _runs: list[tuple[range, PmeGrid]]
     _with_forces: bool
+
+    def __init__(self, meshes: Meshes) -> None:
+        super().__init__(meshes)
+        point_bytes = POINT_BYTES * len(self.energy_names) * meshes.workspace.replicas
+        self._most_points = room_on(meshes.workspace.device) // point_bytes  # of all grids together
+
+    def in_order_of_grids(self, boxes: FrameBoxes) -> FrameBoxes:
+        """Return the frames with those of each grid together. The rarest grids may find no room."""
+        assert boxes.pme_points is not None
+        keys = boxes.pme_points @ (2**32, 2**16, 1)
+        _, firsts, grids, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        by_count = np.argsort(-counts, kind="stable")
+        points = boxes.pme_points[firsts[by_count[:MOST_GRIDS]]].prod(axis=1).cumsum()
+        ranks = np.argsort(by_count)[grids]
+        order = np.argsort(ranks, kind="stable")
+        return boxes[order[ranks[order] < np.count_nonzero(points <= self._most_points)]]
 
     def take(self, boxes: FrameBoxes, with_forces: bool) -> None:
         """Take note of the next evaluation's boxes, one for each active replica."""
@@ -51,20 +56,22 @@ class BatchPme(Pme):
 
     def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
         atoms, workspace = locality.i, locality.workspace
-        kept: dict[tuple, list[Launch]] = {}  # by grid, with the one that was used last at the end
+        kept: dict[tuple, list[Launch]] = {}  # by grid
 
         def stages(grid: PmeGrid) -> list[Launch]:
-            # A batch fills the device at every stage, so it gains nothing from `whole_pme`.
+            if len(kept) >= MOST_GRIDS or sum(map(math.prod, [*kept, grid.points])) > self._most_points:
+                for points in kept.keys() - {each.points for _, each in self._runs}:
+                    del kept[points]
             mesh = self.meshes.for_grid(grid)
+            self.meshes.close()  # the launches keep it
+            # A batch fills the device at every stage, so it gains nothing from `whole_pme`.
             solving = mesh.solving(atoms.geometry, sums, slot)
             return [mesh.spreading(atoms), *solving, mesh.gathering(atoms, locality.mesh_output)]
 
         def enqueue(queue: cl.CommandQueue, wait_for: Events) -> cl.Event:
             active = workspace.active
             for replicas, grid in self._runs:
-                launches = kept[grid.points] = kept.pop(grid.points, []) or stages(grid)
-                if len(kept) > MOST_GRIDS:
-                    del kept[next(iter(kept))]
+                launches = kept[grid.points] = kept.get(grid.points) or stages(grid)
                 workspace.active = replicas
                 for launch in launches if self._with_forces else launches[:-1]:
                     event, wait_for = launch(queue, wait_for), None
