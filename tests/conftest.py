@@ -8,6 +8,7 @@ import pytest
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 SLOW = (
+    "analysis/test_batches.py",
     "analysis/test_other_engines.py",
     "cli/test_free_energy.py",
     "cli/test_run_replicas.py",

@@ -22,6 +22,7 @@ from site_samples import OPENMM_SITES
 from solutes import SOLUTE, THIN, all_states, chain_in_gas
 
 import nbocl
+from nbocl import frame_queue, series
 from nbocl.dynamics import barostat
 from nbocl.dynamics import networks as network_tables
 from nbocl.engine.neighbours import cell_grid
@@ -235,6 +236,21 @@ def decoupled():
         assert potential.compute(system.positions, THIN).energy == pytest.approx(expected[0], abs=0.02)
         energies = all_states(potential, states)
     np.testing.assert_allclose(energies - energies[0], expected - expected[0], atol=0.02)
+
+
+def batch():
+    """Three frames in batches of two, with two PME grids in the first."""
+    particles, settings = small_atoms(11), nbocl.Settings(ewald_alpha=0.9, pme_order=8)
+    scales = np.array([1.9, 1, 1.9])[:, None, None]
+    frames, boxes = scales * scattered(11, BOX), scales * BOX
+    series.FEWEST_FRAMES = frame_queue.FEWEST_FRAMES = 2
+    with nbocl.Nonbonded(particles, settings) as nonbonded:
+        nonbonded._batch_size = lambda: 2
+        assert len({nonbonded.settings_for(box).pme_grid for box in boxes}) == 2
+        found = nonbonded.compute_frames(frames, boxes=boxes, virial=True)
+        for frame in (0, 1):
+            expected = nonbonded.compute(frames[frame], boxes[frame]).forces
+            assert np.abs(found.forces[frame::2] - expected).max() < 1e-4 * np.abs(expected).max()
 
 
 def main(name):

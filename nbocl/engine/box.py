@@ -112,6 +112,8 @@ class Geometry:
         self.shrinkage = float(stretches[2])
         self.fits = bool(stretches[0] < 1 + LARGEST_STRAIN and stretches[2] > 1 - LARGEST_STRAIN)
         record_box(self.record, grid.lattice, box.vectors, reduced, inverses, box.volume, self.shrinkage)
+        self.record["shifts"][:SHIFTS, :3] = shifts = SHIFT_CODES @ reduced
+        self.record["remainders"][:SHIFTS, :3] = shifts - shifts.astype(np.float32)
 
 
 # These fill in one record, or an array of them from arguments that have the same first axis.
@@ -146,7 +148,7 @@ def record_box(
     volume: float | Floats,
     shrinkage: float,
 ) -> None:
-    """Write the rest, for a periodic box.
+    """Write the rest but the shifts, for a periodic box.
 
     ``inverses`` are those of the reduced box, the given one, the one that PME spans, and the lattice.
     """
@@ -161,8 +163,3 @@ def record_box(
     record["pme_reciprocal"][..., :3] = pme.mT
     record["from_grid"][..., :3] = (unlattice @ reduced).mT
     record["to_grid"][..., :3] = (inverse @ lattice).mT
-    padded = np.zeros((*reduced.shape[:-1], 4))  # numpy copies whole float4s several times as fast
-    padded[..., :3] = reduced
-    record["shifts"][..., :SHIFTS, :] = shifts = SHIFT_CODES @ padded
-    shifts -= record["shifts"][..., :SHIFTS, :]
-    record["remainders"][..., :SHIFTS, :] = shifts

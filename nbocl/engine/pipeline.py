@@ -1,6 +1,6 @@
 """The force pipeline: from positions on the device to forces and sums on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -117,11 +117,13 @@ class Pipeline:
         self._geometry.upload()
         return True
 
-    def set_records(self, records: NDArray) -> None:
-        """Enqueue the upload of the first replicas' geometries. They must have the present cell counts."""
-        self._margins = [(float(records["shrinkage"].min()), float(records["rounding"].max()))]
+    def write_geometries(self, write: Callable[[NDArray], None]) -> None:
+        """Have a function fill in the active replicas' zeroed geometries, and enqueue their upload."""
         self._geometry.wait()
-        self._geometry.host[: len(records)].view(np.uint8)[:] = records.view(np.uint8)
+        records = self._geometry.host[: self.workspace.active.stop]
+        records.view(np.uint8)[:] = 0
+        write(records)
+        self._margins = [(float(records["shrinkage"].min()), float(records["rounding"].max()))]
         self._geometry.upload(len(records))
 
     def set_parameters(self, values: Floats) -> None:

@@ -85,14 +85,15 @@ def test_the_peptides_trajectory_gets_openmms_energies_and_forces(command):
         assert np.linalg.norm(found - expected) < 3e-5 * np.linalg.norm(expected)
 
 
-def test_sites_are_placed_and_their_forces_and_virial_passed_on(command):
+@pytest.mark.parametrize("count", [1, 40])
+def test_sites_are_placed_and_their_forces_and_virial_passed_on(command, count):
     model = few_waters(60)
     model.addExtraParticles(app.ForceField("tip5p.xml"))
     system = nbocl.load(write_pdb(Path("water.pdb"), model), forcefield="tip5p.xml")
     stored = system.positions + (system.masses == 0)[:, None] * 0.02
-    write_trajectory(Path("run.trr"), stored[None], BOX)
+    write_trajectory(Path("run.trr"), np.array([stored] * count), BOX)
     arguments = ["water.pdb", "run.trr", "--forcefield", "tip5p.xml", "--coulomb", "reaction-field"]
-    (row,) = command("rerun", *arguments, "--virial", "--forces", "f.npy").rows
+    row = command("rerun", *arguments, "--virial", "--forces", "f.npy").rows[count - 1]
 
     settings = nbocl.Settings(coulomb="reaction-field")
     expected = nbocl.reference.compute(system.particles, settings, system.positions, BOX)
@@ -100,7 +101,7 @@ def test_sites_are_placed_and_their_forces_and_virial_passed_on(command):
     virial = [[float(row[f"virial_{first}{second}"]) for second in "xyz"] for first in "xyz"]
     assert float(row["total"]) == pytest.approx(expected.energy, abs=0.02)
     np.testing.assert_allclose(virial, expected.virial, atol=0.1)
-    np.testing.assert_allclose(np.load("f.npy")[0], forces, atol=0.2)
+    np.testing.assert_allclose(np.load("f.npy"), [forces] * count, atol=0.2)
 
 
 def test_a_serialized_system_needs_no_other_topology(command, frames):
@@ -167,6 +168,29 @@ def test_a_bad_frame_is_flagged_and_the_others_are_right(command, frames, status
     np.testing.assert_allclose(np.delete(totals(outcome.rows), 2), expected, atol=0.02)
     assert np.isnan(np.load("f.npy")).any(axis=(1, 2)).tolist() == [False, False, True, False, False]
     assert_fails(command("rerun", *QUICK, "-t", write_trajectory(path, frames[2:3], BOX)), "no frame")
+
+
+def test_a_long_trajectory_keeps_its_order_its_bad_frames_and_the_rows_before_an_error(command, frames):
+    rows, bad = np.arange(150) % 5, {3: "clash", 64: "not-finite", 65: "out-of-range", 139: "clash"}
+    expected, many, boxes = np.array(openmm_energies(frames))[rows], frames[rows], np.tile(BOX, (150, 1, 1))
+    for number, status in bad.items():
+        many[number, 30] = {"clash": many[number, 0] + 1e-3, "not-finite": np.nan, "out-of-range": 1e9}[
+            status
+        ]
+        expected[number] = np.nan
+    boxes[140] /= 2
+    path = write_trajectory(Path("run.trr"), many, boxes)
+    outcome = command("rerun", *QUICK, "-t", path, "--forces", "f.npy", "--virial")
+    assert_fails(outcome, "frame 140", "cutoff")
+    assert [(row["frame"], row["status"]) for row in outcome.rows] == [
+        (str(n), bad.get(n, "ok")) for n in range(140)
+    ]
+    np.testing.assert_allclose(totals(outcome.rows), expected[:140], atol=0.02)
+    system, settings = nbocl.load(WATER[0], forcefield=WATER[2]), nbocl.Settings(coulomb="reaction-field")
+    last, forces = nbocl.reference.compute(system.particles, settings, many[138], BOX), np.load("f.npy")
+    assert np.flatnonzero(np.isnan(forces).any(axis=(1, 2))).tolist() == list(bad)
+    np.testing.assert_allclose(forces[138], last.forces, atol=0.2)
+    assert float(outcome.rows[138]["virial_xy"]) == pytest.approx(last.virial[0, 1], abs=0.1)
 
 
 def test_the_whole_frames_of_a_cut_trajectory_are_scored(command, frames):

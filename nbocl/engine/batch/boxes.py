@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...model import Floats, Indices, InputError, Settings, longest_cutoff, uses_mesh
 from ...model.box import DELTA, MOST_TILT, NEIGHBOUR_CELLS, reduction
-from ..box import GEOMETRY, LONGEST_BOX, Box, checked_box, record_box, record_grid, record_no_box
+from ..box import LONGEST_BOX, Box, checked_box, record_box, record_grid, record_no_box
 from ..constants import COORDINATE_BITS
 from ..neighbours.cell_grid import MARGIN, NEAR
 from ..pme.parameters import FAST_SIZES, NEEDLESS_LENGTH, pme_order, points_per_nm
@@ -39,9 +39,8 @@ class FrameBoxes:
         bricks = self.lattices.diagonal(0, 1, 2)
         return np.full(len(bricks), np.inf) if self.vectors is None else bricks.prod(axis=1)
 
-    def records(self, settings: Settings, cells: tuple[int, int, int]) -> NDArray:
-        """Return a geometry for each frame, with these cell counts."""
-        records = np.zeros(len(self.frames), GEOMETRY.dtype)
+    def write(self, settings: Settings, cells: tuple[int, int, int], records: NDArray) -> None:
+        """Fill in a geometry for each frame, with these cell counts. The device adds the shifts."""
         record_grid(records, settings, cells, self.lattices, self.origins)
         if self.vectors is None or self.reduced is None:
             record_no_box(records, self.lattices)
@@ -49,7 +48,6 @@ class FrameBoxes:
             spanned = self.vectors if self.spanned is None else self.spanned
             inverses = reciprocals(np.array([self.reduced, self.vectors, spanned, self.lattices])).mT
             record_box(records, self.lattices, self.vectors, self.reduced, inverses, self.volumes, 1.0)
-        return records
 
 
 def frame_boxes(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -161,7 +162,7 @@ class BatchEvaluator:
             self._workspace.active = range(len(boxes.frames))
             if self._pme is not None:
                 self._pme.take(boxes, wanted.forces)
-            pipeline.set_records(boxes.records(self._settings, self._grid.cells))
+            pipeline.write_geometries(partial(boxes.write, self._settings, self._grid.cells))
             transfer.load([batch.positions[frame] for frame in boxes.frames.tolist()])
             sum_count = self._field.sum_count if wanted.energy or wanted.virial else 0
             meshes = pipeline.launch(0, pipeline.sort(buffered=False), sum_count > 0)

@@ -34,6 +34,7 @@ class BatchTransfer:
         self._forces = mode(workspace, queue, rows * self._row)
         self._floats = self._forces.host.view(np.float32).reshape(rows, -1)
 
+        self._shifts = Launch(Program(workspace, "batch/shifts.cl", DEFINES), "write_shifts", 1, atoms)
         program, status = Program(workspace, "domain/transfer.cl", DEFINES), workspace.zeros(LOAD_STATUS)
         loading = program, "load_positions", teams_for(workspace.device, atoms.atoms), atoms
         self._load = Launch(*loading, status=status, given=self._given.buffer, doubles=1)
@@ -44,7 +45,7 @@ class BatchTransfer:
         self._collect.set(output_stride=REPORT.dtype.itemsize, apart_stride=self._row)
 
     def load(self, positions: Sequence[NDArray]) -> None:
-        """Enqueue the upload of N × 3 positions for each active replica, and their placing."""
+        """Enqueue the upload of N × 3 positions for each active replica, and their placing in its box."""
         self.is_busy, self._count = True, len(positions)
         dtype = np.result_type(*{each.dtype for each in positions})
         stride = 3 * self._atoms * dtype.itemsize
@@ -53,6 +54,7 @@ class BatchTransfer:
         self._given.to_device(part)
         uploaded = cl.enqueue_marker(self._uploads)
         self._uploads.flush()
+        self._shifts(self._queue)
         self._load.set(doubles=dtype == np.float64, given_stride=stride)
         self._loaded = self._load(self._queue, [uploaded])
 
