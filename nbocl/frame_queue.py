@@ -98,11 +98,8 @@ class FrameQueue:
 
     def _launch(self) -> None:
         """Launch the next batch, and only then wait for the one before it."""
-        evaluator, positions, boxes = (
-            self._evaluator(self),
-            self._positions[: self.size],
-            self._boxes[: self.size],
-        )
+        evaluator = self._evaluator(self)
+        positions, boxes = self._positions[: self.size], self._boxes[: self.size]
         self._launched.append((evaluator, evaluator.launch(positions, boxes, self._wanted), boxes))
         del self._positions[: self.size], self._boxes[: self.size]
         if len(self._launched) > 1:

@@ -194,6 +194,14 @@ def test_a_kernel_that_fails_to_build_is_named_with_the_compilers_words(monkeypa
                 nonbonded.compute(FRAMES[0], BOX)
 
 
+def test_a_compiler_that_does_not_know_the_cpu_gets_a_remedy(monkeypatch):
+    with nbocl.Nonbonded(PARTICLES, FIELD) as nonbonded:
+        monkeypatch.setattr(sources, "read", lambda file: "#error unknown target CPU generic")
+        monkeypatch.setattr(programs, "_compile", programs._compile.__wrapped__)
+        with pytest.raises(nbocl.Error, match="older than this CPU.*pip uninstall"):
+            nonbonded.compute(FRAMES[0], BOX)
+
+
 def test_use_after_close_is_refused():
     nonbonded, domain = nbocl.Nonbonded(PARTICLES, FIELD), nbocl.Domain(PARTICLES, FIELD)
     domain.launch_local(FRAMES[0], BOX)

@@ -12,17 +12,8 @@ import nbocl
 
 PACKAGE = Path(nbocl.__file__).parent
 PARTS = ["expressions"]
-PARTS += [
-    "model",
-    "reference",
-    "opencl",
-    "engine",
-    "parallel",
-    "pending",
-    "frame_queue",
-    "series",
-    "nonbonded",
-]
+PARTS += ["model", "reference", "opencl", "engine", "parallel"]
+PARTS += ["pending", "frame_queue", "series", "nonbonded"]
 PARTS += ["potential", "io", "dynamics", "plugins", "validation", "bench", "first_use", "cli"]
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent != PACKAGE or path.stem[:2] != "__"]
 

@@ -11,6 +11,12 @@ from .devices import Device
 WHEEL = "pocl_binary_distribution"
 SKIP_HEADER = "-D_OPENCL_H_"
 """This option sets the include guard of Clang's header of built-in functions."""
+UNKNOWN_CPU = "unknown target CPU"
+"""The compiler's words on a CPU that is newer than it, as AMD's Zen 5 is for the wheel."""
+TOO_OLD = (
+    "this PoCL is older than this CPU, and cannot compile for it; install another, such as Debian's "
+    "pocl-opencl-icd or conda-forge's pocl-cpu, and run `pip uninstall pocl-binary-distribution`"
+)
 
 
 def is_wheel(device: Device) -> bool:

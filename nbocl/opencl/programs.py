@@ -165,6 +165,8 @@ def _compile(device: Device, file: str, header: str, snippets: tuple, many: bool
             program = cl.Program(device.context, text).build(options)
     except cl.Error as error:
         check_cache_has_room()
+        if pocl.UNKNOWN_CPU in str(error):
+            raise DeviceError(pocl.TOO_OLD) from error
         raise DeviceError(
             f"{device} could not compile {file}; update its driver, or choose another device. {error}"
         ) from error

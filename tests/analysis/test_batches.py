@@ -8,6 +8,7 @@ import pytest
 from bounds import Expected
 from chains import Chains, frame
 from pool import FIELD, SKEWED, TURN, scattered, small_atoms
+from solutes import system_of
 
 import nbocl
 from nbocl.engine.batch import evaluator, pme
@@ -211,7 +212,7 @@ def test_a_generator_may_update_park_or_start_another_series(nonbonded, alone):
 
     series = nonbonded.compute_frames(frames(), boxes=[*BOXES] * 3)
     check(series, expected_of() + expected_of(seed=1), [*ROWS, *ROWS + 5, *ROWS + 5])
-    assert not alone
+    assert len(alone) == COUNT % SIZE  # the inner series left these too few for a batch
 
 
 def test_the_buffers_do_not_grow_with_the_series_and_are_freed():
@@ -225,8 +226,18 @@ def test_the_buffers_do_not_grow_with_the_series_and_are_freed():
         assert sizes[0] == sizes[1] > 10 * (bytes_in_use() - before)
 
 
+def test_pinned_staging_takes_a_row_for_each_frame():
+    sizes = {}
+    for memory in ("mapped", "pinned"):  # the first is not among the workspaces' buffers
+        before = bytes_in_use()
+        with nbocl.Nonbonded(CHAINS.particles(), CHAINS.settings, memory=memory) as nonbonded:
+            nonbonded.compute_frames([FIVE[0]] * COUNT, SKEWED)
+            sizes[memory] = bytes_in_use() - before
+    assert 36 < (sizes["pinned"] - sizes["mapped"]) / (2 * SIZE * 120) < 72  # bytes an atom, in two batches
+
+
 def test_a_potential_has_its_terms_and_follows_their_parameters(alone):
-    system = nbocl.System(CHAINS.particles(), CHAINS.settings, FIVE[0], SKEWED, np.ones(120))
+    system = system_of(CHAINS.particles(), CHAINS.settings, FIVE[0], SKEWED)
     formula = "k * periodicdistance(x1, y1, z1, x2, y2, z2)^2"
     system = system.with_terms(nbocl.Term("spring", formula, [[0, 9]], parameters={"k": 1.0}))
     arms = [nbocl.model.nearest_image(x[[0]] - x[[9]], box) for x, box in zip(FRAMES, BOXES, strict=True)]

@@ -174,10 +174,8 @@ def test_a_long_trajectory_keeps_its_order_its_bad_frames_and_the_rows_before_an
     rows, bad = np.arange(150) % 5, {3: "clash", 64: "not-finite", 65: "out-of-range", 139: "clash"}
     expected, many, boxes = np.array(openmm_energies(frames))[rows], frames[rows], np.tile(BOX, (150, 1, 1))
     for number, status in bad.items():
-        many[number, 30] = {"clash": many[number, 0] + 1e-3, "not-finite": np.nan, "out-of-range": 1e9}[
-            status
-        ]
-        expected[number] = np.nan
+        places = {"clash": many[number, 0] + 1e-3, "not-finite": np.nan, "out-of-range": 1e9}
+        many[number, 30], expected[number] = places[status], np.nan
     boxes[140] /= 2
     path = write_trajectory(Path("run.trr"), many, boxes)
     outcome = command("rerun", *QUICK, "-t", path, "--forces", "f.npy", "--virial")
@@ -186,7 +184,7 @@ def test_a_long_trajectory_keeps_its_order_its_bad_frames_and_the_rows_before_an
         (str(n), bad.get(n, "ok")) for n in range(140)
     ]
     np.testing.assert_allclose(totals(outcome.rows), expected[:140], atol=0.02)
-    system, settings = nbocl.load(WATER[0], forcefield=WATER[2]), nbocl.Settings(coulomb="reaction-field")
+    system, settings = nbocl.load(WATER[0], forcefield=WATER[2]), nbocl.Settings(0.9, "reaction-field")
     last, forces = nbocl.reference.compute(system.particles, settings, many[138], BOX), np.load("f.npy")
     assert np.flatnonzero(np.isnan(forces).any(axis=(1, 2))).tolist() == list(bad)
     np.testing.assert_allclose(forces[138], last.forces, atol=0.2)

@@ -2,10 +2,8 @@
 
 import itertools
 import sys
-import warnings
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, TextIO
@@ -19,11 +17,11 @@ from ...io.loading import with_settings
 from ...io.outputs import check_outputs
 from ...io.trajectories.read_ahead import in_blocks, read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
-from ...model import Error, Floats, InputError, term_names
+from ...model import Floats, InputError, term_names
 from ...nonbonded import Nonbonded
 from ...opencl import choose_device
-from ...parallel.ranks import launched
 from ...potential import Potential
+from ..job import describe_devices, job
 from ..options import Device, Memory, SystemOptions, describe_settings, expand_options
 from ..progress import progress_bar
 from .energies import VIRIAL_COLUMNS, Scorer, Scores, frames_to_score
@@ -104,16 +102,8 @@ def rerun(
 
     Example: nbocl rerun system.prmtop -t run.nc -o energies.csv
     """
-    ranks = launched()
-    is_root = ranks.rank == 0
-    with ExitStack() as stack:
-        if not is_root:
-            stack.enter_context(_silenced())
-        arguments = files, trajectory, output, group, by_residue, mesh, against
-        if any(each != arguments for each in ranks.allgather(arguments)):
-            raise InputError(
-                "the ranks were given different files or groups; give all the same, or run them without MPI"
-            )
+    with job(files, trajectory, output, group, by_residue, mesh, against) as ranks, ExitStack() as stack:
+        is_root = ranks.rank == 0
         with ranks.agreed():
             files, trajectory = _split_off_trajectory(files, trajectory)
             group_files = None
@@ -122,8 +112,7 @@ def rerun(
             else:
                 _refuse_without_groups({"--mesh": mesh, "--group-frames": group_frames, "--plot": plot})
             if is_root:
-                inputs = [*files, *filter(None, [trajectory, options.reference])]
-                inputs += map(Path, options.forcefield or [])
+                inputs = options.inputs([*files, *filter(None, [trajectory])])
                 if forces is not None and forces.suffix.lower() != ".npy":
                     raise InputError(f"--forces writes a numpy array; give {forces} a name that ends in .npy")
                 group_paths = group_files.paths if group_files else []
@@ -161,7 +150,7 @@ def rerun(
                 if bonded
                 else Nonbonded(system.particles, system.settings, chosen, memory=memory)
             )
-        devices = Counter(ranks.allgather(nonbonded.device))
+        devices = ranks.allgather(nonbonded.device)
         with ranks.agreed():
             if is_root:
                 _print_summary(nonbonded, devices, box, notes, sys.stderr if output is None else sys.stdout)
@@ -194,16 +183,6 @@ def rerun(
         writer.finish(origin)
 
 
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """Suppress warnings and error messages on this rank, since rank 0 prints the same ones."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except (Error, OSError) as error:
-        raise typer.Exit(1) from error
-
-
 def _refuse_without_groups(given: dict[str, object]) -> None:
     for option, value in given.items():
         if value:
@@ -211,12 +190,10 @@ def _refuse_without_groups(given: dict[str, object]) -> None:
 
 
 def _print_summary(
-    nonbonded: Nonbonded, devices: Counter[str], box: Floats | None, notes: list[str], messages: TextIO
+    nonbonded: Nonbonded, devices: list[str], box: Floats | None, notes: list[str], messages: TextIO
 ) -> None:
     """Print the devices, with the number of ranks on each, the system, the settings and the notes."""
-    for name, ranks in devices.items():
-        users = f", {ranks} rank{'s' * (ranks != 1)}" if devices.total() > 1 else ""
-        print(f"Device:   {name}{users}", file=messages)
+    print(describe_devices(devices), file=messages)
     print(f"System:   {len(nonbonded.particles)} atoms, {_describe_box(box)}", file=messages)
     print(f"Settings: {describe_settings(nonbonded.settings_for(box))}", file=messages, flush=True)
     for note in notes:

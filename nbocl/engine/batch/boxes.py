@@ -113,9 +113,8 @@ def _reduce(vectors: Floats) -> tuple[Floats, Floats]:
             lattices[left] = lower = _lower_triangular(tried)
             diagonal, below = lower.diagonal(0, 1, 2), lower[:, [1, 2, 2], [0, 1, 0]]
             is_reduced = (np.abs(below) <= MOST_TILT * diagonal[:, [0, 1, 0]]).all(axis=1)
-            is_reduced &= (diagonal[:, 1:] ** 2 + below[:, :2] ** 2 >= DELTA * diagonal[:, :2] ** 2).all(
-                axis=1
-            )
+            is_in_order = diagonal[:, 1:] ** 2 + below[:, :2] ** 2 >= DELTA * diagonal[:, :2] ** 2
+            is_reduced &= is_in_order.all(axis=1)
         left = left[1:][~np.asarray(is_reduced)[1:]]
     return reduced, lattices
 

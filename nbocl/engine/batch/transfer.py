@@ -7,7 +7,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from ...model import Floats
-from ...opencl import Events, Launch, Program, Staging, teams_for
+from ...opencl import Events, Launch, Program, Staging, Workspace, teams_for
 from ...opencl.staging import NOTHING
 from ..constants import DEFINES
 from ..domain.transfer import LOAD_STATUS, REPORT
@@ -29,9 +29,10 @@ class BatchTransfer:
         self._queue, self._uploads, self._atoms = queue, uploads, atoms.atoms
         teams = teams_for(workspace.device, atoms.slots)
         self._row = 12 * atoms.atoms + 36 * teams  # bytes of forces and moments
-        self._given = mode(workspace, uploads, rows * 24 * atoms.atoms)
-        self._reports = mode(workspace, queue, rows * REPORT.dtype.itemsize)
-        self._forces = mode(workspace, queue, rows * self._row)
+        self._space = Workspace(workspace.device)  # of one replica, since a staging holds all the rows
+        self._given = mode(self._space, uploads, rows * 24 * atoms.atoms)
+        self._reports = mode(self._space, queue, rows * REPORT.dtype.itemsize)
+        self._forces = mode(self._space, queue, rows * self._row)
         self._floats = self._forces.host.view(np.float32).reshape(rows, -1)
 
         self._shifts = Launch(Program(workspace, "batch/shifts.cl", DEFINES), "write_shifts", 1, atoms)
