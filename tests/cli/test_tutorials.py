@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import mdtraj
 import numpy as np
 import pytest
 from gromacs import gmx, needs_gromacs
@@ -17,7 +18,7 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
 STEPS = 30
 
 
-def follow(command, page, *headings):
+def follow(command, page, *headings, may_warn=False):
     """Run the blocks under these headings. Return what the commands printed, and the Python's names."""
     parts = re.split(r"^## (.*)\n", (DOCS / page).read_text("utf-8"), flags=re.MULTILINE)
     sections, printed, names, variables = dict(zip(parts[1::2], parts[2::2], strict=True)), "", {}, {}
@@ -32,7 +33,8 @@ def follow(command, page, *headings):
                 variables[assignment[1]] = assignment[2]
             elif line.startswith("nbocl "):
                 outcome = command(*shlex.split(re.sub(r"--steps \d+", f"--steps {STEPS}", line))[1:])
-                assert outcome.status == 0 and "warning" not in outcome.err, f"{line}\n{outcome.err}"
+                assert outcome.status == 0, f"{line}\n{outcome.err}"
+                assert may_warn or "warning" not in outcome.err, f"{line}\n{outcome.err}"
                 printed += outcome.out
             else:
                 done = subprocess.run(line, shell=True, capture_output=True, encoding="latin-1")
@@ -165,3 +167,17 @@ def test_a_membrane_goes_to_production(command):
     assert names["area"] == pytest.approx(0.52**2, rel=0.03) and np.isfinite(names["tension"])
     last = log("stretched.csv")[-1]
     assert last["box_x"] == last["box_y"] != pytest.approx(last["box_z"] * 2.6 / 4.0, rel=1e-6)
+
+
+def test_a_water_is_solvated_and_two_ions_get_a_profile(command):
+    pytest.importorskip("pymbar", reason="pymbar is not installed")
+    Path("data").symlink_to(DATA)
+    headings = "Solvation", "Check it", "A potential of mean force"
+    printed, names = follow(command, "tutorial-free-energy.md", *headings, may_warn=True)  # of so few samples
+    assert "20 decouple 3 atoms" in printed and f"Resuming at step {STEPS}" in printed
+    assert names["result"]["delta_g"] < 0 and any(
+        "independent" in text for text in names["result"]["warnings"]
+    )
+    assert "23 are umbrellas" in printed and Path("water.png").exists() and Path("ions.png").exists()
+    ions = mdtraj.load_topology("data/peptide.pdb")
+    assert [ions.residue(number).name for number in (820, 822)] == ["NA", "CL"]
