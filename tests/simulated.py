@@ -241,7 +241,7 @@ def decoupled():
 def batch():
     """Three frames in batches of two, with two PME grids in the first."""
     particles, settings = small_atoms(11), nbocl.Settings(ewald_alpha=0.9, pme_order=8)
-    scales = np.array([1.9, 1, 1.9])[:, None, None]
+    scales = np.array([2.6, 1, 2.6])[:, None, None]
     frames, boxes = scales * scattered(11, BOX), scales * BOX
     series.FEWEST_FRAMES = frame_queue.FEWEST_FRAMES = 2
     with nbocl.Nonbonded(particles, settings) as nonbonded:

@@ -198,7 +198,7 @@ def test_a_compiler_that_does_not_know_the_cpu_gets_a_remedy(monkeypatch):
     with nbocl.Nonbonded(PARTICLES, FIELD) as nonbonded:
         monkeypatch.setattr(sources, "read", lambda file: "#error unknown target CPU generic")
         monkeypatch.setattr(programs, "_compile", programs._compile.__wrapped__)
-        with pytest.raises(nbocl.Error, match="older than this CPU.*pip uninstall"):
+        with pytest.raises(nbocl.Error, match=r"older than this CPU.*pip uninstall"):
             nonbonded.compute(FRAMES[0], BOX)
 
 

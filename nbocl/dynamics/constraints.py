@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..engine.forces.exclusions import pair_keys
 from ..model import Floats, Indices
+from ..model.arrays import unordered_pair_keys
 from ..model.bonded import Constraints
 from ..model.sites import Sites
 from ..opencl import struct
@@ -81,7 +81,7 @@ class UpdateGroups:
         """Say which pairs are at a fixed distance: those that are constrained, or within a rigid triangle."""
         first, second = self.leaders()[pairs].T
         triangles = self.members[self.triangles & (self.lengths[:, :3] > 0).all(axis=1), 0]
-        constrained = np.isin(pair_keys(pairs), pair_keys(constraints.pairs))
+        constrained = np.isin(unordered_pair_keys(pairs), unordered_pair_keys(constraints.pairs))
         return constrained | (first == second) & np.isin(first, triangles)
 
 
@@ -94,7 +94,7 @@ def find_update_groups(
     owners, parents = sites.owners, sites.parents["atom"]
     ties = np.vstack([constraints.pairs, np.column_stack([sites.first_parents[owners], parents])])
     ties = ties[ties[:, 0] != ties[:, 1]]
-    _, once = np.unique(pair_keys(ties), return_index=True)
+    _, once = np.unique(unordered_pair_keys(ties), return_index=True)
 
     # The leader is the atom on which sites are built or, failing that, the one with the most ties.
     priority = np.bincount(ties[once].ravel(), minlength=len(masses))

@@ -66,8 +66,3 @@ class Exclusions(ForceTerm):
         return Listed(
             '#include "forces/exclusions.h"', "excluded_pair", arguments, len(ordered), len(flexible)
         )
-
-
-def pair_keys(pairs: Indices) -> Indices:
-    """Return one number for each pair, whichever way round it is given, that sorts as the pairs do."""
-    return np.minimum(pairs[:, 0], pairs[:, 1]) << 32 | np.maximum(pairs[:, 0], pairs[:, 1])
