@@ -61,7 +61,7 @@ class Sampling(Protocol):
     """The options of ``nbocl free-energy`` that have these names."""
 
     COMMAND = "free-energy"
-    DEFAULT_STEPS = 400_000
+    DEFAULT_STEPS = 500_000
 
     decouple: str | None = None
     windows: int = WINDOWS
