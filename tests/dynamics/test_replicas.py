@@ -212,7 +212,8 @@ def test_a_checkpoint_of_another_number_of_replicas_is_refused(tmp_path):
 
 
 def test_each_replica_is_minimised_in_its_own_state_and_a_changed_state_lasts():
-    offset = nbocl.Term("offset", "-f * x", np.arange(ATOMS)[:, None], parameters={"f": 0})
+    atoms = np.arange(ATOMS)  # each has its own pull along y, since atoms at one minimum would clash
+    offset = nbocl.Term("offset", "-f * x - g * y", atoms[:, None], {"g": 40.0 * atoms}, {"f": 0})
     with nbocl.Replicas(wells().with_terms(offset), [{"f": f} for f in (0, 40, 80, 120)]) as replicas:
         replicas[1].parameters["k"] = 800
         assert replicas.minimize(tolerance=0.01) < 0.01

@@ -88,7 +88,8 @@ def test_atoms_may_lie_exactly_on_a_solute_whose_charges_are_off():
         for state in [(1, 0.05), (1, 0.5), (1, 1)]:
             found = at_state(potential, state, positions, CUBE)
             expected = decoupling.compute(system, positions, CUBE, *state)
-            assert found.energy == pytest.approx(expected.energy, rel=1e-5)
+            for name, energy in expected.terms.items():  # in one state they all but cancel
+                assert found.terms[name] == pytest.approx(energy, rel=1e-5), name
             np.testing.assert_allclose(found.forces, expected.forces, atol=2e-5 * abs(expected.forces).max())
         energies = all_states(potential, [(0, 0), (1, 0), (1, 0.05), (1, 1)])
         assert np.isfinite(energies).all() and (energies[:2] > 1e20).all()
