@@ -1,16 +1,21 @@
 """The folder in which PoCL and pyopencl keep compiled kernels, and nbocl the first-use checks."""
 
+import contextlib
 import errno
 import functools
 import os
 import shutil
+import sys
 import tempfile
 import warnings
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..model import DeviceError
 
 ROOM = 8 * 2**20  # bytes; several times what a program's files take
+LOCKS = 256  # files among which the sources are spread, so that different ones can be built at once
 
 
 def cache_folder() -> Path:
@@ -38,6 +43,29 @@ def ensure_cache_folder() -> tempfile.TemporaryDirectory | None:
         os.environ["XDG_CACHE_HOME"] = substitute.name
         return substitute
     return None
+
+
+@contextlib.contextmanager
+def turn_to_build(source: str) -> Iterator[None]:
+    """Wait until no other process builds this source, and keep the others waiting within the block.
+
+    Where two write the same program to PoCL's cache at once, one of the builds may fail, with an empty log.
+    """
+    path = cache_folder() / "nbocl" / f"build-{zlib.crc32(source.encode()) % LOCKS}.lock"
+    with contextlib.ExitStack() as held:
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                path.parent.mkdir(exist_ok=True)
+                fcntl.flock(held.enter_context(path.open("ab")), fcntl.LOCK_EX)
+            except OSError as error:
+                warnings.warn(
+                    f"files in {path.parent} cannot be locked ({error.strerror}), so processes that start "
+                    "together may fail to compile; set XDG_CACHE_HOME to a folder on a local disk",
+                    stacklevel=1,
+                )
+        yield
 
 
 def check_cache_has_room() -> None:

@@ -14,6 +14,7 @@ import pyopencl as cl
 from ..model import DeviceError, InputError
 from .cache import ensure_cache_folder
 
+POCL = "Portable Computing Language"
 INSTALL_ADVICE = (
     "install your GPU's OpenCL driver, or PoCL for the CPU (pocl-binary-distribution from PyPI, "
     "pocl-opencl-icd from Debian or pocl-cpu from conda-forge)"
@@ -80,7 +81,7 @@ def choose_device(choice: Choice = None, turn: int = 0) -> Device:
         turn: Which of the best platform's matching devices to take, modulo their number; for MPI ranks.
     """
     device = choice if isinstance(choice, Device) else _find(choice, turn)
-    if "Portable Computing Language" in device.platform and _pocl_lacks_linker(device):
+    if POCL in device.platform and _pocl_lacks_linker(device):
         raise DeviceError(
             "PoCL needs the linker `ld` to run kernels, and it is not on the PATH; install binutils"
         )
@@ -161,7 +162,7 @@ def _rank(handle: cl.Device) -> tuple:
 def _own_kernels(handle: cl.Device) -> str:
     is_nvidia = "cl_nv_device_attribute_query" in handle.extensions and "CUDA" in handle.platform.name
     # The CPU kernels use Clang's vector extensions, which only PoCL is known to take.
-    is_pocl_cpu = _kind(handle) == "cpu" and "Portable Computing Language" in handle.platform.name
+    is_pocl_cpu = _kind(handle) == "cpu" and POCL in handle.platform.name
     return "ptx" if is_nvidia else "cpu" if is_pocl_cpu else "portable"
 
 

@@ -1,5 +1,6 @@
 """Compiling programs, and launching their kernels with arguments that are bound once, by name."""
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,8 +11,8 @@ import pyopencl as cl
 
 from ..model import DeviceError
 from . import pocl, sources
-from .cache import check_cache_has_room
-from .devices import Device
+from .cache import check_cache_has_room, turn_to_build
+from .devices import POCL, Device
 from .memory import Buffer, Events, Workspace
 from .structs import TYPES
 from .timeline import noted
@@ -160,8 +161,9 @@ def _compile(device: Device, file: str, header: str, snippets: tuple, many: bool
         text = pocl.with_own_header(pocl.with_kernels_out_of_line(text))
         options.append(pocl.SKIP_HEADER)
     check_cache_has_room()
+    turn = turn_to_build(text) if POCL in device.platform else contextlib.nullcontext()
     try:
-        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        with turn, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             program = cl.Program(device.context, text).build(options)
     except cl.Error as error:
         check_cache_has_room()
