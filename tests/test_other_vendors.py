@@ -15,7 +15,7 @@ import nbocl
 from nbocl.bench.systems import water_lattice
 from nbocl.dynamics import minimiser
 from nbocl.model.bonded import Constraints
-from nbocl.opencl import devices, programs, sources, trust
+from nbocl.opencl import devices, memory, programs, sources, trust
 
 SOFT_PME = nbocl.Settings(ewald_alpha=0.9, pme_grid=(14, 15, 16), pme_order=8)
 
@@ -38,6 +38,7 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     monkeypatch.setattr(trust, "_cleared", set())
     monkeypatch.setattr(programs, "_compile", keep_source)
     monkeypatch.setattr(cl, "enqueue_nd_range_kernel", lambda queue, *_: cl.enqueue_marker(queue))
+    monkeypatch.setattr(memory.Workspace, "empty", memory.Workspace.zeros)  # leftovers would read as faults
     water = water_lattice(6)
     with nbocl.Nonbonded(water.particles, water.settings, portable()) as nonbonded:
         out = cl.array.empty(nonbonded.queue, water.positions.shape, np.float32)
