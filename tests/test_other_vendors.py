@@ -14,6 +14,7 @@ from site_samples import gromacs_kinds
 import nbocl
 from nbocl.bench.systems import water_lattice
 from nbocl.dynamics import minimiser
+from nbocl.frame_queue import FEWEST_FRAMES
 from nbocl.model.bonded import Constraints
 from nbocl.opencl import devices, memory, programs, sources, trust
 
@@ -48,6 +49,7 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
             nonbonded.compute(
                 water.positions, water.box, per_atom=True, groups=nbocl.Groups(np.arange(648) % 2)
             )
+        nonbonded.compute_frames([water.positions] * FEWEST_FRAMES, water.box)
     with nbocl.Domain(water.particles, water.settings, portable(), long_range=True) as domain:
         domain.launch_local(water.positions, water.box)
     _, sites = gromacs_kinds()  # which tie the first waters into a network
@@ -63,11 +65,11 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
         setup, loop = simulation._run.setup, simulation._run.loop
         state = loop.read_state()
         minimiser.DescentStepper(minimiser.History(setup, state, 1, 1), setup, loop._pipeline, state)
-    solvated = water.with_decoupling([645, 646, 647])
+    solvated = pulled.with_decoupling([645, 646, 647])
     with nbocl.Simulation(solvated, device=portable()) as simulation:
         pipeline = simulation._run.loop._pipeline
         for term in pipeline.force_field.terms:
-            term.at_states(pipeline.localities[0], pipeline._box, np.eye(2))
+            term.at_states(pipeline.localities[0], pipeline._box, np.eye(len(simulation.parameters)))
     nbocl.Simulation(pulled, temperature=300, thermostat="v-rescale", device=portable()).close()
 
     folder = sources.resources.files("nbocl.kernels")
