@@ -238,6 +238,21 @@ def decoupled():
     np.testing.assert_allclose(energies - energies[0], expected - expected[0], atol=0.02)
 
 
+def term_states():
+    """A spring's energies at three stiffnesses, in one launch."""
+    system = chain_in_gas(FIELD, box=THIN, count=35)
+    system = system.with_terms(nbocl.Term("spring", "k*r^2", [[0, 1]], parameters={"k": 2}))
+    stiffnesses = np.array([1.0, 2, 5])
+    with nbocl.Potential(system) as potential:
+        potential.compute(system.positions, THIN)
+        pipeline = potential._open().domains[0]._pipeline
+        (finder,) = pipeline.at_states(stiffnesses[:, None])
+        finder.launch(pipeline.queues.main)
+        pipeline.queues.main.finish()
+        energies = finder.read()[0]
+    np.testing.assert_allclose(energies, stiffnesses * math.dist(*system.positions[:2]) ** 2, rtol=1e-4)
+
+
 def batch():
     """Three frames in batches of two, with two PME grids in the first."""
     particles, settings = small_atoms(11), nbocl.Settings(ewald_alpha=0.9, pme_order=8)

@@ -13,7 +13,7 @@ import pytest
 
 RUNS = ("analysis", "dynamics", "networks", "two_domains", "large_planes", "faults", "shared_mesh", "terms")
 RUNS += ("dispersion_mesh", "pair_expression", "couplings", "callbacks", "sparse_grid", "decoupled")
-RUNS += ("batch",)
+RUNS += ("term_states", "batch")
 PTX_ONLY = {"whole_pme"}
 RACE = """
 import pyopencl as cl
