@@ -207,7 +207,7 @@ def test_a_psf_with_lone_pairs_runs_as_in_openmm(tmp_path):
 def test_a_peptide_conserves_energy_as_well_as_in_openmm(check):
     """Both start from one state, so their energies err alike, by the time step and by about 1 kJ/mol.
 
-    Chaos parts them from about 800 steps on, and a comparison of their spreads would then be one of chance.
+    Chaos parts them from about 800 steps on, and their means then differ by 0.25 kJ/mol RMS over seeds.
     """
     system, positions = ENSEMBLE["PEPTIDES"][check]()
     arguments = argparse.Namespace(seed=1, platform="Reference", constraint_tolerance=1e-8)
@@ -218,13 +218,13 @@ def test_a_peptide_conserves_energy_as_well_as_in_openmm(check):
     start = moving(system, state.getPositions(asNumpy=True), state.getVelocities(asNumpy=True)._value)
     totals = []
     with nbocl.Simulation(start) as ours:
-        for _ in range(20):
+        for _ in range(100):
             ours.step(20)
             theirs.step(20)
             totals.append([each.potential + each.kinetic for each in (ours.measure(), theirs.sample())])
-        ours.step(1600)
         assert constraint_error(start, ours.positions()) < 1e-6
-    np.testing.assert_allclose(*np.transpose(totals), rtol=0, atol=0.03)
+    np.testing.assert_allclose(*np.transpose(totals[:20]), rtol=0, atol=0.03)
+    np.testing.assert_allclose(*np.mean(totals[50:], axis=0), rtol=0, atol=1)
 
 
 def test_the_pressure_tensor_is_the_slope_of_openmms_energy_under_each_strain():
