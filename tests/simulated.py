@@ -19,7 +19,7 @@ from openmm import app
 from pool import FIELD, FOR_EXPRESSION, SKEWED, TYPES, lj_table, scattered, small_atoms, softened_lj
 from samples import CHAIN, bare_peptide, few_waters, openmm_state
 from site_samples import OPENMM_SITES
-from solutes import SOLUTE, THIN, all_states, chain_in_gas
+from solutes import SOLUTE, THIN, all_states, chain_in_gas, term_at_states
 
 import nbocl
 from nbocl import frame_queue, series
@@ -245,11 +245,7 @@ def term_states():
     stiffnesses = np.array([1.0, 2, 5])
     with nbocl.Potential(system) as potential:
         potential.compute(system.positions, THIN)
-        pipeline = potential._open().domains[0]._pipeline
-        (finder,) = pipeline.at_states(stiffnesses[:, None])
-        finder.launch(pipeline.queues.main)
-        pipeline.queues.main.finish()
-        energies = finder.read()[0]
+        energies = term_at_states(potential, stiffnesses[:, None])
     np.testing.assert_allclose(energies, stiffnesses * math.dist(*system.positions[:2]) ** 2, rtol=1e-4)
 
 

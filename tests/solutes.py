@@ -7,7 +7,6 @@ from pool import PME, TYPES, lj_table, scattered, small_atoms
 
 import nbocl
 from nbocl.bench.systems import water_lattice
-from nbocl.engine.forces.decoupling import Decoupling
 from nbocl.model.bonded import Constraints, Terms
 from nbocl.model.box import nearest_image
 
@@ -72,15 +71,20 @@ def overlapping(system):
     return positions
 
 
+def term_at_states(potential, states):
+    """Return the device's energies of the last frame at these states, of the one term that they change."""
+    pipeline = potential._open().domains[0]._pipeline
+    (finder,) = pipeline.at_states(np.array(states, float))
+    finder.launch(pipeline.queues.main)
+    pipeline.queues.main.finish()
+    return finder.read()[0]
+
+
 def all_states(potential, states):
     """Return the energies of the last frame at these states, up to a constant."""
-    pipeline = potential._open().domains[0]._pipeline
-    field, box, queue = pipeline.force_field, potential._box, pipeline.queues.main
-    (term,) = (each for each in field.terms if isinstance(each, Decoupling))
-    finder = term.at_states(pipeline.localities[0], box, np.array(states, float))
-    finder.launch(queue)
-    queue.finish()
-    energies, present, zeros = finder.read()[0], field.parameter_values, np.zeros(field.sum_count)
+    energies = term_at_states(potential, states)
+    field, box = potential._open().domains[0]._pipeline.force_field, potential._box
+    present, zeros = field.parameter_values, np.zeros(field.sum_count)
     for number, state in enumerate(states):
         field.set_parameters(dict(zip(present, state, strict=True)))
         energies[number] += sum(field.energies(zeros, zeros, box.volume).values())
