@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from compare_topologies import compare
 from gromacs import needs_gromacs
 from grompp import by_gromacs, degrees_of_freedom, on_host, renamed, settings_at
-from random_topologies import compare
 from samples import CHAIN, gromacs_top, write_gro
 
 import nbocl
