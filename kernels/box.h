@@ -5,7 +5,7 @@
  *              slot, for the pair and PME kernels.
  * x_at_search: float32, at the last search, in the cell grid's frame. That frame is the reduced box as it was when
  *              the grid was planned, turned to lower-triangular form. Its atoms fill a brick around the origin. */
-#include "vendor.h"
+#include "teams.h"
 
 #define EXACT_PER_NM 0x1p40f
 #define FAR_AWAY 1e9f /* nm; where fillers sit */

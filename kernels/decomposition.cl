@@ -12,19 +12,19 @@ TEAM_KERNEL void decompose_energies(global const Geometry *restrict geometry, gl
     global Accumulator *forces, global Sums *sums, global const int *restrict atom_at,
     global const int *restrict labels, global long *matrix, int groups, int largest)
 {
-    local Scratch scratch;
-    local PruneMemory pruned;
-    if (IDLE_TEAMS && TEAM < 0)
+    LOCAL(PairMemory, memory);
+    PairTeam team = {TEAM - IDLE_TEAMS, TEAMS - IDLE_TEAMS, 0};
+    if (IDLE_TEAMS && team.number < 0)
         return;
-    AtomData atoms = {exact, slot_of, xq, lj, forces, slots};
+    AtomData atoms = {exact, slot_of, xq, lj, own_forces(forces, slots, team.number), slots};
     long added = 0;
     ForceData data = {geometry, atoms, atoms, table, sums, named_parameters,
                       {atom_at, labels + 1, matrix, groups, largest, &added}};
     float partial[SUM_COUNT];
-    int first = 32 * TEAM;
+    int first = LISTED_RUN * team.number;
     RUN_LISTED(size, excluded_pair(&data, n, partial, excluded))
     PairList list = {rows, entries, masks, capacity};
-    list_forces(&data, &list, &pruned, &scratch);
+    list_forces(&data, &list, team, memory);
     check_added(&data.groups, sums);
 }
 

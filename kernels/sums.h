@@ -2,7 +2,7 @@
  *
  * A GPU adds forces in 64-bit fixed point (Le Grand, Götz and Walker, Comput. Phys. Commun. 184, 374, 2013), as three
  * planes of one number a slot. A CPU gives each of its threads a float4 array of its own. */
-#include "vendor.h"
+#include "teams.h"
 
 #define FIXED_PER_UNIT 0x1p24f
 /* In kJ/mol/nm. A sum holds 256 contributions of this size. Atoms cannot be arranged to give that many without
@@ -34,7 +34,7 @@ INLINE void add_sum(global Sums *sums, int slot, float value)
     if (!(fabs(value) < LARGE) && !fits(sums, fabs(value)))
         atomic_or(&sums->out_of_range, 1);
     else if (value != 0)
-        add_atomically(&sums->totals[TEAM % SUM_COPIES][slot], 0, &fixed, 1);
+        add_atomically(&sums->totals[get_group_id(0) % SUM_COPIES][slot], 0, &fixed, 1);
 }
 
 /* Move the first `count` of each lane's partial sums, a multiple of 8, to the totals. */
@@ -83,9 +83,15 @@ INLINE void add_virial(float *virial, float3 r, float3 f) { ADD_VIRIAL(virial, r
 #if KERNELS_CPU
 typedef float4 Accumulator;
 
+/* Return the accumulators that a team gives to `add_force`. */
+INLINE global Accumulator *own_forces(global Accumulator *forces, int slots, size_t team)
+{
+    return forces + team * slots;
+}
+
 INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 force, global Sums *sums)
 {
-    forces[(size_t)TEAM * slots + slot] += (float4)(force, 0);
+    forces[slot] += (float4)(force, 0);
 }
 
 INLINE float3 read_force(global const Accumulator *forces, int slots, int slot)
@@ -103,6 +109,8 @@ INLINE void clear_force(global Accumulator *forces, int slots, int slot)
 }
 #else
 typedef long Accumulator;
+
+INLINE global Accumulator *own_forces(global Accumulator *forces, int slots, size_t team) { return forces; }
 
 /* A force out of range raises the flag and is cut down, keeping its direction where it has one. */
 INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 force, global Sums *sums)

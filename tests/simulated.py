@@ -6,7 +6,6 @@ It checks the results of the run that it is given by name, and prints the kernel
 import math
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import openmm
@@ -100,8 +99,7 @@ def pair_expression():
 
 def large_planes():
     """With little local memory, a small mesh is transformed by rows and columns, as a large one is."""
-    transform_sizes, limits = fft.transform_sizes, SimpleNamespace(local_mem_size=10_240)
-    fft.transform_sizes = lambda device, *rest: transform_sizes(replace(device, handle=limits), *rest)
+    fft.LOCAL_BYTES = 10_240
     with nbocl.Nonbonded(small_atoms(5), replace(SOFT_PME, pme_grid=(8, 36, 35))) as nonbonded:
         check(nonbonded, scattered(5, BOX), BOX)
 

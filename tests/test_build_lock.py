@@ -15,9 +15,8 @@ pytestmark = pytest.mark.skipif(devices.POCL not in choose_device().platform, re
 @pytest.fixture
 def build(monkeypatch, tmp_path):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
-    monkeypatch.setattr(programs.sources, "expand", lambda *_: "")
     source = "kernel void one(global int *x) { *x = 1; }"
-    return lambda: programs._compile.__wrapped__(choose_device(), "one.cl", source, (), False, 32)[0]
+    return lambda: programs._compile.__wrapped__(choose_device(), "one.cl", "", source, 32)[0]
 
 
 def is_locked(folder):

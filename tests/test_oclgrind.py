@@ -14,7 +14,7 @@ import pytest
 RUNS = ("analysis", "dynamics", "networks", "two_domains", "large_planes", "faults", "shared_mesh", "terms")
 RUNS += ("dispersion_mesh", "pair_expression", "couplings", "callbacks", "sparse_grid", "decoupled")
 RUNS += ("term_states", "batch")
-PTX_ONLY = {"whole_pme"}
+FUSED = {"run_stages", "take_steps"}
 RACE = """
 import pyopencl as cl
 context = cl.create_some_context(interactive=False)
@@ -52,6 +52,6 @@ def test_every_kernel_runs_clean(tmp_path):
             assert not log, log[:4000]
             launched.update(printed.split())
     files = Path(str(resources.files("nbocl.kernels"))).rglob("*.cl")
-    assert launched | PTX_ONLY == {
+    assert launched | FUSED == {
         name for file in files for name in re.findall(r"KERNEL void (\w+)\(", file.read_text("utf-8"))
     }

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from nbocl.bench.systems import water_lattice
 from nbocl.dynamics import minimiser
 from nbocl.frame_queue import FEWEST_FRAMES
 from nbocl.model.bonded import Constraints
-from nbocl.opencl import devices, memory, programs, sources, trust
+from nbocl.opencl import devices, features, memory, programs, sources, trust
 
 SOFT_PME = nbocl.Settings(ewald_alpha=0.9, pme_grid=(14, 15, 16), pme_order=8)
 
@@ -27,17 +28,20 @@ def portable():
 
 @pytest.mark.skipif(not shutil.which("clang"), reason="needs clang on the PATH")
 def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
-    """Real runs put the sources together. They launch nothing, so their results mean nothing."""
-    texts, compile_program = {}, programs._compile
+    """With its waves of 64 and its extensions. Real runs put the sources together, but launch nothing."""
+    made, make_program = [], programs.Program.__init__
 
-    def keep_source(device, file, header, snippets, *rest):
-        texts[file, header, snippets] = header + sources.expand(file, dict(snippets))
-        return compile_program(device, file, header, snippets, *rest)
+    def keep_program(program, *arguments, **keywords):
+        make_program(program, *arguments, **keywords)
+        made.append(program)
 
     monkeypatch.setattr(trust, "checks", [])
     monkeypatch.setattr(trust, "cache_folder", lambda: tmp_path)
     monkeypatch.setattr(trust, "_cleared", set())
-    monkeypatch.setattr(programs, "_compile", keep_source)
+    monkeypatch.setattr(programs.Program, "__init__", keep_program)
+    monkeypatch.setattr(programs.Launch, "compile", lambda _: None)
+    monkeypatch.setattr(programs.Program, "largest_groups", defaultdict(lambda: 256))
+    monkeypatch.setattr(features, "wave_width", lambda _: 64)
     monkeypatch.setattr(cl, "enqueue_nd_range_kernel", lambda queue, *_: cl.enqueue_marker(queue))
     monkeypatch.setattr(memory.Workspace, "empty", memory.Workspace.zeros)  # leftovers would read as faults
     water = water_lattice(6)
@@ -73,19 +77,22 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     nbocl.Simulation(pulled, temperature=300, thermostat="v-rescale", device=portable()).close()
 
     folder = sources.resources.files("nbocl.kernels")
-    assert {file for file, *_ in texts} == {
+    assert {program.file for program in made} | {"fused.cl", "dynamics/steps.cl"} == {
         path.relative_to(folder).as_posix() for path in folder.rglob("*.cl")
     }
-    command = "clang -target amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -x cl -cl-std=CL1.2 -O1 -w -S -o - -"
-    for (file, *_), text in texts.items():
+    offered = dict.fromkeys(("LONG_ATOMICS", "SUBGROUPS", "SUBGROUP_BALLOTS", "SUBGROUP_SHUFFLES"), True)
+    monkeypatch.setattr(features, "extension_macros", lambda _: offered)
+    command = "clang -target amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -x cl -cl-std=CL2.0 -O1 -w -S -o - -"
+    command += " -Dcl_khr_subgroup_ballot=1 -Dcl_khr_subgroup_shuffle=1"
+    for text, file in {program.header + program.source: program.file for program in made}.items():
         done = subprocess.run(command.split(), input=text, capture_output=True, encoding="utf-8")
         assert done.returncode == 0 and ".amdhsa_kernel" in done.stdout, f"{file}: {done.stderr}"
 
 
 def test_pme_is_right_where_kernels_run_in_small_work_groups_only(monkeypatch):
     def limited(*arguments):
-        program, signatures, limits = compile_program(*arguments)
-        return program, signatures, dict.fromkeys(limits, 64)
+        program, limits = compile_program(*arguments)
+        return program, dict.fromkeys(limits, 64)
 
     def launch(queue, kernel, global_size, local_size, *rest):
         sizes.add(local_size[0])

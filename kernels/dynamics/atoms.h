@@ -22,15 +22,14 @@ INLINE void add_symmetric(float *tensor, float3 r, float3 f)
     add_virial(tensor, r, 0.5f * f), add_virial(tensor, 0.5f * f, r);
 }
 
-/* Store an atom's position, and return the squares of its distances from x_at_search and from the origin. */
-INLINE float2 store_position(global const Geometry *geometry, int atom, int slot, long3 x, float4 x_at_search,
-    global long *exact, global float4 *xq)
+/* Return the squares of a position's distances from x_at_search and from the origin. */
+INLINE float2 distances_of(Placed here) { return (float2)(here.moved_squared, dot3(here.x, here.x)); }
+
+INLINE void store_position(int atom, int slot, long3 x, Placed here, global long *exact, global float4 *xq)
 {
     store_exact(exact, atom, x);
-    Placed here = place(geometry, x, x_at_search);
     global float *to = (global float *)(xq + slot);
     *(global float2 *)to = here.x.xy, to[2] = here.x.z;
-    return (float2)(here.moved_squared, dot3(here.x, here.x));
 }
 
 /* Halt if the farthest of those distances are past what the list allows, or off the cell grid. */

@@ -1,5 +1,5 @@
-/* Constraints and virtual sites within an update group: the few atoms that they tie together, which one work-item
- * moves. The equations are those of SHAKE (Ryckaert, Ciccotti and Berendsen, J. Comput. Phys. 23, 327, 1977), solved
+/* Constraints and virtual sites within an update group: the few atoms that they tie together, and that move
+ * as one. The equations are those of SHAKE (Ryckaert, Ciccotti and Berendsen, J. Comput. Phys. 23, 327, 1977), solved
  * for all of a group's constraints at once, as in M-SHAKE (Kräutler et al., J. Comput. Chem. 22, 501, 2001).
  *
  * Constraint c joins member 0 to member c + 1, which makes a star, such as a methyl group. In a triangle, such as
@@ -10,26 +10,26 @@
 #define CONSTRAINTS (MEMBERS - 1)
 #define FOR_MEMBERS(a) UNROLL for (int a = 0; a < MEMBERS; a++)
 #define FOR_CONSTRAINTS(c) UNROLL for (int c = 0; c < CONSTRAINTS; c++)
-#define FOR_SITES(s, group) UNROLL for (int s = 0; s < SITES; s++) if ((group).sites[s] >= 0)
+#define FOR_SITES(s) UNROLL for (int s = 0; s < SITES; s++)
 
 $UpdateGroup
 $GroupType
 
 /* Return the difference of the values at a constraint's ends. */
-INLINE float3 across(const GroupType *type, const float3 *values, int c)
+INLINE float3 across(global const GroupType *type, const float3 *values, int c)
 {
     return c == 2 && type->triangle ? values[2] - values[1] : values[c + 1] - values[0];
 }
 
 /* Return in `bonds` the constraints' vectors, from the members' positions. */
-INLINE void find_bonds(const GroupType *type, const float3 *arms, float3 *bonds)
+INLINE void find_bonds(global const GroupType *type, const float3 *arms, float3 *bonds)
 {
     FOR_CONSTRAINTS(c)
         bonds[c] = type->lengths_squared[c] > 0 ? across(type, arms, c) : 0;
 }
 
 /* Push the ends of each constraint apart by its multiplier times its vector, over their masses. */
-INLINE void push_along(const GroupType *type, const float3 *bonds, const float *multipliers, float3 *values)
+INLINE void push_along(global const GroupType *type, const float3 *bonds, const float *multipliers, float3 *values)
 {
     FOR_CONSTRAINTS(c) {
         float3 push = multipliers[c] * bonds[c];
@@ -41,7 +41,7 @@ INLINE void push_along(const GroupType *type, const float3 *bonds, const float *
 }
 
 /* Replace `wanted`, the changes of the constraints along `gradients`, by the multipliers that bring them about. */
-INLINE void solve_multipliers(const GroupType *type, const float3 *gradients, const float3 *bonds, float *wanted)
+INLINE void solve_multipliers(global const GroupType *type, const float3 *gradients, const float3 *bonds, float *wanted)
 {
     float matrix[CONSTRAINTS][CONSTRAINTS];
     FOR_CONSTRAINTS(c)
@@ -65,7 +65,7 @@ INLINE void solve_multipliers(const GroupType *type, const float3 *gradients, co
 }
 
 /* Take out of the velocities whatever would change a length, as RATTLE does (Andersen, 1983). */
-INLINE void project_velocities(const GroupType *type, const float3 *bonds, float3 *velocities)
+INLINE void project_velocities(global const GroupType *type, const float3 *bonds, float3 *velocities)
 {
     float multipliers[CONSTRAINTS];
     FOR_CONSTRAINTS(c)
@@ -76,11 +76,11 @@ INLINE void project_velocities(const GroupType *type, const float3 *bonds, float
 
 /* Find, by Newton's method, the multipliers that restore the lengths after the moves, and say whether it
  * converged. It works on small differences only, so float32 holds a length to 1e-7. */
-INLINE bool solve_positions(const GroupType *type, const float3 *bonds, const float3 *moves, float *multipliers)
+INLINE bool solve_positions(global const GroupType *type, const float3 *bonds, const float3 *moves, float *multipliers)
 {
     FOR_CONSTRAINTS(c)
         multipliers[c] = 0;
-    _Pragma("unroll 1") for (int iteration = 0; iteration < 20; iteration++) {
+    ROLLED for (int iteration = 0; iteration < 20; iteration++) {
         float3 gradients[CONSTRAINTS];
         float steps[CONSTRAINTS];
         bool close = true;
@@ -116,7 +116,7 @@ INLINE void pass_site_force(float4 weights, const float3 *arms, float3 force, fl
     forces[0] += force - on_first - on_second, forces[1] += on_first, forces[2] += on_second;
 }
 
-INLINE float3 mass_weighted_mean(const GroupType *type, const float3 *values)
+INLINE float3 mass_weighted_mean(global const GroupType *type, const float3 *values)
 {
     float3 sum = 0;
     FOR_MEMBERS(a)

@@ -12,9 +12,24 @@ INLINE void prefetch_slots(const Atoms *atoms, global const float4 *xq, UpdateGr
     }
 }
 
+/* Pass on the outcome of the stages, for each lane to store its own places'. */
+INLINE void share_outcome(const Group *group)
+{
+    team_sync();
+    if (GROUP_LANE == 0) {
+        FOR_MEMBERS(a) {
+            group->shared->velocities[a] = (float4)(group->blown_up < 0 ? group->velocities[a] : 0, 0);
+            group->shared->moves[a] = (float4)(group->moves[a], 0);
+        }
+        FOR_SITES(s)
+            group->shared->moves[MEMBERS + s] = (float4)(site_arm(group->type->site_weights[s], group->arms), 0);
+    }
+    team_sync();
+}
+
 /* Run some stages of a step on every update group, place the virtual sites, and check the pair list.
  *
- * Work:    one lane for each group.
+ * Work:    GROUP_LANES lanes for each group.
  * Reads:   forces and mesh_forces, which must be complete if a stage kicks.
  * Writes:  exact, xq and velocities; zeros to the forces that a kick has used; the clock.
  * Assumes: `radius` is that of the list which the next step will use, or 0 if that list is not to be checked.
@@ -27,8 +42,9 @@ TEAM_KERNEL void integrate(global const Geometry *restrict geometry, global cons
     global float4 *restrict velocities, global float4 *restrict xq, global const Overflow *restrict overflow,
     global ReplicaState *restrict replica, global Clock *restrict clock)
 {
+    LOCAL(GroupMemory, memory);
     uint halts = halts_at(clock, step_number, overflow);
-    if (get_global_id(0) == 0 && get_global_id(1) == 0) {
+    if (TEAM == 0 && LANE == 0 && REPLICA == 0) {
         if (halts)
             atomic_or(&clock->halts[~step_number & 1], halts);
         else
@@ -37,44 +53,40 @@ TEAM_KERNEL void integrate(global const Geometry *restrict geometry, global cons
     Atoms atoms = {exact, velocities, mesh_forces, slot_of, forces, slots};
     Step step = {step_number, dt, replica};
     float allowed = radius > 0 ? allowed_move(geometry, radius) : INFINITY;
-    FOR_ITEMS(number, halts ? 0 : group_count) {
-        UpdateGroup members = groups[number];
+    FOR_GROUPS(number, is_spare, halts ? 0 : group_count) {
         Group group;
-        load_group(&group, &atoms, members, types);
+        load_group(&group, &atoms, groups + number, types, WITH_NOISE ? &step : 0, memory);
         if (KERNELS_CPU && number + 1 < group_count)
             prefetch_slots(&atoms, xq, groups[number + 1]);
-        float4 at_search[MEMBERS];
-        FOR_MEMBERS(a)
-            at_search[a] = x_at_search[members.atoms[a] >= 0 ? members.atoms[a] : members.atoms[0]];
+        float4 at_search[TURNS];
+        FOR_OWN_PLACES(turn, n)
+            at_search[turn] = x_at_search[max(group.own[turn].atom, 0)];
 
         $stages
 
-        if (group.blown_up >= 0) {
-            FOR_MEMBERS(a)
-                if (members.atoms[a] >= 0)
-                    velocities[members.atoms[a]] = 0;
-            atomic_max(&replica->blown_up, group.blown_up);
-            halt_after(clock, replica, step_number, HALT_BLOWN_UP);
-            continue;
-        }
+        share_outcome(&group);
         float2 farthest = 0;
-        FOR_MEMBERS(a)
-            if (members.atoms[a] >= 0) {
-                velocities[members.atoms[a]] = (float4)(group.velocities[a], 0);
-                if (group.forces_are_used)
-                    clear_force(forces, slots, group.slots[a]);
-                float2 far =
-                    store_position(geometry, members.atoms[a], group.slots[a], group.exact[a], at_search[a], exact, xq);
-                farthest = GREATER(farthest, far);
+        FOR_OWN_PLACES(turn, n) {
+            Occupant own = group.own[turn];
+            if (own.atom < 0 || is_spare)
+                continue;
+            if (group.blown_up < 0) {
+                long3 x = own.exact + in_exact(group.shift) + in_exact(group.shared->moves[n].xyz);
+                if (n >= MEMBERS)
+                    x += in_exact(group.moves[0]);
+                Placed here = place(geometry, x, at_search[turn]);
+                store_position(own.atom, own.slot, x, here, exact, xq);
+                farthest = GREATER(farthest, distances_of(here));
+            } else if (n == group.blown_up) {
+                atomic_max(&replica->blown_up, own.atom);
+                halt_after(clock, replica, step_number, HALT_BLOWN_UP);
             }
-        FOR_SITES(s, members) {
-            int site = members.sites[s];
-            long3 x = group.exact[0] + in_exact(site_arm(group.type.site_weights[s], group.arms));
-            if (group.forces_are_used)
-                clear_force(forces, slots, group.site_slots[s]);
-            float2 far = store_position(geometry, site, group.site_slots[s], x, x_at_search[site], exact, xq);
-            farthest = GREATER(farthest, far);
+            if (n < MEMBERS)
+                velocities[own.atom] = group.shared->velocities[n];
         }
-        check_distances(geometry, clock, replica, step_number, allowed, farthest);
+        if (group.forces_are_used && !is_spare)
+            clear_group_forces(&group, forces, slots);
+        if (!is_spare && group.blown_up < 0)
+            check_distances(geometry, clock, replica, step_number, allowed, farthest);
     }
 }

@@ -30,8 +30,9 @@ BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global co
         if (bundle->failed)
             velocities[atom] = 0;
         long3 x = load_exact(exact, atom);
-        float2 far = store_position(geometry, atom, slot_of[atom], x, x_at_search[atom], exact, xq);
-        farthest = GREATER(farthest, far);
+        Placed here = place(geometry, x, x_at_search[atom]);
+        store_position(atom, slot_of[atom], x, here, exact, xq);
+        farthest = GREATER(farthest, distances_of(here));
     }
     if (bundle->blown_up >= 0) {
         atomic_max(&replica->blown_up, bundle->blown_up);

@@ -6,20 +6,22 @@ $Observables
 
 /* Add up the kinetic energy after a kick of `kick_time`, and the other sums that dynamics/observables.py names.
  *
- * Work:    one lane for each update group.
- * Writes:  adds to group_sums. It changes no atom and no force. */
+ * Work:    GROUP_LANES lanes for each update group.
+ * Writes:  adds to group_sums. It changes no atom, and no force unless it is to `clear` them. */
 TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int group_count,
-    global const GroupType *restrict types, float kick_time, int slots, global const int *restrict slot_of,
-    global const float4 *restrict mesh_forces, global const Accumulator *restrict forces,
+    global const GroupType *restrict types, float kick_time, int clear, int slots, global const int *restrict slot_of,
+    global const float4 *restrict mesh_forces, global Accumulator *restrict forces,
     global const long *restrict exact, global const float4 *restrict velocities, global Sums *restrict group_sums)
 {
-    local Scratch scratch;
+    LOCAL(GroupMemory, memory);
     Atoms atoms = {exact, velocities, mesh_forces, slot_of, forces, slots};
     float sums[GROUP_SUMS] = {0};
-    FOR_ITEMS(number, group_count) {
+    FOR_GROUPS(number, is_spare, group_count) {
         Group group;
-        load_group(&group, &atoms, groups[number], types);
-        const GroupType *type = &group.type;
+        load_group(&group, &atoms, groups + number, types, 0, memory);
+        if (clear && !is_spare)
+            clear_group_forces(&group, forces, slots);
+        global const GroupType *type = group.type;
         float3 total = 0, accelerations[MEMBERS];
         FOR_MEMBERS(a)
             total += group.forces[a], accelerations[a] = type->inverse_masses[a] * group.forces[a];
@@ -38,8 +40,10 @@ TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int g
         add_symmetric(group.virial, -mass_weighted_mean(type, group.arms), total);
         UNROLL for (int n = 0; n < 6; n++)
             sums[SUM_VIRIAL + n] += group.virial[n];
+        UNROLL for (int n = 0; n < GROUP_SUMS; n++)
+            sums[n] = is_spare || GROUP_LANE ? 0 : sums[n]; /* a GPU's lane has only one group, which counts once */
     }
-    add_sums(group_sums, &scratch, sums, GROUP_SUMS);
+    add_sums(group_sums, &memory->scratch, sums, GROUP_SUMS);
 }
 
 /* Move what the force terms and `measure_groups` have added up to `observables`. It is a single team. */

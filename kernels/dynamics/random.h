@@ -28,7 +28,7 @@ INLINE float2 direction(uint bits)
 }
 
 /* Return sqrt(-2 ln u) for a uniform u; at most 6.66. */
-INLINE float radius(uint bits)
+INLINE float normal_radius(uint bits)
 {
     float u = ((int)(bits >> 1) + 0.5f) * 0x1p-31f;
     int exponent = (as_int(u) - as_int(M_SQRT1_2_F)) >> 23;
@@ -41,5 +41,5 @@ INLINE float radius(uint bits)
 INLINE float3 normals(long seed, uint stream, long step, uint atom)
 {
     uint4 bits = philox((uint4)(atom, stream, (uint)step, (uint)(step >> 32)), (uint2)((uint)seed, (uint)(seed >> 32)));
-    return (float3)(radius(bits.x) * direction(bits.y), radius(bits.z) * direction(bits.w).x);
+    return (float3)(normal_radius(bits.x) * direction(bits.y), normal_radius(bits.z) * direction(bits.w).x);
 }

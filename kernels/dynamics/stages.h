@@ -1,23 +1,16 @@
-/* The stages of a step. Each changes one update group in a work-item's registers. A launch loads the group, runs any
+/* The stages of a step. Each changes one update group in registers. A launch loads the group, runs any
  * sequence of stages, and stores it, so stages may be launched together or one by one. */
 #include "dynamics/group.h"
-#include "dynamics/step.h"
-
-INLINE float3 noise_for(const Group *group, const Step *step, int a)
-{
-    int atom = group->members.atoms[a];
-    return atom >= 0 ? noise_of(step, atom) : 0;
-}
 
 /* v += dt f/m, less what would change a constraint. This uses the forces up. */
 INLINE void kick(Group *group, const Step *step)
 {
     FOR_MEMBERS(a) {
         if (is_clash(group->forces[a]))
-            group->blown_up = group->members.atoms[a];
-        group->velocities[a] += step->dt * group->type.inverse_masses[a] * group->forces[a];
+            group->blown_up = a;
+        group->velocities[a] += step->dt * group->type->inverse_masses[a] * group->forces[a];
     }
-    project_velocities(&group->type, group->bonds, group->velocities);
+    project_velocities(group->type, group->bonds, group->velocities);
     group->forces_are_used = true;
 }
 
@@ -26,20 +19,20 @@ INLINE void move_constrained(Group *group, const float3 *moves, float inverse_dt
 {
     FOR_MEMBERS(a)
         if (!(norm1(moves[a]) < LONGEST_MOVE) && group->blown_up < 0)
-            group->blown_up = group->members.atoms[a];
+            group->blown_up = a;
     float multipliers[CONSTRAINTS];
-    if (!solve_positions(&group->type, group->bonds, moves, multipliers) && group->blown_up < 0)
-        group->blown_up = group->members.atoms[0];
+    if (!solve_positions(group->type, group->bonds, moves, multipliers) && group->blown_up < 0)
+        group->blown_up = 0;
     float3 corrections[MEMBERS];
     FOR_MEMBERS(a)
         corrections[a] = 0;
-    push_along(&group->type, group->bonds, multipliers, corrections);
+    push_along(group->type, group->bonds, multipliers, corrections);
     FOR_MEMBERS(a) {
-        group->exact[a] += in_exact(moves[a] + corrections[a]);
+        group->moves[a] += moves[a] + corrections[a];
         group->arms[a] += (moves[a] + corrections[a]) - (moves[0] + corrections[0]);
         group->velocities[a] += corrections[a] * inverse_dt;
     }
-    find_bonds(&group->type, group->arms, group->bonds);
+    find_bonds(group->type, group->arms, group->bonds);
 }
 
 /* x += dt (v + u)/2, and v = u. */
@@ -61,8 +54,8 @@ INLINE void langevin_drift(Group *group, const Step *step)
     float3 u[MEMBERS];
     FOR_MEMBERS(a)
         u[a] = step->replica->damping * group->velocities[a] +
-               step->replica->noise * sqrt(group->type.inverse_masses[a]) * noise_for(group, step, a);
-    project_velocities(&group->type, group->bonds, u);
+               step->replica->noise * sqrt(group->type->inverse_masses[a]) * group->shared->noise[a].xyz;
+    project_velocities(group->type, group->bonds, u);
     drift_to(group, step, u);
 }
 
@@ -78,10 +71,8 @@ INLINE void rescaled_drift(Group *group, const Step *step)
 /* Move the group with its centre of mass, as the barostat has just changed the box. */
 INLINE void scale_with_box(Group *group, const Step *step)
 {
-    float3 centre = in_nm(group->exact[0]) + mass_weighted_mean(&group->type, group->arms);
-    long3 shift = in_exact(apply(step->replica->scaling, centre));
-    FOR_MEMBERS(a)
-        group->exact[a] += shift;
+    float3 centre = group->leader + mass_weighted_mean(group->type, group->arms);
+    group->shift = apply(step->replica->scaling, centre);
 }
 
 /* Bring starting positions and velocities onto the constraints. */
@@ -90,7 +81,7 @@ INLINE void impose_constraints(Group *group, const Step *step)
     float3 no_moves[MEMBERS];
     FOR_MEMBERS(a)
         no_moves[a] = 0;
-    project_velocities(&group->type, group->bonds, group->velocities);
+    project_velocities(group->type, group->bonds, group->velocities);
     move_constrained(group, no_moves, 0);
 }
 
@@ -99,7 +90,7 @@ INLINE void take_forces(Group *group, const Step *step)
 {
     FOR_MEMBERS(a) {
         if (is_clash(group->forces[a]))
-            group->forces[a] = parting_force(group->forces[a], noise_for(group, step, a));
+            group->forces[a] = parting_force(group->forces[a], group->shared->noise[a].xyz);
         group->velocities[a] = 0;
     }
     kick(group, step);

@@ -1,5 +1,6 @@
 /* One i-atom against a `real` of j-atoms: the part of the pair loop that every device shares. */
 #include "forces/force_data.h"
+#include "neighbours/distances.h"
 
 /* For energies and the virial, positions are counted from one of the cluster's atoms. The virial then is no small
  * difference of large terms, and a periodic shift keeps more digits; its rounding would otherwise bias every pair
@@ -10,11 +11,19 @@
  * loop moves them out of everything's range as it loads them. */
 #define IS_SOLUTE(lj_second) ((lj_second) < 0)
 
-/* A cluster's atoms, and what this lane has summed for them. */
+/* A cluster's atoms. They lie in local memory, which a GPU reads for all lanes at once, and so take no registers. */
 typedef struct {
-    float4 centre, xq[8];
+    float4 xq[8];
+    float4 for_pruning[8]; /* as `for_distances` gives them, counted from the first slot */
     float2 lj[8];
     int groups[8];
+} ClusterAtoms;
+
+/* A cluster, and what this lane has summed for it. */
+typedef struct {
+    local const ClusterAtoms *atoms;
+    float4 centre;
+    float3 first; /* the position in its first slot */
     real force_x[8], force_y[8], force_z[8];
     real sums[8]; /* the virial, SUM_LJ and SUM_COULOMB_SHORT */
 } Cluster;
@@ -25,24 +34,26 @@ typedef struct {
     real force_x, force_y, force_z;
 } Neighbours;
 
-INLINE void load_cluster(const ForceData *data, Cluster *i, int cluster, Row row)
+INLINE void load_cluster(const ForceData *data, Cluster *i, local ClusterAtoms *atoms, int cluster, Row row)
 {
     float3 centre = CENTRED ? FAR_AWAY : 0;
     UNROLL for (int a = 0; a < 8; a++) {
-        int slot = i_slot(cluster, row, a);
-        i->xq[a] = data->i.xq[slot];
-        if (CENTRED && norm1(i->xq[a].xyz) < norm1(centre))
-            centre = i->xq[a].xyz;
-        i->lj[a] = data->i.lj[slot], i->groups[a] = group_at(data, slot);
+        float3 x = data->i.xq[8 * cluster + a].xyz;
+        if (CENTRED && norm1(x) < norm1(centre))
+            centre = x;
         i->force_x[a] = i->force_y[a] = i->force_z[a] = i->sums[a] = 0;
     }
-    i->centre = (float4)(centre, 0);
-    UNROLL for (int a = 0; a < 8; a++)
-        i->xq[a] -= i->centre;
+    i->atoms = atoms, i->centre = (float4)(centre, 0), i->first = data->i.xq[8 * cluster].xyz - centre;
+    ROLLED for (int a = LANE; a < 8; a += LANES) {
+        int slot = i_slot(cluster, row, a);
+        float4 xq = data->i.xq[slot] - i->centre;
+        atoms->lj[a] = data->i.lj[slot], atoms->groups[a] = group_at(data, slot);
 #if DECOUPLING
-    UNROLL for (int a = 0; a < 8; a++)
-        i->xq[a].x = IS_SOLUTE(i->lj[a].y) ? FAR_AWAY : i->xq[a].x;
+        xq.x = IS_SOLUTE(atoms->lj[a].y) ? FAR_AWAY : xq.x;
 #endif
+        atoms->xq[a] = xq, atoms->for_pruning[a] = for_distances(xq.xyz - i->first);
+    }
+    team_sync();
 }
 
 INLINE void pass_over_solute(Neighbours *j)
@@ -61,36 +72,11 @@ INLINE float4 shifted(const ForceData *data, const Cluster *i, float4 xq, uint e
     return KERNELS_CPU ? moved : (float4)(moved.xyz, xq.w);
 }
 
-/* The cluster's atoms, in the form in which pruning tests them. About a point in the cluster,
- * |i - j|² = (|i|² - 2 i · j) + |j|² keeps its digits, and takes three operations for each i. */
-typedef struct {
-    float3 centre;
-    float4 atoms[8];
-} PruneCluster;
-
-#define PRUNE_SLACK 2e-6f /* more than rounding can add to a sum of squares */
-
-INLINE PruneCluster prune_cluster_of(const Cluster *i, float3 first_atom)
-{
-    PruneCluster cluster = {first_atom - i->centre.xyz};
-    UNROLL for (int a = 0; a < 8; a++) {
-        float3 x = i->xq[a].xyz - cluster.centre;
-        cluster.atoms[a] = (float4)(-2 * x, dot3(x, x) * (1 - PRUNE_SLACK));
-    }
-    return cluster;
-}
-
 /* Say whether a position is within the cutoff of an i-atom. It errs towards yes, as the pair loop rounds otherwise. */
-INLINE integer is_near(const PruneCluster *cluster, real x, real y, real z)
+INLINE integer is_near(const Cluster *i, real x, real y, real z)
 {
-    x -= cluster->centre.x, y -= cluster->centre.y, z -= cluster->centre.z;
-    real nearest = INFINITY;
-    UNROLL for (int a = 0; a < 8; a++) {
-        float4 atom = cluster->atoms[a];
-        real partial = atom.w + atom.x * x + atom.y * y + atom.z * z;
-        nearest = a ? LESSER(nearest, partial) : partial;
-    }
-    return nearest + (x * x + y * y + z * z) * (1 - PRUNE_SLACK) < CUTOFF_SQUARED * 1.00001f;
+    real nearest = nearest_squared(i->atoms->for_pruning, x - i->first.x, y - i->first.y, z - i->first.z);
+    return nearest < CUTOFF_SQUARED * 1.00001f;
 }
 
 INLINE Interaction lj_interaction(const ForceData *data, float2 i, const Neighbours *j, real r_squared, real inverse_r)
@@ -128,28 +114,29 @@ INLINE Interaction within(float cutoff_squared, real r_squared, Interaction whol
  * other pairs are added to the matrix one by one. */
 INLINE void interact(const ForceData *data, Cluster *i, int a, Neighbours *j, bool with_lj, bool masked)
 {
-    real dx = i->xq[a].x - j->x, dy = i->xq[a].y - j->y, dz = i->xq[a].z - j->z;
+    float4 xq = i->atoms->xq[a];
+    real dx = xq.x - j->x, dy = xq.y - j->y, dz = xq.z - j->z;
     real r_squared = dx * dx + dy * dy + dz * dz, inverse_r = inverse_root_of(r_squared);
     integer counts = r_squared < CUTOFF_SQUARED;
     if (masked)
         counts &= (j->mask & 1 << a) != 0;
 #define COUNTED(value) (counts ? (value) : (real)0)
-    real charges = i->xq[a].w * j->charge;
+    real charges = xq.w * j->charge;
     Interaction unit = within(COULOMB_CUTOFF_SQUARED, r_squared, coulomb(r_squared, inverse_r)), lj = {0, 0};
     if (with_lj)
-        lj = within(LJ_CUTOFF_SQUARED, r_squared, lj_interaction(data, i->lj[a], j, r_squared, inverse_r));
+        lj = within(LJ_CUTOFF_SQUARED, r_squared, lj_interaction(data, i->atoms->lj[a], j, r_squared, inverse_r));
 #if BY_GROUP
     real electric = COUNTED(charges * unit.energy), other = COUNTED(lj.energy);
     integer in_largest = j->group == data->groups.largest;
     i->force_x[a] += in_largest ? electric : (real)0, i->force_y[a] += in_largest ? other : (real)0;
-    if (i->groups[a] == data->groups.largest)
+    if (i->atoms->groups[a] == data->groups.largest)
         j->force_x += in_largest ? (real)0 : electric, j->force_y += in_largest ? (real)0 : other;
     else
-        add_each_between(&data->groups, counts & !in_largest, i->groups[a], j->group, electric, other);
+        add_each_between(&data->groups, counts & !in_largest, i->atoms->groups[a], j->group, electric, other);
 #elif BY_ATOM
     real potential = COUNTED(unit.energy), share = COUNTED(0.5f * (charges * unit.energy + lj.energy));
     i->force_x[a] += j->charge * potential, i->force_y[a] += share;
-    j->force_x += i->xq[a].w * potential, j->force_y += share;
+    j->force_x += xq.w * potential, j->force_y += share;
 #else
     if (WITH_SUMS)
         i->sums[SUM_COULOMB_SHORT] += COUNTED(charges * unit.energy);
@@ -170,7 +157,7 @@ INLINE void add_neighbours_virial(Cluster *i, const Neighbours *j)
 INLINE void add_cluster_virial(Cluster *i)
 {
     UNROLL for (int a = 0; a < 8; a++) {
-        float4 r = i->xq[a];
+        float4 r = i->atoms->xq[a];
         ADD_VIRIAL(i->sums + SUM_VIRIAL, r.x, r.y, r.z, i->force_x[a], i->force_y[a], i->force_z[a]);
     }
 }

@@ -25,8 +25,8 @@ TEAM_KERNEL void term_forces(global const Geometry *restrict geometry, global co
     int size, int energy_slot, int with_sums)
 {
     local Scratch scratch;
-    TermData term = {geometry, exact, slot_of, i_forces, slots, sums, named_parameters, row_count, tables, first_box,
-                     members, centres, partials, uses, pushes};
+    TermData term = {geometry, exact, slot_of, own_forces(i_forces, slots, TEAM), slots, sums, named_parameters,
+                     row_count, tables, first_box, members, centres, partials, uses, pushes};
     for (int first = 32 * TEAM; first < size; first += 32 * TEAMS) {
         float partial[8] = {0}; /* the virial, then the energy */
         for (int n = first + LANE; n < min(first + 32, size); n += LANES)

@@ -1,10 +1,7 @@
 /* The function of one term. engine/forces/expression_source.py fills in a copy of this for each. */
 #include "forces/expression.h"
 
-#ifndef DECLARED_$row_type
-#define DECLARED_$row_type
 $row_declaration
-#endif
 
 /* Do the n-th item of the term's work, and return its energy. The first items are the rows: each pushes its own
  * atoms, and adds to the virial. Any others push the members of a centre, with its force from some of the rows. */

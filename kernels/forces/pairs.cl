@@ -4,8 +4,9 @@ $listed_headers
 
 /* Add the forces of the pairs within the cutoff, and of every listed term.
  *
- * Work:    on a GPU one team for each cluster, of which the first also take the listed interactions; on a CPU one
- *          work-item for each thread, after an idle one.
+ * Work:    on a GPU 2^piece_bits teams for each cluster; on a CPU one work-item for each thread, after an idle one.
+ *          They share out the listed interactions too, except on NVIDIA. There `listed_teams` further teams come first
+ *          for those; if that is negative, there are no others.
  * Reads:   the list, and the atoms of its two sides, which for the local list are the same buffers.
  * Writes:  adds to i_forces and j_forces and, if WITH_SUMS, to the energies and the virial in `sums`.
  * Assumes: no atom has moved further than `allowed_move` since the search. Whoever moves atoms checks that.
@@ -18,19 +19,26 @@ TEAM_KERNEL void pair_forces(global const Geometry *restrict geometry, global co
     global const float4 *restrict i_xq, global const float2 *restrict i_lj, global Accumulator *i_forces,
     int j_slots, global const long *restrict j_exact, global const int *restrict j_slot_of,
     global const float4 *restrict j_xq, global const float2 *restrict j_lj, global Accumulator *j_forces,
-    global Sums *sums $listed_arguments)
+    global Sums *sums, int listed_teams, int piece_bits $listed_arguments)
 {
-    local Scratch scratch;
-    local PruneMemory pruned;
-    if (IDLE_TEAMS && TEAM < 0)
+    LOCAL(PairMemory, memory);
+    PairTeam team = {TEAM - IDLE_TEAMS, TEAMS - IDLE_TEAMS, piece_bits};
+    if (IDLE_TEAMS && team.number < 0)
         return;
-    ForceData data = {geometry, {i_exact, i_slot_of, i_xq, i_lj, i_forces, i_slots},
-                      {j_exact, j_slot_of, j_xq, j_lj, j_forces, j_slots}, table, sums, named_parameters};
-    float partial[SUM_COUNT] = {0};
-    int first = 32 * TEAM;
-    $listed_calls
-    if (WITH_SUMS)
-        add_sums(sums, &scratch, partial, SUM_COUNT);
+    AtomData i = {i_exact, i_slot_of, i_xq, i_lj, own_forces(i_forces, i_slots, team.number), i_slots};
+    AtomData j = {j_exact, j_slot_of, j_xq, j_lj, own_forces(j_forces, j_slots, team.number), j_slots};
+    ForceData data = {geometry, i, j, table, sums, named_parameters};
+    if (!KERNELS_PTX || listed_teams < 0 || (listed_teams && team.number < listed_teams)) {
+        team.count = !KERNELS_PTX || listed_teams < 0 ? team.count : listed_teams;
+        float partial[SUM_COUNT] = {0};
+        int first = LISTED_RUN * team.number;
+        $listed_calls
+        if (WITH_SUMS)
+            add_sums(sums, &memory->scratch, partial, SUM_COUNT);
+        if (KERNELS_PTX)
+            return;
+    }
     PairList list = {rows, entries, masks, capacity};
-    list_forces(&data, &list, &pruned, &scratch);
+    team.number -= listed_teams;
+    list_forces(&data, &list, team, memory);
 }

@@ -5,26 +5,35 @@
 #include "forces/pairs_gpu.h"
 #endif
 
-/* Run `call` for n = 0 .. count - 1. The teams take 32 at a time, in turn, and `first` carries the turn on to the
- * next term. A lone work-item empties its sums after each 32, or float32 would lose digits. */
-#define RUN_LISTED(count, call) \
-    for (; first < (count); first += 32 * TEAMS) { \
-        for (int n = first + LANE; n < min(first + 32, count); n += LANES) \
+/* One of the teams of a launch. */
+typedef struct {
+    int number, count;
+    int piece_bits; /* on a GPU, 2 to this power teams share each cluster's row */
+} PairTeam;
+
+#define LISTED_RUN (LANES > 32 ? LANES : 32)
+
+/* Run `call` for n = 0 .. size - 1. The teams take a run at a time, in turn, and `first` carries the turn on to the
+ * next term. A lone work-item empties its sums after each run, or float32 would lose digits. */
+#define RUN_LISTED(size, call) \
+    ROLLED for (; first < (size); first += LISTED_RUN * team.count) { \
+        ROLLED for (int n = first + LANE; n < min(first + LISTED_RUN, size); n += LANES) \
             call; \
         if (WITH_SUMS && LANES == 1) \
-            add_sums(data.sums, &scratch, partial, SUM_COUNT); \
+            add_sums(data.sums, &memory->scratch, partial, SUM_COUNT); \
     } \
-    first -= ((count) + 31) & ~31;
+    first -= ((size) + LISTED_RUN - 1) & -LISTED_RUN;
 
-/* On a GPU a team takes one cluster. On a CPU each thread takes blocks of clusters in turn: a fixed share, so
- * that its sums repeat bit for bit. */
-INLINE void list_forces(const ForceData *data, const PairList *list, local PruneMemory *pruned, local Scratch *scratch)
+/* On a GPU a team takes one cluster, or a piece of its row. On a CPU each thread takes blocks of clusters in turn: a
+ * fixed share, so that its sums repeat bit for bit. */
+INLINE void list_forces(const ForceData *data, const PairList *list, PairTeam team, local PairMemory *memory)
 {
 #if KERNELS_CPU
     int clusters = data->i.slots / 8;
-    for (int first = TEAM * BLOCK; first < clusters; first += CPU_THREADS * BLOCK)
-        block_forces(data, list, first, min(first + BLOCK, clusters));
+    for (int first = team.number * BLOCK; first < clusters; first += CPU_THREADS * BLOCK)
+        block_forces(data, list, first, min(first + BLOCK, clusters), &memory->atoms);
 #else
-    cluster_forces(data, list, pruned, scratch);
+    int cluster = team.number >> team.piece_bits;
+    cluster_forces(data, list, cluster, team.number - (cluster << team.piece_bits), team.piece_bits, memory);
 #endif
 }

@@ -2,7 +2,11 @@
  * through the 8 i-atoms in turn. */
 #include "forces/cluster.h"
 
-typedef int PruneMemory; /* a CPU prunes in private memory */
+/* A CPU prunes in private memory. */
+typedef struct {
+    ClusterAtoms atoms;
+    Scratch scratch;
+} PairMemory;
 
 #define BLOCK 16 /* clusters in a row that one thread takes, since neighbours share most of their j-atoms */
 
@@ -42,8 +46,7 @@ INLINE void gather(const ForceData *data, const Cluster *i, int16 entries, Gathe
 }
 
 /* Append the skin's entries that are now within the cutoff to `due`, and return its new length. */
-INLINE int prune(const ForceData *data, const Cluster *i, PruneCluster cluster, global const uint *skin, int count,
-    size_t ahead,
+INLINE int prune(const ForceData *data, const Cluster *i, global const uint *skin, int count, size_t ahead,
     uint *due, int length)
 {
     for (int start = 0; start < count; start += 16) {
@@ -52,7 +55,7 @@ INLINE int prune(const ForceData *data, const Cluster *i, PruneCluster cluster, 
         prefetch_line(skin + start + ahead);
         Gathered j;
         gather(data, i, entries, &j);
-        int16 near = listed & is_near(&cluster, j.columns[0], j.columns[1], j.columns[2]);
+        int16 near = listed & is_near(i, j.columns[0], j.columns[1], j.columns[2]);
         uint low = bits_of(near.lo), high = bits_of(near.hi);
         length += compress4(due + length, low & 15, as_uint4(entries.lo.lo));
         length += compress4(due + length, low >> 4, as_uint4(entries.lo.hi));
@@ -84,7 +87,7 @@ INLINE void interact_entries(const ForceData *data, Cluster *i, int lj_atoms, in
 
     float16 rows[4] = {others.force_x, others.force_y, others.force_z, 0};
     transpose_blocks(rows);
-    global float4 *forces = data->j.forces + (size_t)TEAM * data->j.slots;
+    global float4 *forces = data->j.forces;
     __asm__("" : "+m"(j->offsets));
     UNROLL for (int n = 0; n < 4; n++) {
         AT(forces, float4, n) += rows[n].lo.lo, AT(forces, float4, n + 4) += rows[n].lo.hi;
@@ -92,21 +95,22 @@ INLINE void interact_entries(const ForceData *data, Cluster *i, int lj_atoms, in
     }
 }
 
-INLINE void cluster_forces(const ForceData *data, const PairList *list, int cluster, Row row, float *sums)
+INLINE void cluster_forces(const ForceData *data, const PairList *list, int cluster, Row row, float *sums,
+    local ClusterAtoms *atoms)
 {
     global const uint *skin = list->entries + row_start(cluster, list->capacity);
     global const uint *direct = skin + core_start(list->capacity) - row.masked;
     /* Rows are too short for the processor to learn to fetch ahead, so each row prefetches the next. */
     size_t ahead = row_start((cluster + 1) % BLOCK ? 1 : (CPU_THREADS - 1) * BLOCK + 1, list->capacity);
     Cluster i;
-    load_cluster(data, &i, cluster, row);
+    load_cluster(data, &i, atoms, cluster, row);
 
     /* What is left of the direct entries after whole vectors, then the skin's survivors, then padding. */
     uint due[SKIN_CAPACITY + 32];
     int due_start = (row.masked + row.core) & ~15, length = row.masked + row.core - due_start;
     for (int k = 0; k < length; k++)
         due[k] = direct[due_start + k];
-    length = prune(data, &i, prune_cluster_of(&i, data->i.xq[8 * cluster].xyz), skin, row.skin, ahead, due, length);
+    length = prune(data, &i, skin, row.skin, ahead, due, length);
     *(unaligned_int16 *)(due + length) = PADDING;
 
     for (int start = 0; start < due_start + length; start += 16) {
@@ -132,13 +136,13 @@ INLINE void cluster_forces(const ForceData *data, const PairList *list, int clus
     }
 }
 
-INLINE void block_forces(const ForceData *data, const PairList *list, int first, int end)
+INLINE void block_forces(const ForceData *data, const PairList *list, int first, int end, local ClusterAtoms *atoms)
 {
     float sums[8] = {0};
     for (int cluster = first; cluster < end; cluster++) {
         Row row = list->rows[cluster];
         if (row.masked + row.core + row.skin)
-            cluster_forces(data, list, cluster, row, sums);
+            cluster_forces(data, list, cluster, row, sums, atoms);
     }
     if (WITH_SUMS)
         for (int n = 0; n < 8; n++)

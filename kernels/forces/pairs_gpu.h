@@ -1,25 +1,29 @@
-/* The pair loop on a GPU. Each lane holds one j-atom and takes it through all 8 i-atoms, which stay in registers, so
- * the loop needs no exchange between lanes. */
+/* The pair loop on a GPU. Each lane holds one j-atom and takes it through all 8 i-atoms, so the loop
+ * needs no exchange between lanes. */
 #include "forces/cluster.h"
 
-#define PRUNE_BATCH 4 /* entries that a lane loads before it tests any, to wait for memory once */
+#define PRUNE_BATCH 3 /* entries that a lane loads before it tests any, to wait for memory once */
 
-/* Local memory for pruning. */
+#define VOTES_ARE_QUICK (KERNELS_PTX || SUBGROUPS)
+
 typedef struct {
-    uint ballots[SKIN_CAPACITY / LANES];
-    uint survivors[SKIN_CAPACITY];
-} PruneMemory;
+    ClusterAtoms atoms;
+    union {
+        uint survivors[SKIN_CAPACITY];
+        Scratch scratch; /* for the sums, before and after the loop */
+    };
+    uint ballots[SKIN_CAPACITY / 32];
+} PairMemory;
 
 /* Copy the skin's entries that are now within the cutoff to local memory, and return how many.
- * Without lock-step the votes of all rounds are collected first, which takes three barriers in all. */
-INLINE int prune(const ForceData *data, const Cluster *i, global const uint *skin, int count, local PruneMemory *pruned,
-    local Scratch *scratch)
+ * Where a vote takes barriers, those of all rounds are collected first, which takes three in all. */
+INLINE int prune(const ForceData *data, const Cluster *i, global const uint *skin, int count,
+    local PairMemory *memory)
 {
-    PruneCluster cluster = prune_cluster_of(i, data->i.xq[8 * TEAM].xyz);
     int kept = 0;
-#if !KERNELS_PTX
-    if (LANE < SKIN_CAPACITY / LANES)
-        pruned->ballots[LANE] = 0;
+#if !VOTES_ARE_QUICK
+    if (LANE < SKIN_CAPACITY / 32)
+        memory->ballots[LANE] = 0;
     team_sync();
 #endif
     for (int start = 0; start < count; start += PRUNE_BATCH * LANES) {
@@ -27,30 +31,34 @@ INLINE int prune(const ForceData *data, const Cluster *i, global const uint *ski
         float4 j[PRUNE_BATCH];
         UNROLL for (int n = 0; n < PRUNE_BATCH; n++) {
             int k = start + n * LANES + LANE;
-            entries[n] = k < count ? skin[k] : PADDING;
+            entries[n] = k < count ? load_once(skin + k) : PADDING;
         }
         UNROLL for (int n = 0; n < PRUNE_BATCH; n++)
             j[n] = shifted(data, i, data->j.xq[slot_in(entries[n])], entries[n]);
+        bool nears[PRUNE_BATCH];
+        reload_memory();
         UNROLL for (int n = 0; n < PRUNE_BATCH; n++)
-            if (start + n * LANES < count) {
-                bool near = is_near(&cluster, j[n].x, j[n].y, j[n].z);
-#if KERNELS_PTX
-                uint inside = team_ballot(scratch, near);
-                if (near)
-                    pruned->survivors[kept + votes_before(inside)] = entries[n];
-                kept += popcount(inside);
+            nears[n] = is_near(i, j[n].x, j[n].y, j[n].z);
+        UNROLL for (int n = 0; n < PRUNE_BATCH; n++) {
+#if VOTES_ARE_QUICK
+            Ballot inside = team_ballot(0, nears[n]);
+            if (nears[n])
+                memory->survivors[kept + votes_before(inside)] = entries[n];
+            kept += popcount(inside);
 #else
-                if (near)
-                    atomic_or(pruned->ballots + start / LANES + n, 1u << LANE);
+            if (nears[n])
+                atomic_or(memory->ballots + (start + n * LANES + LANE) / 32, 1u << LANE % 32);
 #endif
-            }
+        }
     }
-#if !KERNELS_PTX
+#if !VOTES_ARE_QUICK
     team_sync();
     for (int start = 0; start < count; start += LANES) {
-        uint inside = pruned->ballots[start / LANES];
+        Ballot inside = 0;
+        UNROLL for (int word = 0; word < LANES / 32; word++)
+            inside |= (Ballot)memory->ballots[start / 32 + word] << 32 * word;
         if (inside >> LANE & 1)
-            pruned->survivors[kept + votes_before(inside)] = skin[start + LANE];
+            memory->survivors[kept + votes_before(inside)] = skin[start + LANE];
         kept += popcount(inside);
     }
 #endif
@@ -69,7 +77,7 @@ INLINE uint entry_at(const Entries *due, int k)
 {
     uint entry = PADDING;
     if (k < due->direct_count)
-        entry = due->direct[k];
+        entry = load_once(due->direct + k);
     if ((k >= due->direct_count) & (k < due->count))
         entry = due->survivors[k - due->direct_count];
     return entry;
@@ -77,18 +85,20 @@ INLINE uint entry_at(const Entries *due, int k)
 
 /* Evaluate the entries from `start` on, a team's width at a time, while they begin before `end`. Only the first
  * `lj_atoms` i-atoms get Lennard-Jones terms. Returns where it stopped. */
-INLINE int interact_entries(const ForceData *data, const PairList *list, Row row, Cluster *i,
+INLINE int interact_entries(const ForceData *data, const PairList *list, int cluster, Row row, Cluster *i,
     const Entries *due, int start, int end, bool masked, int lj_atoms)
 {
     /* Entries are loaded two rounds ahead, and their atoms one. */
     uint next = entry_at(due, start + LANE), after = entry_at(due, start + LANES + LANE);
     float4 coming = data->j.xq[slot_in(next)];
     float2 coming_lj = data->j.lj[slot_in(next)];
-    _Pragma("unroll 1") for (; start < end; start += LANES) {
+    ROLLED for (; start < end; start += LANES) {
+        reload_memory();
         uint entry = next;
         float4 xq = shifted(data, i, coming, entry);
+        bool has_mask = masked && start + LANE < end;
         Neighbours j = {xq.x, xq.y, xq.z, xq.w, coming_lj.x, coming_lj.y,
-                        masked ? mask_at(list->masks, TEAM, list->capacity, row, start + LANE) : 255,
+                        has_mask ? mask_at(list->masks, cluster, list->capacity, row, start + LANE) : 255,
                         group_at(data, slot_in(entry)), 0, 0, 0};
         pass_over_solute(&j);
         next = after, after = entry_at(due, start + 2 * LANES + LANE);
@@ -103,28 +113,41 @@ INLINE int interact_entries(const ForceData *data, const PairList *list, Row row
     return start;
 }
 
-INLINE void cluster_forces(const ForceData *data, const PairList *list, local PruneMemory *pruned,
-    local Scratch *scratch)
+/* Return the first of a section's entries that a piece takes, and how many. */
+INLINE int2 piece_of(int entries, int piece, int piece_bits)
 {
-    Row row = list->rows[TEAM];
-    global const uint *entries = list->entries + row_start(TEAM, list->capacity);
+    int first = entries * piece >> piece_bits;
+    return (int2)(first, (entries * (piece + 1) >> piece_bits) - first);
+}
+
+/* A small system has too few clusters to fill a GPU, so each row is cut into 2^piece_bits pieces. */
+INLINE void cluster_forces(const ForceData *data, const PairList *list, int cluster, int piece, int piece_bits,
+    local PairMemory *memory)
+{
+    Row row = list->rows[cluster];
+    global const uint *entries = list->entries + row_start(cluster, list->capacity);
+    int2 direct = piece_of(row.masked + row.core, piece, piece_bits), skin = piece_of(row.skin, piece, piece_bits);
+    row.masked -= direct.x; /* masks are counted from the core, so the piece is like a row that begins later */
     Cluster i;
-    load_cluster(data, &i, TEAM, row);
-    Entries due = {entries + core_start(list->capacity) - row.masked, pruned->survivors, row.masked + row.core};
-    due.count = due.direct_count + prune(data, &i, entries, row.skin, pruned, scratch);
+    load_cluster(data, &i, &memory->atoms, cluster, row);
+    Entries due = {entries + core_start(list->capacity) - row.masked, memory->survivors, direct.y};
+    due.count = direct.y + prune(data, &i, entries + skin.x, skin.y, memory);
 
-    int start = interact_entries(data, list, row, &i, &due, 0, row.masked, true, 8);
+    int masked = min(row.masked, direct.y);
+    int start = interact_entries(data, list, cluster, row, &i, &due, 0, masked, true, 8);
     if (row.with_lj <= 4) /* nearly every cluster of water */
-        interact_entries(data, list, row, &i, &due, start, due.count, false, 4);
+        interact_entries(data, list, cluster, row, &i, &due, start, due.count, false, 4);
     else
-        interact_entries(data, list, row, &i, &due, start, due.count, false, 8);
+        interact_entries(data, list, cluster, row, &i, &due, start, due.count, false, 8);
 
+    local Scratch *scratch = &memory->scratch;
+    team_sync();
     if (WITH_SUMS) {
         add_cluster_virial(&i);
         add_sums(data->sums, scratch, i.sums, 8);
     }
     team_sum(scratch, i.force_x), team_sum(scratch, i.force_y), team_sum(scratch, i.force_z);
     FOR_SUMS(a)
-        add_force(data->i.forces, data->i.slots, i_slot(TEAM, row, a),
+        add_force(data->i.forces, data->i.slots, i_slot(cluster, row, a),
             (float3)(i.force_x[0], i.force_y[0], i.force_z[0]), data->sums);
 }

@@ -1,28 +1,29 @@
 /* The pair search, which builds the list of pair_list.h on the cell grid of sort.cl. */
 #include "neighbours/cells.h"
+#include "neighbours/distances.h"
 #include "neighbours/pair_list.h"
-#if KERNELS_CPU
-#include "vectors.h"
-#endif
 
 #define FILTER_WORDS 128
+#define CHUNKS_A_LANE 8 /* that it hands to the team at a time */
+
+typedef struct {
+    Scratch scratch;
+    uint may_be_excluded[FILTER_WORDS]; /* a bit for each slot, modulo the table's size; a false 1 only costs time */
+    float4 atoms[8];                    /* the i-atoms; on a GPU as `for_distances` gives them */
+    int2 chunks[CHUNKS_A_LANE * LANES + LANES / 4]; /* each the first and the last of up to eight slots in a row */
+} SearchMemory;
 
 /* The state of the search for one row. */
 typedef struct {
-    float x[8], y[8], z[8]; /* the i-atoms */
+    float3 first; /* the position in the cluster's first slot */
     float radius_squared, core_squared;
-    global const float *j_x, *j_y, *j_z;
+    global const float *j_sorted_x;
+    int j_slots;
     global uint *entries;
     Capacity capacity;
     Row row;
-    local const uint *may_be_excluded; /* a bit for each slot, modulo the table's size; a false 1 only costs time */
-    local Scratch *scratch;
+    local SearchMemory *memory;
 } Search;
-
-INLINE bool needs_mask(const Search *search, int slot)
-{
-    return search->may_be_excluded[slot >> 5 & (FILTER_WORDS - 1)] >> (slot & 31) & 1;
-}
 
 /* Entries past a section's capacity are counted but not written, so that the host learns how many there are. */
 INLINE void put_masked(const Search *search, int n, uint entry)
@@ -31,43 +32,10 @@ INLINE void put_masked(const Search *search, int n, uint entry)
         search->entries[core_start(search->capacity) - 1 - n] = entry;
 }
 
-INLINE void put_core(const Search *search, int n, uint entry)
-{
-    if (n < search->capacity.core)
-        search->entries[core_start(search->capacity) + n] = entry;
-}
-
-#define DISTANCE_SQUARED(dx, dy, dz) ((dx) * (dx) + (dy) * (dy) + (dz) * (dz))
-
 #if KERNELS_CPU
 #include "neighbours/search_cpu.h"
 #else
-/* Add those of the slots first .. end - 1 that, under a shift, are near an i-atom. A lane tests one. */
-INLINE void scan_slots(Search *search, int first, int end, int code, float3 shift)
-{
-    for (int start = first; start < end; start += LANES) {
-        int slot = min(start + LANE, end - 1);
-        float x = search->j_x[slot] + shift.x, y = search->j_y[slot] + shift.y, z = search->j_z[slot] + shift.z;
-        float nearest = INFINITY;
-        UNROLL for (int a = 0; a < 8; a++)
-            nearest = fmin(nearest, DISTANCE_SQUARED(search->x[a] - x, search->y[a] - y, search->z[a] - z));
-        bool near = (start + LANE < end) & (nearest < search->radius_squared);
-        bool masked = near & needs_mask(search, slot);
-        bool skin = near & !masked & (nearest > search->core_squared) & (search->row.skin + LANES <= SKIN_CAPACITY);
-        bool core = near & !masked & !skin;
-        uint all_masked = team_ballot(search->scratch, masked), all_skin = team_ballot(search->scratch, skin);
-        uint all_core = team_ballot(search->scratch, core), entry = code << SLOT_BITS | slot;
-        if (masked)
-            put_masked(search, search->row.masked + votes_before(all_masked), entry);
-        if (skin)
-            search->entries[search->row.skin + votes_before(all_skin)] = entry;
-        if (core)
-            put_core(search, search->row.core + votes_before(all_core), entry);
-        search->row.masked += popcount(all_masked);
-        search->row.skin += popcount(all_skin);
-        search->row.core += popcount(all_core);
-    }
-}
+#include "neighbours/search_gpu.h"
 #endif
 
 /* Where the cluster lies in the cell grid. */
@@ -85,9 +53,9 @@ INLINE int2 slots_near(const Cells *grid, global const int *cell_starts, const C
     global const Geometry *geometry = grid->geometry;
     float3 low = cluster->low - shift, high = cluster->high - shift;
     float2 width = brick_of(geometry).xy / (float2)(geometry->cells.x, geometry->cells.y);
-    float2 corner = SPARSE ? wall_before(grid, column) : (float2)(column.x, column.y) * width;
+    float2 corner = grid->cell_map ? wall_before(grid, column) : (float2)(column.x, column.y) * width;
     float2 before = corner - high.xy;
-    float2 behind = SPARSE ? low.xy - wall_before(grid, column + 1) : low.xy - corner - width;
+    float2 behind = grid->cell_map ? low.xy - wall_before(grid, column + 1) : low.xy - corner - width;
     float2 gap = GREATER(GREATER(before, behind), (float2)0);
     float reach_squared = radius_squared - gap.x * gap.x - gap.y * gap.y;
 
@@ -105,7 +73,7 @@ INLINE int2 slots_near(const Cells *grid, global const int *cell_starts, const C
 
 /* Scan the columns around the cluster in one periodic image. Each lane finds the slots of one column. */
 INLINE void scan_image(const Cells *grid, global const int *cell_starts, const ClusterBounds *cluster,
-    Search *search, local int2 *ranges, float radius, int code, float3 shift)
+    Search *search, float radius, int code, float3 shift)
 {
     float3 low = cluster->low - shift - radius, high = cluster->high - shift + radius;
     int2 first = cell_of(grid, low).xy, span = cell_of(grid, high).xy + 1 - first;
@@ -116,13 +84,7 @@ INLINE void scan_image(const Cells *grid, global const int *cell_starts, const C
         if (n < span.x * span.y)
             range = slots_near(grid, cell_starts, cluster, first + (int2)(n / span.y, n % span.y), shift,
                 search->radius_squared);
-        uint occupied = team_ballot(search->scratch, range.x < range.y);
-        if (range.x < range.y)
-            ranges[votes_before(occupied)] = range;
-        team_sync();
-        for (int k = 0; k < (int)popcount(occupied); k++)
-            scan_slots(search, ranges[k].x, ranges[k].y, code, shift);
-        team_sync();
+        scan_slots(search, range.x, range.y, code, shift);
     }
 }
 
@@ -133,7 +95,7 @@ INLINE int2 images_between(float low, float high, float brick, int most)
 }
 
 INLINE void scan_images(const Cells *grid, global const int *cell_starts, const ClusterBounds *cluster,
-    Search *search, local int2 *ranges, float radius)
+    Search *search, float radius)
 {
     global const Geometry *geometry = grid->geometry;
     float3 brick = brick_of(geometry), low = cluster->low - radius, high = cluster->high + radius;
@@ -146,7 +108,7 @@ INLINE void scan_images(const Cells *grid, global const int *cell_starts, const 
             float3 by_yz = y * geometry->lattice[1].xyz + by_z;
             int2 along_x = images_between(low.x - by_yz.x, high.x - by_yz.x, brick.x, 3 * periodic);
             for (int x = along_x.x; x <= along_x.y; x++)
-                scan_image(grid, cell_starts, cluster, search, ranges, radius, shift_code(x, y, z),
+                scan_image(grid, cell_starts, cluster, search, radius, shift_code(x, y, z),
                     x * geometry->lattice[0].xyz + by_yz);
         }
     }
@@ -174,15 +136,14 @@ INLINE Row empty_row(global const float2 *lj)
  * Assumes: with `half_list`, the i-atoms and the j-atoms are the same, and each pair is to be listed once. */
 TEAM_KERNEL void search_pairs(global const Geometry *geometry, float radius, int half_list, Capacity capacity,
     int i_slots, global const float *i_sorted_x, global const float2 *i_lj, global const int *i_atom_at,
-    global const int *i_slot_of, global const int *i_starts, global const int *i_partners,
+    global const int *i_starts, global const int *i_partners,
     int j_slots, global const float *j_sorted_x, global const int *j_cell_starts, global const int *j_atom_at,
     global const int *j_slot_of, global const int *j_starts, global const int *j_partners,
     int4 j_bins, global const int *j_cell_map, global Row *rows, global uint *entries, global uchar *masks,
     global Overflow *overflow)
 {
-    local Scratch scratch;
-    local uint may_be_excluded[FILTER_WORDS];
-    local int2 ranges[LANES];
+    LOCAL(SearchMemory, memory);
+    local uint *may_be_excluded = memory->may_be_excluded;
     int first = 8 * TEAM;
     if (i_atom_at[first] < 0) {
         if (LANE == 0)
@@ -190,10 +151,10 @@ TEAM_KERNEL void search_pairs(global const Geometry *geometry, float radius, int
         return;
     }
 
-    for (int word = LANE; word < FILTER_WORDS; word += LANES)
+    ROLLED for (int word = LANE; word < FILTER_WORDS; word += LANES)
         may_be_excluded[word] = half_list && word == (first >> 5 & (FILTER_WORDS - 1)) ? 255u << (first & 31) : 0;
     team_sync();
-    for (int n = LANE; n < max(LANES, 8); n += LANES) {
+    ROLLED for (int n = LANE; n < max(LANES, 8); n += LANES) {
         int atom = i_atom_at[first + n % 8];
         if (atom >= 0)
             for (int k = i_starts[atom] + n / 8; k < i_starts[atom + 1]; k += max(LANES / 8, 1)) {
@@ -203,23 +164,25 @@ TEAM_KERNEL void search_pairs(global const Geometry *geometry, float radius, int
     }
     team_sync();
 
-    Search search = {.radius_squared = radius * radius, .core_squared = geometry->cutoff * geometry->cutoff,
-        .j_x = j_sorted_x, .j_y = j_sorted_x + j_slots, .j_z = j_sorted_x + 2 * j_slots,
+    Search search = {.first = sorted_at(i_sorted_x, i_slots, first), .radius_squared = radius * radius,
+        .core_squared = geometry->cutoff * geometry->cutoff, .j_sorted_x = j_sorted_x, .j_slots = j_slots,
         .entries = entries + row_start(TEAM, capacity), .capacity = capacity, .row = empty_row(i_lj + first),
-        .may_be_excluded = may_be_excluded, .scratch = &scratch};
+        .memory = memory};
     float3 brick = brick_of(geometry), low = FAR_AWAY, high = -FAR_AWAY;
     UNROLL for (int a = 0; a < 8; a++) {
-        int slot = i_atom_at[first + a] < 0 ? first : first + a; /* fillers stand in for the first atom */
-        float3 x = (float3)(i_sorted_x[slot], i_sorted_x[i_slots + slot], i_sorted_x[2 * i_slots + slot]);
-        search.x[a] = x.x, search.y[a] = x.y, search.z[a] = x.z;
+        float3 x = sorted_at(i_sorted_x, i_slots, first + a);
+        x = x.x == FAR_AWAY ? search.first : x; /* a filler stands in for the first atom */
+        if (LANE == a % LANES)
+            memory->atoms[a] = KERNELS_CPU ? (float4)(x, 0) : for_distances(x - search.first);
         low = LESSER(low, x), high = GREATER(high, x);
     }
+    team_sync();
     low += brick / 2, high += brick / 2;
     Cells grid = cells_of(geometry, j_bins, j_cell_map);
     /* Without a box, atoms outside the brick count as in its nearest cell. Clamping only shortens distances. */
     ClusterBounds cluster = {.low = clamp(low, (float3)0, brick), .high = clamp(high, (float3)0, brick),
         .column = cell_of(&grid, low).xy, .first_slot = first, .half_list = half_list};
-    scan_images(&grid, j_cell_starts, &cluster, &search, ranges, radius);
+    scan_images(&grid, j_cell_starts, &cluster, &search, radius);
 
     Row row = search.row;
     if (row.masked > capacity.masked || row.core > capacity.core) {
@@ -227,17 +190,22 @@ TEAM_KERNEL void search_pairs(global const Geometry *geometry, float radius, int
         atomic_max(&overflow->core, row.core);
         row = (Row){0};
     }
-    barrier(CLK_GLOBAL_MEM_FENCE);
-    for (int n = LANE; n < row.masked; n += LANES) {
+    int i_atoms[8];
+    UNROLL for (int a = 0; a < 8; a++)
+        i_atoms[a] = i_atom_at[first + a];
+    TEAM_BARRIER(CLK_GLOBAL_MEM_FENCE);
+    ROLLED for (int n = LANE; n < row.masked; n += LANES) {
         uint entry = search.entries[core_start(capacity) - 1 - n];
         int slot = slot_in(entry), atom = j_atom_at[slot], met = 255, mask = 0;
         if (half_list && entry >> 3 == (shift_code(0, 0, 0) << SLOT_BITS | first) >> 3)
             met = (1 << (slot & 7)) - 1;
-        for (int k = j_starts[atom]; k < j_starts[atom + 1]; k++) {
-            int partner = i_slot_of[j_partners[k]];
-            if (partner >> 3 == TEAM)
-                met &= ~(1 << (partner & 7));
-        }
+        int end = j_starts[atom + 1];
+        ROLLED for (int k = j_starts[atom]; k < end; k += 4)
+            UNROLL for (int ahead = 0; ahead < 4; ahead++) {
+                int partner = j_partners[min(k + ahead, end - 1)];
+                UNROLL for (int a = 0; a < 8; a++)
+                    met &= ~((partner == i_atoms[a]) << a);
+            }
         UNROLL for (int a = 0; a < 8; a++)
             mask |= (met >> i_slot(0, row, a) & 1) << a;
         masks[(size_t)TEAM * capacity.masked + n] = mask;

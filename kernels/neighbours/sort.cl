@@ -19,14 +19,14 @@ INLINE float3 in_brick(global const Geometry *geometry, long3 exact)
     return x;
 }
 
-#if SPARSE
 #define SAMPLE_STRIDE 7 /* one atom in so many is counted, which spares the atomics; few molecules have 7 atoms */
 
-/* Count a sample of the atoms into the bins along each axis. `repeat` is as in `count_atoms`. */
+/* On a sparse grid, count a sample of the atoms into the bins along each axis.
+ * `repeat` is as in `count_atoms`. */
 TEAM_KERNEL void count_bins(global const Geometry *geometry, int atoms, int repeat, global const long *exact,
-    global const float4 *x_at_search, int4 bins, global int *bin_counts)
+    global const float4 *x_at_search, int4 bins, global const int *cell_map, global int *bin_counts)
 {
-    Cells cells = cells_of(geometry, bins, 0);
+    Cells cells = cells_of(geometry, bins, cell_map);
     FOR_ITEMS(atom, atoms)
         if (atom % SAMPLE_STRIDE == 0) {
             float3 x = repeat ? x_at_search[atom].xyz : in_brick(geometry, load_exact(exact, atom));
@@ -41,24 +41,23 @@ TEAM_KERNEL void count_bins(global const Geometry *geometry, int atoms, int repe
 TEAM_KERNEL void place_walls(global const Geometry *geometry, int atoms, int4 bins, global int *bin_counts,
     global int *cell_map)
 {
-    local Scratch scratch;
+    LOCAL(Scratch, scratch);
     int count = TEAM == 0 ? bins.x : TEAM == 1 ? bins.y : bins.z;
     int cells = TEAM == 0 ? geometry->cells.x : TEAM == 1 ? geometry->cells.y : geometry->cells.z;
     int quota = (atoms + SAMPLE_STRIDE - 1) / SAMPLE_STRIDE / cells + 1; /* so that the cells never run out */
     global int *counts = bin_counts + TEAM * bins.w, *cell_of_bin = cell_map + TEAM * bins.w;
     global int *walls = cell_map + (3 + TEAM) * bins.w;
     int run = count / LANES + 1, first = LANE * run, end = min(first + run, count), own = 0;
-    for (int bin = first; bin < end; bin++)
+    ROLLED for (int bin = first; bin < end; bin++)
         own += min(counts[bin], quota);
-    int before = team_prefix(&scratch, own).x, cell = before / quota;
-    for (int bin = first; bin < end; bin++) {
+    int before = team_prefix(scratch, own).x, cell = before / quota;
+    ROLLED for (int bin = first; bin < end; bin++) {
         cell_of_bin[bin] = cell;
         before += min(counts[bin], quota), counts[bin] = 0;
         if (before >= (cell + 1) * quota || bin == count - 1)
             walls[++cell] = bin + 1;
     }
 }
-#endif
 
 /* Count each atom into its cell. With `repeat`, x_at_search is taken as it is, to repeat an earlier sort.
  * tickets = (cell, place in the order of arrival). */
@@ -73,7 +72,7 @@ TEAM_KERNEL void count_atoms(global const Geometry *geometry, int atoms, int rep
         int3 at = cell_of(&cells, x_at_search[atom].xyz + brick_of(geometry) / 2);
         int column = at.x * geometry->cells.y + at.y, cell = column * (geometry->cells.z + 1) + at.z;
         tickets[atom] = (int2)(cell, atomic_inc(cell_counts + cell));
-        atomic_inc(column_counts + column);
+        add_to_count(column_counts + COUNT_SPACING * column, 1);
     }
 }
 
@@ -85,29 +84,29 @@ TEAM_KERNEL void scan_cells(global const Geometry *geometry, int slots, global c
     global int *cell_counts, global int *cell_starts, global int *atom_at, global float4 *xq, global float2 *lj,
     global float *sorted_x)
 {
-    local Scratch scratch;
+    LOCAL(Scratch, scratch);
     int4 cells = geometry->cells;
     int before = 0, per_lane = cells.z / LANES + 1, mine = 0;
-    for (int column = LANE; column < TEAM; column += LANES)
-        before += whole_clusters(column_counts[column]);
-    int column_start = team_prefix(&scratch, before).y;
+    _Pragma("unroll 4") for (int column = LANE; column < TEAM; column += LANES)
+        before += whole_clusters(column_counts[COUNT_SPACING * column]);
+    int column_start = team_prefix(scratch, before).y;
 
     int first = TEAM * (cells.z + 1) + LANE * per_lane, end = min(first + per_lane, (TEAM + 1) * (cells.z + 1));
-    for (int cell = first; cell < end; cell++)
+    ROLLED for (int cell = first; cell < end; cell++)
         mine += cell_counts[cell];
-    int2 sums = team_prefix(&scratch, mine);
-    for (int cell = first, start = column_start + sums.x; cell < end; cell++) {
+    int2 sums = team_prefix(scratch, mine);
+    ROLLED for (int cell = first, start = column_start + sums.x; cell < end; cell++) {
         cell_starts[cell] = start;
         start += cell_counts[cell];
         cell_counts[cell] = 0;
     }
 
     int fillers_end = TEAM == cells.x * cells.y - 1 ? slots : column_start + whole_clusters(sums.y);
-    for (int slot = column_start + sums.y + LANE; slot < fillers_end; slot += LANES) {
+    ROLLED for (int slot = column_start + sums.y + LANE; slot < fillers_end; slot += LANES) {
         atom_at[slot] = -1;
         xq[slot] = (float4)(FAR_AWAY, FAR_AWAY, FAR_AWAY, 0);
         lj[slot] = 0;
-        sorted_x[slot] = sorted_x[slots + slot] = sorted_x[2 * slots + slot] = FAR_AWAY;
+        put_sorted(sorted_x, slots, slot, FAR_AWAY);
     }
 }
 
@@ -117,8 +116,8 @@ TEAM_KERNEL void fill_cells(global const Geometry *geometry, int atoms, global c
 {
     FOR_ITEMS(atom, atoms)
         arrivals[cell_starts[tickets[atom].x] + tickets[atom].y] = (Arrival){x_at_search[atom].z, atom};
-    for (int column = get_global_id(0); column < geometry->cells.x * geometry->cells.y; column += get_global_size(0))
-        column_counts[column] = 0;
+    ROLLED for (int column = TEAM * LANES + LANE; column < geometry->cells.x * geometry->cells.y; column += TEAMS * LANES)
+        column_counts[COUNT_SPACING * column] = 0;
 }
 
 /* Give each atom the slot of its rank in its cell, by z and then by index, and copy its data there. */
@@ -135,7 +134,7 @@ TEAM_KERNEL void rank_atoms(global const Geometry *geometry, int atoms, int slot
             atomic_max(&overflow->cell, end - first);
             slot += ticket.y;
         } else
-            for (int other = first; other < end; other++) {
+            _Pragma("unroll 4") for (int other = first; other < end; other++) {
                 float z = arrivals[other].z;
                 slot += (z < x.z) | ((z == x.z) & (arrivals[other].atom < atom));
             }
@@ -143,8 +142,6 @@ TEAM_KERNEL void rank_atoms(global const Geometry *geometry, int atoms, int slot
         atom_at[slot] = atom;
         xq[slot] = (float4)(place(geometry, load_exact(exact, atom), x).x, parameters[atom].charge);
         lj[slot] = parameters[atom].lj;
-        sorted_x[slot] = x.x;
-        sorted_x[slots + slot] = x.y;
-        sorted_x[2 * slots + slot] = x.z;
+        put_sorted(sorted_x, slots, slot, x.xyz);
     }
 }

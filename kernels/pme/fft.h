@@ -1,11 +1,13 @@
-/* Mixed-radix FFTs of a tile of lines in local memory, by a work-group of THREADS.
+/* Mixed-radix FFTs of a tile of lines in local memory, by a work-group. The lengths are arguments, so that a box may
+ * change its grid without a compile.
  *
  * A convolution does not care in which order the frequencies lie. So the forward transform (decimation in
  * frequency) leaves them digit-reversed, the inverse (decimation in time) takes them so, and both work in place.
- * Element e of line l is tile[e * pitch + l]. On a CPU an element holds WIDTH lines side by side. */
-#include "vendor.h"
+ * The inverse uses the forward butterflies, on numbers whose real and imaginary parts are swapped. */
+#include "groups.h"
 
-/* x is the real part and y the imaginary. Mesa miscompiles a struct of two floats, so a GPU has the vector type. */
+/* x is the real part and y the imaginary. Mesa miscompiles a struct of two floats, so a GPU has the vector type. On a
+ * CPU a number holds WIDTH lines side by side. */
 #if KERNELS_CPU
 typedef float8 wide;
 typedef struct __attribute__((aligned(8 * WIDTH))) {
@@ -18,49 +20,21 @@ typedef float2 Complex;
 #define COMPLEX(x, y) (Complex)(x, y)
 #endif
 
-/* On NVIDIA the index is read afresh at each use. Otherwise the compiler hoists all that follows from it out of
- * the loop in `whole_pme`, and runs out of registers. */
-INLINE uint thread_index(void)
-{
-    uint index = get_local_id(0);
-#if KERNELS_PTX
-    __asm__ volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
-#endif
-    return index % THREADS;
-}
-
-/* Share out a range or, with `inner` running fastest, a two-dimensional one. On a GPU the loop is unrolled, with
- * no test in its full rounds, so that their loads are all under way at once. */
-#if THREADS > 1
-#define FOR_THREADS(item, count) \
-    _Pragma("unroll 16") for (uint round = 0; round < (count); round += THREADS) \
-        for (uint item = round + thread_index(), once = round + THREADS <= (count) || item < (count); once; once = 0)
-#define FOR_GRID(outer, outer_count, inner, inner_count) \
-    FOR_THREADS(item, (outer_count) * (inner_count)) \
-        for (uint outer = item / (inner_count), inner = item % (inner_count), again = 1; again; again = 0)
-#else
-#define FOR_THREADS(item, count) for (uint item = 0; item < (count); item++)
-#define FOR_GRID(outer, outer_count, inner, inner_count) FOR_THREADS(outer, outer_count) FOR_THREADS(inner, inner_count)
-#endif
+/* Element e of line l is tile[e * pitch + l]. */
+typedef struct {
+    local Complex *tile;
+    local const float2 *roots; /* exp(-2πi k / length) */
+    uint count, pitch, length;
+} Lines;
 
 /* Loops over a butterfly run to a constant and test the radix inside, so that they unroll before inlining. */
-#if LARGEST_RADIX <= 13
-#define FOR_RADIX(k, first, end) UNROLL for (int k = first; k < LARGEST_RADIX; k++) if (k < (end))
-#else
-#define FOR_RADIX(k, first, end) for (int k = first; k < (end); k++)
-#endif
-
-INLINE void group_sync(void)
-{
-#if THREADS > 1
-    barrier(CLK_LOCAL_MEM_FENCE);
-#endif
-}
+#define WIDEST_BUTTERFLY 10
+#define FOR_RADIX(k, first, end) UNROLL for (int k = first; k < WIDEST_BUTTERFLY; k++) if (k < (end))
+#define FOR_HALF(k, radix) UNROLL for (int k = 1; k < WIDEST_BUTTERFLY / 2; k++) if (2 * k < (radix))
 
 INLINE Complex plus(Complex a, Complex b) { return COMPLEX(a.x + b.x, a.y + b.y); }
 INLINE Complex minus(Complex a, Complex b) { return COMPLEX(a.x - b.x, a.y - b.y); }
 INLINE Complex over_i(Complex a) { return COMPLEX(a.y, -a.x); }
-INLINE Complex swapped(Complex a) { return COMPLEX(a.y, a.x); }
 INLINE Complex times(Complex a, float2 b) { return COMPLEX(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
 
 INLINE void dft_2(Complex *a, Complex *b)
@@ -87,75 +61,126 @@ INLINE void dft_8(Complex *v)
         v[k] = plus(even[k], odd[k]), v[k + 4] = minus(even[k], odd[k]);
 }
 
-/* Any odd radix, from the sums and differences of mirrored inputs. roots[k * step] is exp(-2πi k / radix). */
-INLINE void dft_odd(Complex *v, int radix, global const float2 *roots, int step)
+/* Return exp(-2πi k / radix), for a radix of 3, 5, 7 or 9. The compiler makes it two constants. */
+INLINE float2 odd_root(int k, int radix)
 {
-    Complex in[LARGEST_RADIX];
-    in[0] = v[0];
-    FOR_RADIX(n, 1, (radix + 1) / 2) {
-        in[n] = plus(v[n], v[radix - n]), in[radix - n] = minus(v[n], v[radix - n]);
-        v[0] = plus(v[0], in[n]);
+    const float2 roots[] = {ODD_ROOTS}; /* those of 1, of 3, and so on */
+    return roots[radix / 2 * (radix / 2) + k % radix];
+}
+
+/* From the sums and differences of mirrored inputs. */
+INLINE void dft_odd(Complex *v, int radix)
+{
+    Complex first = v[0], sums[WIDEST_BUTTERFLY / 2], differences[WIDEST_BUTTERFLY / 2];
+    FOR_HALF(n, radix) {
+        sums[n] = plus(v[n], v[radix - n]), differences[n] = minus(v[n], v[radix - n]);
+        v[0] = plus(v[0], sums[n]);
     }
-    FOR_RADIX(k, 1, (radix + 1) / 2) {
-        Complex cosines = in[0], sines = COMPLEX(0, 0);
-        FOR_RADIX(n, 1, (radix + 1) / 2) {
-            float2 root = roots[k * n % radix * step];
-            cosines.x += root.x * in[n].x, cosines.y += root.x * in[n].y;
-            sines.x += root.y * in[radix - n].x, sines.y += root.y * in[radix - n].y;
+    FOR_HALF(k, radix) {
+        Complex cosines = first, sines = COMPLEX(0, 0);
+        FOR_HALF(n, radix) {
+            float2 root = odd_root(k * n, radix);
+            cosines.x += root.x * sums[n].x, cosines.y += root.x * sums[n].y;
+            sines.x += root.y * differences[n].x, sines.y += root.y * differences[n].y;
         }
         v[k] = minus(cosines, over_i(sines)), v[radix - k] = plus(cosines, over_i(sines));
     }
 }
 
-/* One pass over transforms of length `span`. The inverse is the forward pass with the real and imaginary
- * parts swapped, and the twiddles first. roots[k] is exp(-2πi k / length). */
-INLINE void fft_pass(local Complex *tile, int lines, int pitch, global const float2 *roots, int length, int span,
-    int radix, bool inverse)
+/* A radix of twice an odd number. The two have no common factor, so no twiddles come between their transforms. */
+INLINE void dft_twice(Complex *v, int odd)
 {
-    if (radix == 1)
-        return;
-    uint stride = span / radix;
-    FOR_THREADS(item, length / radix * lines) {
-        uint butterfly = item / lines, offset = butterfly % stride, turn = offset * (length / span);
-        local Complex *first = tile + (butterfly / stride * span + offset) * pitch + item % lines;
-        Complex v[LARGEST_RADIX];
-        FOR_RADIX(k, 0, radix) {
-            v[k] = inverse ? swapped(first[k * stride * pitch]) : first[k * stride * pitch];
-            if (inverse && k && stride > 1)
-                v[k] = times(v[k], roots[k * turn]);
-        }
-        if (radix == 2)
-            dft_2(v, v + 1);
-        else if (radix == 4)
-            dft_4(v, v + 1, v + 2, v + 3);
-        else if (radix == 8)
-            dft_8(v);
-        else
-            dft_odd(v, radix, roots, length / radix);
-        FOR_RADIX(k, 0, radix) {
-            if (!inverse && k && stride > 1)
-                v[k] = times(v[k], roots[k * turn]);
-            first[k * stride * pitch] = inverse ? swapped(v[k]) : v[k];
-        }
+    Complex sums[WIDEST_BUTTERFLY], differences[WIDEST_BUTTERFLY];
+    FOR_RADIX(n, 0, odd) {
+        sums[n] = v[2 * n], differences[n] = v[(2 * n + odd) % (2 * odd)];
+        dft_2(sums + n, differences + n);
     }
-    group_sync();
+    dft_odd(sums, odd), dft_odd(differences, odd);
+    FOR_RADIX(k, 0, 2 * odd)
+        v[k] = k % 2 ? differences[k % odd] : sums[k % odd];
 }
 
-/* Transform lines whose length is the product of four radices, some of which may be 1. Unnormalised. */
-INLINE void fft(local Complex *tile, int lines, int pitch, global const float2 *roots, int a, int b, int c, int d,
+/* Transform `radix` elements, `step` apart. Element k is turned by k times `turn` roots: in the inverse before the
+ * transform, and otherwise after it. */
+INLINE void butterfly(local Complex *first, uint step, local const float2 *roots, uint turn, int radix, bool turns,
     bool inverse)
 {
-    int length = a * b * c * d;
+    Complex v[WIDEST_BUTTERFLY];
+    FOR_RADIX(k, 0, radix)
+        v[k] = first[k * step];
+    if (turns && inverse)
+        FOR_RADIX(k, 1, radix)
+            v[k] = times(v[k], roots[k * turn]);
+    if (radix == 2)
+        dft_2(v, v + 1);
+    else if (radix == 4)
+        dft_4(v, v + 1, v + 2, v + 3);
+    else if (radix == 8)
+        dft_8(v);
+    else if (radix % 2)
+        dft_odd(v, radix);
+    else
+        dft_twice(v, radix / 2);
+    if (turns && !inverse)
+        FOR_RADIX(k, 1, radix)
+            v[k] = times(v[k], roots[k * turn]);
+    FOR_RADIX(k, 0, radix)
+        first[k * step] = v[k];
+}
+
+#if LARGEST_RADIX > WIDEST_BUTTERFLY
+/* The same by plain sums, for the large primes that only a user's own grid can have. */
+INLINE void prime_butterfly(local Complex *first, uint step, Lines lines, uint turn, uint radix, bool inverse)
+{
+    Complex in[LARGEST_RADIX];
+    for (uint k = 0; k < radix; k++)
+        in[k] = times(first[k * step], lines.roots[inverse ? k * turn : 0]);
+    for (uint k = 0; k < radix; k++) {
+        Complex sum = in[0];
+        for (uint n = 1; n < radix; n++)
+            sum = plus(sum, times(in[n], lines.roots[k * n % radix * (lines.length / radix)]));
+        first[k * step] = times(sum, lines.roots[inverse ? 0 : k * turn]);
+    }
+}
+#endif
+
+/* Run this work-item's butterflies of one pass, in which each line is `blocks` transforms of radix × stride elements.
+ * Every FFT of a kernel calls this one copy, which thus stays in the instruction cache. */
+static __attribute__((noinline)) void fft_pass(local Complex *tile, local const float2 *roots, uint count, uint pitch,
+    uint blocks, uint stride, uint radix, bool inverse, uint thread)
+{
+    uint per_line = inverse_of(count), per_block = inverse_of(stride), step = stride * pitch;
+#define FOR_BUTTERFLIES(call) \
+    ROLLED for (uint item = thread; item < blocks * stride * count; item += THREADS) { \
+        uint number = divided(item, per_line), block = divided(number, per_block), offset = number - block * stride; \
+        local Complex *first = tile + (block * stride * radix + offset) * pitch + (item - number * count); \
+        call; \
+    } \
+    break;
+#define CASE(n) case n: FOR_BUTTERFLIES(butterfly(first, step, roots, offset * blocks, n, stride > 1, inverse))
+    switch (radix) {
+        CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8) CASE(9) CASE(10)
+#if LARGEST_RADIX > WIDEST_BUTTERFLY
+    default:;
+        Lines lines = {tile, roots, count, pitch, blocks * stride * radix};
+        FOR_BUTTERFLIES(prime_butterfly(first, step, lines, offset * blocks, radix, inverse))
+#endif
+    }
+}
+
+/* Transform lines whose length is the product of the bytes of `radices`, up to the first 0. Unnormalised. */
+INLINE void fft(Lines lines, uint radices, bool inverse)
+{
+    uint done = 1, left = lines.length; /* the products of the radices behind and ahead */
     group_sync();
-    if (inverse) {
-        fft_pass(tile, lines, pitch, roots, length, d, d, true);
-        fft_pass(tile, lines, pitch, roots, length, c * d, c, true);
-        fft_pass(tile, lines, pitch, roots, length, b * c * d, b, true);
-        fft_pass(tile, lines, pitch, roots, length, length, a, true);
-    } else {
-        fft_pass(tile, lines, pitch, roots, length, length, a, false);
-        fft_pass(tile, lines, pitch, roots, length, b * c * d, b, false);
-        fft_pass(tile, lines, pitch, roots, length, c * d, c, false);
-        fft_pass(tile, lines, pitch, roots, length, d, d, false);
+    if (inverse)
+        radices = as_uint(as_uchar4(radices << (clz(radices) & 24)).wzyx);
+    ROLLED for (; radices; radices >>= 8) {
+        uint radix = radices & 255;
+        left = divided(left, inverse_of(radix));
+        fft_pass(lines.tile, lines.roots, lines.count, lines.pitch, inverse ? left : done, inverse ? done : left, radix,
+            inverse, thread_index());
+        done *= radix;
+        group_sync();
     }
 }

@@ -1,109 +1,158 @@
-/* From charges to potential on one PME grid (Darden, York and Pedersen, J. Chem. Phys. 98, 10089, 1993): a kernel for
- * each pass and, on NVIDIA, one for all of PME. The grid's size is compiled in: with the radices as
- * arguments, PME takes a GPU a quarter longer. */
+/* From charges to potential on a PME grid (Darden, York and Pedersen, J. Chem. Phys. 98, 10089, 1993): FFTs along z, y
+ * and x, the Ewald kernel, and back. Where a whole plane fits in local memory, the passes along z do those along y as
+ * well, and there are three kernels in place of five. */
+#include "pme/influence.h"
 #include "pme/solve.h"
+#include "sums.h"
 
-GROUP_KERNEL void forward_rows(global const FftTables *restrict tables, global const Charge *restrict charges,
-    global Complex *restrict spectrum)
+/* Work:    one work-group for each plan.rows rows, in each layer. */
+GROUP_KERNEL void forward_rows(GridShape grid, FftPlan plan, global const FftTables *restrict tables,
+    global const Charge *restrict charges, global Complex *restrict spectrum)
 {
-    local RowMemory memory;
-    rows_forward(TEAM, &memory, tables, charges, spectrum);
-}
+    LOCAL(FftMemory, memory);
+    Rows rows = rows_of(TEAM, grid, plan, tables, memory);
+    local Complex *tile = rows.lines.tile, *plane = rows.plane.tile;
+    uint pitch = rows.lines.pitch;
+    charges += rows.first * grid.row, spectrum += rows.first * plan.depth;
+#define ROW_OR_LAST(n) charge_at(grid, charges + min((uint)(n), rows.count - 1) * grid.row, z)
+    LOAD_GRID(7, line, WIDTH * rows.lines.count, z, grid.z, float2,
+        (float2)(ROW_OR_LAST(2 * line), ROW_OR_LAST(2 * line + 1)), PUT(local, tile + z * pitch, line, value))
+    fft(rows.lines, plan.radices.z, false);
 
-/* Transform along x, apply the influence function, and transform back.
- *
- * Work:    one work-group for each LINES lines along x, in each layer.
- * Writes:  the spectrum, in place. Unless `sums` is null, it adds the energy and the virial to them.
- *
- * The three are one kernel so that the lines stay in local memory between them. */
-GROUP_KERNEL void convolve(global const Geometry *restrict geometry, global const FftTables *restrict tables,
-    float2 decays, float2 unscales, global Complex *restrict spectrum, global Sums *sums, int energy_slot, float share)
-{
-    local LineMemory memory;
-    convolve_lines(TEAM, &memory, geometry, tables, decays, unscales, spectrum, sums, energy_slot, share);
-}
-
-GROUP_KERNEL void inverse_rows(global const FftTables *restrict tables, global const Complex *restrict spectrum,
-    global float *restrict potential, global Charge *restrict charges)
-{
-    local RowMemory memory;
-    rows_inverse(TEAM, &memory, tables, spectrum, potential, charges);
-}
-
-#if !WHOLE_PLANES
-GROUP_KERNEL void forward_columns(global const FftTables *restrict tables, global Complex *restrict spectrum)
-{
-    local Complex tile[POINTS_Y * LINES];
-    along_y(TEAM, tile, tables, spectrum, false);
-}
-
-GROUP_KERNEL void inverse_columns(global const FftTables *restrict tables, global Complex *restrict spectrum)
-{
-    local Complex tile[POINTS_Y * LINES];
-    along_y(TEAM, tile, tables, spectrum, true);
-}
-#endif
-
-#if KERNELS_PTX && WHOLE_PLANES
-#include "pme/splines.h"
-$Tickets
-
-/* Spread, solve and gather in one launch, because on a small system a launch takes the host longer than a stage
- * takes the GPU. OpenCL promises nothing of how work-groups see each other's writes, so this is for PTX alone.
- *
- * Work:    at least one work-group for each 32 slots and layer, and at least `stayers`.
- * Writes:  mesh_forces, and `sums` as `convolve` does.
- * Assumes: both counts in `tickets` are zero, as it leaves them.
- *
- * Work-groups draw numbered tickets for the parts of all stages, and wait until the stages before theirs are done.
- * Whoever they wait for holds an earlier ticket and so is running: it cannot deadlock. Of those that spread, only
- * the last `stayers` go on to later stages, which leaves the rest of the GPU to the pair kernel. */
-GROUP_KERNEL void whole_pme(global const Geometry *restrict geometry, global const FftTables *restrict tables,
-    int slots, global const float4 *restrict xq, global const float2 *restrict lj, global const int *restrict atom_at,
-    float2 scales, float2 decays, float2 unscales, int stayers, global Charge *charges, global Complex *spectrum,
-    global float *potential, global Sums *sums, int energy_slot, global float4 *mesh_forces, global Tickets *tickets)
-{
-    local union {
-        SpreadMemory spreading;
-        RowMemory rows;
-        LineMemory lines;
-    } memory;
-    local int drawn;
-    GridShape grid = {POINTS_X, POINTS_Y, POINTS_Z, ROW};
-    MeshAtoms atoms = {xq, lj, slots};
-    /* The first ticket of each stage. */
-    int forward = LAYERS * ((slots + 31) / 32), lines = forward + LAYERS * POINTS_X;
-    int inverse = lines + LAYERS * LINE_PARTS, gathering = inverse + LAYERS * POINTS_X;
-    int end = gathering + (slots + THREADS - 1) / THREADS;
-    for (;;) {
-        if (get_local_id(0) == 0) {
-            int next = drawn = atomic_inc(&tickets->drawn);
-            if (next >= forward && next < end)
-                await_count(&tickets->done, next < lines ? forward : next < inverse ? lines
-                                          : next < gathering ? inverse : gathering);
-            if (next == end + stayers - 1)
-                tickets->drawn = tickets->done = 0;
-        }
-        group_sync();
-        int ticket = drawn, slot = (ticket - gathering) * THREADS + get_local_id(0);
-        if (ticket < forward)
-            spread(ticket, &memory.spreading, geometry, grid, atoms, scales, charges);
-        else if (ticket < lines)
-            rows_forward(ticket - forward, &memory.rows, tables, charges, spectrum);
-        else if (ticket < inverse)
-            convolve_lines(ticket - lines, &memory.lines, geometry, tables, decays, unscales, spectrum, sums,
-                           energy_slot, 1);
-        else if (ticket < gathering)
-            rows_inverse(ticket - inverse, &memory.rows, tables, spectrum, potential, charges);
-        else if (ticket >= end)
-            return;
-        else if (slot < slots)
-            gather(slot, geometry, grid, atoms, atom_at, potential, mesh_forces);
-        group_sync();
-        if (get_local_id(0) == 0 && ticket < gathering)
-            raise_count(&tickets->done);
-        if (ticket + stayers < forward)
-            return;
+    /* Split each line's spectrum into those of its two rows. They come out doubled, which `unscales` undo. */
+    FOR_GRID(line, (rows.count + 1) / 2, k, rows.frequencies) {
+        int2 places = rows.places[k];
+        float2 up = GET(local, tile + places.x * pitch, line), down = GET(local, tile + places.y * pitch, line);
+        float2 two[2] = {(float2)(up.x + down.x, up.y - down.y), (float2)(up.y + down.y, down.x - up.x)};
+        UNROLL for (uint n = 0; n < 2; n++)
+            if (2 * line + n < rows.count && !KERNELS_CPU && plan.whole_planes)
+                PUT(local, plane + (2 * line + n) * plan.depth, k, two[n]);
+            else if (2 * line + n < rows.count)
+                PUT(global, spectrum + (2 * line + n) * plan.depth, k, two[n]);
+    }
+    if (!KERNELS_CPU) {
+        fft(rows.plane, plan.whole_planes ? plan.radices.y : 0, false);
+        FOR_THREADS(n, plan.whole_planes * grid.y * plan.depth)
+            spectrum[n] = plane[n];
     }
 }
+
+/* This also clears the charges. Doing so where they are read takes NVIDIA's caches many times as long. */
+GROUP_KERNEL void inverse_rows(GridShape grid, FftPlan plan, global const FftTables *restrict tables,
+    global const Complex *restrict spectrum, global float *restrict potential, global Charge *restrict charges)
+{
+    LOCAL(FftMemory, memory);
+    Rows rows = rows_of(TEAM, grid, plan, tables, memory);
+    local Complex *tile = rows.lines.tile, *plane = rows.plane.tile;
+    uint pitch = rows.lines.pitch;
+    charges += rows.first * grid.row, potential += rows.first * grid.row, spectrum += rows.first * plan.depth;
+    if (!KERNELS_CPU)
+        LOAD_GRID(7, row, rows.count, k, plan.depth, Complex, spectrum[row * plan.depth + k],
+            plane[row * plan.depth + k] = value)
+    FOR_THREADS(n, rows.count * grid.row / 4)
+        ((global int4 *)charges)[n] = 0;
+    fft(rows.plane, !KERNELS_CPU && plan.whole_planes ? plan.radices.y : 0, true);
+
+    FOR_GRID(line, WIDTH * rows.lines.count, k, rows.frequencies) {
+        float2 two[2];
+        UNROLL for (uint n = 0; n < 2; n++) {
+            uint start = min(2 * line + n, rows.count - 1) * plan.depth;
+            two[n] = KERNELS_CPU ? GET(global, spectrum + start, k) : GET(local, plane + start, k);
+            if (k == 0 || 2 * k == grid.z) /* its own mirror image, and so real */
+                two[n].x = 0;
+        }
+        int2 places = rows.places[k];
+        PUT(local, tile + places.x * pitch, line, (float2)(two[1].y + two[0].x, two[0].y - two[1].x));
+        PUT(local, tile + places.y * pitch, line, (float2)(two[1].y - two[0].x, two[0].y + two[1].x));
+    }
+    fft(rows.lines, plan.radices.z, true);
+    FOR_GRID(line, (rows.count + 1) / 2, z, grid.z + ORDER - 1) {
+        float2 two = GET(local, tile + wrapped(z, grid.z) * pitch, line);
+        potential[2 * line * grid.row + z] = two.y;
+        if (2 * line + 1 < rows.count)
+            potential[(2 * line + 1) * grid.row + z] = two.x;
+    }
+}
+
+/* Transform along y, where that is a pass of its own.
+ *
+ * Work:    one work-group for each plan.lines lines, in each layer. */
+GROUP_KERNEL void transform_columns(GridShape grid, FftPlan plan, global const FftTables *restrict tables,
+    int is_inverse, global Complex *spectrum)
+{
+    LOCAL(FftMemory, memory);
+    Columns columns = columns_of(TEAM, grid.y, grid.x * plan.depth, plan.depth, plan,
+        tables->for_rows + grid.z + grid.z / 2 + 1, grid.y, spectrum, memory);
+    move_columns(&columns, false);
+    fft(columns.lines, plan.radices.y, is_inverse);
+    move_columns(&columns, true);
+}
+
+#if KERNELS_CPU
+#include "vectors.h"
+#define LOAD(from) load8(from)
+#define ACROSS(values) sum8(values)
+#else
+#define LOAD(from) (*(from))
+#define ACROSS(values) (values)
 #endif
+
+/* Transform along x, multiply by the influence function, and transform back. The three are one kernel so that the
+ * lines stay in local memory between them.
+ *
+ * Work:     one work-group for each plan.lines lines, in each layer.
+ * decays:   π² / α² and π² / β².
+ * unscales: turn the spectrum's numbers into charges and roots.
+ * sums:     null, or where to add this `share` of the virial, and of the energies from `energy_slot` on. */
+GROUP_KERNEL void convolve(global const Geometry *restrict geometry, GridShape grid, FftPlan plan,
+    global const FftTables *restrict tables, float2 decays, float2 unscales, global Complex *spectrum,
+    global Sums *sums, int energy_slot, float share)
+{
+    LOCAL(FftMemory, memory);
+    uint count = grid.y * plan.depth;
+    Columns columns = columns_of(TEAM, grid.x, count, count, plan, tables->along_x, 2 * grid.x, spectrum, memory);
+    int layer = columns.spectrum != spectrum;
+    float decay = FOR_LAYER(decays, layer), unscale = FOR_LAYER(unscales, layer);
+    uint own = columns.first + (thread_index() & (plan.lines - 1)), line = min(own, count - 1);
+    uint y = divided(line, inverse_of(plan.depth)), z = (line - y * plan.depth) * WIDTH;
+    float4 a = geometry->pme_reciprocal[0], b = geometry->pme_reciprocal[1], c = geometry->pme_reciprocal[2];
+    float2 of_y = tables->along_y[y];
+    wide wave = LOAD(tables->waves_z + z);
+    wide weight = LOAD(tables->weights_z + z) * (of_y.y * unscale / (M_PI_F * geometry->volume));
+    wide line_x = of_y.x * b.x + wave * c.x, line_y = of_y.x * b.y + wave * c.y, line_z = of_y.x * b.z + wave * c.z;
+    move_columns(&columns, false);
+    fft(columns.lines, plan.radices.x, false);
+
+    local Complex *tile = columns.lines.tile;
+    wide totals[7] = {0}; /* the virial, then the energy */
+    FOR_GRID(x, own == line ? grid.x : 0, n, plan.lines) {
+        float2 of_x = columns.lines.roots[grid.x + x];
+        wide mx = line_x + of_x.x * a.x, my = line_y + of_x.x * a.y, mz = line_z + of_x.x * a.z;
+        wide m_squared = mx * mx + my * my + mz * mz;
+        Influence of_wave = IS_DISPERSION(layer) ? dispersion_influence(m_squared, decay)
+                                                 : coulomb_influence(m_squared, decay);
+        wide influence = of_wave.value * (weight * of_x.y);
+        Complex value = tile[x * plan.lines + n], result = COMPLEX(value.x * influence, value.y * influence);
+        tile[x * plan.lines + n] = COMPLEX(result.y, result.x);
+        if (sums) { /* each frequency stands for its mirror image too, unless it is its own */
+            wide energy = (value.x * result.x + value.y * result.y) * unscale *
+                          ((wave == 0) | (2 * wave == (float)grid.z) ? (wide)0.5f : (wide)1);
+            wide strain = of_wave.slope * energy;
+            totals[0] += energy, totals[1] += energy, totals[2] += energy, totals[6] += energy;
+            ADD_VIRIAL(totals, mx, my, mz, strain * mx, strain * my, strain * mz);
+        }
+    }
+    local float *partial = (local float *)(columns.lines.roots + 2 * grid.x);
+    UNROLL for (int n = 0; n < 7; n++)
+        if (sums)
+            partial[n * (THREADS + 1) + thread_index()] = ACROSS(totals[n]);
+
+    fft(columns.lines, plan.radices.x, true);
+    move_columns(&columns, true);
+    FOR_THREADS(n, sums ? 7 : 0) {
+        float sum = 0;
+        for (int thread = 0; thread < THREADS; thread++)
+            sum += partial[n * (THREADS + 1) + thread];
+        add_sum(sums, n < 6 ? SUM_VIRIAL + n : energy_slot + layer, share * sum);
+    }
+}

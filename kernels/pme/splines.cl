@@ -1,35 +1,56 @@
-/* The kernels that go between atoms and grids. They take the grid's shape as an argument, so they serve any grid. */
-#include "pme/splines.h"
+/* The kernels that go between atoms and grids. */
+#if KERNELS_CPU
+#include "pme/splines_cpu.h"
+typedef int SpreadMemory;
+#else
+#include "pme/splines_gpu.h"
+#endif
 
 /* Add the atoms' charges to the grid.
  *
- * Work:    on a GPU one work-group for each 32 slots and layer; on a CPU one work-item for each slab, after an
+ * Work:    on a GPU one work-group for each 2^part_bits slots and layer; on a CPU one work-item for each slab, after an
  *          idle one.
  * Reads:   xq, in any periodic image near the origin; under LJ-PME `lj` too.
  * Writes:  adds to `charges`, times `scales`, so several domains may spread before one solve. */
-GROUP_KERNEL void spread_charges(global const Geometry *restrict geometry, GridShape grid, int slots,
+GROUP_KERNEL void spread_charges(global const Geometry *restrict geometry, GridShape grid, int slots, int part_bits,
     global const float4 *restrict xq, global const float2 *restrict lj, float2 scales, global Charge *restrict charges)
 {
+    LOCAL(SpreadMemory, memory);
     MeshAtoms atoms = {xq, lj, slots};
 #if KERNELS_CPU
-    for (int layer = 0; layer < (TEAM ? LAYERS : 0); layer++)
-        spread(TEAM - 1, TEAMS - 1, geometry, grid, atoms, layer, scales, charges);
+    for (int layer = 0; layer < (TEAM < IDLE_TEAMS ? 0 : LAYERS); layer++)
+        spread(TEAM - IDLE_TEAMS, TEAMS - IDLE_TEAMS, geometry, grid, atoms, layer, scales, charges);
 #else
-    local SpreadMemory memory;
-    spread(TEAM, &memory, geometry, grid, atoms, scales, charges);
+    spread(TEAM, part_bits, memory, geometry, grid, atoms, scales, charges);
 #endif
 }
 
 /* Interpolate each atom's force from the grid of potential.
  *
- * Work:    one lane for each slot.
- * Writes:  mesh_forces, by atom, in place of what was there. */
+ * Work:    GATHER_LANES lanes for each slot.
+ * Writes:  mesh_forces, in place of what was there. They are by atom, so they stay valid through another sort. */
 TEAM_KERNEL void gather_forces(global const Geometry *restrict geometry, GridShape grid, int slots,
     global const float4 *restrict xq, global const float2 *restrict lj, global const int *restrict atom_at,
     global const float *restrict potential, global float4 *restrict mesh_forces)
 {
-    FOR_ITEMS(slot, slots)
-        gather(slot, geometry, grid, (MeshAtoms){xq, lj, slots}, atom_at, potential, mesh_forces);
+    LOCAL(Scratch, scratch);
+    FOR_ITEMS(item, (GATHER_LANES * slots + LANES - 1) & -LANES) {
+        int slot = min(item / GATHER_LANES, slots - 1), atom = atom_at[slot];
+        float3 force = 0;
+        for (int layer = 0; layer < LAYERS; layer++) {
+            float4 source = source_at((MeshAtoms){xq, lj, slots}, slot, layer);
+            if (source.w != 0) {
+                Splines splines = splines_at(grid, on_grid(geometry, grid, source.xyz));
+                float3 gradient = gradient_at(grid, &splines, potential + layer_start(grid, layer), item % GATHER_LANES);
+                force += force_from(geometry, grid, layer, source.w, gradient);
+            }
+        }
+        UNROLL for (int width = 1; width < GATHER_LANES; width *= 2)
+            force += (float3)(from_lane_xor(scratch, force.x, width), from_lane_xor(scratch, force.y, width),
+                              from_lane_xor(scratch, force.z, width));
+        if (atom >= 0 && item == slot * GATHER_LANES)
+            mesh_forces[atom] = (float4)(force, 0);
+    }
 }
 
 /* For the decompositions: copy the atoms, with the sources of all but one group left out. labels[0] is for fillers. */
@@ -52,7 +73,7 @@ TEAM_KERNEL void gather_potentials(global const Geometry *restrict geometry, Gri
     FOR_ITEMS(slot, slots) {
         if (atom_at[slot] < 0)
             continue;
-        Splines splines = splines_at(geometry, grid, xq[slot].xyz);
+        Splines splines = splines_at(grid, on_grid(geometry, grid, xq[slot].xyz));
         float2 sums = 0;
         for (int layer = 0; layer < LAYERS; layer++) {
             float column[ORDER] = {0}, sum = 0;

@@ -1,4 +1,4 @@
-"""Update groups: atoms that constraints or virtual sites tie together, and that one work-item moves.
+"""Update groups: atoms that constraints or virtual sites tie together, and that move as one.
 
 A group is an atom with up to four constrained bonds, or a rigid triangle, with up to two sites like water's.
 """
@@ -12,7 +12,7 @@ from ..model import Floats, Indices
 from ..model.arrays import unordered_pair_keys
 from ..model.bonded import Constraints
 from ..model.sites import Sites
-from ..opencl import struct
+from ..opencl import Device, struct, teams_for
 
 MOST_MEMBERS, MOST_SITES = 5, 2
 UPDATE_GROUP = struct("UpdateGroup", 16, atoms=f"int[{MOST_MEMBERS}]", sites=f"int[{MOST_SITES}]", type="int")
@@ -42,10 +42,14 @@ class UpdateGroups:
     def __len__(self) -> int:
         return len(self.members)
 
-    @property
-    def defines(self) -> dict[str, int]:
-        """The sizes that are compiled into the kernels. A triangle's three constraints need four members."""
+    def teams(self, device: Device) -> int:
+        """Return how many teams take the groups. There is one in any case."""
+        return max(teams_for(device, _group_lanes(device) * len(self)), 1)
+
+    def defines(self, device: Device) -> dict[str, int]:
+        """Return the sizes that are compiled into the kernels. A triangle's constraints need four members."""
         return {
+            "GROUP_LANES": _group_lanes(device),
             "MEMBERS": 4 + int((self.members[:, 4] >= 0).any()),
             "SITES": int((self.sites >= 0).any(axis=0).sum()),
         }
@@ -83,6 +87,10 @@ class UpdateGroups:
         triangles = self.members[self.triangles & (self.lengths[:, :3] > 0).all(axis=1), 0]
         constrained = np.isin(unordered_pair_keys(pairs), unordered_pair_keys(constraints.pairs))
         return constrained | (first == second) & np.isin(first, triangles)
+
+
+def _group_lanes(device: Device) -> int:
+    return 1 if device.kernels == "cpu" else 4
 
 
 def find_update_groups(

@@ -3,12 +3,13 @@
 import pyopencl as cl
 
 from ..engine.atoms import AtomData
-from ..opencl import Events, Launch, Program, teams_for
+from ..opencl import Events, Launch, Program
 from .run_data import RUN_DEFINES, RunData, RunSetup
 
 LEAPFROG = ("kick", "drift")
 LANGEVIN = ("kick", "langevin_drift")
 V_RESCALE = ("kick", "rescaled_drift")  # where the thermostat acts; the steps between are leapfrog's
+NOISY = frozenset(("langevin_drift", "take_forces"))  # the stages that draw random numbers
 
 
 class Integrator:
@@ -20,21 +21,26 @@ class Integrator:
 
     def launch(self, stages: tuple[str, ...], step: int, radius: float, wait_for: Events) -> cl.Event:
         """Enqueue some stages of a step. A list of this radius is checked afterwards, unless it is 0."""
-        for launch in self._launches.get(stages) or self._compile(stages):
+        for launch in self.launches(stages):
             launch.set(step_number=step, radius=radius)
             event, wait_for = launch(self._setup.queues.main, wait_for), None
         return event
 
-    def _compile(self, stages: tuple[str, ...]) -> list[Launch]:
+    def launches(self, stages: tuple[str, ...]) -> list[Launch]:
+        """Return the launches of a sequence."""
+        return self._launches.get(stages) or self._bind(stages)
+
+    def _bind(self, stages: tuple[str, ...]) -> list[Launch]:
         setup, records, workspace = self._setup, (self._atoms, self._data), self._setup.workspace
         numbers = {"dt": setup.dt, "step_number": 0, "radius": 0}
 
         def calls(subject: str) -> str:
             return " ".join(f"{stage}({subject}, &step);" for stage in stages)
 
-        defines = RUN_DEFINES | setup.groups.defines
+        defines = RUN_DEFINES | setup.groups.defines(workspace.device)
+        defines["WITH_NOISE"] = not NOISY.isdisjoint(stages)
         program = Program(workspace, "dynamics/integrator.cl", defines, stages=calls("&group"))
-        teams = max(teams_for(workspace.device, len(setup.groups)), 1)  # it counts the steps in any case
+        teams = setup.groups.teams(workspace.device)
         launches = [Launch(program, "integrate", teams, *records, **numbers)]
         if (networks := self._data.networks) is not None:
             source = "integrate_networks", "dynamics/network_integrator.cl", RUN_DEFINES, calls("bundle")

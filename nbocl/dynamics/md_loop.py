@@ -22,15 +22,13 @@ from .state import State
 from .stepper import Stepper
 
 NewStepper = Callable[[RunSetup, Pipeline, State], Stepper]
-ATOM_STEPS_IN_A_BATCH = 400_000
-"""About a millisecond of a large GPU's work: enough to hide the reading of the clock, and little to waste."""
 
 
 class MdLoop:
     """A run of one or more replicas on the device. They take every step together, in the same launches.
 
-    A GPU is given steps in batches, two ahead, with searches on a schedule. A CPU loses nothing by a wait
-    after every step, so it searches only when its list has gone stale.
+    A GPU is given steps in batches, two ahead, with searches on a schedule unless it decides on them itself.
+    A CPU loses nothing by a wait after every step, so it searches only when its list has gone stale.
     """
 
     step: int  # the steps taken
@@ -40,14 +38,8 @@ class MdLoop:
         self._new_stepper = new_stepper
         self._setup, self._pipeline = setup, Pipeline(setup.workspace, setup.force_field, setup.queues)
         self._pipeline.assign(np.arange(len(setup.masses)), np.arange(0))
-        self._waits_each_step = setup.workspace.device.kernels == "cpu"
-        batch = int(np.clip(ATOM_STEPS_IN_A_BATCH // (state.exact.size // 3), 2, 16))
-        self._batch = 1 if self._waits_each_step else batch
-        self._schedule = SearchSchedule(state.step, NEVER if self._waits_each_step else 8)
-        if setup.list_lifetime is not None:
-            self._schedule = SearchSchedule(state.step, setup.list_lifetime, patience=NEVER)
         self.failures = {}
-        self._load(state)
+        self._load(state, None)
 
     def impose_constraints(self) -> None:
         """Bring a new state onto its constraints and place its sites, taking no step."""
@@ -55,7 +47,7 @@ class MdLoop:
         for replica, atom in enumerate(self._stepper.read_replicas()["blown_up"].tolist()):
             if atom >= 0:
                 raise self._setup.naming(replica, diagnosis.broken_constraint(atom))
-        self._recover()
+        self._recover(self._stepper.read_clock())
 
     def run(self, steps: int) -> None:
         """Take steps, and wait for them."""
@@ -66,8 +58,7 @@ class MdLoop:
             with held_interrupts(self._setup.has_barostat or bool(self._setup.networks)) as interrupts:
                 self._interrupted = True
                 self._follow_list_lifetime()
-                self._enqueue_until_halted(target, interrupts)
-                self._recover()
+                self._recover(self._enqueue_until_halted(target, interrupts))
                 self._interrupted = False
 
     def catch_up(self) -> None:
@@ -105,7 +96,7 @@ class MdLoop:
         if setup.dt == earlier.dt:
             self._stepper.set_conditions(setup)
         else:
-            self._load(self._stepper.read_state(replace(self._schedule)))
+            self._reload()
         self._interrupted = False
 
     def scale_velocities(self, factors: Floats) -> None:
@@ -175,19 +166,29 @@ class MdLoop:
         self._interrupted = False
         return observables
 
-    def _load(self, state: State) -> None:
-        if state.last_search is None:
-            self._schedule.searched = state.step
-        else:
-            self._schedule = replace(state.last_search.schedule)
-        self._stepper = self._new_stepper(self._setup, self._pipeline, state)
+    def _load(self, state: State, earlier: SearchSchedule | None) -> None:
+        """Put a state on the device. If it is unsorted, it keeps what any earlier schedule has learnt."""
+        self._stepper = stepper = self._new_stepper(self._setup, self._pipeline, state)
+        self._waits_each_step = self._setup.workspace.device.kernels == "cpu" and not stepper.searches_itself
+        first = SearchSchedule(state.step, NEVER if self._waits_each_step or stepper.searches_itself else 8)
+        if self._setup.list_lifetime is not None:
+            first = SearchSchedule(state.step, self._setup.list_lifetime, patience=NEVER)
+        schedule = replace(earlier or first, searched=state.step)
+        schedule = schedule if state.last_search is None else replace(state.last_search.schedule)
+        # A checkpoint may be from a GPU that needs a schedule when this one does not, or the reverse.
+        self._schedule = schedule if (schedule.interval == NEVER) == (first.interval == NEVER) else first
         self.step, self._planned_boxes, self._interrupted = state.step, state.planned_boxes, False
+
+    def _reload(self, afresh: bool = False) -> None:
+        """Load the present state again: with the same sort, or with grids that are planned afresh."""
+        state = self._stepper.read_state(replace(self._schedule))
+        self._load(state.unsorted() if afresh else state, self._schedule)
 
     def _check(self) -> None:
         for failure in self.failures.values():
             raise failure
         if self._interrupted:  # a step may be half enqueued; the atoms are whole, and all else is rebuilt
-            self._load(self._stepper.read_state(self._schedule).unsorted())
+            self._reload(afresh=True)
 
     def _follow_list_lifetime(self) -> None:
         """Search anew if a change of the conditions has changed how long an unchecked list may be used."""
@@ -196,26 +197,31 @@ class MdLoop:
             self._schedule = SearchSchedule(self.step, lifetime, patience=NEVER)
             self._stepper.resume()
 
-    def _enqueue_until_halted(self, target: int, interrupts: list) -> None:
-        stepper, step, schedule = self._stepper, self.step, replace(self._schedule)
+    def _enqueue_until_halted(self, target: int, interrupts: list) -> np.void:
+        """Wait for the device to reach a step or to halt, and return its clock."""
+        step, schedule = self.step, replace(self._schedule)
+        batch, ahead = (1, 1) if self._waits_each_step else (self._stepper.batch, 2)
         readings: deque = deque()
-        while step < target and not interrupts:
-            for _ in range(min(self._batch, target - step)):
-                step += 1
-                stepper.enqueue_step(step - 1, schedule.reach(step))
-            readings.append(stepper.ask_clock())
-            if self._waits_each_step or len(readings) == 2:
-                event, clock = readings.popleft()
+        while True:
+            end = min(step + batch, target)
+            readings.append(self._stepper.enqueue_steps(step, end, schedule))
+            step, is_last = end, end == target or bool(interrupts)
+            if not is_last and len(readings) == ahead:
+                event, clock = readings[0]
                 event.wait()
-                if clock["halts"].any():
-                    return
+                is_last = clock["halts"].any()
+                if not is_last:
+                    readings.popleft()
+            if is_last:
+                event, clock = readings[-1]
+                event.wait()
+                return clock[0]
 
-    def _recover(self) -> None:
-        """Wait for the device, catch up with its clock, and deal with what halted it."""
-        clock = self._stepper.read_clock()
+    def _recover(self, clock: np.void) -> None:
+        """Catch up with the clock of a device that has finished, and deal with what halted it."""
         self.step = int(clock["step"])
         self._schedule.reach(self.step)
-        halts = int(np.bitwise_or.reduce(clock["halts"]))
+        halts = int(clock["halts"][0] | clock["halts"][1])
         if halts & HALTS["BLOWN_UP"]:
             state, atoms = self._stepper.read_state(self._schedule), self._stepper.read_replicas()["blown_up"]
             for replica in self._halted_by("BLOWN_UP"):
@@ -223,10 +229,10 @@ class MdLoop:
             self._check()
         too_small = self._halted_by("SMALL_BOX") if halts & HALTS["SMALL_BOX"] else []
         if halts & HALTS["STALE"]:
-            self._schedule.went_stale(self.step, most_patience=16 * self._batch)
+            self._schedule.went_stale(self.step, most_patience=16 * self._stepper.batch)
         # An overflow comes last: it may be from a search that was enqueued for a step after the halt.
         if halts & (HALTS["REPLAN"] | HALTS["SMALL_BOX"]):
-            self._load(self._stepper.read_state(self._schedule).unsorted())
+            self._reload(afresh=True)
         elif halts & HALTS["STALE"]:
             self._stepper.resume()
         elif halts & HALTS["OVERFLOW"]:
@@ -246,7 +252,7 @@ class MdLoop:
         if overflow["cell"]:
             raise diagnosis.crowded_cell(int(overflow["cell"]))
         self._pipeline.make_room(0, int(overflow["masked"]), int(overflow["core"]))
-        self._load(self._stepper.read_state(replace(self._schedule)))
+        self._reload()
 
     def _blow_up(self, state: State, replica: int, atom: int) -> BlowUpError:
         positions, box = state.of_replica(replica)

@@ -100,6 +100,8 @@ class History:
 class DescentStepper(Stepper):
     """Takes a step of the minimiser in place of one of dynamics."""
 
+    may_fuse = False
+
     def __init__(self, history: History, setup: RunSetup, pipeline: Pipeline, state: State) -> None:
         super().__init__(setup, pipeline, state)
         defines = {**RUN_DEFINES, "PAIRS": PAIRS, "DOTS": DOTS, "FIRST_COMPLIANCE": FIRST_COMPLIANCE}

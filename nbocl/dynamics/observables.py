@@ -11,7 +11,7 @@ from ..engine.constants import FIXED_PER_UNIT, MOST_SUMS
 from ..engine.energies import SUMS, tensor_of
 from ..engine.force_field import ForceField
 from ..model import Floats
-from ..opencl import Launch, Program, struct, teams_for
+from ..opencl import Events, Launch, PinnedPair, Program, struct
 from .host_terms import uniform_virial
 from .run_data import RUN_DEFINES, RunData, RunSetup
 
@@ -53,23 +53,41 @@ class Totals(NamedTuple):
 
 
 class Observer:
-    """Collects each replica's ``observables`` on the device, after an evaluation with sums."""
+    """Collects each replica's observables on the device, after an evaluation with sums.
+
+    Attributes:
+        observables: Where the thermostat and the barostat find them.
+        launches: In their order.
+    """
 
     def __init__(self, setup: RunSetup, atoms: AtomData, data: RunData) -> None:
         workspace, self._queue = setup.workspace, setup.queues.main
-        self.observables, self.group_sums = workspace.zeros(OBSERVABLES), workspace.zeros(SUMS)
+        self._reading = PinnedPair(workspace, self._queue, OBSERVABLES)
+        self.observables, self.group_sums = self._reading.buffer, workspace.zeros(SUMS)
         defines = RUN_DEFINES | GROUP_SLOTS
-        program = Program(workspace, "dynamics/observables.cl", defines | setup.groups.defines)
-        teams, records = max(teams_for(workspace.device, data.group_count), 1), (self, atoms, data)
-        self._measures = [Launch(program, "measure_groups", teams, *records, kick_time=0.0)]
-        self._collect = Launch(program, "collect_observables", 1, *records, setup.force_field)
+        program = Program(
+            workspace, "dynamics/observables.cl", defines | setup.groups.defines(workspace.device)
+        )
+        teams, records = setup.groups.teams(workspace.device), (self, atoms, data)
+        self.launches = [Launch(program, "measure_groups", teams, *records, kick_time=0.0, clear=False)]
         if (networks := data.networks) is not None:
             source = "measure_networks", "dynamics/network_observables.cl", defines, ""
-            self._measures.append(networks.launch_of(*source, *records, kick_time=0.0))
+            self.launches.append(networks.launch_of(*source, *records, kick_time=0.0))
+        self.launches.append(Launch(program, "collect_observables", 1, *records, setup.force_field))
 
-    def launch(self, kick_time: float, wait_for: list[cl.Event] | None) -> None:
-        """Enqueue the collection, with the kinetic energy after a kick of this many ps."""
-        for measure in self._measures:
+    def prepare(self, kick_time: float, for_host: bool, clear: bool = False) -> None:
+        """Have the kinetic energy found after a kick of so many ps, and perhaps the forces cleared."""
+        *measures, collect = self.launches
+        for measure in measures:
             measure.set(kick_time=kick_time)
-            measure(self._queue, wait_for)
-        self._collect(self._queue)
+        measures[0].set(clear=clear)
+        collect.set(observables=self._reading.outlet if for_host else self.observables)
+
+    def launch(self, wait_for: Events) -> cl.Event:
+        """Enqueue the launches."""
+        return [launch(self._queue, wait_for) for launch in self.launches][-1]
+
+    def read(self, collected: cl.Event) -> NDArray:
+        """Wait for observables that were collected for the host, and return them."""
+        self._reading.fetch(collected).wait()
+        return self._reading.host.copy()

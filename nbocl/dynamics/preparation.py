@@ -13,8 +13,9 @@ from ..engine.force_field import ForceField
 from ..engine.particle_parameters import ParticleParameters
 from ..engine.pipeline import Queues
 from ..engine.pme.mesh import Meshes
+from ..engine.pme.parameters import suits_step_mesh
 from ..engine.pme.pme import Pme
-from ..model import Floats, InputError, Settings, System, box_for, nearest_image, uses_mesh
+from ..model import Floats, InputError, Settings, System, box_for, nearest_image, uses_mesh, volume
 from ..model.arrays import check_kind
 from ..model.hydrogen_mass import repartitioned_masses
 from ..model.molecules import Molecules
@@ -62,7 +63,8 @@ def set_up(
     workspace, main = Workspace(device, len(conditions)), new_queue(device, "step")
     queues = Queues(main, new_queue(device, "pairs") if uses_mesh(settings) else main, main, main)
     parameters = ParticleParameters(system.particles, settings)
-    pme = Pme(Meshes(workspace, main, parameters)) if uses_mesh(settings) else None
+    has_step_mesh = box is not None and suits_step_mesh(settings, len(masses), volume(box))
+    pme = Pme(Meshes(workspace, main, parameters), has_step_mesh) if uses_mesh(settings) else None
     is_rigid = partial(groups.are_rigid, constraints=system._constraints)
     last_term = Callbacks(callbacks, queues.pairs, box is not None) if callbacks else None
     field = ForceField(parameters, pme, system, is_rigid, last_term=last_term)

@@ -96,8 +96,8 @@ class RunData:
     def __init__(self, setup: RunSetup, pipeline: Pipeline, state: State) -> None:
         workspace, (locality,) = setup.workspace, pipeline.localities
         groups, types = setup.groups.tables(setup.masses)
-        self.groups, self.group_count = workspace.shared(UPDATE_GROUP, groups), len(groups)
-        self.types = workspace.shared(GROUP_TYPE, types)
+        self.groups, self.group_count = workspace.shared(UPDATE_GROUP, _then_blank(groups)), len(groups)
+        self.types = workspace.shared(GROUP_TYPE, _then_blank(types))
         self.networks = NetworkData(workspace, setup.networks, setup.masses) if setup.networks else None
         self.velocities = workspace.filled("float4", padded(state.velocities))
         self.clock = workspace.shared(CLOCK, np.array([(state.step, 0)], CLOCK.dtype))
@@ -114,6 +114,11 @@ class RunData:
 def padded(vectors: NDArray) -> NDArray[np.float32]:
     """Return R × N × 3 vectors as the device's float4."""
     return np.pad(vectors.astype(np.float32), ((0, 0), (0, 0), (0, 1)))
+
+
+def _then_blank(table: NDArray) -> NDArray:
+    """Return a table with a row of zeros after it, for a lane to read if the table is empty."""
+    return np.append(table, np.zeros(1, table.dtype))
 
 
 def _replica_states(setup: RunSetup, state: State) -> NDArray:

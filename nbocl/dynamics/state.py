@@ -35,7 +35,6 @@ class State:
     planned_boxes: Floats | None  # R × 3 × 3: the boxes for which the grids were planned
     strains: NDArray[np.int32] | None = None  # R × 3 × 3: the barostat's change since, in STRAIN_UNIT
     last_search: LastSearch | None = None  # None if the atoms are yet to be sorted
-    pme_points: NDArray | None = None  # R × 3: the PME grid, where it does not follow from the box alone
 
     @property
     def boxes(self) -> Floats | None:
@@ -80,7 +79,6 @@ class State:
             "parameters": self.parameters,
             "box": self.planned_boxes,
             "strain": self.strains,
-            "pme_grid": self.pme_points,
             "x_at_search": self.last_search.x_at_search,
             "schedule": astuple(self.last_search.schedule),
         }
@@ -97,5 +95,5 @@ class State:
         grids = [CellGrid(r, lattice, at, tuple(cells.tolist()), rho) for r, lattice, at, cells, rho in rows]
         search = LastSearch(grids, arrays["x_at_search"], SearchSchedule(*arrays["schedule"].tolist()))
         step, exact, velocities = int(arrays["step"]), arrays["positions"], arrays["velocities"]
-        of_boxes = arrays.get("box"), arrays["strain"], search, arrays.get("pme_grid")
+        of_boxes = arrays.get("box"), arrays["strain"], search
         return cls(step, exact, velocities, arrays["parameters"], *of_boxes)

@@ -6,32 +6,43 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..engine.box import Box, checked_box
+from ..engine.box import checked_box
 from ..engine.constants import EXACT_PER_NM
 from ..engine.forces.term import StateEnergies
 from ..engine.neighbours.rebuild import SearchSchedule
 from ..engine.pipeline import Pipeline
 from ..model import Floats
-from ..opencl import Events, PinnedPair, Workspace
-from .barostat import Barostat, coupling_interval, with_lasting_grid
+from ..opencl import Buffer, Events, PinnedPair, Workspace
+from .barostat import Barostat, coupling_interval
+from .fused_steps import FusedSteps
 from .integrator import LEAPFROG, V_RESCALE, Integrator
 from .observables import Observer
 from .run_data import CLOCK, RunData, RunSetup, padded
 from .state import LastSearch, State
 from .thermostat import VRescale
 
+ATOM_STEPS_IN_A_BATCH = 400_000
+"""About a millisecond of a large GPU's work: enough to hide the reading of the clock, and little to waste."""
+
 
 class Stepper:
     """The pipeline's client in dynamics. It puts a state on the device, and enqueues what changes it.
 
     It never looks at the outcome; :class:`MdLoop` does.
+
+    Attributes:
+        searches_itself: Whether the device searches when a list has gone stale, with no halt.
+        batch: How many steps to enqueue between two readings of the clock.
     """
+
+    may_fuse = True
 
     def __init__(self, setup: RunSetup, pipeline: Pipeline, state: State) -> None:
         self._setup, self._pipeline, self._queue = setup, pipeline, setup.queues.main
         self._planned_boxes = state.planned_boxes
         search = state.last_search
-        boxes, self._pme_points = _plan_boxes(setup, state)
+        planned = [None] * len(state.exact) if state.planned_boxes is None else state.planned_boxes
+        boxes = [checked_box(setup.force_field.settings, box) for box in planned]
         positions = list(state.exact / EXACT_PER_NM)
         self._grids = search.cell_grids if search else pipeline.choose_cell_grids(positions, boxes)
         pipeline.reset()
@@ -43,7 +54,12 @@ class Stepper:
         self._barostat = Barostat(setup, pipeline, data, observables) if setup.has_barostat else None
         self._v_rescale = VRescale(setup, data, observables) if setup.stages == V_RESCALE else None
         self._stages = setup.stages if self._v_rescale is None else LEAPFROG  # between the couplings
-        self._interval = coupling_interval(setup.dt) if self._barostat or self._v_rescale else 0
+        self._couplings: list[VRescale | Barostat] = [
+            each for each in (self._v_rescale, self._barostat) if each
+        ]
+        self._interval = coupling_interval(setup.dt) if self._couplings else 0
+        self._coupled_stages = ("scale_with_box",) * setup.has_barostat + setup.stages
+        self._coupling_kick = 0.0 if self._v_rescale is None else setup.dt
         self._readings = [PinnedPair(Workspace(setup.workspace.device), self._queue, CLOCK) for _ in range(2)]
         self._at_states: tuple[bytes, list[StateEnergies] | None] | None = None
 
@@ -54,6 +70,21 @@ class Stepper:
         if self._barostat is not None:
             self._barostat.apply_strain()
         self._placed = pipeline.sort(repeat=search is not None)
+
+        self._fused: FusedSteps | None = None
+        self.batch = int(np.clip(ATOM_STEPS_IN_A_BATCH // (state.exact.size // 3), 2, 16))
+        if self.may_fuse and data.networks is None and pipeline.can_fuse():
+            (integrate,) = self._integrator.launches(self._stages)
+            integrate.set(radius=self._checked_radius)
+            self._fused = FusedSteps(pipeline, integrate, self._observer, data.clock)
+            self.batch = self._fused.batch
+        self.searches_itself = self._fused is not None
+        self._has_couplings_ready = not self._interval
+
+    @property
+    def _checked_radius(self) -> float:
+        """That of the list, or 0 if the list is used unchecked."""
+        return 0.0 if self._setup.list_lifetime else self._pipeline.radius
 
     def set_parameters(self, values: Floats) -> None:
         """Give each replica its row of values of the named parameters. No step may be under way."""
@@ -71,40 +102,81 @@ class Stepper:
         buffer = self._data.velocities
         buffer.write(self._queue, buffer.read(self._queue) * factors.astype(np.float32)[:, None, None])
 
+    def enqueue_steps(self, first: int, end: int, schedule: SearchSchedule) -> tuple[cl.Event, NDArray]:
+        """Enqueue steps and a reading of the clock, and return where that will be. Two may be under way."""
+        if not self._has_couplings_ready:
+            self._compile_couplings()
+        self._readings.reverse()
+        reading = self._readings[0]
+        if self._fused is None:
+            for step in range(first, end):
+                self.enqueue_step(step, schedule.reach(step + 1))
+            cl.enqueue_copy(self._queue, reading.buffer.handle, self._data.clock.handle)
+            event = reading.download()
+        else:
+            self._enqueue_fused(self._fused, first, end, schedule, reading.outlet)
+            event = reading.fetch(self._placed)
+        self._queue.flush()
+        return event, reading.host
+
     def enqueue_step(self, step: int, then_search: bool) -> None:
-        """Enqueue the evaluation of the forces at a step, and the move to the next."""
-        couples = self._interval > 0 and (step + 1) % self._interval == 0
+        """Enqueue the evaluation of the forces at a step, and the move to the next, as separate launches."""
+        couples = self._couples(step)
         evaluated = self._pipeline.launch(0, self._placed, with_sums=couples and self._barostat is not None)
         if couples:
-            self.enqueue_stages(self._enqueue_coupling(step, evaluated), step, then_search, None)
+            self._observer.prepare(self._coupling_kick, for_host=False)
+            self._observer.launch(evaluated)
+            self._enqueue_coupled_move(step, then_search)
         else:
             self.enqueue_stages(self._stages, step, then_search, evaluated)
 
-    def _enqueue_coupling(self, step: int, evaluated: Events) -> tuple[str, ...]:
-        """Enqueue the moves of the v-rescale thermostat and the barostat. Returns the stages that follow."""
-        self._observer.launch(0.0 if self._v_rescale is None else self._setup.dt, evaluated)
-        if self._v_rescale is not None:
-            self._v_rescale.rescale(step)
-        if self._barostat is None:
-            return self._setup.stages
-        self._barostat.rescale(step)
-        return ("scale_with_box", *self._setup.stages)
+    def _enqueue_fused(
+        self, fused: FusedSteps, first: int, end: int, schedule: SearchSchedule, reading: Buffer
+    ) -> None:
+        """A launch takes the steps up to a coupling or a scheduled search. Each reads the clock."""
+        step = first
+        while step < end:
+            if self._couples(step):
+                self._observer.prepare(self._coupling_kick, for_host=False)
+                fused.observe()
+                self._enqueue_coupled_move(step, then_search=False)
+                step += 1
+            stop = min(end, schedule.searched + schedule.interval)
+            if self._interval:
+                stop = min(stop, step + -(step + 1) % self._interval)
+            self._placed, step = fused.take(step, stop, schedule.reach(stop), reading), stop
+
+    def _couples(self, step: int) -> bool:
+        """Say whether the v-rescale thermostat or the barostat acts in a step."""
+        return self._interval > 0 and (step + 1) % self._interval == 0
+
+    def _enqueue_coupled_move(self, step: int, then_search: bool) -> None:
+        """Enqueue their moves and the atoms', once the observables have been collected."""
+        for coupling in self._couplings:
+            coupling.rescale(step)
+        self.enqueue_stages(self._coupled_stages, step, then_search, None)
+
+    def _compile_couplings(self) -> None:
+        """Do that before the first step, so that no compiler holds up the middle of a run."""
+        launches = [
+            *self._integrator.launches(self._coupled_stages),
+            *(each.launch for each in self._couplings),
+        ]
+        if self._fused is not None:
+            self._fused.observing().compile()
+        else:
+            self._pipeline.compile(with_sums=self._barostat is not None)
+            launches += self._observer.launches
+        for launch in launches:
+            launch.compile()
+        self._has_couplings_ready = True
 
     def enqueue_stages(self, stages: tuple[str, ...], step: int, then_search: bool, wait_for: Events) -> None:
         """Enqueue some stages of a step, with whatever forces there are."""
-        radius = 0.0 if then_search or self._setup.list_lifetime else self._pipeline.radius
+        radius = 0.0 if then_search else self._checked_radius
         self._placed = self._integrator.launch(stages, step, radius, wait_for)
         if then_search:
             self._placed = self._pipeline.sort()
-
-    def ask_clock(self) -> tuple[cl.Event, NDArray]:
-        """Enqueue a reading of the clock, and return where it will be. Two may be under way."""
-        self._readings.reverse()
-        reading = self._readings[0]
-        cl.enqueue_copy(self._queue, reading.buffer.handle, self._data.clock.handle)
-        event = reading.download()
-        self._queue.flush()
-        return event, reading.host
 
     def resume(self) -> None:
         """Let a run that was halted by a stale list go on, with a new one."""
@@ -118,11 +190,18 @@ class Stepper:
 
         The energies at other states that are ``also`` wanted come with the same wait.
         """
-        self._observer.launch(kick_time, self._pipeline.launch(0, self._placed, with_sums=True))
+        self._observer.prepare(kick_time, for_host=True, clear=self._fused is not None)
+        if self._fused is not None:
+            collected = self._placed = self._fused.observe()
+        else:
+            collected = self._observer.launch(self._pipeline.launch(0, self._placed, with_sums=True))
+            self._placed = self._data.forces.clear(self._queue)
         for energies in also:
             energies.launch(self._queue)
-        self._placed = self._data.forces.clear(self._queue)
-        return self._observer.observables.read(self._queue)[:, 0]
+        observables = self._observer.read(collected)
+        if also:
+            self._queue.finish()
+        return observables
 
     def observe_at(self, row: Floats) -> NDArray:
         """Return the observables that the replicas would have with these values of the named parameters."""
@@ -162,17 +241,5 @@ class Stepper:
         velocities, step = self._data.velocities.read(queue)[..., :3], int(self.read_clock()["step"])
         search = LastSearch(self._grids, self._atoms.x_at_search.read(queue)[..., :3], schedule)
         strains = self.read_replicas()["strain"][..., :3]
-        of_boxes = self._planned_boxes, strains, search, self._pme_points
+        of_boxes = self._planned_boxes, strains, search
         return State(step, exact, velocities, self.parameters, *of_boxes)
-
-
-def _plan_boxes(setup: RunSetup, state: State) -> tuple[list[Box], NDArray | None]:
-    """Return each replica's planned box and, if the barostat changes its shape, its PME grid's points."""
-    settings = setup.force_field.settings
-    planned = [None] * len(state.exact) if state.planned_boxes is None else state.planned_boxes
-    boxes = [checked_box(settings, box) for box in planned]
-    if setup.conditions[0].barostat == "isotropic" or boxes[0].pme_grid is None:
-        return boxes, None
-    if state.pme_points is not None:
-        boxes = [with_lasting_grid(settings, *each) for each in zip(boxes, state.pme_points, strict=True)]
-    return boxes, np.array([box.pme_grid.points for box in boxes if box.pme_grid])

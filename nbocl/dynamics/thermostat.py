@@ -11,7 +11,7 @@ class VRescale:
 
     def __init__(self, setup: RunSetup, data: RunData, observables: Buffer) -> None:
         self._queue = setup.queues.main
-        self._rescale = Launch(
+        self.launch = Launch(
             Program(setup.workspace, "dynamics/thermostat.cl", RUN_DEFINES | GROUP_SLOTS),
             "rescale_velocities",
             1,
@@ -25,5 +25,5 @@ class VRescale:
 
     def rescale(self, step: int) -> None:
         """Enqueue the draw. The stage ``rescaled_drift`` must follow it."""
-        self._rescale.set(step_number=step)
-        self._rescale(self._queue)
+        self.launch.set(step_number=step)
+        self.launch(self._queue)

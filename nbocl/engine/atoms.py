@@ -9,6 +9,7 @@ from .constants import DEFINES, FIXED_PER_UNIT
 from .neighbours.cell_grid import CellGrid
 from .particle_parameters import ATOM_PARAMETERS, ParticleParameters
 
+COUNT_SPACING = 8  # between the columns' counts, since atomics on one cache line wait for each other
 ARRIVAL = struct("Arrival", 8, z="float", atom="int")
 OVERFLOW = struct(
     "Overflow",
@@ -42,31 +43,34 @@ class AtomData:
         self.atom_at = workspace.empty("int", slots)  # -1 for a filler
         self.xq = workspace.empty("float4", slots)
         self.lj = workspace.empty("float2", slots)
-        self.sorted_x = workspace.empty("float", 3 * slots)  # x_at_search, as a plane for each axis
+        self.sorted_x = workspace.empty("float", 4 * slots)  # x_at_search
         # By cell, and the sort's own
         columns, cells = grid.columns, grid.columns * (grid.cells[2] + 1)
         self.cell_starts = workspace.empty("int", cells)
 
         self.tickets, self.arrivals = workspace.empty("int2", atoms), workspace.empty(ARRIVAL, slots)
-        self.cell_counts, self.column_counts = workspace.zeros("int", cells), workspace.zeros("int", columns)
+        self.cell_counts = workspace.zeros("int", cells)
+        self.column_counts = workspace.zeros("int", COUNT_SPACING * columns)
         # On a sparse grid, a row of each for each axis; see kernels/neighbours/cells.h
         bins, teams = grid.bins, teams_for(workspace.device, atoms)
         self.bins = (0, 0, 0, 0) if bins is None else (*bins, max(bins) + 1)
         self.bin_counts, self.cell_map = (
             workspace.zeros("int", n * self.bins[3]) if bins else None for n in (3, 6)
         )
-        self.defines = {**DEFINES, "SPARSE": bins is not None}
-        program = Program(workspace, "neighbours/sort.cl", self.defines)
-        sizes = {"count_bins": teams, "place_walls": 3} if bins else {}
+        program = Program(workspace, "neighbours/sort.cl", DEFINES | {"COUNT_SPACING": COUNT_SPACING})
+        sizes = {"count_bins": teams * bool(bins), "place_walls": 3 * bool(bins)}
         sizes |= {"count_atoms": teams, "scan_cells": columns, "fill_cells": teams, "rank_atoms": teams}
-        self._sort = [Launch(program, name, size, self, repeat=False) for name, size in sizes.items()]
-        self._counts = [launch for launch in self._sort if launch.name.startswith("count")]
+        self.sorting = [Launch(program, name, size, self, repeat=False) for name, size in sizes.items()]
+        self._counts = [launch for launch in self.sorting if launch.name.startswith("count")]
 
     def sort(self, queue: cl.CommandQueue, repeat: bool = False) -> cl.Event:
         """Enqueue a sort: of the exact positions or, to ``repeat`` an earlier one, of ``x_at_search``."""
         for launch in self._counts:
             launch.set(repeat=repeat)
-        return [launch(queue) for launch in self._sort][-1]
+        sorted_ = [launch(queue) for launch in self.sorting if launch.groups][-1]
+        for launch in self._counts:  # a fused launch copies their arguments
+            launch.set(repeat=False)
+        return sorted_
 
     def new_accumulators(self) -> Buffer:
         """Return zeroed sums for forces on these atoms; see ``kernels/sums.h``."""

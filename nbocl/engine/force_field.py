@@ -50,7 +50,11 @@ class ForceField:
         if system is not None and system._solute is not None:
             parameters.decouple(system._solute)
             others.append(Decoupling(system, parameters, pme))
-        self.terms = terms = [Pairs(parameters), *others, self.exclusions]
+        self.terms = terms = [
+            Pairs(parameters, pme is not None and pme.has_step_mesh),
+            *others,
+            self.exclusions,
+        ]
         terms += filter(None, [pme, DispersionCorrection(parameters.tail) if with_tail else None, last_term])
         own_names = [name for term in terms if not term.on_mesh for name in term.energy_names]
         self._slots = energy_slots([*own_names, *(name for term in terms for name in term.user_energies)])

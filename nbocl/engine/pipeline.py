@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..model import Floats, Indices, longest_cutoff
-from ..opencl import Events, PinnedPair, Workspace
+from ..opencl import Events, Launch, PinnedPair, Workspace, fusion
 from ..opencl.trust import require_checked
 from .atoms import AtomData
 from .box import GEOMETRY, Box, Geometry
@@ -18,10 +18,12 @@ from .constants import NO_CUTOFF
 from .energies import SUMS
 from .force_field import ForceField
 from .forces.term import Enqueue, Locality, MeshOutput, StateEnergies
+from .fused_forces import force_stages, search_stages
 from .neighbours.cell_grid import CellGrid, plan_cell_grid
 from .neighbours.pair_list import Capacity, ExcludedPairs, PairList
 from .neighbours.rebuild import BUFFER_SHARE
 from .parameter_updates import ParameterUpload
+from .pme.pme import Pme
 
 
 class Queues(NamedTuple):
@@ -55,7 +57,7 @@ class Pipeline:
         values = [list(force_field.named_parameters.values())] * workspace.replicas
         self.named_parameters = workspace.filled("float", values) if values[0] else None
         self._capacities = [Capacity()] * 2  # kept by `assign`, as the next slab's rows will be as long
-        self._mesh_key: tuple = ()
+        self.mesh_key: tuple = ()
 
     def assign(self, home: Indices, halo: Indices) -> None:
         """Take a new set of atoms, by index in the whole system. Without home atoms there are no pairs."""
@@ -108,8 +110,12 @@ class Pipeline:
         if not all(geometry.fits for geometry in self.geometries):
             return False
         if len(boxes) > 1 and box.pme_grid is not None:  # replicas share the finest grid of any
-            points = np.max([each.pme_grid.points for each in boxes if each.pme_grid], axis=0).tolist()
-            box = replace(box, pme_grid=replace(box.pme_grid, points=tuple(points)))
+            grids = [each.pme_grid for each in boxes if each.pme_grid]
+            points = np.max([grid.points for grid in grids], axis=0).tolist()
+            longest = np.array(
+                [max(edges, key=np.linalg.norm) for edges in zip(*(g.box for g in grids), strict=True)]
+            )
+            box = replace(box, pme_grid=replace(box.pme_grid, box=longest, points=tuple(points)))
         self._use_box(box)
         self._margins = [(each.shrinkage, each.rounding) for each in self.geometries]
         for replica, geometry in enumerate(self.geometries):
@@ -157,10 +163,48 @@ class Pipeline:
 
     def sort(self, buffered: bool = True, repeat: bool = False) -> cl.Event:
         """Enqueue a sort of the home atoms. The searches and the halo's sort come with the launches."""
-        reach = self.cutoff * (1 + BUFFER_SHARE * buffered)
-        self.radius = max([reach / shrinkage + 4 * rounding for shrinkage, rounding in self._margins])
+        self.choose_radius(buffered)
         self._needs_search = [True, True]
         return self.localities[0].i.sort(self.queues.main, repeat)
+
+    def choose_radius(self, buffered: bool) -> None:
+        """Say how far the next search is to reach."""
+        reach = self.cutoff * (1 + BUFFER_SHARE * buffered)
+        self.radius = max([reach / shrinkage + 4 * rounding for shrinkage, rounding in self._margins])
+        for locality in self.localities:
+            locality.pair_list.searching.set(radius=self.radius)
+
+    def finish_search(self) -> None:
+        """Enqueue the local search now, on the main queue, if a sort has made one due."""
+        if self._needs_search[0]:
+            self.localities[0].pair_list.searching(self.queues.main)
+            self._needs_search[0] = False
+
+    def can_fuse(self) -> bool:
+        """Say whether a client should make the search and the forces stages of a launch of its own."""
+        pme, atoms = self.force_field.pme, len(self.atoms[0]) * self.workspace.replicas
+        if len(self.atoms) > 1 or not fusion.fuses(self.workspace.device, atoms):
+            return False
+        return (pme is None or type(pme) is Pme) and len(self._real_space_launches(0, False)) == 1
+
+    def search_stages(self) -> list[fusion.Stage]:
+        """Return the sort and the search, for a fused launch."""
+        return search_stages(self.localities[0].i.sorting, self.localities[0].pair_list.searching)
+
+    def force_stages(self, with_sums: bool) -> list[fusion.Stage]:
+        """Return all the terms, for a fused launch. They hold for as long as ``mesh_key`` stays."""
+        pme, (pairs,) = self.force_field.pme, self._real_space_launches(0, with_sums)
+        assert isinstance(pairs, Launch)
+        return force_stages(
+            [] if pme is None else pme.stages(self.localities[0], self._box, with_sums), pairs
+        )
+
+    def compile(self, with_sums: bool) -> None:
+        """Have the local launches' kernels ready, so that no later step waits for a compiler."""
+        for launches in self._launches.get((0, with_sums)) or self._bind(0, with_sums):
+            for launch in launches:
+                if isinstance(launch, Launch | fusion.FusedLaunch):
+                    launch.compile()
 
     def launch(self, locality: int, placed: cl.Event, with_sums: bool, with_mesh: bool = True) -> Events:
         """Enqueue a locality's terms, and return the events of other queues that its forces need.
@@ -180,7 +224,7 @@ class Pipeline:
         if self._needs_search[locality]:
             if locality:
                 self.localities[locality].j.sort(own)
-            self.localities[locality].pair_list.search(pairs, self.radius, wait_for)
+            self.localities[locality].pair_list.searching(pairs, wait_for)
             self._needs_search[locality], wait_for = False, None
         for launch in in_real_space:
             event, wait_for = launch(pairs, wait_for), None
@@ -195,17 +239,21 @@ class Pipeline:
                 term.follow_parameters(locality, self.queues.main)
 
     def _bind(self, locality: int, with_sums: bool) -> list[list[Enqueue]]:
-        launches: list[list[Enqueue]] = [[], []]
-        for term in self.force_field.terms:
-            launches[1] += term.early_launches(self.localities[locality])
-        for term in self.force_field.terms:
-            launches[not term.on_mesh] += term.launches(self.localities[locality], self._box, with_sums)
+        on_mesh = [term for term in self.force_field.terms if term.on_mesh]
+        own = [term.launches(self.localities[locality], self._box, with_sums) for term in on_mesh]
+        launches = [list(chain(*own)), self._real_space_launches(locality, with_sums)]
         self._launches[locality, with_sums] = launches
         return launches
+
+    def _real_space_launches(self, number: int, with_sums: bool) -> list[Enqueue]:
+        locality, terms = self.localities[number], self.force_field.terms
+        early = [term.early_launches(locality) for term in terms]
+        own = [term.launches(locality, self._box, with_sums) for term in terms if not term.on_mesh]
+        return list(chain(*early, *own))
 
     def _use_box(self, box: Box) -> None:
         """Drop the launches if this box, or the present parameters, call for another mesh."""
         key = box.pme_grid and box.pme_grid.points, self.force_field.parameters.scales
-        if key != self._mesh_key:
+        if key != self.mesh_key:
             self._launches = {}
-        self._box, self._mesh_key = box, key
+        self._box, self.mesh_key = box, key

@@ -10,8 +10,9 @@ import numpy as np
 import pyopencl as cl
 
 from .devices import Device
+from .features import teams_for
 from .memory import PinnedPair, Workspace
-from .programs import Launch, Program, teams_for
+from .programs import Launch, Program
 from .staging import ACCESS, MODES, NOTHING, Staging, modes_of
 from .timeline import new_queue
 

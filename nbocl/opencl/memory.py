@@ -1,6 +1,6 @@
 """Typed device buffers with a replica axis, and copies to, from and between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakSet
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..model import DeviceError
 from .devices import Device
+from .host_memory import has_host_buffers, host_buffer
 from .structs import TYPES, CType
 from .timeline import noted
 
@@ -124,16 +125,34 @@ def migrate(queue: cl.CommandQueue, buffers: list[Buffer], after: Events = None,
 
 
 class PinnedPair:
-    """A device ``buffer`` of zeros, and a pinned ``host`` copy. Leave that alone while a transfer runs."""
+    """A device ``buffer`` of zeros, and a pinned ``host`` copy. Leave that alone while a transfer runs.
+
+    Attributes:
+        direct: The host's copy itself, as a kernel's argument, if the device can reach it.
+    """
 
     def __init__(self, space: Workspace, queue: cl.CommandQueue, kind: CType | str, count: int = 1) -> None:
         self._queue, self.buffer = queue, space.zeros(kind, count)
         size, access = self.buffer.handle.size, cl.map_flags.READ | cl.map_flags.WRITE
-        pinned = cl.Buffer(space.device.context, FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR, size)
+        self.direct: Buffer | None = None
+        if has_host_buffers(space.device):
+            pinned = host_buffer(space.device, size)
+            self.direct = replace(self.buffer, handle=pinned)
+        else:
+            pinned = cl.Buffer(space.device.context, FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR, size)
         mapped, _ = cl.enqueue_map_buffer(queue, pinned, access, 0, (size,), np.uint8)
         mapped[:] = 0
         self.host = mapped.view(self.buffer.type.dtype)
         self._transfer: cl.Event | None = None  # dropping the event of a running transfer would block
+
+    @property
+    def outlet(self) -> Buffer:
+        """Where a kernel writes what only the host will read, after :meth:`fetch`."""
+        return self.direct or self.buffer
+
+    def fetch(self, written: cl.Event) -> cl.Event:
+        """Return the event from which the host has what a launch has written to the outlet."""
+        return written if self.direct else self.download()
 
     def wait(self) -> None:
         """Wait for the last transfer, after which the host's copy may be written."""

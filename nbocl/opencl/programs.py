@@ -10,7 +10,7 @@ from typing import Any
 import pyopencl as cl
 
 from ..model import DeviceError
-from . import pocl, sources
+from . import features, pocl, sources
 from .cache import check_cache_has_room, turn_to_build
 from .devices import POCL, Device
 from .memory import Buffer, Events, Workspace
@@ -21,21 +21,6 @@ Defines = Mapping[str, int | float | str]
 FAST_PACKERS = {"int": Struct("i").pack, "long": Struct("q").pack, "float": Struct("f").pack}
 MOST_CPU_THREADS = 32
 GROUP_REGISTERS = 65_536  # that one work-group may use on NVIDIA
-
-
-def lanes(device: Device) -> int:
-    """Return the number of work-items in a team; see ``kernels/vendor.h``."""
-    return 1 if device.kernels == "cpu" else 32
-
-
-def team_items(device: Device) -> int:
-    """Return how many atoms, or slots, a team takes."""
-    return 256 if device.kernels == "cpu" else 32
-
-
-def teams_for(device: Device, items: int) -> int:
-    """Return how many teams cover the items."""
-    return -(-items // team_items(device))
 
 
 def cpu_threads(device: Device) -> int:
@@ -49,7 +34,7 @@ def literal(value: float) -> str:
 
 
 class Program:
-    """One source file, compiled for a workspace's device with these macros. Equal programs are compiled once.
+    """One source file with these macros. It is compiled on first use, and equal programs only once.
 
     Args:
         registers: On NVIDIA, the most that a work-item may use, so that more can run at once.
@@ -59,17 +44,28 @@ class Program:
     def __init__(
         self, workspace: Workspace, file: str, defines: Defines, registers: int = 128, **snippets: str
     ) -> None:
-        self.workspace = workspace
-        self.device, self.replicas = device, replicas = workspace.device, workspace.replicas
-        common = {
-            **{f"KERNELS_{name.upper()}": name == device.kernels for name in ("ptx", "portable", "cpu")},
-            "LANES": lanes(device),
-            "TEAM_ITEMS": team_items(device),
-            "CPU_THREADS": cpu_threads(device),
-        }
-        header = "".join(f"#define {name} {_as_c(value)}\n" for name, value in {**common, **defines}.items())
-        variant = header, tuple(snippets.items()), replicas > 1, registers
-        self.compiled, self.signatures, self.largest_groups = _compile(device, file, *variant)
+        self.workspace, self.file, self.defines, self._registers = workspace, file, defines, registers
+        self.device, self.replicas = workspace.device, workspace.replicas
+        self.source, self.signatures = _expanded(file, tuple(snippets.items()), self.replicas > 1)
+
+    @property
+    def header(self) -> str:
+        """The macros that go before the source."""
+        macros = {**_device_macros(self.device), **self.defines}
+        return "".join(f"#define {name} {_as_c(value)}\n" for name, value in macros.items())
+
+    @functools.cached_property
+    def _built(self) -> tuple[cl.Program, dict[str, int]]:
+        return _compile(self.device, self.file, self.header, self.source, self._registers)
+
+    @property
+    def largest_groups(self) -> dict[str, int]:
+        """The most work-items that each kernel takes in a work-group."""
+        return self._built[1]
+
+    def kernel(self, name: str) -> cl.Kernel:
+        """Return a kernel with arguments of its own."""
+        return cl.Kernel(self._built[0], name)
 
 
 class Launch:
@@ -83,51 +79,69 @@ class Launch:
         named: Arguments and, unless it is a team, the ``group_size``.
     """
 
+    _kernel: cl.Kernel | None = None  # until it is needed; that of a fused launch's stage never is
+
     def __init__(self, program: Program, name: str, groups: int, /, *records: object, **named: Any) -> None:
-        self.name, self._replicas, self._workspace = name, program.replicas, program.workspace
+        self.program, self.name, self.groups, self.signature = program, name, groups, program.signatures[name]
+        self._replicas, self._workspace = program.replicas, program.workspace
         self._active, named["first_replica"] = self._workspace.active, self._workspace.active.start
-        self._kernel = cl.Kernel(program.compiled, name)
-        size = named.get("group_size") or lanes(program.device)
-        if size > (most := program.largest_groups[name]):
-            raise DeviceError(f"{name} needs {size} work-items, but the device allows {most}; try another")
-        self._local_size = (size, 1) if self._replicas > 1 else (size,)
-        self._signature = {
+        self.group_size: int = named.get("group_size") or features.lanes(program.device)
+        self._local_size = (self.group_size, 1) if self._replicas > 1 else (self.group_size,)
+        self._packers = {
             argument: (index, kind, None if is_pointer else FAST_PACKERS.get(kind) or TYPES[kind].pack)
-            for index, (argument, kind, is_pointer) in enumerate(program.signatures[name])
+            for index, (argument, kind, is_pointer) in enumerate(self.signature)
         }
-        self._values: dict[str, Any] = {}  # a kernel does not keep its buffers alive
+        self.values: dict[str, Any] = {}  # a kernel does not keep its buffers alive
         self.resize(groups)
-        strides = {f"{argument}_stride" for argument in self._signature}
-        self.set(**{each: _find(each, records, named) for each in self._signature if each not in strides})
+        strides = {f"{argument}_stride" for argument in self._packers}
+        self.set(**{each: _find(each, records, named) for each in self._packers if each not in strides})
+
+    def compile(self) -> cl.Kernel:
+        """Have the kernel ready now, and not only at its first launch."""
+        if self._kernel is None:
+            if self.group_size > (most := self.program.largest_groups[self.name]):
+                size = self.group_size
+                raise DeviceError(
+                    f"{self.name} needs {size} work-items, but the device allows {most}; try another"
+                )
+            kernel = self.program.kernel(self.name)
+            for name, value in self.values.items():
+                self._bind(kernel, name, value)
+            self._kernel = kernel
+        return self._kernel
 
     def resize(self, groups: int) -> None:
         """Change the number of work-groups."""
-        self._items = (groups * self._local_size[0], len(self._active))[: len(self._local_size)]
+        self.groups = groups
+        self._items = (groups * self.group_size, len(self._active))[: len(self._local_size)]
 
     def set(self, **values: Any) -> None:
         """Change some of the arguments."""
         for name, value in values.items():
-            if name not in self._values or self._values[name] is not value:
-                index, kind, pack = self._signature[name]
-                if pack is None:
-                    self._kernel.set_arg(index, self._pointer(name, kind, value))
-                else:  # set_arg takes a hundred times as long over bytes, which showed in every step
-                    self._kernel._set_arg_buf(index, pack(value))
-                self._values[name] = value
+            if name not in self.values or self.values[name] is not value:
+                if self._kernel is not None:
+                    self._bind(self._kernel, name, value)
+                self.values[name] = value
+                if self._replicas > 1 and self._packers[name][2] is None:
+                    self.set(**{f"{name}_stride": value.stride if isinstance(value, Buffer) else 0})
 
-    def _pointer(self, name: str, kind: str, value: Any) -> Any:
-        is_typed = isinstance(value, Buffer)  # or else null, or a staging's memory
-        assert not is_typed or value.type.name == kind, f"{self.name} takes {name} as {kind}"
-        if self._replicas > 1:
-            self.set(**{f"{name}_stride": value.stride if is_typed else 0})
-        return value.handle if is_typed else value
+    def _bind(self, kernel: cl.Kernel, name: str, value: Any) -> None:
+        index, kind, pack = self._packers[name]
+        if pack is not None:  # set_arg takes a hundred times as long over bytes, which showed in every step
+            kernel._set_arg_buf(index, pack(value))
+        elif isinstance(value, Buffer):
+            assert value.type.name == kind, f"{self.name} takes {name} as {kind}"
+            kernel.set_arg(index, value.handle)
+        else:  # null, or a staging's memory
+            kernel.set_arg(index, value)
 
     def __call__(self, queue: cl.CommandQueue, wait_for: Events = None) -> cl.Event:
         if self._workspace.active is not self._active:
             self._active = self._workspace.active
             self._items = self._items[0], len(self._active)
             self.set(first_replica=self._active.start)
-        event = cl.enqueue_nd_range_kernel(queue, self._kernel, self._items, self._local_size, None, wait_for)
+        kernel = self._kernel or self.compile()
+        event = cl.enqueue_nd_range_kernel(queue, kernel, self._items, self._local_size, None, wait_for)
         return noted(self.name, queue, event)
 
 
@@ -146,12 +160,28 @@ def _as_c(value: int | float | str) -> str:
     return literal(value) if isinstance(value, float) else str(+value if isinstance(value, bool) else value)
 
 
+def _device_macros(device: Device) -> Defines:
+    return {
+        **{f"KERNELS_{name.upper()}": name == device.kernels for name in ("ptx", "portable", "cpu")},
+        **features.extension_macros(device),
+        "LANES": features.lanes(device),
+        "TEAM_ITEMS": features.team_items(device),
+        "CPU_THREADS": cpu_threads(device),
+    }
+
+
 @functools.lru_cache(maxsize=256)
-def _compile(device: Device, file: str, header: str, snippets: tuple, many: bool, registers: int) -> tuple:
+def _expanded(file: str, snippets: tuple, many_replicas: bool) -> tuple[str, dict]:
     source = sources.expand(file, dict(snippets))
-    source = sources.with_replica_axis(source) if many else source
+    source = sources.with_replica_axis(source) if many_replicas else source
+    return source, sources.signatures(source)
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(device: Device, file: str, header: str, source: str, registers: int) -> tuple:
     # Not -cl-fast-relaxed-math: the checks for clashes rely on NaN and infinity.
-    options = ["-w", "-cl-std=CL1.2", "-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
+    options = ["-w", "-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
+    options.append(f"-cl-std={features.language(device)}")
     if device.kernels == "ptx":
         options.append(f"-cl-nv-maxrregcount={registers}")
     if device.platform == "Oclgrind":  # the simulator cannot run all that its optimiser and inliner emit
@@ -176,4 +206,4 @@ def _compile(device: Device, file: str, header: str, snippets: tuple, many: bool
     limits = {kernel.function_name: kernel.get_work_group_info(*query) for kernel in program.all_kernels()}
     if device.kernels == "ptx":  # the driver answers 256 for every kernel, but only the registers set a limit
         limits = dict.fromkeys(limits, min(device.handle.max_work_group_size, GROUP_REGISTERS // registers))
-    return program, sources.signatures(source), limits
+    return program, limits

@@ -52,7 +52,7 @@ def with_replica_axis(source: str) -> str:
     def widen(kernel: re.Match) -> str:
         pointers = [(name, kind) for name, kind, is_pointer in _arguments(kernel[3]) if is_pointer]
         strides = "".join(f", long {name}_stride" for name, _ in pointers)
-        row = "(first_replica + get_group_id(1))"
+        row = "(first_replica + REPLICA)"
         moves = "".join(
             f" {name} = (global {kind} *)((global char *){name} + {row} * {name}_stride);"
             for name, kind in pointers
@@ -60,6 +60,11 @@ def with_replica_axis(source: str) -> str:
         return f"{kernel[1]}{strides}, int first_replica{kernel[4]}{moves}"
 
     return KERNEL.sub(widen, source)
+
+
+def as_stages(source: str) -> str:
+    """Return a source whose kernels have become functions of a ``Part``, for a fused kernel to call."""
+    return re.sub(r"\w+_KERNEL void (\w+)\(", r"INLINE void \1(Part part, ", source)
 
 
 def _arguments(text: str) -> list[tuple[str, str, bool]]:

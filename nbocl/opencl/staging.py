@@ -30,6 +30,7 @@ class Staging(ABC):
     mode: ClassVar[str]
     host: NDArray[np.uint8]  # the bytes, always at the same address. Touch them only while the host has them
     buffer: Any  # the same, as a kernel's argument
+    direct: Any = None  # if kernels can reach `host` itself with no hand-over, the argument for that
 
     @abstractmethod
     def __init__(self, workspace: Workspace, queue: cl.CommandQueue, size: int) -> None: ...
@@ -56,6 +57,7 @@ class Pinned(Staging):
     def __init__(self, workspace: Workspace, queue: cl.CommandQueue, size: int) -> None:
         self._pair = PinnedPair(workspace, queue, "uchar", size)
         self.host, self.buffer = self._pair.host, self._pair.buffer.handle
+        self.direct = self._pair.direct and self._pair.direct.handle
 
     def to_device(self, part: slice = EVERYTHING) -> None:
         if part is not NOTHING:

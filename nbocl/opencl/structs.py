@@ -45,7 +45,8 @@ def sized_struct(name: str, alignment: int = 1, /, **fields: str) -> Callable[[M
     parts = {field: re.split(r"(?=\[)", text, maxsplit=1) for field, text in fields.items()}
     members = " ".join(f"{kind} {field}{''.join(lengths)};" for field, (kind, *lengths) in parts.items())
     aligned = f"__attribute__((aligned({alignment}))) " * (alignment > 1)
-    DECLARATIONS[name] = f"typedef struct {aligned}{{ {members} }} {name};"
+    typedef = f"typedef struct {aligned}{{ {members} }} {name};"
+    DECLARATIONS[name] = f"#ifndef DECLARED_{name}\n#define DECLARED_{name}\n{typedef}\n#endif"
 
     def sized(macros: Mapping[str, Any]) -> CType:
         layout: list[tuple] = []

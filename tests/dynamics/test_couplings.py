@@ -13,8 +13,6 @@ from scipy.sparse import coo_array, csgraph
 from test_networks import hinges
 
 import nbocl
-from nbocl.dynamics.barostat import with_lasting_grid
-from nbocl.engine.box import checked_box
 
 TRICLINIC = np.array([[4, 0, 0], [1.5, 4.5, 0], [-2, 1, 3.5]])
 NEW_OPTIONS = {
@@ -140,17 +138,6 @@ def test_lists_mesh_and_references_follow_a_box_that_grows_along_one_axis_and_sh
     restraint = 500 * ((positions[held] - scales * system.positions[held]) ** 2).sum()
     assert now.terms["restraint"] == pytest.approx(restraint, rel=1e-4)
     assert now.potential - restraint == pytest.approx(exact.energy, rel=2e-4)  # the mesh's error
-
-
-def test_a_box_that_changes_its_shape_seldom_needs_another_pme_grid_and_never_has_too_coarse_a_one():
-    settings, planned, lasting = nbocl.Settings(cutoff=0.9), set(), set()
-    points = np.array(checked_box(settings, [6.2] * 3).pme_grid.points)
-    for scale in np.exp(0.015 * np.r_[0:14, 14:0:-1]):
-        box = checked_box(settings, 6.2 * scale ** np.array([-0.5, -0.5, 1]))
-        points = np.array(with_lasting_grid(settings, box, points).pme_grid.points)
-        assert (points >= box.pme_grid.points).all()
-        planned.add(box.pme_grid.points), lasting.add(tuple(points))
-    assert 2 * len(lasting) <= len(planned) + 1
 
 
 def rigid_waters():

@@ -11,7 +11,7 @@ from nbocl.expressions.graph import variable
 from nbocl.expressions.parser import parse
 from nbocl.expressions.source import TableBuffer, statements
 from nbocl.expressions.tabulated import Tabulated
-from nbocl.opencl import programs, sources
+from nbocl.opencl import features, sources
 from nbocl.opencl.devices import choose_device
 
 POINTS = 32
@@ -31,7 +31,7 @@ def on_device(roots, points, real):
     )
     body = f"""kernel void values(global const {real} *in, global const float *tables, global {real} *out)
         {{ int item = get_global_id(0); {block} }}"""
-    header = f"#define KERNELS_{device.kernels.upper()} 1\n#define LANES {programs.lanes(device)}\n"
+    header = f"#define KERNELS_{device.kernels.upper()} 1\n#define LANES {features.lanes(device)}\n"
     program = cl.Program(device.context, f"{header}{sources.expand('functions.h', {})}\n{body}").build(["-w"])
     out = np.zeros((len(roots), len(points)), np.float32)
     arrays = [np.array(points.T, np.float32, order="C"), np.append(tables.numbers(), np.float32(0)), out]

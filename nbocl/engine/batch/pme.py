@@ -64,7 +64,7 @@ class BatchPme(Pme):
                     del kept[points]
             mesh = self.meshes.for_grid(grid)
             self.meshes.close()  # the launches keep it
-            # A batch fills the device at every stage, so it gains nothing from `whole_pme`.
+            # A batch fills the device at every stage, so it gains nothing from a fused launch.
             solving = mesh.solving(atoms.geometry, sums, slot)
             return [mesh.spreading(atoms), *solving, mesh.gathering(atoms, locality.mesh_output)]
 

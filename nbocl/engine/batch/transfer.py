@@ -27,7 +27,7 @@ class BatchTransfer:
     ) -> None:
         workspace, atoms, rows = locality.workspace, locality.i, locality.workspace.replicas
         self._queue, self._uploads, self._atoms = queue, uploads, atoms.atoms
-        teams = teams_for(workspace.device, atoms.slots)
+        teams = teams_for(workspace.device, atoms.atoms)
         self._row = 12 * atoms.atoms + 36 * teams  # bytes of forces and moments
         self._space = Workspace(workspace.device)  # of one replica, since a staging holds all the rows
         self._given = mode(self._space, uploads, rows * 24 * atoms.atoms)

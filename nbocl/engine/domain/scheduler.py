@@ -16,6 +16,7 @@ from ..energies import tensor_of
 from ..neighbours.rebuild import SearchPredictor
 from ..pipeline import Pipeline
 from .transfer import InputPositions, Outcome, Transfer
+from .whole_call import WholeCall
 
 COMPLETE = cl.command_execution_status.COMPLETE
 
@@ -31,6 +32,7 @@ class Scheduler:
     given: list[InputPositions]  # of the home atoms and of any halo; nothing for an empty domain
     _transfers: list[Transfer]
     _waits: list[cl.Event]  # what the local copy is to wait for
+    _whole_call: WholeCall | None  # if the local launch does all of an evaluation
     _predictor: SearchPredictor
     _accepted: bool
     _repeating: bool
@@ -82,7 +84,7 @@ class Scheduler:
             self._nonlocal.flush()
 
     def copy_back_local(self) -> None:
-        if self.given:
+        if self.given and self._whole_call is None:
             radius = self.pipeline.radius
             self._home_copied = self._transfers[0].copy_back(radius, *self._outputs, self._waits)
             self._local.flush()
@@ -134,15 +136,22 @@ class Scheduler:
             fits = pipeline.geometries[0].cell_grid.covers(self.given[0].read())
         self._box, self._is_new_grid, self._searching = box, not fits, search or not fits
         if not fits:
-            self._transfers = []
+            self._transfers, self._whole_call = [], None
             pipeline.allocate(pipeline.choose_cell_grids([self.given[0].read()], [box]), [box])
             local, *halo = pipeline.localities
             home = Transfer(self.given[0], local, halo[0].i_forces if halo else None, None)
             self._transfers = [home, *(Transfer(self.given[1], each, None, home.status) for each in halo)]
+            self._whole_call = WholeCall(pipeline, home) if pipeline.can_fuse() else None
         elif pipeline.force_field.parameters.unsent:
             pipeline.send_changes()
 
     def _enqueue_local(self, with_mesh: bool) -> None:
+        if self._whole_call is not None:
+            if self._searching:
+                self.pipeline.choose_radius(self._predictor.buffer_pays(self.pipeline.cutoff))
+            self._home_copied = self._whole_call.launch(self._searching, *self._outputs)
+            self._local.flush()
+            return
         placed = self._transfers[0].load()
         if self._searching:
             placed = self.pipeline.sort(self._predictor.buffer_pays(self.pipeline.cutoff))
@@ -205,5 +214,5 @@ class Scheduler:
 
     def _forget(self) -> None:
         self._transfers, self._waits, self._mesh_sums = [], [], np.zeros(MOST_SUMS)
-        self._predictor = SearchPredictor()
+        self._predictor, self._whole_call = SearchPredictor(), None
         self._accepted, self._repeating = True, False

@@ -14,7 +14,7 @@ from ...opencl.host import copy_on_host
 from ...opencl.staging import EVERYTHING, NOTHING, Staging
 from ..atoms import OVERFLOW
 from ..constants import DEFINES, MOST_SUMS
-from ..forces.term import Locality
+from ..forces.term import Enqueue, Locality
 
 LOAD_STATUS = struct(
     "LoadStatus",
@@ -87,6 +87,8 @@ class InputPositions:
         """Give the positions to the device, and return the kernel argument that holds them."""
         if self.on_device:
             return self._kept
+        if self.staging.direct is not None:
+            return self.staging.direct
         self.staging.to_device(self._parts[self.doubles])
         return self.staging.buffer
 
@@ -106,7 +108,7 @@ class Transfer:
     ) -> None:
         workspace, atoms, start = locality.workspace, locality.j, REPORT.dtype.itemsize
         self._workspace, self._queue, self._given = workspace, given.queue, given
-        end, teams = start + 12 * atoms.atoms, teams_for(workspace.device, atoms.slots)
+        end, teams = start + 12 * atoms.atoms, teams_for(workspace.device, atoms.atoms)
         self._up_to_moments, self._from_moments = slice(end), slice(end, None)
         self._output = type(given.staging)(workspace, given.queue, end + 36 * teams)
         host = self._output.host
@@ -125,15 +127,19 @@ class Transfer:
         arguments = dict(radius=0, sum_count=0, with_moments=0, output=self._output.buffer, status=status)
         arguments |= dict(forces=locality.j_forces, nonlocal_forces=nonlocal_forces, sums=locality.sums)
         arguments |= dict(home_status=home_status, apart=None)
-        self._collect = Launch(program, "collect_forces", teams, atoms, locality.mesh_output, **arguments)
+        self.collecting = Launch(program, "collect_forces", teams, atoms, locality.mesh_output, **arguments)
 
-    def load(self, wait_for: Events = None) -> cl.Event:
-        """Enqueue the upload of the positions, and their placing."""
-        given = self._given
-        load = self._loads[given.on_device]
+    @property
+    def loading(self) -> Launch:
+        """The launch that places the present positions."""
+        return self._loads[self._given.on_device]
+
+    def load(self, wait_for: Events = None, launch: Enqueue | None = None) -> cl.Event:
+        """Enqueue the upload of the positions, and their placing, or a ``launch`` that begins with that."""
+        given, loading = self._given, self.loading
         try:
-            load.set(given=given.hand_over(), doubles=given.doubles)
-            placed = load(self._queue, wait_for)
+            loading.set(given=given.hand_over(), doubles=given.doubles)
+            placed = (launch or loading)(self._queue, wait_for)
             given.staging.to_host(placed, NOTHING)
         except BaseException:  # else the next positions would be written to memory that is not mapped
             given.staging.to_host(cl.enqueue_marker(self._queue), NOTHING).wait()
@@ -141,14 +147,25 @@ class Transfer:
         return placed
 
     def copy_back(self, radius: float, sum_count: int, with_moments: bool, wait_for: Events) -> cl.Event:
-        """Enqueue the collection and the download; after its event, the results can be read.
+        """Enqueue the collection and the download; after its event, the results can be read."""
+        self.prepare_collection(radius, sum_count, with_moments)
+        return self.download(self.collecting(self._queue, wait_for), with_moments)
+
+    def prepare_collection(self, radius: float, sum_count: int, with_moments: bool) -> None:
+        """Give ``collecting`` its arguments, and the output's memory."""
+        self._is_direct = self._output.direct is not None and not self._given.on_device
+        output = self._output.direct if self._is_direct else self._output.buffer
+        self.collecting.set(radius=radius, sum_count=sum_count, with_moments=with_moments, output=output)
+        self._output.to_device(NOTHING)
+
+    def download(self, collected: cl.Event, with_moments: bool) -> cl.Event:
+        """Enqueue what brings a collection's results to the host, and return its event.
 
         If the positions came from the device, the forces stay there until the host asks for them.
         """
-        self._collect.set(radius=radius, sum_count=sum_count, with_moments=with_moments)
-        self._output.to_device(NOTHING)
-        self._collected = collected = self._collect(self._queue, wait_for)
-        self._forces_stayed = self._given.on_device
+        self._collected, self._forces_stayed = collected, self._given.on_device
+        if self._is_direct:
+            return collected
         if not self._forces_stayed:
             return self._output.to_host(collected, EVERYTHING if with_moments else self._up_to_moments)
         if with_moments:  # the event is kept, because dropping it would block
@@ -169,9 +186,9 @@ class Transfer:
         if not isinstance(out, DeviceArray):
             return copy_on_host(out, self.forces, workspace.device)
         target = {"out": out.base_data, "out_first": out.offset // out.dtype.itemsize}
-        target["doubles"] = out.dtype == np.float64
+        target |= {"doubles": out.dtype == np.float64, "output": self.collecting.values["output"]}
         if self._deliver is None:
-            source = {"output": self._output.buffer, "first": REPORT.dtype.itemsize // 4, "count": out.size}
+            source = {"first": REPORT.dtype.itemsize // 4, "count": out.size}
             program = Program(workspace, "domain/deliver.cl", {})
             teams = teams_for(workspace.device, out.size)
             self._deliver = Launch(program, "deliver_forces", teams, **source, **target)

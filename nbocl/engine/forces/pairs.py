@@ -1,24 +1,36 @@
 """The pairs within the cutoff, and the kernel that evaluates them together with the listed terms."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from ...model import Indices
-from ...opencl import Buffer, Defines, Launch, Program, cpu_threads
+from ...model import Indices, ewald_alpha
+from ...opencl import Buffer, Defines, Launch, Program, cpu_threads, teams_for
 from ..box import Box
 from ..constants import CLUSTER
 from ..particle_parameters import ParticleParameters
+from ..pme.parameters import STEP_SHARPENING
 from .potentials import mesh_dispersion, potential_defines, self_potential
 from .term import ForceTerm, Listed, Locality
 
+TEAMS_A_UNIT = 24  # that take pairs at once on one of a GPU's compute units
+MOST_PIECE_BITS = 3
+
 
 class Pairs(ForceTerm):
-    """Lennard-Jones and short-range Coulomb interactions. It must be the first term, for the first slots."""
+    """Lennard-Jones and short-range Coulomb interactions. It must be the first term, for the first slots.
+
+    With ``has_step_mesh``, evaluations without sums use the α of that mesh.
+    """
 
     energy_names = ("lj", "coulomb_short")
 
-    def __init__(self, parameters: ParticleParameters) -> None:
+    def __init__(self, parameters: ParticleParameters, has_step_mesh: bool) -> None:
         settings, expression = parameters.settings, parameters.particles._expression
         self.defines = {**parameters.defines, **potential_defines(settings)}
+        self._step_defines: Defines = {}
+        if has_step_mesh:
+            sharper = replace(settings, ewald_alpha=STEP_SHARPENING * ewald_alpha(settings))
+            self._step_defines = potential_defines(sharper)
         if expression is not None:  # as the first term, it knows its parameters' places
             self.user_parameters = expression.parameters
         self._tail = parameters.tail
@@ -40,20 +52,25 @@ class Pairs(ForceTerm):
         }
 
     def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Launch]:
-        listed = locality.listed.values()
-        program = pair_program(locality, "forces/pairs.cl", {"WITH_SUMS": with_sums}, 80, **_snippets(listed))
-        i, teams = locality.i, pair_teams(locality)
+        listed, device = locality.listed.values(), locality.workspace.device
+        own_defines = {"WITH_SUMS": with_sums, **({} if with_sums else self._step_defines)}
+        program = pair_program(locality, "forces/pairs.cl", own_defines, 64, **_snippets(listed))
+        i, piece_bits = locality.i, _piece_bits(locality)
+        sizes = [each.size if with_sums else each.size_for_forces for each in listed]
+        listed_teams = sum(teams_for(device, size) for size in sizes) if device.kernels == "ptx" else 0
         arguments: dict[str, object] = {"geometry": i.geometry, "table": i.table, "i": i, "j": locality.j}
         arguments |= {"i_forces": locality.i_forces, "j_forces": locality.j_forces}
-        for each in listed:
-            own = {"size": each.size if with_sums else each.size_for_forces, **each.arguments}
+        arguments |= {"listed_teams": listed_teams, "piece_bits": piece_bits}
+        for each, size in zip(listed, sizes, strict=True):
+            own = {"size": size, **each.arguments}
             arguments |= {f"{each.function}_{name}": value for name, value in own.items()}
+        teams = listed_teams + (pair_teams(locality) << piece_bits)
         return [Launch(program, "pair_forces", teams, locality, locality.pair_list, **arguments)]
 
 
 def pair_program(locality: Locality, file: str, outputs: Defines, registers: int, **snippets: str) -> Program:
     """Return a program that includes the pair loop, with any of WITH_SUMS, BY_ATOM and BY_GROUP set."""
-    modes: Defines = {"WITH_SUMS": 0, "BY_ATOM": 0, "BY_GROUP": 0, "IDLE_TEAMS": "KERNELS_CPU", **outputs}
+    modes: Defines = {"WITH_SUMS": 0, "BY_ATOM": 0, "BY_GROUP": 0, **outputs}
     return Program(locality.workspace, file, {**locality.defines, **modes}, registers, **snippets)
 
 
@@ -61,6 +78,13 @@ def pair_teams(locality: Locality) -> int:
     """Return how many teams go through a list: one for each cluster, or an idle one and a CPU's threads."""
     device = locality.workspace.device
     return 1 + cpu_threads(device) if device.kernels == "cpu" else locality.i.slots // CLUSTER
+
+
+def _piece_bits(locality: Locality) -> int:
+    """Return how often to halve each row, so that a small system has the teams to fill a GPU."""
+    device, teams = locality.workspace.device, pair_teams(locality) * locality.workspace.replicas
+    room = TEAMS_A_UNIT * device.compute_units // max(teams, 1) if device.kind == "gpu" else 1
+    return min(max(room.bit_length() - 1, 0), MOST_PIECE_BITS)
 
 
 def _snippets(listed: Iterable[Listed]) -> dict[str, str]:

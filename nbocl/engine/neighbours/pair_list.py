@@ -4,14 +4,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
 from ...model import Indices, Particles
 from ...model.particles import special_pairs
-from ...opencl import Events, Launch, Program, Workspace, struct
+from ...opencl import Launch, Program, Workspace, struct
 from ..atoms import AtomData
-from ..constants import CLUSTER, SKIN_CAPACITY
+from ..constants import CLUSTER, DEFINES, SKIN_CAPACITY
 from .cell_grid import CellGrid
 
 ROW = struct(
@@ -105,10 +104,5 @@ class PairList:
         of_i = [workspace.shared("int", table) for table in excluded.of_i]
         of_j = of_i if i is j else [workspace.shared("int", table) for table in excluded.of_j]
         tables = dict(zip(("i_starts", "i_partners", "j_starts", "j_partners"), of_i + of_j, strict=True))
-        program = Program(workspace, "neighbours/search.cl", j.defines, registers=64)
-        self._search = Launch(program, "search_pairs", clusters, self, j, i=i, j=j, radius=0.0, **tables)
-
-    def search(self, queue: cl.CommandQueue, radius: float, wait_for: Events) -> None:
-        """Enqueue a search out to a radius, in nm of the cell grid's frame."""
-        self._search.set(radius=radius)
-        self._search(queue, wait_for)
+        program = Program(workspace, "neighbours/search.cl", DEFINES, registers=64)
+        self.searching = Launch(program, "search_pairs", clusters, self, j, i=i, j=j, radius=0.0, **tables)

@@ -1,93 +1,147 @@
-"""The shapes and tables of ``kernels/pme/solve.h``."""
+"""The plan and the tables of ``kernels/pme/solve.cl``."""
 
+import functools
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...model import Floats, InputError
-from ...opencl import Device
-from ...opencl.structs import sized_struct
+from ...model.settings import LARGEST_PME_GRID
+from ...opencl import Defines, Device, literal, struct
 
+WIDEST_BUTTERFLY = 10  # a larger radix is a prime, and takes a slow path
 LARGEST_PRIME = 127
+CPU_WIDTH = 8  # lines to a vector
+LOCAL_BYTES = 36 * 1024  # the most that a work-group takes, so that a GPU's compute unit holds several
+PARTIAL_SUMS = 7 * 257 // 2 + 1  # complex numbers' worth, which `convolve` keeps after its tables
 
+FFT_PLAN = struct(
+    "FftPlan",
+    radices="uint4",  # of x, y and z; a byte for each pass
+    depth="int",  # complex numbers in a row of the spectrum
+    rows="int",  # that a work-group transforms along z,
+    row_parts="int",  # and the work-groups that a layer then takes
+    lines="int",  # that a work-group transforms along x or y; a power of 2
+    whole_planes="int",  # whether its rows are a whole plane, so that it does y as well
+)
+# A root is exp(−2πi k / length), a wave is a signed frequency, and a weight undoes the splines' smoothing.
 # Along x and y, waves and weights are in the order of a transformed line.
-FFT_TABLES = sized_struct(
+FFT_TABLES = struct(
     "FftTables",
-    **{f"roots_{axis}": f"float2[POINTS_{axis.upper()}]" for axis in "xyz"},  # exp(−2πi k / length)
-    **{
-        f"{name}_{axis}": f"float[{length}]"
-        for name in ("waves", "weights")  # the signed frequency, and what undoes the splines' smoothing
-        for axis, length in zip("xyz", ("POINTS_X", "POINTS_Y", "PADDED_Z"), strict=True)
-    },
-    places_z="int[PLACES_Z]",  # where each frequency lies in a transformed row
+    for_rows=f"float2[{3 * LARGEST_PME_GRID}]",  # z's roots, the places of z's ±k as int2, and y's roots
+    along_x=f"float2[{2 * LARGEST_PME_GRID}]",  # the roots, then each wave with its weight
+    along_y=f"float2[{LARGEST_PME_GRID}]",  # each wave with its weight
+    waves_z=f"float[{LARGEST_PME_GRID}]",
+    weights_z=f"float[{LARGEST_PME_GRID}]",
 )
 
 
-def radices(length: int) -> list[int]:
-    """Return four factors of a length of at most 1024, some perhaps 1, that take few passes."""
-    factors, rest = [], length
-    for radix in (8, 4, 2, 9, *range(3, LARGEST_PRIME + 1, 2)):
-        while rest % radix == 0:
-            factors.append(radix)
-            rest //= radix
-    if rest > 1:
-        raise InputError(
-            f"pme_grid has {length} points along an axis; "
-            f"choose a number with no prime factor over {LARGEST_PRIME}"
-        )
-    if len(factors) > 4:  # only 750 has five
-        factors[1:3] = [factors[1] * factors[2]]
-    return factors + [1] * (4 - len(factors))
+class Plan(NamedTuple):
+    """The fields of ``FFT_PLAN``."""
+
+    radices: tuple[int, ...]
+    depth: int
+    rows: int
+    row_parts: int
+    lines: int
+    whole_planes: bool
+
+    def record(self) -> NDArray:
+        record = np.zeros((), FFT_PLAN.dtype)
+        for name, value in self._asdict().items():
+            record[name] = value
+        return record
 
 
-def transform_sizes(device: Device, grid: tuple[int, int, int], order: int) -> dict[str, Any]:
-    """Return the sizes of the grids, and of the tiles in which a work-group transforms them."""
-    x, y, z = grid
-    on_cpu = device.kernels == "cpu"
-    width = 8 if on_cpu else 1
-    depth = math.ceil((z // 2 + 1) / width)
-    capacity = (min(device.handle.local_mem_size, 48 * 1024) - 1024) // 8  # complex numbers in local memory
-    whole_planes = not on_cpu and z * (math.ceil(y / 2) | 1) + y * depth <= capacity
-    lines = 1 if on_cpu else next(n for n in (16, 8, 4, 2, 1) if n * max(x, y) + 1024 <= capacity)
-    rows = 16 if on_cpu else 2 * next(n for n in (8, 4, 2, 1) if (n | 1) * z <= capacity)
+@functools.cache
+def radices(length: int) -> tuple[int, ...]:
+    """Return the fewest factors of a length, and of those the most alike. Up to 1024, four suffice."""
+    divisors = [radix for radix in range(2, WIDEST_BUTTERFLY + 1) if length % radix == 0]
+    if not divisors and length > 1:
+        divisors = [radix for radix in range(2, LARGEST_PRIME + 1) if length % radix == 0][:1]
+        if not divisors:
+            raise InputError(
+                f"pme_grid has a multiple of {length} points along an axis; "
+                f"choose a number with no prime factor over {LARGEST_PRIME}"
+            )
+    choices = [tuple(sorted((radix, *radices(length // radix)), reverse=True)) for radix in divisors]
+    return min(choices, key=lambda factors: (len(factors), factors), default=())
+
+
+def width(device: Device) -> int:
+    """Return how many lines a complex number holds side by side."""
+    return CPU_WIDTH if device.kernels == "cpu" else 1
+
+
+def local_bytes(device: Device) -> int:
+    """Return the local memory that a GPU's work-group has for its tiles."""
+    return min(LOCAL_BYTES, int(device.handle.local_mem_size) - 512)
+
+
+def defines(device: Device, points: tuple[int, int, int]) -> Defines:
+    """Return the solver's macros. They are the same for all grids that nbocl chooses itself."""
+    roots = [np.exp(-2j * np.pi * k / radix) for radix in (1, 3, 5, 7, 9) for k in range(radix)]
     return {
-        "POINTS_X": x,
-        "POINTS_Y": y,
-        "POINTS_Z": z,
-        "ORDER": order,
-        "ROW": 8 * math.ceil((z + (7 if on_cpu else order - 1)) / 8),  # a CPU takes 8 points from any start
-        "DEPTH": depth,
-        "WIDTH": width,
-        "WHOLE_PLANES": whole_planes,
-        "LINES": lines,
-        "ROWS": y if whole_planes else rows,
-        **{f"RADICES_{axis}": str(radices(n))[1:-1] for axis, n in zip("XYZ", grid, strict=True)},
-        "PADDED_Z": depth * width,
-        "PLACES_Z": z + 1,
-        "LARGEST_RADIX": max(8, *(radix for length in grid for radix in radices(length))),
+        "WIDTH": width(device),
+        "FFT_CAPACITY": 3 * LARGEST_PME_GRID // 2 if device.kernels == "cpu" else local_bytes(device) // 8,
+        "LARGEST_RADIX": max(WIDEST_BUTTERFLY, *(radices(length)[0] for length in points)),
+        "ODD_ROOTS": ", ".join(f"(float2)({literal(z.real)}, {literal(z.imag)})" for z in roots),
     }
 
 
-def tile_capacity(device: Device, box: Floats) -> int:
-    """Return the points in a tile for spreading. Along skewed axes a column of atoms spans more of them."""
-    skewed = np.count_nonzero(np.abs(box) > 0.05 * np.abs(box).max(axis=1, keepdims=True)) > 3
-    return min(11_000 if skewed else 6000, device.handle.local_mem_size // 4 - 256)
+def plan(device: Device, points: tuple[int, int, int]) -> Plan:
+    """Return how work-groups divide the transforms."""
+    x, y, z = points
+    frequencies, capacity = z // 2 + 1, local_bytes(device) // 8
+    depth = math.ceil(frequencies / width(device))
+
+    def room_for(rows: int) -> int:
+        return z * (math.ceil(rows / 2) | 1) + rows * depth + z + frequencies
+
+    if device.kernels == "cpu":
+        rows, lines, whole_planes = 2 * CPU_WIDTH, 1, False
+    else:
+        whole_planes = room_for(y) + y <= capacity
+        rows = y if whole_planes else next(n for n in (32, 16, 8, 4, 2) if room_for(n) <= capacity)
+        choices = (16, 8, 4, 2, 1) if whole_planes else (32, 16, 8, 4, 2, 1)
+        lines = next(n for n in choices if (n + 2) * max(x, y) + PARTIAL_SUMS <= capacity)
+    packed = [int.from_bytes(radices(length), "little") for length in points]
+    return Plan((*packed, 0), depth, rows, math.ceil(x * y / rows), lines, whole_planes)
 
 
-def tables(sizes: dict[str, Any]) -> NDArray:
-    """Return the ``FFT_TABLES`` for these sizes."""
-    record = np.zeros((), FFT_TABLES(sizes).dtype)
-    for axis in "xyz":
-        length = sizes[f"POINTS_{axis.upper()}"]
-        record[f"roots_{axis}"] = np.exp(-2j * np.pi * np.arange(length) / length).view(float).reshape(-1, 2)
-        order = np.arange(length // 2 + 1) if axis == "z" else _frequencies(length)
-        waves = order if axis == "z" else np.fft.fftfreq(length, 1 / length)[order]
-        record[f"waves_{axis}"][: len(order)] = waves
-        record[f"weights_{axis}"][: len(order)] = _weights(length, sizes["ORDER"])[order]
-    record["places_z"][:-1] = np.argsort(_frequencies(sizes["POINTS_Z"]))
+def tables(points: tuple[int, int, int], order: int) -> NDArray:
+    """Return the ``FFT_TABLES`` for a grid."""
+    x, y, z = points
+    record, waves_z, places = (
+        np.zeros((), FFT_TABLES.dtype),
+        np.arange(z // 2 + 1),
+        np.argsort(_frequencies(z)),
+    )
+    mirrored = np.column_stack([places[waves_z], places[-waves_z]]).astype(np.int32).view(np.float32)
+    contents = {
+        "for_rows": np.vstack([_roots(z), mirrored, _roots(y)]),
+        "along_x": np.vstack([_roots(x), _waves_and_weights(x, order)]),
+        "along_y": _waves_and_weights(y, order),
+        "waves_z": waves_z,
+        "weights_z": _weights(z, order)[waves_z],
+    }
+    for name, values in contents.items():
+        record[name][: len(values)] = values
     return record
+
+
+def _roots(length: int) -> NDArray[np.float32]:
+    return (
+        np.exp(-2j * np.pi * np.arange(length) / length).astype(np.complex64).view(np.float32).reshape(-1, 2)
+    )
+
+
+def _waves_and_weights(length: int, order: int) -> Floats:
+    return np.column_stack([np.fft.fftfreq(length, 1 / length), _weights(length, order)])[
+        _frequencies(length)
+    ]
 
 
 def _frequencies(length: int) -> NDArray:

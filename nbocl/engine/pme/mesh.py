@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import pyopencl as cl
 
 from ...model import ewald_alpha, uses_pme
@@ -15,11 +16,10 @@ from ..particle_parameters import ParticleParameters
 from . import fft
 from .parameters import PmeGrid
 
-MOST_FUSED_SLOTS = 60_000  # above this, the host keeps up with a launch for each stage
 MESHES_KEPT = 3  # a breathing box may cross back and forth between grid sizes
 
 GRID_SHAPE = struct("GridShape", x="int", y="int", z="int", row="int")
-TICKETS = struct("Tickets", drawn="int", apart="int[31]", done="int")  # a cache line for each count
+MOST_PART_BITS = 6  # a GPU's work-group spreads up to 2⁶ slots
 
 
 class MeshAtoms(NamedTuple):
@@ -45,17 +45,19 @@ class Mesh:
     def __init__(self, workspace: Workspace, pme_grid: PmeGrid, parameters: ParticleParameters) -> None:
         self.workspace, self._device, (x, y, z) = workspace, workspace.device, pme_grid.points
         self._on_cpu = on_cpu = workspace.device.kernels == "cpu"
-        self._sizes = sizes = fft.transform_sizes(workspace.device, pme_grid.points, pme_grid.order)
+        self._plan = plan = fft.plan(workspace.device, pme_grid.points)
+        self.plan, width, order = plan.record(), fft.width(workspace.device), pme_grid.order
         settings = parameters.settings
         self.layers = layers = uses_pme(settings) + settings.lj_pme
-        self.grid, points = (x, y, z, sizes["ROW"]), layers * x * y * sizes["ROW"]
-        largest_buffer = max(4 * points, 8 * layers * x * y * sizes["PADDED_Z"])
+        row = 8 * math.ceil((z + (7 if on_cpu else order - 1)) / 8)  # a CPU takes 8 points from any start
+        self.grid, points = (x, y, z, row), layers * x * y * row
+        largest_buffer = max(4 * points, 8 * layers * x * y * plan.depth * width)
         workspace.check_fits(largest_buffer, f"a PME grid of {(x, y, z)}", "choose a coarser one")
         self.charges = workspace.zeros(alias("Charge", "float" if on_cpu else "int"), points)
         self.potential = workspace.zeros("float", points)
-        complex_type = alias("Complex", f"float{2 * sizes['WIDTH']}")
-        self.spectrum = workspace.zeros(complex_type, layers * x * y * sizes["DEPTH"])
-        self.tables = workspace.shared(fft.FFT_TABLES(sizes), fft.tables(sizes))
+        complex_type = alias("Complex", f"float{2 * width}")
+        self.spectrum = workspace.zeros(complex_type, layers * x * y * plan.depth)
+        self.tables = workspace.shared(fft.FFT_TABLES, fft.tables(pme_grid.points, order))
         # The kernels take these in pairs: for the charges, and for the roots.
         crowding = max(1, len(parameters.atoms) / (x * y * z))
         largest_charge, largest_root = parameters.scales
@@ -66,70 +68,75 @@ class Mesh:
         self.units = scales[0] * parameters.charges.unit, scales[1]
         self.scales = scales[0], scales[1] / math.sqrt(6)  # the device's roots are of 6 C6
         self.unscales = [0.5 / scale for scale in scales]
-        self.decays = [(math.pi / split) ** 2 for split in (ewald_alpha(settings), lj_ewald_beta(settings))]
+        splits = ewald_alpha(settings) * pme_grid.sharpening, lj_ewald_beta(settings)
+        self.decays = [(math.pi / split) ** 2 for split in splits]
         self._with_roots = settings.lj_pme
 
-        tile = 0 if on_cpu else fft.tile_capacity(workspace.device, pme_grid.box)
-        common: dict[str, int | float | str] = {
+        self._gather_lanes = 1 if on_cpu else 2 if order <= 5 else 4
+        splines = (3 * order + 3 << MOST_PART_BITS) + 12  # the words of SpreadMemory that are not the tile
+        self.defines: dict[str, int | float | str] = {
             **DEFINES,
-            "ORDER": pme_grid.order,
-            "TILE_CAPACITY": tile,
+            "ORDER": order,
             "LAYERS": layers,
-        }
-        common |= {
             "LJ_PME": settings.lj_pme,
             "C6_ROOT(first, second)": parameters.defines.get("C6_ROOT(first, second)", 0),
         }
-        self.defines = common
-        largest_group = 1 if on_cpu else min(256, workspace.device.handle.max_work_group_size)
-        for most in (
-            largest_group >> halvings for halvings in range(4)
-        ):  # only a compiled kernel knows its limit
-            self._threads = min(256 if sizes["WHOLE_PLANES"] else 128, most)
-            self._spread_threads = spreaders = min(32 * pme_grid.order, most)
-            self.splines = Program(workspace, "pme/splines.cl", common | {"THREADS": spreaders}, 80)
-            self._solver = Program(workspace, "pme/solve.cl", common | sizes | {"THREADS": self._threads}, 80)
-            solver_fits = self._threads <= min(self._solver.largest_groups.values())
-            if solver_fits and spreaders <= self.splines.largest_groups["spread_charges"]:
+        own = {"GATHER_LANES": self._gather_lanes, "MOST_PART_SLOTS": 2**MOST_PART_BITS}
+        own["TILE_CAPACITY"] = fft.local_bytes(self._device) // 4 - splines
+        self._threads = 1 if on_cpu else min(256, workspace.device.handle.max_work_group_size)
+        while True:
+            common = self.defines | {"THREADS": self._threads}
+            self.splines = Program(workspace, "pme/splines.cl", common | own, 80)
+            of_fft = fft.defines(self._device, pme_grid.points)
+            self._solver = Program(workspace, "pme/solve.cl", {**common, **of_fft}, 64)
+            if self._threads <= 32 or self._device.kernels == "ptx" or self._kernels_fit():
                 break
+            self._threads //= 2
+        # A column of atoms spans more points along skewed axes, so fewer of them fit a tile.
+        box = np.abs(pme_grid.box)
+        is_skewed = np.count_nonzero(box > 0.05 * box.max(axis=1, keepdims=True)) > 3
+        self._most_part_bits = min(4 if is_skewed else MOST_PART_BITS, self._threads.bit_length() - 1)
 
     def spreading(self, atoms: AtomData | MeshAtoms) -> Launch:
         """Return the launch that adds the atoms' charges to the grid."""
-        groups = 1 + min(cpu_threads(self._device), self.grid[0]) if self._on_cpu else self._parts(atoms)
-        own = dict(lj=self._lj(atoms), group_size=self._spread_threads)
+        bits, slots = self._most_part_bits, atoms.slots * self.workspace.replicas
+        while bits > 4 and slots >> bits < self._device.compute_units:  # a small system must fill the device
+            bits -= 1
+        groups = self.layers * -(-atoms.slots >> bits)
+        if self._on_cpu:
+            groups = 1 + min(cpu_threads(self._device), self.grid[0])
+        own = dict(lj=self._lj(atoms), part_bits=bits, group_size=self._threads)
         return Launch(self.splines, "spread_charges", groups, self, atoms, **own)
 
     def solving(self, geometry: Buffer, sums: Buffer | None, slot: int = 0, share: float = 1) -> list[Launch]:
         """Return those that turn charges into potential, and add a share of the energy to any sums."""
-        sizes, (x, y, *_) = self._sizes, self.grid
-        rows, (columns, lines) = x * y / sizes["ROWS"], (n * sizes["DEPTH"] / sizes["LINES"] for n in (x, y))
-        passes = {"forward_rows": rows, "forward_columns": columns, "convolve": lines}
-        passes |= {"inverse_columns": columns, "inverse_rows": rows}
-        own = dict(geometry=geometry, sums=sums, energy_slot=slot, share=share, group_size=self._threads)
-        names = [name for name in passes if not (sizes["WHOLE_PLANES"] and name.endswith("columns"))]
-        return [
-            Launch(self._solver, name, self.layers * math.ceil(passes[name]), self, **own) for name in names
-        ]
+        return [launch for launch in self._passes(geometry, sums, slot, share) if launch.groups]
 
     def gathering(self, atoms: AtomData | MeshAtoms, output: MeshOutput) -> Launch:
         """Return the launch that writes the atoms' forces."""
-        teams = teams_for(self._device, atoms.slots)
+        teams = teams_for(self._device, self._gather_lanes * atoms.slots)
         return Launch(self.splines, "gather_forces", teams, self, atoms, output, lj=self._lj(atoms))
 
-    def evaluating(self, atoms: AtomData, output: MeshOutput, sums: Buffer | None, slot: int) -> list[Launch]:
-        """Return all three kinds, for atoms that are the whole system; on NVIDIA perhaps fused into one."""
-        is_large = atoms.slots * self.workspace.replicas > MOST_FUSED_SLOTS
-        if self._device.kernels != "ptx" or not self._sizes["WHOLE_PLANES"] or is_large:
-            solving = self.solving(atoms.geometry, sums, slot)
-            return [self.spreading(atoms), *solving, self.gathering(atoms, output)]
-        stayers = max(1, self._device.compute_units // self.workspace.replicas)
-        groups, tickets = max(stayers, self._parts(atoms)), self.workspace.zeros(TICKETS)
-        own = dict(stayers=stayers, tickets=tickets, sums=sums, energy_slot=slot, group_size=self._threads)
-        return [Launch(self._solver, "whole_pme", groups, self, atoms, output, lj=self._lj(atoms), **own)]
+    def stages(self, atoms: AtomData, output: MeshOutput, sums: Buffer | None, slot: int) -> list[Launch]:
+        """Return all three kinds, for atoms that are the whole system. Some may have no work-groups."""
+        passes = self._passes(atoms.geometry, sums, slot, 1)
+        return [self.spreading(atoms), *passes, self.gathering(atoms, output)]
 
-    def _parts(self, atoms: AtomData | MeshAtoms) -> int:
-        """Return how many work-groups of a GPU spread the atoms."""
-        return self.layers * -(-atoms.slots // 32)
+    def _passes(self, geometry: Buffer, sums: Buffer | None, slot: int, share: float) -> list[Launch]:
+        plan, (x, y, *_) = self._plan, self.grid
+        columns, lines = (math.ceil(n * plan.depth / plan.lines) for n in (x * (not plan.whole_planes), y))
+        passes = [("forward_rows", plan.row_parts), ("transform_columns", columns), ("convolve", lines)]
+        passes += [("transform_columns", columns), ("inverse_rows", plan.row_parts)]
+        own = dict(geometry=geometry, sums=sums, energy_slot=slot, share=share, group_size=self._threads)
+        return [
+            Launch(self._solver, name, self.layers * parts, self, is_inverse=number > 2, **own)
+            for number, (name, parts) in enumerate(passes)
+        ]
+
+    def _kernels_fit(self) -> bool:
+        """Say whether they take work-groups of the present size. Only a compiled kernel knows its limit."""
+        limits = [self.splines.largest_groups["spread_charges"], *self._solver.largest_groups.values()]
+        return self._threads <= min(limits)
 
     def _lj(self, atoms: AtomData | MeshAtoms) -> Buffer | None:
         """Pass the buffer only if it is read, since each makes a launch slower."""
@@ -171,7 +178,7 @@ class Meshes:
     def for_grid(self, grid: PmeGrid | None) -> Mesh:
         """Return the mesh of this grid, with a fixed point that suits the present parameters."""
         assert grid is not None
-        if (key := (grid.points, grid.order, self.parameters.scales)) not in self._meshes:
+        if (key := (grid.points, grid.order, grid.sharpening, self.parameters.scales)) not in self._meshes:
             if len(self._meshes) == MESHES_KEPT:
                 del self._meshes[next(iter(self._meshes))]
             self._meshes[key] = Mesh(self.workspace, grid, self.parameters)

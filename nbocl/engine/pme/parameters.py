@@ -23,6 +23,12 @@ FAST_SIZES = sorted(
 )
 NEEDLESS_LENGTH = 1.2  # where the edges' product is over this times the reduced box's, the grid spans that
 
+# A step's own mesh. With α raised by 2.7%, the cutoff leaves out so much less that splines of order 4 on a
+# coarser grid still give a smaller force error than the default. That was measured for dense systems at the
+# default tolerance, and gains nothing in small ones.
+STEP_SHARPENING, STEP_ORDER, STEP_FINENESS = 1.027, 4, 2.66
+FEWEST_STEP_ATOMS, LEAST_STEP_DENSITY = 10_000, 50  # atoms, and atoms per nm³
+
 
 @dataclass(frozen=True, eq=False)
 class PmeGrid:
@@ -31,6 +37,7 @@ class PmeGrid:
     box: Floats  # the row vectors along which the grid runs: the caller's, unless those are needlessly long
     points: tuple[int, int, int]  # how many along each
     order: int  # of the B-splines
+    sharpening: float = 1.0  # its α over the settings'
 
 
 def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
@@ -50,8 +57,26 @@ def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
             f"this box needs a PME grid of {np.ceil(wanted).astype(int).tolist()} points, and the limit is "
             f"{LARGEST_PME_GRID} a side; lengthen the cutoff, raise the tolerance or shrink the box"
         )
-    x, y, z = (FAST_SIZES[bisect.bisect_left(FAST_SIZES, max(points, order + 1))] for points in wanted)
+    x, y, z = (_fast_size(points, order) for points in wanted)
     return PmeGrid(box, (x, y, z), order)
+
+
+def suits_step_mesh(settings: Settings, atoms: int, volume: float) -> bool:
+    """Say whether the steps of a run may use :func:`step_grid`. A user's own choice of mesh is kept."""
+    is_chosen = settings.ewald_alpha or settings.pme_grid or settings.pme_order or settings.lj_pme
+    is_default = uses_pme(settings) and not is_chosen and settings.tolerance == Settings().tolerance
+    return is_default and atoms >= max(FEWEST_STEP_ATOMS, LEAST_STEP_DENSITY * volume)
+
+
+def step_grid(settings: Settings, grid: PmeGrid) -> PmeGrid:
+    """Return the grid that steps use in place of this one."""
+    per_nm = STEP_SHARPENING * ewald_alpha(settings) * STEP_FINENESS
+    x, y, z = (_fast_size(length * per_nm, STEP_ORDER) for length in edge_lengths(grid.box))
+    return PmeGrid(grid.box, (x, y, z), STEP_ORDER, STEP_SHARPENING)
+
+
+def _fast_size(points: float, order: int) -> int:
+    return FAST_SIZES[bisect.bisect_left(FAST_SIZES, max(points, order + 1))]
 
 
 def pme_order(settings: Settings) -> int:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 
 from ...model import Settings, coulomb_constant, ewald_alpha, uses_pme
-from ...opencl import Buffer
+from ...opencl import Buffer, Launch, fusion
 from ..box import Box
 from ..forces.term import Enqueue, ForceTerm, Locality
 from .mesh import Mesh, Meshes
+from .parameters import step_grid
 
 
 def background_energy(settings: Settings) -> float:
@@ -16,12 +17,15 @@ def background_energy(settings: Settings) -> float:
 
 
 class Pme(ForceTerm):
-    """The reciprocal sums and the neutralising background, for a domain that holds the whole system."""
+    """The reciprocal sums and the neutralising background, for a domain that holds the whole system.
+
+    With ``has_step_mesh``, evaluations without sums use the grid and the α of ``step_grid``.
+    """
 
     on_mesh = True
 
-    def __init__(self, meshes: Meshes) -> None:
-        self.meshes, settings = meshes, meshes.parameters.settings
+    def __init__(self, meshes: Meshes, has_step_mesh: bool = False) -> None:
+        self.meshes, self.has_step_mesh, settings = meshes, has_step_mesh, meshes.parameters.settings
         self._background = coulomb_constant(settings) * background_energy(settings)
         # One for each layer of the mesh, in slots that follow each other.
         self.energy_names = ("coulomb_reciprocal",) * uses_pme(settings) + (
@@ -32,11 +36,12 @@ class Pme(ForceTerm):
         self.meshes.discard_charges()
 
     def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Enqueue]:
-        if not locality.is_local:
-            return ()
-        sums = locality.mesh_output.mesh_sums if with_sums else None
-        slot = locality.defines[f"SUM_{self.energy_names[0].upper()}"]
-        return self._launches(self.meshes.for_grid(box.pme_grid), locality, sums, int(slot))
+        return self._launches(*self._mesh_for(locality, box, with_sums)) if locality.is_local else ()
+
+    def stages(self, locality: Locality, box: Box, with_sums: bool) -> list[Launch]:
+        """Return the launches for a fused one to take as its stages."""
+        mesh, _, sums, slot = self._mesh_for(locality, box, with_sums)
+        return mesh.stages(locality.i, locality.mesh_output, sums, slot)
 
     def host_energies(self, volume: float) -> Mapping[str, float]:
         return {"coulomb_reciprocal": self.host_virial(volume)}
@@ -44,5 +49,25 @@ class Pme(ForceTerm):
     def host_virial(self, volume: float) -> float:
         return self.share * self._background * self.meshes.parameters.charges.total**2 / volume
 
+    def _mesh_for(
+        self, locality: Locality, box: Box, with_sums: bool
+    ) -> tuple[Mesh, Locality, Buffer | None, int]:
+        """Return the arguments of ``_launches``."""
+        grid, slot = box.pme_grid, int(locality.defines[f"SUM_{self.energy_names[0].upper()}"])
+        if grid is not None and self.has_step_mesh and not with_sums:
+            grid = step_grid(self.meshes.parameters.settings, grid)
+        return (
+            self.meshes.for_grid(grid),
+            locality,
+            locality.mesh_output.mesh_sums if with_sums else None,
+            slot,
+        )
+
     def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
-        return mesh.evaluating(locality.i, locality.mesh_output, sums, slot)
+        workspace, stages = locality.workspace, mesh.stages(locality.i, locality.mesh_output, sums, slot)
+        if not fusion.fuses(workspace.device, locality.i.atoms * workspace.replicas):
+            return [launch for launch in stages if launch.groups]
+        whole = fusion.Fusion(workspace)
+        code = whole.code([fusion.Stage(launch) for launch in stages])
+        half = -(-fusion.full_crew(workspace.device) // 2)  # the rest of the device is for the pair kernel
+        return [whole.launch("fused.cl", "run_stages", {"stages": code}, half)]

@@ -1,0 +1,49 @@
+"""Buffers in page-locked host memory that an NVIDIA GPU's kernels read and write in place.
+
+That saves the enqueue of a copy, which takes longer than a small one does. It needs ``cl_nv_create_buffer``,
+which pyopencl does not wrap.
+"""
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable
+
+import pyopencl as cl
+
+from ..model import DeviceError
+from .devices import Device
+
+LOCATION_HOST = 1  # CL_MEM_LOCATION_HOST_NV
+
+
+def has_host_buffers(device: Device) -> bool:
+    """Say whether :func:`host_buffer` serves this device. The loader is looked up as on Linux."""
+    return device.kernels == "ptx" and sys.platform == "linux" and _has_extension(device.handle)
+
+
+def host_buffer(device: Device, size: int) -> cl.Buffer:
+    """Return such a buffer. It may stay mapped while kernels use it."""
+    status, flags = ctypes.c_int(), cl.mem_flags.READ_WRITE
+    create = _creator(device.handle.platform)
+    handle = create(device.context.int_ptr, flags, LOCATION_HOST, size, None, ctypes.byref(status))
+    if status.value:
+        raise DeviceError(
+            f"the driver could not lock {size:,} bytes of the host's memory (error {status.value}); "
+            "close other calculators and programs"
+        )
+    return cl.Buffer.from_int_ptr(handle, retain=False)
+
+
+@functools.cache
+def _has_extension(handle: cl.Device) -> bool:
+    return "cl_nv_create_buffer" in handle.extensions
+
+
+@functools.cache
+def _creator(platform: cl.Platform) -> Callable[..., int]:
+    pointer, flags = ctypes.c_void_p, ctypes.c_uint64
+    find = ctypes.CDLL(cl._cl.__file__).clGetExtensionFunctionAddressForPlatform
+    find.restype, find.argtypes = pointer, [pointer, ctypes.c_char_p]
+    prototype = ctypes.CFUNCTYPE(pointer, pointer, flags, flags, ctypes.c_size_t, pointer, pointer)
+    return prototype(find(platform.int_ptr, b"clCreateBufferNV"))
