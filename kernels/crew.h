@@ -44,7 +44,7 @@ INLINE int count_and_acquire(global int *count)
     return before;
 }
 
-/* Taken from one lane, so that the compiler knows it to be the same in all, and keeps what follows in fewer registers. */
+/* Taken from one lane, so that the compiler knows it to be the same in all, and needs fewer registers for the rest. */
 INLINE int uniform_in_team(int value)
 {
     __asm__ volatile("shfl.sync.idx.b32 %0, %0, 0, 31, 0xffffffff;" : "+r"(value));
@@ -79,6 +79,15 @@ INLINE uint compute_unit(void) { return get_group_id(0); }
 #define FRESH_POINTER(pointer) pointer
 #define FRESH(Type, value) value
 #endif
+
+/* An argument that never changes, from the words in which the launch has them all. */
+#define FIXED(Type, first_word) \
+    ({ \
+        union { Type whole; uint words[sizeof(Type) / 4]; } unpacked; \
+        UNROLL for (int n = 0; n < sizeof(Type) / 4; n++) \
+            unpacked.words[n] = fixed.words[first_word + n]; \
+        unpacked.whole; \
+    })
 
 /* A member's share of a stage. Parts are counted through all replicas. */
 typedef struct {

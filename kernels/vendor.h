@@ -21,8 +21,8 @@
 #define KERNEL_OF(size) kernel __attribute__((reqd_work_group_size(size, 1, 1)))
 #endif
 
-/* TEAM and TEAMS count the teams or, in a GROUP_KERNEL, the work-groups. A kernel that may become a stage uses them, and
- * REPLICA, in its own body only, and declares all its local memory with one LOCAL. */
+/* TEAM and TEAMS count the teams or, in a GROUP_KERNEL, the work-groups. A kernel that may become a stage uses them,
+ * and REPLICA, in its own body only, and declares all its local memory with one LOCAL. */
 #if FUSED
 typedef struct {
     int team, teams, replica;
@@ -111,7 +111,8 @@ INLINE void add_atomically(global long *sums, int stride, const long *values, in
 INLINE void add_to_count(global int *count, int value)
 {
 #if KERNELS_PTX /* in a kernel with fences, the compiler would have even an unused atomic_add return its value */
-    __asm__ volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; @p red.global.add.s32 [%0], %1; }" ::"l"(count), "r"(value));
+    __asm__ volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; @p red.global.add.s32 [%0], %1; }"
+                     ::"l"(count), "r"(value));
 #else
     if (value)
         atomic_add(count, value);

@@ -15,6 +15,7 @@ SLOW = (
     "dynamics/test_couplings.py",
     "dynamics/test_ensembles.py",
     "dynamics/test_flavours_in_a_run.py",
+    "dynamics/test_fused_launches.py",
     "dynamics/test_networks.py",
     "dynamics/test_replica_axis.py",
     "dynamics/test_replicas.py",

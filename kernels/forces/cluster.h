@@ -107,6 +107,20 @@ INLINE Interaction within(float cutoff_squared, real r_squared, Interaction whol
     return (Interaction){inside ? whole.scale : (real)0, inside ? whole.energy : (real)0};
 }
 
+/* If a pair counts, add one component of its force to both sides. NVIDIA can skip that at no cost, which saves the
+ * operation that would zero the scale. */
+INLINE void push_apart(integer counts, real scale, real separation, real *on_i, real *on_j)
+{
+#if KERNELS_PTX
+    __asm__("{ .reg .pred p; setp.ne.s32 p, %2, 0;"
+            "  @p fma.rn.ftz.f32 %0, %3, %5, %0; @p fma.rn.ftz.f32 %1, %4, %5, %1; }"
+            : "+f"(*on_i), "+f"(*on_j) : "r"((int)counts), "f"(scale), "f"(-scale), "f"(separation));
+#else
+    scale = counts ? scale : (real)0;
+    *on_i += scale * separation, *on_j -= scale * separation;
+#endif
+}
+
 /* Add the interaction of the a-th i-atom with the j-atoms to both sides' sums.
  *
  * The two decompositions use the force sums for other numbers. BY_ATOM puts the potential in x and the energy in y.
@@ -142,9 +156,10 @@ INLINE void interact(const ForceData *data, Cluster *i, int a, Neighbours *j, bo
         i->sums[SUM_COULOMB_SHORT] += COUNTED(charges * unit.energy);
     if (WITH_SUMS && with_lj)
         i->sums[SUM_LJ] += COUNTED(lj.energy);
-    real scale = COUNTED(with_lj ? charges * unit.scale + lj.scale : charges * unit.scale);
-    i->force_x[a] += scale * dx, i->force_y[a] += scale * dy, i->force_z[a] += scale * dz;
-    j->force_x -= scale * dx, j->force_y -= scale * dy, j->force_z -= scale * dz;
+    real scale = with_lj ? charges * unit.scale + lj.scale : charges * unit.scale;
+    push_apart(counts, scale, dx, i->force_x + a, &j->force_x);
+    push_apart(counts, scale, dy, i->force_y + a, &j->force_y);
+    push_apart(counts, scale, dz, i->force_z + a, &j->force_z);
 #endif
 }
 

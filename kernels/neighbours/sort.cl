@@ -116,7 +116,8 @@ TEAM_KERNEL void fill_cells(global const Geometry *geometry, int atoms, global c
 {
     FOR_ITEMS(atom, atoms)
         arrivals[cell_starts[tickets[atom].x] + tickets[atom].y] = (Arrival){x_at_search[atom].z, atom};
-    ROLLED for (int column = TEAM * LANES + LANE; column < geometry->cells.x * geometry->cells.y; column += TEAMS * LANES)
+    int columns = geometry->cells.x * geometry->cells.y;
+    ROLLED for (int column = TEAM * LANES + LANE; column < columns; column += TEAMS * LANES)
         column_counts[COUNT_SPACING * column] = 0;
 }
 

@@ -41,7 +41,8 @@ TEAM_KERNEL void gather_forces(global const Geometry *restrict geometry, GridSha
             float4 source = source_at((MeshAtoms){xq, lj, slots}, slot, layer);
             if (source.w != 0) {
                 Splines splines = splines_at(grid, on_grid(geometry, grid, source.xyz));
-                float3 gradient = gradient_at(grid, &splines, potential + layer_start(grid, layer), item % GATHER_LANES);
+                float3 gradient =
+                    gradient_at(grid, &splines, potential + layer_start(grid, layer), item % GATHER_LANES);
                 force += force_from(geometry, grid, layer, source.w, gradient);
             }
         }

@@ -56,7 +56,8 @@ INLINE Splines splines_at(GridShape grid, float3 at)
 /* Return an atom's force from the gradient, per grid spacing, of one layer's potential. */
 INLINE float3 force_from(global const Geometry *geometry, GridShape grid, int layer, float source, float3 gradient)
 {
-    float3 pull = gradient * (float3)(grid.x, grid.y, grid.z) * -(IS_DISPERSION(layer) ? INVERSE_ROOT_6 * source : source);
+    float strength = IS_DISPERSION(layer) ? INVERSE_ROOT_6 * source : source;
+    float3 pull = gradient * (float3)(grid.x, grid.y, grid.z) * -strength;
     global const float4 *axes = geometry->pme_reciprocal;
     return pull.x * axes[0].xyz + pull.y * axes[1].xyz + pull.z * axes[2].xyz;
 }

@@ -26,7 +26,7 @@ class FusedSteps:
         self._pipeline, self._observer, workspace = pipeline, observer, pipeline.workspace
         atoms = len(pipeline.atoms[0]) * workspace.replicas
         self.batch = min(max(ATOM_STEPS_A_UNIT * workspace.device.compute_units // atoms, 1), MOST_STEPS)
-        self._crew = fusion.full_crew(workspace.device)
+        self._crew = fusion.full_crew(workspace.device, atoms)
         steps = fusion.Fusion(workspace, shared=("step_number", "clock"))
         code = {"search": steps.code(pipeline.search_stages())}
         code["step"] = steps.code([*pipeline.force_stages(with_sums=False), *after_forces(integrate)])

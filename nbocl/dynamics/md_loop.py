@@ -160,7 +160,7 @@ class MdLoop:
         """Return the observables, after making room for any list that overflows."""
         self._check()
         self._interrupted = True
-        while any((observables := observe())[0]["overflow"]):
+        while any((observables := observe())["overflow"].item(0)):
             self._make_room(observables[0]["overflow"])
             self._interrupted = True
         self._interrupted = False

@@ -53,8 +53,8 @@ def measurement_of(setup: RunSetup, totals: Totals, step: int, time: float) -> M
         potential=math.fsum(totals.terms.values()),
         kinetic=totals.kinetic,
         temperature=2 * totals.kinetic / (BOLTZMANN * max(setup.degrees_of_freedom, 1)),
-        pressure=float(totals.pressure.trace()) / 3 / BAR if has_box else math.nan,
+        pressure=sum(totals.pressure.diagonal().tolist()) / 3 / BAR if has_box else math.nan,
         volume=size,
-        density=float(setup.masses.sum()) / size * GRAMS_PER_ML,
+        density=setup.total_mass / size * GRAMS_PER_ML,
         pressure_tensor=frozen(totals.pressure / BAR if has_box else np.full((3, 3), math.nan)),
     )

@@ -46,8 +46,9 @@ class Totals(NamedTuple):
     @classmethod
     def of(cls, field: ForceField, observables: np.void, volume: float) -> "Totals":
         sums, mesh, groups = (observables[name] / FIXED_PER_UNIT for name in SUM_FIELDS)
-        tensor = tensor_of(sums + mesh - groups) + 2 * tensor_of(groups[CENTRES:])
-        pressure = (tensor + uniform_virial(field, volume) * np.eye(3)) / volume
+        elements = (sums + mesh - groups)[:6] + 2 * groups[CENTRES : CENTRES + 6]
+        elements[:3] += uniform_virial(field, volume)
+        pressure = tensor_of(elements / volume)
         terms, kinetic = field.energies(sums, mesh, volume), float(groups[KINETIC])
         return cls(terms, kinetic, pressure, volume, bool(observables["out_of_range"]))
 
@@ -90,4 +91,5 @@ class Observer:
     def read(self, collected: cl.Event) -> NDArray:
         """Wait for observables that were collected for the host, and return them."""
         self._reading.fetch(collected).wait()
-        return self._reading.host.copy()
+        # As bytes, since numpy copies a struct field by field.
+        return np.frombuffer(self._reading.host.tobytes(), OBSERVABLES.dtype)

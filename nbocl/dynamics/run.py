@@ -118,7 +118,7 @@ class Run:
             totals = self._kept("totals", lambda: loop.observe(kick_time))[replica]
             if totals.out_of_range:
                 raise loop.explain_out_of_range(replica)
-            return measurement_of(self.setup, totals, loop.step, self.time)
+            return measurement_of(self.setup, totals, loop.step, self.time_offset + loop.step * self.setup.dt)
 
     def potential_energies(self, states: Floats) -> tuple[Floats, Floats | None]:
         """Return each replica's energy in kJ/mol at each of these rows of parameters, and the boxes."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -83,7 +84,12 @@ class RunSetup:
         terms = self.force_field.terms
         return self.networks.conserve_momentum and all(term.conserves_momentum for term in terms)
 
-    @property
+    @cached_property
+    def total_mass(self) -> float:
+        """In g/mol."""
+        return float(self.masses.sum())
+
+    @cached_property
     def degrees_of_freedom(self) -> int:
         """Three an atom with mass, less the constraints and, if it is conserved, the total momentum's."""
         constraints = np.count_nonzero(self.groups.lengths) + self.networks.independent_constraints

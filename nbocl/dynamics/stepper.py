@@ -219,9 +219,11 @@ class Stepper:
     def read_forces(self, replica: int) -> Floats:
         """Evaluate the forces, and return one replica's, with those on virtual sites where they act."""
         data = self._data
-        cl.enqueue_barrier(self._queue, self._pipeline.launch(0, self._placed, with_sums=False))
+        # Without the sums, it would leave out what the constraints undo, and might use the steps' mesh.
+        cl.enqueue_barrier(self._queue, self._pipeline.launch(0, self._placed, with_sums=True))
         forces = self._atoms.read_forces(self._queue, data.forces, replica)
-        data.sums.clear(self._queue)  # a force out of range is marked there
+        for sums in filter(None, (data.sums, data.mesh_sums)):
+            sums.clear(self._queue)
         self._placed = data.forces.clear(self._queue)
         return forces + (data.mesh_forces.read(self._queue)[replica, :, :3] if data.mesh_forces else 0)
 

@@ -1,6 +1,8 @@
 """A checked box, and what the kernels need to know of it."""
 
 import itertools
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..model import Floats, InputError, Settings, as_numbers, box_for, longest_cutoff, uses_mesh, volume
+from ..model.box import inverse
 from ..opencl import struct
 from .constants import EXACT_PER_NM, FAR_AWAY, NO_CUTOFF, SHIFT_RANGE, SHIFTS
 from .neighbours.cell_grid import LARGEST_STRAIN, CellGrid
@@ -61,11 +64,11 @@ class Box:
     def reciprocal(self) -> Floats:
         """The rows whose products with a position are its fractional coordinates. It needs vectors."""
         assert self.vectors is not None
-        return np.asarray(np.linalg.inv(self.vectors).T, float)
+        return inverse(self.vectors).T
 
 
 def checked_box(settings: Settings, box: "ArrayLike | Box | None", last: Box | None = None) -> Box:
-    """Return a caller's box, checked. That costs about as much as a whole call, so the last one is reused."""
+    """Return a caller's box, checked. That takes a good part of a small call, so the last one is reused."""
     if isinstance(box, Box):
         return box
     given = None if box is None else as_numbers(box, "box", "nm")
@@ -75,7 +78,7 @@ def checked_box(settings: Settings, box: "ArrayLike | Box | None", last: Box | N
     vectors = box_for(settings, given)
     if vectors is None:
         return Box(key, None, np.inf, None)
-    if np.abs(vectors).max() > LONGEST_BOX:
+    if max(map(abs, vectors.ravel().tolist())) > LONGEST_BOX:
         raise InputError(
             f"box {vectors.tolist()} is too large for single precision; keep it within {LONGEST_BOX:,} nm, "
             "or give no box"
@@ -90,30 +93,48 @@ def strained(boxes: Floats | None, strains: NDArray | None) -> Floats | None:
 
 
 class Geometry:
-    """One box, with the cell grid on which its atoms are sorted. ``record`` is for the device."""
+    """A cell grid, and the box whose atoms are sorted on it. ``record`` is for the device."""
 
     fits: bool  # whether the cell grid still serves this box
-    shrinkage: float  # the least factor by which a distance in the grid's frame is stretched in this box
+    shrinkage: float  # no distance in the grid's frame is stretched by less than this factor in this box
     rounding: float  # an upper bound, in nm, on what float32 does to a distance
 
-    def __init__(self, grid: CellGrid, box: Box, settings: Settings) -> None:
+    def __init__(self, grid: CellGrid, settings: Settings) -> None:
         self.cell_grid, self.record = grid, np.zeros((), GEOMETRY.dtype)
-        self.fits, self.shrinkage = (box.vectors is None) == (grid.reduction is None), 1.0
         record_grid(self.record, settings, grid.cells, grid.lattice, grid.origin)
-        self.rounding = ROUNDING * float(grid.lattice.diagonal().max())
-        if box.vectors is None or grid.reduction is None:
-            record_no_box(self.record, grid.lattice)
-            return
+        (record_no_box if grid.reduction is None else record_periodic)(self.record, grid.lattice)
+        self.rounding, self.shrinkage = ROUNDING * float(grid.lattice.diagonal().max()), 1.0
+        self._rows, self._unlattice = rows_of(self.record), np.linalg.inv(grid.lattice)
+        self._nearest_squared = float(self.record["nearest_squared"])
 
-        reduced = grid.reduction @ box.vectors
+    def follow(self, box: Box) -> None:
+        """Take a box. That may be done at every call, so it does nothing that the cell grid alone decides."""
+        grid, record = self.cell_grid, self.record
+        if box.vectors is None or grid.reduction is None:
+            self.fits = box.vectors is None and grid.reduction is None
+            return
+        reduced, given = grid.reduction.dot(box.vectors), box.reciprocal.T
         spanned = box.vectors if box.pme_grid is None else box.pme_grid.box
-        inverses = np.linalg.inv([reduced, box.vectors, spanned, grid.lattice])
-        stretches = np.linalg.svd(inverses[3] @ reduced, compute_uv=False)
-        self.shrinkage = float(stretches[2])
-        self.fits = bool(stretches[0] < 1 + LARGEST_STRAIN and stretches[2] > 1 - LARGEST_STRAIN)
-        record_box(self.record, grid.lattice, box.vectors, reduced, inverses, box.volume, self.shrinkage)
-        self.record["shifts"][:SHIFTS, :3] = shifts = SHIFT_CODES @ reduced
-        self.record["remainders"][:SHIFTS, :3] = shifts - shifts.astype(np.float32)
+        inverses = (
+            inverse(reduced),
+            given,
+            given if spanned is box.vectors else inverse(spanned),
+            self._unlattice,
+        )
+        record_box(self._rows, grid.lattice, box.vectors, reduced, inverses)
+        self.shrinkage, stretch = _stretches(self._unlattice.dot(reduced))
+        self.fits = self.shrinkage > 1 - LARGEST_STRAIN and stretch < 1 + LARGEST_STRAIN
+        record["volume"], record["shrinkage"] = box.volume, self.shrinkage
+        record["nearest_squared"] = self.shrinkage**2 * self._nearest_squared
+        self._rows["shifts"][:SHIFTS] = shifts = SHIFT_CODES.dot(reduced)
+        self._rows["remainders"][:SHIFTS] = shifts - shifts.astype(np.float32)
+
+
+def _stretches(deformation: Floats) -> tuple[float, float]:
+    """Return bounds on the least and the greatest factor by which it stretches, from Gershgorin's discs."""
+    (xx, xy, xz), (_, yy, yz), (_, _, zz) = np.abs(deformation.dot(deformation.T)).tolist()
+    least = min(xx - xy - xz, yy - xy - yz, zz - xz - yz)
+    return math.sqrt(max(least, 0.0)), math.sqrt(max(xx + xy + xz, yy + xy + yz, zz + xz + yz))
 
 
 # These fill in one record, or an array of them from arguments that have the same first axis.
@@ -139,27 +160,28 @@ def record_no_box(record: NDArray, lattice: Floats) -> None:
     record["escape_squared"] = (np.linalg.norm(lattice.diagonal(0, -2, -1), axis=-1) + 3) ** 2
 
 
-def record_box(
-    record: NDArray,
-    lattice: Floats,
-    vectors: Floats,
-    reduced: Floats,
-    inverses: NDArray,
-    volume: float | Floats,
-    shrinkage: float,
-) -> None:
-    """Write the rest but the shifts, for a periodic box.
+def record_periodic(record: NDArray, lattice: Floats) -> None:
+    """Write what holds for any box that is the lattice, turned."""
+    record["periodic"], record["escape_squared"], record["shrinkage"] = True, np.inf, 1.0
+    record["nearest_squared"] = (lattice.diagonal(0, -2, -1).min(axis=-1) / 2) ** 2
 
-    ``inverses`` are those of the reduced box, the given one, the one that PME spans, and the lattice.
-    """
-    inverse, given, pme, unlattice = inverses
-    record["periodic"], record["volume"], record["escape_squared"] = True, volume, np.inf
-    record["shrinkage"] = shrinkage
-    record["nearest_squared"] = (shrinkage * lattice.diagonal(0, -2, -1).min(axis=-1) / 2) ** 2
-    record["box"][..., :3] = np.rint(reduced * EXACT_PER_NM)
-    record["given_box"][..., :3] = np.rint(vectors * EXACT_PER_NM)
-    record["reciprocal"][..., :3] = inverse.mT
-    record["given_reciprocal"][..., :3] = given.mT
-    record["pme_reciprocal"][..., :3] = pme.mT
-    record["from_grid"][..., :3] = (unlattice @ reduced).mT
-    record["to_grid"][..., :3] = (inverse @ lattice).mT
+
+def rows_of(record: NDArray) -> dict[str, NDArray]:
+    """Return a view of each field that is rows of three."""
+    return {
+        name: record[name][..., :3] for name in GEOMETRY.dtype.names or () if GEOMETRY.dtype[name].ndim == 2
+    }
+
+
+def record_box(
+    rows: dict[str, NDArray], lattice: Floats, vectors: Floats, reduced: Floats, inverses: Iterable[NDArray]
+) -> None:
+    """Write a box's matrices, given the inverses of the reduced box, the given one, PME's and the lattice."""
+    unreduced, given, pme, unlattice = inverses
+    rows["box"][...] = np.rint(reduced * EXACT_PER_NM)
+    rows["given_box"][...] = np.rint(vectors * EXACT_PER_NM)
+    rows["reciprocal"][...] = unreduced.mT
+    rows["given_reciprocal"][...] = given.mT
+    rows["pme_reciprocal"][...] = pme.mT
+    rows["from_grid"][...] = (unlattice @ reduced).mT
+    rows["to_grid"][...] = (unreduced @ lattice).mT

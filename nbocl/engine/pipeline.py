@@ -88,7 +88,8 @@ class Pipeline:
     def allocate(self, grids: Sequence[CellGrid], boxes: Sequence[Box]) -> None:
         """Make the atoms' buffers and the lists anew for these cell grids. They have no positions yet."""
         self.localities, self._launches, self._upload = [], {}, None  # first, to free the device's memory
-        field, grid, self._cell_grids = self.force_field, max(grids, key=lambda each: each.density), grids
+        field, grid = self.force_field, max(grids, key=lambda each: each.density)
+        self.geometries = [Geometry(each, field.settings) for each in grids]
         self.set_boxes(boxes)
         for atoms, excluded, capacity in zip(self.atoms, self.excluded, self._capacities, strict=False):
             capacity = capacity.for_density(grid, self.cutoff, len(atoms))
@@ -105,10 +106,11 @@ class Pipeline:
 
     def set_boxes(self, boxes: Sequence[Box]) -> bool:
         """Say whether the cell grids fit the replicas' boxes, and if so enqueue their upload."""
-        settings, box = self.force_field.settings, boxes[0]
-        self.geometries = [Geometry(*pair, settings) for pair in zip(self._cell_grids, boxes, strict=True)]
-        if not all(geometry.fits for geometry in self.geometries):
-            return False
+        for geometry, box in zip(self.geometries, boxes, strict=True):
+            geometry.follow(box)
+            if not geometry.fits:
+                return False
+        box = boxes[0]
         if len(boxes) > 1 and box.pme_grid is not None:  # replicas share the finest grid of any
             grids = [each.pme_grid for each in boxes if each.pme_grid]
             points = np.max([grid.points for grid in grids], axis=0).tolist()
@@ -118,8 +120,10 @@ class Pipeline:
             box = replace(box, pme_grid=replace(box.pme_grid, box=longest, points=tuple(points)))
         self._use_box(box)
         self._margins = [(each.shrinkage, each.rounding) for each in self.geometries]
-        for replica, geometry in enumerate(self.geometries):
-            self._geometry.host[replica] = geometry.record
+        # As bytes, since numpy copies a struct field by field.
+        self._geometry.host.view(np.uint8).data[:] = b"".join(
+            [each.record.tobytes() for each in self.geometries]
+        )
         self._geometry.upload()
         return True
 

@@ -40,6 +40,10 @@ def box_for(settings: Settings, box: ArrayLike | None) -> Floats | None:
             raise InputError("LJ-PME needs a periodic box; give one, or set lj_pme=False")
         return None
     vectors = as_box(box)
+    # No translation is shorter than the least height of the lower-triangular form, which is quickly found.
+    (x, _, _), (_, y, _), (_, _, z) = _cholesky(vectors.tolist())
+    if 2 * cutoff <= min(x, y, z):
+        return vectors
     shortest = shortest_translation(vectors)
     # The slack lets a cutoff of exactly half the box pass when the box was stored in single precision.
     if 2 * cutoff > shortest * (1 + 2e-7):
@@ -54,6 +58,13 @@ def box_for(settings: Settings, box: ArrayLike | None) -> Floats | None:
 def volume(box: Floats) -> float:
     """Return the volume in nm³."""
     return abs(_dot(_cross(*box[:2].tolist()), box[2].tolist()))
+
+
+def inverse(box: Floats) -> Floats:
+    """Return the inverse of the matrix of the vectors, in less time than numpy takes to start on it."""
+    a, b, c = box.tolist()
+    normal = _cross(b, c)
+    return np.array([normal, _cross(c, a), _cross(a, b)]).T / _dot(a, normal)
 
 
 def edge_lengths(box: Floats) -> list[float]:

@@ -12,16 +12,18 @@ from . import sources
 from .devices import Device
 from .features import lanes
 from .memory import Buffer, Events, Workspace
-from .programs import Launch, Program
-from .structs import struct
+from .programs import GROUP_REGISTERS, Launch, Program
+from .structs import DECLARATIONS, TYPES, struct
+from .timeline import times_kernels_alone
 
 MAIN, SIDE = 1, 2  # the chains
 SHARES = 16  # into which a crew is divided
 MOST_STAGES = 24
 MOST_UNITS = 256
-REGISTERS = 64  # so that four work-groups fit on a compute unit
-ATOMS_A_UNIT = 500
+ATOMS_A_UNIT = 900
 """Fusing pays up to so many atoms for each compute unit. Beyond, the host keeps up with separate launches."""
+FEW_ATOMS_A_UNIT = 40
+"""So few cannot keep four work-groups busy, and two with twice the registers are faster."""
 
 STAGE = struct(
     "Stage",
@@ -59,9 +61,16 @@ class Stage(NamedTuple):
     parts: int | None = None  # for each replica, if not the launch's work-groups
 
 
+class Crew(NamedTuple):
+    """The work-groups that a fused launch asks for."""
+
+    groups: int
+    registers: int = 64  # that each work-item may use on NVIDIA
+
+
 def fuses(device: Device, atoms: int) -> bool:
     """Say whether the device should run the work on so many atoms, of all replicas, in fused launches."""
-    if device.kernels != "ptx":
+    if device.kernels != "ptx" or times_kernels_alone():
         return False
     return device.handle.compute_capability_major_nv >= 8 and atoms <= ATOMS_A_UNIT * device.compute_units
 
@@ -71,12 +80,14 @@ def group_size(device: Device) -> int:
     return 1 if device.kernels == "cpu" else 256
 
 
-def full_crew(device: Device) -> int:
-    """Return how many work-groups the device can run at once. Only the largest GPUs have memory for four."""
+def full_crew(device: Device, atoms: int) -> Crew:
+    """Return a crew that fills the device. Only the largest GPUs have memory for four members on a unit."""
     if device.kernels != "ptx":
-        return device.compute_units
+        return Crew(device.compute_units)
     major, minor = device.handle.compute_capability_major_nv, device.handle.compute_capability_minor_nv
-    return device.compute_units * (4 if major in (9, 10) or (major, minor) == (8, 0) else 2)
+    is_large = major in (9, 10) or (major, minor) == (8, 0)
+    seats = 4 if is_large and atoms > FEW_ATOMS_A_UNIT * device.compute_units else 2
+    return Crew(seats * device.compute_units, GROUP_REGISTERS // (seats * group_size(device)))
 
 
 class Fusion:
@@ -94,7 +105,9 @@ class Fusion:
         self._stages: list[Stage] = []
         self._declarations: list[str] = []
         self._values: dict[str, Any] = {}
-        self._names: dict[Buffer, str] = {}  # each buffer is passed once, since each costs the host time
+        # Each argument costs the host time. So a buffer is passed once, and all fixed numbers as one struct.
+        self._names: dict[Buffer, str] = {}
+        self._fixed = b""
         self._followed: list[tuple[str, dict[str, Any], str]] = []
 
     def code(self, stages: Sequence[Stage]) -> str:
@@ -121,9 +134,7 @@ class Fusion:
         self._values[name] = 0
         return name
 
-    def launch(
-        self, file: str, name: str, snippets: dict[str, str], groups: int, **own: Any
-    ) -> "FusedLaunch":
+    def launch(self, file: str, name: str, snippets: dict[str, str], crew: Crew, **own: Any) -> "FusedLaunch":
         """Return the launch of a kernel whose source has these snippets of :meth:`code`."""
         device, replicas = self._workspace.device, self._workspace.replicas
         programs = {stage.launch.program.file: stage.launch.program for stage in self._stages}
@@ -134,11 +145,15 @@ class Fusion:
             for macro, value in program.defines.items():
                 assert merged.setdefault(macro, value) == value, f"the stages disagree on {macro}"
         members = "\n".join(sources.as_stages(program.source) for program in programs.values())
-        generated = {"members": members, "arguments": "".join(self._declarations), "memory": self._memory()}
-        program = Program(Workspace(device), file, merged, REGISTERS, **generated, **snippets)
+        words = np.frombuffer(self._fixed, np.uint32)
+        fixed = struct(f"Words{len(words)}", words=f"uint[{len(words)}]")
+        members += f"\n{DECLARATIONS[fixed.name]}"
+        arguments = "".join([f", {fixed.name} fixed", *self._declarations])
+        generated = {"members": members, "arguments": arguments, "memory": self._memory()}
+        program = Program(Workspace(device), file, merged, crew.registers, **generated, **snippets)
 
         roster = np.zeros(1, ROSTER.dtype)
-        roster["units"] = min(device.compute_units, MOST_UNITS, groups)
+        roster["units"] = min(device.compute_units, MOST_UNITS, crew.groups)
         for number, stage in enumerate(self._stages):
             parts = stage.launch.groups if stage.parts is None else stage.parts
             roster["stages"][0, number] = (
@@ -149,13 +164,18 @@ class Fusion:
                 stage.all_report,
             )
         own |= {"roster": self._workspace.shared(ROSTER, roster), "group_size": group_size(device)}
-        return FusedLaunch(Launch(program, name, groups, **self._values, **own), self._followed)
+        own |= {"fixed": words.view(fixed.dtype)}
+        return FusedLaunch(Launch(program, name, crew.groups, **self._values, **own), self._followed)
 
     def _argument(self, stage: int, launch: Launch, name: str, kind: str, is_pointer: bool) -> str:
         """Return what the fused kernel passes to a stage, and declare that if need be."""
         value, own = launch.values[name], f"stage{stage}_{name}"
         if name in self._varying:
             self._followed.append((own, launch.values, name))
+        elif not is_pointer:
+            first_word = len(self._fixed) // 4
+            self._fixed += TYPES[kind].pack(value)
+            return f"FIXED({kind}, {first_word})"
         elif isinstance(value, Buffer) and self._names.setdefault(value, own) != own:
             return self._names[value]
         self._declarations.append(f", global {kind} *{own}" if is_pointer else f", {kind} {own}")

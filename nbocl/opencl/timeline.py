@@ -42,7 +42,8 @@ _recording: list[Timeline] = []
 def recording(overlap: bool = True) -> Iterator[Timeline]:
     """Time every command on the queues that are made within the block. That slows them a little.
 
-    Without overlap a device's queues are all one, so that each command has the device to itself.
+    Without overlap a device's queues are all one, so that each command has the device to itself, and no
+    kernels are fused.
     """
     _recording.append(Timeline(overlap))
     try:
@@ -59,6 +60,11 @@ def unrecorded() -> Iterator[None]:
         yield
     finally:
         _recording[:] = timelines
+
+
+def times_kernels_alone() -> bool:
+    """Say whether a timeline wants each kernel's own time, so that none may be a stage of another."""
+    return any(not timeline.overlap for timeline in _recording)
 
 
 def new_queue(device: Device, name: str) -> cl.CommandQueue:

@@ -165,6 +165,15 @@ def test_the_forces_are_openmms_with_those_of_the_sites_passed_on():
     np.testing.assert_allclose(forces[~is_site], expected[~is_site], atol=2e-5 * np.abs(expected).max())
 
 
+def test_under_pme_the_forces_hold_the_correction_within_rigid_molecules():
+    system = water()
+    with nbocl.Simulation(system, temperature=300, seed=1) as simulation:
+        before, forces = simulation.measure(), simulation.forces()
+        exact = nbocl.reference.compute(system.particles, system.settings, simulation.positions(), system.box)
+        assert np.linalg.norm(forces - exact.forces) < 1e-3 * np.linalg.norm(exact.forces)
+        assert simulation.measure() == before
+
+
 def test_set_state_replaces_what_is_given_and_keeps_the_rest():
     system = water()
     with nbocl.Simulation(system, temperature=300, pressure=1, seed=1) as simulation:

@@ -8,7 +8,16 @@ from numpy.typing import NDArray
 
 from ...model import Floats, Indices, InputError, Settings, longest_cutoff, uses_mesh
 from ...model.box import DELTA, MOST_TILT, NEIGHBOUR_CELLS, reduction
-from ..box import LONGEST_BOX, Box, checked_box, record_box, record_grid, record_no_box
+from ..box import (
+    LONGEST_BOX,
+    Box,
+    checked_box,
+    record_box,
+    record_grid,
+    record_no_box,
+    record_periodic,
+    rows_of,
+)
 from ..constants import COORDINATE_BITS
 from ..neighbours.cell_grid import MARGIN, NEAR
 from ..pme.parameters import FAST_SIZES, NEEDLESS_LENGTH, pme_order, points_per_nm
@@ -47,7 +56,9 @@ class FrameBoxes:
         else:
             spanned = self.vectors if self.spanned is None else self.spanned
             inverses = reciprocals(np.array([self.reduced, self.vectors, spanned, self.lattices])).mT
-            record_box(records, self.lattices, self.vectors, self.reduced, inverses, self.volumes, 1.0)
+            record_periodic(records, self.lattices)
+            record_box(rows_of(records), self.lattices, self.vectors, self.reduced, inverses)
+            records["volume"] = self.volumes
 
 
 def frame_boxes(

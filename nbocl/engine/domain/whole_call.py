@@ -33,6 +33,5 @@ class WholeCall:
         code = call.code([fusion.Stage(loading)])
         code += f"if ({call.flag('with_search')}) {{\n{call.code(pipeline.search_stages())}}}\nMEET();\n"
         code += call.code([*pipeline.force_stages(with_sums), *after_forces(self._transfer.collecting)])
-        return call.launch(
-            "fused.cl", "run_stages", {"stages": code}, fusion.full_crew(pipeline.workspace.device)
-        )
+        crew = fusion.full_crew(pipeline.workspace.device, len(pipeline.atoms[0]))
+        return call.launch("fused.cl", "run_stages", {"stages": code}, crew)

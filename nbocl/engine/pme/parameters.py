@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expn
 
 from ...model import Floats, InputError
-from ...model.box import edge_lengths, reduction
+from ...model.box import edge_lengths, reduction, volume
 from ...model.settings import LARGEST_PME_GRID, Settings, ewald_alpha, lj_cutoff, uses_pme
 from .fft import radices
 
@@ -47,11 +47,13 @@ def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
         for points in settings.pme_grid:
             radices(points)  # refuse now what could not be transformed later
         return PmeGrid(box, settings.pme_grid, order)
-    reduced = reduction(box) @ box
-    if math.prod(edge_lengths(box)) > NEEDLESS_LENGTH * math.prod(edge_lengths(reduced)):
-        box = reduced
+    lengths = edge_lengths(box)
+    if math.prod(lengths) > NEEDLESS_LENGTH * volume(box):  # no basis has a smaller product than the volume
+        reduced = reduction(box) @ box
+        if math.prod(lengths) > NEEDLESS_LENGTH * math.prod(edge_lengths(reduced)):
+            box, lengths = reduced, edge_lengths(reduced)
     per_nm = points_per_nm(settings)
-    wanted = [length * per_nm for length in edge_lengths(box)]
+    wanted = [length * per_nm for length in lengths]
     if max(wanted) > LARGEST_PME_GRID:
         raise InputError(
             f"this box needs a PME grid of {np.ceil(wanted).astype(int).tolist()} points, and the limit is "
@@ -61,11 +63,11 @@ def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
     return PmeGrid(box, (x, y, z), order)
 
 
-def suits_step_mesh(settings: Settings, atoms: int, volume: float) -> bool:
+def suits_step_mesh(settings: Settings, atoms: int, box_volume: float) -> bool:
     """Say whether the steps of a run may use :func:`step_grid`. A user's own choice of mesh is kept."""
     is_chosen = settings.ewald_alpha or settings.pme_grid or settings.pme_order or settings.lj_pme
     is_default = uses_pme(settings) and not is_chosen and settings.tolerance == Settings().tolerance
-    return is_default and atoms >= max(FEWEST_STEP_ATOMS, LEAST_STEP_DENSITY * volume)
+    return is_default and atoms >= max(FEWEST_STEP_ATOMS, LEAST_STEP_DENSITY * box_volume)
 
 
 def step_grid(settings: Settings, grid: PmeGrid) -> PmeGrid:
