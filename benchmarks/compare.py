@@ -1,9 +1,9 @@
-"""Time nbocl and the other engines that are installed, alternately, on DHFR tiled M x M x M.
+"""Time nbocl and the other engines that are installed, alternately, on DHFR and on a small box.
 
-    python benchmarks/compare.py 5dfr_solv-cube_equil.pdb --device gpu --tiles 1 2 3 --json gpu.json
+    python benchmarks/compare.py 5dfr_solv-cube_equil.pdb --small PHENOL --device gpu --json gpu.json
     python benchmarks/compare.py --draw gpu.json cpu.json --picture speed.png
 
-docs/performance.md has the method. Each engine and size runs in a process of its own. All are set up at
+docs/performance.md has the method. Each engine and case runs in a process of its own. All are set up at
 once, and then only one works at a time.
 """
 
@@ -17,41 +17,81 @@ import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import nbocl
 from nbocl.bench.systems import tiled
 from nbocl.bench.timing import Stages, Workload, timed
+from nbocl.engine.pme.parameters import choose_pme_grid, step_grid, suits_step_mesh
+from nbocl.model import volume
 from nbocl.model.settings import ewald_alpha
 
 DRIFT_SAMPLES = 40
 FIGURES = ("step", "step, tolerant", "call", "call with virial", "pair kernel")
+ERRORS = {"force error": "forces", "in steps": "step_forces"}
+FORCE_SWITCH = nbocl.Settings(1.2, lj_modifier="force-switch", switch_distance=1.0, convention="gromacs")
+POTENTIAL_SWITCH = nbocl.Settings(
+    1.0, lj_modifier="potential-switch", switch_distance=0.9, convention="gromacs"
+)
+
+
+class Case(NamedTuple):
+    """A system that is tiled `times` along each axis. With a `pressure`, only its step is timed."""
+
+    name: str
+    tile: nbocl.System
+    times: int = 1
+    pressure: float | None = None
+    is_plain: bool = False  # DHFR as it comes, which all engines run and the picture shows
+
+
+def cases_of(options):
+    dhfr = tiled(nbocl.load(options.pdb, forcefield=["amber99sb.xml", "tip3p.xml"]), 1)
+    cases = [Case(f"DHFR × {times**3}", dhfr, times, is_plain=True) for times in options.tiles]
+    if options.small:
+        small = tiled(nbocl.load(options.small / "topol.top", options.small / "conf.gro"), 1)
+        cases += [
+            Case("DHFR, NPT", dhfr, pressure=1.0),
+            Case("DHFR, force switch", dataclasses.replace(dhfr, settings=FORCE_SWITCH)),
+            Case("small box", dataclasses.replace(small, settings=POTENTIAL_SWITCH)),
+        ]
+    return cases
 
 
 class NboclEngine:
-    def __init__(self, system, device, portable):
+    def __init__(self, case, device, portable):
         if portable:
             os.environ["NBOCL_KERNELS"] = "portable"
-        self.work, self.choice = Workload(system, device), device
-        self.device = self.work.nonbonded.device
-        self.work.step(0.5)  # lets the interval between searches settle
-        self.work.call(0, with_virial=True)
-        self.work.call(0)
-        self.tolerant = self.work.new_simulation(drift_tolerance=0.005)
+        self.work, self.choice = Workload(tiled(case.tile, case.times), device), device
+        self.device, work = self.work.nonbonded.device, self.work
+        work.simulation.pressure = case.pressure
+        self.figures = {"step": work.step}
+        if case.pressure is None:
+            self.figures["call"] = lambda seconds: work.call(seconds / 2)
+        if case.is_plain:
+            self.figures["pair kernel"] = self.pair_kernel
+        if case.is_plain and not portable:
+            tolerant = work.new_simulation(drift_tolerance=0.005)
+            self.figures["step, tolerant"] = lambda seconds: timed(tolerant.step, seconds / 2)
+            self.figures["call with virial"] = lambda seconds: work.call(seconds / 2, with_virial=True)
+        self.times(0.2)  # compiles all, and lets the interval between searches settle
 
     def times(self, seconds):
-        work = self.work
-        return {
-            "step": work.step(seconds),
-            "step, tolerant": timed(self.tolerant.step, seconds / 2),
-            "call": work.call(seconds / 2),
-            "call with virial": work.call(seconds / 2, with_virial=True),
-            "pair kernel": Stages.of(work.call_spans(30, overlap=False), 30).times["pair_forces"],
-        }
+        return {figure: time(seconds) for figure, time in self.figures.items()}
+
+    def pair_kernel(self, _):
+        return Stages.of(self.work.call_spans(30, overlap=False), 30).times["pair_forces"]
 
     def forces(self, positions):
         return self.work.nonbonded.compute(positions, self.work.system.box, energy=False).forces
+
+    def step_forces(self, positions):
+        """Return the nonbonded forces with the α and the mesh that steps use."""
+        system = self.work.system
+        with nbocl.Nonbonded(system.particles, step_settings(system), self.choice) as nonbonded:
+            return nonbonded.compute(positions, system.box, energy=False).forces
 
     def energies(self, steps, samples):
         with nbocl.Simulation(self.work.system, seed=1, device=self.choice) as simulation:
@@ -65,19 +105,21 @@ class NboclEngine:
 engine = None  # each worker process has one
 
 
-def start(name, tile, times, options):
+def start(name, case, options):
     global engine
-    system = tiled(tile, times)
+    system = tiled(case.tile, case.times)
     if name == "GROMACS":
         from peer_gromacs import Gromacs
 
-        engine = Gromacs(tile, system, options.gmx, options.device == "gpu")
+        engine = Gromacs(
+            case.tile, system, options.gmx, options.device == "gpu", case.pressure, case.is_plain
+        )
     elif name.startswith("OpenMM"):
         from peer_openmm import OpenMM
 
-        engine = OpenMM(system, name.split()[1], with_calls=times < 3 and "OpenCL" not in name)
+        engine = OpenMM(system, name.split()[1], with_calls=case.times < 3)
     else:
-        engine = NboclEngine(system, options.device, portable="portable" in name)
+        engine = NboclEngine(case, options.device, portable="portable" in name)
 
 
 def time_engine(seconds):
@@ -91,9 +133,20 @@ def accuracy(positions, converged, drift_steps):
         steps = drift_steps // DRIFT_SAMPLES
         energies = list(engine.energies(steps, DRIFT_SAMPLES))
         found["drift"] = np.polyfit(0.002 * steps * np.arange(DRIFT_SAMPLES), energies, 1)[0] / len(positions)
-    return found | {
-        "force error": np.linalg.norm(engine.forces(positions) - converged) / np.linalg.norm(converged)
-    }
+    for label, method in ERRORS.items():
+        if hasattr(engine, method):
+            forces = getattr(engine, method)(positions)
+            found[label] = np.linalg.norm(forces - converged) / np.linalg.norm(converged)
+    return found
+
+
+def step_settings(system):
+    settings = system.settings
+    if not suits_step_mesh(settings, len(system.particles), volume(system.box)):
+        return settings
+    grid = step_grid(settings, choose_pme_grid(settings, system.box))
+    alpha = grid.sharpening * ewald_alpha(settings)
+    return dataclasses.replace(settings, ewald_alpha=alpha, pme_grid=grid.points, pme_order=grid.order)
 
 
 def converged_forces(system):
@@ -103,37 +156,40 @@ def converged_forces(system):
     return nbocl.reference.compute(system.particles, settings, system.positions, system.box).forces
 
 
-def engines_found(options):
+def engines_for(case, options):
     import openmm
 
     platforms = [openmm.Platform.getPlatform(n).getName() for n in range(openmm.Platform.getNumPlatforms())]
-    wanted = ("CUDA", "OpenCL") if options.device == "gpu" else ("CPU",)
-    names = ["nbocl", *["nbocl portable"] * (options.device == "gpu"), *["GROMACS"] * bool(options.gmx)]
-    return names + [f"OpenMM {platform}" for platform in wanted if platform in platforms]
+    on_gpu, names = options.device == "gpu", ["nbocl"]
+    names += ["nbocl portable"] * (on_gpu and case.is_plain) + ["GROMACS"] * bool(options.gmx)
+    platform = "CUDA" if on_gpu else "CPU"
+    return names + [f"OpenMM {platform}"] * (case.is_plain and platform in platforms)
 
 
 def measure(options):
-    loaded = nbocl.load(options.pdb, forcefield=["amber99sb.xml", "tip3p.xml"])
-    tile = tiled(loaded, 1)
-    spawn, names = multiprocessing.get_context("spawn"), engines_found(options)
-    workers = {(name, times): ProcessPoolExecutor(1, spawn) for times in options.tiles for name in names}
-    starting = [worker.submit(start, name, tile, times, options) for (name, times), worker in workers.items()]
-    converged = converged_forces(tile)
+    spawn, cases = multiprocessing.get_context("spawn"), {case.name: case for case in cases_of(options)}
+    keys = [(name, case.name) for case in cases.values() for name in engines_for(case, options)]
+    workers = {key: ProcessPoolExecutor(1, spawn) for key in keys}
+    starting = [worker.submit(start, name, cases[case], options) for (name, case), worker in workers.items()]
+    converged = {name: converged_forces(case.tile) for name, case in cases.items() if case.times == 1}
     for future in starting:
         future.result()
-    rows = {
-        (name, times): {"engine": name, "atoms": times**3 * len(tile.particles), "turns": []}
-        for name, times in workers
-    }
+    rows = {}
+    for name, case_name in keys:
+        case = cases[case_name]
+        atoms = case.times**3 * len(case.tile.particles)
+        rows[name, case_name] = dict(
+            engine=name, case=case_name, atoms=atoms, is_plain=case.is_plain, turns=[]
+        )
     for _ in range(options.turns):
         for key, worker in workers.items():
             rows[key]["turns"].append(worker.submit(time_engine, options.seconds).result())
             print(*key, {name: round(us, 1) for name, us in rows[key]["turns"][-1].items()}, file=sys.stderr)
     drift_steps = options.drift_steps or (40_000 if options.device == "gpu" else 400)
     checks = {
-        key: workers[key].submit(accuracy, tile.positions, converged, drift_steps)
-        for key in workers
-        if key[1] == 1
+        (name, case): worker.submit(accuracy, cases[case].tile.positions, converged[case], drift_steps)
+        for (name, case), worker in workers.items()
+        if case in converged
     }
     for key, check in checks.items():
         rows[key] |= check.result()
@@ -150,9 +206,9 @@ def median(row, figure):
 
 
 def print_table(rows):
-    print(f"{'us (x nbocl)':16}{'atoms':>8}" + "".join(f"{figure:>20}" for figure in FIGURES))
+    print(f"{'us (x nbocl)':36}{'atoms':>8}" + "".join(f"{figure:>20}" for figure in FIGURES))
     for row in rows:
-        ours = next(other for other in rows if other["engine"] == "nbocl" and other["atoms"] == row["atoms"])
+        ours = next(other for other in rows if other["engine"] == "nbocl" and other["case"] == row["case"])
         cells = []
         for figure in FIGURES:
             turns = [
@@ -162,25 +218,22 @@ def print_table(rows):
             ]
             ratio = turns and statistics.median(theirs / own for theirs, own in turns)
             cells.append(f"{median(row, figure):,.1f} ({ratio:.2f})" if turns else "")
-        print(f"{row['engine']:16}{row['atoms']:8}" + "".join(f"{cell:>20}" for cell in cells))
+        print(
+            f"{row['case']:20}{row['engine']:16}{row['atoms']:8}" + "".join(f"{cell:>20}" for cell in cells)
+        )
     for row in rows:
         if "device" in row:
             drift = "not given" if row["drift"] is None else f"{row['drift']:.1e} kJ/mol/ps an atom"
-            print(
-                f"{row['engine']:16}force error {row['force error']:.1e}, drift {drift}, on {row['device']}"
-            )
+            errors = ", ".join(f"{name} {row[name]:.2e}" for name in ERRORS if name in row)
+            print(f"{row['case']:20}{row['engine']:16}{errors}, drift {drift}, on {row['device']}")
 
 
 def draw(runs, path):
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator
 
-    colours = {
-        "nbocl": "#c2410c",
-        "nbocl portable": "#fb923c",
-        "GROMACS": "#1d4ed8",
-        "OpenMM OpenCL": "#94a3b8",
-    }
+    colours = {"nbocl": "#c2410c", "nbocl portable": "#fb923c", "GROMACS": "#1d4ed8"}
+    runs = [[row for row in rows if row["is_plain"]] for rows in runs]
     panels = [
         (rows, figure) for rows in runs for figure in ("step", "call") if figure == "step" or rows is runs[0]
     ]
@@ -216,6 +269,9 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("pdb", nargs="?", help="DHFR in water, from OpenMM's examples/benchmarks")
+    parser.add_argument(
+        "--small", type=Path, help="a folder with topol.top and conf.gro; adds NPT and a force switch too"
+    )
     parser.add_argument("--device", choices=("gpu", "cpu"), default="gpu")
     parser.add_argument("--tiles", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--turns", type=int, default=3)

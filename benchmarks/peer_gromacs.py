@@ -15,6 +15,7 @@ from nbocl.model.settings import ewald_alpha
 
 RESIDENT = ["-nb", "gpu", "-pme", "gpu", "-update", "gpu", "-bonded", "gpu"]
 GRAPHS = {"GMX_CUDA_GRAPH": "1"}
+BAROSTAT = {"pcoupl": "C-rescale", "tau-p": 5, "compressibility": 4.5e-5, "nstpcouple": 100}
 
 
 def topology(system, copies, bonded=True):
@@ -84,12 +85,14 @@ def run_gmx(command, folder, *arguments, environment=None, answer=""):
 class Gromacs:
     """Each timing is a run of its own. On a GPU the first tries three variants, and the rest use the best."""
 
-    def __init__(self, tile, system, command, on_gpu):
+    def __init__(self, tile, system, command, on_gpu, pressure, with_pair_kernel):
+        self.with_pair_kernel = with_pair_kernel and on_gpu
         self.tile, self.system, self.command, self.on_gpu = tile, system, command, on_gpu
         self.folder = tempfile.TemporaryDirectory()
         self.path = Path(self.folder.name)
         self.copies = len(system.particles) // len(tile.particles)
-        self.prepare("run", system.positions, bonded=True, tcoupl="v-rescale", gen_vel="yes")
+        barostat = {} if pressure is None else BAROSTAT | {"ref-p": pressure}
+        self.prepare("run", system.positions, bonded=True, tcoupl="v-rescale", gen_vel="yes", **barostat)
         self.variants = [(["-nb", "cpu"], {}), (["-nb", "cpu", "-nstlist", "40"], {})]
         if on_gpu:
             self.variants = [
@@ -117,6 +120,8 @@ class Gromacs:
             **dict.fromkeys(("nstcalcenergy", "nstenergy", "nstcomm"), 500),
             **more,
         }
+        if settings.switch_distance is not None:
+            options |= {"vdw-modifier": settings.lj_modifier, "rvdw-switch": settings.switch_distance}
         (self.path / f"{name}.mdp").write_text(
             "".join(f"{key} = {value}\n" for key, value in options.items())
         )
@@ -150,7 +155,7 @@ class Gromacs:
             ((self.step(variant), variant) for variant in self.variants), key=lambda pair: pair[0]
         )
         self.variants = [best]
-        if not (self.on_gpu and first):
+        if not (self.with_pair_kernel and first):
             return {"step": step}
         # Its kernel timers work only with the mesh on the CPU.
         offload = [
