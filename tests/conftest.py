@@ -1,6 +1,7 @@
 """What every test shares, and which tests ``make test`` leaves out. Most of their time goes on compiling."""
 
 import os
+import signal
 
 import pytest
 
@@ -42,6 +43,32 @@ EXHAUSTIVE = (
     "test_pme_is_right_where_kernels_run_in_small_work_groups_only",
     "test_the_reference_gives_the_stored_values[dhfr-pme_tight]",
 )
+
+
+@pytest.fixture
+def heeds_ctrl_c():
+    """A job in the background starts with SIGINT ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.fixture
+def separate_launches(monkeypatch):
+    """For tests that look for kernels by name, which a GPU would make the stages of one."""
+    monkeypatch.setattr("nbocl.opencl.fusion.fuses", lambda *_: False)
+
+
+@pytest.fixture
+def edit_kernels(monkeypatch):
+    """Return what has each file of the kernels go through a function of its name and its text."""
+    from nbocl.opencl import programs, sources
+
+    def edit(change):
+        monkeypatch.setattr(sources, "read", lambda file, read=sources.read: change(file, read(file)))
+        monkeypatch.setattr(programs, "_expanded", programs._expanded.__wrapped__)  # without its cache
+
+    return edit
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -136,7 +136,7 @@ def test_a_disk_that_fills_up_later_is_named_before_the_next_build(monkeypatch, 
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(shutil, "disk_usage", usage)
     with pytest.raises(nbocl.Error, match=r"No space left on device.*POCL_CACHE_DIR") as caught:
-        Program(workspace, "neighbours/sort.cl", {"NEVER_BUILT": True})
+        Program(workspace, "neighbours/sort.cl", {"NEVER_BUILT": True}).kernel("count_atoms")
     assert str(tmp_path) in str(caught.value)
 
 

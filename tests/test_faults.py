@@ -14,7 +14,7 @@ from bounds import Expected
 from pool import BOX, FIELD, PME, scattered, small_atoms
 
 import nbocl
-from nbocl.opencl import programs, sources
+from nbocl.opencl import programs
 
 PARTICLES = small_atoms(40, exclusions=[[0, 1], [2, 30]])
 FRAMES = [scattered(40, seed=seed) for seed in range(2)]
@@ -182,21 +182,19 @@ def test_the_drivers_own_refusal_of_a_buffer_is_explained(monkeypatch):
         nbocl.Nonbonded(PARTICLES, FIELD).compute(FRAMES[0], BOX)
 
 
-def test_a_kernel_that_fails_to_build_is_named_with_the_compilers_words(monkeypatch):
+@pytest.mark.usefixtures("separate_launches")
+def test_a_kernel_that_fails_to_build_is_named_with_the_compilers_words(monkeypatch, edit_kernels):
     with nbocl.Nonbonded(PARTICLES, FIELD) as nonbonded:
-        read = sources.read
-        monkeypatch.setattr(
-            sources, "read", lambda file: "#error out of luck" if "pairs.cl" in file else read(file)
-        )
+        edit_kernels(lambda file, text: "#error out of luck\n" * ("pairs.cl" in file) + text)
         monkeypatch.setattr(programs, "_compile", programs._compile.__wrapped__)  # without its cache
         for _ in range(2):
             with pytest.raises(nbocl.Error, match=r"(?s)could not compile forces/pairs\.cl.*out of luck"):
                 nonbonded.compute(FRAMES[0], BOX)
 
 
-def test_a_compiler_that_does_not_know_the_cpu_gets_a_remedy(monkeypatch):
+def test_a_compiler_that_does_not_know_the_cpu_gets_a_remedy(monkeypatch, edit_kernels):
     with nbocl.Nonbonded(PARTICLES, FIELD) as nonbonded:
-        monkeypatch.setattr(sources, "read", lambda file: "#error unknown target CPU generic")
+        edit_kernels(lambda _, text: f"#error unknown target CPU generic\n{text}")
         monkeypatch.setattr(programs, "_compile", programs._compile.__wrapped__)
         with pytest.raises(nbocl.Error, match=r"older than this CPU.*pip uninstall"):
             nonbonded.compute(FRAMES[0], BOX)

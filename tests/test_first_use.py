@@ -38,17 +38,14 @@ def test_a_pass_is_remembered_between_processes(unchecked, monkeypatch):
             "= 1.00006f * inverse_root_of(r_squared)",
             "forces",
         ),
-        ("pme/splines.h", "pull -= source", "pull -= NAN * source", "not a number"),
+        ("pme/splines.h", "* -strength", "* NAN * strength", "not a number"),
         ("dynamics/stages.h", "[a] += step->dt", "[a] += 1.001f * step->dt", "momenta"),
     ],
     ids=["pairs", "mesh", "step"],
 )
-def test_a_spoilt_kernel_is_refused_with_the_figures(unchecked, monkeypatch, file, right, wrong, figure):
-    read = sources.read
-    assert right in read(file)
-    monkeypatch.setattr(
-        sources, "read", lambda name: read(name).replace(right, wrong if name == file else right)
-    )
+def test_a_spoilt_kernel_is_refused_with_the_figures(unchecked, edit_kernels, file, right, wrong, figure):
+    assert right in sources.read(file)
+    edit_kernels(lambda name, text: text.replace(right, wrong) if name == file else text)
     with pytest.raises(nbocl.Error, match="failed nbocl's first-use check") as refusal:
         nbocl.Nonbonded(PAIR)
     errors = re.findall(r"(\S+) in the ([a-z ]+) \(limit (\S+)\)", str(refusal.value))

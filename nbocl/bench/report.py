@@ -17,6 +17,7 @@ def figures(workload: Workload, seconds: float) -> dict[str, Any]:
     repeats = max(30, min(300, int(1e6 * each / step)))
     in_step = Stages.of(workload.step_spans(repeats, overlap=False), repeats)
     in_call = Stages.of(workload.call_spans(repeats, overlap=False), repeats)
+    launches = sum(span.name != "download" for span in workload.step_spans(repeats, overlap=True))
     pairs = workload.pairs()
     return {
         "device": workload.nonbonded.device,
@@ -28,7 +29,7 @@ def figures(workload: Workload, seconds: float) -> dict[str, Any]:
         "call_with_virial_us": call_with_virial,
         "step_us": step,
         "ns_per_day": 0.002 * 86400e3 / step,
-        "launches_per_step": sum(count for name, count in in_step.launches.items() if name != "download"),
+        "launches_per_step": launches / repeats,
         "device_bytes": workload.device_bytes(),
         "step_stages_us": in_step.times,
         "call_stages_us": in_call.times,

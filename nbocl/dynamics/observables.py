@@ -92,4 +92,4 @@ class Observer:
         """Wait for observables that were collected for the host, and return them."""
         self._reading.fetch(collected).wait()
         # As bytes, since numpy copies a struct field by field.
-        return np.frombuffer(self._reading.host.tobytes(), OBSERVABLES.dtype)
+        return np.frombuffer(bytes(self._reading.bytes), OBSERVABLES.dtype)

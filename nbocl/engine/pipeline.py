@@ -120,10 +120,8 @@ class Pipeline:
             box = replace(box, pme_grid=replace(box.pme_grid, box=longest, points=tuple(points)))
         self._use_box(box)
         self._margins = [(each.shrinkage, each.rounding) for each in self.geometries]
-        # As bytes, since numpy copies a struct field by field.
-        self._geometry.host.view(np.uint8).data[:] = b"".join(
-            [each.record.tobytes() for each in self.geometries]
-        )
+        records = b"".join([each.record.tobytes() for each in self.geometries])
+        self._geometry.bytes[: len(records)] = records  # numpy would copy a struct field by field
         self._geometry.upload()
         return True
 

@@ -2,14 +2,14 @@
 
 import functools
 import os
-from concurrent.futures import ThreadPoolExecutor, wait
+import threading
+from queue import SimpleQueue
 
-import numpy as np
 from numpy.typing import NDArray
 
 from .devices import Device
 
-BYTES_A_THREAD = 2**20  # less is done before a thread has woken
+BYTES_A_THREAD = 2**18  # less is done before a thread has woken
 THREADS = min(4, os.cpu_count() or 1)
 
 
@@ -19,16 +19,36 @@ def copy_on_host(target: NDArray, source: NDArray, device: Device) -> None:
     if parts < 2 or device.kind == "cpu":
         target[...] = source
         return
-    first, *rest = (slice(len(target) * n // parts, len(target) * (n + 1) // parts) for n in range(parts))
-    copies = [_helpers().submit(np.copyto, target[rows], source[rows]) for rows in rest]
+    rows, outcomes, pending = -(-len(target) // parts), SimpleQueue[Exception | None](), 0
     try:
-        target[first] = source[first]
+        for start in range(rows, len(target), rows):
+            _jobs().put((target[start : start + rows], source[start : start + rows], outcomes))
+            pending += 1
+        target[:rows] = source[:rows]
     finally:  # also after Ctrl-C, or they might write over the next call's
-        wait(copies)
-    for copy in copies:
-        copy.result()
+        errors = [outcomes.get() for _ in range(pending)]
+    for error in filter(None, errors):
+        raise error
 
 
 @functools.cache
-def _helpers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS - 1, "nbocl-copy")
+def _jobs() -> SimpleQueue:
+    """Return the helper threads' queue. An executor's futures would cost as much as they save."""
+    jobs: SimpleQueue = SimpleQueue()
+    for _ in range(THREADS - 1):
+        threading.Thread(target=_serve, args=(jobs,), name="nbocl-copy", daemon=True).start()
+    return jobs
+
+
+def _serve(jobs: SimpleQueue) -> None:
+    while True:
+        _copy(*jobs.get())
+
+
+def _copy(target: NDArray, source: NDArray, outcomes: SimpleQueue) -> None:
+    try:
+        target[...] = source
+    except Exception as error:
+        outcomes.put(error)
+    else:
+        outcomes.put(None)

@@ -29,10 +29,10 @@ def host_buffer(device: Device, size: int) -> cl.Buffer:
     handle = create(device.context.int_ptr, flags, LOCATION_HOST, size, None, ctypes.byref(status))
     if status.value:
         raise DeviceError(
-            f"the driver could not lock {size:,} bytes of the host's memory (error {status.value}); "
+            f"the host has too little memory for the driver to lock {size:,} bytes (error {status.value}); "
             "close other calculators and programs"
         )
-    return cl.Buffer.from_int_ptr(handle, retain=False)
+    return cl.MemoryObject.from_int_ptr(handle, retain=False)
 
 
 @functools.cache

@@ -128,6 +128,7 @@ class PinnedPair:
     """A device ``buffer`` of zeros, and a pinned ``host`` copy. Leave that alone while a transfer runs.
 
     Attributes:
+        bytes: The host's copy, as a memoryview.
         direct: The host's copy itself, as a kernel's argument, if the device can reach it.
     """
 
@@ -142,7 +143,7 @@ class PinnedPair:
             pinned = cl.Buffer(space.device.context, FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR, size)
         mapped, _ = cl.enqueue_map_buffer(queue, pinned, access, 0, (size,), np.uint8)
         mapped[:] = 0
-        self.host = mapped.view(self.buffer.type.dtype)
+        self.host, self.bytes = mapped.view(self.buffer.type.dtype), mapped.data
         self._transfer: cl.Event | None = None  # dropping the event of a running transfer would block
 
     @property

@@ -68,6 +68,7 @@ def test_any_sequence_of_updates_and_calls_ends_as_a_new_calculator(mixing, seed
 
 
 @pytest.mark.parametrize("mixing", SETTINGS)
+@pytest.mark.usefixtures("separate_launches")
 def test_an_update_needs_no_compiler_and_no_search(mixing, monkeypatch):
     chains, random = Chains.drawn(mixing), np.random.default_rng(0)
     with recording() as timeline, chains.calculator() as nonbonded:

@@ -14,6 +14,7 @@ from nbocl.bench.systems import tiled
 WATER = [DATA / "water.pdb", "--forcefield", "amber14/tip3p.xml"]
 
 
+@pytest.mark.usefixtures("separate_launches")
 def test_the_figures_and_the_trace_are_those_of_the_work(command):
     outcome = command("bench", "--atoms", 650, "--seconds", 0, "--json", "--trace", "trace.json")
     found = json.loads(outcome.out)

@@ -282,13 +282,9 @@ def test_a_box_that_reaches_twice_the_cutoff_leaves_a_state_to_read_save_and_go_
 
 
 @pytest.mark.parametrize("before", ["measure_groups", "rescale_box", "strain_geometry"])
-def test_ctrl_c_in_a_barostat_step_leaves_it_whole(monkeypatch, request, before):
-    # A job in the background starts with SIGINT ignored.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
-
+def test_ctrl_c_in_a_barostat_step_leaves_it_whole(monkeypatch, heeds_ctrl_c, before):
     def interrupting(launch, *arguments):
-        if launch.name == before:
+        if launch.name == before or (launch.name, before) == ("run_stages", "measure_groups"):
             monkeypatch.undo()
             signal.raise_signal(signal.SIGINT)
         return enqueue(launch, *arguments)

@@ -87,15 +87,16 @@ def test_runs_that_share_a_device_do_not_wait_for_each_other():
     assert found == [expected] * 3
 
 
-def test_ctrl_c_ends_a_long_run_which_can_then_go_on():
+def test_ctrl_c_ends_a_long_run_which_can_then_go_on(heeds_ctrl_c):
     with nbocl.Simulation(water(), **NPT) as simulation:
         simulation.step(30)
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):
-            simulation.step(10**12)
+            simulation.step(200_000)
         reached = simulation.steps
         simulation.step(5)
-        assert simulation.steps == reached + 5 and abs(simulation.measure().temperature - 300) < 50
+        assert reached < 200_000 and simulation.steps == reached + 5
+        assert abs(simulation.measure().temperature - 300) < 50
 
 
 def test_a_blow_up_ends_a_launch_at_its_step():

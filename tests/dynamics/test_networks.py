@@ -377,11 +377,7 @@ def test_constraints_that_repeat_or_say_nothing_take_no_degree_of_freedom():
         assert constraint_error(nbocl.from_openmm(builder.system), simulation.positions()) < 1e-6
 
 
-def test_ctrl_c_between_a_steps_launches_changes_no_bit(monkeypatch, request):
-    # A job in the background starts with SIGINT ignored.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
-
+def test_ctrl_c_between_a_steps_launches_changes_no_bit(monkeypatch, heeds_ctrl_c):
     def interrupting(launch, *arguments):
         if launch.name == "integrate_networks" and next(launches) == 5:
             signal.raise_signal(signal.SIGINT)

@@ -50,6 +50,7 @@ def start(conditions, scales, streams=None, system=None):
     return loop
 
 
+@pytest.mark.usefixtures("separate_launches")
 def test_two_different_states_step_in_the_same_launches_as_each_would_alone():
     with recording() as timeline:
         both = start([COLD, HOT], [1.0, 1.01])

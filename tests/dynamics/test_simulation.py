@@ -170,6 +170,7 @@ def test_a_closed_simulation_says_so():
         simulation.step()
 
 
+@pytest.mark.usefixtures("separate_launches")
 def test_a_drift_tolerance_saves_searches_and_misses_less_than_it_states():
     system, tolerance = water(), 0.005
     with (
@@ -196,6 +197,7 @@ def test_more_atoms_than_a_list_can_number_are_refused(monkeypatch):
         nbocl.Simulation(solvated_peptide())
 
 
+@pytest.mark.usefixtures("separate_launches")
 def test_the_step_and_the_box_are_the_devices_after_an_interrupt(monkeypatch):
     def interrupt_late(stepper, step, then_search):
         if step == 25:

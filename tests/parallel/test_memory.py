@@ -1,6 +1,7 @@
 """Memory modes, arrays on the device, and parking."""
 
 import gc
+from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
@@ -9,9 +10,10 @@ import pytest
 from slab_systems import ATOMS, BOX, PARTICLES, POSITIONS, SETTINGS, assert_same_bits, drifting
 
 import nbocl
+from nbocl.opencl import host, staging, timeline
 from nbocl.opencl import memory as buffers
-from nbocl.opencl import staging, timeline
 from nbocl.opencl.devices import choose_device
+from nbocl.opencl.host_memory import has_host_buffers
 
 DEVICE = choose_device()
 # The jump makes the list stale, so that its evaluation is done twice.
@@ -41,6 +43,7 @@ def test_every_mode_gives_the_same_bits(expected, memory, domains):
         assert_same_bits(result, pinned)
 
 
+@pytest.mark.usefixtures("separate_launches")
 def test_each_mode_hands_over_in_its_own_way(memory):
     with timeline.recording() as recording, nbocl.Nonbonded(PARTICLES, SETTINGS, memory=memory) as nonbonded:
         nonbonded.compute(POSITIONS, BOX, virial=True)
@@ -48,7 +51,8 @@ def test_each_mode_hands_over_in_its_own_way(memory):
         nonbonded.compute(POSITIONS + 0.001, BOX, virial=True)
         names = [span.name for span in recording.take() if span.queue == "local" and "_" not in span.name]
         assert nonbonded.memory == memory
-    assert names == {"pinned": ["upload", "download"], "svm-fine": []}.get(memory, ["unmap", "map"] * 2)
+    copies = [] if has_host_buffers(DEVICE) else ["upload", "download"]
+    assert names == {"pinned": copies, "svm-fine": []}.get(memory, ["unmap", "map"] * 2)
 
 
 def test_the_default_copies_only_to_a_device_with_memory_of_its_own():
@@ -176,8 +180,21 @@ def test_parking_moves_every_buffer_out_and_the_next_call_moves_it_back(monkeypa
     before = live_buffers()
     with nbocl.Nonbonded(PARTICLES, SETTINGS, memory="pinned", domains=2) as nonbonded:
         nonbonded.compute(POSITIONS, BOX, virial=True)
-        made = sorted(live_buffers().keys() - before.keys())
+        pairs = [each for each in gc.get_objects() if type(each) is buffers.PinnedPair]
+        on_host = {pair.direct.handle.int_ptr for pair in pairs if pair.direct}
+        made = sorted(live_buffers().keys() - before.keys() - on_host)
         nonbonded.park()
         assert len(made) > 50 and sorted(moves.pop(cl.mem_migration_flags.HOST)) == made and not moves
         nonbonded.compute(POSITIONS, BOX, virial=True)
         assert sorted(moves[0]) == made
+
+
+@pytest.mark.parametrize("rows", [21_846, 50_001])
+def test_threads_share_the_copies_to_and_from_a_gpu(rows, monkeypatch):
+    monkeypatch.setattr(host, "THREADS", 4)
+    gpu, source = replace(DEVICE, kind="gpu"), np.random.default_rng(0).random((rows, 3), np.float32)
+    target = np.zeros((rows, 3))
+    host.copy_on_host(target, source, gpu)
+    np.testing.assert_array_equal(target, source)
+    with pytest.raises(ValueError, match="broadcast"):  # only a helper's rows do not fit
+        host.copy_on_host(target, source[:-1], gpu)
