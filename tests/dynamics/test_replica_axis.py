@@ -57,7 +57,7 @@ def test_two_different_states_step_in_the_same_launches_as_each_would_alone():
         timeline.take()
         both.run(1)
         launches = [span.name for span in timeline.take() if span.name != "download"]
-        assert len(launches) == len(set(launches)) and {"pair_forces", "integrate"} <= set(launches)
+        assert [launches.count(name) for name in ("convolve", "pair_forces", "integrate")] == [1, 1, 1]
     both.run(39)  # through searches, and a move of the barostat
     state, totals = both.read_state(), both.observe(0.0)
     assert totals[1].kinetic > 1.2 * totals[0].kinetic
