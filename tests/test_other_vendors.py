@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from bounds import check
-from pool import SKEWED, scattered, small_atoms
+from pool import FIELD, SKEWED, scattered, small_atoms
 from site_samples import gromacs_kinds
 
 import nbocl
@@ -87,6 +87,19 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     for text, file in {program.header + program.source: program.file for program in made}.items():
         done = subprocess.run(command.split(), input=text, capture_output=True, encoding="utf-8")
         assert done.returncode == 0 and ".amdhsa_kernel" in done.stdout, f"{file}: {done.stderr}"
+
+
+def test_forces_are_right_with_no_extension(monkeypatch):
+    monkeypatch.setattr(features, "extension_macros", lambda _: {"SUBGROUPS": False})
+    with nbocl.Nonbonded(small_atoms(300), FIELD, portable()) as nonbonded:
+        for moved in (0, 0.04):  # the second prunes an old list
+            check(nonbonded, scattered(300, SKEWED) + moved * np.sin(np.arange(900).reshape(-1, 3)), SKEWED)
+
+
+def test_forces_are_right_in_waves_of_64(monkeypatch):
+    monkeypatch.setattr(features, "wave_width", lambda _: 64)
+    with nbocl.Nonbonded(small_atoms(300), FIELD, portable()) as nonbonded:
+        check(nonbonded, scattered(300, SKEWED), SKEWED)
 
 
 def test_pme_is_right_where_kernels_run_in_small_work_groups_only(monkeypatch):

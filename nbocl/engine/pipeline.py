@@ -184,8 +184,8 @@ class Pipeline:
 
     def can_fuse(self) -> bool:
         """Say whether a client should make the search and the forces stages of a launch of its own."""
-        pme, atoms = self.force_field.pme, len(self.atoms[0]) * self.workspace.replicas
-        if len(self.atoms) > 1 or not fusion.fuses(self.workspace.device, atoms):
+        pme = self.force_field.pme
+        if len(self.atoms) > 1 or not fusion.fuses(self.workspace, len(self.atoms[0])):
             return False
         return (pme is None or type(pme) is Pme) and len(self._real_space_launches(0, False)) == 1
 

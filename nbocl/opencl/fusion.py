@@ -22,6 +22,8 @@ MOST_STAGES = 24
 MOST_UNITS = 256
 ATOMS_A_UNIT = 900
 """Fusing pays up to so many atoms for each compute unit. Beyond, the host keeps up with separate launches."""
+REPLICA_ATOMS_A_UNIT = 150
+"""Likewise for those of all replicas, whose many small meshes are slower as stages."""
 FEW_ATOMS_A_UNIT = 40
 """So few cannot keep four work-groups busy, and two with twice the registers are faster."""
 
@@ -68,11 +70,13 @@ class Crew(NamedTuple):
     registers: int = 64  # that each work-item may use on NVIDIA
 
 
-def fuses(device: Device, atoms: int) -> bool:
-    """Say whether the device should run the work on so many atoms, of all replicas, in fused launches."""
+def fuses(workspace: Workspace, atoms: int) -> bool:
+    """Say whether the work on so many atoms in each replica should run in fused launches."""
+    device, replicas = workspace.device, workspace.replicas
     if device.kernels != "ptx" or times_kernels_alone():
         return False
-    return device.handle.compute_capability_major_nv >= 8 and atoms <= ATOMS_A_UNIT * device.compute_units
+    most = device.compute_units * (ATOMS_A_UNIT if replicas == 1 else REPLICA_ATOMS_A_UNIT)
+    return device.handle.compute_capability_major_nv >= 8 and atoms * replicas <= most
 
 
 def group_size(device: Device) -> int:

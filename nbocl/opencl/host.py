@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .devices import Device
 
-BYTES_A_THREAD = 2**18  # less is done before a thread has woken
+BYTES_A_THREAD = 2**19  # less is done before a thread has woken
 THREADS = min(4, os.cpu_count() or 1)
 
 

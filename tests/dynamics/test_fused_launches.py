@@ -78,6 +78,16 @@ def test_calls_measurements_and_checkpoints_change_no_bit(tmp_path, more):
         assert (bits(restored), restored.measure()) == run(70, **NPT, **more)
 
 
+def test_replicas_are_stages_too():
+    with recording() as timeline, nbocl.Replicas(water(), [{}, {"temperature": 400}], **NPT) as replicas:
+        replicas.step(30)
+        assert "take_steps" in {span.name for span in timeline.take()}
+        with nbocl.Simulation(water(), **NPT) as alone:
+            alone.step(30)
+            np.testing.assert_allclose(replicas[0].positions(), alone.positions(), atol=1e-4)
+        assert replicas[1].measure().temperature > replicas[0].measure().temperature + 30
+
+
 def test_runs_that_share_a_device_do_not_wait_for_each_other():
     expected, found = run(30, **NPT), []
     threads = [threading.Thread(target=lambda: found.append(run(30, **NPT))) for _ in range(3)]

@@ -189,7 +189,7 @@ def test_parking_moves_every_buffer_out_and_the_next_call_moves_it_back(monkeypa
         assert sorted(moves[0]) == made
 
 
-@pytest.mark.parametrize("rows", [21_846, 50_001])
+@pytest.mark.parametrize("rows", [43_692, 100_001])
 def test_threads_share_the_copies_to_and_from_a_gpu(rows, monkeypatch):
     monkeypatch.setattr(host, "THREADS", 4)
     gpu, source = replace(DEVICE, kind="gpu"), np.random.default_rng(0).random((rows, 3), np.float32)

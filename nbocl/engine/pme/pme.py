@@ -65,11 +65,10 @@ class Pme(ForceTerm):
 
     def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
         workspace, stages = locality.workspace, mesh.stages(locality.i, locality.mesh_output, sums, slot)
-        atoms = locality.i.atoms * workspace.replicas
-        if not fusion.fuses(workspace.device, atoms):
+        if not fusion.fuses(workspace, locality.i.atoms):
             return [launch for launch in stages if launch.groups]
         whole = fusion.Fusion(workspace)
         code = whole.code([fusion.Stage(launch) for launch in stages])
-        crew = fusion.full_crew(workspace.device, atoms)
+        crew = fusion.full_crew(workspace.device, locality.i.atoms * workspace.replicas)
         half = crew._replace(groups=-(-crew.groups // 2))  # the rest of the device is for the pair kernel
         return [whole.launch("fused.cl", "run_stages", {"stages": code}, half)]
