@@ -3,7 +3,7 @@
     python benchmarks/coupling_costs.py PDB [STEPS]
 
 The file is of a protein in water, such as DHFR. The variants take turns, in ten rounds of STEPS steps, by
-default 5000. The mean includes planning a changed box again, and any compilation for a new PME grid.
+default 5000. The mean includes planning a changed box again.
 """
 
 import sys

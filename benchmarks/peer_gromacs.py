@@ -85,7 +85,7 @@ def run_gmx(command, folder, *arguments, environment=None, answer=""):
 class Gromacs:
     """Each timing is a run of its own. On a GPU the first tries three variants, and the rest use the best."""
 
-    def __init__(self, tile, system, command, on_gpu, pressure, with_pair_kernel):
+    def __init__(self, tile, system, command, on_gpu, pressure=None, with_pair_kernel=False):
         self.with_pair_kernel = with_pair_kernel and on_gpu
         self.tile, self.system, self.command, self.on_gpu = tile, system, command, on_gpu
         self.folder = tempfile.TemporaryDirectory()
