@@ -15,6 +15,7 @@ from nbocl.model.settings import ewald_alpha
 
 RESIDENT = ["-nb", "gpu", "-pme", "gpu", "-update", "gpu", "-bonded", "gpu"]
 GRAPHS = {"GMX_CUDA_GRAPH": "1"}
+SMALLEST_FOR_LONG_LISTS = 4.0  # nm; in a smaller box, a list for 200 steps does not fit
 BAROSTAT = {"pcoupl": "C-rescale", "tau-p": 5, "compressibility": 4.5e-5, "nstpcouple": 100}
 
 
@@ -98,6 +99,7 @@ class Gromacs:
             self.variants = [
                 ([*RESIDENT, "-nstlist", n], graphs)
                 for n, graphs in (("100", {}), ("100", GRAPHS), ("200", GRAPHS))
+                if n == "100" or system.box.diagonal().min() > SMALLEST_FOR_LONG_LISTS
             ]
         self.device = self.drift = None
 

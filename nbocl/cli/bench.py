@@ -90,7 +90,7 @@ def _table(found: dict[str, Any]) -> str:
         f"Call:         {found['call_us']:,.0f} us; "
         f"{found['call_with_virial_us']:,.0f} with energy and virial",
         f"Step:         {found['step_us']:,.0f} us, {found['ns_per_day']:,.1f} ns/day at 2 fs, "
-        f"{found['launches_per_step']:.1f} launches",
+        f"{found['launches_per_step']:.2g} launches",
         f"Memory:       {found['device_bytes'] / 2**20:,.1f} MiB on the device, "
         f"{found['device_bytes'] / found['atoms']:,.0f} bytes an atom",
         f"\n{'Stage, run alone':18}{'us a step':>12}{'share':>7}{'us a call':>12}{'share':>7}",

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from samples import DATA
 
+from nbocl.opencl import choose_device
+from nbocl.opencl.trust import require_checked
 from nbocl.validation import checks
 from nbocl.validation.flavours import covering_flavours
 
@@ -48,6 +50,7 @@ def test_a_users_system_passes_on_a_fine_mesh_and_on_its_own(command):
     ids=["forces", "nan", "lj", "virial", "shift forces"],
 )
 def test_a_small_error_fails_the_command(command, short_suite, monkeypatch, spoil):
+    require_checked(choose_device())  # or the first-use check would find the error first
     compute = checks.Nonbonded.compute
     monkeypatch.setattr(checks.Nonbonded, "compute", lambda *given, **named: spoil(compute(*given, **named)))
     outcome = command("validate")
