@@ -222,7 +222,7 @@ def print_table(rows):
             f"{row['case']:20}{row['engine']:16}{row['atoms']:8}" + "".join(f"{cell:>20}" for cell in cells)
         )
     for row in rows:
-        if "device" in row:
+        if "drift" in row:
             drift = "not given" if row["drift"] is None else f"{row['drift']:.1e} kJ/mol/ps an atom"
             errors = ", ".join(f"{name} {row[name]:.2e}" for name in ERRORS if name in row)
             print(f"{row['case']:20}{row['engine']:16}{errors}, drift {drift}, on {row['device']}")
