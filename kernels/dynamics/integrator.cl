@@ -15,7 +15,6 @@ INLINE void prefetch_slots(const Atoms *atoms, global const float4 *xq, UpdateGr
 /* Pass on the outcome of the stages, for each lane to store its own places'. */
 INLINE void share_outcome(const Group *group)
 {
-    team_sync();
     if (GROUP_LANE == 0) {
         FOR_MEMBERS(a) {
             group->shared->velocities[a] = (float4)(group->blown_up < 0 ? group->velocities[a] : 0, 0);
@@ -61,6 +60,8 @@ TEAM_KERNEL void integrate(global const Geometry *restrict geometry, global cons
         float4 at_search[TURNS];
         FOR_OWN_PLACES(turn, n)
             at_search[turn] = x_at_search[max(group.own[turn].atom, 0)];
+        /* All lanes have read what the outcome will overwrite. PoCL 3.0 miscompiles this barrier after the stages. */
+        team_sync();
 
         $stages
 
