@@ -1,7 +1,6 @@
 """The types that the host and the kernels share. A struct is defined once, here in Python, for both."""
 
 import re
-from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,36 +35,27 @@ DECLARATIONS: dict[str, str] = {}
 
 def struct(name: str, alignment: int = 1, /, **fields: str) -> CType:
     """Define a struct by its fields' C types, such as ``"float4[3]"``. An alignment allows wider loads."""
-    TYPES[name] = sized_struct(name, alignment, **fields)({})
-    return TYPES[name]
-
-
-def sized_struct(name: str, alignment: int = 1, /, **fields: str) -> Callable[[Mapping[str, Any]], CType]:
-    """Define a struct whose arrays have macros for lengths. Returns what gives the type for their values."""
     parts = {field: re.split(r"(?=\[)", text, maxsplit=1) for field, text in fields.items()}
     members = " ".join(f"{kind} {field}{''.join(lengths)};" for field, (kind, *lengths) in parts.items())
     aligned = f"__attribute__((aligned({alignment}))) " * (alignment > 1)
     typedef = f"typedef struct {aligned}{{ {members} }} {name};"
     DECLARATIONS[name] = f"#ifndef DECLARED_{name}\n#define DECLARED_{name}\n{typedef}\n#endif"
 
-    def sized(macros: Mapping[str, Any]) -> CType:
-        layout: list[tuple] = []
+    layout: list[tuple] = []
 
-        def pad_to(multiple: int) -> None:
-            # Named padding, because numpy drops unnamed gaps when it joins arrays.
-            if gap := -np.dtype(layout).itemsize % multiple:
-                layout.append((f"padding_{len(layout)}", "u1", gap))
+    def pad_to(multiple: int) -> None:
+        # Named padding, because numpy drops unnamed gaps when it joins arrays.
+        if gap := -np.dtype(layout).itemsize % multiple:
+            layout.append((f"padding_{len(layout)}", "u1", gap))
 
-        for field, text in fields.items():
-            kind, *lengths = re.findall(r"\w+", text)
-            pad_to(TYPES[kind].alignment)
-            shape = tuple(int(macros.get(length, length)) for length in lengths)
-            layout.append((field, TYPES[kind].dtype.base, shape + TYPES[kind].dtype.shape))
-        widest = max(alignment, *(TYPES[kind].alignment for kind, *_ in parts.values()))
-        pad_to(widest)
-        return CType(name, np.dtype(layout), widest)
-
-    return sized
+    for field, text in fields.items():
+        kind, *lengths = re.findall(r"\w+", text)
+        pad_to(TYPES[kind].alignment)
+        layout.append((field, TYPES[kind].dtype.base, (*map(int, lengths), *TYPES[kind].dtype.shape)))
+    widest = max(alignment, *(TYPES[kind].alignment for kind, *_ in parts.values()))
+    pad_to(widest)
+    TYPES[name] = CType(name, np.dtype(layout), widest)
+    return TYPES[name]
 
 
 def alias(name: str, builtin: str) -> CType:

@@ -36,12 +36,14 @@ class Pme(ForceTerm):
         self.meshes.discard_charges()
 
     def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Enqueue]:
-        return self._launches(*self._mesh_for(locality, box, with_sums)) if locality.is_local else ()
+        if not locality.is_local:
+            return ()
+        return self._launches(self._mesh_for(box, with_sums), locality, *self._sums_for(locality, with_sums))
 
     def stages(self, locality: Locality, box: Box, with_sums: bool) -> list[Launch]:
         """Return the launches for a fused one to take as its stages."""
-        mesh, _, sums, slot = self._mesh_for(locality, box, with_sums)
-        return mesh.stages(locality.i, locality.mesh_output, sums, slot)
+        mesh = self._mesh_for(box, with_sums)
+        return mesh.stages(locality.i, locality.mesh_output, *self._sums_for(locality, with_sums))
 
     def host_energies(self, volume: float) -> Mapping[str, float]:
         return {"coulomb_reciprocal": self.host_virial(volume)}
@@ -49,19 +51,16 @@ class Pme(ForceTerm):
     def host_virial(self, volume: float) -> float:
         return self.share * self._background * self.meshes.parameters.charges.total**2 / volume
 
-    def _mesh_for(
-        self, locality: Locality, box: Box, with_sums: bool
-    ) -> tuple[Mesh, Locality, Buffer | None, int]:
-        """Return the arguments of ``_launches``."""
-        grid, slot = box.pme_grid, int(locality.defines[f"SUM_{self.energy_names[0].upper()}"])
+    def _mesh_for(self, box: Box, with_sums: bool) -> Mesh:
+        grid = box.pme_grid
         if grid is not None and self.has_step_mesh and not with_sums:
             grid = step_grid(self.meshes.parameters.settings, grid)
-        return (
-            self.meshes.for_grid(grid),
-            locality,
-            locality.mesh_output.mesh_sums if with_sums else None,
-            slot,
-        )
+        return self.meshes.for_grid(grid)
+
+    def _sums_for(self, locality: Locality, with_sums: bool) -> tuple[Buffer | None, int]:
+        """Return the sums to add to, if any, and the first energy's slot in them."""
+        slot = int(locality.defines[f"SUM_{self.energy_names[0].upper()}"])
+        return locality.mesh_output.mesh_sums if with_sums else None, slot
 
     def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
         workspace, stages = locality.workspace, mesh.stages(locality.i, locality.mesh_output, sums, slot)
