@@ -2,28 +2,28 @@
 #include "forces/exclusions.h"
 #include "forces/pairs.h"
 
-/* Go through the pairs as `pair_forces` does, and leave in `forces` what `interact` in cluster.h describes.
+/* Go through the pairs as `pair_forces` does, and leave in `i_forces` what `evaluate` in cluster.h describes.
  * Without BY_GROUP, the last five arguments are not used. labels[0] is for fillers. */
 TEAM_KERNEL void decompose_energies(global const Geometry *restrict geometry, global const Row *restrict rows,
-    global const uint *restrict entries, global const uchar *restrict masks,
+    global const uint *restrict entries, global const uchar *restrict masks, global const int2 *restrict thread_rows,
     Capacity capacity, global const Table *restrict table, global const float *restrict named_parameters,
     global const ExcludedPair *restrict excluded, int size, int slots, global const long *restrict exact,
     global const int *restrict slot_of, global const float4 *restrict xq, global const float2 *restrict lj,
-    global Accumulator *forces, global Sums *sums, global const int *restrict atom_at,
+    global Accumulator *i_forces, global Sums *sums, global const int *restrict atom_at,
     global const int *restrict labels, global long *matrix, int groups, int largest)
 {
     LOCAL(PairMemory, memory);
     PairTeam team = {TEAM - IDLE_TEAMS, TEAMS - IDLE_TEAMS, 0};
     if (IDLE_TEAMS && team.number < 0)
         return;
-    AtomData atoms = {exact, slot_of, xq, lj, own_forces(forces, slots, team.number), slots};
+    AtomData atoms = {exact, slot_of, xq, lj, own_forces(i_forces, slots, team.number), slots};
     long added = 0;
     ForceData data = {geometry, atoms, atoms, table, sums, named_parameters,
                       {atom_at, labels + 1, matrix, groups, largest, &added}};
     float partial[SUM_COUNT];
     int first = LISTED_RUN * team.number;
     RUN_LISTED(size, excluded_pair(&data, n, partial, excluded))
-    PairList list = {rows, entries, masks, capacity};
+    PairList list = {rows, entries, masks, thread_rows, capacity};
     list_forces(&data, &list, team, memory);
     check_added(&data.groups, sums);
 }

@@ -83,30 +83,27 @@ INLINE void add_virial(float *virial, float3 r, float3 f) { ADD_VIRIAL(virial, r
 #if KERNELS_CPU
 typedef float4 Accumulator;
 
-/* Return the accumulators that a team gives to `add_force`. */
-INLINE global Accumulator *own_forces(global Accumulator *forces, int slots, size_t team)
+/* Each thread's accumulators are followed by its marks, in whole cache lines: a byte for each cluster, which is 1 if
+ * the thread has added there. forces/threads.cl adds up only those. */
+INLINE size_t mark_bytes(int slots) { return 64 * (slots / 512 + 1); }
+
+/* Return the accumulators that a thread gives to `add_force`. */
+INLINE global Accumulator *own_forces(global Accumulator *forces, int slots, size_t thread)
 {
-    return forces + team * slots;
+    return forces + thread * (slots + mark_bytes(slots) / sizeof(Accumulator));
 }
+
+INLINE global uchar *marks_of(global Accumulator *own, int slots) { return (global uchar *)(own + slots); }
 
 INLINE void add_force(global Accumulator *forces, int slots, int slot, float3 force, global Sums *sums)
 {
     forces[slot] += (float4)(force, 0);
+    marks_of(forces, slots)[slot >> 3] = 1;
 }
 
-INLINE float3 read_force(global const Accumulator *forces, int slots, int slot)
-{
-    float4 sum = 0;
-    for (size_t thread = 0; thread < CPU_THREADS; thread++)
-        sum += forces[thread * slots + slot];
-    return sum.xyz;
-}
-
-INLINE void clear_force(global Accumulator *forces, int slots, int slot)
-{
-    for (size_t thread = 0; thread < CPU_THREADS; thread++)
-        forces[thread * slots + slot] = 0;
-}
+/* These take the threads' total. */
+INLINE float3 read_force(global const Accumulator *forces, int slots, int slot) { return forces[slot].xyz; }
+INLINE void clear_force(global Accumulator *forces, int slots, int slot) { forces[slot] = 0; }
 #else
 typedef long Accumulator;
 

@@ -3,6 +3,7 @@
 #include "vendor.h"
 
 typedef float8 __attribute__((aligned(4))) unaligned_float8;
+typedef int8 __attribute__((aligned(4))) unaligned_int8;
 typedef int16 __attribute__((aligned(4))) unaligned_int16;
 typedef uint4 __attribute__((aligned(4))) unaligned_uint4;
 
@@ -44,6 +45,29 @@ INLINE float sum8(float8 values)
 
 INLINE float sum16(float16 values) { return sum8(values.lo + values.hi); }
 
+INLINE float max8(float8 values)
+{
+    float4 four = GREATER(values.lo, values.hi);
+    float2 two = GREATER(four.lo, four.hi);
+    return GREATER(two.x, two.y);
+}
+
+/* Return the sum of each vector's elements. */
+INLINE float4 four_sums(float4 a, float4 b, float4 c, float4 d)
+{
+    float4 ab = (float4)(a.even, b.even) + (float4)(a.odd, b.odd), cd = (float4)(c.even, d.even) + (float4)(c.odd, d.odd);
+    return (float4)(ab.even, cd.even) + (float4)(ab.odd, cd.odd);
+}
+
+#ifdef __AVX__
+INLINE float8 sqrt8(float8 x) { return __builtin_ia32_sqrtps256(x); }
+INLINE float8 floor8(float8 x) { return __builtin_ia32_roundps256(x, 9); }
+#else
+#define EACH_OF_8(f, x) (float8)(f(x.s0), f(x.s1), f(x.s2), f(x.s3), f(x.s4), f(x.s5), f(x.s6), f(x.s7))
+INLINE float8 sqrt8(float8 x) { return EACH_OF_8(sqrt, x); }
+INLINE float8 floor8(float8 x) { return EACH_OF_8(floor, x); }
+#endif
+
 INLINE float16 inverse_root16(float16 x)
 {
 #if defined(__AVX512F__)
@@ -68,6 +92,18 @@ INLINE void transpose_blocks(float16 *rows)
     float16 low13 = INTERLEAVE_LOW(rows[1], rows[3]), high13 = INTERLEAVE_HIGH(rows[1], rows[3]);
     rows[0] = INTERLEAVE_LOW(low02, low13), rows[1] = INTERLEAVE_HIGH(low02, low13);
     rows[2] = INTERLEAVE_LOW(high02, high13), rows[3] = INTERLEAVE_HIGH(high02, high13);
+}
+
+#define LOW_8(a, b) __builtin_shufflevector(a, b, 0, 8, 1, 9, 4, 12, 5, 13)
+#define HIGH_8(a, b) __builtin_shufflevector(a, b, 2, 10, 3, 11, 6, 14, 7, 15)
+
+/* The same for two blocks. */
+INLINE void transpose_halves(float8 *rows)
+{
+    float8 low02 = LOW_8(rows[0], rows[2]), high02 = HIGH_8(rows[0], rows[2]);
+    float8 low13 = LOW_8(rows[1], rows[3]), high13 = HIGH_8(rows[1], rows[3]);
+    rows[0] = LOW_8(low02, low13), rows[1] = HIGH_8(low02, low13);
+    rows[2] = LOW_8(high02, high13), rows[3] = HIGH_8(high02, high13);
 }
 
 /* Split 16 pairs, of which `low` holds numbers 0, 1, 4, 5, ... and `high` numbers 2, 3, 6, 7, ... */

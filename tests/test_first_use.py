@@ -38,7 +38,7 @@ def test_a_pass_is_remembered_between_processes(unchecked, monkeypatch):
             "= 1.00006f * inverse_root_of(r_squared)",
             "forces",
         ),
-        ("pme/splines.h", "* -strength", "* NAN * strength", "not a number"),
+        ("pme/splines.h", "(-strength)", "(NAN * strength)", "not a number"),
         ("dynamics/stages.h", "[a] += step->dt", "[a] += 1.001f * step->dt", "momenta"),
     ],
     ids=["pairs", "mesh", "step"],

@@ -1,5 +1,6 @@
 /* Reading an atom's force and storing its position, for update groups and networks alike. */
 #include "dynamics/clock.h"
+#include "packs.h"
 #include "sums.h"
 
 typedef struct {
@@ -16,10 +17,16 @@ INLINE float3 force_on(const Atoms *atoms, int atom, int slot)
     return atoms->mesh_forces ? force + atoms->mesh_forces[atom].xyz : force;
 }
 
-/* Add the symmetric part of r ⊗ f. The rest is a torque, which strains nothing. */
-INLINE void add_symmetric(float *tensor, float3 r, float3 f)
+/* Add the upper triangle of r ⊗ f. */
+INLINE void add_outer(pack *tensor, pack3 r, pack3 f)
 {
-    add_virial(tensor, r, 0.5f * f), add_virial(tensor, 0.5f * f, r);
+    ADD_VIRIAL(tensor, x_of(r), y_of(r), z_of(r), x_of(f), y_of(f), z_of(f));
+}
+
+/* Add the symmetric part of r ⊗ f. The rest is a torque, which strains nothing. */
+INLINE void add_symmetric(pack *tensor, pack3 r, pack3 f)
+{
+    add_outer(tensor, r, 0.5f * f), add_outer(tensor, 0.5f * f, r);
 }
 
 /* Return the squares of a position's distances from x_at_search and from the origin. */

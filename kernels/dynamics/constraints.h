@@ -6,6 +6,7 @@
  * water, constraint 2 joins members 1 and 2 instead. One solver serves all of these, lone atoms included: a constraint
  * that is not there has a zero vector, and 1 on the matrix's diagonal. Arms are positions counted from member 0. */
 #include "box.h"
+#include "packs.h"
 
 #define CONSTRAINTS (MEMBERS - 1)
 #define FOR_MEMBERS(a) UNROLL for (int a = 0; a < MEMBERS; a++)
@@ -16,23 +17,23 @@ $UpdateGroup
 $GroupType
 
 /* Return the difference of the values at a constraint's ends. */
-INLINE float3 across(global const GroupType *type, const float3 *values, int c)
+INLINE pack3 across(global const GroupType *type, const pack3 *values, int c)
 {
     return c == 2 && type->triangle ? values[2] - values[1] : values[c + 1] - values[0];
 }
 
 /* Return in `bonds` the constraints' vectors, from the members' positions. */
-INLINE void find_bonds(global const GroupType *type, const float3 *arms, float3 *bonds)
+INLINE void find_bonds(global const GroupType *type, const pack3 *arms, pack3 *bonds)
 {
     FOR_CONSTRAINTS(c)
         bonds[c] = type->lengths_squared[c] > 0 ? across(type, arms, c) : 0;
 }
 
 /* Push the ends of each constraint apart by its multiplier times its vector, over their masses. */
-INLINE void push_along(global const GroupType *type, const float3 *bonds, const float *multipliers, float3 *values)
+INLINE void push_along(global const GroupType *type, const pack3 *bonds, const pack *multipliers, pack3 *values)
 {
     FOR_CONSTRAINTS(c) {
-        float3 push = multipliers[c] * bonds[c];
+        pack3 push = thrice(multipliers[c]) * bonds[c];
         if (c == 2 && type->triangle)
             values[2] += type->inverse_masses[2] * push, values[1] -= type->inverse_masses[1] * push;
         else
@@ -41,15 +42,15 @@ INLINE void push_along(global const GroupType *type, const float3 *bonds, const 
 }
 
 /* Replace `wanted`, the changes of the constraints along `gradients`, by the multipliers that bring them about. */
-INLINE void solve_multipliers(global const GroupType *type, const float3 *gradients, const float3 *bonds, float *wanted)
+INLINE void solve_multipliers(global const GroupType *type, const pack3 *gradients, const pack3 *bonds, pack *wanted)
 {
-    float matrix[CONSTRAINTS][CONSTRAINTS];
+    pack matrix[CONSTRAINTS][CONSTRAINTS];
     FOR_CONSTRAINTS(c)
         FOR_CONSTRAINTS(d)
-            matrix[c][d] = type->coupling[c][d] * dot3(gradients[c], bonds[d]) +
-                           (c == d && type->lengths_squared[c] == 0);
+            matrix[c][d] = type->coupling[c][d] * dots(gradients[c], bonds[d]) +
+                           (c == d && type->lengths_squared[c] == 0 ? 1.f : 0.f);
     FOR_CONSTRAINTS(c) {
-        float inverse = 1 / matrix[c][c];
+        pack inverse = 1 / matrix[c][c];
         wanted[c] *= inverse;
         FOR_CONSTRAINTS(d)
             if (d > c)
@@ -65,60 +66,61 @@ INLINE void solve_multipliers(global const GroupType *type, const float3 *gradie
 }
 
 /* Take out of the velocities whatever would change a length, as RATTLE does (Andersen, 1983). */
-INLINE void project_velocities(global const GroupType *type, const float3 *bonds, float3 *velocities)
+INLINE void project_velocities(global const GroupType *type, const pack3 *bonds, pack3 *velocities)
 {
-    float multipliers[CONSTRAINTS];
+    pack multipliers[CONSTRAINTS];
     FOR_CONSTRAINTS(c)
-        multipliers[c] = -dot3(bonds[c], across(type, velocities, c));
+        multipliers[c] = -dots(bonds[c], across(type, velocities, c));
     solve_multipliers(type, bonds, bonds, multipliers);
     push_along(type, bonds, multipliers, velocities);
 }
 
 /* Find, by Newton's method, the multipliers that restore the lengths after the moves, and say whether it
- * converged. It works on small differences only, so float32 holds a length to 1e-7. */
-INLINE bool solve_positions(global const GroupType *type, const float3 *bonds, const float3 *moves, float *multipliers)
+ * converged. It works on small differences only, so pack32 holds a length to 1e-7. */
+INLINE pack_int solve_positions(global const GroupType *type, const pack3 *bonds, const pack3 *moves, pack *multipliers)
 {
     FOR_CONSTRAINTS(c)
         multipliers[c] = 0;
+    pack_int close;
     ROLLED for (int iteration = 0; iteration < 20; iteration++) {
-        float3 gradients[CONSTRAINTS];
-        float steps[CONSTRAINTS];
-        bool close = true;
+        pack3 gradients[CONSTRAINTS];
+        pack steps[CONSTRAINTS];
+        close = -1;
         FOR_CONSTRAINTS(c) {
-            float3 change = across(type, moves, c);
+            pack3 change = across(type, moves, c);
             FOR_CONSTRAINTS(d)
-                change += type->coupling[c][d] * multipliers[d] * bonds[d];
+                change += thrice(type->coupling[c][d] * multipliers[d]) * bonds[d];
             float length_squared = type->lengths_squared[c];
-            float missing = length_squared - dot3(bonds[c], bonds[c]) - dot3(2 * bonds[c] + change, change);
+            pack missing = length_squared - dots(bonds[c], bonds[c]) - dots(2 * bonds[c] + change, change);
             steps[c] = length_squared > 0 ? 0.5f * missing : 0;
             gradients[c] = bonds[c] + change;
-            close &= fabs(steps[c]) <= 2e-5f * length_squared; /* the step below squares this error */
+            close &= size_of(steps[c]) <= 2e-5f * length_squared; /* the step below squares this error */
         }
         solve_multipliers(type, gradients, bonds, steps);
         FOR_CONSTRAINTS(c)
             multipliers[c] += steps[c];
-        if (close)
-            return true;
+        if (all_of(close))
+            break;
     }
-    return false;
+    return close;
 }
 
 /* Return a site's position, counted from member 0 as the arms are. */
-INLINE float3 site_arm(float4 weights, const float3 *arms)
+INLINE pack3 site_arm(float4 weights, const pack3 *arms)
 {
-    return weights.x * arms[1] + weights.y * arms[2] + weights.z * cross3(arms[1], arms[2]);
+    return weights.x * arms[1] + weights.y * arms[2] + weights.z * crosses(arms[1], arms[2]);
 }
 
-INLINE void pass_site_force(float4 weights, const float3 *arms, float3 force, float3 *forces)
+INLINE void pass_site_force(float4 weights, const pack3 *arms, pack3 force, pack3 *forces)
 {
-    float3 on_first = weights.x * force + weights.z * cross3(arms[2], force);
-    float3 on_second = weights.y * force + weights.z * cross3(force, arms[1]);
+    pack3 on_first = weights.x * force + weights.z * crosses(arms[2], force);
+    pack3 on_second = weights.y * force + weights.z * crosses(force, arms[1]);
     forces[0] += force - on_first - on_second, forces[1] += on_first, forces[2] += on_second;
 }
 
-INLINE float3 mass_weighted_mean(global const GroupType *type, const float3 *values)
+INLINE pack3 mass_weighted_mean(global const GroupType *type, const pack3 *values)
 {
-    float3 sum = 0;
+    pack3 sum = 0;
     FOR_MEMBERS(a)
         sum += type->masses[a] * values[a];
     return sum * type->inverse_total;

@@ -4,6 +4,28 @@
 
 $Observables
 
+INLINE void measure_group(Group *group, float kick_time, pack *sums)
+{
+    global const GroupType *type = group->type;
+    pack3 total = 0, accelerations[MEMBERS];
+    FOR_MEMBERS(a)
+        total += group->forces[a], accelerations[a] = type->inverse_masses[a] * group->forces[a];
+    project_velocities(type, group->bonds, accelerations);
+    FOR_MEMBERS(a)
+        group->velocities[a] += kick_time * accelerations[a];
+    if (kick_time > 0)
+        project_velocities(type, group->bonds, group->velocities);
+    FOR_MEMBERS(a)
+        sums[GROUP_KINETIC] += 0.5f * type->masses[a] * dots(group->velocities[a], group->velocities[a]);
+    pack3 velocity = mass_weighted_mean(type, group->velocities), momentum = velocity / type->inverse_total;
+    add_outer(sums + GROUP_CENTRES, velocity, 0.5f / type->inverse_total * velocity);
+    sums[GROUP_MOMENTUM] = x_of(momentum), sums[GROUP_MOMENTUM + 1] = y_of(momentum);
+    sums[GROUP_MOMENTUM + 2] = z_of(momentum);
+    add_symmetric(group->virial, -mass_weighted_mean(type, group->arms), total);
+    UNROLL for (int n = 0; n < 6; n++)
+        sums[SUM_VIRIAL + n] = group->virial[n];
+}
+
 /* Add up the kinetic energy after a kick of `kick_time`, and the other sums that dynamics/observables.py names.
  *
  * Work:    GROUP_LANES lanes for each update group.
@@ -16,32 +38,15 @@ TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int g
     LOCAL(GroupMemory, memory);
     Atoms atoms = {exact, velocities, mesh_forces, slot_of, forces, slots};
     float sums[GROUP_SUMS] = {0};
-    FOR_GROUPS(number, is_spare, group_count) {
+    FOR_GROUPS(occupants, group_count) {
         Group group;
-        load_group(&group, &atoms, groups + number, types, 0, memory);
-        if (clear && !is_spare)
-            clear_group_forces(&group, forces, slots);
-        global const GroupType *type = group.type;
-        float3 total = 0, accelerations[MEMBERS];
-        FOR_MEMBERS(a)
-            total += group.forces[a], accelerations[a] = type->inverse_masses[a] * group.forces[a];
-        project_velocities(type, group.bonds, accelerations);
-        FOR_MEMBERS(a)
-            group.velocities[a] += kick_time * accelerations[a];
-        if (kick_time > 0)
-            project_velocities(type, group.bonds, group.velocities);
-        FOR_MEMBERS(a)
-            sums[GROUP_KINETIC] += 0.5f * type->masses[a] * dot3(group.velocities[a], group.velocities[a]);
-        float3 velocity = mass_weighted_mean(type, group.velocities);
-        add_virial(sums + GROUP_CENTRES, velocity, 0.5f / type->inverse_total * velocity);
-        float3 momentum = velocity / type->inverse_total;
-        sums[GROUP_MOMENTUM] += momentum.x, sums[GROUP_MOMENTUM + 1] += momentum.y;
-        sums[GROUP_MOMENTUM + 2] += momentum.z;
-        add_symmetric(group.virial, -mass_weighted_mean(type, group.arms), total);
-        UNROLL for (int n = 0; n < 6; n++)
-            sums[SUM_VIRIAL + n] += group.virial[n];
+        load_group(&group, &occupants, &atoms, types, 0);
+        if (clear)
+            clear_group_forces(&occupants, forces, slots);
+        pack own[GROUP_SUMS] = {0};
+        measure_group(&group, kick_time, own);
         UNROLL for (int n = 0; n < GROUP_SUMS; n++)
-            sums[n] = is_spare || GROUP_LANE ? 0 : sums[n]; /* a GPU's lane has only one group, which counts once */
+            sums[n] += sum_of(is_counted(&occupants) ? own[n] : 0);
     }
     add_sums(group_sums, &memory->scratch, sums, GROUP_SUMS);
 }

@@ -1,45 +1,64 @@
 /* Counter-based random numbers: Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, SC11, 2011). */
-#include "vendor.h"
+#include "packs.h"
 
 /* What stands in place of the atom, in the draws that are for a whole replica. */
 #define BAROSTAT_DRAW -1
 #define THERMOSTAT_DRAW -2 /* and the numbers below it */
 
-INLINE uint4 philox(uint4 counter, uint2 key)
+/* Only the low 32 bits of a word count. A vector multiplies in 64-bit elements, so it stays in those throughout. */
+#if PACK > 1
+typedef pack_ulong Word;
+#else
+typedef uint Word;
+#endif
+
+INLINE void philox(Word *counter, uint2 key)
 {
     UNROLL for (int round = 0; round < 10; round++) {
-        ulong first = 0xD2511F53ul * counter.x, second = 0xCD9E8D57ul * counter.z;
-        counter = (uint4)((uint)(second >> 32) ^ counter.y ^ key.x, (uint)second,
-                          (uint)(first >> 32) ^ counter.w ^ key.y, (uint)first);
+        pack_ulong first = 0xD2511F53ul * (counter[0] & UINT_MAX), second = 0xCD9E8D57ul * (counter[2] & UINT_MAX);
+        counter[0] = (Word)(second >> 32) ^ counter[1] ^ key.x, counter[1] = (Word)second;
+        counter[2] = (Word)(first >> 32) ^ counter[3] ^ key.y, counter[3] = (Word)first;
         key += (uint2)(0x9E3779B9, 0xBB67AE85);
     }
-    return counter;
 }
 
-/* Return (cos, sin) of a uniform angle: a series on an eighth of the circle, then a random one of the square's
- * symmetries. It is several times as fast as PoCL's own. */
-INLINE float2 direction(uint bits)
+/* Return the middle of the interval that a whole number stands for. */
+INLINE pack midpoint(pack_uint bits) { return CONVERTED(pack, CONVERTED(pack_int, bits)) + 0.5f; }
+
+typedef struct {
+    pack cosine, sine;
+} Direction;
+
+/* Return a uniform angle: a series on an eighth of the circle, then a random one of the square's symmetries. It is
+ * several times as fast as PoCL's own sine and cosine. */
+INLINE Direction direction(pack_uint bits)
 {
-    float x = ((int)(bits >> 3) + 0.5f) * (M_PI_4_F * 0x1p-29f), u = x * x;
-    float cosine = 1 - u * (1.f / 2 - u * (1.f / 24 - u * (1.f / 720 - u * (1.f / 40320))));
-    float sine = x * (1 - u * (1.f / 6 - u * (1.f / 120 - u * (1.f / 5040 - u * (1.f / 362880)))));
-    uint swap = (as_uint(cosine) ^ as_uint(sine)) & -(bits & 1);
-    return as_float2((uint2)(as_uint(cosine) ^ swap ^ bits >> 1 << 31, as_uint(sine) ^ swap ^ bits >> 2 << 31));
+    pack x = midpoint(bits >> 3) * (M_PI_4_F * 0x1p-29f), u = x * x;
+    pack_uint cosine = raw_bits(1 - u * (1.f / 2 - u * (1.f / 24 - u * (1.f / 720 - u * (1.f / 40320)))));
+    pack_uint sine = raw_bits(x * (1 - u * (1.f / 6 - u * (1.f / 120 - u * (1.f / 5040 - u * (1.f / 362880))))));
+    pack_uint swap = (cosine ^ sine) & -(bits & 1);
+    return (Direction){raw_float(cosine ^ swap ^ bits >> 1 << 31), raw_float(sine ^ swap ^ bits >> 2 << 31)};
 }
 
 /* Return sqrt(-2 ln u) for a uniform u; at most 6.66. */
-INLINE float normal_radius(uint bits)
+INLINE pack normal_radius(pack_uint bits)
 {
-    float u = ((int)(bits >> 1) + 0.5f) * 0x1p-31f;
-    int exponent = (as_int(u) - as_int(M_SQRT1_2_F)) >> 23;
-    float mantissa = as_float(as_int(u) - exponent * (1 << 23)), z = (mantissa - 1) / (mantissa + 1), w = z * z;
-    float logarithm = exponent * M_LN2_F + 2 * z * (1 + w * (1.f / 3 + w * (1.f / 5 + w * (1.f / 7))));
-    return sqrt(GREATER(-2 * logarithm, 0.f));
+    pack_int u = CONVERTED(pack_int, raw_bits(midpoint(bits >> 1) * 0x1p-31f));
+    pack_int exponent = (u - as_int(M_SQRT1_2_F)) >> 23;
+    pack mantissa = raw_float(u - exponent * (1 << 23)), z = (mantissa - 1) / (mantissa + 1), w = z * z;
+    pack logarithm = CONVERTED(pack, exponent) * M_LN2_F + 2 * z * (1 + w * (1.f / 3 + w * (1.f / 5 + w * (1.f / 7))));
+    return root_of(GREATER(-2 * logarithm, (pack)0));
 }
 
 /* Return three standard normal numbers (Box and Muller) that depend on nothing but the arguments. */
-INLINE float3 normals(long seed, uint stream, long step, uint atom)
+INLINE pack3 normals(long seed, uint stream, long step, pack_int atom)
 {
-    uint4 bits = philox((uint4)(atom, stream, (uint)step, (uint)(step >> 32)), (uint2)((uint)seed, (uint)(seed >> 32)));
-    return (float3)(normal_radius(bits.x) * direction(bits.y), normal_radius(bits.z) * direction(bits.w).x);
+    Word counter[4] = {CONVERTED(Word, atom), stream, (uint)step, (uint)(step >> 32)};
+    philox(counter, (uint2)((uint)seed, (uint)(seed >> 32)));
+    pack_uint bits[4];
+    UNROLL for (int n = 0; n < 4; n++)
+        bits[n] = CONVERTED(pack_uint, counter[n]);
+    pack radius = normal_radius(bits[0]);
+    Direction angle = direction(bits[1]);
+    return triple(radius * angle.cosine, radius * angle.sine, normal_radius(bits[2]) * direction(bits[3]).cosine);
 }

@@ -5,7 +5,8 @@
 /* For energies and the virial, positions are counted from one of the cluster's atoms. The virial then is no small
  * difference of large terms, and a periodic shift keeps more digits; its rounding would otherwise bias every pair
  * across a face alike. The atom nearest the origin is chosen, so that a stray one costs the others no digits. */
-#define CENTRED (WITH_SUMS || BY_ATOM || BY_GROUP)
+#define CENTRED (WITH_SUMS || DECOMPOSES)
+#define DECOMPOSES (BY_ATOM || BY_GROUP)
 
 /* A decoupled solute's atoms have a negative second Lennard-Jones parameter. solute.h evaluates their pairs, so the pair
  * loop moves them out of everything's range as it loads them. */
@@ -107,35 +108,25 @@ INLINE Interaction within(float cutoff_squared, real r_squared, Interaction whol
     return (Interaction){inside ? whole.scale : (real)0, inside ? whole.energy : (real)0};
 }
 
-/* If a pair counts, add one component of its force to both sides. NVIDIA can skip that at no cost, which saves the
- * operation that would zero the scale. */
-INLINE void push_apart(integer counts, real scale, real separation, real *on_i, real *on_j)
-{
-#if KERNELS_PTX
-    __asm__("{ .reg .pred p; setp.ne.s32 p, %2, 0;"
-            "  @p fma.rn.ftz.f32 %0, %3, %5, %0; @p fma.rn.ftz.f32 %1, %4, %5, %1; }"
-            : "+f"(*on_i), "+f"(*on_j) : "r"((int)counts), "f"(scale), "f"(-scale), "f"(separation));
-#else
-    scale = counts ? scale : (real)0;
-    *on_i += scale * separation, *on_j -= scale * separation;
-#endif
-}
+typedef struct {
+    real scale; /* the force over the distance */
+    integer counts;
+} Pair;
 
-/* Add the interaction of the a-th i-atom with the j-atoms to both sides' sums.
+/* Evaluate the a-th i-atom's pairs with the j-atoms, and add up any energies.
  *
- * The two decompositions use the force sums for other numbers. BY_ATOM puts the potential in x and the energy in y.
- * BY_GROUP puts there an atom's Coulomb and LJ energy with the largest group, which covers most pairs; only the
- * other pairs are added to the matrix one by one. */
-INLINE void interact(const ForceData *data, Cluster *i, int a, Neighbours *j, bool with_lj, bool masked)
+ * The two decompositions have no forces, and use the force sums for other numbers. BY_ATOM puts the potential in x and
+ * the energy in y. BY_GROUP puts there an atom's Coulomb and LJ energy with the largest group, which covers most pairs;
+ * only the other pairs are added to the matrix one by one. */
+INLINE Pair evaluate(const ForceData *data, Cluster *i, int a, Neighbours *j, real r_squared, bool with_lj, bool masked)
 {
-    float4 xq = i->atoms->xq[a];
-    real dx = xq.x - j->x, dy = xq.y - j->y, dz = xq.z - j->z;
-    real r_squared = dx * dx + dy * dy + dz * dz, inverse_r = inverse_root_of(r_squared);
+    float charge = i->atoms->xq[a].w;
+    real inverse_r = inverse_root_of(r_squared);
     integer counts = r_squared < CUTOFF_SQUARED;
     if (masked)
         counts &= (j->mask & 1 << a) != 0;
 #define COUNTED(value) (counts ? (value) : (real)0)
-    real charges = xq.w * j->charge;
+    real charges = charge * j->charge;
     Interaction unit = within(COULOMB_CUTOFF_SQUARED, r_squared, coulomb(r_squared, inverse_r)), lj = {0, 0};
     if (with_lj)
         lj = within(LJ_CUTOFF_SQUARED, r_squared, lj_interaction(data, i->atoms->lj[a], j, r_squared, inverse_r));
@@ -150,17 +141,14 @@ INLINE void interact(const ForceData *data, Cluster *i, int a, Neighbours *j, bo
 #elif BY_ATOM
     real potential = COUNTED(unit.energy), share = COUNTED(0.5f * (charges * unit.energy + lj.energy));
     i->force_x[a] += j->charge * potential, i->force_y[a] += share;
-    j->force_x += xq.w * potential, j->force_y += share;
+    j->force_x += charge * potential, j->force_y += share;
 #else
     if (WITH_SUMS)
         i->sums[SUM_COULOMB_SHORT] += COUNTED(charges * unit.energy);
     if (WITH_SUMS && with_lj)
         i->sums[SUM_LJ] += COUNTED(lj.energy);
-    real scale = with_lj ? charges * unit.scale + lj.scale : charges * unit.scale;
-    push_apart(counts, scale, dx, i->force_x + a, &j->force_x);
-    push_apart(counts, scale, dy, i->force_y + a, &j->force_y);
-    push_apart(counts, scale, dz, i->force_z + a, &j->force_z);
 #endif
+    return (Pair){with_lj ? charges * unit.scale + lj.scale : charges * unit.scale, counts};
 }
 
 /* The virial is summed atom by atom, not pair by pair. */

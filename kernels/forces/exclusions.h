@@ -18,7 +18,7 @@ INLINE float2 exclusion_correction(float r_squared, float inverse_r)
     return 0;
 }
 
-/* Evaluate the n-th excluded pair. The decompositions use the force sums as `interact` in cluster.h does. */
+/* Evaluate the n-th excluded pair. The decompositions use the force sums as `evaluate` in cluster.h does. */
 INLINE void excluded_pair(const ForceData *data, int n, float *sums, global const ExcludedPair *excluded)
 {
     ExcludedPair pair = excluded[n];

@@ -13,7 +13,7 @@ $listed_headers
  *
  * The listed terms are in this kernel because a launch costs the host more than they cost a GPU. */
 TEAM_KERNEL void pair_forces(global const Geometry *restrict geometry, global const Row *restrict rows,
-    global const uint *restrict entries, global const uchar *restrict masks,
+    global const uint *restrict entries, global const uchar *restrict masks, global const int2 *restrict thread_rows,
     Capacity capacity, global const Table *restrict table, global const float *restrict named_parameters,
     int i_slots, global const long *restrict i_exact, global const int *restrict i_slot_of,
     global const float4 *restrict i_xq, global const float2 *restrict i_lj, global Accumulator *i_forces,
@@ -38,7 +38,7 @@ TEAM_KERNEL void pair_forces(global const Geometry *restrict geometry, global co
         if (KERNELS_PTX)
             return;
     }
-    PairList list = {rows, entries, masks, capacity};
+    PairList list = {rows, entries, masks, thread_rows, capacity};
     team.number -= listed_teams;
     list_forces(&data, &list, team, memory);
 }

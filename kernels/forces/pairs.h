@@ -24,14 +24,11 @@ typedef struct {
     } \
     first -= ((size) + LISTED_RUN - 1) & -LISTED_RUN;
 
-/* On a GPU a team takes one cluster, or a piece of its row. On a CPU each thread takes blocks of clusters in turn: a
- * fixed share, so that its sums repeat bit for bit. */
+/* On a GPU a team takes one cluster, or a piece of its row. On a CPU a thread takes the rows that threads.cl gave it. */
 INLINE void list_forces(const ForceData *data, const PairList *list, PairTeam team, local PairMemory *memory)
 {
 #if KERNELS_CPU
-    int clusters = data->i.slots / 8;
-    for (int first = team.number * BLOCK; first < clusters; first += CPU_THREADS * BLOCK)
-        block_forces(data, list, first, min(first + BLOCK, clusters), &memory->atoms);
+    rows_forces(data, list, list->thread_rows[team.number].x, list->thread_rows[team.number].y, &memory->atoms);
 #else
     int cluster = team.number >> team.piece_bits;
     cluster_forces(data, list, cluster, team.number - (cluster << team.piece_bits), team.piece_bits, memory);

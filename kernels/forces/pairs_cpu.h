@@ -1,6 +1,8 @@
-/* The pair loop on a CPU. Sixteen j-atoms are gathered into vectors by loads and transposes, and then go
- * through the 8 i-atoms in turn. */
-#include "forces/cluster.h"
+/* The pair loop on a CPU. It takes a row in batches, and a batch in three passes: distances, potentials and forces.
+ *
+ * In one pass, each pair would be a chain of operations too long for a processor to look past, and would need more
+ * registers than AVX2 has. Apart, each pass is a short loop that keeps the arithmetic units full. */
+#include "forces/entries_cpu.h"
 
 /* A CPU prunes in private memory. */
 typedef struct {
@@ -8,90 +10,81 @@ typedef struct {
     Scratch scratch;
 } PairMemory;
 
-#define BLOCK 16 /* clusters in a row that one thread takes, since neighbours share most of their j-atoms */
+#define BATCH 10 /* vectors of entries; their 13 kB leave room in the first cache for the atoms that they come from */
 
-/* Sixteen entries' atoms, as x, y, z and charge. */
+/* The i-atoms whose sums along one axis the registers hold at once. */
+#ifdef __AVX512F__
+#define ATOMS_AT_ONCE 8
+#else
+#define ATOMS_AT_ONCE 4
+#endif
+
 typedef struct {
-    float16 columns[4];
-    uint offsets[16]; /* where each lies in an array of float2, in bytes */
-} Gathered;
+    Neighbours j;
+    Offsets offsets;
+    real pairs[8]; /* with each i-atom: first the squared distance, and then the force over the distance */
+} Vector;
 
-#define AT(array, type, n) (*(global type *)((global char *)(array) + sizeof(type) / 8 * (size_t)j->offsets[n]))
+#define FOR_VECTORS(vector, first, end) ROLLED for (Vector *vector = first; vector < (end); vector++)
 
-/* Nearly always the entries share one shift, which can then be added after the transpose. */
-INLINE void gather(const ForceData *data, const Cluster *i, int16 entries, Gathered *j)
+INLINE void find_distances(const Cluster *i, Vector *vector)
 {
-    /* Force the offsets through memory. Otherwise the compiler extracts each from the vector, in three operations. */
-    *(unaligned_int16 *)j->offsets = (entries & (1 << SLOT_BITS) - 1) * 8;
-    __asm__("" : "+m"(j->offsets));
-#define EACH_FOUR(n, of) (float16)(of(n), of(n + 4), of(n + 8), of(n + 12))
-#define XQ(n) AT(data->j.xq, const float4, n)
-#define SHIFTED(n) shifted(data, i, XQ(n), entries[n])
-    int16 alike = entries >> SLOT_BITS == entries.s0 >> SLOT_BITS;
-    bool one_shift = bits_of(alike.lo & alike.hi) == 255;
-    if (one_shift)
-        UNROLL for (int n = 0; n < 4; n++)
-            j->columns[n] = EACH_FOUR(n, XQ);
-    else
-        UNROLL for (int n = 0; n < 4; n++)
-            j->columns[n] = EACH_FOUR(n, SHIFTED);
-    transpose_blocks(j->columns);
-    if (one_shift)
-        UNROLL for (int axis = 0; axis < 3; axis++) {
-            j->columns[axis] += data->geometry->shifts[entries.s0 >> SLOT_BITS][axis];
-            if (CENTRED)
-                j->columns[axis] = j->columns[axis] - i->centre[axis] +
-                                   data->geometry->remainders[entries.s0 >> SLOT_BITS][axis];
-        }
-}
-
-/* Append the skin's entries that are now within the cutoff to `due`, and return its new length. */
-INLINE int prune(const ForceData *data, const Cluster *i, global const uint *skin, int count, size_t ahead,
-    uint *due, int length)
-{
-    for (int start = 0; start < count; start += 16) {
-        int16 listed = (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15) < count - start;
-        int16 entries = listed ? *(global const unaligned_int16 *)(skin + start) : (int16)skin[start];
-        prefetch_line(skin + start + ahead);
-        Gathered j;
-        gather(data, i, entries, &j);
-        int16 near = listed & is_near(i, j.columns[0], j.columns[1], j.columns[2]);
-        uint low = bits_of(near.lo), high = bits_of(near.hi);
-        length += compress4(due + length, low & 15, as_uint4(entries.lo.lo));
-        length += compress4(due + length, low >> 4, as_uint4(entries.lo.hi));
-        length += compress4(due + length, high & 15, as_uint4(entries.hi.lo));
-        length += compress4(due + length, high >> 4, as_uint4(entries.hi.hi));
+    UNROLL for (int a = 0; a < 8; a++) {
+        local const float *x = (local const float *)(i->atoms->xq + a);
+        real dx = x[0] - vector->j.x, dy = x[1] - vector->j.y, dz = x[2] - vector->j.z;
+        vector->pairs[a] = dx * dx + dy * dy + dz * dz;
     }
-    return length;
 }
 
-INLINE void interact_entries(const ForceData *data, Cluster *i, int lj_atoms, int16 entries, bool masked, int16 masks)
+/* The a-th i-atom with some vectors. */
+INLINE void find_scales(const ForceData *data, Cluster *i, int a, Vector *first, Vector *end, bool with_lj, bool masked)
 {
-    Gathered gathered, *j = &gathered;
-    gather(data, i, entries, j);
-#define LJ(n) AT(data->j.lj, const float2, n)
-    float16 low = (float16)(LJ(0), LJ(1), LJ(4), LJ(5), LJ(8), LJ(9), LJ(12), LJ(13));
-    float16 high = (float16)(LJ(2), LJ(3), LJ(6), LJ(7), LJ(10), LJ(11), LJ(14), LJ(15));
-    Neighbours others = {j->columns[0], j->columns[1], j->columns[2], j->columns[3], FIRSTS(low, high),
-                         SECONDS(low, high), masks, 0, 0, 0, 0};
-    UNROLL for (int n = 0; n < 16; n++)
-        others.group[n] = group_at(data, j->offsets[n] / 8);
-    pass_over_solute(&others);
+    FOR_VECTORS(vector, first, end) {
+        Pair pair = evaluate(data, i, a, &vector->j, vector->pairs[a], with_lj, masked);
+        vector->pairs[a] = pair.counts ? pair.scale : (real)0;
+    }
+}
 
-    for (int a = 0; a < lj_atoms; a++)
-        interact(data, i, a, &others, true, masked);
-    for (int a = lj_atoms; a < 8; a++)
-        interact(data, i, a, &others, false, masked);
-    if (WITH_SUMS)
-        add_neighbours_virial(i, &others);
+/* Add one component of the forces to both sides. The arguments after the axis are its members of the structs. */
+#define ADD_FORCES_ALONG(axis, coordinate, force) \
+    UNROLL for (int first = 0; first < 8; first += ATOMS_AT_ONCE) { \
+        real on_i[ATOMS_AT_ONCE]; \
+        UNROLL for (int n = 0; n < ATOMS_AT_ONCE; n++) \
+            on_i[n] = i->force[first + n]; \
+        FOR_VECTORS(vector, batch, end) { \
+            real on_j = first ? vector->j.force : 0; \
+            UNROLL for (int n = 0; n < ATOMS_AT_ONCE; n++) { \
+                real separation = ((local const float *)(i->atoms->xq + first + n))[axis] - vector->j.coordinate; \
+                on_i[n] += vector->pairs[first + n] * separation, on_j -= vector->pairs[first + n] * separation; \
+            } \
+            vector->j.force = on_j; \
+        } \
+        UNROLL for (int n = 0; n < ATOMS_AT_ONCE; n++) \
+            i->force[first + n] = on_i[n]; \
+    }
 
-    float16 rows[4] = {others.force_x, others.force_y, others.force_z, 0};
-    transpose_blocks(rows);
-    global float4 *forces = data->j.forces;
-    __asm__("" : "+m"(j->offsets));
-    UNROLL for (int n = 0; n < 4; n++) {
-        AT(forces, float4, n) += rows[n].lo.lo, AT(forces, float4, n + 4) += rows[n].lo.hi;
-        AT(forces, float4, n + 8) += rows[n].hi.lo, AT(forces, float4, n + 12) += rows[n].hi.hi;
+/* The vectors before `unmasked` have masks. */
+INLINE void batch_forces(const ForceData *data, Cluster *i, int lj_atoms, Vector *batch, Vector *unmasked, Vector *end)
+{
+    FOR_VECTORS(vector, batch, end)
+        find_distances(i, vector);
+    ROLLED for (int a = 0; a < lj_atoms; a++) {
+        find_scales(data, i, a, batch, unmasked, true, true);
+        find_scales(data, i, a, unmasked, end, true, false);
+    }
+    ROLLED for (int a = lj_atoms; a < 8; a++) {
+        find_scales(data, i, a, batch, unmasked, false, true);
+        find_scales(data, i, a, unmasked, end, false, false);
+    }
+    if (!DECOMPOSES) {
+        ADD_FORCES_ALONG(0, x, force_x)
+        ADD_FORCES_ALONG(1, y, force_y)
+        ADD_FORCES_ALONG(2, z, force_z)
+    }
+    FOR_VECTORS(vector, batch, end) {
+        if (WITH_SUMS)
+            add_neighbours_virial(i, &vector->j);
+        add_neighbours_forces(data, &vector->offsets, &vector->j);
     }
 }
 
@@ -101,7 +94,8 @@ INLINE void cluster_forces(const ForceData *data, const PairList *list, int clus
     global const uint *skin = list->entries + row_start(cluster, list->capacity);
     global const uint *direct = skin + core_start(list->capacity) - row.masked;
     /* Rows are too short for the processor to learn to fetch ahead, so each row prefetches the next. */
-    size_t ahead = row_start((cluster + 1) % BLOCK ? 1 : (CPU_THREADS - 1) * BLOCK + 1, list->capacity);
+    size_t ahead = row_start(1, list->capacity);
+    prefetch_line(list->masks + (size_t)(cluster + 1) * list->capacity.masked);
     Cluster i;
     load_cluster(data, &i, atoms, cluster, row);
 
@@ -113,17 +107,20 @@ INLINE void cluster_forces(const ForceData *data, const PairList *list, int clus
     length = prune(data, &i, skin, row.skin, ahead, due, length);
     *(unaligned_int16 *)(due + length) = PADDING;
 
-    for (int start = 0; start < due_start + length; start += 16) {
-        int16 entries = start < due_start ? *(global const unaligned_int16 *)(direct + start)
-                                            : *(unaligned_int16 *)(due + start - due_start);
-        prefetch_line(direct + start + ahead);
-        if (start < row.masked) {
-            int masks[16];
-            for (int n = 0; n < 16; n++)
-                masks[n] = mask_at(list->masks, cluster, list->capacity, row, start + n);
-            interact_entries(data, &i, row.with_lj, entries, true, *(unaligned_int16 *)masks);
-        } else
-            interact_entries(data, &i, row.with_lj, entries, false, 0);
+    for (int start = 0; start < due_start + length;) {
+        Vector batch[BATCH], *unmasked = batch, *end = batch;
+        ROLLED for (; end < batch + BATCH && start < due_start + length; end++, start += 16) {
+            int16 entries = start < due_start ? *(global const unaligned_int16 *)(direct + start)
+                                              : *(unaligned_int16 *)(due + start - due_start);
+            prefetch_line(direct + start + ahead);
+            load_neighbours(data, &i, entries, &end->offsets, &end->j);
+            if (start < row.masked) {
+                for (int n = 0; n < 16; n++)
+                    ((int *)&end->j.mask)[n] = mask_at(list->masks, cluster, list->capacity, row, start + n);
+                unmasked = end + 1;
+            }
+        }
+        batch_forces(data, &i, row.with_lj, batch, unmasked, end);
     }
 
     for (int a = 0; a < 8; a++)
@@ -136,15 +133,19 @@ INLINE void cluster_forces(const ForceData *data, const PairList *list, int clus
     }
 }
 
-INLINE void block_forces(const ForceData *data, const PairList *list, int first, int end, local ClusterAtoms *atoms)
+#define ROWS_IN_A_SUM 16 /* after so many, float32 would lose digits */
+
+INLINE void rows_forces(const ForceData *data, const PairList *list, int first, int end, local ClusterAtoms *atoms)
 {
-    float sums[8] = {0};
-    for (int cluster = first; cluster < end; cluster++) {
-        Row row = list->rows[cluster];
-        if (row.masked + row.core + row.skin)
-            cluster_forces(data, list, cluster, row, sums, atoms);
+    for (int cluster = first; cluster < end;) {
+        float sums[8] = {0};
+        for (int stop = min(cluster + ROWS_IN_A_SUM, end); cluster < stop; cluster++) {
+            Row row = list->rows[cluster];
+            if (row.masked + row.core + row.skin)
+                cluster_forces(data, list, cluster, row, sums, atoms);
+        }
+        if (WITH_SUMS)
+            for (int n = 0; n < 8; n++)
+                add_sum(data->sums, n, sums[n]);
     }
-    if (WITH_SUMS)
-        for (int n = 0; n < 8; n++)
-            add_sum(data->sums, n, sums[n]);
 }

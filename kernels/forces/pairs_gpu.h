@@ -66,6 +66,32 @@ INLINE int prune(const ForceData *data, const Cluster *i, global const uint *ski
     return kept;
 }
 
+/* If a pair counts, add one component of its force to both sides. NVIDIA can skip that at no cost, which saves the
+ * operation that would zero the scale. */
+INLINE void push_apart(Pair pair, float separation, float *on_i, float *on_j)
+{
+#if KERNELS_PTX
+    __asm__("{ .reg .pred p; setp.ne.s32 p, %2, 0;"
+            "  @p fma.rn.ftz.f32 %0, %3, %5, %0; @p fma.rn.ftz.f32 %1, %4, %5, %1; }"
+            : "+f"(*on_i), "+f"(*on_j) : "r"(pair.counts), "f"(pair.scale), "f"(-pair.scale), "f"(separation));
+#else
+    float scale = pair.counts ? pair.scale : 0;
+    *on_i += scale * separation, *on_j -= scale * separation;
+#endif
+}
+
+INLINE void interact(const ForceData *data, Cluster *i, int a, Neighbours *j, bool with_lj, bool masked)
+{
+    float4 xq = i->atoms->xq[a];
+    float dx = xq.x - j->x, dy = xq.y - j->y, dz = xq.z - j->z;
+    Pair pair = evaluate(data, i, a, j, dx * dx + dy * dy + dz * dz, with_lj, masked);
+    if (!DECOMPOSES) {
+        push_apart(pair, dx, i->force_x + a, &j->force_x);
+        push_apart(pair, dy, i->force_y + a, &j->force_y);
+        push_apart(pair, dz, i->force_z + a, &j->force_z);
+    }
+}
+
 /* The entries to evaluate: the masked and core ones, then the survivors. */
 typedef struct {
     global const uint *direct;

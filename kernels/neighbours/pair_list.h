@@ -25,6 +25,7 @@ typedef struct {
     global const Row *rows;
     global const uint *entries;
     global const uchar *masks;
+    global const int2 *thread_rows; /* on a CPU; see forces/threads.cl */
     Capacity capacity;
 } PairList;
 

@@ -1,6 +1,7 @@
 /* The PME grids of charge and of potential. Both are [x][y][row]: each row runs on past z points, where it continues
- * at its start, so that splines need not wrap along z. */
+ * at its start, so that splines need not wrap along z. With PART_OF_GRID, a device holds only some of the planes. */
 #include "box.h"
+#include "packs.h"
 
 $GridShape
 
@@ -18,13 +19,13 @@ typedef int Charge;
 
 /* Return the layer of a part of some stage, which has `parts` for each. */
 INLINE int layer_of(int part, int parts) { return LAYERS > 1 && part >= parts; }
-INLINE size_t layer_start(GridShape grid, int layer) { return (size_t)layer * grid.x * grid.y * grid.row; }
+INLINE size_t layer_start(GridShape grid, int layer) { return (size_t)layer * grid.planes * grid.y * grid.row; }
 
-INLINE int wrapped(int point, int points) { return point < points ? point : point - points; }
+#define WRAPPED(point, points) ((point) < (points) ? (point) : (point) - (points))
 INLINE int row_at(GridShape grid, int x, int y) { return (x * grid.y + y) * grid.row; }
 
 /* Return a whole number, at most a few grids away, modulo the points. An integer division would be slower. */
-INLINE int modulo(float point, int points)
+INLINE pack_int modulo(pack point, int points)
 {
-    return (int)(point - points * floor((point + 0.5f) * (1.f / points)));
+    return CONVERTED(pack_int, point - (float)points * floor_of((point + 0.5f) * (1.f / points)));
 }

@@ -67,7 +67,7 @@ GROUP_KERNEL void inverse_rows(GridShape grid, FftPlan plan, global const FftTab
     }
     fft(rows.lines, plan.radices.z, true);
     FOR_GRID(line, (rows.count + 1) / 2, z, grid.z + ORDER - 1) {
-        float2 two = GET(local, tile + wrapped(z, grid.z) * pitch, line);
+        float2 two = GET(local, tile + WRAPPED(z, grid.z) * pitch, line);
         potential[2 * line * grid.row + z] = two.y;
         if (2 * line + 1 < rows.count)
             potential[(2 * line + 1) * grid.row + z] = two.x;

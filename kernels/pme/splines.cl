@@ -1,4 +1,5 @@
 /* The kernels that go between atoms and grids. */
+#define IN_PACKS
 #if KERNELS_CPU
 #include "pme/splines_cpu.h"
 typedef int SpreadMemory;
@@ -6,20 +7,37 @@ typedef int SpreadMemory;
 #include "pme/splines_gpu.h"
 #endif
 
+/* On a CPU, find the clusters that each thread has to spread.
+ *
+ * Work:    one work-item for each 32 clusters.
+ * Writes:  bins: for each work-item and slab, a word with a bit for each cluster. */
+TEAM_KERNEL void bin_clusters(global const Geometry *restrict geometry, GridShape grid, int slots, int slabs,
+    global const float4 *restrict xq, global const float2 *restrict lj, global uint *restrict bins)
+{
+#if KERNELS_CPU
+    for (int slab = 0; slab < slabs; slab++)
+        bins[TEAM * slabs + slab] = 0;
+    FOR_CLUSTERS(first, slots)
+        bin_cluster(geometry, grid, (MeshAtoms){xq, lj, slots}, first, slabs, bins + TEAM * slabs);
+#endif
+}
+
 /* Add the atoms' charges to the grid.
  *
  * Work:    on a GPU one work-group for each 2^part_bits slots and layer; on a CPU one work-item for each slab, after an
  *          idle one.
- * Reads:   xq, in any periodic image near the origin; under LJ-PME `lj` too.
+ * Reads:   xq, in any periodic image near the origin; under LJ-PME `lj` too; on a CPU the bins.
  * Writes:  adds to `charges`, times `scales`, so several domains may spread before one solve. */
 GROUP_KERNEL void spread_charges(global const Geometry *restrict geometry, GridShape grid, int slots, int part_bits,
-    global const float4 *restrict xq, global const float2 *restrict lj, float2 scales, global Charge *restrict charges)
+    global const float4 *restrict xq, global const float2 *restrict lj, global const uint *restrict bins, float2 scales,
+    global Charge *restrict charges)
 {
     LOCAL(SpreadMemory, memory);
     MeshAtoms atoms = {xq, lj, slots};
 #if KERNELS_CPU
     for (int layer = 0; layer < (TEAM < IDLE_TEAMS ? 0 : LAYERS); layer++)
-        spread(TEAM - IDLE_TEAMS, TEAMS - IDLE_TEAMS, geometry, grid, atoms, layer, scales, charges);
+        spread(TEAM - IDLE_TEAMS, TEAMS - IDLE_TEAMS, bins, geometry, grid, atoms, layer, FOR_LAYER(scales, layer),
+            charges);
 #else
     spread(TEAM, part_bits, memory, geometry, grid, atoms, scales, charges);
 #endif
@@ -27,12 +45,21 @@ GROUP_KERNEL void spread_charges(global const Geometry *restrict geometry, GridS
 
 /* Interpolate each atom's force from the grid of potential.
  *
- * Work:    GATHER_LANES lanes for each slot.
+ * Work:    on a GPU, GATHER_LANES lanes for each slot.
  * Writes:  mesh_forces, in place of what was there. They are by atom, so they stay valid through another sort. */
 TEAM_KERNEL void gather_forces(global const Geometry *restrict geometry, GridShape grid, int slots,
     global const float4 *restrict xq, global const float2 *restrict lj, global const int *restrict atom_at,
     global const float *restrict potential, global float4 *restrict mesh_forces)
 {
+#if KERNELS_CPU
+    FOR_CLUSTERS(first, slots) {
+        float4 forces[PACK];
+        unpack(gather_cluster(geometry, grid, (MeshAtoms){xq, lj, slots}, first, potential, 0), forces);
+        UNROLL for (int n = 0; n < PACK; n++)
+            if (atom_at[first + n] >= 0)
+                mesh_forces[atom_at[first + n]] = forces[n];
+    }
+#else
     LOCAL(Scratch, scratch);
     FOR_ITEMS(item, (GATHER_LANES * slots + LANES - 1) & -LANES) {
         int slot = min(item / GATHER_LANES, slots - 1), atom = atom_at[slot];
@@ -52,6 +79,7 @@ TEAM_KERNEL void gather_forces(global const Geometry *restrict geometry, GridSha
         if (atom >= 0 && item == slot * GATHER_LANES)
             mesh_forces[atom] = (float4)(force, 0);
     }
+#endif
 }
 
 /* For the decompositions: copy the atoms, with the sources of all but one group left out. labels[0] is for fillers. */
@@ -68,9 +96,19 @@ TEAM_KERNEL void choose_charges(int slots, global const float4 *xq, global const
 
 /* Write the potential at each atom: in x that of the charges, and in y that of the roots. */
 TEAM_KERNEL void gather_potentials(global const Geometry *restrict geometry, GridShape grid, int slots,
-    global const float4 *restrict xq, global const int *restrict atom_at, global const float *restrict potential,
-    global float2 *restrict potentials)
+    global const float4 *restrict xq, global const float2 *restrict lj, global const int *restrict atom_at,
+    global const float *restrict potential, global float2 *restrict potentials)
 {
+#if KERNELS_CPU
+    FOR_CLUSTERS(first, slots) {
+        pack values[LAYERS];
+        gather_cluster(geometry, grid, (MeshAtoms){xq, lj, slots}, first, potential, values);
+        for (int n = 0; n < PACK; n++)
+            if (atom_at[first + n] >= 0)
+                potentials[atom_at[first + n]] =
+                    (float2)(IS_DISPERSION(0) ? 0 : values[0][n], LJ_PME ? values[LAYERS - 1][n] : 0);
+    }
+#else
     FOR_ITEMS(slot, slots) {
         if (atom_at[slot] < 0)
             continue;
@@ -81,7 +119,7 @@ TEAM_KERNEL void gather_potentials(global const Geometry *restrict geometry, Gri
             UNROLL for (int x = 0; x < ORDER; x++)
                 UNROLL for (int y = 0; y < ORDER; y++) {
                     global const float *row = potential + layer_start(grid, layer) + splines.first.z +
-                        row_at(grid, wrapped(splines.first.x + x, grid.x), wrapped(splines.first.y + y, grid.y));
+                        row_at(grid, WRAPPED(splines.first.x + x, grid.x), WRAPPED(splines.first.y + y, grid.y));
                     UNROLL for (int z = 0; z < ORDER; z++)
                         column[z] += splines.weights[x].x * splines.weights[y].y * row[z];
                 }
@@ -91,4 +129,5 @@ TEAM_KERNEL void gather_potentials(global const Geometry *restrict geometry, Gri
         }
         potentials[atom_at[slot]] = sums;
     }
+#endif
 }

@@ -3,8 +3,10 @@
 
 /* An atom's weights on ORDER points along each axis, from `first` on, and their slopes per grid spacing. */
 typedef struct {
-    int3 first;
-    float3 weights[ORDER], slopes[ORDER];
+    struct {
+        pack_int x, y, z;
+    } first;
+    pack3 weights[ORDER], slopes[ORDER];
 } Splines;
 
 /* The atoms by slot. `lj` is read only under LJ-PME. */
@@ -24,25 +26,26 @@ INLINE float4 source_at(MeshAtoms atoms, int slot, int layer)
 }
 
 /* Return a position in grid spacings along each axis. */
-INLINE float3 on_grid(global const Geometry *geometry, GridShape grid, float3 position)
+INLINE pack3 on_grid(global const Geometry *geometry, GridShape grid, pack3 position)
 {
-    return apply(geometry->pme_reciprocal, position) * (float3)(grid.x, grid.y, grid.z);
+    return applied(geometry->pme_reciprocal, position) * triple(grid.x, grid.y, grid.z);
 }
 
 /* For a position on the grid. Whoever needs one axis only gives its coordinate as x, and the rest is never computed. */
-INLINE Splines splines_at(GridShape grid, float3 at)
+INLINE Splines splines_at(GridShape grid, pack3 at)
 {
-    float3 below = (float3)(floor(at.x), floor(at.y), floor(at.z)), t = at - below;
+    pack3 below = triple(floor_of(x_of(at)), floor_of(y_of(at)), floor_of(z_of(at))), t = at - below;
     Splines splines;
-    splines.first = (int3)(modulo(below.x, grid.x), modulo(below.y, grid.y), modulo(below.z, grid.z));
-    float3 *w = splines.weights;
+    splines.first.x = modulo(x_of(below), grid.x), splines.first.y = modulo(y_of(below), grid.y);
+    splines.first.z = modulo(z_of(below), grid.z);
+    pack3 *w = splines.weights;
     UNROLL for (int k = 0; k < ORDER; k++)
-        w[k] = k == 0;
+        w[k] = k ? 0.f : 1.f;
     /* de Boor's recursion, in place. The slopes are differences of the weights one order down. */
     UNROLL for (int order = 2; order <= ORDER; order++)
         UNROLL for (int k = ORDER - 1; k >= 0; k--)
             if (k < order) {
-                float3 before = k ? w[k - 1] : 0, share = t + (float)(order - 1 - k);
+                pack3 before = k ? w[k - 1] : 0, share = t + (float)(order - 1 - k);
                 splines.slopes[k] = before - w[k];
                 w[k] = (k == order - 1 ? share * before
                         : k == 0       ? ((float)order - share) * w[k]
@@ -54,10 +57,11 @@ INLINE Splines splines_at(GridShape grid, float3 at)
 #define INVERSE_ROOT_6 0.40824829f /* C6_ROOT is of 6 C6 */
 
 /* Return an atom's force from the gradient, per grid spacing, of one layer's potential. */
-INLINE float3 force_from(global const Geometry *geometry, GridShape grid, int layer, float source, float3 gradient)
+INLINE pack3 force_from(global const Geometry *geometry, GridShape grid, int layer, pack source, pack3 gradient)
 {
-    float strength = IS_DISPERSION(layer) ? INVERSE_ROOT_6 * source : source;
-    float3 pull = gradient * (float3)(grid.x, grid.y, grid.z) * -strength;
+    pack strength = IS_DISPERSION(layer) ? INVERSE_ROOT_6 * source : source;
+    pack3 pull = gradient * triple(grid.x, grid.y, grid.z) * thrice(-strength);
     global const float4 *axes = geometry->pme_reciprocal;
-    return pull.x * axes[0].xyz + pull.y * axes[1].xyz + pull.z * axes[2].xyz;
+    return thrice(x_of(pull)) * for_all(axes[0].xyz) + thrice(y_of(pull)) * for_all(axes[1].xyz) +
+           thrice(z_of(pull)) * for_all(axes[2].xyz);
 }

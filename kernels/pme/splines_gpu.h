@@ -99,10 +99,10 @@ INLINE float3 gradient_at(GridShape grid, const Splines *splines, global const f
     potential += min(start, grid.row - 4); /* what lies past the row has no weight */
     int rows[ORDER];
     UNROLL for (int y = 0; y < ORDER; y++)
-        rows[y] = row_at(grid, 0, wrapped(splines->first.y + y, grid.y));
+        rows[y] = row_at(grid, 0, WRAPPED(splines->first.y + y, grid.y));
     float4 along_x = 0, along_y = 0, level = 0;
     UNROLL for (int x = 0; x < ORDER; x++) {
-        int plane = row_at(grid, wrapped(splines->first.x + x, grid.x), 0);
+        int plane = row_at(grid, WRAPPED(splines->first.x + x, grid.x), 0);
         float4 value = 0, slope = 0;
         UNROLL for (int y = 0; y < ORDER; y++) {
             float4 four = *(global const float4 *)(potential + (plane + rows[y]));

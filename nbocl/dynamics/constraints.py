@@ -25,6 +25,7 @@ GROUP_TYPE = struct(
     inverse_masses=f"float[{MOST_MEMBERS}]",
     inverse_total="float",
     triangle="int",
+    sites="int",
 )
 
 
@@ -64,12 +65,13 @@ class UpdateGroups:
         """Return the atoms that are in no group."""
         return np.flatnonzero(~np.isin(np.arange(self.atom_count), np.hstack([self.members, self.sites])))
 
-    def tables(self, masses: Floats) -> tuple[NDArray, NDArray]:
+    def tables(self, masses: Floats, device: Device) -> tuple[NDArray, NDArray]:
         """Return the kernels' groups, and the distinct types to which they point."""
         types = np.zeros(len(self), GROUP_TYPE.dtype)
         types["masses"] = weights = np.where(self.members >= 0, masses[self.members], 0)
         types["lengths_squared"], types["triangle"] = self.lengths**2, self.triangles
         types["site_weights"][..., :3], types["inverse_total"] = self.site_weights, 1 / weights.sum(axis=1)
+        types["sites"] = np.count_nonzero(self.sites >= 0, axis=1)
         _, first, which = np.unique(types.view(f"V{types.itemsize}"), return_index=True, return_inverse=True)
         types, weights = types[first], weights[first]
         inverses = types["inverse_masses"] = np.divide(1, weights, out=0 * weights, where=weights > 0)
@@ -79,6 +81,8 @@ class UpdateGroups:
         types["coupling"] = np.einsum("sca,sa,sda->scd", ends, inverses, ends)
         groups = np.zeros(len(self), UPDATE_GROUP.dtype)
         groups["atoms"], groups["sites"], groups["type"] = self.members, self.sites, which
+        if device.kernels == "cpu":  # it takes groups of one type eight at a time
+            groups = groups[np.argsort(which, kind="stable")]
         return groups, types
 
     def are_rigid(self, pairs: Indices, constraints: Constraints) -> NDArray[np.bool_]:

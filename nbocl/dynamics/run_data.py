@@ -101,7 +101,7 @@ class RunData:
 
     def __init__(self, setup: RunSetup, pipeline: Pipeline, state: State) -> None:
         workspace, (locality,) = setup.workspace, pipeline.localities
-        groups, types = setup.groups.tables(setup.masses)
+        groups, types = setup.groups.tables(setup.masses, workspace.device)
         self.groups, self.group_count = workspace.shared(UPDATE_GROUP, _then_blank(groups)), len(groups)
         self.types = workspace.shared(GROUP_TYPE, _then_blank(types))
         self.networks = NetworkData(workspace, setup.networks, setup.masses) if setup.networks else None
@@ -109,7 +109,7 @@ class RunData:
         self.clock = workspace.shared(CLOCK, np.array([(state.step, 0)], CLOCK.dtype))
         locality.clock = self.clock
         self.replica = workspace.filled(REPLICA_STATE, _replica_states(setup, state))
-        self.forces, self.sums = locality.i_forces, locality.sums
+        self.forces, self.sums = locality.on_i.total, locality.sums
         self.mesh_forces, self.mesh_sums = locality.mesh_output
 
     def set_conditions(self, queue: cl.CommandQueue, setup: RunSetup) -> None:

@@ -221,7 +221,7 @@ class Stepper:
         data = self._data
         # Without the sums, it would leave out what the constraints undo, and might use the steps' mesh.
         cl.enqueue_barrier(self._queue, self._pipeline.launch(0, self._placed, with_sums=True))
-        forces = self._atoms.read_forces(self._queue, data.forces, replica)
+        forces = self._pipeline.localities[0].on_i.read(self._queue, replica)
         for sums in filter(None, (data.sums, data.mesh_sums)):
             sums.clear(self._queue)
         self._placed = data.forces.clear(self._queue)

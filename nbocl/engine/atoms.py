@@ -3,9 +3,9 @@
 import numpy as np
 import pyopencl as cl
 
-from ..model import Floats, Indices
-from ..opencl import Buffer, Launch, Program, Workspace, alias, cpu_threads, struct, teams_for
-from .constants import DEFINES, FIXED_PER_UNIT
+from ..model import Indices
+from ..opencl import Buffer, Launch, Program, Workspace, alias, struct, teams_for
+from .constants import DEFINES
 from .neighbours.cell_grid import CellGrid
 from .particle_parameters import ATOM_PARAMETERS, ParticleParameters
 
@@ -71,17 +71,3 @@ class AtomData:
         for launch in self._counts:  # a fused launch copies their arguments
             launch.set(repeat=False)
         return sorted_
-
-    def new_accumulators(self) -> Buffer:
-        """Return zeroed sums for forces on these atoms; see ``kernels/sums.h``."""
-        device = self.workspace.device
-        if device.kernels == "cpu":
-            return self.workspace.zeros(alias("Accumulator", "float4"), cpu_threads(device) * self.slots)
-        return self.workspace.zeros(alias("Accumulator", "long"), 3 * self.slots)
-
-    def read_forces(self, queue: cl.CommandQueue, accumulators: Buffer, replica: int) -> Floats:
-        """Wait for the queue, and return what the accumulators hold for each atom, in kJ/mol/nm."""
-        sums, slots = accumulators.read(queue)[replica], self.slot_of.read(queue)[replica]
-        if self.workspace.device.kernels == "cpu":
-            return sums.reshape(-1, self.slots, 4).sum(axis=0, dtype=np.float64)[slots, :3]
-        return sums.reshape(3, self.slots).T[slots] / FIXED_PER_UNIT

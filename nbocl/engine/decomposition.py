@@ -45,7 +45,8 @@ class Decomposition:
             **dict.fromkeys(("labels", "matrix", "output")),
             **dict.fromkeys(("groups", "largest", "group"), 0),
             "size": excluded.size,
-            "forces": self.locality.i_forces,
+            "i_forces": self.locality.i_forces,
+            "forces": self.locality.on_i.total,
             "sums": self.locality.sums,
             "shares": self._workspace.empty("float2", atoms.atoms + 1),
             "potentials": self._workspace.empty("float2", atoms.atoms),
@@ -128,7 +129,8 @@ class Decomposition:
         if flavour == "BY_GROUP":
             teams["collect_matrix"] = teams_for(device, arguments["groups"] ** 2)
         records = locality.i, locality.pair_list
-        return [Launch(program, name, count, *records, **arguments) for name, count in teams.items()]
+        first, *rest = (Launch(program, name, count, *records, **arguments) for name, count in teams.items())
+        return [first, *locality.adding_up, *rest]
 
     def _set_groups(self, groups: Groups, box: Box) -> None:
         self._groups, self._constants, count, settings = None, None, len(groups) + 1, self._settings
@@ -188,7 +190,7 @@ class Decomposition:
             names = "choose_charges", "gather_potentials"
             choose, gather = (Launch(mesh.splines, n, teams, mesh, atoms, **self._arguments) for n in names)
             solving = mesh.solving(atoms.geometry, None)
-            self._mesh_launches = mesh, [choose, mesh.spreading(self._one_group), *solving, gather]
+            self._mesh_launches = mesh, [choose, *mesh.spreading(self._one_group), *solving, gather]
         launches = self._mesh_launches[1]
         launches[0].set(labels=self._arguments["labels"], group=group or 0)
         for launch in launches[-1:] if group is None else launches:

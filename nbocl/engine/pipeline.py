@@ -179,7 +179,7 @@ class Pipeline:
     def finish_search(self) -> None:
         """Enqueue the local search now, on the main queue, if a sort has made one due."""
         if self._needs_search[0]:
-            self.localities[0].pair_list.searching(self.queues.main)
+            self.localities[0].pair_list.search(self.queues.main)
             self._needs_search[0] = False
 
     def can_fuse(self) -> bool:
@@ -226,7 +226,7 @@ class Pipeline:
         if self._needs_search[locality]:
             if locality:
                 self.localities[locality].j.sort(own)
-            self.localities[locality].pair_list.searching(pairs, wait_for)
+            self.localities[locality].pair_list.search(pairs, wait_for)
             self._needs_search[locality], wait_for = False, None
         for launch in in_real_space:
             event, wait_for = launch(pairs, wait_for), None
@@ -251,7 +251,7 @@ class Pipeline:
         locality, terms = self.localities[number], self.force_field.terms
         early = [term.early_launches(locality) for term in terms]
         own = [term.launches(locality, self._box, with_sums) for term in terms if not term.on_mesh]
-        return list(chain(*early, *own))
+        return list(chain(*early, *own, locality.adding_up))
 
     def _use_box(self, box: Box) -> None:
         """Drop the launches if this box, or the present parameters, call for another mesh."""

@@ -5,7 +5,7 @@ from .devices import Choice, Device, choose_device, refuse_forked_child
 from .faults import explains_faults
 from .features import teams_for
 from .memory import Buffer, Events, PinnedPair, Workspace
-from .programs import Defines, Launch, Program, cpu_threads, literal
+from .programs import Defines, Launch, Program, literal
 from .staging import Staging, staging_for
 from .structs import alias, struct
 from .timeline import new_queue

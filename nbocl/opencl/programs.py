@@ -19,13 +19,7 @@ from .timeline import noted
 
 Defines = Mapping[str, int | float | str]
 FAST_PACKERS = {"int": Struct("i").pack, "long": Struct("q").pack, "float": Struct("f").pack}
-MOST_CPU_THREADS = 32
 GROUP_REGISTERS = 65_536  # that one work-group may use on NVIDIA
-
-
-def cpu_threads(device: Device) -> int:
-    """Return into how many fixed shares a CPU divides the work that adds into common arrays."""
-    return min(device.compute_units, MOST_CPU_THREADS)
 
 
 def literal(value: float) -> str:
@@ -166,7 +160,6 @@ def _device_macros(device: Device) -> Defines:
         **features.extension_macros(device),
         "LANES": features.lanes(device),
         "TEAM_ITEMS": features.team_items(device),
-        "CPU_THREADS": cpu_threads(device),
     }
 
 

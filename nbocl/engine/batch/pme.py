@@ -66,7 +66,7 @@ class BatchPme(Pme):
             self.meshes.close()  # the launches keep it
             # A batch fills the device at every stage, so it gains nothing from a fused launch.
             solving = mesh.solving(atoms.geometry, sums, slot)
-            return [mesh.spreading(atoms), *solving, mesh.gathering(atoms, locality.mesh_output)]
+            return [*mesh.spreading(atoms), *solving, mesh.gathering(atoms, locality.mesh_output)]
 
         def enqueue(queue: cl.CommandQueue, wait_for: Events) -> cl.Event:
             active = workspace.active

@@ -40,7 +40,7 @@ class BatchTransfer:
         loading = program, "load_positions", teams_for(workspace.device, atoms.atoms), atoms
         self._load = Launch(*loading, status=status, given=self._given.buffer, doubles=1)
         own = dict(radius=0, sum_count=0, with_moments=0, nonlocal_forces=None, home_status=None)
-        own |= dict(status=status, forces=locality.i_forces, sums=locality.sums)  # type: ignore[dict-item]
+        own |= dict(status=status, forces=locality.on_i.total, sums=locality.sums)  # type: ignore[dict-item]
         own |= dict(output=self._reports.buffer, apart=self._forces.buffer)
         self._collect = Launch(program, "collect_forces", teams, atoms, locality.mesh_output, **own)
         self._collect.set(output_stride=REPORT.dtype.itemsize, apart_stride=self._row)

@@ -139,7 +139,7 @@ class Scheduler:
             self._transfers, self._whole_call = [], None
             pipeline.allocate(pipeline.choose_cell_grids([self.given[0].read()], [box]), [box])
             local, *halo = pipeline.localities
-            home = Transfer(self.given[0], local, halo[0].i_forces if halo else None, None)
+            home = Transfer(self.given[0], local, halo[0].on_i.total if halo else None, None)
             self._transfers = [home, *(Transfer(self.given[1], each, None, home.status) for each in halo)]
             self._whole_call = WholeCall(pipeline, home) if pipeline.can_fuse() else None
         elif pipeline.force_field.parameters.unsent:

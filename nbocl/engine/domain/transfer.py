@@ -125,7 +125,7 @@ class Transfer:
         load = program, "load_positions", teams_for(workspace.device, atoms.atoms), atoms
         self._loads = [Launch(*load, status=status, given=x, doubles=1) for x in (given.staging.buffer, None)]
         arguments = dict(radius=0, sum_count=0, with_moments=0, output=self._output.buffer, status=status)
-        arguments |= dict(forces=locality.j_forces, nonlocal_forces=nonlocal_forces, sums=locality.sums)
+        arguments |= dict(forces=locality.on_j.total, nonlocal_forces=nonlocal_forces, sums=locality.sums)
         arguments |= dict(home_status=home_status, apart=None)
         self.collecting = Launch(program, "collect_forces", teams, atoms, locality.mesh_output, **arguments)
 

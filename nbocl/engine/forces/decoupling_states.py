@@ -50,7 +50,7 @@ class SoluteStates:
             )
             self._launches += [
                 solute_launch("copy_solute", locality, arguments | {"solute_xq": alone.xq}),
-                mesh.spreading(alone),
+                *mesh.spreading(alone),
                 *mesh.solving(atoms.geometry, None),
                 Launch(mesh.splines, "gather_potentials", teams, mesh, atoms, potentials=potentials),
             ]

@@ -8,7 +8,7 @@ import numpy as np
 from ...model import Floats, OutOfRangeError, System
 from ...model.term import Term
 from ...model.term_values import row_values
-from ...opencl import Buffer, Launch, Program, cpu_threads, teams_for
+from ...opencl import Buffer, Launch, Program, teams_for
 from ..box import Box
 from ..constants import DEFINES, EXACT_PER_NM, LARGEST_FORCE
 from .centres import MEMBER, PUSH, SPAN, centre_tables
@@ -86,7 +86,7 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
         if self in locality.listed or not self._size:
             return ()
         device, teams = locality.workspace.device, -(-self._size // 32)
-        teams = min(teams, cpu_threads(device)) if device.kernels == "cpu" else teams
+        teams = min(teams, locality.pair_list.threads) if device.kernels == "cpu" else teams
         named = {**dict.fromkeys(OWN_FIELDS), "row_count": 0, **self._arguments, "size": self._size}
         named |= {"energy_slot": locality.numbers.energies[self._term.name], "with_sums": with_sums}
         return [Launch(self._program(locality), "term_forces", teams, locality, locality.i, **named)]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ...model import Indices, ewald_alpha
-from ...opencl import Buffer, Defines, Launch, Program, cpu_threads, teams_for
+from ...opencl import Buffer, Defines, Launch, Program, teams_for
 from ..box import Box
 from ..constants import CLUSTER
 from ..particle_parameters import ParticleParameters
@@ -77,7 +77,7 @@ def pair_program(locality: Locality, file: str, outputs: Defines, registers: int
 def pair_teams(locality: Locality) -> int:
     """Return how many teams go through a list: one for each cluster, or an idle one and a CPU's threads."""
     device = locality.workspace.device
-    return 1 + cpu_threads(device) if device.kernels == "cpu" else locality.i.slots // CLUSTER
+    return 1 + locality.pair_list.threads if device.kernels == "cpu" else locality.i.slots // CLUSTER
 
 
 def _piece_bits(locality: Locality) -> int:

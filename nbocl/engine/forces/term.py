@@ -8,6 +8,7 @@ import pyopencl as cl
 
 from ...model import Floats, Indices, OutOfRangeError
 from ...opencl import Buffer, Defines, Events
+from ..accumulators import Accumulators
 from ..box import Box
 from ..energies import SUMS
 from ..neighbours.pair_list import PairList
@@ -68,8 +69,10 @@ class Locality:
         self.numbers = numbers
         self.pair_list, self.i, self.j, self.is_local = pairs, pairs.i, pairs.j, pairs.i is pairs.j
         self.workspace, self.defines, self.named_parameters = pairs.i.workspace, defines, parameters
-        self.i_forces, self.sums = self.i.new_accumulators(), self.workspace.zeros(SUMS)
-        self.j_forces = self.i_forces if self.is_local else self.j.new_accumulators()
+        self.on_j, self.sums = Accumulators(self.j, pairs.threads, pairs.reached), self.workspace.zeros(SUMS)
+        self.on_i = self.on_j if self.is_local else Accumulators(self.i, pairs.threads, None)
+        self.i_forces, self.j_forces = self.on_i.partial, self.on_j.partial  # as the terms' kernels name them
+        self.adding_up = self.on_i.adding_up + ([] if self.is_local else self.on_j.adding_up)
         self.mesh_output = mesh if self.is_local else MeshOutput()
         self.listed: dict[ForceTerm, Listed] = {}
 

@@ -4,15 +4,18 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pyopencl as cl
 from numpy.typing import NDArray
 
 from ...model import Indices, Particles
 from ...model.particles import special_pairs
-from ...opencl import Launch, Program, Workspace, struct
+from ...opencl import Events, Launch, Program, Workspace, struct
+from ..accumulators import mark_bytes
 from ..atoms import AtomData
 from ..constants import CLUSTER, DEFINES, SKIN_CAPACITY
 from .cell_grid import CellGrid
 
+FEWEST_ROWS = 8  # for a CPU's thread, or its forces would take longer to add up than to compute
 ROW = struct(
     "Row",
     masked="int",  # the entries in each section
@@ -93,7 +96,11 @@ def _partners(atoms: NDArray, partners: NDArray, count: int) -> Partners:
 
 
 class PairList:
-    """The pairs between the clusters of the i-atoms and the j-atoms, which may be the same atoms."""
+    """The pairs between the clusters of the i-atoms and the j-atoms, which may be the same atoms.
+
+    Attributes:
+        threads: How many of a CPU's threads evaluate it.
+    """
 
     def __init__(self, i: AtomData, j: AtomData, excluded: ExcludedPairs, capacity: Capacity) -> None:
         self.i, self.j, self.excluded, self.capacity = i, j, excluded, capacity
@@ -106,3 +113,15 @@ class PairList:
         tables = dict(zip(("i_starts", "i_partners", "j_starts", "j_partners"), of_i + of_j, strict=True))
         program = Program(workspace, "neighbours/search.cl", DEFINES, registers=64)
         self.searching = Launch(program, "search_pairs", clusters, self, j, i=i, j=j, radius=0.0, **tables)
+        self._launches, self.thread_rows, self.reached = [self.searching], None, None
+        self.threads = max(1, min(workspace.device.compute_units, clusters // FEWEST_ROWS))
+        if workspace.device.kernels == "cpu":
+            self.thread_rows = workspace.empty("int2", self.threads)
+            self.reached = workspace.zeros("uchar", self.threads * mark_bytes(j.slots))
+            program = Program(workspace, "forces/threads.cl", DEFINES)
+            self._launches += [Launch(program, "divide_rows", 1 + self.threads, self, j=j, clusters=clusters)]
+
+    def search(self, queue: cl.CommandQueue, wait_for: Events = None) -> None:
+        """Enqueue the search and, on a CPU, the division of its rows among the threads."""
+        for launch in self._launches:
+            launch(queue, wait_for)

@@ -47,7 +47,7 @@ class HostSummedPme(Pme):
         return [launch(self.meshes.queue) for launch in self._due[2]][-1]
 
     def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
-        atoms, output, (x, y, z, _) = locality.i, locality.mesh_output, mesh.grid
+        atoms, output, (x, y, z, *_) = locality.i, locality.mesh_output, mesh.grid
         staging = self._mode(mesh.workspace, self.meshes.queue, 4 * mesh.layers * x * y * z)
         program = Program(mesh.workspace, "pme/exchange.cl", mesh.defines)
         export = Launch(program, "export_charges", mesh.layers * x * y, mesh, plain=staging.buffer)
@@ -59,7 +59,7 @@ class HostSummedPme(Pme):
             self._due = staging, staging.to_host(export(queue)), rest
             return self._due[1]
 
-        return mesh.spreading(atoms), copy_back
+        return *mesh.spreading(atoms), copy_back
 
 
 class SharedMeshPme(Pme):
@@ -107,6 +107,6 @@ class SharedMeshPme(Pme):
                 placed = [memory.copy(remote[1], copies[n], each.handle) for n, each in enumerate(originals)]
                 remote[1].flush()
                 memory.migrate(queue, copies + outputs, placed)
-            return spreading(queue, placed)
+            return [launch(queue, placed) for launch in spreading][-1]
 
         return [spread]

@@ -8,7 +8,7 @@ import pyopencl as cl
 
 from ...model import ewald_alpha, uses_pme
 from ...model.settings import lj_ewald_beta
-from ...opencl import Buffer, Launch, Program, Workspace, alias, cpu_threads, struct, teams_for
+from ...opencl import Buffer, Launch, Program, Workspace, alias, struct, teams_for
 from ..atoms import AtomData
 from ..constants import DEFINES
 from ..forces.term import MeshOutput
@@ -18,7 +18,7 @@ from .parameters import PmeGrid
 
 MESHES_KEPT = 3  # a breathing box may cross back and forth between grid sizes
 
-GRID_SHAPE = struct("GridShape", x="int", y="int", z="int", row="int")
+GRID_SHAPE = struct("GridShape", **dict.fromkeys(("x", "y", "z", "row", "first_plane", "planes"), "int"))
 MOST_PART_BITS = 6  # a GPU's work-group spreads up to 2⁶ slots
 
 
@@ -50,7 +50,7 @@ class Mesh:
         settings = parameters.settings
         self.layers = layers = uses_pme(settings) + settings.lj_pme
         row = 8 * math.ceil((z + (7 if on_cpu else order - 1)) / 8)  # a CPU takes 8 points from any start
-        self.grid, points = (x, y, z, row), layers * x * y * row
+        self.grid, points = (x, y, z, row, 0, x), layers * x * y * row
         largest_buffer = max(4 * points, 8 * layers * x * y * plan.depth * width)
         workspace.check_fits(largest_buffer, f"a PME grid of {(x, y, z)}", "choose a coarser one")
         self.charges = workspace.zeros(alias("Charge", "float" if on_cpu else "int"), points)
@@ -78,6 +78,7 @@ class Mesh:
             **DEFINES,
             "ORDER": order,
             "LAYERS": layers,
+            "PART_OF_GRID": False,
             "LJ_PME": settings.lj_pme,
             "C6_ROOT(first, second)": parameters.defines.get("C6_ROOT(first, second)", 0),
         }
@@ -97,16 +98,19 @@ class Mesh:
         is_skewed = np.count_nonzero(box > 0.05 * box.max(axis=1, keepdims=True)) > 3
         self._most_part_bits = min(4 if is_skewed else MOST_PART_BITS, self._threads.bit_length() - 1)
 
-    def spreading(self, atoms: AtomData | MeshAtoms) -> Launch:
-        """Return the launch that adds the atoms' charges to the grid."""
+    def spreading(self, atoms: AtomData | MeshAtoms) -> list[Launch]:
+        """Return the launches that add the atoms' charges to the grid."""
         bits, slots = self._most_part_bits, atoms.slots * self.workspace.replicas
         while bits > 4 and slots >> bits < self._device.compute_units:  # a small system must fill the device
             bits -= 1
         groups = self.layers * -(-atoms.slots >> bits)
-        if self._on_cpu:
-            groups = 1 + min(cpu_threads(self._device), self.grid[0])
-        own = dict(lj=self._lj(atoms), part_bits=bits, group_size=self._threads)
-        return Launch(self.splines, "spread_charges", groups, self, atoms, **own)
+        own: dict[str, object] = dict(lj=self._lj(atoms), part_bits=bits, group_size=self._threads, bins=None)
+        if not self._on_cpu:
+            return [Launch(self.splines, "spread_charges", groups, self, atoms, **own)]
+        slabs, teams = min(self._device.compute_units, self.grid[0]), teams_for(self._device, atoms.slots)
+        own |= dict(slabs=slabs, bins=self.workspace.empty("uint", teams * slabs))
+        sizes = {"bin_clusters": teams, "spread_charges": 1 + slabs}
+        return [Launch(self.splines, name, size, self, atoms, **own) for name, size in sizes.items()]
 
     def solving(self, geometry: Buffer, sums: Buffer | None, slot: int = 0, share: float = 1) -> list[Launch]:
         """Return those that turn charges into potential, and add a share of the energy to any sums."""
@@ -120,7 +124,7 @@ class Mesh:
     def stages(self, atoms: AtomData, output: MeshOutput, sums: Buffer | None, slot: int) -> list[Launch]:
         """Return all three kinds, for atoms that are the whole system. Some may have no work-groups."""
         passes = self._passes(atoms.geometry, sums, slot, 1)
-        return [self.spreading(atoms), *passes, self.gathering(atoms, output)]
+        return [*self.spreading(atoms), *passes, self.gathering(atoms, output)]
 
     def _passes(self, geometry: Buffer, sums: Buffer | None, slot: int, share: float) -> list[Launch]:
         plan, (x, y, *_) = self._plan, self.grid
