@@ -68,6 +68,15 @@ INLINE float8 sqrt8(float8 x) { return EACH_OF_8(sqrt, x); }
 INLINE float8 floor8(float8 x) { return EACH_OF_8(floor, x); }
 #endif
 
+/* Return exp(x) to about one rounding, for x from -80 to 0. PoCL's own is a call, and slower. */
+INLINE float8 exp8(float8 x)
+{
+    float8 twos = floor8(x * M_LOG2E_F + 0.5f), t = x - twos * 0.693359375f + twos * 2.12194440e-4f; /* ln 2 in parts */
+    float8 series = 1.f / 120 + t * (1.f / 720 + t * (1.f / 5040));
+    series = 1 + t * (1 + t * (1.f / 2 + t * (1.f / 6 + t * (1.f / 24 + t * series))));
+    return as_float8(as_int8(series) + __builtin_convertvector(twos, int8) * (1 << 23));
+}
+
 INLINE float16 inverse_root16(float16 x)
 {
 #if defined(__AVX512F__)

@@ -17,11 +17,27 @@ INLINE BondedForces harmonic_bond(float3 d, float4 parameters)
     return (BondedForces){0.5f * parameters.y * excess * excess, -parameters.y * excess / GREATER(length, 1e-12f) * d};
 }
 
+/* Return atan2(y, x) for y >= 0. PoCL's own takes longer than all the rest of an angle. */
+INLINE float angle_of(float y, float x)
+{
+#if KERNELS_CPU
+    /* Turn the vector by a multiple of 45° to within 22.5° of the x axis, where a short series serves. */
+    float size = fabs(x), edge = 0.41421356f; /* tan 22.5° */
+    bool is_low = y <= edge * size, is_high = size < edge * y;
+    float t = (is_low ? y : is_high ? -size : y - size) / GREATER(is_low ? size : is_high ? y : y + size, 1e-30f);
+    float u = t * t, rest = t + t * u * (-0.33332761f + u * (0.19971983f + u * (-0.13825296f + u * 0.0790474f)));
+    float eighths = is_low ? 0 : is_high ? 2 : 1;
+    return x < 0 ? (4 - eighths) * M_PI_4_F - rest : eighths * M_PI_4_F + rest;
+#else
+    return atan2(y, x);
+#endif
+}
+
 /* parameters = (θ₀, k). The angle comes from its sine and its cosine, so it is exact near 180° too. */
 INLINE BondedForces harmonic_angle(float3 u, float3 v, float4 parameters)
 {
     float3 normal = cross3(u, v);
-    float area = sqrt(dot3(normal, normal)), excess = atan2(area, dot3(u, v)) - parameters.x;
+    float area = sqrt(dot3(normal, normal)), excess = angle_of(area, dot3(u, v)) - parameters.x;
     normal *= -parameters.y * excess / GREATER(area, 1e-12f);
     return (BondedForces){0.5f * parameters.y * excess * excess, cross3(u, normal) / dot3(u, u),
                     cross3(normal, v) / dot3(v, v)};

@@ -12,7 +12,7 @@
  * loop moves them out of everything's range as it loads them. */
 #define IS_SOLUTE(lj_second) ((lj_second) < 0)
 
-/* A cluster's atoms. They lie in local memory, which a GPU reads for all lanes at once, and so take no registers. */
+/* A cluster's atoms. They lie in memory, and so take no registers. */
 typedef struct {
     float4 xq[8];
     float4 for_pruning[8]; /* as `for_distances` gives them, counted from the first slot */
@@ -22,7 +22,7 @@ typedef struct {
 
 /* A cluster, and what this lane has summed for it. */
 typedef struct {
-    local const ClusterAtoms *atoms;
+    TEAM_WIDE const ClusterAtoms *atoms;
     float4 centre;
     float3 first; /* the position in its first slot */
     real force_x[8], force_y[8], force_z[8];
@@ -35,7 +35,7 @@ typedef struct {
     real force_x, force_y, force_z;
 } Neighbours;
 
-INLINE void load_cluster(const ForceData *data, Cluster *i, local ClusterAtoms *atoms, int cluster, Row row)
+INLINE void load_cluster(const ForceData *data, Cluster *i, TEAM_WIDE ClusterAtoms *atoms, int cluster, Row row)
 {
     float3 centre = CENTRED ? FAR_AWAY : 0;
     UNROLL for (int a = 0; a < 8; a++) {

@@ -28,7 +28,7 @@ typedef struct {
 INLINE void list_forces(const ForceData *data, const PairList *list, PairTeam team, local PairMemory *memory)
 {
 #if KERNELS_CPU
-    rows_forces(data, list, list->thread_rows[team.number].x, list->thread_rows[team.number].y, &memory->atoms);
+    rows_forces(data, list, list->thread_rows[team.number].x, list->thread_rows[team.number].y);
 #else
     int cluster = team.number >> team.piece_bits;
     cluster_forces(data, list, cluster, team.number - (cluster << team.piece_bits), team.piece_bits, memory);

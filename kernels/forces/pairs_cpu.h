@@ -4,9 +4,7 @@
  * registers than AVX2 has. Apart, each pass is a short loop that keeps the arithmetic units full. */
 #include "forces/entries_cpu.h"
 
-/* A CPU prunes in private memory. */
 typedef struct {
-    ClusterAtoms atoms;
     Scratch scratch;
 } PairMemory;
 
@@ -25,12 +23,12 @@ typedef struct {
     real pairs[8]; /* with each i-atom: first the squared distance, and then the force over the distance */
 } Vector;
 
-#define FOR_VECTORS(vector, first, end) ROLLED for (Vector *vector = first; vector < (end); vector++)
+#define EACH_VECTOR(vector, first, end) ROLLED for (Vector *vector = first; vector < (end); vector++)
 
 INLINE void find_distances(const Cluster *i, Vector *vector)
 {
     UNROLL for (int a = 0; a < 8; a++) {
-        local const float *x = (local const float *)(i->atoms->xq + a);
+        const float *x = (const float *)(i->atoms->xq + a);
         real dx = x[0] - vector->j.x, dy = x[1] - vector->j.y, dz = x[2] - vector->j.z;
         vector->pairs[a] = dx * dx + dy * dy + dz * dz;
     }
@@ -39,7 +37,7 @@ INLINE void find_distances(const Cluster *i, Vector *vector)
 /* The a-th i-atom with some vectors. */
 INLINE void find_scales(const ForceData *data, Cluster *i, int a, Vector *first, Vector *end, bool with_lj, bool masked)
 {
-    FOR_VECTORS(vector, first, end) {
+    EACH_VECTOR(vector, first, end) {
         Pair pair = evaluate(data, i, a, &vector->j, vector->pairs[a], with_lj, masked);
         vector->pairs[a] = pair.counts ? pair.scale : (real)0;
     }
@@ -51,10 +49,10 @@ INLINE void find_scales(const ForceData *data, Cluster *i, int a, Vector *first,
         real on_i[ATOMS_AT_ONCE]; \
         UNROLL for (int n = 0; n < ATOMS_AT_ONCE; n++) \
             on_i[n] = i->force[first + n]; \
-        FOR_VECTORS(vector, batch, end) { \
+        EACH_VECTOR(vector, batch, end) { \
             real on_j = first ? vector->j.force : 0; \
             UNROLL for (int n = 0; n < ATOMS_AT_ONCE; n++) { \
-                real separation = ((local const float *)(i->atoms->xq + first + n))[axis] - vector->j.coordinate; \
+                real separation = ((const float *)(i->atoms->xq + first + n))[axis] - vector->j.coordinate; \
                 on_i[n] += vector->pairs[first + n] * separation, on_j -= vector->pairs[first + n] * separation; \
             } \
             vector->j.force = on_j; \
@@ -63,10 +61,11 @@ INLINE void find_scales(const ForceData *data, Cluster *i, int a, Vector *first,
             i->force[first + n] = on_i[n]; \
     }
 
-/* The vectors before `unmasked` have masks. */
-INLINE void batch_forces(const ForceData *data, Cluster *i, int lj_atoms, Vector *batch, Vector *unmasked, Vector *end)
+/* The vectors before `unmasked` have masks. Out of line, its loops have the registers to themselves. */
+static __attribute__((noinline, min_vector_width(512))) void batch_forces(const ForceData *data, Cluster *i,
+    int lj_atoms, Vector *batch, Vector *unmasked, Vector *end)
 {
-    FOR_VECTORS(vector, batch, end)
+    EACH_VECTOR(vector, batch, end)
         find_distances(i, vector);
     ROLLED for (int a = 0; a < lj_atoms; a++) {
         find_scales(data, i, a, batch, unmasked, true, true);
@@ -81,15 +80,14 @@ INLINE void batch_forces(const ForceData *data, Cluster *i, int lj_atoms, Vector
         ADD_FORCES_ALONG(1, y, force_y)
         ADD_FORCES_ALONG(2, z, force_z)
     }
-    FOR_VECTORS(vector, batch, end) {
+    EACH_VECTOR(vector, batch, end) {
         if (WITH_SUMS)
             add_neighbours_virial(i, &vector->j);
         add_neighbours_forces(data, &vector->offsets, &vector->j);
     }
 }
 
-INLINE void cluster_forces(const ForceData *data, const PairList *list, int cluster, Row row, float *sums,
-    local ClusterAtoms *atoms)
+INLINE void cluster_forces(const ForceData *data, const PairList *list, int cluster, Row row, float *sums)
 {
     global const uint *skin = list->entries + row_start(cluster, list->capacity);
     global const uint *direct = skin + core_start(list->capacity) - row.masked;
@@ -97,7 +95,8 @@ INLINE void cluster_forces(const ForceData *data, const PairList *list, int clus
     size_t ahead = row_start(1, list->capacity);
     prefetch_line(list->masks + (size_t)(cluster + 1) * list->capacity.masked);
     Cluster i;
-    load_cluster(data, &i, atoms, cluster, row);
+    ClusterAtoms atoms;
+    load_cluster(data, &i, &atoms, cluster, row);
 
     /* What is left of the direct entries after whole vectors, then the skin's survivors, then padding. */
     uint due[SKIN_CAPACITY + 32];
@@ -135,14 +134,14 @@ INLINE void cluster_forces(const ForceData *data, const PairList *list, int clus
 
 #define ROWS_IN_A_SUM 16 /* after so many, float32 would lose digits */
 
-INLINE void rows_forces(const ForceData *data, const PairList *list, int first, int end, local ClusterAtoms *atoms)
+INLINE void rows_forces(const ForceData *data, const PairList *list, int first, int end)
 {
     for (int cluster = first; cluster < end;) {
         float sums[8] = {0};
         for (int stop = min(cluster + ROWS_IN_A_SUM, end); cluster < stop; cluster++) {
             Row row = list->rows[cluster];
             if (row.masked + row.core + row.skin)
-                cluster_forces(data, list, cluster, row, sums, atoms);
+                cluster_forces(data, list, cluster, row, sums);
         }
         if (WITH_SUMS)
             for (int n = 0; n < 8; n++)

@@ -37,10 +37,12 @@ TEAM_KERNEL void divide_rows(int clusters, int j_slots, global const Row *restri
     int first = row_after(rows, total * thread / threads), end = row_after(rows, total * (thread + 1) / threads);
     thread_rows[thread] = (int2)(first, end);
 
+    /* Few threads reach nearly every atom, and it would take longer to find out which. */
+    bool reaches_all = threads <= 4;
     reached += thread * mark_bytes(j_slots);
-    for (int cluster = 0; cluster < mark_bytes(j_slots); cluster++)
-        reached[cluster] = 0;
-    for (int cluster = first; cluster < end; cluster++) {
+    for (int cluster = 0; cluster < j_slots / 8; cluster++)
+        reached[cluster] = reaches_all;
+    for (int cluster = first; cluster < end && !reaches_all; cluster++) {
         global const uint *skin = entries + row_start(cluster, capacity), *core = skin + core_start(capacity);
         Row row = rows[cluster];
         _Pragma("unroll 4") for (int n = 0; n < row.skin; n++)

@@ -5,12 +5,17 @@
 
 #define FILTER_WORDS 128
 #define CHUNKS_A_LANE 8 /* that it hands to the team at a time */
+#define QUEUE_LENGTH 256
 
 typedef struct {
     Scratch scratch;
     uint may_be_excluded[FILTER_WORDS]; /* a bit for each slot, modulo the table's size; a false 1 only costs time */
-    float4 atoms[8];                    /* the i-atoms; on a GPU as `for_distances` gives them */
+    float4 atoms[8];                    /* the i-atoms, as `for_distances` gives them */
+#if KERNELS_CPU
+    int queue[QUEUE_LENGTH + 1]; /* the first slots of clusters that are yet to be tested */
+#else
     int2 chunks[CHUNKS_A_LANE * LANES + LANES / 4]; /* each the first and the last of up to eight slots in a row */
+#endif
 } SearchMemory;
 
 /* The state of the search for one row. */
@@ -23,6 +28,7 @@ typedef struct {
     Capacity capacity;
     Row row;
     local SearchMemory *memory;
+    int queued;
 } Search;
 
 /* Entries past a section's capacity are counted but not written, so that the host learns how many there are. */
@@ -78,7 +84,16 @@ INLINE void scan_image(const Cells *grid, global const int *cell_starts, const C
     float3 low = cluster->low - shift - radius, high = cluster->high - shift + radius;
     int2 first = cell_of(grid, low).xy, span = cell_of(grid, high).xy + 1 - first;
     /* Give up on a row that is far too full. Otherwise N atoms on top of each other would take N² tests. */
-    for (int start = 0; start < span.x * span.y && search->row.core <= 4 * search->capacity.core; start += LANES) {
+#define IS_HOPEFUL (search->row.core <= 4 * search->capacity.core)
+#if KERNELS_CPU
+    for (int x = first.x; x < first.x + span.x; x++)
+        for (int y = first.y; y < first.y + span.y && IS_HOPEFUL; y++) {
+            int2 range = slots_near(grid, cell_starts, cluster, (int2)(x, y), shift, search->radius_squared);
+            scan_slots(search, range.x, range.y, code, shift);
+        }
+    finish_scan(search, code, shift);
+#else
+    for (int start = 0; start < span.x * span.y && IS_HOPEFUL; start += LANES) {
         int n = start + LANE;
         int2 range = 0;
         if (n < span.x * span.y)
@@ -86,6 +101,7 @@ INLINE void scan_image(const Cells *grid, global const int *cell_starts, const C
                 search->radius_squared);
         scan_slots(search, range.x, range.y, code, shift);
     }
+#endif
 }
 
 /* Return the first and last image, along one axis, whose brick reaches into low .. high. */
@@ -173,7 +189,7 @@ TEAM_KERNEL void search_pairs(global const Geometry *geometry, float radius, int
         float3 x = sorted_at(i_sorted_x, i_slots, first + a);
         x = x.x == FAR_AWAY ? search.first : x; /* a filler stands in for the first atom */
         if (LANE == a % LANES)
-            memory->atoms[a] = KERNELS_CPU ? (float4)(x, 0) : for_distances(x - search.first);
+            memory->atoms[a] = for_distances(x - search.first);
         low = LESSER(low, x), high = GREATER(high, x);
     }
     team_sync();
@@ -200,12 +216,17 @@ TEAM_KERNEL void search_pairs(global const Geometry *geometry, float radius, int
         if (half_list && entry >> 3 == (shift_code(0, 0, 0) << SLOT_BITS | first) >> 3)
             met = (1 << (slot & 7)) - 1;
         int end = j_starts[atom + 1];
+#if KERNELS_CPU
+        for (int k = j_starts[atom]; k < end; k++)
+            met &= ~bits_of(*(unaligned_int8 *)i_atoms == j_partners[k]);
+#else
         ROLLED for (int k = j_starts[atom]; k < end; k += 4)
             UNROLL for (int ahead = 0; ahead < 4; ahead++) {
                 int partner = j_partners[min(k + ahead, end - 1)];
                 UNROLL for (int a = 0; a < 8; a++)
                     met &= ~((partner == i_atoms[a]) << a);
             }
+#endif
         UNROLL for (int a = 0; a < 8; a++)
             mask |= (met >> i_slot(0, row, a) & 1) << a;
         masks[(size_t)TEAM * capacity.masked + n] = mask;

@@ -1,4 +1,5 @@
-/* The inner loop of search.cl on a CPU: eight candidates at a time, a vector element each. */
+/* The inner loops of search.cl on a CPU. Whole clusters of candidates are queued, then tested two at a time, and then
+ * listed. A loop for each column would be too short for the processor to predict. */
 
 INLINE void put_core(const Search *search, int n, uint entry)
 {
@@ -14,34 +15,65 @@ INLINE int compress(global uint *to, uint bits, uint first_entry)
     return popcount(bits);
 }
 
-/* Add those of the slots first .. end - 1 that, under a shift, are near an i-atom. */
+/* List the candidates of one cluster that are `near`. Those that are not also `inside` the cutoff are the skin. */
+INLINE void list_cluster(Search *search, int start, uint entry, uint near, uint inside)
+{
+    uint masked = near & search->memory->may_be_excluded[start >> 5 & (FILTER_WORDS - 1)] >> (start & 31);
+    uint skin = near & ~masked & ~inside;
+    if (search->row.skin + 8 <= SKIN_CAPACITY)
+        search->row.skin += compress(search->entries + search->row.skin, skin, entry);
+    else
+        skin = 0;
+    uint core = near & ~masked & ~skin;
+    int core_end = core_start(search->capacity) + search->row.core;
+    if (search->row.core + 8 <= search->capacity.core)
+        search->row.core += compress(search->entries + core_end, core, entry);
+    else
+        for (; core; core &= core - 1)
+            put_core(search, search->row.core++, entry + __builtin_ctz(core));
+    for (; masked; masked &= masked - 1)
+        put_masked(search, search->row.masked++, entry + __builtin_ctz(masked));
+}
+
+/* Add those of the queued atoms that, under a shift, are near an i-atom. */
+INLINE void finish_scan(Search *search, int code, float3 shift)
+{
+    local int *queue = search->memory->queue;
+    global const float *j_x = search->j_sorted_x, *j_y = j_x + search->j_slots, *j_z = j_y + search->j_slots;
+    struct {
+        int start;
+        uchar near, inside;
+    } hits[QUEUE_LENGTH + 1];
+    int count = 0;
+    float4 atoms[8];
+    UNROLL for (int a = 0; a < 8; a++)
+        atoms[a] = search->memory->atoms[a];
+    float3 offset = shift - search->first;
+    queue[search->queued] = 0;
+    for (int n = 0; n < search->queued; n += 2) {
+#define BOTH(axis) ((float16)(load8(j_##axis + queue[n]), load8(j_##axis + queue[n + 1])) + offset.axis)
+        float16 nearest = nearest_squared(atoms, BOTH(x), BOTH(y), BOTH(z));
+        UNROLL for (int k = 0; k < 2; k++) {
+            float8 own = k ? nearest.hi : nearest.lo;
+            uint near = bits_of(own < search->radius_squared);
+            hits[count].start = queue[n + k], hits[count].near = near;
+            hits[count].inside = bits_of(own <= search->core_squared);
+            count += (near != 0) & (n + k < search->queued);
+        }
+    }
+    for (int n = 0; n < count; n++)
+        list_cluster(search, hits[n].start, code << SLOT_BITS | hits[n].start, hits[n].near, hits[n].inside);
+    search->queued = 0;
+}
+
+/* Queue the clusters of the slots first .. end - 1. Their other atoms are too far away, or fillers. */
 INLINE void scan_slots(Search *search, int first, int end, int code, float3 shift)
 {
-    global const float *j_x = search->j_sorted_x, *j_y = j_x + search->j_slots, *j_z = j_y + search->j_slots;
-    for (int start = first < end ? first & ~7 : end; start < end; start += 8) {
-        float8 x = load8(j_x + start) + shift.x, y = load8(j_y + start) + shift.y;
-        float8 z = load8(j_z + start) + shift.z, nearest = INFINITY;
-        UNROLL for (int a = 0; a < 8; a++) {
-            local const float *i = (local const float *)(search->memory->atoms + a);
-            float8 dx = i[0] - x, dy = i[1] - y, dz = i[2] - z, squared = dx * dx + dy * dy + dz * dz;
-            nearest = LESSER(nearest, squared);
-        }
-        /* Whole clusters are tested: an atom outside the range is too far away, or a filler. */
-        uint near = bits_of(nearest < search->radius_squared), entry = code << SLOT_BITS | start;
-        uint masked = near & search->memory->may_be_excluded[start >> 5 & (FILTER_WORDS - 1)] >> (start & 31);
-        uint skin = near & ~masked & bits_of(nearest > search->core_squared);
-        if (search->row.skin + 8 <= SKIN_CAPACITY)
-            search->row.skin += compress(search->entries + search->row.skin, skin, entry);
-        else
-            skin = 0;
-        uint core = near & ~masked & ~skin;
-        int core_end = core_start(search->capacity) + search->row.core;
-        if (search->row.core + 8 <= search->capacity.core)
-            search->row.core += compress(search->entries + core_end, core, entry);
-        else
-            for (; core; core &= core - 1)
-                put_core(search, search->row.core++, entry + __builtin_ctz(core));
-        for (; masked; masked &= masked - 1)
-            put_masked(search, search->row.masked++, entry + __builtin_ctz(masked));
-    }
+    int start = first & ~7, left = first < end ? (end - start + 7) >> 3 : 0;
+    do {
+        *(local unaligned_int8 *)(search->memory->queue + search->queued) = start + 8 * (int8)(0, 1, 2, 3, 4, 5, 6, 7);
+        search->queued += min(left, 8), start += 64, left -= 8;
+        if (search->queued > QUEUE_LENGTH - 8)
+            finish_scan(search, code, shift);
+    } while (left > 0);
 }

@@ -1,6 +1,13 @@
 /* The Ewald kernels in reciprocal space. */
 #include "pme/fft.h"
 
+#if KERNELS_CPU
+#include "vectors.h"
+#define EXP exp8
+#else
+#define EXP exp
+#endif
+
 /* What a wave is multiplied by, times π V; and the derivative of its logarithm by m, over m. */
 typedef struct {
     wide value, slope;
@@ -10,13 +17,13 @@ typedef struct {
 INLINE Influence coulomb_influence(wide m_squared, float decay)
 {
     wide inverse = m_squared > 0 ? 1 / m_squared : (wide)0, exponent = decay * m_squared;
-    return (Influence){(exponent < 50 ? exp(-LESSER(exponent, (wide)50)) : (wide)0) * inverse, -2 * (inverse + decay)};
+    return (Influence){(exponent < 50 ? EXP(-LESSER(exponent, (wide)50)) : (wide)0) * inverse, -2 * (inverse + decay)};
 }
 
 /* Return -π^(5/2) β³/3 times (1 - 2b²) exp(-b²) + 2 √π b³ erfc(b), for b² = π² m² / β². The wave m = 0 counts. */
 INLINE Influence dispersion_influence(wide m_squared, float decay)
 {
-    wide square = LESSER(decay * m_squared, (wide)30), b = square * rsqrt(square + 1e-30f), gaussian = exp(-square);
+    wide square = LESSER(decay * m_squared, (wide)30), b = square * rsqrt(square + 1e-30f), gaussian = EXP(-square);
     wide shortfall = (2 / M_2_SQRTPI_F) * b * erfc(b) - gaussian, shape = gaussian + 2 * square * shortfall;
     float height = -180.80192f / (decay * sqrt(decay)); /* π^(11/2) / 3 */
     return (Influence){square < 30 ? height * shape : (wide)0, square < 30 ? 6 * decay * shortfall / shape : (wide)0};

@@ -53,6 +53,8 @@ TEAM_KERNEL void gather_forces(global const Geometry *restrict geometry, GridSha
 {
 #if KERNELS_CPU
     FOR_CLUSTERS(first, slots) {
+        UNROLL for (int n = 0; n < PACK; n++) /* the atoms lie all over memory */
+            prefetch_line(mesh_forces + atom_at[first + n]);
         float4 forces[PACK];
         unpack(gather_cluster(geometry, grid, (MeshAtoms){xq, lj, slots}, first, potential, 0), forces);
         UNROLL for (int n = 0; n < PACK; n++)
