@@ -146,6 +146,17 @@ def time_distributed(folder, comm):
     return np.max(comm.allgather(seconds), axis=0)[WARM_UP:].mean()
 
 
+def count_mesh(folder, comm):
+    """Return the most that any rank holds, transforms and sends of the mesh."""
+    particles, settings, box, frames = load(folder)
+    with nbocl.DistributedNonbonded(particles, settings, device="cpu") as nonbonded:
+        nonbonded.migrate(frames[0][nonbonded.atoms], box)
+        evaluation = nonbonded._evaluation
+        sizes = evaluation.part.sizes() | {"grid bytes sent": evaluation.transposes.bytes_sent()}
+        sizes |= {"visitors": len(evaluation.visits.halo), "halo atoms": len(evaluation.exchange.halo)}
+    return {name: max(comm.allgather(size)) for name, size in sizes.items()}
+
+
 def trace(folder, comm):
     """Return each rank's commands and exchanges over a few steps, in µs of the host's clock."""
     particles, settings, box, frames = load(folder)
@@ -209,7 +220,7 @@ def do_job(job, folder):
     from mpi4py import MPI
 
     comm = MPI.COMM_WORLD
-    if job != "trace":
+    if job not in ("trace", "count"):
         os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[comm.rank]])
     if job == "rerun":
         sys.stdout.reconfigure(line_buffering=True)
@@ -219,7 +230,7 @@ def do_job(job, folder):
         print(json.dumps(answer))
 
 
-JOBS = {"one domain": time_one_domain, "distributed": time_distributed, "trace": trace}
+JOBS = {"one domain": time_one_domain, "distributed": time_distributed, "trace": trace, "count": count_mesh}
 
 
 def main():
@@ -241,6 +252,9 @@ def main():
         print(f"{atoms:,} atoms, PME, cutoff {CUTOFF} nm")
         if arguments.trace:
             return write_trace(arguments.trace, run_job(2, "trace", folder))
+        for ranks in (2, 8):
+            counts = run_job(ranks, "count", folder)
+            print(f"each of {ranks} ranks:", ", ".join(f"{count:,} {name}" for name, count in counts.items()))
         plain = run_job(1, "one domain", folder)
         one, two = (run_job(ranks, "distributed", folder) for ranks in (1, 2))
         print(f"Nonbonded, one core:            {1e3 * plain:7.1f} ms a call")

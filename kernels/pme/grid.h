@@ -22,6 +22,10 @@ INLINE int layer_of(int part, int parts) { return LAYERS > 1 && part >= parts; }
 INLINE size_t layer_start(GridShape grid, int layer) { return (size_t)layer * grid.planes * grid.y * grid.row; }
 
 #define WRAPPED(point, points) ((point) < (points) ? (point) : (point) - (points))
+/* Say whether the device holds a plane, and return its number among those held, or else 0. */
+INLINE bool holds(GridShape grid, int x) { return !PART_OF_GRID || (uint)(x - grid.first_plane) < grid.planes; }
+INLINE int held_plane(GridShape grid, int x) { return !PART_OF_GRID ? x : holds(grid, x) ? x - grid.first_plane : 0; }
+
 INLINE int row_at(GridShape grid, int x, int y) { return (x * grid.y + y) * grid.row; }
 
 /* Return a whole number, at most a few grids away, modulo the points. An integer division would be slower. */

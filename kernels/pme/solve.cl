@@ -81,7 +81,7 @@ GROUP_KERNEL void transform_columns(GridShape grid, FftPlan plan, global const F
     int is_inverse, global Complex *spectrum)
 {
     LOCAL(FftMemory, memory);
-    Columns columns = columns_of(TEAM, grid.y, grid.x * plan.depth, plan.depth, plan,
+    Columns columns = columns_of(TEAM, grid.y, grid.planes * plan.depth, plan.depth, plan,
         tables->for_rows + grid.z + grid.z / 2 + 1, grid.y, spectrum, memory);
     move_columns(&columns, false);
     fft(columns.lines, plan.radices.y, is_inverse);

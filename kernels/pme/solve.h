@@ -39,8 +39,8 @@ INLINE Rows rows_of(int part, GridShape grid, FftPlan plan, global const FftTabl
     local const float2 *roots = copied(plane + !KERNELS_CPU * plan.rows * plan.depth, tables->for_rows, table_size);
     return (Rows){{memory->numbers, roots, lines, pitch, grid.z},
                   {plane, roots + grid.z + frequencies, plan.depth, plan.depth, grid.y},
-                  (local const int2 *)(roots + grid.z), (size_t)layer * grid.x * grid.y + first,
-                  min(plan.rows, grid.x * grid.y - first), frequencies};
+                  (local const int2 *)(roots + grid.z), (size_t)layer * grid.planes * grid.y + first,
+                  min(plan.rows, grid.planes * grid.y - first), frequencies};
 }
 
 /* Return where, counted in floats, the real part of the n-th number in an array of Complex lies. The imaginary

@@ -65,8 +65,8 @@ INLINE void bin_cluster(global const Geometry *geometry, GridShape grid, MeshAto
     pack offsets = LJ_PME ? along - leader : sources != 0 ? along - leader : 0;
     int low = floor(leader - max8(-offsets) - slack), span = (int)floor(leader + max8(offsets) + slack) + ORDER - low;
     for (int n = 0, point = modulo(low, grid.x).s0; n < min(span, grid.x); n++, point = WRAPPED(point + 1, grid.x))
-        if ((uint)(point - grid.first_plane) < grid.planes)
-            words[(int)(((point - grid.first_plane) * slabs + 0.5f) * (1.f / grid.planes))] |= 1u << first / 8 % 32;
+        if (holds(grid, point))
+            words[(int)((held_plane(grid, point) * slabs + 0.5f) * (1.f / grid.planes))] |= 1u << first / 8 % 32;
 }
 
 INLINE void spread_atom(const Stencils *stencils, int n, global Charge *charges)

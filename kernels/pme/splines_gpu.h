@@ -73,19 +73,21 @@ INLINE void spread(int part, int bits, local SpreadMemory *memory, global const 
     }
     FOR_ROWS(x, y, !tiled) {
         int3 first = base + offset + (int3)(x, y, 0);
-        global int *line = charges + row_at(grid, modulo(first.x, grid.x), modulo(first.y, grid.y));
+        int plane = modulo(first.x, grid.x);
+        global int *line = charges + row_at(grid, held_plane(grid, plane), modulo(first.y, grid.y));
         UNROLL for (int z = 0; z < ORDER; z++)
-            add_to_count(line + modulo(first.z + z, grid.z), CHARGE_AT(x, y, z));
+            add_to_count(line + modulo(first.z + z, grid.z), holds(grid, plane) ? CHARGE_AT(x, y, z) : 0);
     }
     group_sync();
 
     /* Add the tile to the grid. Each work-item keeps its y and z, and goes through the planes. */
     low += base;
-    uint plane = row_at(grid, 1, 0), all = grid.x * plane;
+    uint plane = row_at(grid, 1, 0), all = grid.x * plane, held_from = PART_OF_GRID ? grid.first_plane * plane : 0;
     FOR_GRID(y, tiled ? size.y : 0, z, pitch) {
         uint to = row_at(grid, modulo(low.x, grid.x), modulo(low.y + (int)y, grid.y)) + modulo(low.z + (int)z, grid.z);
         _Pragma("unroll 2") for (int from = y * pitch + z; from < size.x * sheet; from += sheet) {
-            add_to_count(charges + to, tile[from]);
+            if (!PART_OF_GRID || to - held_from < grid.planes * plane)
+                add_to_count(charges + (to - held_from), tile[from]);
             to = min(to + plane, to + plane - all);
         }
     }
@@ -102,10 +104,10 @@ INLINE float3 gradient_at(GridShape grid, const Splines *splines, global const f
         rows[y] = row_at(grid, 0, WRAPPED(splines->first.y + y, grid.y));
     float4 along_x = 0, along_y = 0, level = 0;
     UNROLL for (int x = 0; x < ORDER; x++) {
-        int plane = row_at(grid, WRAPPED(splines->first.x + x, grid.x), 0);
+        int point = WRAPPED(splines->first.x + x, grid.x), plane = row_at(grid, held_plane(grid, point), 0);
         float4 value = 0, slope = 0;
         UNROLL for (int y = 0; y < ORDER; y++) {
-            float4 four = *(global const float4 *)(potential + (plane + rows[y]));
+            float4 four = holds(grid, point) ? *(global const float4 *)(potential + (plane + rows[y])) : 0;
             value += splines->weights[y].y * four, slope += splines->slopes[y].y * four;
         }
         along_x += splines->slopes[x].x * value;

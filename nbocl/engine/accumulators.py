@@ -36,7 +36,9 @@ class Accumulators:
         kind, marks = alias("Accumulator", "float4"), mark_bytes(slots) // 16
         self.total, self.partial = (workspace.zeros(kind, n) for n in (slots, threads * (slots + marks)))
         program, teams = Program(workspace, "forces/threads.cl", DEFINES), teams_for(workspace.device, slots)
-        own = dict(slots=slots, threads=threads, reached=reached, thread_forces=self.partial, forces=self.total)
+        own = dict(
+            slots=slots, threads=threads, reached=reached, thread_forces=self.partial, forces=self.total
+        )
         self.adding_up = [Launch(program, "add_up_threads", teams, **own)]
 
     def read(self, queue: cl.CommandQueue, replica: int) -> Floats:

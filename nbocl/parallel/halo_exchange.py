@@ -39,7 +39,7 @@ class HaloExchange:
         self._exchange(out, {rank: self._positions[part] for rank, part in self._imports.items()})
         return self._positions
 
-    def exchange_forces(self, on_halo: Floats | None) -> None:
+    def exchange_forces(self, on_halo: NDArray | None) -> None:
         """Send the halo's forces to their owners, and receive this rank's. A rank that failed sends zeros."""
         forces = np.zeros((len(self.halo), 3)) if on_halo is None else on_halo
         # They are float32 on the device, so nothing is lost.

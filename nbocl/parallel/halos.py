@@ -26,6 +26,7 @@ class Halos:
         self._axis, self._cutoff = axis, cutoff
         normal = axis.normal(box)
         self._heights, self._bins = positions @ normal, axis.bins(positions, box)
+        self._margins = 2 * MARGIN * float(np.linalg.norm(normal))
         self._reach = 1.0 if cutoff is None else (cutoff + 2 * MARGIN) * float(np.linalg.norm(normal))
 
     def find(
@@ -62,7 +63,8 @@ class Halos:
         if self._cutoff is None:
             return 0.0
         normal = self._axis.normal(box)
-        spare = self._reach - self._cutoff * float(np.linalg.norm(normal))
+        # A growing box would leave the pairs more, but not the visitors of a distributed mesh.
+        spare = min(self._reach - self._cutoff * float(np.linalg.norm(normal)), self._margins)
         with np.errstate(invalid="ignore", over="ignore"):
             moved = positions @ normal - self._heights
             moved -= np.rint(moved)

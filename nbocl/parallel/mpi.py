@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..engine.box import Box, checked_box
 from ..engine.diagnosis import check_usable
-from ..engine.domain.domain import Domain
+from ..engine.domain.rank_domain import RankDomain
+from ..engine.pme.part import axes_to_cut
 from ..model import DeviceError, InputError, Particles, Result, Settings, longest_cutoff, summed
 from ..model.arrays import Floats, Indices, as_indices, as_output, as_positions, check_kind, frozen
 from ..model.digest import digest_of
@@ -19,7 +20,8 @@ from ..model.particles import special_pairs
 from ..model.units import ANY_UNIT, without_unit
 from ..opencl import Choice, choose_device
 from . import slabs
-from .halo_exchange import HaloExchange
+from .distributed_mesh import grid_directions, grid_key
+from .evaluation import Evaluation
 from .halos import Halos
 from .ranks import Ranks
 
@@ -50,6 +52,9 @@ class DistributedNonbonded:
         memory: As for :class:`Nonbonded`.
     """
 
+    _halos: Halos | None
+    _planned_box: Box  # in which they were found
+
     def __init__(
         self,
         particles: Particles,
@@ -66,7 +71,7 @@ class DistributedNonbonded:
             check_kind(particles, "particles", Particles)
             check_kind(self._settings, "settings", Settings)
             self._device = choose_device(device, turn=ranks.local_rank)
-            self._domain = Domain(particles, self._settings, self._device, (), memory=memory, long_range=True)
+            self._domain = RankDomain(particles, self._settings, self._device, memory)
             if atoms is None:
                 atoms = np.array_split(np.arange(len(particles)), ranks.size)[ranks.rank]
             own = as_indices(atoms, "atoms", len(particles)).ravel()
@@ -74,6 +79,7 @@ class DistributedNonbonded:
             raise InputError(
                 "the ranks were given different particles or settings; give all the whole system"
             )
+        self._evaluation = Evaluation(ranks, self._domain, self._device.kernels)
         self._own(own)
         self._shares = self._shares_of_work()
         self._box: Box | None = None
@@ -106,7 +112,7 @@ class DistributedNonbonded:
         self._check_open()
         if not self._migration_is_due:
             return np.asarray(without_unit(positions, "positions", "nm")), *map(_as_payload, payload)
-        with self._ranks.agreed():
+        with self._ranks.agreed(checksums := [0.0, 0.0]):
             own, checked = self._checked(positions, box)
             check_usable(self._atoms, own)
             arrays = [self._atoms, own, *map(_as_payload, payload)]
@@ -115,7 +121,8 @@ class DistributedNonbonded:
                     raise InputError(
                         f"a payload has shape {array.shape}; give a row for each of {len(own)} atoms"
                     )
-        self._require_same("box and kinds of payload", checked, [array.shape[1:] for array in arrays])
+            checksums[:] = _both_signs(checked, [array.shape[1:] for array in arrays])
+        _require_same("box and kinds of payload", *checksums)
 
         axis, owners = self._cut(own, checked)
         leaving = [[array[owners == rank] for array in arrays] for rank in range(self._ranks.size)]
@@ -123,7 +130,7 @@ class DistributedNonbonded:
         order = np.argsort(arrays[0])
         atoms, own, *carried = (array[order] for array in arrays)
         self._own(frozen(atoms))
-        self._find_halos(axis, own, checked.vectors)
+        self._find_halos(axis, own, checked)
         self._migration_is_due = False
         return own, *carried
 
@@ -145,20 +152,22 @@ class DistributedNonbonded:
             out: An array of float32 or float64 to hold the forces.
         """
         self._check_open()
-        with self._ranks.agreed():
+        with self._ranks.agreed(largest := [0.0, 0.0, 0.0]):
             own, checked = self._checked(positions, box)
             if out is not None:
                 as_output(out, len(own))
-            margin_used = math.inf if self._halos is None else self._halos.margin_used(own, checked.vectors)
-        self._require_same("box, energy and virial", checked, (bool(energy), bool(virial)))
-        (margin_used,) = self._ranks.largest([margin_used])
+            largest[:] = self._margin_used(own, checked), *_both_signs(checked, (bool(energy), bool(virial)))
+        margin_used, *checksums = largest
+        _require_same("box, energy and virial", *checksums)
         self._migration_is_due |= margin_used >= MIGRATION_MARGIN
         if margin_used >= 1:
             with self._ranks.agreed():
                 check_usable(self._atoms, own)
-            self._find_halos(self._cut(own, checked)[0], own, checked.vectors)
+            self._find_halos(self._cut(own, checked)[0], own, checked)
 
-        part = self._evaluate(own, checked, energy, virial, out)
+        halos, self._halos = self._halos, None  # after a failure, all is made anew
+        part = self._evaluation.run(own, checked, energy, virial, out)
+        self._halos = halos
         if not (energy or virial):
             return part
         return summed(self._ranks.allgather(replace(part, forces=np.empty((0, 3)))), part.forces)
@@ -167,6 +176,7 @@ class DistributedNonbonded:
         """Free the device's memory and the communicator."""
         if not self._closed:
             self._closed = True
+            self._evaluation.close()
             self._domain.close()
             self._ranks.close()
 
@@ -178,39 +188,18 @@ class DistributedNonbonded:
             self._ranks.abort_at_exit(failure)
         self.close()
 
-    def _evaluate(
-        self, positions: NDArray, box: Box, energy: bool, virial: bool, out: NDArray | None
-    ) -> Result:
-        """Take the domain through its steps. A rank that fails still exchanges, since its neighbours wait."""
-        domain, exchange, with_mesh = self._domain, self._exchange, box.pme_grid is not None
-        with self._ranks.agreed():
-            try:
-                domain.launch_local(positions, box.vectors, energy, virial)
-            finally:
-                halo_positions = exchange.exchange_positions(positions)
-            domain.launch_nonlocal(halo_positions)
-            domain.copy_back_nonlocal()
-            if with_mesh:
-                charges = domain.wait_charges()
-        if with_mesh:
-            self._ranks.add_up(charges)
-        with self._ranks.agreed():
-            halo_forces = None
-            try:
-                if with_mesh:
-                    domain.launch_mesh(charges)
-                domain.copy_back_local()
-                halo_forces = domain.wait_nonlocal()
-            finally:
-                exchange.exchange_forces(halo_forces)
-            part = domain.wait_local(out)
-            exchange.add_received(part.forces)
-        return part
+    def _margin_used(self, positions: NDArray, box: Box) -> float:
+        if self._halos is None or (
+            box is not self._planned_box and grid_key(box) != grid_key(self._planned_box)
+        ):
+            return math.inf
+        return self._halos.margin_used(positions, box.vectors)
 
     def _cut(self, positions: NDArray, box: Box) -> tuple[slabs.SlabAxis, Indices]:
-        return slabs.cut(
-            positions, box.vectors, longest_cutoff(self._settings), self._shares, self._ranks.gather
-        )
+        common = positions, box.vectors, longest_cutoff(self._settings), self._shares, self._ranks.gather
+        if box.pme_grid is None:
+            return slabs.cut(*common)
+        return slabs.cut(*common, grid_directions(box), axes_to_cut(self._settings, box.pme_grid))
 
     def _own(self, atoms: Indices) -> None:
         """Take these atoms, and learn who has each of the others."""
@@ -222,17 +211,18 @@ class DistributedNonbonded:
         self._atoms, self._owners = atoms, np.empty(len(times), np.int64)
         for rank, theirs in enumerate(by_rank):
             self._owners[theirs] = rank
-        self._halos: Halos | None = None
+        self._halos = None
 
-    def _find_halos(self, axis: slabs.SlabAxis, positions: NDArray, box: Floats | None) -> None:
-        ranks, self._halos = self._ranks, None
-        halos = Halos(axis, positions, box, longest_cutoff(self._settings))
+    def _find_halos(self, axis: slabs.SlabAxis, positions: NDArray, box: Box) -> None:
+        ranks, self._halos, self._planned_box = self._ranks, None, box
+        halos = Halos(axis, positions, box.vectors, longest_cutoff(self._settings))
         wanted = halos.find(
             self._atoms, self._owners, special_pairs(self._particles), ranks.size, ranks.gather
         )
-        self._exchange = HaloExchange(ranks, self._atoms, wanted)
-        with ranks.agreed():
-            self._domain.assign(self._atoms, self._exchange.halo)
+        self._evaluation.assign(self._atoms, wanted)
+        if box.pme_grid is not None:
+            normal = axis.normal(box.vectors)
+            self._evaluation.share_mesh(box.pme_grid, normal, self._shares, self._atoms, positions)
         self._halos = halos
 
     def _shares_of_work(self) -> Floats:
@@ -245,15 +235,20 @@ class DistributedNonbonded:
         self._box = checked_box(self._settings, box, self._box)
         return as_positions(positions, len(self._atoms), "this rank's positions"), self._box
 
-    def _require_same(self, what: str, checked: Box, rest: object) -> None:
-        checksum = zlib.crc32(repr(rest).encode() + np.asarray(checked.vectors, float).tobytes())
-        highest, negated_lowest = self._ranks.largest([checksum, -checksum])
-        if highest != -negated_lowest:
-            raise InputError(f"the ranks disagree on the {what}; pass the same on every rank, to the bit")
-
     def _check_open(self) -> None:
         if self._closed:
             raise DeviceError("this calculator has been closed; make a new one")
+
+
+def _both_signs(box: Box, rest: object) -> tuple[int, int]:
+    """Return a checksum and its negative, whose largest values over the ranks show whether all agree."""
+    checksum = zlib.crc32(repr(rest).encode() + np.asarray(box.vectors, float).tobytes())
+    return checksum, -checksum
+
+
+def _require_same(what: str, highest: float, negated_lowest: float) -> None:
+    if highest != -negated_lowest:
+        raise InputError(f"the ranks disagree on the {what}; pass the same on every rank, to the bit")
 
 
 def _as_payload(values: ArrayLike) -> NDArray:

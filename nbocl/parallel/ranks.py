@@ -54,12 +54,13 @@ class Ranks(Alone):
     """The processes of a communicator. Every method is collective, except :meth:`wait`.
 
     Attributes:
+        mpi: The module ``mpi4py.MPI``.
         comm: A copy of the communicator, so that no message can be mistaken for one of the caller's.
         local_rank: Among the ranks on this machine.
     """
 
     def __init__(self, comm: Any = None) -> None:
-        self._mpi = mpi = _import_mpi()
+        self.mpi = mpi = _import_mpi()
         comm = mpi.COMM_WORLD if comm is None else comm
         if not isinstance(comm, mpi.Intracomm) or comm == mpi.COMM_NULL:
             raise InputError(f"comm is {comm!r}; give an mpi4py intracommunicator that this process is in")
@@ -72,13 +73,15 @@ class Ranks(Alone):
             _abort_when_uncaught()
 
     @contextmanager
-    def agreed(self) -> Iterator[None]:
-        failure = None
+    def agreed(self, values: list[float] | None = None) -> Iterator[None]:
+        """With the same message, each of any ``values`` is replaced by its largest over the ranks."""
+        failure, values = None, values or []
         try:
             yield
         except Exception as error:
             failure = error
-        if not self.largest([failure is not None])[0]:
+        has_failed, *values[:] = self.largest([failure is not None, *values])
+        if not has_failed:
             return
         portable = failure is None or isinstance(failure, Error | OSError)  # others may not survive pickling
         reports = self.allgather(failure if portable else Error(f"{type(failure).__name__}: {failure}"))
@@ -115,17 +118,17 @@ class Ranks(Alone):
     def largest(self, values: Sequence[float]) -> list[float]:
         """Return the largest of each value over the ranks."""
         array = np.array(values, float)
-        self.wait([self.comm.Iallreduce(self._mpi.IN_PLACE, array, self._mpi.MAX)])
+        self.wait([self.comm.Iallreduce(self.mpi.IN_PLACE, array, self.mpi.MAX)])
         return array.tolist()
 
-    def add_up(self, array: NDArray) -> None:
-        """Replace an array with its sum over the ranks."""
-        self.comm.Allreduce(self._mpi.IN_PLACE, array)
+    def all_to_all(self, outgoing: list, incoming: list) -> None:
+        """Exchange blocks of any datatypes, as mpi4py describes them."""
+        self.wait([self.comm.Ialltoallw(outgoing, incoming)])
 
     def wait(self, requests: list[Any]) -> None:
         """Wait for requests. MPI's own wait spins, and would take half the core from a CPU device."""
         began = time.perf_counter()
-        while not self._mpi.Request.Testall(requests):
+        while not self.mpi.Request.Testall(requests):
             if (waited := time.perf_counter() - began) > SPIN:
                 time.sleep(min(waited / 16, LONGEST_NAP))
 

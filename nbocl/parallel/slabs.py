@@ -55,7 +55,13 @@ class SlabAxis:
 
 
 def cut(
-    positions: NDArray, box: Floats | None, cutoff: float | None, shares: Floats, gather: Gather = alone
+    positions: NDArray,
+    box: Floats | None,
+    cutoff: float | None,
+    shares: Floats,
+    gather: Gather = alone,
+    directions: Floats | None = None,
+    choices: int = 3,
 ) -> tuple[SlabAxis, Indices]:
     """Return the direction that gives the smallest halos, and the slab that each of these atoms is in.
 
@@ -65,12 +71,15 @@ def cut(
         cutoff: In nm, or ``None``.
         shares: Of the work, for each slab; they sum to 1.
         gather: Stacks an array from every process.
+        directions: Three rows for :class:`SlabAxis`; by default those of the reduced box.
+        choices: How many of those, from the first, may be chosen.
     """
     reach = (cutoff or 0) + 2 * MARGIN
-    axes = _slab_axes(positions, box, reach, gather)
+    axes = _slab_axes(positions, box, directions, reach, gather)
     bins = [axis.bins(positions, box) for axis in axes]
     widths = np.array([1 / np.linalg.norm(axis.normal(box)) for axis in axes])
     work = np.ones(len(positions)) if cutoff is None else _work(bins, widths, cutoff, gather)
+    bins, widths = bins[:choices], widths[:choices]
     profiles = gather(np.array([np.bincount(each, work, BINS) for each in bins], float)).sum(axis=0)
 
     edges, halos = [], []
@@ -88,9 +97,12 @@ def cut(
     return axes[best], np.searchsorted(edges[best], bins[best], side="right")
 
 
-def _slab_axes(positions: NDArray, box: Floats | None, reach: float, gather: Gather) -> list[SlabAxis]:
+def _slab_axes(
+    positions: NDArray, box: Floats | None, directions: Floats | None, reach: float, gather: Gather
+) -> list[SlabAxis]:
     if box is not None:
-        return [SlabAxis(row, None, 0.0) for row in np.linalg.inv(reduction(box)).T]
+        rows = np.linalg.inv(reduction(box)).T if directions is None else directions
+        return [SlabAxis(row, None, 0.0) for row in rows]
     points = positions.astype(float)
     corners = gather(np.array([points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)]))
     low, high = np.nan_to_num([corners[:, 0].min(axis=0), corners[:, 1].max(axis=0)], posinf=0, neginf=0)

@@ -3,15 +3,28 @@
 The first rank leaves what it saw in the folder, for the tests to judge.
 """
 
+import os
 import pickle
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
 from mpi4py import MPI
-from slab_systems import ATOMS, BOX, PARTICLES, POSITIONS, SETTINGS, drifting, film
+from slab_systems import (
+    ATOMS,
+    BOX,
+    PARTICLES,
+    POSITIONS,
+    SETTINGS,
+    STEPS,
+    THIN_GRID,
+    drifting,
+    film,
+    regridded,
+)
 
 import nbocl
 from nbocl.opencl import timeline
@@ -40,7 +53,7 @@ def drift(comm, migrating):
                 own, names = nonbonded.migrate(own, box, names)
             result, owners = assembled(comm, nonbonded.atoms, nonbonded.compute(own, box, virial=True))
             carried = comm.allgather(np.array_equal(names.astype(int), nonbonded.atoms))
-            held = comm.allgather(len(own) + len(nonbonded._exchange.halo))
+            held = comm.allgather(len(own) + len(nonbonded._evaluation.exchange.halo))
             seen.append({"result": result, "owners": owners, "carried": carried, "held": held})
     return seen
 
@@ -88,11 +101,13 @@ def faults(comm):
         attempt("box", nonbonded.compute, own, 1.01 * BOX if at_fault else BOX, virial=True)
         attempt("lost", nonbonded.compute, lost, BOX, virial=True)
         attempt("clash", nonbonded.compute, clashing, BOX, virial=True)
-        for step in ("launch_local", "wait_charges", "copy_back_local", "wait_local"):
+        for step in STEPS:
+            nonbonded.compute(own, BOX)  # after a failure, the next call makes a new part of the mesh
+            taker = nonbonded._domain if hasattr(nonbonded._domain, step) else nonbonded._evaluation.part
             if at_fault:
-                setattr(nonbonded._domain, step, break_down)
+                setattr(taker, step, break_down)
             attempt(step, nonbonded.compute, own, BOX, virial=True)
-            vars(nonbonded._domain).pop(step, None)
+            vars(taker).pop(step, None)
         return messages, assembled(comm, nonbonded.atoms, nonbonded.compute(own, BOX, virial=True))[0]
 
 
@@ -108,14 +123,14 @@ def overlap(comm):
         gate, unfinished = cl.UserEvent(nonbonded._domain.queue.context), []
 
         def exchange_then_open(positions):
-            halo = HaloExchange.exchange_positions(nonbonded._exchange, positions)
+            halo = HaloExchange.exchange_positions(nonbonded._evaluation.exchange, positions)
             for name, queue, event in recording.events:
                 if event.command_execution_status != cl.command_execution_status.COMPLETE:
                     unfinished.append((name, queue))
             gate.set_status(cl.command_execution_status.COMPLETE)
             return halo
 
-        nonbonded._exchange.exchange_positions = exchange_then_open
+        nonbonded._evaluation.exchange.exchange_positions = exchange_then_open
         cl.enqueue_barrier(nonbonded._domain.queue, wait_for=[gate])
         nonbonded.compute(own, BOX, virial=True)
     return comm.allgather(("pair_forces", "local") in unfinished)
@@ -136,6 +151,70 @@ def everything(folder):
         (folder / "seen.pickle").write_bytes(pickle.dumps(seen))
 
 
+def counted(comm, name):
+    """Return a communicator that notes each use of one method, and the list of them."""
+    uses = []
+
+    class Counting(MPI.Intracomm):
+        def __getattribute__(self, attribute):
+            uses.extend([attribute] * (attribute == name))
+            return super().__getattribute__(attribute)
+
+    return Counting(comm), uses
+
+
+def mesh_shares(comm):
+    """Return a result on the grid that nbocl chooses, each rank's sizes, and the reductions of a call."""
+    with nbocl.DistributedNonbonded(PARTICLES, replace(SETTINGS, pme_grid=None), comm) as nonbonded:
+        (own,) = nonbonded.migrate(POSITIONS[nonbonded.atoms], BOX)
+        result, _ = assembled(comm, nonbonded.atoms, nonbonded.compute(own, BOX, virial=True))
+        nonbonded._ranks.comm, reductions = counted(real := nonbonded._ranks.comm, "Iallreduce")
+        nonbonded.compute(own, BOX, energy=False)
+        nonbonded._ranks.comm, evaluation = real, nonbonded._evaluation
+        sizes = evaluation.part.sizes() | {"bytes sent": evaluation.transposes.bytes_sent()}
+        return {"result": result, "sizes": comm.allgather(sizes), "reductions": len(reductions)}
+
+
+def through_boxes(comm):
+    """Return the results in a series of boxes that change the grid, with atoms that never migrate."""
+    with nbocl.DistributedNonbonded(PARTICLES, replace(SETTINGS, pme_grid=None), comm) as nonbonded:
+        own = nonbonded.atoms
+        return [
+            assembled(comm, own, nonbonded.compute(x[own], box, virial=True))[0] for x, box in regridded()
+        ]
+
+
+def thin_grid(comm):
+    """Return a result on a grid of few planes, with every other rank too weak to get one."""
+    with nbocl.DistributedNonbonded(PARTICLES, replace(SETTINGS, pme_grid=THIN_GRID), comm) as nonbonded:
+        nonbonded._shares = np.tile([0.24, 0.01], 4)
+        (own,) = nonbonded.migrate(POSITIONS[nonbonded.atoms], BOX)
+        assert (nonbonded._evaluation.part.by_planes.size == 0) == (comm.rank % 2 == 1)
+        return assembled(comm, nonbonded.atoms, nonbonded.compute(own, BOX, virial=True))[0]
+
+
+def on_eight(folder):
+    seen = {"thin": thin_grid(WORLD)}
+    for size in (8, 3, 2, 1):
+        comm = WORLD.Split(0 if WORLD.rank < size else MPI.UNDEFINED)
+        if comm != MPI.COMM_NULL:
+            seen[size] = mesh_shares(comm) | {"boxes": through_boxes(comm) if size == 3 else None}
+        waiting = WORLD.Ibarrier()
+        while not waiting.Test():
+            time.sleep(0.05)  # MPI's own wait would take the cores from the ranks that work
+    if WORLD.rank == 0:
+        (folder / "seen.pickle").write_bytes(pickle.dumps(seen))
+
+
+def on_two_kinds(folder):
+    """The second rank runs the portable kernels, whose spectrum has another layout than a CPU's."""
+    if WORLD.rank == 1:
+        os.environ["NBOCL_KERNELS"] = "portable"
+    seen = mesh_shares(WORLD)
+    if WORLD.rank == 0:
+        (folder / "seen.pickle").write_bytes(pickle.dumps(seen))
+
+
 def desert(how):
     """Have the last rank leave while the others wait for it in the calculator."""
     with nbocl.DistributedNonbonded(PARTICLES, SETTINGS) as nonbonded:
@@ -145,7 +224,7 @@ def desert(how):
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "everything":
-        everything(Path(sys.argv[2]))
+    if len(sys.argv) > 2:
+        globals()[sys.argv[1]](Path(sys.argv[2]))
     else:
         desert({"raise": ArithmeticError, "exit": SystemExit}[sys.argv[1]])

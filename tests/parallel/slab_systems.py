@@ -14,6 +14,17 @@ BOX = np.array([[1.8, 0.0, 0.0], [0.5, 1.8, 0.0], [-0.6, 0.4, 7.2]])
 SETTINGS = nbocl.Settings(cutoff=0.8, pme_grid=(16, 16, 60))
 POSITIONS = fluid_positions(BOX, seed=1)
 ATOMS = len(POSITIONS)
+THIN_GRID = (8, 9, 8)
+# The steps of an evaluation that the tests make fail on one rank.
+STEPS = (
+    "spread_visitors",
+    "launch_local",
+    "wait_planes",
+    "convolve",
+    "gather",
+    "copy_back_local",
+    "wait_local",
+)
 AGREEMENT = Errors(forces=1e-5, energy=1e-5, virial=1e-5, shift_forces=1e-5)
 
 
@@ -39,6 +50,13 @@ def drifting(frames=12):
         scale = 1 + 0.004 * np.sin(frame)
         jitter = random.normal(0, 0.002, POSITIONS.shape)
         yield scale * (POSITIONS + jitter + 0.015 * frame * BOX[2]), scale * BOX
+
+
+def regridded():
+    """Yield the liquid in its box, in one with more grid points, and in one with needlessly long vectors."""
+    yield POSITIONS, BOX
+    yield 1.12 * POSITIONS, 1.12 * BOX
+    yield 1.12 * POSITIONS, 1.12 * np.array([[1, 0, 0], [3, 1, 0], [0, 0, 1]]) @ BOX
 
 
 def film():

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from launcher import mpiexec
-from slab_systems import ATOMS, BOX, PARTICLES, POSITIONS, assert_agree, film
+from slab_systems import ATOMS, BOX, PARTICLES, POSITIONS, STEPS, assert_agree, film
 
 import nbocl
 
@@ -84,10 +84,7 @@ def test_the_halo_arrives_while_the_local_kernel_is_under_way(seen):
         ("box", "the ranks disagree on the box"),
         ("lost", r"atom \d+ is at \[nan"),
         ("clash", r"atoms \d+ and \d+ are 0.00173 nm apart"),
-        *(
-            (step, "fell off the bus")
-            for step in ("launch_local", "wait_charges", "copy_back_local", "wait_local")
-        ),
+        *((step, "fell off the bus") for step in STEPS),
     ],
 )
 def test_a_fault_on_one_rank_is_raised_on_all(seen, fault, message):

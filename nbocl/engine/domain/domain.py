@@ -16,7 +16,7 @@ from ..constants import MOST_ATOMS
 from ..force_field import ForceField
 from ..particle_parameters import ParticleParameters
 from ..pipeline import Pipeline, Queues
-from ..pme.exchange import HostSummedPme, SharedMeshPme
+from ..pme.exchange import HostSummedPme, SplitPme
 from ..pme.mesh import Meshes
 from .scheduler import Scheduler
 
@@ -192,14 +192,14 @@ class Domain:
     def _start(self, workspace: Workspace, field: ForceField, queues: Queues, staging: type[Staging]) -> None:
         self._device, self._pipeline = workspace.device, Pipeline(workspace, field, queues)
         self._scheduler = Scheduler(self._pipeline, staging)
-        self._pme = field.pme if isinstance(field.pme, HostSummedPme | SharedMeshPme) else None
+        self._pme = field.pme if isinstance(field.pme, SplitPme) else None
 
     def _check_open(self) -> None:
         refuse_forked_child()
         if self._closed:
             raise DeviceError("this domain has been closed; make a new one")
 
-    def _due_mesh(self, step: str) -> tuple[HostSummedPme | SharedMeshPme, Box]:
+    def _due_mesh(self, step: str) -> tuple[SplitPme, Box]:
         if self._pme is None:
             raise DeviceError(f"{step} needs a domain with PME and long_range=True; leave this step out")
         if not self._mesh_is_due or self._box is None:

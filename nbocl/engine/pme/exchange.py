@@ -1,5 +1,6 @@
 """PME for a system in several domains. Their launches only spread; ``finish`` follows once all have."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +16,15 @@ from .mesh import Mesh, MeshAtoms, Meshes
 from .pme import Pme
 
 
-class HostSummedPme(Pme):
+class SplitPme(Pme, ABC):
+    """What a domain asks of all its kinds."""
+
+    @abstractmethod
+    def finish(self, box: Box, charges: ArrayLike) -> cl.Event | None:
+        """Enqueue the rest, and return the event of the home atoms' forces, unless there are no atoms."""
+
+
+class HostSummedPme(SplitPme):
     """For domains that share no context. The host adds up their grids, and each solves the whole sum."""
 
     def __init__(self, meshes: Meshes, staging: type[Staging]) -> None:
@@ -62,7 +71,7 @@ class HostSummedPme(Pme):
         return *mesh.spreading(atoms), copy_back
 
 
-class SharedMeshPme(Pme):
+class SharedMeshPme(SplitPme):
     """For domains of one context, which all spread on the same mesh. The first to finish solves it.
 
     A domain on another device than the mesh's sends a copy of its atoms there, so that its pair kernel can go

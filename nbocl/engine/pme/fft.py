@@ -75,6 +75,17 @@ def width(device: Device) -> int:
     return CPU_WIDTH if device.kernels == "cpu" else 1
 
 
+def row_floats(device: Device, z: int) -> int:
+    """Return the length of a row of the spectrum, for so many points along z."""
+    return 2 * width(device) * math.ceil((z // 2 + 1) / width(device))
+
+
+def row_order(device: Device, z: int) -> list[int]:
+    """Return where such a row has the real and the imaginary part of each frequency."""
+    side_by_side = np.arange(row_floats(device, z)).reshape(-1, 2, width(device))
+    return side_by_side.mT.ravel()[: 2 * (z // 2 + 1)].tolist()
+
+
 def local_bytes(device: Device) -> int:
     """Return the local memory that a GPU's work-group has for its tiles."""
     return min(LOCAL_BYTES, int(device.handle.local_mem_size) - 512)
@@ -91,8 +102,8 @@ def defines(device: Device, points: tuple[int, int, int]) -> Defines:
     }
 
 
-def plan(device: Device, points: tuple[int, int, int]) -> Plan:
-    """Return how work-groups divide the transforms."""
+def plan(device: Device, points: tuple[int, int, int], planes: int) -> Plan:
+    """Return how work-groups divide the transforms, on a device that holds so many of the planes along x."""
     x, y, z = points
     frequencies, capacity = z // 2 + 1, local_bytes(device) // 8
     depth = math.ceil(frequencies / width(device))
@@ -108,7 +119,7 @@ def plan(device: Device, points: tuple[int, int, int]) -> Plan:
         choices = (16, 8, 4, 2, 1) if whole_planes else (32, 16, 8, 4, 2, 1)
         lines = next(n for n in choices if (n + 2) * max(x, y) + PARTIAL_SUMS <= capacity)
     packed = [int.from_bytes(radices(length), "little") for length in points]
-    return Plan((*packed, 0), depth, rows, math.ceil(x * y / rows), lines, whole_planes)
+    return Plan((*packed, 0), depth, rows, math.ceil(planes * y / rows), lines, whole_planes)
 
 
 def tables(points: tuple[int, int, int], order: int) -> NDArray:

@@ -38,25 +38,35 @@ class Mesh:
     Each buffer has a *layer* for the charges, under PME, and then one for the roots of C6, under LJ-PME. All
     layers go through the same launches.
 
+    Args:
+        planes: Those along x that it holds, if it is only a part. Its spectrum is then the caller's.
+
     Attributes:
         units: What a charge of 1 e, and a root of 1, is on its layer.
     """
 
-    def __init__(self, workspace: Workspace, pme_grid: PmeGrid, parameters: ParticleParameters) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        pme_grid: PmeGrid,
+        parameters: ParticleParameters,
+        planes: range | None = None,
+    ) -> None:
         self.workspace, self._device, (x, y, z) = workspace, workspace.device, pme_grid.points
         self._on_cpu = on_cpu = workspace.device.kernels == "cpu"
-        self._plan = plan = fft.plan(workspace.device, pme_grid.points)
+        self._planes = held = range(x) if planes is None else planes
+        self._plan = plan = fft.plan(workspace.device, pme_grid.points, len(held))
         self.plan, width, order = plan.record(), fft.width(workspace.device), pme_grid.order
         settings = parameters.settings
         self.layers = layers = uses_pme(settings) + settings.lj_pme
         row = 8 * math.ceil((z + (7 if on_cpu else order - 1)) / 8)  # a CPU takes 8 points from any start
-        self.grid, points = (x, y, z, row, 0, x), layers * x * y * row
-        largest_buffer = max(4 * points, 8 * layers * x * y * plan.depth * width)
+        self.grid, points = (x, y, z, row, held.start, len(held)), layers * max(len(held), 1) * y * row
+        largest_buffer = max(4 * points, 8 * layers * len(held) * y * plan.depth * width)
         workspace.check_fits(largest_buffer, f"a PME grid of {(x, y, z)}", "choose a coarser one")
         self.charges = workspace.zeros(alias("Charge", "float" if on_cpu else "int"), points)
         self.potential = workspace.zeros("float", points)
         complex_type = alias("Complex", f"float{2 * width}")
-        self.spectrum = workspace.zeros(complex_type, layers * x * y * plan.depth)
+        self.spectrum = workspace.zeros(complex_type, layers * x * y * plan.depth) if planes is None else None
         self.tables = workspace.shared(fft.FFT_TABLES, fft.tables(pme_grid.points, order))
         # The kernels take these in pairs: for the charges, and for the roots.
         crowding = max(1, len(parameters.atoms) / (x * y * z))
@@ -78,7 +88,7 @@ class Mesh:
             **DEFINES,
             "ORDER": order,
             "LAYERS": layers,
-            "PART_OF_GRID": False,
+            "PART_OF_GRID": planes is not None,
             "LJ_PME": settings.lj_pme,
             "C6_ROOT(first, second)": parameters.defines.get("C6_ROOT(first, second)", 0),
         }
@@ -107,7 +117,10 @@ class Mesh:
         own: dict[str, object] = dict(lj=self._lj(atoms), part_bits=bits, group_size=self._threads, bins=None)
         if not self._on_cpu:
             return [Launch(self.splines, "spread_charges", groups, self, atoms, **own)]
-        slabs, teams = min(self._device.compute_units, self.grid[0]), teams_for(self._device, atoms.slots)
+        slabs, teams = (
+            max(min(self._device.compute_units, len(self._planes)), 1),
+            teams_for(self._device, atoms.slots),
+        )
         own |= dict(slabs=slabs, bins=self.workspace.empty("uint", teams * slabs))
         sizes = {"bin_clusters": teams, "spread_charges": 1 + slabs}
         return [Launch(self.splines, name, size, self, atoms, **own) for name, size in sizes.items()]
@@ -126,16 +139,32 @@ class Mesh:
         passes = self._passes(atoms.geometry, sums, slot, 1)
         return [*self.spreading(atoms), *passes, self.gathering(atoms, output)]
 
+    def plane_passes(self, spectrum: object) -> tuple[list[Launch], list[Launch]]:
+        """Return the transforms of a part's planes along z and y, and those back."""
+        forward, inverse = self._plane_passes(spectrum)
+        return [each for each in forward if each.groups], [each for each in inverse if each.groups]
+
+    def convolution(self, columns: int, **arguments: object) -> list[Launch]:
+        """Return the pass along x for a spectrum with so many points along y, unless that is 0."""
+        parts = math.ceil(columns * self._plan.depth / self._plan.lines)
+        return [self._pass("convolve", parts, **arguments)] if parts else []
+
     def _passes(self, geometry: Buffer, sums: Buffer | None, slot: int, share: float) -> list[Launch]:
-        plan, (x, y, *_) = self._plan, self.grid
-        columns, lines = (math.ceil(n * plan.depth / plan.lines) for n in (x * (not plan.whole_planes), y))
-        passes = [("forward_rows", plan.row_parts), ("transform_columns", columns), ("convolve", lines)]
-        passes += [("transform_columns", columns), ("inverse_rows", plan.row_parts)]
-        own = dict(geometry=geometry, sums=sums, energy_slot=slot, share=share, group_size=self._threads)
-        return [
-            Launch(self._solver, name, self.layers * parts, self, is_inverse=number > 2, **own)
-            for number, (name, parts) in enumerate(passes)
+        forward, inverse = self._plane_passes(self.spectrum)
+        along_x = self.convolution(self.grid[1], geometry=geometry, sums=sums, energy_slot=slot, share=share)
+        return [*forward, *along_x, *inverse]
+
+    def _plane_passes(self, spectrum: object) -> tuple[list[Launch], list[Launch]]:
+        plan = self._plan
+        parts = 0 if plan.whole_planes else math.ceil(len(self._planes) * plan.depth / plan.lines)
+        rows = [
+            self._pass(f"{way}_rows", plan.row_parts, spectrum=spectrum) for way in ("forward", "inverse")
         ]
+        columns = [self._pass("transform_columns", parts, spectrum=spectrum, is_inverse=n) for n in range(2)]
+        return [rows[0], columns[0]], [columns[1], rows[1]]
+
+    def _pass(self, name: str, parts: int, **arguments: object) -> Launch:
+        return Launch(self._solver, name, self.layers * parts, self, group_size=self._threads, **arguments)
 
     def _kernels_fit(self) -> bool:
         """Say whether they take work-groups of the present size. Only a compiled kernel knows its limit."""
@@ -147,8 +176,11 @@ class Mesh:
         return atoms.lj if self._with_roots else None
 
     def _fixed_point(self, largest: float, crowding: float) -> float:
-        """Return a scale that leaves a point room for 64 times what it is likely to get at most."""
-        return 1.0 if self._on_cpu else 2.0 ** (24 - math.ceil(math.log2((largest or 1) * crowding)))
+        """Return a scale that leaves a point room for 64 times what it is likely to get at most.
+
+        A CPU spreads in floats, but takes the same scale, so that its spectrum can be mixed with a GPU's.
+        """
+        return 2.0 ** (24 - math.ceil(math.log2((largest or 1) * crowding)))
 
 
 class Meshes:

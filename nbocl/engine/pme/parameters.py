@@ -88,10 +88,10 @@ def pme_order(settings: Settings) -> int:
 
 def points_per_nm(settings: Settings) -> float:
     """Return how fine a grid must be at the least, unless the settings give one."""
-    return _sharpest_split(settings) * _fineness(settings.tolerance, pme_order(settings))
+    return sharpest_split(settings) * _fineness(settings.tolerance, pme_order(settings))
 
 
-def _sharpest_split(settings: Settings) -> float:
+def sharpest_split(settings: Settings) -> float:
     """Return the α, in 1/nm, that the grid must resolve. Dispersion asks what Coulomb would at its cutoff."""
     cutoff = lj_cutoff(settings)
     assert cutoff is not None

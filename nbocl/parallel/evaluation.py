@@ -1,0 +1,105 @@
+"""One rank's way through an evaluation: its device's steps, and the exchanges between them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..engine.box import Box
+from ..engine.domain.rank_domain import RankDomain
+from ..engine.pme.parameters import PmeGrid
+from ..model import Floats, Indices, Result
+from .distributed_mesh import MeshPlan, Transposes
+from .halo_exchange import HaloExchange
+from .ranks import Ranks
+
+
+class Attempts:
+    """Takes steps until one fails, and skips the rest. The exchanges go on, since other ranks wait."""
+
+    failure: Exception | None = None
+    taken = 0  # the steps that have not failed
+
+    def __call__(self, step: Callable[..., Any], *arguments: object) -> Any:
+        if self.failure is None:
+            try:
+                outcome = step(*arguments)
+                self.taken += 1
+                return outcome
+            except Exception as error:
+                self.failure = error
+        return None
+
+    def raise_earliest(self, ranks: Ranks) -> None:
+        """Raise on all ranks the failure of the earliest step. Later ones may come of what that rank sent."""
+        has_failed, negated_fewest = ranks.largest([self.failure is not None, -self.taken])
+        if has_failed:
+            with ranks.agreed():
+                if self.failure is not None and self.taken == -negated_fewest:
+                    raise self.failure
+
+
+class Evaluation:
+    """Every method but :meth:`close` is collective.
+
+    Args:
+        kernels: The kind that this rank's device runs.
+    """
+
+    transposes: Transposes | None = None
+
+    def __init__(self, ranks: Ranks, domain: RankDomain, kernels: str) -> None:
+        self._ranks, self._domain = ranks, domain
+        self._is_mixed = len(set(ranks.allgather(kernels == "cpu"))) > 1
+
+    def assign(self, atoms: Indices, wanted: list[Indices]) -> None:
+        """Take this rank's atoms, and the rows of those that are in each rank's halo."""
+        self.exchange = HaloExchange(self._ranks, atoms, wanted)
+        with self._ranks.agreed():
+            self._domain.assign(atoms, self.exchange.halo)
+
+    def share_mesh(
+        self, grid: PmeGrid, normal: Floats, work: Floats, atoms: Indices, positions: NDArray
+    ) -> None:
+        """Take a part of the mesh, after :meth:`assign`. The arguments are those of :class:`MeshPlan`."""
+        ranks = self._ranks
+        self.close()
+        plan = MeshPlan(ranks, grid, normal, work, atoms, positions)
+        with ranks.agreed():
+            self.part, self.visits = (
+                self._domain.new_part(grid, plan.shares[ranks.rank], plan.visits.halo),
+                plan.visits,
+            )
+            self.transposes = Transposes(ranks, plan.shares, self.part, self._is_mixed)
+
+    def run(self, positions: NDArray, box: Box, energy: bool, virial: bool, out: NDArray | None) -> Result:
+        """Return the forces on this rank's atoms, and its part of the sums."""
+        attempt, domain, transposes = Attempts(), self._domain, self.transposes
+        if transposes is not None:
+            attempt(self.part.spread_visitors, self.visits.exchange_positions(positions), box)
+        attempt(domain.launch_local, positions, box, energy, virial)
+        attempt(domain.launch_nonlocal, self.exchange.exchange_positions(positions))
+        attempt(domain.copy_back_nonlocal)
+        if transposes is not None:  # the pairs are under way throughout
+            attempt(self.part.wait_planes)
+            transposes.to_columns()
+            attempt(self.part.convolve, energy or virial)
+            attempt(self.part.wait_columns)
+            transposes.to_planes()
+            attempt(self.part.gather)
+            attempt(domain.launch_mesh, ())
+        attempt(domain.copy_back_local)
+        self.exchange.exchange_forces(attempt(domain.wait_nonlocal))
+        if transposes is not None:
+            self.visits.exchange_forces(attempt(self.part.wait_forces))
+        result = attempt(domain.with_mesh_sums, attempt(domain.wait_local, out))
+        attempt.raise_earliest(self._ranks)
+        self.exchange.add_received(result.forces)
+        if transposes is not None:
+            self.visits.add_received(result.forces)
+        return result
+
+    def close(self) -> None:
+        if self.transposes is not None:
+            self.transposes.close()
+            del self.transposes, self.part
