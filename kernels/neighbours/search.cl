@@ -86,11 +86,15 @@ INLINE void scan_image(const Cells *grid, global const int *cell_starts, const C
     /* Give up on a row that is far too full. Otherwise N atoms on top of each other would take N² tests. */
 #define IS_HOPEFUL (search->row.core <= 4 * search->capacity.core)
 #if KERNELS_CPU
-    for (int x = first.x; x < first.x + span.x; x++)
-        for (int y = first.y; y < first.y + span.y && IS_HOPEFUL; y++) {
+    int4 cells = grid->geometry->cells;
+    for (int x = first.x; x < first.x + span.x; x++) {
+        global const int *starts = cell_starts + (x * cells.y + first.y) * (cells.z + 1);
+        bool has_atoms = starts[0] != starts[span.y * (cells.z + 1) - 1]; /* most of a halo's grid is empty */
+        for (int y = first.y; y < first.y + span.y && has_atoms && IS_HOPEFUL; y++) {
             int2 range = slots_near(grid, cell_starts, cluster, (int2)(x, y), shift, search->radius_squared);
             scan_slots(search, range.x, range.y, code, shift);
         }
+    }
     finish_scan(search, code, shift);
 #else
     for (int start = 0; start < span.x * span.y && IS_HOPEFUL; start += LANES) {

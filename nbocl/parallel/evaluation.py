@@ -89,10 +89,12 @@ class Evaluation:
             attempt(self.part.gather)
             attempt(domain.launch_mesh, ())
         attempt(domain.copy_back_local)
-        self.exchange.exchange_forces(attempt(domain.wait_nonlocal))
+        # Both waits come before the exchange, so that ranks whose lists were stale redo them at the same time.
+        on_halo, result = attempt(domain.wait_nonlocal), attempt(domain.wait_local, out)
+        self.exchange.exchange_forces(on_halo)
         if transposes is not None:
             self.visits.exchange_forces(attempt(self.part.wait_forces))
-        result = attempt(domain.with_mesh_sums, attempt(domain.wait_local, out))
+        result = attempt(domain.with_mesh_sums, result)
         attempt.raise_earliest(self._ranks)
         self.exchange.add_received(result.forces)
         if transposes is not None:

@@ -49,7 +49,13 @@ class HaloExchange:
     def add_received(self, forces: NDArray) -> None:
         """Add the forces that came back to those on this rank's atoms."""
         for rank, rows in self._exports.items():
-            forces[rows] = forces.take(rows, axis=0) + self._forces[rank]
+            totals = forces.take(rows, axis=0)
+            totals += self._forces[rank]
+            if forces.flags.c_contiguous:  # whole rows are put several times as fast as their numbers
+                row = f"V{3 * forces.itemsize}"
+                forces.view(row).put(rows, totals.view(row))
+            else:
+                forces[rows] = totals
 
     def _exchange(self, outgoing: dict[int, NDArray], incoming: dict[int, NDArray]) -> None:
         comm = self._ranks.comm

@@ -123,7 +123,9 @@ class Ranks(Alone):
 
     def all_to_all(self, outgoing: list, incoming: list) -> None:
         """Exchange blocks of any datatypes, as mpi4py describes them."""
-        self.wait([self.comm.Ialltoallw(outgoing, incoming)])
+        # MPI moves such blocks in small pieces, and only while it is being called. So the naps come first.
+        self.wait([self.comm.Ibarrier()])
+        self.comm.Alltoallw(outgoing, incoming)
 
     def wait(self, requests: list[Any]) -> None:
         """Wait for requests. MPI's own wait spins, and would take half the core from a CPU device."""

@@ -6,6 +6,7 @@ The first rank leaves what it saw in the folder, for the tests to judge.
 import os
 import pickle
 import sys
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -175,6 +176,33 @@ def mesh_shares(comm):
         return {"result": result, "sizes": comm.allgather(sizes), "reductions": len(reductions)}
 
 
+def transposes_beside_the_pairs(comm):
+    """Hold the local pair kernel back. Return whether both transposes were done before it was let go."""
+    with nbocl.DistributedNonbonded(PARTICLES, SETTINGS, comm) as nonbonded:
+        (own,) = nonbonded.migrate(POSITIONS[nonbonded.atoms], BOX)
+        nonbonded.compute(own, BOX)
+        part, queue = nonbonded._evaluation.part, nonbonded._domain.queue
+        gate, openers = cl.UserEvent(queue.context), []
+
+        def open_gate(opener):
+            openers.append(opener)
+            if len(openers) == 1:
+                gate.set_status(cl.command_execution_status.COMPLETE)
+
+        def transform_and_hold():  # which comes just before the pair kernel's launch
+            del part.transform
+            cl.enqueue_barrier(queue, wait_for=[gate])
+            return part.transform()
+
+        watchdog = threading.Timer(60, open_gate, ["watchdog"])
+        part.transform, gather = transform_and_hold, part.gather
+        part.gather = lambda: (open_gate("the step after the transposes"), gather())
+        watchdog.start()
+        nonbonded.compute(own, BOX)
+        watchdog.cancel()
+    return comm.allgather(openers[0])
+
+
 def through_boxes(comm):
     """Return the results in a series of boxes that change the grid, with atoms that never migrate."""
     with nbocl.DistributedNonbonded(PARTICLES, replace(SETTINGS, pme_grid=None), comm) as nonbonded:
@@ -198,7 +226,9 @@ def on_eight(folder):
     for size in (8, 3, 2, 1):
         comm = WORLD.Split(0 if WORLD.rank < size else MPI.UNDEFINED)
         if comm != MPI.COMM_NULL:
-            seen[size] = mesh_shares(comm) | {"boxes": through_boxes(comm) if size == 3 else None}
+            seen[size] = mesh_shares(comm)
+            if size == 3:
+                seen |= {"boxes": through_boxes(comm), "openers": transposes_beside_the_pairs(comm)}
         waiting = WORLD.Ibarrier()
         while not waiting.Test():
             time.sleep(0.05)  # MPI's own wait would take the cores from the ranks that work

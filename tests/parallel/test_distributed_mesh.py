@@ -41,6 +41,10 @@ def test_a_ranks_part_at_least_halves_from_two_ranks_to_eight(seen, size):
     assert 0 < 2 * eight <= two
 
 
+def test_the_transposes_need_not_wait_for_the_local_pairs(seen):
+    assert seen["openers"] == ["the step after the transposes"] * 3
+
+
 def test_a_call_takes_two_reductions(seen):
     assert seen[8]["reductions"] == 2
 
@@ -48,7 +52,7 @@ def test_a_call_takes_two_reductions(seen):
 def test_the_mesh_follows_a_box_that_changes_its_grid(seen):
     grids = [checked_box(OWN_GRID, box).pme_grid for _, box in regridded()]
     assert grids[0].points != grids[1].points and abs(grids[2].box - 1.12 * BOX).max() < 1e-9
-    for result, (positions, box) in zip(seen[3]["boxes"], regridded(), strict=True):
+    for result, (positions, box) in zip(seen["boxes"], regridded(), strict=True):
         assert_as_one_domain(result, OWN_GRID, positions, box)
 
 

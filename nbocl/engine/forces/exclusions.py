@@ -57,12 +57,10 @@ class Exclusions(ForceTerm):
 
     def listed(self, locality: Locality) -> Listed:
         excluded = locality.pair_list.excluded
-        pairs: NDArray = self._pairs[excluded.rows]
         rigid, needed = self._is_rigid[excluded.rows], self._is_needed[excluded.rows]
-        pairs["i"], pairs["j"] = excluded.i, excluded.j
-        flexible = pairs[needed & ~rigid]
-        ordered = np.concatenate([flexible, pairs[needed & rigid]])
-        arguments = {"excluded": locality.workspace.shared(EXCLUDED_PAIR, ordered)}
-        return Listed(
-            '#include "forces/exclusions.h"', "excluded_pair", arguments, len(ordered), len(flexible)
-        )
+        flexible = np.flatnonzero(needed & ~rigid)
+        order = np.concatenate([flexible, np.flatnonzero(needed & rigid)])
+        pairs: NDArray = self._pairs.take(excluded.rows[order])
+        pairs["i"], pairs["j"] = excluded.i[order], excluded.j[order]
+        arguments = {"excluded": locality.workspace.shared(EXCLUDED_PAIR, pairs)}
+        return Listed('#include "forces/exclusions.h"', "excluded_pair", arguments, len(pairs), len(flexible))

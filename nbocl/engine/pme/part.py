@@ -119,7 +119,8 @@ class MeshPart:
             self._geometry.host["pme_reciprocal"][0, :, :3] = self._inverse_box.T[_swapping(self._axis)]
             self._geometry.host["volume"] = box.volume
             self._geometry.upload()
-        self._positions[:] = positions - np.rint(positions @ self._inverse_box) @ vectors
+        boxes = np.rint(positions @ self._inverse_box)
+        np.subtract(positions, boxes @ vectors, out=self._positions)
         self._xq.to_device()
         self._enqueue(self._spreading)
         self._transformed: cl.Event | None = None
