@@ -89,7 +89,7 @@ class Evaluation:
             attempt(self.part.gather)
             attempt(domain.launch_mesh, ())
         attempt(domain.copy_back_local)
-        # Both waits come before the exchange, so that ranks whose lists were stale redo them at the same time.
+        # Both waits come before the exchange, so that ranks with stale lists redo them at the same time.
         on_halo, result = attempt(domain.wait_nonlocal), attempt(domain.wait_local, out)
         self.exchange.exchange_forces(on_halo)
         if transposes is not None:
