@@ -1,4 +1,4 @@
-"""What can be checked of other vendors' GPUs without one."""
+"""What can be checked of other vendors' GPUs and processors without one."""
 
 import shutil
 import subprocess
@@ -77,7 +77,7 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     nbocl.Simulation(pulled, temperature=300, thermostat="v-rescale", device=portable()).close()
 
     folder = sources.resources.files("nbocl.kernels")
-    assert {program.file for program in made} | {"fused.cl", "dynamics/steps.cl"} == {
+    assert {program.file for program in made} | {"fused.cl", "dynamics/steps.cl", "forces/threads.cl"} == {
         path.relative_to(folder).as_posix() for path in folder.rglob("*.cl")
     }
     offered = dict.fromkeys(("LONG_ATOMICS", "SUBGROUPS", "SUBGROUP_BALLOTS", "SUBGROUP_SHUFFLES"), True)
@@ -87,6 +87,29 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     for text, file in {program.header + program.source: program.file for program in made}.items():
         done = subprocess.run(command.split(), input=text, capture_output=True, encoding="utf-8")
         assert done.returncode == 0 and ".amdhsa_kernel" in done.stdout, f"{file}: {done.stderr}"
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs clang on the PATH")
+@pytest.mark.parametrize(
+    ("target", "vectors"),
+    [("x86_64 -march=skylake-avx512", "zmm"), ("x86_64 -march=x86-64", "xmm")],
+)
+def test_a_steps_cpu_kernels_compile_for_other_processors(monkeypatch, target, vectors):
+    if devices.choose_device().kernels != "cpu":
+        pytest.skip("the device does not run the CPU kernels")
+    made, make_program = {}, programs.Program.__init__
+
+    def keep_program(program, *arguments, **keywords):
+        make_program(program, *arguments, **keywords)
+        made[program.file] = program.header + program.source
+
+    monkeypatch.setattr(programs.Program, "__init__", keep_program)
+    with nbocl.Simulation(water_lattice(6), temperature=300) as simulation:
+        simulation.step()
+    for file in ("forces/pairs.cl", "neighbours/search.cl", "pme/splines.cl", "dynamics/integrator.cl"):
+        command = f"clang -target {target} -x cl -O1 -w -S -o - -".split()
+        done = subprocess.run(command, input=made[file], capture_output=True, encoding="utf-8")
+        assert done.returncode == 0 and vectors in done.stdout, f"{file}: {done.stderr}"
 
 
 def test_forces_are_right_with_no_extension(monkeypatch):

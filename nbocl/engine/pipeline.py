@@ -191,15 +191,14 @@ class Pipeline:
 
     def search_stages(self) -> list[fusion.Stage]:
         """Return the sort and the search, for a fused launch."""
-        return search_stages(self.localities[0].i.sorting, self.localities[0].pair_list.searching)
+        return search_stages(self.localities[0].i.sorting, self.localities[0].pair_list.launches)
 
     def force_stages(self, with_sums: bool) -> list[fusion.Stage]:
         """Return all the terms, for a fused launch. They hold for as long as ``mesh_key`` stays."""
         pme, (pairs,) = self.force_field.pme, self._real_space_launches(0, with_sums)
         assert isinstance(pairs, Launch)
-        return force_stages(
-            [] if pme is None else pme.stages(self.localities[0], self._box, with_sums), pairs
-        )
+        mesh = [] if pme is None else pme.stages(self.localities[0], self._box, with_sums)
+        return force_stages(mesh, pairs, self.localities[0].adding_up)
 
     def compile(self, with_sums: bool) -> None:
         """Have the local launches' kernels ready, so that no later step waits for a compiler."""
@@ -243,7 +242,11 @@ class Pipeline:
     def _bind(self, locality: int, with_sums: bool) -> list[list[Enqueue]]:
         on_mesh = [term for term in self.force_field.terms if term.on_mesh]
         own = [term.launches(self.localities[locality], self._box, with_sums) for term in on_mesh]
-        launches = [list(chain(*own)), self._real_space_launches(locality, with_sums)]
+        in_real_space = [
+            *self._real_space_launches(locality, with_sums),
+            *self.localities[locality].adding_up,
+        ]
+        launches = [list(chain(*own)), in_real_space]
         self._launches[locality, with_sums] = launches
         return launches
 
@@ -251,7 +254,7 @@ class Pipeline:
         locality, terms = self.localities[number], self.force_field.terms
         early = [term.early_launches(locality) for term in terms]
         own = [term.launches(locality, self._box, with_sums) for term in terms if not term.on_mesh]
-        return list(chain(*early, *own, locality.adding_up))
+        return list(chain(*early, *own))
 
     def _use_box(self, box: Box) -> None:
         """Drop the launches if this box, or the present parameters, call for another mesh."""

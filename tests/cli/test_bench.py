@@ -22,7 +22,7 @@ def test_the_figures_and_the_trace_are_those_of_the_work(command):
     assert found["atoms"] == 648
     assert found["pairs"] == pytest.approx(648 / 2 * density * 4 / 3 * math.pi * 0.9**3, rel=0.02)
     assert {"pair_forces", "search_pairs", "integrate"} <= found["step_stages_us"].keys()
-    assert 3 < found["launches_per_step"] < 11
+    assert 3 < found["launches_per_step"] < 13
     assert 200 < found["device_bytes"] / 648 < 2000
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     assert {event["args"]["name"] for event in events if event["name"] == "thread_name"} == {

@@ -8,6 +8,7 @@ import pyopencl as cl
 
 from ...model import Floats
 from ...opencl import Launch, PinnedPair, Program, teams_for
+from ..constants import CLUSTER
 from ..pme.mesh import Mesh, MeshAtoms
 from .pairs import pair_program
 from .term import Locality
@@ -44,10 +45,11 @@ class SoluteStates:
 
         self._launches, potentials = [], None
         if mesh is not None:
-            count, potentials = arguments["solute_atoms"], workspace.empty("float2", atoms.atoms)
+            slots = -(-arguments["solute_atoms"] // CLUSTER) * CLUSTER
             alone = MeshAtoms(
-                atoms.geometry, workspace.empty("float4", count), atoms.atom_at, count, atoms.lj
+                atoms.geometry, workspace.zeros("float4", slots), atoms.atom_at, slots, atoms.lj
             )
+            potentials = workspace.empty("float2", atoms.atoms)
             self._launches += [
                 solute_launch("copy_solute", locality, arguments | {"solute_xq": alone.xq}),
                 *mesh.spreading(alone),

@@ -113,15 +113,15 @@ class PairList:
         tables = dict(zip(("i_starts", "i_partners", "j_starts", "j_partners"), of_i + of_j, strict=True))
         program = Program(workspace, "neighbours/search.cl", DEFINES, registers=64)
         self.searching = Launch(program, "search_pairs", clusters, self, j, i=i, j=j, radius=0.0, **tables)
-        self._launches, self.thread_rows, self.reached = [self.searching], None, None
+        self.launches, self.thread_rows, self.reached = [self.searching], None, None
         self.threads = max(1, min(workspace.device.compute_units, clusters // FEWEST_ROWS))
         if workspace.device.kernels == "cpu":
             self.thread_rows = workspace.empty("int2", self.threads)
             self.reached = workspace.zeros("uchar", self.threads * mark_bytes(j.slots))
             program = Program(workspace, "forces/threads.cl", DEFINES)
-            self._launches += [Launch(program, "divide_rows", 1 + self.threads, self, j=j, clusters=clusters)]
+            self.launches += [Launch(program, "divide_rows", 1 + self.threads, self, j=j, clusters=clusters)]
 
     def search(self, queue: cl.CommandQueue, wait_for: Events = None) -> None:
         """Enqueue the search and, on a CPU, the division of its rows among the threads."""
-        for launch in self._launches:
+        for launch in self.launches:
             launch(queue, wait_for)

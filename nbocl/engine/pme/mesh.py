@@ -28,7 +28,7 @@ class MeshAtoms(NamedTuple):
     geometry: Buffer
     xq: Buffer
     atom_at: Buffer
-    slots: int
+    slots: int  # whole clusters
     lj: Buffer
 
 
