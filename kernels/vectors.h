@@ -55,7 +55,8 @@ INLINE float max8(float8 values)
 /* Return the sum of each vector's elements. */
 INLINE float4 four_sums(float4 a, float4 b, float4 c, float4 d)
 {
-    float4 ab = (float4)(a.even, b.even) + (float4)(a.odd, b.odd), cd = (float4)(c.even, d.even) + (float4)(c.odd, d.odd);
+    float4 ab = (float4)(a.even, b.even) + (float4)(a.odd, b.odd);
+    float4 cd = (float4)(c.even, d.even) + (float4)(c.odd, d.odd);
     return (float4)(ab.even, cd.even) + (float4)(ab.odd, cd.odd);
 }
 

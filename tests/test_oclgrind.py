@@ -15,6 +15,7 @@ RUNS = ("analysis", "dynamics", "networks", "two_domains", "large_planes", "faul
 RUNS += ("dispersion_mesh", "pair_expression", "couplings", "callbacks", "sparse_grid", "decoupled")
 RUNS += ("term_states", "batch")
 FUSED = {"run_stages", "take_steps"}
+CPU_ONLY = {"bin_clusters", "divide_rows", "add_up_threads"}  # Oclgrind runs the portable kernels
 RACE = """
 import pyopencl as cl
 context = cl.create_some_context(interactive=False)
@@ -52,6 +53,6 @@ def test_every_kernel_runs_clean(tmp_path):
             assert not log, log[:4000]
             launched.update(printed.split())
     files = Path(str(resources.files("nbocl.kernels"))).rglob("*.cl")
-    assert launched | FUSED == {
+    assert launched | FUSED | CPU_ONLY == {
         name for file in files for name in re.findall(r"KERNEL void (\w+)\(", file.read_text("utf-8"))
     }

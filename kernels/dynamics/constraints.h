@@ -76,7 +76,7 @@ INLINE void project_velocities(global const GroupType *type, const pack3 *bonds,
 }
 
 /* Find, by Newton's method, the multipliers that restore the lengths after the moves, and say whether it
- * converged. It works on small differences only, so pack32 holds a length to 1e-7. */
+ * converged. It works on small differences only, so float32 holds a length to 1e-7. */
 INLINE pack_int solve_positions(global const GroupType *type, const pack3 *bonds, const pack3 *moves, pack *multipliers)
 {
     FOR_CONSTRAINTS(c)

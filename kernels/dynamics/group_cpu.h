@@ -82,7 +82,7 @@ INLINE void load_group(Group *group, Occupants *occupants, const Atoms *atoms, g
     complete_group(group, forces);
 }
 
-/* Groups are in the order of their atoms, so their slots lie all over memory. Fetch the next pack's during the stages. */
+/* A pack's slots lie all over memory, so fetch the next one's during the stages. */
 INLINE void prepare_to_store(Occupants *occupants, const Atoms *atoms, const Outlets *out)
 {
     global const UpdateGroup *next = occupants->members + occupants->count;
@@ -100,7 +100,8 @@ INLINE pack move_place(const Group *group, const Occupants *occupants, const Out
 {
     global const Geometry *geometry = out->geometry;
     const int *atoms = occupants->atoms[place], *starts = occupants->atoms[place < MEMBERS ? place : 0];
-    pack3 arm = place < MEMBERS ? group->arms[place] : site_arm(group->type->site_weights[place - MEMBERS], group->arms);
+    pack3 arm = place < MEMBERS ? group->arms[place]
+                                : site_arm(group->type->site_weights[place - MEMBERS], group->arms);
     pack3 near = applied(geometry->from_grid, gathered(out->x_at_search, atoms));
     pack3 roughly = group->leader + group->shift + group->moves[0] + arm - for_all(in_nm(geometry->origin.xyz));
     pack3 boxes = applied(geometry->reciprocal, roughly - near) + 0.5f;

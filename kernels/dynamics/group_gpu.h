@@ -41,8 +41,8 @@ typedef struct {
 #define FOR_GROUPS(occupants, count) \
     Occupants occupants; \
     occupants.is_spare = (FIRST_ITEM + LANE) / GROUP_LANES >= (count); \
-    occupants.members = \
-        groups + (occupants.is_spare ? min(FIRST_ITEM / GROUP_LANES, group_count) : (FIRST_ITEM + LANE) / GROUP_LANES); \
+    occupants.members = groups + (occupants.is_spare ? min(FIRST_ITEM / GROUP_LANES, group_count) \
+                                                     : (FIRST_ITEM + LANE) / GROUP_LANES); \
     occupants.shared = memory->groups + LANE / GROUP_LANES;
 
 INLINE float3 noise_on(const Group *group, int member) { return group->noise[member].xyz; }

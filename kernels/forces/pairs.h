@@ -24,7 +24,7 @@ typedef struct {
     } \
     first -= ((size) + LISTED_RUN - 1) & -LISTED_RUN;
 
-/* On a GPU a team takes one cluster, or a piece of its row. On a CPU a thread takes the rows that threads.cl gave it. */
+/* On a GPU a team takes one cluster, or a piece of its row. On a CPU a thread takes a run of rows; see threads.cl. */
 INLINE void list_forces(const ForceData *data, const PairList *list, PairTeam team, local PairMemory *memory)
 {
 #if KERNELS_CPU

@@ -1,4 +1,4 @@
-/* The pair loop on a CPU. It takes a row in batches, and a batch in three passes: distances, potentials and forces.
+/* The pair loop on a CPU. It takes a row in pieces, and a piece in three passes: distances, potentials and forces.
  *
  * In one pass, each pair would be a chain of operations too long for a processor to look past, and would need more
  * registers than AVX2 has. Apart, each pass is a short loop that keeps the arithmetic units full. */
@@ -8,7 +8,7 @@ typedef struct {
     Scratch scratch;
 } PairMemory;
 
-#define BATCH 10 /* vectors of entries; their 13 kB leave room in the first cache for the atoms that they come from */
+#define PIECE 10 /* vectors of entries; their 13 kB leave room in the first cache for the atoms that they come from */
 
 /* The i-atoms whose sums along one axis the registers hold at once. */
 #ifdef __AVX512F__
@@ -49,7 +49,7 @@ INLINE void find_scales(const ForceData *data, Cluster *i, int a, Vector *first,
         real on_i[ATOMS_AT_ONCE]; \
         UNROLL for (int n = 0; n < ATOMS_AT_ONCE; n++) \
             on_i[n] = i->force[first + n]; \
-        EACH_VECTOR(vector, batch, end) { \
+        EACH_VECTOR(vector, piece, end) { \
             real on_j = first ? vector->j.force : 0; \
             UNROLL for (int n = 0; n < ATOMS_AT_ONCE; n++) { \
                 real separation = ((const float *)(i->atoms->xq + first + n))[axis] - vector->j.coordinate; \
@@ -62,17 +62,17 @@ INLINE void find_scales(const ForceData *data, Cluster *i, int a, Vector *first,
     }
 
 /* The vectors before `unmasked` have masks. Out of line, its loops have the registers to themselves. */
-static __attribute__((noinline, min_vector_width(512))) void batch_forces(const ForceData *data, Cluster *i,
-    int lj_atoms, Vector *batch, Vector *unmasked, Vector *end)
+static __attribute__((noinline, min_vector_width(512))) void piece_forces(const ForceData *data, Cluster *i,
+    int lj_atoms, Vector *piece, Vector *unmasked, Vector *end)
 {
-    EACH_VECTOR(vector, batch, end)
+    EACH_VECTOR(vector, piece, end)
         find_distances(i, vector);
     ROLLED for (int a = 0; a < lj_atoms; a++) {
-        find_scales(data, i, a, batch, unmasked, true, true);
+        find_scales(data, i, a, piece, unmasked, true, true);
         find_scales(data, i, a, unmasked, end, true, false);
     }
     ROLLED for (int a = lj_atoms; a < 8; a++) {
-        find_scales(data, i, a, batch, unmasked, false, true);
+        find_scales(data, i, a, piece, unmasked, false, true);
         find_scales(data, i, a, unmasked, end, false, false);
     }
     if (!DECOMPOSES) {
@@ -80,7 +80,7 @@ static __attribute__((noinline, min_vector_width(512))) void batch_forces(const 
         ADD_FORCES_ALONG(1, y, force_y)
         ADD_FORCES_ALONG(2, z, force_z)
     }
-    EACH_VECTOR(vector, batch, end) {
+    EACH_VECTOR(vector, piece, end) {
         if (WITH_SUMS)
             add_neighbours_virial(i, &vector->j);
         add_neighbours_forces(data, &vector->offsets, &vector->j);
@@ -107,8 +107,8 @@ INLINE void cluster_forces(const ForceData *data, const PairList *list, int clus
     *(unaligned_int16 *)(due + length) = PADDING;
 
     for (int start = 0; start < due_start + length;) {
-        Vector batch[BATCH], *unmasked = batch, *end = batch;
-        ROLLED for (; end < batch + BATCH && start < due_start + length; end++, start += 16) {
+        Vector piece[PIECE], *unmasked = piece, *end = piece;
+        ROLLED for (; end < piece + PIECE && start < due_start + length; end++, start += 16) {
             int16 entries = start < due_start ? *(global const unaligned_int16 *)(direct + start)
                                               : *(unaligned_int16 *)(due + start - due_start);
             prefetch_line(direct + start + ahead);
@@ -119,7 +119,7 @@ INLINE void cluster_forces(const ForceData *data, const PairList *list, int clus
                 unmasked = end + 1;
             }
         }
-        batch_forces(data, &i, row.with_lj, batch, unmasked, end);
+        piece_forces(data, &i, row.with_lj, piece, unmasked, end);
     }
 
     for (int a = 0; a < 8; a++)

@@ -122,7 +122,8 @@ INLINE float4 gather_atom(const Stencils *stencils, int n, global const float *p
     Column weights = column_of(stencils->weights, n);
     Column sums[4] = {along_x * weights, along_y * weights, level * column_of(stencils->slopes, n), level * weights};
 #if ORDER > 4
-    return four_sums(sums[0].lo + sums[0].hi, sums[1].lo + sums[1].hi, sums[2].lo + sums[2].hi, sums[3].lo + sums[3].hi);
+#define FOLDED(n) (sums[n].lo + sums[n].hi)
+    return four_sums(FOLDED(0), FOLDED(1), FOLDED(2), FOLDED(3));
 #else
     return four_sums(sums[0], sums[1], sums[2], sums[3]);
 #endif

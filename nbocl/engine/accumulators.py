@@ -14,6 +14,11 @@ def mark_bytes(slots: int) -> int:
     return 64 * (slots // 512 + 1)
 
 
+def thread_bytes(slots: int) -> int:
+    """Return the size of its forces and marks together."""
+    return 16 * slots + mark_bytes(slots)
+
+
 class Accumulators:
     """Zeroed sums for the forces on some atoms.
 
@@ -33,8 +38,8 @@ class Accumulators:
         if workspace.device.kernels != "cpu":
             self.total = self.partial = workspace.zeros(alias("Accumulator", "long"), 3 * slots)
             return
-        kind, marks = alias("Accumulator", "float4"), mark_bytes(slots) // 16
-        self.total, self.partial = (workspace.zeros(kind, n) for n in (slots, threads * (slots + marks)))
+        kind, each = alias("Accumulator", "float4"), thread_bytes(slots) // 16
+        self.total, self.partial = (workspace.zeros(kind, n) for n in (slots, threads * each))
         program, teams = Program(workspace, "forces/threads.cl", DEFINES), teams_for(workspace.device, slots)
         own = dict(
             slots=slots, threads=threads, reached=reached, thread_forces=self.partial, forces=self.total

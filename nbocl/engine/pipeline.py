@@ -242,7 +242,7 @@ class Pipeline:
     def _bind(self, locality: int, with_sums: bool) -> list[list[Enqueue]]:
         on_mesh = [term for term in self.force_field.terms if term.on_mesh]
         own = [term.launches(self.localities[locality], self._box, with_sums) for term in on_mesh]
-        in_real_space = [
+        in_real_space: list[Enqueue] = [
             *self._real_space_launches(locality, with_sums),
             *self.localities[locality].adding_up,
         ]

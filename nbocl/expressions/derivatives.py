@@ -31,15 +31,6 @@ def derivative(root: Node, name: str) -> Node:
     return rate_of_change(root, {variable(name): ONE})
 
 
-def force_over_distance(energy: Node, name: str = "r") -> Node:
-    """Return −U′(r)/r for a pair potential U.
-
-    It goes by way of r U′(r), in which each power of r is the one that the energy has already.
-    """
-    r = variable(name)
-    return -rate_of_change(energy, {r: r}) * r**-2
-
-
 def rate_of_change(root: Node, rates: Mapping[Node, Node]) -> Node:
     """Return how fast the root changes when these nodes change at these rates, and other variables rest."""
     known = dict(rates)

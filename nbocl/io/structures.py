@@ -11,9 +11,9 @@ import numpy as np
 from ..model import Floats, Indices, InputError, System
 from ..model.box import lower_triangular
 from .outputs import replacing
+from .units import AMBER_TIMES_PER_PS
 
 ANGSTROMS_PER_NM = 10.0
-AMBER_TIMES_PER_PS = 20.455
 PLACEHOLDER_BOX = 2.0  # nm; what OpenMM gives a system that has none
 AMINO_ACIDS = "ALA ARG ASN ASP CYS GLN GLU GLY HIS ILE LEU LYS MET PHE PRO SER THR TRP TYR VAL"
 STANDARD_RESIDUES = {*AMINO_ACIDS.split(), "A", "C", "G", "U", "DA", "DC", "DG", "DT", "HOH"}

@@ -11,7 +11,8 @@ import pytest
 from random_expressions import openmm_values, random_expression
 
 import nbocl
-from nbocl.expressions.derivatives import derivative, force_over_distance
+from nbocl.engine.forces.pair_expression import _modified
+from nbocl.expressions.derivatives import derivative
 from nbocl.expressions.evaluation import evaluate
 from nbocl.expressions.graph import fixed_parts, variable
 from nbocl.expressions.parser import MOST_CHARACTERS, MOST_NESTING, parse
@@ -154,7 +155,7 @@ def test_no_text_of_an_expression_reaches_the_source():
 
 @pytest.mark.parametrize(("text", "most"), [("A/r^12 - B/r^6", 10), ("4*A*((B/r)^12 - (B/r)^6)", 12)])
 def test_lennard_jones_takes_a_few_multiplications_and_no_division(text, most):
-    r, scale = variable("r"), force_over_distance(parse(text, "ABr"))
+    r, scale = variable("r"), _modified(parse(text, "ABr"), nbocl.Settings())[1]
     inputs = {r: "r", r**-1: "inverse_r", r**2: "r_squared"} | {
         part: "c" for part in fixed_parts([scale], "AB")
     }

@@ -39,7 +39,7 @@ def chain(tmp_path, monkeypatch):
 
 
 def store(system, positions=CHAIN + 0.25, hydrogen_mass=None, with_atoms=True, replicas=1):
-    """Write run.chk as docs/dynamics.md describes it, with a box of 3 nm that has grown by 1/64."""
+    """Write run.chk as docs/checkpoints.md describes it, with a box of 3 nm that has grown by 1/64."""
     masses = system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
     state = {
         "positions": np.rint(positions * 2**40).astype(np.int64),

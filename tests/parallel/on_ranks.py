@@ -101,6 +101,9 @@ def faults(comm):
         attempt("shape", nonbonded.compute, own[1:] if at_fault else own, BOX, virial=True)
         attempt("box", nonbonded.compute, own, 1.01 * BOX if at_fault else BOX, virial=True)
         attempt("lost", nonbonded.compute, lost, BOX, virial=True)
+        for size in (1e24, 1e30, 1e300):  # whose height across the slabs seems not to have changed
+            attempt(f"far {size}", nonbonded.compute, own * 0 + size if at_fault else own, BOX, virial=True)
+            nonbonded.compute(own, BOX)
         attempt("clash", nonbonded.compute, clashing, BOX, virial=True)
         for step in STEPS:
             nonbonded.compute(own, BOX)  # after a failure, the next call makes a new part of the mesh

@@ -67,7 +67,7 @@ def test_another_devices_atoms_migrate_before_the_mesh_and_its_forces_after():
     with timeline.recording() as recording, nbocl.Nonbonded(PARTICLES, SETTINGS, sub_devices(2)) as nonbonded:
         nonbonded.compute(POSITIONS, BOX, virial=True)
         spans = recording.take()
-    on_mesh = [span.name for span in spans if span.queue == "mesh"]
+    on_mesh = [span.name for span in spans if span.queue == "mesh" and span.name != "bin_clusters"]
     assert on_mesh[:3] == ["spread_charges", "migrate", "spread_charges"]  # the first is at home
     order = [(span.name, span.queue) for span in spans]
     assert order.index(("gather_forces", "mesh")) < order.index(("migrate", "local"))

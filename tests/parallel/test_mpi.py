@@ -83,6 +83,7 @@ def test_the_halo_arrives_while_the_local_kernel_is_under_way(seen):
         ("shape", "this rank's positions must have shape"),
         ("box", "the ranks disagree on the box"),
         ("lost", r"atom \d+ is at \[nan"),
+        *((f"far {size}", r"atom \d+ is at \[1") for size in (1e24, 1e30, 1e300)),
         ("clash", r"atoms \d+ and \d+ are 0.00173 nm apart"),
         *((step, "fell off the bus") for step in STEPS),
     ],

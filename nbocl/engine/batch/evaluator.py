@@ -24,7 +24,7 @@ from .pme import BatchPme
 from .sizes import room_on
 from .transfer import BatchTransfer
 
-MOST_STRETCH = 1.25  # of a brick's edge, either way, before the cell counts are chosen again
+LARGEST_EDGE_RATIO = 1.25  # of two frames' bricks, before the cell counts are chosen again
 
 
 class Wanted(NamedTuple):
@@ -118,7 +118,7 @@ class BatchEvaluator:
         found = found if self._pme is None else self._pme.in_order_of_grids(found)
         if self._transfers and len(found.frames):
             stretches = found.lattices.diagonal(0, 1, 2) / self._grid.lattice.diagonal()
-            is_near = (np.abs(np.log(stretches)) < np.log(MOST_STRETCH)).all(axis=1)
+            is_near = (np.abs(np.log(stretches)) < np.log(LARGEST_EDGE_RATIO)).all(axis=1)
             if not is_near.any() or (found.vectors is None) != (self._grid.reduction is None):
                 self.reset()
         batch = Batch(positions, wanted, found)

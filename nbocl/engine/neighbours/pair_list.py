@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ...model import Indices, Particles
 from ...model.particles import special_pairs
 from ...opencl import Events, Launch, Program, Workspace, struct
-from ..accumulators import mark_bytes
+from ..accumulators import mark_bytes, thread_bytes
 from ..atoms import AtomData
 from ..constants import CLUSTER, DEFINES, SKIN_CAPACITY
 from .cell_grid import CellGrid
@@ -114,7 +114,10 @@ class PairList:
         program = Program(workspace, "neighbours/search.cl", DEFINES, registers=64)
         self.searching = Launch(program, "search_pairs", clusters, self, j, i=i, j=j, radius=0.0, **tables)
         self.launches, self.thread_rows, self.reached = [self.searching], None, None
-        self.threads = max(1, min(workspace.device.compute_units, clusters // FEWEST_ROWS))
+        room = workspace.device.handle.max_mem_alloc_size // (
+            workspace.replicas * thread_bytes(max(i.slots, j.slots))
+        )
+        self.threads = max(1, min(workspace.device.compute_units, clusters // FEWEST_ROWS, room))
         if workspace.device.kernels == "cpu":
             self.thread_rows = workspace.empty("int2", self.threads)
             self.reached = workspace.zeros("uchar", self.threads * mark_bytes(j.slots))

@@ -13,7 +13,7 @@ from ...model.box import edge_lengths, inverse
 from ...opencl import Events, Launch, PinnedPair, Staging, explains_faults
 from ...opencl.staging import NOTHING
 from ..box import GEOMETRY, Box
-from ..constants import CLUSTER, FAR_AWAY, FIXED_PER_UNIT
+from ..constants import CLUSTER, COORDINATE_BITS, FAR_AWAY, FIXED_PER_UNIT
 from ..energies import SUMS
 from ..forces.term import Enqueue, Locality, MeshOutput
 from . import fft
@@ -119,6 +119,8 @@ class MeshPart:
             self._geometry.host["pme_reciprocal"][0, :, :3] = self._inverse_box.T[_swapping(self._axis)]
             self._geometry.host["volume"] = box.volume
             self._geometry.upload()
+        # A position beyond the limit could not be wrapped, and would leave the grid. Its owner refuses it.
+        positions = positions.clip(-(2.0**COORDINATE_BITS), 2.0**COORDINATE_BITS)
         boxes = np.rint(positions @ self._inverse_box)
         np.subtract(positions, boxes @ vectors, out=self._positions)
         self._xq.to_device()

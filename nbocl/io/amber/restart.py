@@ -8,10 +8,9 @@ from scipy.io import netcdf_file
 
 from ...model.arrays import Floats
 from ..cells import compact_box
-from ..units import ANGSTROM
+from ..units import AMBER_TIMES_PER_PS, ANGSTROM
 
 WIDTH, PER_LINE = 12, 6
-TIME_UNITS_PER_PS = 20.455
 FASTEST = 60  # no velocity in the file's unit is so large, and every box has an angle that is
 
 Restart = tuple[Floats, Floats | None, Floats | None]
@@ -46,7 +45,7 @@ def parse_restart(text: str) -> Restart:
     if len(values) != 3 * atoms * (len(lines) // block):
         raise ValueError(f"its {len(values)} numbers do not fit its {atoms} atoms")
     positions, *velocities = ANGSTROM * values.reshape(-1, atoms, 3)
-    return positions, box, TIME_UNITS_PER_PS * velocities[0] if velocities else None
+    return positions, box, AMBER_TIMES_PER_PS * velocities[0] if velocities else None
 
 
 def _numbers(lines: list[str]) -> Floats:
