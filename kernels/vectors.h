@@ -78,15 +78,21 @@ INLINE float8 exp8(float8 x)
     return as_float8(as_int8(series) + __builtin_convertvector(twos, int8) * (1 << 23));
 }
 
-INLINE float16 inverse_root16(float16 x)
+/* Return 1 / sqrt(x) to at least 11 bits. */
+INLINE float16 rough_inverse_root16(float16 x)
 {
 #if defined(__AVX512F__)
-    float16 guess = __builtin_ia32_rsqrt14ps512_mask(x, x, (ushort)-1);
+    return __builtin_ia32_rsqrt14ps512_mask(x, x, (ushort)-1);
 #elif defined(__AVX__)
-    float16 guess = (float16)(__builtin_ia32_rsqrtps256(x.lo), __builtin_ia32_rsqrtps256(x.hi));
+    return (float16)(__builtin_ia32_rsqrtps256(x.lo), __builtin_ia32_rsqrtps256(x.hi));
 #else
-    float16 guess = (float16)(rsqrt(x.lo), rsqrt(x.hi));
+    return (float16)(rsqrt(x.lo), rsqrt(x.hi));
 #endif
+}
+
+INLINE float16 inverse_root16(float16 x)
+{
+    float16 guess = rough_inverse_root16(x);
     /* One Newton step, written as a small correction so that it adds a single rounding. */
     return guess + 0.5f * guess * (1 - x * guess * guess);
 }
@@ -114,6 +120,15 @@ INLINE void transpose_halves(float8 *rows)
     float8 low13 = LOW_8(rows[1], rows[3]), high13 = HIGH_8(rows[1], rows[3]);
     rows[0] = LOW_8(low02, low13), rows[1] = HIGH_8(low02, low13);
     rows[2] = LOW_8(high02, high13), rows[3] = HIGH_8(high02, high13);
+}
+
+INLINE void transpose8(float8 *rows)
+{
+    transpose_halves(rows), transpose_halves(rows + 4);
+    UNROLL for (int n = 0; n < 4; n++) {
+        float8 upper = rows[n], lower = rows[n + 4];
+        rows[n] = (float8)(upper.lo, lower.lo), rows[n + 4] = (float8)(upper.hi, lower.hi);
+    }
 }
 
 /* Split 16 pairs, of which `low` holds numbers 0, 1, 4, 5, ... and `high` numbers 2, 3, 6, 7, ... */

@@ -42,7 +42,9 @@ INLINE void load_cluster(const ForceData *data, Cluster *i, TEAM_WIDE ClusterAto
         float3 x = data->i.xq[8 * cluster + a].xyz;
         if (CENTRED && norm1(x) < norm1(centre))
             centre = x;
-        i->force_x[a] = i->force_y[a] = i->force_z[a] = i->sums[a] = 0;
+        i->force_x[a] = i->force_y[a] = i->force_z[a] = 0;
+        if (WITH_SUMS)
+            i->sums[a] = 0;
     }
     i->atoms = atoms, i->centre = (float4)(centre, 0), i->first = data->i.xq[8 * cluster].xyz - centre;
     ROLLED for (int a = LANE; a < 8; a += LANES) {
@@ -125,6 +127,12 @@ INLINE Pair evaluate(const ForceData *data, Cluster *i, int a, Neighbours *j, re
     integer counts = r_squared < CUTOFF_SQUARED;
     if (masked)
         counts &= (j->mask & 1 << a) != 0;
+#if KERNELS_CPU && !WITH_SUMS && !DECOMPOSES
+    if (!with_lj) {
+        Interaction alone = {coulomb_scale(charge, j->charge, r_squared)};
+        return (Pair){within(COULOMB_CUTOFF_SQUARED, r_squared, alone).scale, counts};
+    }
+#endif
 #define COUNTED(value) (counts ? (value) : (real)0)
     real charges = charge * j->charge;
     Interaction unit = within(COULOMB_CUTOFF_SQUARED, r_squared, coulomb(r_squared, inverse_r)), lj = {0, 0};

@@ -9,7 +9,7 @@ INLINE float2 exclusion_correction(float r_squared, float inverse_r)
 {
     if (SCREEN_EXCLUSIONS && r_squared < COULOMB_CUTOFF_SQUARED) {
         float u = SCREENING_ARGUMENT(r_squared);
-        return -(float2)(SCREENING_SCALE(r_squared), SCREENING_ENERGY(u));
+        return (float2)(-SCREENING_SCALE(r_squared), -SCREENING_ENERGY(u));
     }
     if (EWALD_ALPHA > 0) {
         float x = EWALD_ALPHA * r_squared * inverse_r, energy = -erf(x) * inverse_r;
@@ -27,8 +27,8 @@ INLINE void excluded_pair(const ForceData *data, int n, float *sums, global cons
     float r_squared = dot3(d, d), inverse_r = inverse_root(r_squared), inverse_2 = inverse_r * inverse_r;
     float i_charge = data->i.xq[i_slot].w, j_charge = data->j.xq[j_slot].w;
     float2 unit = pair.is_unexcluded ? (float2)0 : exclusion_correction(r_squared, inverse_r);
-    float2 screened = i_charge * j_charge * unit;
-    float scale = screened.x, coulomb_14 = 0, lj_14 = 0, lj = 0;
+    float scale = i_charge * j_charge * unit.x, screened = i_charge * j_charge * unit.y;
+    float coulomb_14 = 0, lj_14 = 0, lj = 0;
 #if LJ_PME
     float2 i_lj = data->i.lj[i_slot], j_lj = data->j.lj[j_slot];
     float2 dispersion = C6_ROOT(i_lj.x, i_lj.y) * C6_ROOT(j_lj.x, j_lj.y) * excluded_dispersion(r_squared);
@@ -44,16 +44,16 @@ INLINE void excluded_pair(const ForceData *data, int n, float *sums, global cons
 #if BY_GROUP
     int i_group = group_at(data, i_slot), j_group = group_at(data, j_slot), largest = data->groups.largest;
     if (i_group == largest && j_group == largest)
-        add_force(data->i.forces, data->i.slots, i_slot, (float3)(screened.y + coulomb_14, lj + lj_14, 0), data->sums);
+        add_force(data->i.forces, data->i.slots, i_slot, (float3)(screened + coulomb_14, lj + lj_14, 0), data->sums);
     else
-        add_between(&data->groups, i_group, j_group, screened.y + coulomb_14, lj + lj_14);
+        add_between(&data->groups, i_group, j_group, screened + coulomb_14, lj + lj_14);
 #elif BY_ATOM
     float potential = unit.y + (fabs(pair.coulomb_scale) > 0 ? pair.coulomb_scale * inverse_r : 0);
-    float share = 0.5f * (screened.y + coulomb_14 + lj + lj_14);
+    float share = 0.5f * (screened + coulomb_14 + lj + lj_14);
     add_force(data->i.forces, data->i.slots, i_slot, (float3)(j_charge * potential, share, 0), data->sums);
     add_force(data->j.forces, data->j.slots, j_slot, (float3)(i_charge * potential, share, 0), data->sums);
 #else
-    sums[SUM_COULOMB_SHORT] += screened.y, sums[SUM_COULOMB_14] += coulomb_14, sums[SUM_LJ_14] += lj_14;
+    sums[SUM_COULOMB_SHORT] += screened, sums[SUM_COULOMB_14] += coulomb_14, sums[SUM_LJ_14] += lj_14;
     if (LJ_PME)
         sums[SUM_LJ] += lj;
     add_virial(sums, d, scale * d);

@@ -81,6 +81,7 @@ INLINE Interaction pair_expression(global const Table *table, global const float
 /* Every Coulomb method is q (1/r - S(r) - COULOMB_SHIFT): S is erf(αr)/r for Ewald, and c - k r² for a reaction
  * field. SCREENING_SCALE is -S'/r as a function of r², and SCREENING_ENERGY is S as a function of this: */
 #define SCREENING_ARGUMENT(r_squared) ((r_squared) * SCREENING_STRETCH - 1)
+#define SCREENING_SCALE(r_squared) SCREENING_TIMES(1, r_squared)
 
 /* For unit charges. */
 INLINE Interaction coulomb(real r_squared, real inverse_r)
@@ -89,6 +90,17 @@ INLINE Interaction coulomb(real r_squared, real inverse_r)
     return (Interaction){inverse_r * inverse_r * inverse_r - SCREENING_SCALE(r_squared),
                          inverse_r - SCREENING_ENERGY(u) - COULOMB_SHIFT};
 }
+
+#if KERNELS_CPU
+/* Return Coulomb's scale alone. Where nothing else needs 1/r, the Newton step can be taken on its cube, which saves two
+ * operations: for a guess g, 1/r³ is -3/2 g³ (r² g² - 5/3). */
+INLINE real coulomb_scale(float i_charge, real j_charges, real r_squared)
+{
+    real guess = rough_inverse_root16(r_squared), square = guess * guess;
+    real unit = (r_squared * square - 5.f / 3) * (square * guess) + SCREENING_TIMES((2.f / 3), r_squared);
+    return -1.5f * i_charge * j_charges * unit;
+}
+#endif
 
 /* An atom's two parameters are, by rule: (2^(1/6) σ/2, sqrt(12 ε)), or (sqrt(6 C6), sqrt(12 C12)). */
 INLINE Coefficients mix_by_rule(float2 i, real j_first, real j_second)

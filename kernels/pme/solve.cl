@@ -5,36 +5,21 @@
 #include "pme/solve.h"
 #include "sums.h"
 
+#if KERNELS_CPU
+#include "pme/rows_cpu.h"
+#else
+#include "pme/rows_gpu.h"
+#endif
+
 /* Work:    one work-group for each plan.rows rows, in each layer. */
 GROUP_KERNEL void forward_rows(GridShape grid, FftPlan plan, global const FftTables *restrict tables,
     global const Charge *restrict charges, global Complex *restrict spectrum)
 {
     LOCAL(FftMemory, memory);
     Rows rows = rows_of(TEAM, grid, plan, tables, memory);
-    local Complex *tile = rows.lines.tile, *plane = rows.plane.tile;
-    uint pitch = rows.lines.pitch;
-    charges += rows.first * grid.row, spectrum += rows.first * plan.depth;
-#define ROW_OR_LAST(n) charge_at(grid, charges + min((uint)(n), rows.count - 1) * grid.row, z)
-    LOAD_GRID(7, line, WIDTH * rows.lines.count, z, grid.z, float2,
-        (float2)(ROW_OR_LAST(2 * line), ROW_OR_LAST(2 * line + 1)), PUT(local, tile + z * pitch, line, value))
+    load_charges(&rows, grid, charges + rows.first * grid.row);
     fft(rows.lines, plan.radices.z, false);
-
-    /* Split each line's spectrum into those of its two rows. They come out doubled, which `unscales` undo. */
-    FOR_GRID(line, (rows.count + 1) / 2, k, rows.frequencies) {
-        int2 places = rows.places[k];
-        float2 up = GET(local, tile + places.x * pitch, line), down = GET(local, tile + places.y * pitch, line);
-        float2 two[2] = {(float2)(up.x + down.x, up.y - down.y), (float2)(up.y + down.y, down.x - up.x)};
-        UNROLL for (uint n = 0; n < 2; n++)
-            if (2 * line + n < rows.count && !KERNELS_CPU && plan.whole_planes)
-                PUT(local, plane + (2 * line + n) * plan.depth, k, two[n]);
-            else if (2 * line + n < rows.count)
-                PUT(global, spectrum + (2 * line + n) * plan.depth, k, two[n]);
-    }
-    if (!KERNELS_CPU) {
-        fft(rows.plane, plan.whole_planes ? plan.radices.y : 0, false);
-        FOR_THREADS(n, plan.whole_planes * grid.y * plan.depth)
-            spectrum[n] = plane[n];
-    }
+    store_spectra(&rows, grid, plan, spectrum + rows.first * plan.depth);
 }
 
 /* This also clears the charges. Doing so where they are read takes NVIDIA's caches many times as long. */
@@ -43,35 +28,12 @@ GROUP_KERNEL void inverse_rows(GridShape grid, FftPlan plan, global const FftTab
 {
     LOCAL(FftMemory, memory);
     Rows rows = rows_of(TEAM, grid, plan, tables, memory);
-    local Complex *tile = rows.lines.tile, *plane = rows.plane.tile;
-    uint pitch = rows.lines.pitch;
-    charges += rows.first * grid.row, potential += rows.first * grid.row, spectrum += rows.first * plan.depth;
-    if (!KERNELS_CPU)
-        LOAD_GRID(7, row, rows.count, k, plan.depth, Complex, spectrum[row * plan.depth + k],
-            plane[row * plan.depth + k] = value)
+    load_spectra(&rows, grid, plan, spectrum + rows.first * plan.depth);
     FOR_THREADS(n, rows.count * grid.row / 4)
-        ((global int4 *)charges)[n] = 0;
-    fft(rows.plane, !KERNELS_CPU && plan.whole_planes ? plan.radices.y : 0, true);
-
-    FOR_GRID(line, WIDTH * rows.lines.count, k, rows.frequencies) {
-        float2 two[2];
-        UNROLL for (uint n = 0; n < 2; n++) {
-            uint start = min(2 * line + n, rows.count - 1) * plan.depth;
-            two[n] = KERNELS_CPU ? GET(global, spectrum + start, k) : GET(local, plane + start, k);
-            if (k == 0 || 2 * k == grid.z) /* its own mirror image, and so real */
-                two[n].x = 0;
-        }
-        int2 places = rows.places[k];
-        PUT(local, tile + places.x * pitch, line, (float2)(two[1].y + two[0].x, two[0].y - two[1].x));
-        PUT(local, tile + places.y * pitch, line, (float2)(two[1].y - two[0].x, two[0].y + two[1].x));
-    }
+        ((global int4 *)(charges + rows.first * grid.row))[n] = 0;
+    join_spectra(&rows, grid, plan);
     fft(rows.lines, plan.radices.z, true);
-    FOR_GRID(line, (rows.count + 1) / 2, z, grid.z + ORDER - 1) {
-        float2 two = GET(local, tile + WRAPPED(z, grid.z) * pitch, line);
-        potential[2 * line * grid.row + z] = two.y;
-        if (2 * line + 1 < rows.count)
-            potential[(2 * line + 1) * grid.row + z] = two.x;
-    }
+    store_potential(&rows, grid, potential + rows.first * grid.row);
 }
 
 /* Transform along y, where that is a pass of its own.
@@ -89,7 +51,6 @@ GROUP_KERNEL void transform_columns(GridShape grid, FftPlan plan, global const F
 }
 
 #if KERNELS_CPU
-#include "vectors.h"
 #define LOAD(from) load8(from)
 #define ACROSS(values) sum8(values)
 #else

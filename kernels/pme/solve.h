@@ -43,31 +43,6 @@ INLINE Rows rows_of(int part, GridShape grid, FftPlan plan, global const FftTabl
                   min(plan.rows, grid.planes * grid.y - first), frequencies};
 }
 
-/* Return where, counted in floats, the real part of the n-th number in an array of Complex lies. The imaginary
- * part is WIDTH further on. */
-INLINE uint float_index(uint n) { return n / WIDTH * (2 * WIDTH) + n % WIDTH; }
-
-/* These take one number out of an array of Complex, in any address space, and put one in. */
-#if KERNELS_CPU
-#define GET(space, array, n) (float2)(((space float *)(array))[float_index(n)], \
-                                      ((space float *)(array))[float_index(n) + WIDTH])
-#define PUT(space, array, n, number) (((space float *)(array))[float_index(n)] = (number).x, \
-                                      ((space float *)(array))[float_index(n) + WIDTH] = (number).y)
-#else
-#define GET(space, array, n) (array)[n]
-#define PUT(space, array, n, number) ((array)[n] = (number))
-#endif
-
-/* Return a point's charge. A CPU has spread some past the end of the row. */
-INLINE float charge_at(GridShape grid, global const Charge *row, uint z)
-{
-#if KERNELS_CPU
-    return row[z] + (z < ORDER - 1 ? row[grid.z + z] : 0);
-#else /* near the end of the fixed-point range, make the forces NaN, which is noticed, before a sum can wrap */
-    return abs(row[z]) < 1 << 30 ? row[z] : NAN;
-#endif
-}
-
 /* Some of the spectrum's lines along x or y, of which there are `count` in a layer, with elements `stride` apart. */
 typedef struct {
     Lines lines;

@@ -29,7 +29,7 @@ def potential_defines(settings: Settings) -> Defines:
         "LJ_CUTOFF_SQUARED": for_lj**2,
         "SCREENING_STRETCH": 2 / cutoff**2,
         "SCREENING_ENERGY(u)": energy,
-        "SCREENING_SCALE(s)": scale,
+        "SCREENING_TIMES(factor, s)": scale,
         "COULOMB_SHIFT": math.erfc(ewald_alpha(settings) * cutoff) / cutoff if shifted else 0.0,
         "EWALD_ALPHA": ewald_alpha(settings) if uses_pme(settings) else 0.0,
         "SCREEN_EXCLUSIONS": screens_exclusions(settings),
@@ -88,11 +88,11 @@ def _reaction_field(settings: Settings) -> tuple[float, float]:
 
 
 def _screening(settings: Settings) -> tuple[str, str]:
-    """Return the kernels' expressions for S, of u = 2 r² / cutoff² − 1, and for −S′/r, of s = r²."""
+    """Return the kernels' expressions for S, of u = 2 r² / cutoff² − 1, and for −S′/r times a factor, of s = r²."""
     cutoff = settings.cutoff or NO_CUTOFF
     if not uses_pme(settings):
         k, c = _reaction_field(settings)
-        return _horner([c - k * cutoff**2 / 2, -k * cutoff**2 / 2], "u"), literal(2 * k)
+        return _horner([c - k * cutoff**2 / 2, -k * cutoff**2 / 2], "u"), f"(factor * {literal(2 * k)})"
     split = ewald_alpha(settings) * cutoff
     if split > SHARPEST_SPLIT:
         raise InputError(
@@ -103,11 +103,11 @@ def _screening(settings: Settings) -> tuple[str, str]:
     # A leading 1 saves an operation's second constant, which a GPU would have to keep in a register.
     above, below = above / below[-1] / cutoff**3, below / below[-1]
     energy = _horner(list(energy_polynomial(split) / cutoff), "u")
-    return energy, f"QUOTIENT({_horner(list(above), 's')}, {_horner(list(below), 's')})"
+    return energy, f"QUOTIENT({_horner(list(above), 's', 'factor * ')}, {_horner(list(below), 's')})"
 
 
-def _horner(coefficients: list[float], variable: str) -> str:
-    text = literal(coefficients[-1])
+def _horner(coefficients: list[float], variable: str, prefix: str = "") -> str:
+    text = prefix + literal(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        text = f"({text} * {variable} + {literal(coefficient)})" if any(coefficients) else text
+        text = f"({text} * {variable} + {prefix}{literal(coefficient)})" if any(coefficients) else text
     return text
