@@ -88,7 +88,7 @@ def _reaction_field(settings: Settings) -> tuple[float, float]:
 
 
 def _screening(settings: Settings) -> tuple[str, str]:
-    """Return the kernels' expressions for S, of u = 2 r² / cutoff² − 1, and for −S′/r times a factor, of s = r²."""
+    """Return expressions for S, of u = 2 r² / cutoff² − 1, and for −S′/r times a factor, of s = r²."""
     cutoff = settings.cutoff or NO_CUTOFF
     if not uses_pme(settings):
         k, c = _reaction_field(settings)

@@ -19,6 +19,7 @@ from .parameters import PmeGrid
 MESHES_KEPT = 3  # a breathing box may cross back and forth between grid sizes
 
 GRID_SHAPE = struct("GridShape", **dict.fromkeys(("x", "y", "z", "row", "first_plane", "planes"), "int"))
+THINNEST_SLAB = 4  # planes that one of a CPU's threads spreads on
 MOST_PART_BITS = 6  # a GPU's work-group spreads up to 2⁶ slots
 
 
@@ -117,10 +118,9 @@ class Mesh:
         own: dict[str, object] = dict(lj=self._lj(atoms), part_bits=bits, group_size=self._threads, bins=None)
         if not self._on_cpu:
             return [Launch(self.splines, "spread_charges", groups, self, atoms, **own)]
-        slabs, teams = (
-            max(min(self._device.compute_units, len(self._planes)), 1),
-            teams_for(self._device, atoms.slots),
-        )
+        # Every slab that a cluster reaches finds its splines again, so thinner ones would gain nothing.
+        slabs = max(min(self._device.compute_units, len(self._planes) // THINNEST_SLAB), 1)
+        teams = teams_for(self._device, atoms.slots)
         own |= dict(slabs=slabs, bins=self.workspace.empty("uint", teams * slabs))
         sizes = {"bin_clusters": teams, "spread_charges": 1 + slabs}
         return [Launch(self.splines, name, size, self, atoms, **own) for name, size in sizes.items()]
