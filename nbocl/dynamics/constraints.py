@@ -25,7 +25,7 @@ GROUP_TYPE = struct(
     inverse_masses=f"float[{MOST_MEMBERS}]",
     inverse_total="float",
     triangle="int",
-    sites="int",
+    sites="int",  # no kernel reads it; it keeps groups with different numbers of sites out of one pack
 )
 
 

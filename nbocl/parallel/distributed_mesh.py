@@ -95,16 +95,13 @@ class Transposes:
 
     def bytes_sent(self) -> int:
         """Return what this rank sends to the others in an evaluation."""
-        sizes = [np.multiply(counts, [each.size for each in types]) for _, counts, _, types in self._messages]
+        messages = self._by_planes, self._by_columns
+        sizes = [np.multiply(counts, [each.size for each in types]) for _, counts, _, types in messages]
         return int(np.delete(sizes, self._ranks.rank, axis=1).sum())
 
     def close(self) -> None:
         while self._types:
             self._types.pop().free()
-
-    @property
-    def _messages(self) -> tuple[list, list]:
-        return self._by_planes, self._by_columns
 
     def _blocks(self, spectrum: NDArray, axis: int, runs: Iterable[range], row: Any) -> list:
         """Return mpi4py's description of a block of the spectrum for each rank."""

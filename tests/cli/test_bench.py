@@ -10,6 +10,7 @@ from samples import AMBER14, DATA
 
 import nbocl
 from nbocl.bench.systems import tiled
+from nbocl.opencl import choose_device
 
 WATER = [DATA / "water.pdb", "--forcefield", "amber14/tip3p.xml"]
 
@@ -22,7 +23,8 @@ def test_the_figures_and_the_trace_are_those_of_the_work(command):
     assert found["atoms"] == 648
     assert found["pairs"] == pytest.approx(648 / 2 * density * 4 / 3 * math.pi * 0.9**3, rel=0.02)
     assert {"pair_forces", "search_pairs", "integrate"} <= found["step_stages_us"].keys()
-    assert 3 < found["launches_per_step"] < 13
+    cpus_own = 2 * (choose_device().kernels == "cpu")  # bin_clusters and add_up_threads
+    assert 3 < found["launches_per_step"] - cpus_own < 11
     assert 200 < found["device_bytes"] / 648 < 2000
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     assert {event["args"]["name"] for event in events if event["name"] == "thread_name"} == {

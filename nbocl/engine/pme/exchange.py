@@ -17,7 +17,7 @@ from .pme import Pme
 
 
 class SplitPme(Pme, ABC):
-    """What a domain asks of all its kinds."""
+    """PME whose solve waits until every domain has spread."""
 
     @abstractmethod
     def finish(self, box: Box, charges: ArrayLike) -> cl.Event | None:
