@@ -48,7 +48,8 @@ class Model(NamedTuple):
         insertions, chains, segments = (
             [line[a:b].strip() for line in atoms] for a, b in ((26, 27), (21, 22), (72, 76))
         )
-        return Numbering(numbers, insertions, chains, segments)
+        names = [(line[17:21].strip(), line[12:16].strip()) for line in atoms]
+        return Numbering(numbers, insertions, chains, segments, names)
 
 
 def read_models(lines: Iterable[str]) -> Iterator[Model]:
@@ -79,8 +80,11 @@ def read_structure(lines: Iterable[str]) -> Model:
 
     models = read_models(lines)
     whole = next(models, Model([], None, ""))
-    while whole.ending == "END" and (part := next(models, None)) and names(part) != names(whole):
-        whole = Model(whole.records + part.records, whole.cell or part.cell, part.ending)
+    so_far = names(whole)
+    while whole.ending == "END" and (part := next(models, None)) and (added := names(part)) != so_far:
+        so_far += added
+        whole.records.extend(part.records)
+        whole = Model(whole.records, whole.cell or part.cell, part.ending)
     return whole
 
 

@@ -24,12 +24,14 @@ class Numbering:
         insertions: Its insertion code, or "".
         chains: Its chain's name, or "".
         segments: Its segment's name, or "".
+        names: The names of the residue and of the atom. Only a PDB file's are kept.
     """
 
     numbers: Sequence[int]
     insertions: Sequence[str]
     chains: Sequence[str]
     segments: Sequence[str]
+    names: Sequence[tuple[str, str]] = ()
 
 
 def unwrapped(numbers: Sequence[int], digits: int) -> list[int]:
@@ -103,6 +105,7 @@ def named_topology(
     import mdtraj
 
     topology, standard = mdtraj.Topology(), standard_names()
+    topology.has_names_in_file = True
     kinds = [_elements().get(number, mdtraj.element.virtual) for number in elements.tolist()]
     ends, atoms, chain, last = [*residue_starts[1:], len(atom_names)], [], None, None
     for row, (start, end, name) in enumerate(zip(residue_starts, ends, residue_names, strict=True)):
@@ -144,6 +147,8 @@ def renumbered(topology: Any, numbering: Numbering | None) -> Any:
     """
     if topology is None or numbering is None:
         return topology
+    if numbering.names and not hasattr(topology, "has_names_in_file"):
+        _restore_names(topology, numbering.names)
     residues = list(topology.residues)
     starts = np.cumsum([0, *(residue.n_atoms for residue in residues)])[:-1].tolist()
     columns = numbering.numbers, numbering.insertions, numbering.chains, numbering.segments
@@ -163,6 +168,16 @@ def renumbered(topology: Any, numbering: Numbering | None) -> Any:
     return topology if is_same else _with_chains(topology, places)
 
 
+def _restore_names(topology: Any, names: Sequence[tuple[str, str]]) -> None:
+    """Note a PDB file's own names, such as HIE and OW, which OpenMM replaced as it made the topology."""
+    topology.has_names_in_file, standard = True, standard_names()
+    for atom, (residue_name, name) in zip(topology.atoms, names, strict=True):
+        parent, synonyms = standard.get(residue_name, (residue_name, {}))
+        if parent == atom.residue.name and synonyms.get(name, name) == atom.name:
+            _remember(atom.residue, residue_name)
+            _remember(atom, name)
+
+
 def _place(residue: Any, chain: str) -> tuple[str | None, object]:
     """Return the name of a residue's chain, and what else tells that chain from its neighbour."""
     # A PDB file has room for one letter, which may be the start of a longer name.
@@ -175,21 +190,28 @@ def _place(residue: Any, chain: str) -> tuple[str | None, object]:
 
 def _with_chains(topology: Any, places: list[tuple[str | None, object]]) -> Any:
     copy, atoms, chain, last = type(topology)(), [], None, None
+    if hasattr(topology, "has_names_in_file"):
+        copy.has_names_in_file = True
     for old, place in zip(topology.residues, places, strict=True):
         if place != last:
             chain, last = copy.add_chain(place[0]), place
         residue = copy.add_residue(old.name, chain, old.resSeq, old.segment_id)
-        _remember(residue, getattr(old, "name_in_file", old.name))
+        _remember(residue, name_in_file(old))
         for atom in old.atoms:
             atoms.append(copy.add_atom(atom.name, atom.element, residue))
-            _remember(atoms[-1], getattr(atom, "name_in_file", atom.name))
+            _remember(atoms[-1], name_in_file(atom))
     for bond in topology.bonds:
         copy.add_bond(atoms[bond[0].index], atoms[bond[1].index], bond.type, bond.order)
     return copy
 
 
-def _remember(member: Any, name_in_file: str) -> Any:
+def name_in_file(member: Any) -> str:
+    """Return what the topology's file calls an atom or a residue, such as OW where the standard name is O."""
+    return getattr(member, "name_in_file", member.name)
+
+
+def _remember(member: Any, own_name: str) -> Any:
     """Note what the file calls an atom or a residue, for selections and written files, and return it."""
-    if name_in_file != member.name:
-        member.name_in_file = name_in_file
+    if own_name != member.name:
+        member.name_in_file = own_name
     return member

@@ -1,4 +1,4 @@
-"""Selections by index groups and in mdtraj's language."""
+"""Selections by index groups, chains and the names in a topology's file."""
 
 from pathlib import Path
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...io.gromacs.index import IndexGroup
-from ...io.selection import select
+from ...io.selection import protein_atoms, select
 from ...model import Groups, Indices, InputError, System, uses_mesh
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def named_groups(
     if by_residue is not None:
         in_residues = select(by_residue, f"--by-residue {by_residue!r}", topology, index)
     elif not named and topology is not None:  # --against alone
-        in_residues = topology.select("protein").astype(np.int64)
+        in_residues = protein_atoms(topology)
     labels, names = _by_residue(topology, in_residues, atom_count)
     for text in named:
         is_index_group = any(text.casefold() == group.name.casefold() for group in index)

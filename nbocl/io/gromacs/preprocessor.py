@@ -38,7 +38,7 @@ class Preprocessor:
         for folder in include_dirs:
             if not folder.is_dir():
                 raise InputError(f"the include folder {folder} does not exist; give the one that holds *.ff")
-        self._path, self._folders = path, [*include_dirs, path.parent, *_library_folders()]
+        self._path, self._folders = path, [*include_dirs, path.parent, *library_folders()]
         self.macros: dict[str, str] = {}
         self._macro_words: set[str] = set()  # most lines have none of them, and need no further search
         for entry in define:
@@ -146,7 +146,7 @@ class Preprocessor:
         )
 
 
-def _library_folders() -> list[Path]:
+def library_folders() -> list[Path]:
     """Return where GROMACS keeps its force fields, by its environment variables and by where gmx is."""
     folders = [Path(name) for name in os.environ.get("GMXLIB", "").split(os.pathsep) if name]
     if data := os.environ.get("GMXDATA"):
