@@ -104,6 +104,13 @@ def large_planes():
         check(nonbonded, scattered(5, BOX), BOX)
 
 
+def long_lines():
+    """A small mesh has its tiles in global memory, as one with very long lines has."""
+    fft.LONGEST_LOCAL_LINE = 8
+    with nbocl.Nonbonded(small_atoms(5), SOFT_PME) as nonbonded:
+        check(nonbonded, scattered(5, BOX), BOX)
+
+
 def faults():
     """A table of types, from a gas to a droplet that overflows the list, and then a NaN."""
     particles = nbocl.Particles.from_table(np.zeros(60), np.arange(60) % TYPES, *lj_table())

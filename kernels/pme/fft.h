@@ -1,10 +1,41 @@
-/* Mixed-radix FFTs of a tile of lines in local memory, by a work-group. The lengths are arguments, so that a box may
+/* Mixed-radix FFTs of a tile of lines, by a work-group. The lengths are arguments, so that a box may
  * change its grid without a compile.
  *
  * A convolution does not care in which order the frequencies lie. So the forward transform (decimation in
  * frequency) leaves them digit-reversed, the inverse (decimation in time) takes them so, and both work in place.
  * The inverse uses the forward butterflies, on numbers whose real and imaginary parts are swapped. */
 #include "groups.h"
+
+/* A tile lies in local memory. With LONG_LINES a single line may be too long for that, so each work-group has its tile
+ * in a global buffer instead. Such lines also need more passes, and numbers for which `divided` is not exact. */
+#if LONG_LINES
+#define TILED global
+typedef ulong Radices;
+#define inverse_of(divisor) max((uint)(divisor), 1u)
+#define divided(number, divisor) ((uint)(number) / (divisor))
+#else
+#define TILED local
+typedef uint Radices;
+#endif
+
+INLINE void tile_sync(void)
+{
+#if LONG_LINES && THREADS > 1
+    barrier(CLK_GLOBAL_MEM_FENCE);
+#else
+    group_sync();
+#endif
+}
+
+/* Return the radices in the opposite order, which is that of the inverse transform. */
+INLINE Radices reversed(Radices radices)
+{
+#if LONG_LINES
+    return as_ulong(as_uchar8(radices << (clz(radices) & 56)).s76543210);
+#else
+    return as_uint(as_uchar4(radices << (clz(radices) & 24)).wzyx);
+#endif
+}
 
 /* x is the real part and y the imaginary. Mesa miscompiles a struct of two floats, so a GPU has the vector type. On a
  * CPU a number holds WIDTH lines side by side. */
@@ -22,8 +53,8 @@ typedef float2 Complex;
 
 /* Element e of line l is tile[e * pitch + l]. */
 typedef struct {
-    local Complex *tile;
-    local const float2 *roots; /* exp(-2πi k / length) */
+    TILED Complex *tile;
+    TILED const float2 *roots; /* exp(-2πi k / length) */
     uint count, pitch, length;
 } Lines;
 
@@ -102,7 +133,7 @@ INLINE void dft_twice(Complex *v, int odd)
 
 /* Transform `radix` elements, `step` apart. Element k is turned by k times `turn` roots: in the inverse before the
  * transform, and otherwise after it. */
-INLINE void butterfly(local Complex *first, uint step, local const float2 *roots, uint turn, int radix, bool turns,
+INLINE void butterfly(TILED Complex *first, uint step, TILED const float2 *roots, uint turn, int radix, bool turns,
     bool inverse)
 {
     Complex v[WIDEST_BUTTERFLY];
@@ -130,7 +161,7 @@ INLINE void butterfly(local Complex *first, uint step, local const float2 *roots
 
 #if LARGEST_RADIX > WIDEST_BUTTERFLY
 /* The same by plain sums, for the large primes that only a user's own grid can have. */
-INLINE void prime_butterfly(local Complex *first, uint step, Lines lines, uint turn, uint radix, bool inverse)
+INLINE void prime_butterfly(TILED Complex *first, uint step, Lines lines, uint turn, uint radix, bool inverse)
 {
     Complex in[LARGEST_RADIX];
     for (uint k = 0; k < radix; k++)
@@ -146,14 +177,14 @@ INLINE void prime_butterfly(local Complex *first, uint step, Lines lines, uint t
 
 /* Run this work-item's butterflies of one pass, in which each line is `blocks` transforms of radix × stride elements.
  * Every FFT of a kernel calls this one copy, which thus stays in the instruction cache. */
-static __attribute__((noinline)) void fft_pass(local Complex *tile, local const float2 *roots, uint count, uint pitch,
+static __attribute__((noinline)) void fft_pass(TILED Complex *tile, TILED const float2 *roots, uint count, uint pitch,
     uint blocks, uint stride, uint radix, bool inverse, uint thread)
 {
     uint per_line = inverse_of(count), per_block = inverse_of(stride), step = stride * pitch;
 #define FOR_BUTTERFLIES(call) \
     ROLLED for (uint item = thread; item < blocks * stride * count; item += THREADS) { \
         uint number = divided(item, per_line), block = divided(number, per_block), offset = number - block * stride; \
-        local Complex *first = tile + (block * stride * radix + offset) * pitch + (item - number * count); \
+        TILED Complex *first = tile + (block * stride * radix + offset) * pitch + (item - number * count); \
         call; \
     } \
     break;
@@ -169,18 +200,18 @@ static __attribute__((noinline)) void fft_pass(local Complex *tile, local const 
 }
 
 /* Transform lines whose length is the product of the bytes of `radices`, up to the first 0. Unnormalised. */
-INLINE void fft(Lines lines, uint radices, bool inverse)
+INLINE void fft(Lines lines, Radices radices, bool inverse)
 {
     uint done = 1, left = lines.length; /* the products of the radices behind and ahead */
-    group_sync();
+    tile_sync();
     if (inverse)
-        radices = as_uint(as_uchar4(radices << (clz(radices) & 24)).wzyx);
+        radices = reversed(radices);
     ROLLED for (; radices; radices >>= 8) {
         uint radix = radices & 255;
         left = divided(left, inverse_of(radix));
         fft_pass(lines.tile, lines.roots, lines.count, lines.pitch, inverse ? left : done, inverse ? done : left, radix,
             inverse, thread_index());
         done *= radix;
-        group_sync();
+        tile_sync();
     }
 }

@@ -6,11 +6,11 @@
 #define FOR_EIGHT(n) UNROLL for (uint n = 0; n < 8; n++)
 #define FOR_PARITY(odd) UNROLL for (uint odd = 0; odd < 2; odd++)
 #define ROW_OR_LAST(line, odd) min(2 * (line) + (odd), rows->count - 1)
-#define PART(number, is_imaginary) ((local wide *)&(number))[is_imaginary]
+#define PART(number, is_imaginary) ((TILED wide *)&(number))[is_imaginary]
 
 INLINE void load_charges(const Rows *rows, GridShape grid, global const Charge *charges)
 {
-    local Complex *tile = rows->lines.tile;
+    TILED Complex *tile = rows->lines.tile;
     FOR_PARITY(odd) {
         for (uint first = 0; first < grid.z; first += 8) {
             wide block[8];
@@ -23,7 +23,7 @@ INLINE void load_charges(const Rows *rows, GridShape grid, global const Charge *
         }
         for (uint line = 0; line < 8; line++) /* what was spread past the end of a row belongs at its start */
             UNROLL for (uint z = 0; z < ORDER - 1; z++)
-                ((local float *)&PART(tile[z], odd))[line] += charges[ROW_OR_LAST(line, odd) * grid.row + grid.z + z];
+                ((TILED float *)&PART(tile[z], odd))[line] += charges[ROW_OR_LAST(line, odd) * grid.row + grid.z + z];
     }
 }
 

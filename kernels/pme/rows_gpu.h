@@ -15,7 +15,7 @@ INLINE void load_charges(const Rows *rows, GridShape grid, global const Charge *
 /* Split each line's spectrum into those of its two rows. They come out doubled, which `unscales` undo. */
 INLINE void store_spectra(const Rows *rows, GridShape grid, FftPlan plan, global Complex *spectrum)
 {
-    local Complex *tile = rows->lines.tile, *plane = rows->plane.tile;
+    TILED Complex *tile = rows->lines.tile, *plane = rows->plane.tile;
     FOR_GRID(line, (rows->count + 1) / 2, k, rows->frequencies) {
         int2 places = rows->places[k];
         float2 up = tile[places.x * rows->lines.pitch + line], down = tile[places.y * rows->lines.pitch + line];
@@ -41,7 +41,7 @@ INLINE void load_spectra(const Rows *rows, GridShape grid, FftPlan plan, global 
 INLINE void join_spectra(const Rows *rows, GridShape grid, FftPlan plan)
 {
     fft(rows->plane, plan.whole_planes ? plan.radices.y : 0, true);
-    local Complex *tile = rows->lines.tile;
+    TILED Complex *tile = rows->lines.tile;
     FOR_GRID(line, rows->lines.count, k, rows->frequencies) {
         float2 two[2];
         UNROLL for (uint n = 0; n < 2; n++) {

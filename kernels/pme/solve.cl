@@ -13,26 +13,26 @@
 
 /* Work:    one work-group for each plan.rows rows, in each layer. */
 GROUP_KERNEL void forward_rows(GridShape grid, FftPlan plan, global const FftTables *restrict tables,
-    global const Charge *restrict charges, global Complex *restrict spectrum)
+    global const Charge *restrict charges, global Complex *restrict spectrum $tiles)
 {
     LOCAL(FftMemory, memory);
-    Rows rows = rows_of(TEAM, grid, plan, tables, memory);
+    Rows rows = rows_of(TEAM, grid, plan, tables, OWN_TILES);
     load_charges(&rows, grid, charges + rows.first * grid.row);
-    fft(rows.lines, plan.radices.z, false);
+    fft(rows.lines, RADICES(z), false);
     store_spectra(&rows, grid, plan, spectrum + rows.first * plan.depth);
 }
 
 /* This also clears the charges. Doing so where they are read takes NVIDIA's caches many times as long. */
 GROUP_KERNEL void inverse_rows(GridShape grid, FftPlan plan, global const FftTables *restrict tables,
-    global const Complex *restrict spectrum, global float *restrict potential, global Charge *restrict charges)
+    global const Complex *restrict spectrum, global float *restrict potential, global Charge *restrict charges $tiles)
 {
     LOCAL(FftMemory, memory);
-    Rows rows = rows_of(TEAM, grid, plan, tables, memory);
+    Rows rows = rows_of(TEAM, grid, plan, tables, OWN_TILES);
     load_spectra(&rows, grid, plan, spectrum + rows.first * plan.depth);
     FOR_THREADS(n, rows.count * grid.row / 4)
         ((global int4 *)(charges + rows.first * grid.row))[n] = 0;
     join_spectra(&rows, grid, plan);
-    fft(rows.lines, plan.radices.z, true);
+    fft(rows.lines, RADICES(z), true);
     store_potential(&rows, grid, potential + rows.first * grid.row);
 }
 
@@ -40,13 +40,13 @@ GROUP_KERNEL void inverse_rows(GridShape grid, FftPlan plan, global const FftTab
  *
  * Work:    one work-group for each plan.lines lines, in each layer. */
 GROUP_KERNEL void transform_columns(GridShape grid, FftPlan plan, global const FftTables *restrict tables,
-    int is_inverse, global Complex *spectrum)
+    int is_inverse, global Complex *spectrum $tiles)
 {
     LOCAL(FftMemory, memory);
     Columns columns = columns_of(TEAM, grid.y, grid.planes * plan.depth, plan.depth, plan,
-        tables->for_rows + grid.z + grid.z / 2 + 1, grid.y, spectrum, memory);
+        tables->for_rows + grid.z + grid.z / 2 + 1, grid.y, spectrum, OWN_TILES);
     move_columns(&columns, false);
-    fft(columns.lines, plan.radices.y, is_inverse);
+    fft(columns.lines, RADICES(y), is_inverse);
     move_columns(&columns, true);
 }
 
@@ -59,7 +59,7 @@ GROUP_KERNEL void transform_columns(GridShape grid, FftPlan plan, global const F
 #endif
 
 /* Transform along x, multiply by the influence function, and transform back. The three are one kernel so that the
- * lines stay in local memory between them.
+ * lines stay in their tile between them.
  *
  * Work:     one work-group for each plan.lines lines, in each layer.
  * decays:   π² / α² and π² / β².
@@ -67,11 +67,11 @@ GROUP_KERNEL void transform_columns(GridShape grid, FftPlan plan, global const F
  * sums:     null, or where to add this `share` of the virial, and of the energies from `energy_slot` on. */
 GROUP_KERNEL void convolve(global const Geometry *restrict geometry, GridShape grid, FftPlan plan,
     global const FftTables *restrict tables, float2 decays, float2 unscales, global Complex *spectrum,
-    global Sums *sums, int energy_slot, float share)
+    global Sums *sums, int energy_slot, float share $tiles)
 {
     LOCAL(FftMemory, memory);
     uint count = grid.y * plan.depth;
-    Columns columns = columns_of(TEAM, grid.x, count, count, plan, tables->along_x, 2 * grid.x, spectrum, memory);
+    Columns columns = columns_of(TEAM, grid.x, count, count, plan, tables->along_x, 2 * grid.x, spectrum, OWN_TILES);
     int layer = columns.spectrum != spectrum;
     float decay = FOR_LAYER(decays, layer), unscale = FOR_LAYER(unscales, layer);
     uint own = columns.first + (thread_index() & (plan.lines - 1)), line = min(own, count - 1);
@@ -82,9 +82,9 @@ GROUP_KERNEL void convolve(global const Geometry *restrict geometry, GridShape g
     wide weight = LOAD(tables->weights_z + z) * (of_y.y * unscale / (M_PI_F * geometry->volume));
     wide line_x = of_y.x * b.x + wave * c.x, line_y = of_y.x * b.y + wave * c.y, line_z = of_y.x * b.z + wave * c.z;
     move_columns(&columns, false);
-    fft(columns.lines, plan.radices.x, false);
+    fft(columns.lines, RADICES(x), false);
 
-    local Complex *tile = columns.lines.tile;
+    TILED Complex *tile = columns.lines.tile;
     wide totals[7] = {0}; /* the virial, then the energy */
     FOR_GRID(x, own == line ? grid.x : 0, n, plan.lines) {
         float2 of_x = columns.lines.roots[grid.x + x];
@@ -103,12 +103,12 @@ GROUP_KERNEL void convolve(global const Geometry *restrict geometry, GridShape g
             ADD_VIRIAL(totals, mx, my, mz, strain * mx, strain * my, strain * mz);
         }
     }
-    local float *partial = (local float *)(columns.lines.roots + 2 * grid.x);
+    TILED float *partial = (TILED float *)(columns.lines.roots + 2 * grid.x);
     UNROLL for (int n = 0; n < 7; n++)
         if (sums)
             partial[n * (THREADS + 1) + thread_index()] = ACROSS(totals[n]);
 
-    fft(columns.lines, plan.radices.x, true);
+    fft(columns.lines, RADICES(x), true);
     move_columns(&columns, true);
     FOR_THREADS(n, sums ? 7 : 0) {
         float sum = 0;

@@ -2,44 +2,56 @@
  *
  * The spectrum is [x][y][depth] of Complex, with the frequencies 0 .. z / 2 along z. From the convolution on, its real
  * and imaginary parts are swapped, as the inverse FFT wants them. engine/pme/fft.py plans how much of it a work-group
- * takes, so that its tiles and the tables that follow them fit in FftMemory. */
+ * takes, so that its tiles and the tables that follow them fit in FftMemory, or with LONG_LINES in `tile_size` numbers. */
 #include "pme/fft.h"
 #include "pme/grid.h"
 
 $FftPlan
+
+/* OWN_TILES is where a work-group has its tiles. Only with LONG_LINES do the kernels have the arguments `tiles` and
+ * `tile_size`, since each argument makes a launch slower. */
+#if LONG_LINES
+$LongFftTables
+typedef LongFftTables FftTables;
+#define RADICES(axis) tables->radices.axis
+#define OWN_TILES (tiles + (size_t)TEAM * tile_size)
+#else
 $FftTables
+#define RADICES(axis) plan.radices.axis
+#define OWN_TILES memory->numbers
+#endif
 
 typedef struct {
     Complex numbers[FFT_CAPACITY];
 } FftMemory;
 
-/* Copy a table to local memory. It is whole after the next barrier, with which every FFT begins. */
-INLINE local const float2 *copied(local Complex *to, global const float2 *table, uint count)
+/* Copy a table to a work-group's own memory. It is whole after the next barrier, with which every FFT begins. */
+INLINE TILED const float2 *copied(TILED Complex *to, global const float2 *table, uint count)
 {
     FOR_THREADS(n, count)
-        ((local float2 *)to)[n] = table[n];
-    return (local const float2 *)to;
+        ((TILED float2 *)to)[n] = table[n];
+    return (TILED const float2 *)to;
 }
 
 /* A work-group's rows along z. They are transformed two at a time, as the real and imaginary parts of one line. */
 typedef struct {
     Lines lines;
     Lines plane; /* on a GPU, their spectra; if they are a whole plane, these are its lines along y */
-    local const int2 *places; /* where the frequencies k and -k lie in a transformed line */
+    TILED const int2 *places; /* where the frequencies k and -k lie in a transformed line */
     size_t first;             /* counted through all layers */
     uint count, frequencies;
 } Rows;
 
-INLINE Rows rows_of(int part, GridShape grid, FftPlan plan, global const FftTables *tables, local FftMemory *memory)
+INLINE Rows rows_of(int part, GridShape grid, FftPlan plan, global const FftTables *tables, TILED Complex *memory)
 {
     int layer = layer_of(part, plan.row_parts), first = (part - layer * plan.row_parts) * plan.rows;
     uint lines = (plan.rows + 2 * WIDTH - 1) / (2 * WIDTH), pitch = lines | (WIDTH == 1); /* against bank conflicts */
     uint frequencies = grid.z / 2 + 1, table_size = grid.z + frequencies + plan.whole_planes * grid.y;
-    local Complex *plane = memory->numbers + grid.z * pitch;
-    local const float2 *roots = copied(plane + !KERNELS_CPU * plan.rows * plan.depth, tables->for_rows, table_size);
-    return (Rows){{memory->numbers, roots, lines, pitch, grid.z},
+    TILED Complex *plane = memory + grid.z * pitch;
+    TILED const float2 *roots = copied(plane + !KERNELS_CPU * plan.rows * plan.depth, tables->for_rows, table_size);
+    return (Rows){{memory, roots, lines, pitch, grid.z},
                   {plane, roots + grid.z + frequencies, plan.depth, plan.depth, grid.y},
-                  (local const int2 *)(roots + grid.z), (size_t)layer * grid.planes * grid.y + first,
+                  (TILED const int2 *)(roots + grid.z), (size_t)layer * grid.planes * grid.y + first,
                   min(plan.rows, grid.planes * grid.y - first), frequencies};
 }
 
@@ -51,11 +63,11 @@ typedef struct {
 } Columns;
 
 INLINE Columns columns_of(int part, uint length, uint count, uint stride, FftPlan plan, global const float2 *table,
-    uint table_size, global Complex *spectrum, local FftMemory *memory)
+    uint table_size, global Complex *spectrum, TILED Complex *memory)
 {
     int parts = divided(count + plan.lines - 1, inverse_of(plan.lines)), layer = layer_of(part, parts);
-    local const float2 *roots = copied(memory->numbers + length * plan.lines, table, table_size);
-    return (Columns){{memory->numbers, roots, plan.lines, plan.lines, length},
+    TILED const float2 *roots = copied(memory + length * plan.lines, table, table_size);
+    return (Columns){{memory, roots, plan.lines, plan.lines, length},
                      spectrum + (size_t)layer * count * length, (part - layer * parts) * plan.lines, count, stride};
 }
 
@@ -66,7 +78,7 @@ INLINE void move_columns(const Columns *columns, bool back)
     uint own = columns->first + (thread_index() & (lines - 1)), line = min(own, columns->count - 1);
     uint sheet = divided(line, inverse_of(stride));
     global Complex *there = columns->spectrum + (size_t)sheet * (length - 1) * stride + line;
-    local Complex *tile = columns->lines.tile;
+    TILED Complex *tile = columns->lines.tile;
     if (back) {
         FOR_GRID(element, own == line ? length : 0, n, lines)
             there[element * stride] = tile[element * lines + n];

@@ -16,7 +16,10 @@ COULOMB_METHODS = ("pme", "reaction-field", "cutoff")
 LJ_MODIFIERS = ("none", "potential-shift", "potential-switch", "force-switch")
 CONVENTIONS = ("openmm", "gromacs")
 PME_ORDERS = range(4, 9)
-LARGEST_PME_GRID = 1024
+LARGEST_PME_GRID = 16_384
+"""The most points along one axis."""
+MOST_PME_POINTS = 2**30
+"""The most points in all, since the kernels index a grid with 32 bits."""
 FIELD_UNITS = {"cutoff": "nm", "lj_cutoff": "nm", "switch_distance": "nm", "ewald_alpha": "1/nm"}
 
 

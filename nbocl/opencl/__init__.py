@@ -7,5 +7,5 @@ from .features import teams_for
 from .memory import Buffer, Events, PinnedPair, Workspace
 from .programs import Defines, Launch, Program, literal
 from .staging import Staging, staging_for
-from .structs import alias, struct
+from .structs import CType, alias, struct
 from .timeline import new_queue

@@ -81,14 +81,15 @@ def test_a_box_too_large_for_single_precision_is_refused():
 
 
 def test_a_box_that_needs_too_fine_a_grid_is_refused():
-    with nbocl.Nonbonded(lj_pair()) as nonbonded, refused_cheaply("limit is 1024 a side"):
+    with nbocl.Nonbonded(lj_pair()) as nonbonded, refused_cheaply("limit is 16,384 a side and"):
         nonbonded.compute(on_x(0, 0.4), (300, 300, 300))
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"pme_grid": (2048, 32, 32)}, "to 1024"),
+        ({"pme_grid": (32768, 32, 32)}, "to 16384"),
+        ({"pme_grid": (2048, 1024, 1024)}, "1,073,741,824 in all"),
         ({"pme_grid": (32, 32, 131)}, "prime factor over 127"),
         ({"pme_order": 9}, "from 4 to 8"),
         ({"ewald_alpha": 20}, "at most 8"),

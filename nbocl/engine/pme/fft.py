@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from ...model import Floats, InputError
 from ...model.settings import LARGEST_PME_GRID
-from ...opencl import Defines, Device, literal, struct
+from ...opencl import CType, Defines, Device, literal, struct
 
 WIDEST_BUTTERFLY = 10  # a larger radix is a prime, and takes a slow path
 LARGEST_PRIME = 127
 CPU_WIDTH = 8  # lines to a vector
 LOCAL_BYTES = 36 * 1024  # the most that a work-group takes, so that a GPU's compute unit holds several
+LONGEST_LOCAL_LINE = 1024  # a grid with a longer line has its tiles in global memory
 PARTIAL_SUMS = 7 * 257 // 2 + 1  # complex numbers' worth, which `convolve` keeps after its tables
 
 FFT_PLAN = struct(
@@ -26,16 +27,26 @@ FFT_PLAN = struct(
     lines="int",  # that a work-group transforms along x or y; a power of 2
     whole_planes="int",  # whether its rows are a whole plane, so that it does y as well
 )
-# A root is exp(−2πi k / length), a wave is a signed frequency, and a weight undoes the splines' smoothing.
-# Along x and y, waves and weights are in the order of a transformed line.
-FFT_TABLES = struct(
-    "FftTables",
-    for_rows=f"float2[{3 * LARGEST_PME_GRID}]",  # z's roots, the places of z's ±k as int2, and y's roots
-    along_x=f"float2[{2 * LARGEST_PME_GRID}]",  # the roots, then each wave with its weight
-    along_y=f"float2[{LARGEST_PME_GRID}]",  # each wave with its weight
-    waves_z=f"float[{LARGEST_PME_GRID}]",
-    weights_z=f"float[{LARGEST_PME_GRID}]",
-)
+
+
+def _table_fields(length: int) -> dict[str, str]:
+    """Return the fields of the tables for lines of up to this length.
+
+    A root is exp(−2πi k / length), a wave is a signed frequency, and a weight undoes the splines' smoothing.
+    Along x and y, waves and weights are in the order of a transformed line.
+    """
+    return dict(
+        for_rows=f"float2[{3 * length}]",  # z's roots, the places of z's ±k as int2, and y's roots
+        along_x=f"float2[{2 * length}]",  # the roots, then each wave with its weight
+        along_y=f"float2[{length}]",  # each wave with its weight
+        waves_z=f"float[{length}]",
+        weights_z=f"float[{length}]",
+    )
+
+
+FFT_TABLES = struct("FftTables", **_table_fields(LONGEST_LOCAL_LINE))
+# A long line can take more passes than the plan has bytes for, so these tables hold the radices.
+LONG_FFT_TABLES = struct("LongFftTables", radices="long4", **_table_fields(LARGEST_PME_GRID))
 
 
 class Plan(NamedTuple):
@@ -70,6 +81,11 @@ def radices(length: int) -> tuple[int, ...]:
     return min(choices, key=lambda factors: (len(factors), factors), default=())
 
 
+def has_long_lines(points: tuple[int, int, int]) -> bool:
+    """Say whether a grid's lines are too long for local memory, as those across a wide vacuum can be."""
+    return max(points) > LONGEST_LOCAL_LINE
+
+
 def width(device: Device) -> int:
     """Return how many lines a complex number holds side by side."""
     return CPU_WIDTH if device.kernels == "cpu" else 1
@@ -77,7 +93,7 @@ def width(device: Device) -> int:
 
 def row_floats(device: Device, z: int) -> int:
     """Return the length of a row of the spectrum, for so many points along z."""
-    return 2 * width(device) * math.ceil((z // 2 + 1) / width(device))
+    return 2 * width(device) * _depth(device, z)
 
 
 def row_order(device: Device, z: int) -> list[int]:
@@ -92,11 +108,13 @@ def local_bytes(device: Device) -> int:
 
 
 def defines(device: Device, points: tuple[int, int, int]) -> Defines:
-    """Return the solver's macros. They are the same for all grids that nbocl chooses itself."""
+    """Return the solver's macros. They are the same for all ordinary grids that nbocl chooses itself."""
+    capacity = 3 * LONGEST_LOCAL_LINE // 2 if device.kernels == "cpu" else local_bytes(device) // 8
     roots = [np.exp(-2j * np.pi * k / radix) for radix in (1, 3, 5, 7, 9) for k in range(radix)]
     return {
         "WIDTH": width(device),
-        "FFT_CAPACITY": 3 * LARGEST_PME_GRID // 2 if device.kernels == "cpu" else local_bytes(device) // 8,
+        "LONG_LINES": has_long_lines(points),
+        "FFT_CAPACITY": 1 if has_long_lines(points) else capacity,
         "LARGEST_RADIX": max(WIDEST_BUTTERFLY, *(radices(length)[0] for length in points)),
         "ODD_ROOTS": ", ".join(f"(float2)({literal(z.real)}, {literal(z.imag)})" for z in roots),
     }
@@ -105,28 +123,43 @@ def defines(device: Device, points: tuple[int, int, int]) -> Defines:
 def plan(device: Device, points: tuple[int, int, int], planes: int) -> Plan:
     """Return how work-groups divide the transforms, on a device that holds so many of the planes along x."""
     x, y, z = points
-    frequencies, capacity = z // 2 + 1, local_bytes(device) // 8
-    depth = math.ceil(frequencies / width(device))
-
-    def room_for(rows: int) -> int:
-        return z * (math.ceil(rows / 2) | 1) + rows * depth + z + frequencies
-
+    depth, capacity = _depth(device, z), local_bytes(device) // 8
     if device.kernels == "cpu":
         rows, lines, whole_planes = 2 * CPU_WIDTH, 1, False
+    elif has_long_lines(points):
+        rows, lines, whole_planes = 16, 16, False
     else:
-        whole_planes = room_for(y) + y <= capacity
-        rows = y if whole_planes else next(n for n in (32, 16, 8, 4, 2) if room_for(n) <= capacity)
+        whole_planes = room_for_rows(device, y, z) + y <= capacity
+        fitting = (n for n in (32, 16, 8, 4, 2) if room_for_rows(device, n, z) <= capacity)
+        rows = y if whole_planes else next(fitting)
         choices = (16, 8, 4, 2, 1) if whole_planes else (32, 16, 8, 4, 2, 1)
-        lines = next(n for n in choices if (n + 2) * max(x, y) + PARTIAL_SUMS <= capacity)
-    packed = [int.from_bytes(radices(length), "little") for length in points]
-    return Plan((*packed, 0), depth, rows, math.ceil(planes * y / rows), lines, whole_planes)
+        lines = next(n for n in choices if room_for_columns(device, n, max(x, y)) <= capacity)
+    packed = (0,) * 4 if has_long_lines(points) else _packed_radices(points)
+    return Plan(packed, depth, rows, math.ceil(planes * y / rows), lines, whole_planes)
+
+
+def room_for_rows(device: Device, rows: int, z: int) -> int:
+    """Return the complex numbers that a work-group needs for so many rows along z, with their tables."""
+    lines, table = math.ceil(rows / (2 * width(device))), math.ceil((z + z // 2 + 1) / width(device))
+    return z * (lines | 1) + (device.kernels != "cpu") * rows * _depth(device, z) + table
+
+
+def room_for_columns(device: Device, lines: int, length: int) -> int:
+    """Return the complex numbers that a work-group needs for lines along x or y, with tables and sums."""
+    sums = 1 if device.kernels == "cpu" else PARTIAL_SUMS
+    return lines * length + math.ceil(2 * length / width(device)) + sums
+
+
+def tables_type(points: tuple[int, int, int]) -> CType:
+    """Return the type that the kernels call ``FftTables`` for this grid."""
+    return LONG_FFT_TABLES._replace(name=FFT_TABLES.name) if has_long_lines(points) else FFT_TABLES
 
 
 def tables(points: tuple[int, int, int], order: int) -> NDArray:
-    """Return the ``FFT_TABLES`` for a grid."""
+    """Return the record of :func:`tables_type` for a grid."""
     x, y, z = points
     record, waves_z, places = (
-        np.zeros((), FFT_TABLES.dtype),
+        np.zeros((), tables_type(points).dtype),
         np.arange(z // 2 + 1),
         np.argsort(_frequencies(z)),
     )
@@ -140,7 +173,17 @@ def tables(points: tuple[int, int, int], order: int) -> NDArray:
     }
     for name, values in contents.items():
         record[name][: len(values)] = values
+    if has_long_lines(points):
+        record["radices"] = _packed_radices(points)
     return record
+
+
+def _depth(device: Device, z: int) -> int:
+    return math.ceil((z // 2 + 1) / width(device))
+
+
+def _packed_radices(points: tuple[int, int, int]) -> tuple[int, ...]:
+    return *(int.from_bytes(radices(length), "little") for length in points), 0
 
 
 def _roots(length: int) -> NDArray[np.float32]:

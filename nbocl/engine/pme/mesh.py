@@ -44,6 +44,7 @@ class Mesh:
 
     Attributes:
         units: What a charge of 1 e, and a root of 1, is on its layer.
+        tiles: Where the solver's work-groups transform their lines, if those are too long for local memory.
     """
 
     def __init__(
@@ -62,13 +63,21 @@ class Mesh:
         self.layers = layers = uses_pme(settings) + settings.lj_pme
         row = 8 * math.ceil((z + (7 if on_cpu else order - 1)) / 8)  # a CPU takes 8 points from any start
         self.grid, points = (x, y, z, row, held.start, len(held)), layers * max(len(held), 1) * y * row
-        largest_buffer = max(4 * points, 8 * layers * len(held) * y * plan.depth * width)
+        self._tile_sizes = {
+            "forward_rows": (rows := fft.room_for_rows(self._device, plan.rows, z)),
+            "inverse_rows": rows,
+            "transform_columns": fft.room_for_columns(self._device, plan.lines, y),
+            "convolve": fft.room_for_columns(self._device, plan.lines, x),
+        }
+        tiles = self._tile_numbers() if fft.has_long_lines(pme_grid.points) else 0
+        largest_buffer = max(4 * points, 8 * width * max(layers * len(held) * y * plan.depth, tiles))
         workspace.check_fits(largest_buffer, f"a PME grid of {(x, y, z)}", "choose a coarser one")
         self.charges = workspace.zeros(alias("Charge", "float" if on_cpu else "int"), points)
         self.potential = workspace.zeros("float", points)
         complex_type = alias("Complex", f"float{2 * width}")
         self.spectrum = workspace.zeros(complex_type, layers * x * y * plan.depth) if planes is None else None
-        self.tables = workspace.shared(fft.FFT_TABLES, fft.tables(pme_grid.points, order))
+        self.tiles = workspace.empty(complex_type, tiles) if tiles else None
+        self.tables = workspace.shared(fft.tables_type(pme_grid.points), fft.tables(pme_grid.points, order))
         # The kernels take these in pairs: for the charges, and for the roots.
         crowding = max(1, len(parameters.atoms) / (x * y * z))
         largest_charge, largest_root = parameters.scales
@@ -100,7 +109,8 @@ class Mesh:
             common = self.defines | {"THREADS": self._threads}
             self.splines = Program(workspace, "pme/splines.cl", common | own, 80)
             of_fft = fft.defines(self._device, pme_grid.points)
-            self._solver = Program(workspace, "pme/solve.cl", {**common, **of_fft}, 64)
+            further = ", global Complex *tiles, int tile_size" if tiles else ""
+            self._solver = Program(workspace, "pme/solve.cl", {**common, **of_fft}, 64, tiles=further)
             if self._threads <= 32 or self._device.kernels == "ptx" or self._kernels_fit():
                 break
             self._threads //= 2
@@ -146,7 +156,7 @@ class Mesh:
 
     def convolution(self, columns: int, **arguments: object) -> list[Launch]:
         """Return the pass along x for a spectrum with so many points along y, unless that is 0."""
-        parts = math.ceil(columns * self._plan.depth / self._plan.lines)
+        parts = self._column_parts(columns)
         return [self._pass("convolve", parts, **arguments)] if parts else []
 
     def _passes(self, geometry: Buffer, sums: Buffer | None, slot: int, share: float) -> list[Launch]:
@@ -156,7 +166,7 @@ class Mesh:
 
     def _plane_passes(self, spectrum: object) -> tuple[list[Launch], list[Launch]]:
         plan = self._plan
-        parts = 0 if plan.whole_planes else math.ceil(len(self._planes) * plan.depth / plan.lines)
+        parts = 0 if plan.whole_planes else self._column_parts(len(self._planes))
         rows = [
             self._pass(f"{way}_rows", plan.row_parts, spectrum=spectrum) for way in ("forward", "inverse")
         ]
@@ -164,7 +174,21 @@ class Mesh:
         return [rows[0], columns[0]], [columns[1], rows[1]]
 
     def _pass(self, name: str, parts: int, **arguments: object) -> Launch:
-        return Launch(self._solver, name, self.layers * parts, self, group_size=self._threads, **arguments)
+        arguments |= dict(group_size=self._threads, tile_size=self._tile_sizes[name])
+        return Launch(self._solver, name, self.layers * parts, self, **arguments)
+
+    def _column_parts(self, sheets: int) -> int:
+        """Return the work-groups that a layer takes for the lines along x or y of so many sheets."""
+        return math.ceil(sheets * self._plan.depth / self._plan.lines)
+
+    def _tile_numbers(self) -> int:
+        """Return the complex numbers in all work-groups' tiles, for the pass that needs the most."""
+        parts = {
+            "forward_rows": self._plan.row_parts,
+            "transform_columns": self._column_parts(len(self._planes)),
+            "convolve": self._column_parts(self.grid[1]),
+        }
+        return self.layers * max(count * self._tile_sizes[name] for name, count in parts.items())
 
     def _kernels_fit(self) -> bool:
         """Say whether they take work-groups of the present size. Only a compiled kernel knows its limit."""

@@ -2,8 +2,8 @@
 
 import bisect
 import functools
-import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,16 +11,11 @@ from scipy.special import expn
 
 from ...model import Floats, InputError
 from ...model.box import edge_lengths, reduction, volume
-from ...model.settings import LARGEST_PME_GRID, Settings, ewald_alpha, lj_cutoff, uses_pme
+from ...model.settings import LARGEST_PME_GRID, MOST_PME_POINTS, Settings, ewald_alpha, lj_cutoff, uses_pme
 from .fft import radices
 
-FAST_SIZES = sorted(
-    size
-    for size in (
-        2**a * 3**b * 5**c * 7**d for a, b, c, d in itertools.product(range(11), range(7), range(5), range(4))
-    )
-    if size <= LARGEST_PME_GRID
-)
+FAST_SIZES = [size for size in range(1, LARGEST_PME_GRID + 1) if 210**14 % size == 0]
+"""The numbers of points that have no prime factor but 2, 3, 5 and 7."""
 NEEDLESS_LENGTH = 1.2  # where the edges' product is over this times the reduced box's, the grid spans that
 
 # A step's own mesh. With α raised by 2.7%, the cutoff leaves out so much less that splines of order 4 on a
@@ -46,6 +41,7 @@ def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
     if settings.pme_grid is not None:
         for points in settings.pme_grid:
             radices(points)  # refuse now what could not be transformed later
+        _check_size(settings.pme_grid, "choose a smaller pme_grid")
         return PmeGrid(box, settings.pme_grid, order)
     lengths = edge_lengths(box)
     if math.prod(lengths) > NEEDLESS_LENGTH * volume(box):  # no basis has a smaller product than the volume
@@ -54,13 +50,17 @@ def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
             box, lengths = reduced, edge_lengths(reduced)
     per_nm = points_per_nm(settings)
     wanted = [length * per_nm for length in lengths]
-    if max(wanted) > LARGEST_PME_GRID:
-        raise InputError(
-            f"this box needs a PME grid of {np.ceil(wanted).astype(int).tolist()} points, and the limit is "
-            f"{LARGEST_PME_GRID} a side; lengthen the cutoff, raise the tolerance or shrink the box"
-        )
+    _check_size(wanted, "lengthen the cutoff, raise the tolerance or shrink the box")
     x, y, z = (_fast_size(points, order) for points in wanted)
     return PmeGrid(box, (x, y, z), order)
+
+
+def _check_size(points: Sequence[float], remedy: str) -> None:
+    if max(points) > LARGEST_PME_GRID or math.prod(points) > MOST_PME_POINTS:
+        raise InputError(
+            f"this box needs a PME grid of {[math.ceil(each) for each in points]} points, and the limit is "
+            f"{LARGEST_PME_GRID:,} a side and {MOST_PME_POINTS:,} in all; {remedy}"
+        )
 
 
 def suits_step_mesh(settings: Settings, atoms: int, box_volume: float) -> bool:

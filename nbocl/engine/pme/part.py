@@ -91,7 +91,7 @@ class MeshPart:
         tables = fft.tables(grid.points, grid.order)
         tables["along_y"][: len(share.columns)] = tables["along_y"][share.columns]
         own = dict(
-            grid=(x, len(share.columns), *mesh.grid[2:]), tables=workspace.shared(fft.FFT_TABLES, tables)
+            grid=(x, len(share.columns), *mesh.grid[2:]), tables=workspace.shared(mesh.tables.type, tables)
         )
         own |= dict(spectrum=self._columns.buffer, geometry=self.geometry, energy_slot=ENERGY_SLOT, share=1)
         self._convolving = mesh.convolution(len(share.columns), sums=None, **own)
