@@ -49,7 +49,23 @@ FUNCTION float fn_log(float x) { return log(x); }
 FUNCTION float fn_pow(float x, float y) { return pow(x, y); }
 FUNCTION float fn_atan2(float y, float x) { return atan2(y, x); }
 
+/* The two operations of nbocl/expressions/scaling.py; `n` is the width of the type, or empty. Adding 2²³ puts a whole
+ * number in the lowest bits, from where a shift makes it an exponent. Two such factors reach any float from any other. */
+#define SCALING(n) \
+    FUNCTION float##n fn_ldexp(float##n m, float##n k) \
+    { \
+        uint##n bits = as_uint##n(GREATER(LESSER(k, (float##n)254), (float##n)-252) + (0x1p23f + 254)); \
+        return m * as_float##n(bits >> 1 << 23) * as_float##n((bits - (bits >> 1)) << 23); \
+    } \
+    FUNCTION float##n fn_exponent(float##n x) \
+    { \
+        float##n shifted = as_float##n(as_uint##n(x) << 1 >> 24 | as_uint(0x1p23f)); \
+        return shifted == 0x1p23f ? (float##n)-1e30f : shifted - (0x1p23f + 127); \
+    }
+SCALING()
+
 #if KERNELS_CPU
+SCALING(16)
 FUNCTION float16 fn_step(float16 x) { return x >= 0 ? (float16)1 : (float16)0; }
 FUNCTION float16 fn_atan2(float16 y, float16 x) EACH(atan2(y[n], x[n]))
 FUNCTION float16 fn_load(float16 row, global const float *column, int rows, int columns)

@@ -213,8 +213,11 @@ def _in_order(a: Node, b: Node) -> tuple[Node, Node]:
     return (a, b) if a.digest < b.digest else (b, a)
 
 
-def walk(roots: Iterable[Node], known: Collection[Node] = ()) -> Iterator[Node]:
-    """Yield once each node that the roots need, after its operands. Known nodes are not entered."""
+def walk(roots: Iterable[Node], known: Collection[Node] = (), is_limited: bool = True) -> Iterator[Node]:
+    """Yield once each node that the roots need, after its operands. Known nodes are not entered.
+
+    The limit on a graph's size is for what a user has written, and not for what that is rewritten as.
+    """
     seen: set[Node] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
@@ -223,7 +226,8 @@ def walk(roots: Iterable[Node], known: Collection[Node] = ()) -> Iterator[Node]:
             yield node
         elif node not in seen and node not in known:
             seen.add(node)
-            check_size(len(seen))
+            if is_limited:
+                check_size(len(seen))
             stack.append((node, True))
             stack.extend((operand, False) for operand in reversed(node.operands))
 

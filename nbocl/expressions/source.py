@@ -10,8 +10,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.errors import InputError
 from .graph import Node, base_of, constant, is_constant, walk
+from .scaling import without_overflow
 from .tabulated import Tabulated
 
 
@@ -55,13 +55,14 @@ def statements(
         tables: Needed if a tabulated function is called.
     """
     block = _Block(inputs, real, tables)
-    order = list(walk(outputs.values(), inputs))
+    roots = without_overflow(outputs.values(), inputs)
+    order = list(walk(roots, inputs, is_limited=False))
     for node in order:
         if node.operation == "power":
             block.wanted.setdefault(node.operands[0], set()).add(node.detail)
     for node in order:
         block.add(node)
-    assignments = [f"{target} = {block.value(node)};" for target, node in outputs.items()]
+    assignments = [f"{target} = {block.value(node)};" for target, node in zip(outputs, roots, strict=True)]
     return " ".join(["{", *block.lines, *assignments, "}"])
 
 
@@ -132,8 +133,4 @@ class _Block:
 def _literal(value: float) -> str:
     if not math.isfinite(value):
         return "NAN" if math.isnan(value) else "-" * (value < 0) + "INFINITY"
-    if abs(value) > float(np.finfo(np.float32).max):
-        raise InputError(
-            f"the expression needs the number {value:g}, which single precision cannot hold; use other units"
-        )
     return f"{value:.9e}f"
