@@ -114,9 +114,29 @@ def test_what_nbocl_cannot_obey_is_named(tmp_path, changes, feature):
     assert "is whole" not in str(error.value)
 
 
-def test_other_default_cutoffs_are_pointed_out(tmp_path):
-    with pytest.warns(UserWarning, match="has the defaults VSWITCH, CTOFNB 7.5; nbocl's are"):
-        load(tmp_path, options="vswitch ctofnb 7.5")
+@pytest.mark.filterwarnings("ignore:.*takes its own")
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("nbxmod 5", (1.2, "force-switch", 1.0, False)),
+        ("vfswitch ctonnb 8 ctofnb 10 lrc", (1.0, "force-switch", 0.8, True)),
+        ("vswitch ctofnb 7.5", (0.75, "potential-switch", 0.55, False)),
+        ("vswitch ctonnb 9 ctofnb 9", (0.9, "none", None, False)),
+        ("vshift", (1.2, "potential-shift", None, False)),
+        ("vfswitch ctofnb 12\nNONBONDED vswitch ctofnb 7.5", (1.2, "force-switch", 1.0, False)),
+    ],
+)
+def test_the_nonbonded_line_gives_the_default_settings(tmp_path, options, expected):
+    found = load(tmp_path, options=options).settings
+    assert (found.cutoff, found.lj_modifier, found.switch_distance, found.tail_correction) == expected
+
+
+def test_a_protein_that_has_lost_its_cmap_section_is_refused(tmp_path):
+    psf = write_psf(tmp_path / "a.psf", atoms=atoms_with(c0="N CA 0 12", c1="CA CB 0 12", c2="C CB 0 12"))
+    psf.write_text(psf.read_text().replace("PSF", "PSF CMAP", 1))
+    (tmp_path / "a.prm").write_text(parameter_text())
+    with pytest.raises(nbocl.Error, match="ends before the !NCRTERM section"):
+        nbocl.load(psf, tmp_path / "a.prm")
 
 
 @pytest.mark.filterwarnings("ignore:.*replaces all")

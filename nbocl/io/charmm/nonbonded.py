@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,13 @@ from .parameters import Entry, Parameters
 from .psf import Psf
 
 SIGMA_PER_MINIMUM = 2 ** (-1 / 6)
+# The first of these that the files name holds, so that CHARMM36 keeps its own beside an older file.
+LJ_MODIFIERS: dict[str, Any] = {
+    "VFSW": "force-switch",
+    "VSWI": "potential-switch",
+    "VSHI": "potential-shift",
+    "VGSH": "force-switch",
+}
 
 
 def type_entries(parameters: Parameters, names: list[str]) -> list[Entry | None]:
@@ -110,7 +118,7 @@ def _excluded_pairs(
 
 
 def read_settings(parameters: Parameters) -> Settings:
-    """Return CHARMM36's usual settings with the files' dielectric, and warn if they suggest other cutoffs."""
+    """Return the settings of the NONBONDED lines, with PME, and CHARMM36's for what those leave out."""
     options = parameters.options
     if "RDIE" in options:
         raise InputError(
@@ -121,18 +129,24 @@ def read_settings(parameters: Parameters) -> Settings:
         raise InputError(
             f"{options['EPS'].place}: EPS is {permittivity:g}; give a positive dielectric constant"
         )
-    others = ["LRC"] if "VFSW" in options else ["VSWI", "VSHI", "VGSH", "LRC"]
-    others = [name for name in others if name in options]
-    others += [
-        name for name, usual in (("CTON", 10), ("CTOF", 12)) if parameters.option(name, usual) != usual
-    ]
-    if others:
-        stated = (
-            " ".join([*options[name].rest, *map("{:g}".format, options[name].values)]) for name in others
-        )
+    cutoff = parameters.option("CTOF", 12)
+    start = parameters.option("CTON", cutoff - 2)
+    if cutoff <= 0:
+        raise InputError(f"{options['CTOF'].place}: CTOFNB is {cutoff:g}; give a positive distance")
+    form = next((name for name in LJ_MODIFIERS if name in options), "VFSW")
+    modifier = LJ_MODIFIERS[form]
+    if form in ("VSWI", "VSHI"):
         warnings.warn(
-            f"{options[others[0]].place} has the defaults {', '.join(stated)}; nbocl's are a force switch "
-            "from 1.0 to 1.2 nm and no tail correction, so give any other cutoff or modifier yourself",
+            f"{options[form].place} has {options[form].rest[0]}, for which nbocl takes its own {modifier}; "
+            "the two differ slightly near the cutoff",
             stacklevel=2,
         )
-    return replace(CHARMM, relative_permittivity=permittivity)
+    has_switch = modifier.endswith("switch") and 0 <= start < cutoff
+    return replace(
+        CHARMM,
+        cutoff=cutoff / 10,
+        lj_modifier=modifier if has_switch or modifier.endswith("shift") else "none",
+        switch_distance=start / 10 if has_switch else None,
+        tail_correction="LRC" in options,
+        relative_permittivity=permittivity,
+    )

@@ -4,15 +4,15 @@ The extension does not say which of these a file is, so each is read as a script
 parameters or residues starts with READ or with its own first keyword. Four letters of a keyword count.
 """
 
-import math
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
-from ...model.errors import InputError
 from ..files import Kind, open_text, reading
+from ..repetition import DEEPEST_INCLUDE, Repetition
 from .parameters import Entry, Parameters, Types
+from .script import Line, Script, leading_numbers
 
 SECTIONS = {
     **dict.fromkeys(("THET", "ANGL", "UREY"), "angle"),
@@ -58,28 +58,10 @@ OPTION_GROUPS = (
     ("VDIS",),
     ("LRC",),
 )
-REFUSED_COMMANDS = re.compile(r"SCAL|CONS|SKIP|PATC|DELE|BLOC|MMFP|NOE|RESD|LONE|UPDA|GOTO")
+REFUSED_COMMANDS = re.compile(
+    r"SCAL|CONS|SKIP|PATC|DELE|BLOC|MMFP|NOE|RESD|LONE|UPDA|PULL|RGYR|GBSW|GBMV|EEF1|FACT"
+)
 LISTED_FILE = re.compile(r".*\.(rtf|prm|par|str|inp|top)", re.IGNORECASE)
-
-
-class Line(NamedTuple):
-    """A line with its continuations and without comments: as written, as words in upper case, and where."""
-
-    text: str
-    words: list[str]
-    place: str
-
-    @property
-    def keyword(self) -> str:
-        return self.words[0][:4]
-
-    def after(self, keyword: str) -> str | None:
-        """Return the word that follows a keyword, as it is written."""
-        found = re.search(rf"""(?i)(?:^|\s){keyword}\w*\s+("[^"]*"|'[^']*'|\S+)""", self.text)
-        return found[1].strip("\"'") if found else None
-
-    def error(self, problem: str) -> InputError:
-        return InputError(f"{self.place}: {problem}")
 
 
 def read_parameters(paths: list[Path]) -> Parameters:
@@ -97,6 +79,7 @@ class _Reader:
         self.done: set[Path] = set()
         self._open: list[Path] = []
         self._units: dict[str | None, Line] = {}
+        self._repetition = Repetition()
 
     def read_file(self, path: Path) -> None:
         with reading(path, Kind.CHARMM_PARAMETERS), open_text(path) as file:
@@ -104,41 +87,28 @@ class _Reader:
             if "\0" in text:
                 raise ValueError("it is not text")
         self._open.append(path)
-        self._read_script(list(_lines(path, text))[::-1])
+        self._repetition.add_file(path, text)
+        self._read_script(Script(path, text, self.parameters.variables, self._repetition))
         self.done.add(self._open.pop().resolve())
 
-    def _read_script(self, lines: list[Line]) -> None:
-        """Obey the commands that read parameters. ``lines`` is a stack, with the next line on top."""
-        conditions: list[Line] = []
-        while lines:
-            line = lines[-1]
+    def _read_script(self, script: Script) -> None:
+        """Obey the commands that read parameters, and take the blocks that begin without one."""
+        for line in script.commands():
             if line.keyword in ("MASS", "RESI", "PRES"):
-                self._read_residues(lines)
-                continue
-            if line.keyword in SECTIONS or line.keyword in REFUSED_SECTIONS:
-                self._read_sections(lines)
-                continue
-            lines.pop()
-            if line.keyword == "IF" and line.words[-1] == "THEN":
-                conditions.append(line)
-            elif line.keyword == "ENDI":
-                conditions = conditions[:-1]
-            elif line.keyword == "IF" or conditions:
-                if {"READ", "STRE", "GOTO"} & {word[:4] for word in line.words}:
-                    raise line.error(
-                        "nbocl cannot evaluate CHARMM's IF; keep the lines that apply, without it"
-                    )
-            elif line.keyword in ("RETU", "STOP"):
+                self._read_residues(chain([line], script.data()))
+            elif line.keyword in SECTIONS or line.keyword in REFUSED_SECTIONS:
+                self._read_sections(chain([line], script.data()))
+            elif line.keyword == "STOP" and len(self._open) > 1:
+                raise line.error("this STOP would end CHARMM before all files are read; write RETURN")
+            elif line.keyword == "STOP":
                 return
             else:
-                self._obey(line, lines)
+                self._obey(line, script)
 
-    def _obey(self, line: Line, lines: list[Line]) -> None:
+    def _obey(self, line: Line, script: Script) -> None:
         subject = line.words[1][:4] if len(line.words) > 1 else ""
         if len(line.words) == 1 and LISTED_FILE.fullmatch(line.text):  # CHARMM-GUI's list for OpenMM
             self._include(line, line.text)
-        elif line.keyword == "SET" and (setting := re.match(r"\w+\s+(\w+)\s*=?\s*(.*)", line.text)):
-            self.parameters.variables[setting[1].upper()] = self._substituted(setting[2])
         elif line.keyword == "OPEN":
             self._units[line.after("UNIT")] = line
         elif line.keyword == "STRE" or (line.keyword == "READ" and subject in ("RTF", "PARA")):
@@ -148,19 +118,15 @@ class _Reader:
             elif line.keyword == "STRE" or line.after("NAME"):
                 self._include(line, line.after("NAME") or line.after("STRE"))
             elif subject == "RTF":
-                self._read_residues(lines)
+                self._read_residues(script.data())
             else:
-                self._read_sections(lines)
+                self._read_sections(script.data())
         elif REFUSED_COMMANDS.fullmatch(line.keyword):
             raise line.error(f"nbocl cannot obey the command {line.words[0]}; give only files of parameters")
 
-    def _substituted(self, text: str) -> str:
-        variables = self.parameters.variables
-        return re.sub(r"@\{?(\w+)\}?", lambda found: variables.get(found[1].upper(), found[0]), text)
-
     def _include(self, line: Line, name: str | None) -> None:
         """Read a file that a line names. CHARMM looks from where it runs, which is by one of the streams."""
-        name = self._substituted(name or "")
+        name = name or ""
         folders = [*(path.parent for path in self._open), self._open[0].absolute().parent.parent, Path()]
         # CHARMM puts a name that has no quotes in lower case.
         candidates = (folder / spelling for folder in folders for spelling in (name, name.lower()))
@@ -172,11 +138,13 @@ class _Reader:
             )
         if path.resolve() in map(Path.resolve, self._open):
             raise line.error(f"{name} streams itself; take out that line")
+        if len(self._open) == DEEPEST_INCLUDE or self._repetition.is_excessive:
+            raise line.error(f"{name} is streamed too often or too deeply; stream each file once")
         self.read_file(path)
 
-    def _read_residues(self, lines: list[Line]) -> None:
+    def _read_residues(self, block: Iterator[Line]) -> None:
         """Take the atom types from a block of residue topologies. The psf has the rest."""
-        for line in _block(lines):
+        for line in block:
             if line.keyword == "MASS":
                 self._declare(line)
 
@@ -186,9 +154,9 @@ class _Reader:
         self.parameters.numbered[line.words[1]] = name = line.words[2]
         self.parameters.elements[name] = "".join(line.words[4:5]) or self.parameters.elements.get(name, "")
 
-    def _read_sections(self, lines: list[Line]) -> None:
+    def _read_sections(self, block: Iterator[Line]) -> None:
         section, previous = "", None
-        for line in (block := _block(lines)):
+        for line in block:
             if line.keyword in REFUSED_SECTIONS:
                 raise line.error(
                     f"{line.words[0]} is for {REFUSED_SECTIONS[line.keyword]}, which nbocl lacks; "
@@ -207,24 +175,27 @@ class _Reader:
     def _read_options(self, section: str, line: Line, words: list[str]) -> None:
         options = self.parameters.options
         if section == "hbond" and (cutoff := line.after("CUTHB")):
-            options["CUTH"] = Entry(_leading_numbers([cutoff]) or [0], line.place, [], [])
+            options["CUTH"] = Entry(leading_numbers([cutoff]) or [0], line.place, [], [])
+        # CHARMM36 keeps its cutoffs beside a file that was written for an older form of the potential.
+        is_older = "VFSW" in options and not {"VSWI", "VSHI"}.isdisjoint(word[:4] for word in words)
         remaining = iter(words if section == "nonbonded" else ())
         for word in remaining:
             name, values = word[:4], []
             group = next((group for group in OPTION_GROUPS if name in group), ())
             if VALUED_OPTIONS.fullmatch(name):
-                if not (values := _leading_numbers([next(remaining, "")])):
+                if not (values := leading_numbers([next(remaining, "")])):
                     raise line.error(f"{word} is not followed by a number; give it one")
             elif not group:
                 raise line.error(f"nbocl does not know the option {word} of NONBONDED; correct or remove it")
             for other in group:
                 options.pop(other, None)
-            options[name] = Entry(values, line.place, [word], [])
+            if not (is_older and name in ("CTON", "CTOF")):
+                options[name] = Entry(values, line.place, [word], [])
 
     def _read_entry(self, section: str, line: Line, block: Iterator[Line], previous: Types | None) -> Types:
         """Store a line of parameters, and return its types. ``previous`` are those of the line before."""
         width, least = LINE_SHAPES[section]
-        types, values = tuple(line.words[:width]), _leading_numbers(line.words[width:])
+        types, values = tuple(line.words[:width]), leading_numbers(line.words[width:])
         if len(values) < least:
             raise line.error(
                 f"{line.text!r} is no whole {section} parameter; give {width} atom types and {least} numbers"
@@ -233,7 +204,7 @@ class _Reader:
         if section == "cmap":
             wanted = 1 + round(values[0]) ** 2
             while (
-                len(values) < wanted and (row := next(block, None)) and (more := _leading_numbers(row.words))
+                len(values) < wanted and (row := next(block, None)) and (more := leading_numbers(row.words))
             ):
                 values += more
             if len(values) != wanted:
@@ -257,42 +228,9 @@ class _Reader:
         return types
 
 
-def _lines(path: Path, text: str) -> Iterator[Line]:
-    start = ""
-    for number, raw in enumerate(text.split("\n"), start=1):
-        content = (start + raw.partition("!")[0]).strip()
-        # A title starts with an asterisk, and so may the pattern of a type.
-        is_title = content.startswith("*") and not re.fullmatch(r"\*(\s+\S+)?(\s+-?\d*\.\d*){2,}", content)
-        start = content[:-1] + " " if content.endswith("-") and not is_title else ""
-        if content and not start and not is_title:
-            yield Line(content, content.upper().split(), f"{path}, line {number}")
-
-
-def _block(lines: list[Line]) -> Iterator[Line]:
-    """Take lines up to END, or up to the next command where that is missing."""
-    while lines and lines[-1].words[0] not in ("READ", "RETURN", "STREAM"):
-        line = lines.pop()
-        if line.words[0] == "END":
-            return
-        yield line
-
-
 def _is_options(line: Line) -> bool:
     """Say whether a line goes on with a section's options, as in files that leave out the hyphen."""
     names = [word[:4] for word in line.words[: 2 if line.keyword == "ATOM" else 1]]
     known = VALUED_OPTIONS.fullmatch(names[-1]) or any(names[-1] in group for group in OPTION_GROUPS)
-    is_entry = len(_leading_numbers(line.words[1:])) >= 3 or line.words == ["ATOM"] or line.words == ["ATOMS"]
+    is_entry = len(leading_numbers(line.words[1:])) >= 3 or line.words == ["ATOM"] or line.words == ["ATOMS"]
     return bool(known or line.keyword in ("CUTH", "REXP", "AEXP")) and not is_entry
-
-
-def _leading_numbers(words: list[str]) -> list[float]:
-    numbers = []
-    for word in words:
-        try:
-            number = float(word.replace("D", "E"))
-        except ValueError:
-            break
-        if not math.isfinite(number):
-            break
-        numbers.append(number)
-    return numbers

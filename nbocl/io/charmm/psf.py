@@ -1,7 +1,6 @@
 """The sections of a psf, as CHARMM, psfgen, VMD and ParmEd write it."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,13 +66,16 @@ def parse_psf(text: str) -> Psf:
     for name in ("NATOM", "NBOND", "NTHETA", "NPHI", "NIMPHI"):
         if name not in sections:
             raise ValueError(f"it ends before its !{name} section")
-    if "CMAP" in flags and "NCRTERM" not in sections:
-        warnings.warn("the psf says CMAP but has no !NCRTERM section; check that it is whole", stacklevel=1)
     for name, (count, _) in sections.items():
         if count and name not in WIDTHS and name not in OTHER_SECTIONS:
             raise ValueError(f"it has a section !{name}, which nbocl cannot compute; give a psf without it")
 
     rows = _atom_rows(*sections["NATOM"])
+    if "CMAP" in flags and "NCRTERM" not in sections and {"N", "CA", "C"} <= {row[4] for row in rows}:
+        raise ValueError(
+            "its first line says CMAP, but it ends before the !NCRTERM section; copy it again, or take that "
+            "word out if the protein is to have no such terms"
+        )
     atoms, places = len(rows), [row[1:4] for row in rows]
     starts = [index for index in range(atoms) if not index or places[index] != places[index - 1]]
     segments, ids, residue_names = ([places[start][column] for start in starts] for column in range(3))
