@@ -42,9 +42,23 @@ def cell_box(lengths: ArrayLike | None, angles: ArrayLike) -> Floats | None:
 def compact_box(lengths: ArrayLike, angles: ArrayLike) -> Floats | None:
     """Return the same lattice as ``cell_box``, with no vector leaning over more than half an earlier one."""
     box = cell_box(lengths, angles) if np.all(lengths) else None
-    if box is None:
-        return None
+    return None if box is None else as_box(least_skewed(box))
+
+
+def least_skewed(box: Floats, slack: float = 0.0) -> Floats:
+    """Return the same lattice with no element below the diagonal over half its column's diagonal one.
+
+    Args:
+        box: Lower triangular.
+        slack: How far a ratio may exceed the half and stay. Without any, the result passes OpenMM's test,
+            which has no tolerance.
+    """
     box = box.copy()
-    for row, earlier in ((2, 1), (2, 0), (1, 0)):
-        box[row] -= box[earlier] * round(box[row, earlier] / box[earlier, earlier])
-    return as_box(box)
+    for row, column in ((2, 1), (2, 0), (1, 0)):
+        length = box[column, column]
+        if abs(box[row, column]) > (0.5 + slack) * length:
+            box[row] -= (
+                np.sign(box[row, column]) * np.floor(abs(box[row, column]) / length + 0.5) * box[column]
+            )
+            box[row, column] = np.clip(box[row, column], -length / 2, length / 2)  # against rounding
+    return box

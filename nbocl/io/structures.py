@@ -3,18 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count, groupby
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 
 from ..model import Floats, Indices, InputError, System
 from ..model.box import lower_triangular
+from .cells import least_skewed
 from .outputs import replacing
+from .residues import name_in_file
 from .units import AMBER_TIMES_PER_PS
 
 ANGSTROMS_PER_NM = 10.0
 PLACEHOLDER_BOX = 2.0  # nm; what OpenMM gives a system that has none
+# Dodecahedra and octahedra lean by exactly a half. Rounding must not turn them into another form of the same
+# lattice, since GROMACS and Amber know them by their usual vectors and angles.
+SKEW_SLACK = 1e-5
 AMINO_ACIDS = "ALA ARG ASN ASP CYS GLN GLU GLY HIS ILE LEU LYS MET PHE PRO SER THR TRP TYR VAL"
 STANDARD_RESIDUES = {*AMINO_ACIDS.split(), "A", "C", "G", "U", "DA", "DC", "DG", "DT", "HOH"}
 
@@ -64,7 +71,7 @@ def write_structure(path: Path, system: System, state: Snapshot) -> None:
     """Write a state of all atoms in the format that the name asks for, with a box that other engines take."""
     check_structure_name(path)
     state = state.upright()
-    state = replace(state, box=None if state.box is None else _least_skewed(state.box))
+    state = replace(state, box=None if state.box is None else least_skewed(state.box, SKEW_SLACK))
     lines = {".gro": _gro, ".rst7": _amber_restart, ".pdb": _pdb, ".xml": _openmm_state}[path.suffix.lower()]
     _write_lines(path, lines(system, state))
 
@@ -85,46 +92,27 @@ def _write_lines(path: Path, lines: Iterator[str]) -> None:
             ) from None
 
 
-def _least_skewed(box: Floats) -> Floats:
-    """Return the same lattice with no element below the diagonal over half its column's diagonal one."""
-    box = box.copy()
-    for row, column in ((2, 1), (2, 0), (1, 0)):
-        ratio = box[row, column] / box[column, column]
-        if abs(ratio) > 0.5 + 1e-6:  # a dodecahedron has exactly a half, and keeps its form
-            box[row] -= round(ratio) * box[column]
-    return box
-
-
-def _columns(values: Any, width: int, decimals: int) -> str:
-    """Return numbers in fixed columns. One that is too long for its column loses decimals."""
+def _columns(values: Any, width: int, decimals: int, may_shorten: bool = True) -> str:
+    """Return numbers in fixed columns. One that is too long for its column loses decimals, if it may."""
     cells = [f"{value:{width}.{decimals}f}" for value in values]
     for cell in cells:
-        if cell.index(".") >= width:
+        if cell.index(".") >= width or (len(cell) > width and not may_shorten):
             raise OverflowError(cell)
     return "".join(cell[:width] for cell in cells)
-
-
-def _names_in_file(atom: Any) -> tuple[str, str]:
-    """Return the names of an atom's residue and of the atom, as its topology file has them.
-
-    grompp wants those, such as SOL and OW, where selections have the PDB's standard ones.
-    """
-    residue = atom.residue
-    return getattr(residue, "name_in_file", residue.name), getattr(atom, "name_in_file", atom.name)
 
 
 def _gro(system: System, state: Snapshot) -> Iterator[str]:
     yield f"Written by nbocl, t= {state.time:.5f}"
     yield f"{len(state.positions):5d}"
-    # The usual three decimals show in bond energies. Readers take the columns' width from the decimal points,
-    # but OpenMM's first looks for numbers in the usual columns, and finds them only at twice the width.
+    # The columns are GROMACS's usual ones. ASE knows no others, and the other readers take their width from
+    # the positions' decimal points, which therefore must not move.
     for atom in _topology(system).atoms:
         residue, index = atom.residue, atom.index
-        residue_name, name = _names_in_file(atom)
+        residue_name, name = name_in_file(residue), name_in_file(atom)  # grompp wants SOL and OW
         number = residue.resSeq if -10_000 < residue.resSeq < 0 else residue.resSeq % 100_000
         names = f"{number:5d}{residue_name:<5.5}{name:>5.5}{(index + 1) % 100_000:5d}"
-        motion = "" if state.velocities is None else _columns(state.velocities[index].tolist(), 16, 12)
-        yield names + _columns(state.positions[index].tolist(), 16, 11) + motion
+        motion = "" if state.velocities is None else _columns(state.velocities[index].tolist(), 8, 4)
+        yield names + _columns(state.positions[index].tolist(), 8, 3, may_shorten=False) + motion
     box = np.zeros((3, 3)) if state.box is None else state.box
     skew = box[~np.eye(3, dtype=bool)]
     yield "".join(f" {value:15.11f}" for value in [*box.diagonal(), *(skew if skew.any() else [])])
@@ -153,9 +141,8 @@ def _openmm_state(system: System, state: Snapshot) -> Iterator[str]:
     atoms = len(state.positions)
     yield '<?xml version="1.0" ?>'
     yield f'<State time="{float(state.time)!r}" type="State" version="1">'
-    yield from vectors(
-        "PeriodicBoxVectors", "ABC", PLACEHOLDER_BOX * np.eye(3) if state.box is None else state.box
-    )
+    box = PLACEHOLDER_BOX * np.eye(3) if state.box is None else least_skewed(state.box)
+    yield from vectors("PeriodicBoxVectors", "ABC", box)
     yield from vectors("Positions", ["Position"] * atoms, state.positions)
     if state.velocities is not None:
         yield from vectors("Velocities", ["Velocity"] * atoms, state.velocities)
@@ -172,23 +159,50 @@ def _pdb(
     topology = _topology(system)
     atoms = list(topology.atoms if chosen is None else map(topology.atom, chosen))
     serials = {atom.index: _serial(number) for number, atom in enumerate(atoms, start=1)}
-    for atom, following in zip(atoms, [*atoms[1:], None], strict=True):
-        residue, chain = atom.residue, atom.residue.chain
-        symbol = atom.element.symbol.upper() if atom.element and atom.element.atomic_number else "EP"
-        residue_name, name = _names_in_file(atom)
-        if len(name) < 4 and (len(symbol) == 1 or symbol == "EP"):
-            name = " " + name
-        letter = (chain.chain_id or chr(ord("A") + chain.index % 26))[0]
-        number = residue.resSeq if -1000 < residue.resSeq < 0 else residue.resSeq % 10_000
-        place = _columns((state.positions[atom.index] * ANGSTROMS_PER_NM).tolist(), 8, 3)
-        yield (
-            f"ATOM  {serials[atom.index]} {name:<4.4} {residue_name:>3}"[:21].ljust(21)
-            + f"{letter}{number:4d}    {place}  1.00  0.00      {residue.segment_id or '':<4.4}{symbol:>2}"
-        )
-        if following is None or following.residue.chain is not chain:
-            yield "TER"
+    for chain, members in groupby(atoms, lambda atom: atom.residue.chain):
+        letter, before, repeats = (chain.chain_id or chr(ord("A") + chain.index % 26))[0], None, 0
+        for residue, own in groupby(members, lambda atom: atom.residue):
+            number = residue.resSeq if -1000 < residue.resSeq < 0 else residue.resSeq % 10_000
+            # Readers would merge neighbours that have one number, such as 52 and 52A of an antibody.
+            before, repeats = number, repeats + 1 if number == before else 0
+            insertion = ascii_uppercase[(repeats - 1) % 26] if repeats else " "
+            label = f"{name_in_file(residue):>3}"[:4].ljust(4) + f"{letter}{number:4d}{insertion}"
+            for atom, name in _with_distinct_names(list(own)):
+                symbol = _element_column(atom, name)
+                field = f" {name}" if len(name) < 4 and (len(symbol) == 1 or symbol == "EP") else name
+                place = _columns((state.positions[atom.index] * ANGSTROMS_PER_NM).tolist(), 8, 3)
+                yield (
+                    f"ATOM  {serials[atom.index]} {field:<4} {label}   {place}  1.00  0.00      "
+                    f"{residue.segment_id or '':<4.4}{symbol:>2}"
+                )
+        yield "TER"
     yield from _connections(topology, serials)
     yield "END"
+
+
+def _with_distinct_names(atoms: list[Any]) -> Iterator[tuple[Any, str]]:
+    """Yield a residue's atoms with their names. OpenMM drops a repeated name, so that gets a number."""
+    names = [name_in_file(atom)[:4] for atom in atoms]
+    seen, used, numbers = set(), set(names), count(2)
+    for atom, name in zip(atoms, names, strict=True):
+        if name in seen:
+            suffixes = (np.base_repr(number, 36) for number in numbers)  # four digits would be too few
+            spare = (name[: max(0, 4 - len(suffix))] + suffix for suffix in suffixes)
+            name = next(each for each in spare if each not in used)
+            used.add(name)
+        seen.add(name)
+        yield atom, name[:4]
+
+
+def _element_column(atom: Any, name: str) -> str:
+    """Return an atom's element, or for a virtual site a mark that both OpenMM and ASE get past.
+
+    OpenMM's mark is EP and ASE's is X, and each goes by the atom's name when it meets the other's. ASE fails
+    if that name begins with no element, which is just when OpenMM rightly finds none.
+    """
+    if atom.element and atom.element.atomic_number:
+        return atom.element.symbol.upper()
+    return "EP" if name.upper().startswith((*"BCFHIKNOPSUVWY", "LI", "MG", "ZN")) else "X"
 
 
 def _serial(number: int) -> str:

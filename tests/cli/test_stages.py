@@ -219,9 +219,10 @@ def test_openmm_reads_each_final_file_and_gives_the_logs_energy(command):
         if isinstance(force, openmm.NonbondedForce):
             force.setUseDispersionCorrection(False)
     gro, restart = app.GromacsGroFile("end.gro"), app.AmberInpcrdFile("end.rst7")
-    # A PDB file rounds to 1e-4 nm, against forces of some 300 kJ/mol/nm on each of 360 coordinates.
+    # A PDB file rounds to 1e-4 nm, against forces of some 300 kJ/mol/nm on each of 360 coordinates. A gro
+    # file rounds to 1e-3 nm.
     for positions, box, error in (
-        (gro.positions, gro.getPeriodicBoxVectors(), 0.01),
+        (gro.positions, gro.getPeriodicBoxVectors(), 5.0),
         (restart.positions, restart.boxVectors, 0.01),
         (pdb.positions, pdb.topology.getPeriodicBoxVectors(), 1.0),
     ):
@@ -239,14 +240,14 @@ def test_openmm_reads_each_final_file_and_gives_the_logs_energy(command):
 
 
 def test_no_steps_only_minimise(command):
-    outcome = command(*WATER, "--minimize", "--steps", 0, "--final", "low.gro")
-    assert outcome.status == 0 and {path.name for path in contents()} == {"water.pdb", "low.gro"}
+    outcome = command(*WATER, "--minimize", "--steps", 0, "--final", "low.rst7")
+    assert outcome.status == 0 and {path.name for path in contents()} == {"water.pdb", "low.rst7"}
     before, after = (
-        float(command("rerun", *WATER[1:], *more).rows[0]["total"]) for more in ([], ["low.gro"])
+        float(command("rerun", *WATER[1:], *more).rows[0]["total"]) for more in ([], ["low.rst7"])
     )
-    assert after < before - 100 and state_in("low.gro").velocities is None
+    assert after < before - 100 and state_in("low.rst7").velocities is None
     assert float(outcome.out.split("Minimised to ")[1].split()[0]) == pytest.approx(after, abs=0.06)
-    assert_fails(command(*WATER, "--minimize", "--steps", 0, "--final", "low.gro"), "low.gro exists")
+    assert_fails(command(*WATER, "--minimize", "--steps", 0, "--final", "low.rst7"), "low.rst7 exists")
     for flags, missing in (
         (["--steps", 5, "--final", "end.gro"], "--output"),
         (["-o", "run.xtc"], "--steps"),

@@ -64,7 +64,8 @@ def test_a_protein_goes_from_pdb2gmx_to_production_and_gromacs_gives_its_last_en
     row = log("md.csv")[-1]
     command("run", "topol.top", "npt.chk", "-o", "md.xtc", "--resume", "--final", "end.pdb")
     # A PDB file rounds to 1e-4 nm, which scatters the sum of 36 bonds' energies by about 1%.
-    for name, rounding in (("md.gro", 2e-4), ("end.pdb", 6e-2)):
+    # A gro file rounds to 1e-3 nm, which also adds k δ²/2 of about 0.03 kJ/mol to each.
+    for name, rounding in (("md.gro", 0.2), ("end.pdb", 6e-2)):
         gmx(".", "grompp", "-f", "score.mdp", "-c", name, "-o", "score.tpr")  # any warning would stop it
         gmx(".", "mdrun", "-deffnm", "score", "-rerun", name, "-nb", "cpu", "-nt", "1")
         gmx(
