@@ -1,6 +1,7 @@
 """GROMACS's coordinate files, a frame at a time."""
 
 import itertools
+import sys
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ def read_gro_frame(file: IO[str]) -> GroFrame | None:
         return None
     if not count.strip().isdigit():
         raise ValueError(f"the line after the title should be the number of atoms, but is {count.strip()!r}")
-    *lines, last = list(itertools.islice(file, int(count) + 1)) or [""]
+    *lines, last = list(itertools.islice(file, min(int(count) + 1, sys.maxsize))) or [""]
     cell = last.split()
     if len(lines) < int(count) or len(cell) not in (3, 9) or ends_inside_a_number(last):
         raise ValueError(f"it ends before the box line that should follow its {int(count)} atoms")

@@ -28,6 +28,8 @@ class Source:
         anchored: Position restraints, which are not in ``system``: their reference is a placeholder until
             there are coordinates. Row i restrains the atom ``term.atoms[i, 0]``.
         barostat: The name of the file's own barostat, which nbocl does not use.
+        perturbed: The file and line of the first B-state parameter that differs from its A state, in a
+            molecule that the system has. ``system`` is the A state.
     """
 
     system: System
@@ -36,6 +38,7 @@ class Source:
     isolated: bool = False
     anchored: tuple[Term, ...] = ()
     barostat: str | None = None
+    perturbed: str | None = None
 
 
 def imported(path: Path, system: Any, topology: Any = None) -> System:

@@ -178,6 +178,11 @@ def test_a_feature_that_nbocl_lacks_is_named(tmp_path, changes, feature):
     assert "is whole" not in str(error.value)
 
 
+def test_an_unknown_section_with_parameters_is_refused(tmp_path):
+    with pytest.raises(nbocl.Error, match="numbers in %FLAG OWN_FORCE_CONSTANT, which nbocl does not know"):
+        nbocl.load(chain(tmp_path / "a.prmtop", OWN_FORCE_CONSTANT=[0.0, 2.5]))
+
+
 def test_polarizabilities_that_are_switched_off_and_unknown_sections_do_not_stop_loading(tmp_path):
     path = chain(tmp_path / "a.prmtop", IPOL=[0], POLARIZABILITY=[1.0] * 5, OWN_TERM=[1])
     with pytest.warns(UserWarning, match="%FLAG OWN_TERM, which nbocl does not know"):

@@ -1,5 +1,6 @@
 """grompp's rules for spelling, macros, types, rigidity and names, and the messages for a broken one."""
 
+import cases
 import numpy as np
 import pytest
 from compare_topologies import compare
@@ -8,6 +9,7 @@ from grompp import by_gromacs, degrees_of_freedom, on_host, renamed, settings_at
 from samples import CHAIN, gromacs_top, write_gro
 
 import nbocl
+from nbocl.io.gromacs.topology import read_gromacs
 from nbocl.model.digest import force_field_digest
 
 WATER = """[ moleculetype ]
@@ -106,9 +108,58 @@ def test_what_is_rigid_follows_the_topology_and_not_the_names(tmp_path, name):
     assert degrees_of_freedom(load(tmp_path, text, constraints="all-bonds")) == 11 + 2 * 6
 
 
-def test_a_define_that_nothing_uses_gets_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="FLEXIBEL is defined, but the topology never uses it"):
+def test_a_switch_that_nothing_uses_is_refused_and_a_value_gets_a_warning(tmp_path):
+    with pytest.raises(nbocl.Error, match="FLEXIBEL is defined, but the topology never uses it"):
         load(tmp_path, with_water(), define=["FLEXIBEL"])
+    with pytest.warns(UserWarning, match="POSRES_FC_LIPID is defined, but the topology never uses it"):
+        load(tmp_path, with_water(), define=["POSRES_FC_LIPID=1000"])
+
+
+@pytest.mark.parametrize("line", ['#include "all.itp', "# include <all.itp", '#include "all.itp> ; all'])
+def test_an_include_needs_no_closing_quote(tmp_path, line):
+    (tmp_path / "all.itp").write_text(gromacs_top())
+    assert force_field_digest(load(tmp_path, f"{line} \n")) == force_field_digest(
+        load(tmp_path, gromacs_top())
+    )
+
+
+@pytest.mark.parametrize("constraints", ["h-bonds", "all-bonds"])
+def test_a_bond_to_a_virtual_site_is_never_constrained(tmp_path, constraints):
+    site = "[ virtual_sites2 ]\n6 1 2 1 2.1\n[ bonds ]\n5 6 1 0.19 70"
+    text = gromacs_top(molecule=site).replace("[ bonds ]", "6 A 1 MOL HSH 6 0 0\n[ bonds ]", 1)
+    system = load(tmp_path, text, constraints=constraints)
+    assert system._bonded.bonds.parameters[system._bonded.bonds.atoms[:, 1] == 5].tolist() == [[0.19, 70]]
+    assert len(system._constraints.pairs) == (4 if constraints == "all-bonds" else 0)
+
+
+def test_the_tyk2_ligand_has_a_constraint_for_each_real_hydrogen(tmp_path):
+    case = cases.folder("tyk2")
+    files = ["amber99sb-star-ildn-mut.ff/forcefield.itp", "ffMOL.itp", "merged.itp"]
+    text = "".join(f'#include "{name}"\n' for name in files) + "[ system ]\nx\n[ molecules ]\nMOL 1\n"
+    system = load(tmp_path, text, include_dir=case, constraints="h-bonds")
+    assert sorted(system._constraints.pairs.max(axis=1) + 1) == list(range(22, 33))
+
+
+@pytest.mark.parametrize(
+    ("changes", "culprit"),
+    [
+        ({"molecule": "[ bonds ]\n1 5 10 .1 .2 .3 0 .1 .2 .3 4184"}, "4184"),
+        ({"molecule": "[ position_restraints ]\n1 1 0 0 0 9 9 4184"}, "4184"),
+        ({"molecule": "[ atoms ]\n6 A 1 MOL C 6 0 12 B"}, "12 B"),
+        ({"molecule": "[ atoms ]\n6 A 1 MOL C 6 0.5 12 A"}, "12 A"),  # whose B charge is its type's 0
+        ({"molecule": "[ atoms ]\n6 A 1 MOL C 6 0 12 A 0 13"}, "A 0 13"),
+        ({"parameters": "[ pairtypes ]\nB A 1 .3 .1 .3 .7"}, ".3 .7"),
+        ({"parameters": "[ angletypes ]\nA B A 1 90 5 99 5", "molecule": "[ angles ]\n1 2 3 1"}, "99 5"),
+        ({"parameters": "[ angletypes ]\nA B A 1 90 5 99 5\n[ pairtypes ]\nA A 1 .3 .1 .3 .7"}, None),
+        ({"molecule": "[ atoms ]\n6 A 1 MOL C 6 0.5 12 A 0.5 12\n[ bonds ]\n5 6 1 .1 9 .1 9"}, None),
+        ({"molecule": "[ moleculetype ]\nABSENT 1\n[ atoms ]\n1 A 1 X X 1 0 12 B"}, None),
+    ],
+)
+def test_the_first_b_state_that_differs_is_noted(tmp_path, changes, culprit):
+    text, path = gromacs_top(**changes), tmp_path / "topol.top"
+    path.write_text(text)
+    line = culprit and text[: text.index(culprit)].count("\n") + 1
+    assert read_gromacs(path, None, "none").perturbed == (culprit and f"{path}, line {line}")
 
 
 def test_residues_keep_their_numbers_and_the_solvent_is_numbered_on(tmp_path):

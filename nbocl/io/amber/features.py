@@ -29,7 +29,7 @@ KNOWN = re.compile(
 
 
 def check_features(path: Path, prmtop: Prmtop) -> None:
-    """Refuse a topology that uses what nbocl lacks, and warn of sections that it does not know."""
+    """Refuse a topology that uses what nbocl lacks, or that has parameters in an unknown section."""
     used = {
         f"%FLAG {flag}": REFUSED[start]
         for flag in prmtop.flags
@@ -43,9 +43,15 @@ def check_features(path: Path, prmtop: Prmtop) -> None:
         used["%FLAG POLARIZABILITY"] = "induced dipoles", FIXED_CHARGES
     for place, (feature, remedy) in used.items():
         raise InputError(f"{path} uses {feature} ({place}), which nbocl lacks; {remedy}")
-    if unknown := [flag for flag in prmtop.flags if not KNOWN.fullmatch(flag)]:
+    unknown = [flag for flag in prmtop.flags if not KNOWN.fullmatch(flag)]
+    # A term needs parameters, so a section of only names, counts or zeros cannot add one.
+    for flag in filter(prmtop.has_reals, unknown):
+        raise InputError(
+            f"{path} has numbers in %FLAG {flag}, which nbocl does not know, and which may add to the "
+            "energy; delete that section if it does not"
+        )
+    if unknown:
         warnings.warn(
-            f"{path} has %FLAG {', '.join(unknown)}, which nbocl does not know; any energy that it adds is "
-            "left out",
+            f"{path} has %FLAG {', '.join(unknown)}, which nbocl does not know; it holds no parameters",
             stacklevel=2,
         )

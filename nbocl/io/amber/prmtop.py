@@ -11,6 +11,7 @@ POINTERS = (
     "NATOM NTYPES NBONH MBONA NTHETH MTHETA NPHIH MPHIA NHPARM NPARM NNB NRES NBONA NTHETA NPHIA NUMBND "
     "NUMANG NPTRA NATYP NPHB IFPERT NBPER NGPER NDPER MBPER MGPER MDPER IFBOX NMXRS IFCAP"
 )
+LONGEST_LINE = 256  # characters; Amber writes 80
 
 
 class Prmtop:
@@ -34,6 +35,10 @@ class Prmtop:
     def __contains__(self, flag: str) -> bool:
         return flag in self.flags
 
+    def has_reals(self, flag: str) -> bool:
+        """Say whether a section holds real numbers, and any of them is other than 0."""
+        return bool(re.search(r"(?mi)^%FORMAT *\([ \d(]*[efdg]", self.flags[flag]) and self.reals(flag).any())
+
     def integers(self, flag: str, count: int | None = None) -> Indices:
         """Return a section of whole numbers, which must have ``count`` of them if that is given."""
         return self._numbers(flag, count, np.int64)
@@ -54,6 +59,8 @@ class Prmtop:
     def names(self, flag: str, count: int) -> list[str]:
         """Return a section of names. Any may be blank."""
         lines, per_line, width = self._lines(flag)
+        if per_line * width > LONGEST_LINE:
+            raise ValueError(f"the %FORMAT of its %FLAG {flag} has lines of {per_line * width} characters")
         text = "".join(line.rstrip().ljust(per_line * width) for line in lines)
         if len(text) < count * width:
             raise ValueError(f"its %FLAG {flag} has fewer than the {count} names that it should")

@@ -87,6 +87,7 @@ class AtomTypes:
         self.bonded_types: set[str] = set()
         self.nonbonded: dict[TypePair, tuple[float, ...]] = {}
         self.pairs: dict[TypePair, tuple[float, ...]] = {}
+        self.perturbed_pairs: dict[TypePair, Line | None] = {}  # the lines whose B state differs
 
     def named(self, name: str, line: Line) -> AtomType:
         if name not in self.by_name:
@@ -134,7 +135,9 @@ class AtomTypes:
         line.require(5, "two atom types, the function type, and V and W")
         if function_of("pairs", line.integer(line.words[2], "the function type"), line) is not PAIR:
             raise line.error("[ pairtypes ] takes function type 1; put other parameters in [ pairs ]")
-        self._store(self.pairs, PAIR.checked(line.parameters(line.words[3:]), line), line)
+        values = line.parameters(line.words[3:])
+        self._store(self.pairs, PAIR.checked(values, line), line)
+        self.perturbed_pairs[frozenset(line.words[:2])] = line if PAIR.is_perturbed(values) else None
 
     def _store(self, table: dict[TypePair, tuple[float, ...]], values: tuple[float, ...], line: Line) -> None:
         key = frozenset(self.named(name, line).name for name in line.words[:2])

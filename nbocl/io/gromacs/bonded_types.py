@@ -30,6 +30,7 @@ class Entry(NamedTuple):
     names: Names
     terms: list[tuple[float, ...]]
     rank: int  # of two entries that match equally well, the lower counts
+    perturbed: list[Line]  # the lines of its terms whose B state differs
 
 
 class CmapType(NamedTuple):
@@ -68,8 +69,11 @@ class BondedTypes:
             raise line.error(
                 f"GROMACS has no types for {function.name}; give its parameters in [ dihedrals ]"
             )
-        values = function.checked(line.parameters(words[count + 1 :]), line)
-        self._add(function, names, values, count == 4 and number == MULTIPLE, line)
+        given = line.parameters(words[count + 1 :])
+        self._add(function, names, function.checked(given, line), count == 4 and number == MULTIPLE, line)
+        if function.is_perturbed(given):
+            for side in {names, names[::-1]}:
+                self._tables[function][side].perturbed.append(line)
 
     def _add(
         self, function: Function, names: Names, values: tuple[float, ...], adds: bool, line: Line
@@ -78,7 +82,7 @@ class BondedTypes:
         mirrored = (1 - values[0], *values[1:]) if function is LINEAR_ANGLE else values
         sides = {names[::-1]: mirrored, names: values}
         if names not in table:
-            table |= {side: Entry(side, [sides[side]], len(table) + (side != names)) for side in sides}
+            table |= {side: Entry(side, [sides[side]], len(table) + (side != names), []) for side in sides}
             self._latest[function] = names
         elif adds and self._latest[function] == names:
             for side in sides:
@@ -92,6 +96,7 @@ class BondedTypes:
             line.warn(f"these parameters for {' '.join(names)} replace earlier ones")
             for side in sides:  # grompp does not mirror a linear angle here
                 table[side].terms[:] = [values] * len(table[side].terms)
+                table[side].perturbed.clear()
 
     def find(self, function: Function, names: Names) -> Entry | None:
         """Return the entry for these types. For a dihedral it is the first with the fewest wildcards."""

@@ -70,6 +70,11 @@ class Function:
             raise line.error(f"the multiplicity is {multiplicity:g}; give a whole number")
         return values[: len(names)]
 
+    def is_perturbed(self, values: tuple[float, ...]) -> bool:
+        """Say whether the checked parameters of a line include a B state that differs from the A state."""
+        count = len(self.parameters.split())
+        return values[count:] not in ((), values[:count])
+
 
 BOND = Function("a bond", "b0 k", connects=True, geometry="length")
 CONNECTION = Function("a connection", connects=True)

@@ -50,6 +50,11 @@ class InteractionReader:
         charge = line.real(rest[1], "the charge") if len(rest) > 1 else atom_type.charge
         mass = line.real(rest[2], "the mass") if len(rest) > 2 else atom_type.mass
         molecule.atoms.append(Atom(atom_type, residue_number, residue_name, name, charge, mass, line))
+        # The B state's charge and mass default to those of its type, and not to those of the A state.
+        type_b, given_b = rest[3:4], line.parameters(rest[4:6])
+        state_b = (*given_b, *(atom_type.charge, atom_type.mass)[len(given_b) :])
+        if type_b and (type_b != [type_name] or state_b != (charge, mass)):
+            molecule.note_b_state(line)
 
     def read_exclusions(self, molecule: MoleculeType, line: Line) -> None:
         first, *others = _atoms(molecule, line.words, line)
@@ -88,12 +93,17 @@ class InteractionReader:
             raise line.error("nbocl cannot tell what this pair means; give fudgeQQ, qi, qj, V and W")
         elif given:
             terms = [function.checked(given, line)]
-        elif function is PAIR or function.site or not function.parameters:
+            molecule.note_b_state(line if function.is_perturbed(given) else None)
+        elif function is PAIR:
+            terms, types = [()], frozenset(molecule.atoms[atom].type.name for atom in atoms)
+            molecule.note_b_state(self._atom_types.perturbed_pairs.get(types))
+        elif function.site or not function.parameters:
             terms = [()]
         else:
             if (entry := self._entry(function, molecule, atoms)) is None:
                 raise _without_parameters(function, _bonded_types(molecule, atoms), words[count + 1 :], line)
             terms = entry.terms
+            molecule.note_b_state(next(iter(entry.perturbed), None))
         if function in REARRANGED and LEAP_MACRO in self._macros:
             atoms = self._leap_order.arranged(function, atoms, self._entry(function, molecule, atoms))
         if not given and function.parameters and len(words) > count + 1:

@@ -13,6 +13,9 @@ from .atom_types import AtomType
 from .functions import CONSTRAINT, CONSTRAINTS, SETTLE, Function
 from .lines import Line
 
+# These allow any nrexcl in a molecule of 3,000 atoms, and the usual ones in a molecule of any size.
+MOST_EXCLUSIONS_PER_ATOM, MOST_EXCLUSIONS_BEYOND = 200, 4_000_000
+
 
 class Atom(NamedTuple):
     """A line of ``[ atoms ]``. The residue's number is as it is written, with any insertion code."""
@@ -41,6 +44,8 @@ class MoleculeType:
 
     Attributes:
         lacking: By the names of sections that nbocl cannot compute, the first line of each.
+        perturbed: The first line that gives it a B state which differs from its A state.
+        constrained_bonds: The bonds that ``constrain`` replaced, by the atoms of their constraints.
     """
 
     name: str
@@ -50,6 +55,11 @@ class MoleculeType:
     interactions: dict[Function, list[Interaction]] = field(default_factory=lambda: defaultdict(list))
     exclusions: list[tuple[int, int]] = field(default_factory=list)
     lacking: dict[str, Line] = field(default_factory=dict)
+    perturbed: Line | None = None
+    constrained_bonds: dict[tuple[int, ...], list[tuple[Function, Interaction]]] = field(default_factory=dict)
+
+    def note_b_state(self, line: Line | None) -> None:
+        self.perturbed = self.perturbed or line
 
     def having(self, test: Callable[[Function], object]) -> list[Interaction]:
         """Return the interactions of all the function types that pass a test."""
@@ -62,11 +72,17 @@ class MoleculeType:
         """Return the pairs that are within nrexcl bonds or in ``[ exclusions ]``. Some may be repeated."""
         bonds, count = self.chemical_bonds(), len(self.atoms)
         graph = coo_array((np.ones(len(bonds), bool), tuple(bonds.T)), shape=(count, count))
-        reached = eye_array(count, dtype=bool, format="csr")
-        step = reached + graph + graph.T
-        for _ in range(min(self.nrexcl, count)):
-            reached = reached @ step
-        return np.vstack([np.transpose(triu(reached, 1).nonzero()), _pairs(self.exclusions)])
+        # The pairs one bond further apart follow from the last two shells, so the work is that of the result.
+        step, shell = (graph + graph.T).tocsr(), eye_array(count, dtype=bool, format="csr")
+        before, pairs, total = shell, [_pairs(self.exclusions)], 0
+        for _ in range(self.nrexcl):
+            before, shell = shell, (shell @ step) > (shell + before)
+            if not shell.nnz:
+                break
+            if (total := total + shell.nnz // 2) > MOST_EXCLUSIONS_PER_ATOM * count + MOST_EXCLUSIONS_BEYOND:
+                raise self.line.error(f"nrexcl {self.nrexcl} excludes over {total:,} pairs; 3 is usual")
+            pairs.append(np.transpose(triu(shell, 1).nonzero()))
+        return np.vstack(pairs)
 
     def constrain(self, which: str) -> None:
         """Turn "all-bonds" or "h-bonds" into constraints. As in GROMACS, a hydrogen's name begins with H."""
@@ -77,8 +93,21 @@ class MoleculeType:
                 for bond in bonds:
                     if chosen[bond.atoms[0]] or chosen[bond.atoms[1]]:
                         self.interactions[CONSTRAINT].append(bond._replace(parameters=bond.parameters[:1]))
+                        self.constrained_bonds.setdefault(bond.atoms, []).append((function, bond))
                     else:
                         self.interactions[function].append(bond)
+
+    def release(self, sites: set[int]) -> None:
+        """Turn back into bonds those of ``constrain``'s constraints that hold one of these virtual sites.
+
+        A site is never a hydrogen, whatever its name. Its bonds go through ``constrain`` all the same,
+        because grompp drops some of them as constant only if they are constraints.
+        """
+        constraints, self.interactions[CONSTRAINT] = self.interactions[CONSTRAINT], []
+        for each in constraints:
+            bonds = [] if sites.isdisjoint(each.atoms) else self.constrained_bonds.get(each.atoms, [])
+            function, bond = next((pair for pair in bonds if pair[1].line is each.line), (CONSTRAINT, each))
+            self.interactions[function].append(bond)
 
     def rigid_distances(self) -> list[Interaction]:
         """Return the constraints, with three for each rigid water."""

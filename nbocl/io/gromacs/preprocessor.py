@@ -4,22 +4,24 @@ It is not C's. Macros are replaced before comments are removed, one after anothe
 definition, and never within a line that starts with #.
 """
 
+import itertools
 import os
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...model.errors import InputError
 from ..files import open_text
+from ..repetition import DEEPEST_INCLUDE, LINE_COST, Repetition
 from .lines import Line
 
-DEEPEST_INCLUDE = 64
 LONGEST_LINE = 1 << 20  # characters, after macros are replaced
+USUAL_EXPANSION = 2000  # characters that the macros of one line may handle before that counts as repetition
 
 WORD = re.compile(r"\w+")
-DIRECTIVE = re.compile(r"\s*#\s*(\S*)\s*(.*?)\s*")
-QUOTED = re.compile(r'["<]([^">]+)[">]')
+QUOTED = re.compile(r'["<]([^"<>]+)')  # grompp does without the closing quote
 
 
 class Preprocessor:
@@ -40,7 +42,9 @@ class Preprocessor:
                 raise InputError(f"the include folder {folder} does not exist; give the one that holds *.ff")
         self._path, self._folders = path, [*include_dirs, path.parent, *library_folders()]
         self.macros: dict[str, str] = {}
-        self._macro_words: set[str] = set()  # most lines have none of them, and need no further search
+        self._ranks: dict[str, int] = {}  # the order of their definition
+        self._by_word: dict[str, set[str]] = defaultdict(set)  # by the first word of the name
+        self._counter, self._repetition = itertools.count(), Repetition()
         for entry in define:
             self._define(*entry.partition("=")[::2])
         self.unused = set(self.macros)
@@ -61,32 +65,36 @@ class Preprocessor:
             yield Line(words, *place)
 
     def _active_lines(self, path: Path, depth: int) -> Iterator[tuple[str, Path, int]]:
-        branches: list[tuple[bool, Line]] = []  # whether each open #ifdef holds, and where it began
+        # For each open #ifdef: whether it holds, whether the lines around it are active, and where it began.
+        branches: list[tuple[bool, bool, Line]] = []
         active = True
         with open_text(path) as file:
-            texts = file.read().split("\n")
-        for number, text in enumerate(texts, start=1):
-            if "#" not in text or not (match := DIRECTIVE.fullmatch(text)):
+            content = file.read()
+        self._repetition.add_file(path, content)
+        for number, text in enumerate(content.split("\n"), start=1):
+            if "#" not in text or not text.lstrip().startswith("#"):
                 if active:
-                    if self._macro_words and not self._macro_words.isdisjoint(WORD.findall(text)):
+                    if self._by_word and not self._by_word.keys().isdisjoint(WORD.findall(text)):
                         text = self._expanded(text, Line([], path, number))
                     yield text.rstrip(), path, number
                 continue
-            line, (directive, argument) = Line([], path, number), match.groups()
+            line = Line([], path, number)
+            directive, argument, *_ = *text.strip()[1:].split(maxsplit=1), "", ""
             if directive in ("ifdef", "ifndef"):
-                branches.append((active and self._is_defined(argument, line) == (directive == "ifdef"), line))
+                holds = active and self._is_defined(argument, line) == (directive == "ifdef")
+                branches.append((holds, active, line))
             elif directive in ("else", "endif"):
                 if not branches:
                     raise line.error(f"this #{directive} has no #ifdef in its file; add one, or remove it")
-                holds, start = branches.pop()
+                holds, around, start = branches.pop()
                 if directive == "else":
-                    branches.append((not holds, start))
+                    branches.append((around and not holds, around, start))
             elif active and directive == "include":
                 yield from self._active_lines(self._included(argument, line, depth), depth + 1)
             elif active:
                 self._change_macros(directive, argument, line)
-            active = all(holds for holds, _ in branches)
-        for _, start in branches[:1]:
+            active = not branches or branches[-1][0]
+        for *_, start in branches[:1]:
             start.warn("this #ifdef has no #endif, so it reaches to the end of its file")
 
     def _is_defined(self, name: str, line: Line) -> bool:
@@ -113,23 +121,34 @@ class Preprocessor:
             self.macros.pop(argument, None)
 
     def _define(self, name: str, value: str) -> None:
+        if name not in self.macros:
+            self._ranks[name] = next(self._counter)
         self.macros[name] = value
-        if value:
-            self._macro_words.update(WORD.findall(name))
+        if value and (word := WORD.search(name)):
+            self._by_word[word[0]].add(name)
 
     def _expanded(self, text: str, line: Line) -> str:
-        for name, value in self.macros.items():
-            if (
-                value
-                and name in text
-                and len(parts := re.split(rf"(?<!\w){re.escape(name)}(?!\w)", text)) > 1
-            ):
-                if len(text) + len(parts) * len(value) > LONGEST_LINE:
-                    raise line.error(
-                        f"{name} makes the line over {LONGEST_LINE:,} characters long; shorten it"
-                    )
+        """Replace the macros in their order. Only those that share a word with the line are looked at."""
+        rank, work = -1, 0
+        while later := [
+            name
+            for word in self._by_word.keys() & WORD.findall(text)
+            for name in self._by_word[word]
+            if self.macros.get(name) and self._ranks[name] > rank
+        ]:
+            name = min(later, key=self._ranks.__getitem__)
+            rank, value = self._ranks[name], self.macros[name]
+            parts = re.split(rf"(?<!\w){re.escape(name)}(?!\w)", text)
+            if len(text) + len(parts) * len(value) > LONGEST_LINE:
+                raise line.error(f"{name} makes the line over {LONGEST_LINE:,} characters long; shorten it")
+            if len(parts) > 1:
                 text = value.join(parts)
                 self.unused.discard(name)
+            cost = len(text) + LINE_COST * (len(later) + 10)
+            work += cost
+            self._repetition.add(cost * (work > USUAL_EXPANSION))
+            if self._repetition.is_excessive:
+                raise line.error(f"{name} and other macros make far more text than the files hold; use fewer")
         return text
 
     def _included(self, argument: str, line: Line, depth: int) -> Path:
@@ -137,6 +156,8 @@ class Preprocessor:
             raise line.error(f'#include {argument} names no file; write it as #include "file.itp"')
         if depth == DEEPEST_INCLUDE:
             raise line.error(f"files are included {depth} deep here; remove the #include that makes a circle")
+        if self._repetition.is_excessive:
+            raise line.error("the same files are included over and over; include each one once")
         for folder in (line.path.parent, *self._folders):
             if (path := folder / quoted[1]).is_file():
                 return path

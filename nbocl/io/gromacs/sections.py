@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from functools import partial
 
 from ...engine.constants import MOST_ATOMS
+from ...model.errors import InputError
 from .atom_types import AtomTypes, Defaults
 from .bonded_types import TYPE_SECTIONS, BondedTypes
 from .functions import ATOM_COUNTS, CONSTRAINTS
@@ -50,6 +51,7 @@ class Sections:
 
     Attributes:
         molecules: The lines of ``[ molecules ]``: each type with its number of copies.
+        atom_count: That of all those molecules.
         intermolecular: The interactions between molecules, as one molecule type that has all the atoms.
     """
 
@@ -58,6 +60,7 @@ class Sections:
 
     def __init__(self, lines: Preprocessor) -> None:
         self.molecules: list[tuple[MoleculeType, int]] = []
+        self.atom_count = 0
         self.intermolecular: MoleculeType | None = None
         self._macros = lines.macros
         self._types: dict[str, MoleculeType] = {}
@@ -69,6 +72,12 @@ class Sections:
             else:
                 read(line)
         for name in sorted(lines.unused):
+            # A switch such as POSRES asks for something that would not happen. CHARMM-GUI's mdp files also
+            # give values for every kind of restraint, whether or not the system has it.
+            if not lines.macros.get(name):
+                raise InputError(
+                    f"{name} is defined, but the topology never uses it; check its spelling, or leave it out"
+                )
             warnings.warn(
                 f"{name} is defined, but the topology never uses it; check its spelling", stacklevel=1
             )
@@ -155,8 +164,11 @@ class Sections:
             raise line.error(f"the number of copies is {copies}; give 0 or more")
         if not self._types[alike[0]].atoms:
             raise line.error(f"{name} has no atoms; give its [ moleculetype ] an [ atoms ] section")
-        if (atoms := copies * len(self._types[alike[0]].atoms)) > MOST_ATOMS:
-            raise line.error(f"these are {atoms:,} atoms, and nbocl takes {MOST_ATOMS:,}; check the number")
+        self.atom_count += copies * len(self._types[alike[0]].atoms)
+        if self.atom_count > MOST_ATOMS:
+            raise line.error(
+                f"these make {self.atom_count:,} atoms, and nbocl takes {MOST_ATOMS:,}; check the number"
+            )
         if copies:
             self.molecules.append((self._types[alike[0]], copies))
 

@@ -1,6 +1,6 @@
 """GROMACS topologies, read as grompp reads them. docs/gromacs.md states the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,14 +24,24 @@ from .virtual_sites import complete_sites
 
 
 def read_gromacs(
-    path: Path, include_dir: Path | Sequence[Path] | None, constraints: str, define: Sequence[str] = ()
+    path: Path,
+    include_dir: Path | Sequence[Path] | None,
+    constraints: str,
+    define: Sequence[str] = (),
+    check_size: Callable[[int], None] = lambda atoms: None,
 ) -> Source:
-    """Read a top file and the files that it includes."""
+    """Read a top file and the files that it includes.
+
+    Args:
+        check_size: Is given the number of atoms before any molecule is copied, and may refuse it. One line of
+            ``[ molecules ]`` can ask for millions of atoms, which take minutes to build.
+    """
     folders = [include_dir] if isinstance(include_dir, Path) else include_dir or []
     with reading(path, Kind.TOP):
         sections = Sections(Preprocessor(path, folders, define))
     if not sections.molecules:
         raise InputError(f"cannot read {path} as {Kind.TOP.value}: it lists no [ molecules ]; {UNREADABLE}")
+    check_size(sections.atom_count)
     blocks = blocks_of(sections.molecules)
     used = list(dict.fromkeys(block.molecule for block in blocks))
     for molecule in used:
@@ -39,7 +49,9 @@ def read_gromacs(
         complete_sites(molecule)
         _check_particles(molecule)
     between = [] if sections.intermolecular is None else [Block(sections.intermolecular, 1, 0)]
-    unsupported = _lacking([*used, *(block.molecule for block in between)])
+    molecules = [*used, *(block.molecule for block in between)]
+    unsupported = _lacking(molecules)
+    perturbed = next((molecule.perturbed.place for molecule in molecules if molecule.perturbed), None)
 
     coincident = exclude_coincident_pairs(blocks, sections.atom_types)
     particles = particles_of(blocks, between, sections.atom_types)
@@ -60,7 +72,7 @@ def read_gromacs(
         _terms=tuple(term for term in terms if term._reference is None),
     )
     anchored = tuple(term for term in terms if term._reference is not None)
-    return Source(system, system.settings, anchored=anchored)
+    return Source(system, system.settings, anchored=anchored, perturbed=perturbed)
 
 
 def _check_particles(molecule: MoleculeType) -> None:

@@ -156,9 +156,9 @@ def _drop_constant_terms(molecule: MoleculeType) -> None:
                     molecule.interactions[function].append(each)
                 elif function.connects:
                     molecule.interactions[CONNECTION].append(each._replace(parameters=()))
+    molecule.release(every_site := sites.keys() | centres)
     for each in molecule.rigid_distances():
-        for atom in (sites.keys() | centres).intersection(each.atoms):
+        for atom in every_site.intersection(each.atoms):
             raise each.line.error(
-                f"atom {atom + 1} is a virtual site, and so cannot be constrained; remove this bond or "
-                "constraint, or give it function type 6"
+                f"atom {atom + 1} is a virtual site, and so cannot be constrained; remove this constraint"
             )
