@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...model import Floats
-from .mbar import Differences, Mbar, inefficiency
+from .mbar import Differences, Mbar, load_pymbar
 
 FEWEST_SAMPLES = 10
 EQUILIBRATION = 20.0
 """In ps. This much is always dropped, or a fifth of a shorter run."""
+FEWEST_INDEPENDENT = 50
+LARGEST_DRIFT = 3.0  # standard errors
 SHARES = (0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
 
 
@@ -26,6 +28,12 @@ class Convergence(NamedTuple):
         """The rows of the first half and of the second."""
         place = self.shares.index(0.5)
         return np.array([self.forward[place], self.backward[place]])
+
+    @property
+    def drifts(self) -> bool:
+        """Whether the two halves disagree by more than their errors allow."""
+        (first, second), errors = self.halves.T
+        return bool(abs(first - second) > LARGEST_DRIFT * np.hypot(*errors))
 
 
 class Profile(NamedTuple):
@@ -68,12 +76,11 @@ def estimate(reduced: Floats, energies: Floats, interval: float) -> Estimate:
     first_pass = Mbar(reduced[least:])
     influence = first_pass.end_to_end().influence
     start = least + max(_transient(each, most - least) for each in (influence, energies[least:].sum(axis=1)))
-    # Correlated samples still inform, and the error allows for them. This stride adds at most 4% to it.
-    stride = max(1, int(inefficiency(influence[start - least :]) / 2))
+    stride = _stride(influence[start - least :])
     used = slice(start, times, min(stride, max(1, (times - start) // FEWEST_SAMPLES)))
     mbar = Mbar(reduced[used], first_pass.free_energies)
     windows = mbar.from_first()
-    independent = len(windows.influence) / inefficiency(windows.influence[:, -1])
+    independent = len(windows.influence) / mbar.correlation.inefficiency(windows.influence[:, -1])
     return Estimate(used, start < 0.9 * most, independent, mbar, windows, _convergence(reduced[used], mbar))
 
 
@@ -86,6 +93,18 @@ def _transient(series: Floats, most: int) -> int:
     backward, counts = (series - series.mean())[::-1], np.arange(1, len(series) + 1)
     variances = np.cumsum(backward**2) / counts - (np.cumsum(backward) / counts) ** 2
     return int((variances / counts)[::-1][: most + 1].argmin())
+
+
+def _stride(series: Floats) -> int:
+    """Return half the statistical inefficiency as pymbar finds it. Closer samples add little to the estimate.
+
+    That inefficiency leaves out weak and slow motions. They matter for the error, but the fast ones beside
+    them still average out from one sample to the next, so those samples are worth keeping.
+    """
+    deviations = series - series.mean()
+    if not (scale := np.abs(deviations).max()):
+        return 1
+    return max(1, int(load_pymbar().timeseries.statistical_inefficiency(deviations / scale, fast=True) / 2))
 
 
 def _convergence(reduced: Floats, whole: Mbar) -> Convergence:
@@ -110,12 +129,12 @@ def profile(mbar: Mbar, distances: Floats, biases: Floats, centres: Floats) -> P
     points = np.linspace(centres.min(), centres.max(), 2 * len(centres) - 1)
     half_width = (points[1] - points[0]) / 2
     edges = np.append(points - half_width, points[-1] + half_width).clip(0)
-    inside = np.digitize(distances, edges) - 1 == np.arange(len(points))[:, None, None]
-    sampled = inside.any(axis=(1, 2))
+    bins = np.digitize(distances, edges) - 1
+    inside = (bins >= 0) & (bins < len(points))
+    sampled = np.unique(bins[inside])
     values, errors = np.full((2, len(points)), np.nan)
-    if sampled.any():
-        log_shells = np.log(np.diff(edges**3))[sampled, None, None]
-        values[sampled], errors[sampled], _ = mbar.of_ensembles(
-            np.where(inside[sampled], biases - log_shells, -np.inf)
-        )
+    if len(sampled):
+        log_shells = np.log(np.diff(edges**3))[np.where(inside, bins, 0)]
+        labels = np.where(inside, np.searchsorted(sampled, bins), -1)
+        values[sampled], errors[sampled], _ = mbar.of_bins(labels, biases - log_shells)
     return Profile(points, values, errors)

@@ -1,6 +1,7 @@
 """The result of a free-energy run as it is stored, in kJ/mol, and what may be wrong with it."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from ...io.outputs import replacing
 from ...model import Floats, Settings
-from .estimate import Estimate, profile
+from .estimate import FEWEST_INDEPENDENT, Estimate, profile
 from .mbar import pymbar_arrays
 from .samples import Samples
 from .windows import CENTRE, Sampling
@@ -17,15 +18,26 @@ from .windows import CENTRE, Sampling
 FORMAT = "nbocl free energy"
 VERSION = 1
 LEAST_OVERLAP = 0.03
-FEWEST_INDEPENDENT = 50
-LARGEST_DRIFT = 3.0  # standard errors
 JACOBIAN = "removed: pmf = -kT ln(p(r) / (4 pi r^2)), which is flat for groups that do not interact"
 
 
 def result_of(
-    protocol: Sampling, settings: Settings, entries: dict[str, Any], samples: Samples, found: Estimate
+    protocol: Sampling,
+    settings: Settings,
+    entries: dict[str, Any],
+    samples: Samples,
+    found: Estimate,
+    *,
+    further_entries: Mapping[str, Any] | None = None,
+    further_warnings: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Return the contents of the result's file. ``entries`` are those of the checkpoint's ``run``."""
+    """Return the contents of the result's file.
+
+    Args:
+        entries: Those of the checkpoint's ``run``.
+        further_entries: What else the file is to hold.
+        further_warnings: Those that the samples do not show. They follow the estimate's own.
+    """
     unit, used = protocol.thermal_energy, found.used
     result: dict[str, Any] = {"format": FORMAT, "version": VERSION, "units": "kJ/mol, nm, ps, K, bar"}
     # The path takes the solute out, and the result is for putting it in.
@@ -64,7 +76,8 @@ def result_of(
         "forward": (unit * sign * found.convergence.forward).tolist(),
         "backward": (unit * sign * found.convergence.backward).tolist(),
     }
-    result["warnings"] = _doubts(result, found, unit * sign * found.convergence.halves)
+    result |= further_entries or {}
+    result["warnings"] = [*_doubts(result, found, unit * sign * found.convergence.halves), *further_warnings]
     return result
 
 
@@ -89,8 +102,8 @@ def _doubts(result: dict[str, Any], found: Estimate, halves: Floats) -> list[str
             f"{result['profile']['distance'][values.index(None)]:g} nm; start a new run with a higher "
             "--umbrella-k and more windows, or leave out distances at which the groups collide"
         )
-    (first, second), errors = halves.T
-    if abs(first - second) > LARGEST_DRIFT * np.hypot(*errors):
+    if found.convergence.drifts:
+        (first, second), errors = halves.T
         doubts.append(
             f"the estimate drifts: the first half of the samples gives {first:.2f} ± {errors[0]:.2f} kJ/mol "
             f"from end to end, and the second {second:.2f} ± {errors[1]:.2f}; {longer}"
