@@ -18,7 +18,7 @@ LACKS = re.compile(r"nbocl (cannot|has no|computes|reads no|needs)")
 
 
 def compare(seed, folder):
-    """Return "same", "both refuse", "nbocl lacks" or "GROMACS crashes"; anything else fails an assertion."""
+    """Return "same", or in a few words why there is nothing to compare. A difference fails an assertion."""
     topology = Topology(seed)
     topology.write(folder)
     define, constraints = topology.define, topology.constraints
@@ -43,6 +43,9 @@ def compare(seed, folder):
         return "same"
     if isinstance(theirs, Refusal) and "Assertion failed" in str(theirs):
         return "GROMACS crashes"
+    if isinstance(theirs, Refusal) and "virtual sites involved in constraints" in str(theirs):
+        assert system.masses[system._constraints.pairs].all(), "nbocl constrains a site too"
+        return "GROMACS constrains a site"
     assert not isinstance(theirs, Refusal), f"only GROMACS refuses: {theirs}"
 
     assert ours.degrees_of_freedom == theirs.degrees_of_freedom, "the degrees of freedom differ"
