@@ -19,11 +19,13 @@ from .model.settings import Settings
 from .model.system import System
 from .model.term import Term
 from .nonbonded import Nonbonded
+from .opencl import driver_list as _driver_list
 from .opencl import trust as _trust
 from .parallel.mpi import DistributedNonbonded
 from .potential import Potential
 from .series import Series
 
+_driver_list.keep_driver_list()
 _trust.checks.append(_first_use.check_device)
 
 __all__ = [

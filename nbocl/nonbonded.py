@@ -45,6 +45,8 @@ class Nonbonded:
     """
 
     _system: System | None = None  # whose other terms are evaluated too
+    _await_deferred_calls: Callable[[], None] | None = None
+    """Set by a plugin whose library may evaluate a call after it has returned from it, as JAX does."""
 
     def __init__(
         self,
@@ -246,7 +248,10 @@ class Nonbonded:
             epsilon: In kJ/mol, under a mixing rule.
             types: Rows of the table, for particles that have one.
         """
-        given = {"charges": charges, "sigma": sigma, "epsilon": epsilon, "types": types}
+        self._finish_deferred_calls()
+        self._update(atoms, charges=charges, sigma=sigma, epsilon=epsilon, types=types)
+
+    def _update(self, atoms: ArrayLike, **given: ArrayLike | None) -> None:
         chosen, changes = checked_changes(self._particles, atoms, given)
         with self._lock:
             domain = self._open().only_domain("a change of parameters")
@@ -269,6 +274,7 @@ class Nonbonded:
 
     def close(self) -> None:
         """Finish what is pending, and free the device's memory."""
+        self._finish_deferred_calls()
         with self._lock:
             if self._engine is not None:
                 self._finish_pending()
@@ -367,6 +373,11 @@ class Nonbonded:
         if self._engine is None:
             raise DeviceError("this calculator has been closed; make a new one")
         return self._engine
+
+    def _finish_deferred_calls(self) -> None:
+        """Wait for the calls that a plugin's library has accepted. They need the lock, so it must be free."""
+        if self._await_deferred_calls is not None and self._engine is not None:
+            self._await_deferred_calls()
 
     def _finish_pending(self) -> None:
         if self._pending is not None:

@@ -21,7 +21,7 @@ class Potential(Nonbonded):
 
     Virtual sites are placed from their parents, which take their forces. A constrained bond has no energy, so
     keep it at its length yourself, or load the system without constraints. ``atom_energies`` and ``groups``
-    share out the nonbonded terms alone.
+    share out the nonbonded terms alone. A system with decoupling allows no :meth:`update`.
 
     Args:
         system: With any terms and restraints that it has been given.
@@ -53,16 +53,16 @@ class Potential(Nonbonded):
         """The terms' named parameters. Assign to one, and it counts from the next evaluation on."""
         return Parameters(lambda: self._open().domains[0].parameter_values(), self._set_parameters)
 
-    def update(self, atoms: ArrayLike, **changes: ArrayLike | None) -> None:
-        """As :meth:`Nonbonded.update`. A system with decoupling allows none."""
+    def _update(self, atoms: ArrayLike, **given: ArrayLike | None) -> None:
         if self._system._solute is not None:
             raise InputError(
                 "charges and Lennard-Jones parameters cannot be changed under decoupling; set coulomb_off or "
                 "lj_off, or make a new Potential from other particles"
             )
-        super().update(atoms, **changes)
+        super()._update(atoms, **given)
 
     def _set_parameters(self, changes: Mapping[str, float]) -> None:
+        self._finish_deferred_calls()
         with self._lock:
             self._finish_pending()
             self._finish_frames()

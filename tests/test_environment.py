@@ -191,3 +191,9 @@ subprocess.run([sys.executable, "-c", "import os; print(os.environ['OCL_ICD_FILE
 def test_a_child_process_gets_the_whole_list_of_drivers_after_a_load():
     script = CUT_SHORT.replace("data/water.pdb", str(DATA / "water.pdb"))
     assert printed_by(script, OCL_ICD_FILENAMES="first.so:second.so") == ["first.so:second.so"]
+
+
+def test_a_child_process_gets_the_whole_list_of_drivers_after_openmm_is_imported(tmp_path):
+    (tmp_path / "openmm.py").write_text("import os; os.putenv('OCL_ICD_FILENAMES', 'first.so')")
+    script = f"sys.path.insert(0, {str(tmp_path)!r}); import openmm; os.system('echo $OCL_ICD_FILENAMES')"
+    assert printed_by(script, OCL_ICD_FILENAMES="first.so:second.so") == ["first.so:second.so"]

@@ -13,6 +13,7 @@ import pyopencl as cl
 
 from ..model import DeviceError, InputError
 from .cache import ensure_cache_folder
+from .driver_list import restore_driver_list
 
 POCL = "Portable Computing Language"
 INSTALL_ADVICE = (
@@ -119,18 +120,6 @@ def _first_user() -> int:
     return os.getpid()
 
 
-def restore_driver_list() -> None:
-    """Undo what importing OpenMM does to ``OCL_ICD_FILENAMES``, or the GPU is hidden, from children too.
-
-    The system's loader cuts that variable at its first colon, in the C environment but not in ``os.environ``.
-    """
-    if "OCL_ICD_FILENAMES" in os.environ:
-        os.environ["OCL_ICD_FILENAMES"] = os.environ["OCL_ICD_FILENAMES"]
-
-
-restore_driver_list()
-
-
 def _handles() -> list[cl.Device]:
     refuse_forked_child()
     ensure_cache_folder()
@@ -139,6 +128,8 @@ def _handles() -> list[cl.Device]:
         platforms = cl.get_platforms()
     except cl.Error as error:
         raise DeviceError(f"no OpenCL platform was found ({error}); {INSTALL_ADVICE}") from error
+    finally:
+        restore_driver_list()  # pyopencl's own loader may have cut it too
     return [handle for platform in platforms for handle in platform.get_devices()]
 
 

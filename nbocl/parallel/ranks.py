@@ -15,7 +15,8 @@ from ..model import DeviceError, Error, InputError
 
 Item = TypeVar("Item")
 
-SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # set by MPICH's and Open MPI's launchers, and Slurm's
+SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+"""The launchers of MPICH, Intel MPI, Open MPI and MVAPICH, and srun with PMI-2, state their size in these."""
 SPIN = 2e-4  # s; a wait this short is over before a sleep would be
 LONGEST_NAP = 3e-4  # s
 
@@ -148,16 +149,26 @@ class Ranks(Alone):
 
 def launched() -> Alone:
     """Return the ranks that a launcher such as mpiexec has started, without MPI if there are no others."""
-    size = max(int(os.environ.get(name) or 1) for name in SIZE_VARIABLES)
-    if size == 1 and "PMIX_RANK" not in os.environ:
+    if (size := _launched_size()) == 1:
         return Alone()
     ranks = Ranks()
-    if ranks.size < size:
+    if size is not None and ranks.size < size:
         raise DeviceError(
             f"{size} processes were launched, but MPI sees {ranks.size}; use the mpiexec of the MPI library "
             "that mpi4py loads"
         )
     return ranks
+
+
+def _launched_size() -> int | None:
+    """Return how many processes were launched together, or None if only MPI can tell."""
+    if sizes := [int(size) for name in SIZE_VARIABLES if (size := os.environ.get(name))]:
+        return max(sizes)
+    if not (rank := os.environ.get("PMIX_RANK")):
+        return 1  # without a process manager, Slurm's tasks are independent programs
+    # PMIx states no size, but srun does, for the step or else for the job.
+    size = os.environ.get("SLURM_STEP_NUM_TASKS") or os.environ.get("SLURM_NTASKS")
+    return int(size) if size and int(size) > int(rank) else None
 
 
 def _import_mpi() -> Any:

@@ -57,6 +57,16 @@ class Calculator(BaseCalculator):
             self.results = {}
         return super().get_property(name, atoms, allow_calculation)
 
+    def check_state(self, atoms: Any, tol: float = 1e-15) -> list[str]:
+        """Return what has changed since the last calculation, which may be the Potential's parameters."""
+        return super().check_state(atoms, tol) + ["parameters"] * (
+            self._computed_with != self._parameters_now()
+        )
+
+    def todict(self) -> dict[str, Any]:
+        """Return the parameters that ASE stores with the results, which are none."""
+        return {}
+
     def calculate(
         self, atoms: Any, properties: Sequence[str] = (), system_changes: Sequence[str] = ()
     ) -> None:

@@ -67,11 +67,11 @@ def _charges_on_loan(calculator: Nonbonded, charges: Floats | None) -> Iterator[
         changed = np.flatnonzero(charges != own)
         try:
             if len(changed):
-                calculator.update(changed, charges=charges[changed])
+                calculator._update(changed, charges=charges[changed])
             yield
         finally:
             if len(changed):
-                calculator.update(changed, charges=own[changed])
+                calculator._update(changed, charges=own[changed])
 
 
 def _exerts_torque(system: System) -> str | None:

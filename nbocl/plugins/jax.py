@@ -1,5 +1,7 @@
 """An energy that JAX can differentiate and compile. docs/plugins.md describes it."""
 
+import traceback
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -19,6 +21,9 @@ except ModuleNotFoundError as error:
 
 __all__ = ["energy"]
 
+CALLBACK_MODULES = ("jax._src.callback", "jax._src.debugging")
+"""Those through which a compiled function calls back into Python."""
+
 
 def energy(
     calculator: Nonbonded,
@@ -36,11 +41,32 @@ def energy(
         box: Three lengths or three row vectors in nm, or ``None``.
         charges: N, in e, for this call alone; by default the calculator's own.
     """
+    # These are copies, since the caller may change a numpy array before JAX gets to it.
     arrays = [
-        None if each is None else jnp.asarray(each, float) for each in without_units(positions, box, charges)
+        None if each is None else jnp.array(each, float) for each in without_units(positions, box, charges)
     ]
     check_call(calculator, [None if each is None else each.shape for each in arrays])
+    calculator._await_deferred_calls = _await_results
     return _energy(calculator, *arrays)
+
+
+def _await_results() -> None:
+    """Wait for all that JAX has been asked to compute, before a calculator is changed or closed.
+
+    A compiled function returns at once and runs no Python of ours, so nothing tells us of its call. But if
+    its result can still matter, then that result or one that depends on it is a live array.
+    """
+    if any(frame.f_globals.get("__name__") in CALLBACK_MODULES for frame, _ in traceback.walk_stack(None)):
+        return  # a callback would wait for its own result
+    if isinstance(jnp.add(0, 0), jax.core.Tracer):
+        raise InputError(
+            "a calculator cannot be changed or closed inside a function that JAX compiles, since that would "
+            "happen once, and before all the function's energies; do it between calls of the function"
+        )
+    for platform in {jax.default_backend(), "cpu"}:
+        for array in jax.live_arrays(platform):
+            with suppress(RuntimeError):  # a failure is raised to whoever uses that result
+                array.block_until_ready()
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -77,11 +77,13 @@ class _Computation:
         return Nonbonded(*self._arguments)
 
     def __call__(self, state: Any) -> tuple[float | None, NDArray]:
-        if self._parameters:
-            self._follow(state.getParameters())
         # OpenMM itself places virtual sites before this call, and passes their forces on after it.
         box = unitless(state.getPeriodicBoxVectors(asNumpy=True)) if self._periodic else None
-        result = self._nonbonded.compute(unitless(state.getPositions(asNumpy=True)), box)
+        # Contexts in several threads may share this callback, each with its own parameters.
+        with self._nonbonded._lock:
+            if self._parameters:
+                self._follow(state.getParameters())
+            result = self._nonbonded.compute(unitless(state.getPositions(asNumpy=True)), box)
         return result.energy, result.forces
 
     def _follow(self, in_context: Any) -> None:

@@ -172,3 +172,11 @@ def test_an_expression_in_a_small_cell_is_lennard_jones_with_its_tail():
         atoms.calc = Calculator(particles, PLAIN)
         energies.append(atoms.get_potential_energy())
     assert energies[1] == pytest.approx(energies[0], rel=1e-5)
+
+
+def test_a_json_file_keeps_the_results(tmp_path):
+    atoms = Atoms("Ar2", [[0, 0, 0], [4, 0, 0]])
+    atoms.calc = Calculator(nbocl.Particles([0, 0], 0.4 / 2 ** (1 / 6), EV), nbocl.Settings(cutoff=None))
+    atoms.get_forces()
+    atoms.write(tmp_path / "pair.json")
+    assert read(tmp_path / "pair.json").get_potential_energy() == pytest.approx(-1, rel=1e-5)
