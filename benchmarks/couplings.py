@@ -31,8 +31,9 @@ from ensemble import BLOCKS, DATA, block_means, mean_and_error
 from peer_gromacs import coordinates, run_gmx
 
 import nbocl
-from nbocl.dynamics.barostat import COMPRESSIBILITY, PRESSURE_TIME
-from nbocl.model import BAR, ewald_alpha
+from nbocl.dynamics.conditions import PRESSURE_TIME
+from nbocl.model import ewald_alpha
+from nbocl.model.constants import WATER_COMPRESSIBILITY
 from nbocl.model.molecules import Molecules
 
 SHIFTED = dict(lj_modifier="potential-shift", tail_correction=False, convention="gromacs")
@@ -116,7 +117,7 @@ def mdp(name, check, seed):
         options |= {"coulombtype": "PME", "ewald-rtol": math.erfc(ewald_alpha(settings) * settings.cutoff)}
         return options | {"fourierspacing": 0.08, "nsttcouple": 25}
     # Only the ratio of the compressibility to the coupling time counts.
-    compressibility = 2 * COMPRESSIBILITY * BAR
+    compressibility = 2 * WATER_COMPRESSIBILITY
     return options | {
         **{"coulombtype": "reaction-field", "epsilon-r": settings.relative_permittivity, "epsilon-rf": 0},
         **{"nstlist": 20, "nsttcouple": 10, "nstpcouple": 10, "lincs-order": 12, "lincs-iter": 2},

@@ -14,7 +14,7 @@ import numpy as np
 
 import nbocl
 from nbocl.bench.systems import relaxed
-from nbocl.model.molecules import components
+from nbocl.model.graphs import components
 
 ROUNDS, SECONDS = 7, 0.3
 

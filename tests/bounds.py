@@ -82,13 +82,13 @@ class Expected:
 
     def _allow_listed_pairs(self, particles, settings, positions):
         exceptions, charges = particles.exceptions, particles.charges
-        pairs = listed_pairs(exceptions.pairs, positions, self.box)
+        pairs = listed_pairs(particles, exceptions.pairs, positions, self.box)
         lj = np.array([exceptions.c12, exceptions.c6, 0 * exceptions.c6])
         self._allow(("coulomb_14", "lj_14"), pairs, exceptions.charge_product, lj, 0, 0)
         if settings.cutoff is None:
             return
         sharpness = ewald_alpha(settings) if uses_pme(settings) else 1.5 / settings.cutoff
-        pairs = listed_pairs(particles.exclusions, positions, self.box)
+        pairs = listed_pairs(particles, particles.exclusions, positions, self.box)
         screened = self.k * abs(charges[pairs.first] * charges[pairs.second])
         self._allow_forces(pairs, FIT * screened / settings.cutoff**2 + FIXED_POINT, pairs.distances)
         own = self.k * sharpness * charges @ charges
@@ -102,7 +102,7 @@ class Expected:
     def _allow_dispersion_mesh(self, particles, settings, positions):
         """As for Coulomb's, with c² β⁶ / 6 in place of k q² α."""
         roots, beta = dispersion.roots(particles, np.arange(len(particles))), lj_ewald_beta(settings)
-        pairs = listed_pairs(particles.exclusions, positions, self.box)
+        pairs = listed_pairs(particles, particles.exclusions, positions, self.box)
         excluded, own = beta**6 / 6 * roots[pairs.first] * roots[pairs.second], beta**6 / 6 * roots @ roots
         self._allow_forces(pairs, ARITHMETIC * beta * excluded + FIXED_POINT, pairs.distances)
         self.bound.terms["lj"] += ARITHMETIC * (excluded.sum() + own) + FIXED_POINT * len(excluded)

@@ -64,7 +64,7 @@ def shares(particles: Particles, settings: Settings, positions: ArrayLike, box: 
         )
         add(lj, pairs, van_der_waals.pair_energies(particles, settings, i, j, r)[0])
 
-    pairs = listed_pairs(particles.exclusions, placed, vectors)
+    pairs = listed_pairs(particles, particles.exclusions, placed, vectors)
     add(electric, pairs, products[pairs.first, pairs.second] * coulomb.excluded(pairs.distances, settings)[0])
     electric += np.diag(products.diagonal() * coulomb.excluded(np.zeros_like(charges), settings)[0] / 2)
     if settings.lj_pme:
@@ -79,7 +79,7 @@ def shares(particles: Particles, settings: Settings, positions: ArrayLike, box: 
             np.outer(roots, roots) / 2 * dispersion_potentials(placed, vectors, lj_ewald_beta(settings))
         )
 
-    pairs = listed_pairs(exceptions.pairs, placed, vectors)
+    pairs = listed_pairs(particles, exceptions.pairs, placed, vectors)
     own = np.array([exceptions.c12, -exceptions.c6, np.zeros(len(exceptions))])
     add(electric, pairs, coulomb_constant(settings) * exceptions.charge_product / pairs.distances)
     add(lj, pairs, lennard_jones(own, pairs.distances, UNMODIFIED)[0])

@@ -61,7 +61,9 @@ def test_any_sequence_of_calls_gives_the_references_results(seed):
 def test_the_bounds_let_no_missing_pair_through(settings):
     particles, positions = small_atoms(200), scattered(200)
     expected = Expected(particles, settings, positions, BOX)
-    pairs = listed_pairs(pairs_within(positions, np.diag(BOX), 1.0)[:, :2], positions, np.diag(BOX))
+    pairs = listed_pairs(
+        particles, pairs_within(positions, np.diag(BOX), 1.0)[:, :2], positions, np.diag(BOX)
+    )
     for pair in np.argsort(pairs.distances)[-20:]:  # the weakest, just inside the cutoff
         atoms = [pairs.first[pair], pairs.second[pair]]
         product = 138.9 * particles.charges[atoms].prod()

@@ -3,9 +3,10 @@
 #include "dynamics/random.h"
 #include "sums.h"
 
-#define LARGEST_SCALING 0.005f /* in one move; a system far from its pressure takes several */
-#define LARGEST_NOISE 0.015f   /* of an axis by itself; in the smallest box of water, five standard deviations */
+#define LARGEST_DRIFT 0.005f /* of a length in one move; a system far from its pressure takes several */
+#define LARGEST_NOISE 0.015f /* of a length in one move; the host keeps its standard deviation far below this */
 
+$BoxResponse
 $Observables
 
 /* A 3 × 3 matrix that acts on column vectors. Strains are held as their difference from the identity, which keeps
@@ -84,20 +85,19 @@ INLINE float area_of(global const Geometry *geometry)
 }
 
 /* Stochastic cell rescaling (Bernetti and Bussi, J. Chem. Phys. 153, 114107, 2020), with the update groups' mean
- * kinetic energy. The logarithm ε of the length along each axis changes by
+ * kinetic energy. The logarithms ε of the lengths along the three axes change by
  *
- *     Δε = response (P - pressure) / 3 + sqrt(2 kT response / 3V) ξ,    P = (centres kT + W) / V
+ *     Δε = drift (P - pressure) + sqrt(kT / V) noise ξ,    P = (centres kT + W) / V
  *
- * with that axis's diagonal element of W. The first `coupled_axes` all take the mean of their changes. A surface
- * tension adds its product with the area to W along x and y.
+ * for the diagonal elements of W. dynamics/box_response.py makes the matrices `drift` and `noise`, which also say
+ * which axes scale alike. A surface tension adds its product with the area to W along x and y.
  *
  * centres:        how many centres of mass have their kinetic energy replaced by its mean.
  * uniform_virial: the part of each diagonal element of W that no force holds, times V.
  * most_stretch:   past this, either way, the host has to plan new grids. */
 TEAM_KERNEL void rescale_box(global const Geometry *geometry, global const Overflow *overflow,
-    global const Observables *observables, long step_number, int coupled_axes, float centres,
-    global const float *uniform_virial, float response, float most_stretch, global ReplicaState *replica,
-    global Clock *clock)
+    global const Observables *observables, long step_number, float centres, global const float *uniform_virial,
+    global const BoxResponse *response, float most_stretch, global ReplicaState *replica, global Clock *clock)
 {
     if (LANE != 0 || halts_at(clock, step_number, overflow))
         return;
@@ -105,24 +105,15 @@ TEAM_KERNEL void rescale_box(global const Geometry *geometry, global const Overf
     FOR_AXES(axis)
         diagonal[axis] = observables->sums[axis] + observables->mesh_sums[axis] - observables->group_sums[axis];
     float volume = geometry->volume, thermal = replica->thermal;
-    float3 xi = normals(replica->seed, replica->stream, step_number, BAROSTAT_DRAW), scaling;
-    if (coupled_axes == 3) {
-        long trace = diagonal[0] + diagonal[1] + diagonal[2];
-        float virial = trace * (1 / FIXED_PER_UNIT / 3) + *uniform_virial / volume;
-        float pressure = (centres * thermal + virial) / volume;
-        float change = response * (pressure - replica->pressure) + sqrt(2 * thermal * response / volume) * xi.x;
-        scaling = clamp(expm1(change / 3), -LARGEST_SCALING, LARGEST_SCALING);
-    } else {
-        float3 virial = (float3)(diagonal[0], diagonal[1], diagonal[2]) * (1 / FIXED_PER_UNIT);
-        virial.xy += replica->surface_tension * area_of(geometry);
-        float3 pressure = (centres * thermal + virial + *uniform_virial / volume) / volume;
-        float3 drift = response / 3 * (pressure - replica->pressure);
-        float3 noise = sqrt(2 * thermal * response / (3 * volume)) * xi;
-        if (coupled_axes == 2)
-            drift.xy = 0.5f * (drift.x + drift.y), noise.xy = 0.5f * (noise.x + noise.y);
-        float3 change = clamp(drift, -LARGEST_SCALING, LARGEST_SCALING) + clamp(noise, -LARGEST_NOISE, LARGEST_NOISE);
-        scaling = (float3)(expm1(change.x), expm1(change.y), expm1(change.z));
-    }
+    float3 virial = (float3)(diagonal[0], diagonal[1], diagonal[2]) * (1 / FIXED_PER_UNIT);
+    virial.xy += replica->surface_tension * area_of(geometry);
+    float3 pressure = (centres * thermal + virial + *uniform_virial / volume) / volume;
+
+    float3 drift = apply(response->drift, pressure - replica->pressure);
+    drift *= LARGEST_DRIFT / GREATER(GREATER(fabs(drift.x), fabs(drift.y)), GREATER(fabs(drift.z), LARGEST_DRIFT));
+    float3 xi = normals(replica->seed, replica->stream, step_number, BAROSTAT_DRAW);
+    float3 change = drift + clamp(sqrt(thermal / volume) * apply(response->noise, xi), -LARGEST_NOISE, LARGEST_NOISE);
+    float3 scaling = (float3)(expm1(change.x), expm1(change.y), expm1(change.z));
     if (shrinks_too_far(geometry, scaling)) { /* the step is taken in the old box, so the run stops in a valid state */
         scaling = 0;
         halt_after(clock, replica, step_number, HALT_SMALL_BOX);

@@ -1,4 +1,4 @@
-/* Excluded pairs and exceptions. They use exact positions and the nearest image, so they hold at any distance. */
+/* Excluded pairs and exceptions. They use exact positions, so they hold at any distance. */
 #include "forces/force_data.h"
 
 $ExcludedPair
@@ -23,7 +23,8 @@ INLINE void excluded_pair(const ForceData *data, int n, float *sums, global cons
 {
     ExcludedPair pair = excluded[n];
     int i_slot = data->i.slot_of[pair.i], j_slot = data->j.slot_of[pair.j];
-    float3 d = separation(data->geometry, load_exact(data->i.exact, pair.i), load_exact(data->j.exact, pair.j));
+    long3 i_exact = load_exact(data->i.exact, pair.i), j_exact = load_exact(data->j.exact, pair.j);
+    float3 d = pair.is_direct ? in_nm(i_exact - j_exact) : separation(data->geometry, i_exact, j_exact);
     float r_squared = dot3(d, d), inverse_r = inverse_root(r_squared), inverse_2 = inverse_r * inverse_r;
     float i_charge = data->i.xq[i_slot].w, j_charge = data->j.xq[j_slot].w;
     float2 unit = pair.is_unexcluded ? (float2)0 : exclusion_correction(r_squared, inverse_r);

@@ -51,7 +51,7 @@ INLINE long3 point_at(const TermData *term, int entry, bool may_be_centre)
     return centre;
 }
 
-/* Return where a reference point lies now, from its place and its fractional coordinates in the first box. */
+/* Return where a reference point lies now, from its place in the first box and its pivot's fractional coordinates. */
 INLINE long3 strained_reference(const TermData *term, long3 place, float3 fractions)
 {
     if (!term->geometry->periodic)

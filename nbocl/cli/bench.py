@@ -10,8 +10,8 @@ import typer
 from ..bench.report import figures, trace_events
 from ..bench.systems import relaxed, tiled, water_box
 from ..bench.timing import Workload
-from ..io.outputs import check_outputs
 from ..model import InputError, System
+from .claims import Claims
 from .options import Device, SystemOptions, describe_settings, expand_options
 
 TRACED = 30  # steps and calls: enough to include a few pair searches
@@ -19,6 +19,7 @@ TRACED = 30  # steps and calls: enough to include a few pair searches
 
 @expand_options
 def bench(
+    context: typer.Context,
     options: SystemOptions,
     files: Annotated[
         list[Path] | None,
@@ -50,7 +51,7 @@ def bench(
         raise InputError("--atoms is for the built-in water; leave out either it or the files")
     if not files and (tile > 1 or options.box or options.forcefield):
         raise InputError("--tile, --box and --forcefield need files; for water of another size, use --atoms")
-    check_outputs([trace] if trace else [], files or [], force)
+    context.with_resource(Claims(options.inputs(files or []), force)).claim([trace])
     events: list[dict[str, Any]] = []
     for number, count in enumerate(atoms or [24_000]):
         if files:

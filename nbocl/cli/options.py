@@ -97,7 +97,7 @@ class SystemOptions(SettingOptions):
     def load(self, files: list[Path]) -> System:
         """Return the system in the files, with the box and the settings that the options ask for."""
         loaded = self.read(files)
-        loaded.refuse_unused_reference()
+        loaded.refuse_unused()
         for note in loaded.notes:
             warnings.warn(note, stacklevel=2)
         return loaded.system
@@ -106,7 +106,9 @@ class SystemOptions(SettingOptions):
         """Return that system together with what else the files hold."""
         define = [name for name in self.define if not is_none(name)] if self.define else None
         given = sort_files(files, self.forcefield, self.reference)
-        loaded = read_inputs(given, self.given_box(), self.include_dir, self.constraints, define, replicas)
+        keeps_box = not (is_none(self.box) or is_none(self.cutoff))
+        choices = self.given_box(), self.include_dir, self.constraints, define
+        loaded = read_inputs(given, *choices, replicas, keeps_box)
         system = loaded.system
         settings = self.settings(system.settings)
         if loaded.mdp is not None:

@@ -9,6 +9,7 @@ from .run_data import RUN_DEFINES, RunData, RunSetup
 LEAPFROG = ("kick", "drift")
 LANGEVIN = ("kick", "langevin_drift")
 V_RESCALE = ("kick", "rescaled_drift")  # where the thermostat acts; the steps between are leapfrog's
+SCALING = ("scale_with_box",)  # before those, where the barostat acts
 NOISY = frozenset(("langevin_drift", "take_forces"))  # the stages that draw random numbers
 
 

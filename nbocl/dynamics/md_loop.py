@@ -56,9 +56,12 @@ class MdLoop:
         while self.step < target:
             # An interrupt between two launches could leave the box or the networks apart from other atoms.
             with held_interrupts(self._setup.has_barostat or bool(self._setup.networks)) as interrupts:
+                if self._stepper.next_probe(self.step) == self.step:
+                    self._observed(lambda: self._stepper.probe(self.step))
                 self._interrupted = True
                 self._follow_list_lifetime()
-                self._recover(self._enqueue_until_halted(target, interrupts))
+                end = int(min(target, self._stepper.next_probe(self.step + 1)))
+                self._recover(self._enqueue_until_halted(end, interrupts))
                 self._interrupted = False
 
     def catch_up(self) -> None:

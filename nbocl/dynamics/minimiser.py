@@ -45,8 +45,11 @@ DESCENT = struct(
 
 def minimise(
     setup: RunSetup, state: State, tolerance: float, most_steps: int, report: Callable[[int], object] | None
-) -> tuple[State, float]:
-    """Return the state with each replica at a lower energy, and their largest RMS force in kJ/mol/nm."""
+) -> tuple[State, float, float]:
+    """Return the state with each replica at a lower energy, and the forces that are left in kJ/mol/nm.
+
+    Those are the largest of the replicas' RMS forces, and the largest force on any atom.
+    """
     setup = replace(setup, masses=np.sign(setup.masses), dt=1.0)
     setup = replace(setup, stages=("drift",), has_barostat=False, list_lifetime=None)
     state, steps = state.unsorted(), 0
@@ -64,7 +67,7 @@ def minimise(
             if longest_move == LONGEST_MOVES[-1]:
                 raise
             state, steps = history.at_base(state), loop.step - 1
-    return history.at_base(state), history.rms_force()
+    return history.at_base(state), history.rms_force(), history.largest_force()
 
 
 class History:
@@ -90,6 +93,10 @@ class History:
     def at_base(self, state: State) -> State:
         """Return the state with the last positions that were accepted."""
         return replace(state, exact=self.base.read(self._queue).reshape(state.exact.shape))
+
+    def largest_force(self) -> float:
+        """Return the largest force on an atom there."""
+        return float(np.linalg.norm(self.base_forces.read(self._queue)[..., :3].astype(float), axis=-1).max())
 
     def rms_force(self) -> float:
         """Return the largest of the replicas' RMS forces there, which is infinite if a clash is left."""

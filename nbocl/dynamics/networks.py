@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..model import Floats, Indices
 from ..model.bonded import Constraints
-from ..model.molecules import components
+from ..model.graphs import components
 from ..model.sites import Map, Sites
 from ..opencl import Launch, Program, Workspace, struct
 from ..opencl.programs import GROUP_REGISTERS, Defines

@@ -34,6 +34,13 @@ def device_energies(observables: NDArray) -> Floats:
     return np.where(observables["out_of_range"], np.inf, totals)
 
 
+def virial_diagonals(observables: NDArray) -> Floats:
+    """Return the diagonal of the virial that the device has summed for each replica, in kJ/mol."""
+    return (observables["sums"] + observables["mesh_sums"] - observables["group_sums"])[
+        :, :3
+    ] / FIXED_PER_UNIT
+
+
 class Totals(NamedTuple):
     """One replica's observables, in kJ/mol and nm."""
 

@@ -5,7 +5,7 @@ import numpy as np
 from ..model import Floats, InputError
 from ..model.arrays import unordered_pair_keys
 from ..model.bonded import Constraints
-from ..model.molecules import components
+from ..model.graphs import components
 from ..model.sites import Sites
 from .constraints import UpdateGroups, find_update_groups
 from .networks import Networks

@@ -11,21 +11,22 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..io.checkpoint import read_checkpoint, write_checkpoint
+from ..io.checkpoint import check_checkpoint_name, read_checkpoint, write_checkpoint
 from ..model import Floats, Indices, InputError, Settings, System
 from ..model.arrays import as_count
 from ..model.parameters import Parameters
 from ..opencl import Device, choose_device, explains_faults
 from ..parallel.ranks import Alone, Ranks
 from .callbacks import GivenCallbacks, checked_callbacks
-from .conditions import Conditions
+from .conditions import AS_IN_SYSTEM, PRESSURE_TIME, Conditions, Unstated, with_systems_own
 from .exchange import ExchangeRecord
 from .interrupts import held_interrupts
 from .preparation import checked_settings, set_up
 from .replica_storage import joined, stored_replicas
 from .run import Run
-from .storage import CALLER, Storage
+from .storage import CALLER, Arrays, Header, Storage
 from .thermodynamic_states import (
     ThermodynamicState,
     check_same_ensemble,
@@ -58,25 +59,25 @@ class Replicas(RunView):
         settings: Settings | None = None,
         *,
         dt: float = 0.002,
-        temperature: float | None = None,
-        pressure: float | None = None,
-        friction: float = 1.0,
+        temperature: float | Unstated | None = AS_IN_SYSTEM,
+        pressure: float | Unstated | None = AS_IN_SYSTEM,
+        friction: float | Unstated = AS_IN_SYSTEM,
         hydrogen_mass: float | None = None,
         drift_tolerance: float | None = None,
         seed: int | None = None,
         device: Device | int | str | None = None,
         thermostat: str = "langevin",
-        barostat: str = "isotropic",
-        surface_tension: float = 0.0,
+        barostat: str | Unstated = AS_IN_SYSTEM,
+        surface_tension: float | Unstated = AS_IN_SYSTEM,
         callbacks: GivenCallbacks | None = None,
         comm: Any = None,
+        compressibility: ArrayLike | Unstated = AS_IN_SYSTEM,
+        pressure_time: float = PRESSURE_TIME,
     ) -> None:
         self._ranks = ranks = Alone() if comm is None else Ranks(comm)
-        common: dict[str, Any] = dict(dt=dt, temperature=temperature, pressure=pressure, friction=friction)
-        common |= dict(hydrogen_mass=hydrogen_mass, drift_tolerance=drift_tolerance, thermostat=thermostat)
-        common |= dict(barostat=barostat, surface_tension=surface_tension)
         with ranks.agreed():
-            settings, given = checked_settings(system, settings), checked_states(states, common)
+            settings = checked_settings(system, settings)
+            given = checked_states(states, with_systems_own(system, locals()))
             given_seed = None if seed is None else as_count(seed, "seed")
             checked = checked_callbacks(callbacks, len(system.particles))
             if len(given) < ranks.size:
@@ -169,11 +170,7 @@ class Replicas(RunView):
 
     def reduced_energies(self) -> Floats:
         """Return replicas × states of (U + pV) / kT: each replica's positions and box, in each state."""
-        if self._states[0].conditions.temperature is None:
-            raise InputError("reduced energies and exchanges need a temperature; give the states one")
-        with self._ranks.agreed():
-            own = reduced(self._states, *self._run.potential_energies(parameter_rows(self._states)))
-        return np.concatenate(self._ranks.allgather(own))
+        return self._reduced_energies_and_boxes()[0]
 
     def exchange(self) -> None:
         """Try to swap each state with the next. The replicas keep their positions and boxes."""
@@ -190,6 +187,7 @@ class Replicas(RunView):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one checkpoint of all replicas, in place of any that is there."""
+        check_checkpoint_name(Path(path))
         self._save(Path(path), {})
 
     def restore(self, path: str | os.PathLike[str]) -> None:
@@ -210,6 +208,16 @@ class Replicas(RunView):
         if isinstance(failure, SystemExit) and isinstance(self._ranks, Ranks):
             self._ranks.abort_at_exit(failure)
         self.close()
+
+    def _reduced_energies_and_boxes(self) -> tuple[Floats, Floats | None]:
+        if self._states[0].conditions.temperature is None:
+            raise InputError("reduced energies and exchanges need a temperature; give the states one")
+        with self._ranks.agreed():
+            energies, boxes = self._run.potential_energies(parameter_rows(self._states))
+        rows, all_boxes = zip(
+            *self._ranks.allgather((reduced(self._states, energies, boxes), boxes)), strict=True
+        )
+        return np.concatenate(rows), None if boxes is None else np.concatenate(all_boxes)
 
     def _change_all(self, parameters: Mapping[str, float] | None = None, **conditions: Any) -> None:
         states = [
@@ -243,24 +251,30 @@ class Replicas(RunView):
                     loop.set_parameters(parameters)
         self._states, self._record = states, record
 
-    def _save(self, path: Path, run: dict[str, Any], run_arrays: Mapping[str, Any] | None = None) -> None:
+    def _contents(self) -> tuple[Header, Arrays]:
+        """Return the header and the arrays of a checkpoint of all replicas."""
         with self._ranks.agreed():
             header, arrays = self._storage.contents()
         parts, failures = self._ranks.allgather(arrays), self._failures()
+        section, arrays = joined(parts, self.states, self._record, failures)
+        return header | {"replicas": section}, arrays
 
-        def write() -> None:
-            section, arrays = joined(parts, self.states, self._record, failures)
-            write_checkpoint(
-                path, header | {"replicas": section, "run": run}, {**arrays, **(run_arrays or {})}
-            )
-
-        self._ranks.on_first(write)
+    def _save(self, path: Path, run: dict[str, Any], run_arrays: Mapping[str, Any] | None = None) -> None:
+        header, arrays = self._contents()
+        self._ranks.on_first(
+            lambda: write_checkpoint(path, header | {"run": run}, {**arrays, **(run_arrays or {})})
+        )
 
     def _restore(self, path: Path, is_reread: bool | None = None) -> None:
         """``is_reread`` says whether the files are now read differently, if the caller has checked them."""
+        with self._ranks.agreed():
+            header, arrays = read_checkpoint(path)
+        self._go_on(path, header, arrays, is_reread)
+
+    def _go_on(self, path: Path, header: Header, arrays: Arrays, is_reread: bool | None) -> None:
+        """Go on from the contents of the checkpoint at this path."""
         ranks, run = self._ranks, self._run
         with ranks.agreed():
-            header, arrays = read_checkpoint(path)
             stored = stored_replicas(path, header, arrays, len(self), ranks)
             is_reread = self._storage.check(path, header, stored.state, is_reread)
         state, record = self._storage.with_own_parameters(header, stored.state), stored.record
@@ -269,7 +283,7 @@ class Replicas(RunView):
             warnings.warn(
                 f"the states in {path} have other values of the parameters, and the replicas go on with "
                 "those; see .states",
-                stacklevel=CALLER - 1,
+                stacklevel=CALLER,
             )
         states = [
             replace(each, parameters=dict(zip(each.parameters, row, strict=True)))
@@ -278,8 +292,8 @@ class Replicas(RunView):
         conditions = [states[number].conditions for number in record.assignment[self._own]]
         plan_afresh = is_reread or not stored.has_same_ranks
         with ranks.agreed():
-            own = state.of_replicas(self._own)
-            self._storage.go_on(header, own, float(arrays["time"]), conditions, plan_afresh)
+            own = self._storage.under_present_rules(path, header, state).of_replicas(self._own)
+            self._storage.go_on(header, arrays, own, conditions, plan_afresh)
         run.failures = {self._own.index(n): text for n, text in stored.failures.items() if n in self._own}
         self._states, self._record = states, record
 
@@ -332,6 +346,6 @@ class Replica(Trajectory):
     def _for_replica(self, method: Callable[..., Value], *arguments: object) -> Value:
         """Call the method on the rank that has this replica, and return its result on all."""
         ranks, own = self._replicas._ranks, self._replicas._own
-        with self._run.reading(), ranks.agreed():
+        with self._run.holding(), ranks.agreed():
             results = [method(own.index(self._number), *arguments)] if self._number in own else []
         return next(result for each in ranks.allgather(results) for result in each)

@@ -1,9 +1,11 @@
 """A run of one or more replicas on one device: what :class:`Simulation` and :class:`Replicas` both drive."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..engine.box import checked_box
 from ..engine.constants import LARGEST_FORCE
-from ..model import BlowUpError, DeviceError, Floats, InputError, Settings, System, box_for
+from ..model import BlowUpError, DeviceError, Floats, InputError, Settings, System, box_for, nearest_image
 from ..model.arrays import as_count, as_floats, as_positions
 from ..model.molecules import Molecules
 from ..opencl import refuse_forked_child
@@ -23,9 +25,12 @@ from .minimiser import minimise
 from .preparation import check_box_suits, exact_positions, under_conditions
 from .run_data import RunSetup
 from .state import State
-from .velocities import constrained_at_equal_energy, for_other_masses, for_other_step, maxwell
+from .velocities import Draws, constrained_at_equal_energy, first_velocities, for_other_masses, for_other_step
 
 Value = TypeVar("Value")
+
+SAFE_STRETCH = 0.1
+"""A constraint that is off by less than this share of its length can surely be met."""
 
 
 class Run:
@@ -34,27 +39,31 @@ class Run:
     Attributes:
         failures: What was said of each replica that has blown up, until it is given a new state.
         time_offset: In ps; not 0 after a change of the time step.
+        draws: Gives the velocities.
+        largest_force: On any atom, in kJ/mol/nm, when the minimiser last ended.
     """
 
     def __init__(self, system: System, settings: Settings, setup: RunSetup, parameters: Floats) -> None:
         assert system.positions is not None
-        self.system, self.settings, self.setup, self._molecules = system, settings, setup, Molecules(system)
+        self.system, self.settings, self.setup, self.molecules = system, settings, setup, Molecules(system)
         self.loop: MdLoop | None = None
         self.failures: dict[int, str] = {}
         self.time_offset, self._lock = 0.0, threading.RLock()
         self._readings: dict[str, Any] = {}
+        self._edits: dict[int, State] = {}  # the new states of single replicas that the device has yet to get
+        self.draws, self.largest_force = Draws(setup.seed), math.inf
 
         box, count = box_for(settings, system.box), len(parameters)
-        exact = exact_positions(setup.groups, self._molecules, system.positions, box)
+        exact = exact_positions(setup.groups, self.molecules, system.positions, box)
         given = system._velocities_for(setup.masses)
-        each = [self._drawn(replica, None, 0) if given is None else given for replica in range(count)]
+        each = [first_velocities(setup, replica) if given is None else given for replica in range(count)]
         velocities = np.array(each) * (setup.masses > 0)[:, None]
         boxes = None if box is None else np.array([box] * count)
         state = State(0, np.array([exact] * count), velocities, parameters, boxes)
         self.start(state if given is system.velocities else constrained_at_equal_energy(setup, state))
 
     @contextmanager
-    def reading(self, replica: int | None = None, even_in_callback: bool = False) -> Iterator[MdLoop]:
+    def holding(self, replica: int | None = None, even_in_callback: bool = False) -> Iterator[MdLoop]:
         """Yield the loop, for this thread alone. If a replica is given, it must not have blown up."""
         refuse_forked_child()
         with self._lock:
@@ -71,6 +80,12 @@ class Run:
             yield self.loop
 
     @contextmanager
+    def reading(self, replica: int | None = None) -> Iterator[MdLoop]:
+        """Likewise yield the loop, once it has every replica's latest state."""
+        with self.holding(replica):
+            yield self._edited_loop()
+
+    @contextmanager
     def changing(self) -> Iterator[MdLoop]:
         """Yield the loop, for something that outdates all that has been read."""
         with self.reading() as loop:
@@ -85,7 +100,7 @@ class Run:
 
     @property
     def steps(self) -> int:
-        with self.reading(even_in_callback=True) as loop:
+        with self.holding(even_in_callback=True) as loop:
             loop.catch_up()
             return loop.step
 
@@ -94,18 +109,19 @@ class Run:
         return self.time_offset + self.steps * self.setup.dt
 
     def box(self, replica: int) -> Floats | None:
-        with self.reading(replica) as loop:
+        with self.holding(replica) as loop:
+            loop = self._edited_loop() if replica in self._edits else loop
             boxes = self._kept("boxes", loop.read_boxes)
         return None if boxes is None else boxes[replica].copy()
 
     def positions(self, replica: int, wrap: bool) -> Floats:
-        with self.reading(replica) as loop:
-            positions, box = self._kept("state", loop.read_state).of_replica(replica)
-            return self._molecules.wrapped(positions, box) if wrap else positions
+        with self.holding(replica):
+            positions, box = self._state_for(replica).of_replica(replica)
+            return self.molecules.wrapped(positions, box) if wrap else positions
 
     def velocities(self, replica: int) -> Floats:
-        with self.reading(replica) as loop:
-            return self._kept("state", loop.read_state).velocities[replica].astype(np.float64)
+        with self.holding(replica):
+            return self._state_for(replica).velocities[replica].astype(np.float64)
 
     def forces(self, replica: int) -> Floats:
         with self.reading(replica) as loop:
@@ -130,24 +146,27 @@ class Run:
         self, replica: int, positions: ArrayLike | None, velocities: ArrayLike | None, box: ArrayLike | None
     ) -> None:
         atoms, is_all_new = len(self.setup.masses), positions is not None and velocities is not None
-        with self.reading(None if is_all_new else replica), self.changing() as loop:
-            state = loop.read_state(even_if_blown_up=is_all_new).unsorted()
-            new = state.of_replicas([replica])
+        with self.holding(None if is_all_new else replica) as loop:
+            new = self._edits.get(replica) or self._unedited(replica, partial(loop.read_state, is_all_new))
+            x, old_box = new.of_replica(0)
             if box is not None:
-                if new.boxes is None:
+                if old_box is None:
                     raise InputError("this simulation has no box; leave it out, or make one that has")
                 vectors = checked_box(self.settings, box).vectors
                 check_box_suits(self.setup.conditions[replica], vectors)
                 new = replace(new, planned_boxes=np.array([vectors]))
+                if positions is None and np.any(vectors != old_box):
+                    # A molecule that has diffused out of the cell would land anywhere in another box.
+                    positions = self.molecules.wrapped(x, old_box)
             if positions is not None:
                 x = as_positions(positions, atoms).astype(np.float64)
-                exact = exact_positions(self.setup.groups, self._molecules, x, new.of_replica(0)[1])
+                exact = exact_positions(self.setup.groups, self.molecules, x, new.of_replica(0)[1])
                 new = replace(new, exact=exact[None])
             if velocities is not None:
                 v = as_positions(velocities, atoms, "velocities", "nm/ps")
                 v = as_floats(v, "velocities", (atoms, 3)) * (self.setup.masses > 0)[:, None]
                 new = replace(new, velocities=v[None])
-            self._start_one(state, replica, new)
+            self._edit(replica, new)
             self.failures.pop(replica, None)
 
     def draw_velocities(self, replica: int | None, temperature: float | None) -> None:
@@ -155,19 +174,22 @@ class Run:
         kelvin = None if temperature is None else float(as_floats(temperature, "temperature", (), "K"))
         if kelvin is not None and kelvin < 0:
             raise InputError(f"temperature is {temperature!r}; give a number of at least 0, in K")
-        with self.reading(replica), self.changing() as loop:
-            state = loop.read_state().unsorted()
-            which = range(len(state.exact)) if replica is None else [replica]
-            velocities = np.array([self._drawn(each, kelvin, state.step) for each in which])
-            new = replace(state.of_replicas(which), velocities=velocities)
-            self.start(new) if replica is None else self._start_one(state, replica, new)
+        with self.holding(replica) as loop:
+            read_state = cache(loop.read_state)
+            for each in range(len(self.setup.streams)) if replica is None else [replica]:
+                state = self._edits.get(each) or self._unedited(each, read_state)
+                self._edits[each] = self.draws.redrawn(self.setup, each, state, kelvin)
+            if replica is None or len(self.setup.streams) == 1:
+                self._edited_loop()
 
     def minimize(self, tolerance: float, max_steps: int, report: Callable[[int], object] | None) -> float:
         tolerance = float(as_floats(tolerance, "tolerance", (), "kJ/mol/nm"))
         max_steps = as_count(max_steps, "max_steps")
         with self.changing() as loop:
             self.check_none_failed()
-            state, force = minimise(self.setup, loop.read_state(), tolerance, max_steps, report)
+            state, force, self.largest_force = minimise(
+                self.setup, loop.read_state(), tolerance, max_steps, report
+            )
             self.start(state)
             return force
 
@@ -220,7 +242,7 @@ class Run:
     def start(self, state: State, setup: RunSetup | None = None) -> None:
         """Plan the grids for a new state, and bring it onto the constraints; or fail, with no change."""
         setup = setup or self.setup
-        loop = MdLoop(setup, state)
+        loop = MdLoop(setup, state.unprobed())
         loop.impose_constraints()
         self.setup, self.loop = setup, loop
 
@@ -231,13 +253,45 @@ class Run:
             self.loop = None
             self._readings.clear()
 
-    def _start_one(self, state: State, replica: int, new: State) -> None:
-        """Start from a state in which one replica is replaced. The others keep every bit of theirs."""
-        self.start(state.with_replica(replica, new))
-        if len(state.exact) > 1:
-            assert self.loop is not None
-            constrained = self.loop.read_state().unsorted().of_replicas([replica])
-            self.loop = MdLoop(self.setup, state.with_replica(replica, constrained))
+    def _edit(self, replica: int, new: State) -> None:
+        """Give a replica a new state; or fail, with no change.
+
+        Loading one replica loads them all. So a state that is sure to be accepted waits on the host until it
+        is needed, and a loop that gives each replica its own takes a time in proportion to their number.
+        """
+        (positions, box), (pairs, lengths) = new.of_replica(0), self.system._constraints
+        arms = nearest_image(positions[pairs[:, 0]] - positions[pairs[:, 1]], box)
+        is_safe = (abs(np.linalg.norm(arms, axis=1) - lengths) < SAFE_STRETCH * lengths).all()
+        if is_safe and len(self.setup.streams) > 1:
+            self._edits[replica] = new
+        else:
+            self._edited_loop()
+            self._edits = {replica: new}
+            self._edited_loop()
+
+    def _edited_loop(self) -> MdLoop:
+        """Load the states that are waiting, and return the loop. The other replicas keep every bit."""
+        assert self.loop is not None
+        if self._edits:
+            edits, self._edits = self._edits, {}
+            self._readings.clear()
+            state = self.loop.read_state(even_if_blown_up=True).unsorted()
+            self.start(state.with_replicas(edits))
+            if len(edits) < len(state.exact):
+                loaded = self.loop.read_state().unsorted()
+                constrained = {replica: loaded.of_replicas([replica]) for replica in edits}
+                self.loop = MdLoop(self.setup, state.with_replicas(constrained))
+        return self.loop
+
+    def _state_for(self, replica: int) -> State:
+        """Return a state of all replicas in which this one is up to date."""
+        loop = self._edited_loop() if replica in self._edits else self.loop
+        assert loop is not None
+        return self._kept("state", loop.read_state)
+
+    def _unedited(self, replica: int, read_state: Callable[[], State]) -> State:
+        """Return one replica's state as the device has it."""
+        return self._kept("state", read_state).of_replicas([replica]).unsorted()
 
     def _finish_without_failed(self, loop: MdLoop, target: int) -> None:
         """Take the sound replicas to this step. A twin of one of them fills each failed one's launches."""
@@ -266,11 +320,6 @@ class Run:
         if name not in self._readings:
             self._readings[name] = read()
         return self._readings[name]
-
-    def _drawn(self, replica: int, temperature: float | None, step: int) -> Floats:
-        setup = self.setup
-        kelvin = (setup.conditions[replica].temperature or 0.0) if temperature is None else temperature
-        return maxwell(setup.masses, kelvin, [setup.seed, step, setup.streams[replica]])
 
     def _forces(self, loop: MdLoop, replica: int) -> Floats:
         forces = loop.read_forces(replica)

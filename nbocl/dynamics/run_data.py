@@ -129,7 +129,7 @@ def _then_blank(table: NDArray) -> NDArray:
 
 def _replica_states(setup: RunSetup, state: State) -> NDArray:
     states = np.zeros(len(setup.conditions), REPLICA_STATE.dtype)
-    states["seed"], states["stream"], states["blown_up"] = setup.seed, setup.streams, -1
+    states["seed"], states["stream"], states["blown_up"] = setup.seed ^ state.noise_keys, setup.streams, -1
     if state.strains is not None:
         states["strain"][..., :3] = state.strains
     return _with_conditions(states, setup)

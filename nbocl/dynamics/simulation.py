@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..io.checkpoint import read_checkpoint, write_checkpoint
+from ..io.checkpoint import check_checkpoint_name, read_checkpoint, write_checkpoint
+from ..io.structures import STRUCTURE_FORMATS, Snapshot, write_structure
 from ..model import InputError, Settings, System
 from ..model.arrays import as_count
 from ..model.parameters import Parameters
 from ..opencl import Device, choose_device, explains_faults
 from .callbacks import GivenCallbacks, checked_callbacks
-from .conditions import SETTABLE, Conditions
+from .conditions import AS_IN_SYSTEM, PRESSURE_TIME, SETTABLE, Conditions, Unstated, with_systems_own
 from .preparation import checked_settings, set_up
 from .run import Run
 from .state import State
@@ -27,6 +29,9 @@ from .views import Trajectory
 class Simulation(Trajectory):
     """A trajectory, with every step on the device. docs/dynamics.md describes the methods.
 
+    A thermostat or a barostat that an OpenMM System holds gives the defaults of the arguments that describe
+    it. For any other system the energy and the volume are constant by default.
+
     Args:
         system: From :func:`nbocl.load` or :func:`nbocl.from_openmm`, with positions. If it has no velocities,
             they are drawn at the temperature, or are zero without one.
@@ -34,18 +39,21 @@ class Simulation(Trajectory):
         dt: The time step in ps.
         temperature: Of the thermostat, in K; ``None`` for constant energy.
         pressure: Of the barostat, in bar; ``None`` for constant volume.
-        friction: Of the thermostat, in 1/ps. For v-rescale it is the inverse of the coupling time.
+        friction: Of the thermostat, in 1/ps; by default 1. For v-rescale, 1 over the coupling time.
         hydrogen_mass: In g/mol, taken from the bonded heavy atoms. Rigid water is left alone.
         drift_tolerance: Let lists miss pairs worth this much, in kJ/mol/ps an atom, so that they are
             built less often. GROMACS uses 0.005. By default no pair is ever missed.
         seed: Of all random numbers; by default a random one.
         device: As for :class:`Nonbonded`.
         thermostat: ``"langevin"``, or ``"v-rescale"``, which leaves diffusion and viscosity as they are.
-        barostat: ``"isotropic"``; ``"semi-isotropic"``, which scales x and y alike and z by itself; or
-            ``"anisotropic"``, which scales each axis by itself.
+        barostat: ``"isotropic"``, the default; ``"semi-isotropic"``, which scales x and y alike and z by
+            itself; or ``"anisotropic"``, which scales each axis by itself.
         surface_tension: For the semi-isotropic barostat, in bar nm, of all surfaces in the box together.
         callbacks: Pairs of a function and some atoms' indices. ``function(positions, box)`` returns an energy
             and the forces on those atoms, which are added to the rest.
+        compressibility: In 1/bar, for all axes or for each; by default water's. With ``pressure_time`` it
+            sets how fast the box relaxes, and not where. An axis with 0 keeps its length.
+        pressure_time: In ps: the time in which a system of that compressibility reaches its volume.
     """
 
     _settable = SETTABLE
@@ -56,21 +64,22 @@ class Simulation(Trajectory):
         settings: Settings | None = None,
         *,
         dt: float = 0.002,
-        temperature: float | None = None,
-        pressure: float | None = None,
-        friction: float = 1.0,
+        temperature: float | Unstated | None = AS_IN_SYSTEM,
+        pressure: float | Unstated | None = AS_IN_SYSTEM,
+        friction: float | Unstated = AS_IN_SYSTEM,
         hydrogen_mass: float | None = None,
         drift_tolerance: float | None = None,
         seed: int | None = None,
         device: Device | int | str | None = None,
         thermostat: str = "langevin",
-        barostat: str = "isotropic",
-        surface_tension: float = 0.0,
+        barostat: str | Unstated = AS_IN_SYSTEM,
+        surface_tension: float | Unstated = AS_IN_SYSTEM,
         callbacks: GivenCallbacks | None = None,
+        compressibility: ArrayLike | Unstated = AS_IN_SYSTEM,
+        pressure_time: float = PRESSURE_TIME,
     ) -> None:
         settings = checked_settings(system, settings)
-        choices = thermostat, barostat, surface_tension
-        conditions = Conditions(dt, temperature, pressure, friction, hydrogen_mass, drift_tolerance, *choices)
+        conditions = Conditions(**with_systems_own(system, locals()))
         conditions.check_choices_act()
         given_seed = None if seed is None else as_count(seed, "seed")
         seed = secrets.randbits(31) if given_seed is None else given_seed
@@ -139,8 +148,16 @@ class Simulation(Trajectory):
         self._run.step(as_count(steps, "steps"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a checkpoint, in place of any that is there."""
-        self._save(Path(path), {})
+        """Write a checkpoint, in place of any that is there.
+
+        A name that ends in .gro, .rst7, .pdb or .xml gets the present state in that format instead.
+        """
+        if (path := Path(path)).suffix.lower() in STRUCTURE_FORMATS:
+            state = Snapshot(self.positions(wrap=True), self.box, self.velocities(), self.time)
+            write_structure(path, self._run.system, state)
+        else:
+            check_checkpoint_name(path)
+            self._save(path, {})
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """Go on from a checkpoint of the same system, with its seed. On the same device no bit changes."""
@@ -188,4 +205,5 @@ class Simulation(Trajectory):
             )
         is_reread = self._storage.check(path, header, state, is_reread)
         state = self._storage.with_own_parameters(header, state)
-        self._storage.go_on(header, state, float(arrays["time"]), [self._conditions], is_reread)
+        state = self._storage.under_present_rules(path, header, state)
+        self._storage.go_on(header, arrays, state, [self._conditions], is_reread)

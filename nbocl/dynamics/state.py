@@ -1,7 +1,8 @@
 """All that the next step depends on, and its form in a checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from ..engine.neighbours.rebuild import SearchSchedule
 from ..model import Floats
 
 GRID_FIELDS = [field.name for field in fields(CellGrid)]
+NOT_GIVEN: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,16 @@ class State:
     planned_boxes: Floats | None  # R × 3 × 3: the boxes for which the grids were planned
     strains: NDArray[np.int32] | None = None  # R × 3 × 3: the barostat's change since, in STRAIN_UNIT
     last_search: LastSearch | None = None  # None if the atoms are yet to be sorted
+    stiffness: Floats = NOT_GIVEN  # R × 3 × 3, for `box_response`; NaN if it is yet to be measured
+    noise_keys: NDArray[np.int64] = (
+        NOT_GIVEN  # R numbers that join the seed; each draw of velocities has its own
+    )
+
+    def __post_init__(self) -> None:
+        if self.stiffness is NOT_GIVEN:
+            object.__setattr__(self, "stiffness", np.full((len(self.exact), 3, 3), np.nan))
+        if self.noise_keys is NOT_GIVEN:
+            object.__setattr__(self, "noise_keys", np.zeros(len(self.exact), np.int64))
 
     @property
     def boxes(self) -> Floats | None:
@@ -53,12 +65,12 @@ class State:
         arrays: dict = {name: array[rows] for name, array in self._by_replica().items()}
         return replace(self, last_search=search, **arrays)
 
-    def with_replica(self, replica: int, other: "State") -> "State":
-        """Return a copy in which a replica is the other state's only one. Both must be unsorted."""
-        arrays: dict = {
-            name: np.concatenate([array[:replica], getattr(other, name), array[replica + 1 :]])
-            for name, array in self._by_replica().items()
-        }
+    def with_replicas(self, others: Mapping[int, "State"]) -> "State":
+        """Return a copy in which each of these replicas is its state's only one. All must be unsorted."""
+        arrays: dict = {name: array.copy() for name, array in self._by_replica().items()}
+        for replica, other in others.items():
+            for name, array in arrays.items():
+                array[replica] = getattr(other, name)[0]
         return replace(self, **arrays)
 
     def _by_replica(self) -> dict[str, NDArray]:
@@ -67,6 +79,10 @@ class State:
     def unsorted(self) -> "State":
         """Return the same state, with its grids to be planned afresh."""
         return replace(self, planned_boxes=self.boxes, strains=None, last_search=None)
+
+    def unprobed(self) -> "State":
+        """Return the same state, with its stiffness to be measured afresh."""
+        return replace(self, stiffness=NOT_GIVEN)
 
     def as_arrays(self) -> dict[str, NDArray]:
         """Return a sorted state by the names that docs/checkpoints.md lists."""
@@ -81,6 +97,8 @@ class State:
             "strain": self.strains,
             "x_at_search": self.last_search.x_at_search,
             "schedule": astuple(self.last_search.schedule),
+            "stiffness": self.stiffness,
+            "noise_keys": self.noise_keys,
         }
         for name in GRID_FIELDS:
             values = [getattr(grid, name) for grid in grids]
@@ -96,4 +114,12 @@ class State:
         search = LastSearch(grids, arrays["x_at_search"], SearchSchedule(*arrays["schedule"].tolist()))
         step, exact, velocities = int(arrays["step"]), arrays["positions"], arrays["velocities"]
         of_boxes = arrays.get("box"), arrays["strain"], search
-        return cls(step, exact, velocities, arrays["parameters"], *of_boxes)
+        return cls(
+            step,
+            exact,
+            velocities,
+            arrays["parameters"],
+            *of_boxes,
+            arrays["stiffness"],
+            arrays["noise_keys"],
+        )

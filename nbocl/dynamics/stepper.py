@@ -1,5 +1,6 @@
 """The launches that make a step, for one set of cell grids."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,10 +16,10 @@ from ..model import Floats
 from ..opencl import Buffer, Events, PinnedPair, Workspace
 from .barostat import Barostat, coupling_interval
 from .fused_steps import FusedSteps
-from .integrator import LEAPFROG, V_RESCALE, Integrator
+from .integrator import LEAPFROG, SCALING, V_RESCALE, Integrator
 from .observables import Observer
 from .run_data import CLOCK, RunData, RunSetup, padded
-from .state import LastSearch, State
+from .state import NOT_GIVEN, LastSearch, State
 from .thermostat import VRescale
 
 ATOM_STEPS_IN_A_BATCH = 400_000
@@ -39,7 +40,7 @@ class Stepper:
 
     def __init__(self, setup: RunSetup, pipeline: Pipeline, state: State) -> None:
         self._setup, self._pipeline, self._queue = setup, pipeline, setup.queues.main
-        self._planned_boxes = state.planned_boxes
+        self._planned_boxes, self._noise_keys = state.planned_boxes, state.noise_keys
         search = state.last_search
         planned = [None] * len(state.exact) if state.planned_boxes is None else state.planned_boxes
         boxes = [checked_box(setup.force_field.settings, box) for box in planned]
@@ -51,19 +52,20 @@ class Stepper:
         self._data = data = RunData(setup, pipeline, state)
         self._integrator, self._observer = Integrator(setup, atoms, data), Observer(setup, atoms, data)
         observables = self._observer.observables
-        self._barostat = Barostat(setup, pipeline, data, observables) if setup.has_barostat else None
+        self._barostat = Barostat(setup, pipeline, data, observables, state) if setup.has_barostat else None
         self._v_rescale = VRescale(setup, data, observables) if setup.stages == V_RESCALE else None
         self._stages = setup.stages if self._v_rescale is None else LEAPFROG  # between the couplings
         self._couplings: list[VRescale | Barostat] = [
             each for each in (self._v_rescale, self._barostat) if each
         ]
         self._interval = coupling_interval(setup.dt) if self._couplings else 0
-        self._coupled_stages = ("scale_with_box",) * setup.has_barostat + setup.stages
+        self._coupled_stages = SCALING * setup.has_barostat + setup.stages
         self._coupling_kick = 0.0 if self._v_rescale is None else setup.dt
         self._readings = [PinnedPair(Workspace(setup.workspace.device), self._queue, CLOCK) for _ in range(2)]
         self._at_states: tuple[bytes, list[StateEnergies] | None] | None = None
 
         atoms.exact.write(self._queue, state.exact)
+        self.parameters = state.parameters
         self.set_parameters(state.parameters)
         if search is not None:
             atoms.x_at_search.write(self._queue, padded(search.x_at_search))
@@ -89,13 +91,18 @@ class Stepper:
     def set_parameters(self, values: Floats) -> None:
         """Give each replica its row of values of the named parameters. No step may be under way."""
         self._pipeline.set_parameters(values)
-        self.parameters = values
+        earlier, self.parameters = self.parameters, values
         if self._barostat is not None:
             self._barostat.set_uniform_virials(self._setup.host_terms.uniform_virials(values))
+            # An exchange only passes the rows between neighbouring states, which are about equally stiff.
+            if sorted(values.tolist()) != sorted(earlier.tolist()):
+                self._barostat.stiffness = np.nan * self._barostat.stiffness
 
     def set_conditions(self, setup: RunSetup) -> None:
         """Take the temperatures, pressures and frictions of another setup. No step may be under way."""
         self._data.set_conditions(self._queue, setup)
+        if self._barostat is not None:
+            self._barostat.set_conditions(setup)
 
     def scale_velocities(self, factors: Floats) -> None:
         """Multiply each replica's velocities by its factor. No step may be under way."""
@@ -157,10 +164,11 @@ class Stepper:
         self.enqueue_stages(self._coupled_stages, step, then_search, None)
 
     def _compile_couplings(self) -> None:
-        """Do that before the first step, so that no compiler holds up the middle of a run."""
+        """Compile the thermostat's and the barostat's kernels now, so that no step waits for the compiler."""
         launches = [
             *self._integrator.launches(self._coupled_stages),
             *(each.launch for each in self._couplings),
+            *(self._integrator.launches(SCALING) if self._barostat else ()),
         ]
         if self._fused is not None:
             self._fused.observing().compile()
@@ -210,6 +218,29 @@ class Stepper:
         self._pipeline.set_parameters(self.parameters)
         return observables
 
+    def next_probe(self, step: int) -> float:
+        """Return the first step, from this one on, before which :meth:`probe` must be called."""
+        return math.inf if self._barostat is None else self._barostat.next_probe(step)
+
+    def probe(self, step: int) -> NDArray:
+        """Measure the stiffness for the barostat, and return the observables. The state keeps every bit."""
+        assert self._barostat is not None
+        observed = [self.observe(0.0)]
+        changed = self._atoms.exact, self._atoms.xq, self._data.replica, self._data.clock
+        originals = [buffer.read(self._queue) for buffer in changed]
+        for axes in self._setup.conditions[0].box_modes:
+            try:
+                self._barostat.stretch(axes)
+                self._placed = self._integrator.launch(SCALING, step - 1, 0.0, None)
+                observed.append(self.observe(0.0))
+            finally:
+                for buffer, original in zip(changed, originals, strict=True):
+                    buffer.write(self._queue, original)
+                self._barostat.apply_strain()
+                self._placed = cl.enqueue_marker(self._queue)
+        self._barostat.take_probe(observables := np.concatenate(observed))
+        return observables
+
     def at_states(self, states: Floats) -> list[StateEnergies] | None:
         """Return what :meth:`Pipeline.at_states` does, which is kept while the states stay."""
         if self._at_states is None or self._at_states[0] != states.tobytes():
@@ -244,4 +275,5 @@ class Stepper:
         search = LastSearch(self._grids, self._atoms.x_at_search.read(queue)[..., :3], schedule)
         strains = self.read_replicas()["strain"][..., :3]
         of_boxes = self._planned_boxes, strains, search
-        return State(step, exact, velocities, self.parameters, *of_boxes)
+        stiffness = NOT_GIVEN if self._barostat is None else self._barostat.stiffness
+        return State(step, exact, velocities, self.parameters, *of_boxes, stiffness, self._noise_keys)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.constants import EXACT_PER_NM
+from ..io.checkpoint import VERSION
 from ..io.recognition import corrections, describe_corrections, provenance
 from ..model import InputError, box_for
 from ..model.digest import atoms_digest, force_field_digest
@@ -89,10 +91,32 @@ class Storage:
         values = [[row.get(name, first) for name, first in firsts.items()] for row in rows]
         return replace(state, parameters=np.array(values))
 
+    def under_present_rules(self, path: Path, header: Header, state: State) -> State:
+        """Return a stored state as the present rules want it, with a warning of those that have changed."""
+        run = self._run
+        if header.get("version", VERSION) >= 4 or state.boxes is None:
+            return state
+        if run.setup.has_barostat and any(term._reference is not None for term in run.system._terms):
+            warnings.warn(
+                f"restraints have been corrected since {path} was written: their points are no longer all "
+                "scaled with the box, which squeezed molecules. Their energy and the volume may jump",
+                stacklevel=CALLER,
+            )
+        frames = list(map(state.of_replica, range(len(state.exact))))
+        shifts = np.array([run.molecules.gathering_shifts(*frame) for frame in frames])
+        if not shifts.any():
+            return state
+        warnings.warn(
+            f"centres of mass have been corrected since {path} was written: a group that the box had parted "
+            f"is now taken in one piece. Discard the first {state.step} steps, whose centre was wrong",
+            stacklevel=CALLER,
+        )
+        return replace(state, exact=state.exact + np.rint(shifts * EXACT_PER_NM).astype(np.int64))
+
     def go_on(
-        self, header: Header, state: State, time: float, conditions: list[Conditions], plan_afresh: bool
+        self, header: Header, arrays: Arrays, state: State, conditions: list[Conditions], plan_afresh: bool
     ) -> None:
-        """Go on from a checked state at a time in ps, with these conditions for its replicas."""
+        """Go on from a checkpoint's checked state, with these conditions for its replicas."""
         run, options = self._run, header["options"]
         state = replace(state, velocities=state.velocities * (run.setup.masses > 0)[:, None])
         with run.changing():
@@ -103,5 +127,6 @@ class Storage:
             if is_same and not plan_afresh and not conditions[0].shifts_velocities_from(options["dt"]):
                 run.setup, run.loop = setup, MdLoop(setup, state)
             else:
-                run.carry_over(setup, state, masses_for(run.system, options["hydrogen_mass"]), options["dt"])
-            run.time_offset = time - state.step * setup.dt
+                masses = arrays.get("masses", masses_for(run.system, options["hydrogen_mass"]))
+                run.carry_over(setup, state, masses, options["dt"])
+            run.time_offset = float(arrays["time"]) - state.step * setup.dt

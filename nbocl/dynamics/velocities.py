@@ -1,5 +1,6 @@
 """Drawing velocities, and carrying them over to other masses or another time step."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +11,42 @@ from .run_data import RunSetup
 from .state import State
 
 
-def maxwell(masses: Floats, temperature: float, entropy: list[int]) -> Floats:
+class Draws:
+    """The source of the velocities that a run is asked to draw. No two draws give the same numbers.
+
+    Attributes:
+        seed: That of the run when it was made. A checkpoint does not replace it, so runs that restore the
+            same checkpoint draw their own velocities, unless they were given the same seed.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self._draws_from: Counter[tuple[int, ...]] = Counter()
+
+    def redrawn(self, setup: RunSetup, replica: int, state: State, temperature: float | None) -> State:
+        """Return a replica's own state with new velocities, at a temperature in K or its thermostat's.
+
+        It gets new random forces too, or all shots from one checkpoint would feel the same ones.
+        """
+        origin = setup.streams[replica], state.step, int(state.noise_keys[0])
+        self._draws_from[origin] += 1  # after `restore`, a run may draw from the same origin again
+        random = np.random.default_rng([self.seed, *origin, self._draws_from[origin]])
+        kelvin = setup.conditions[replica].temperature if temperature is None else temperature
+        keys = random.integers(2**62, size=1)
+        return replace(state, velocities=maxwell(setup.masses, kelvin or 0.0, random)[None], noise_keys=keys)
+
+
+def first_velocities(setup: RunSetup, replica: int) -> Floats:
+    """Return the velocities with which a replica starts if its system has none."""
+    random = np.random.default_rng([setup.seed, 0, setup.streams[replica]])
+    return maxwell(setup.masses, setup.conditions[replica].temperature or 0.0, random)
+
+
+def maxwell(masses: Floats, temperature: float, random: np.random.Generator) -> Floats:
     """Return Maxwell-Boltzmann velocities in nm/ps, with no net momentum."""
     column = masses[:, None]
     spreads = np.sqrt(np.divide(BOLTZMANN * temperature, column, out=0 * column, where=column > 0))
-    velocities = spreads * np.random.default_rng(entropy).standard_normal((len(column), 3))
+    velocities = spreads * random.standard_normal((len(column), 3))
     return (velocities - (column * velocities).sum(axis=0) / (column.sum() or 1)) * (column > 0)
 
 

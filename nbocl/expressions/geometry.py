@@ -30,6 +30,8 @@ def coordinates(point: int) -> Triple:
 
 POINTS = {coordinates(point): point for point in range(MOST_POINTS + 1)}
 COORDINATES = {node: (point, axis) for triple, point in POINTS.items() for axis, node in enumerate(triple)}
+REFERENCE_OFFSET = tuple(variable(f";offset{axis}") for axis in "xyz")
+"""The vector to a reference point from its pivot. A strain of the box leaves it as it is."""
 
 
 class Vector(NamedTuple):
@@ -211,6 +213,8 @@ class _Builder:
                 levers.append((vector.components, pull))
             elif vector.periodic:  # the box vectors in it are strained too
                 levers.append((tuple(v - (a - b) for v, a, b in zip(*vector[:3], strict=True)), pull))
+        for reference in self.ends[self.points :]:
+            levers.append((_scaled(REFERENCE_OFFSET, -ONE), forces[reference]))
         virial = [
             tuple(sum(((r[i] * f[j] + r[j] * f[i]) / 2 for r, f in levers), ZERO) for j in range(3))
             for i in range(3)

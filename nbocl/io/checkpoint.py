@@ -10,12 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..model import InputError
+from .files import KINDS, Kind, extension
 from .outputs import replacing
 
 FORMAT = "nbocl checkpoint"
-VERSION = 3
+VERSION = 4
 LATER_SETTINGS = {"lj_cutoff": None, "lj_pme": False, "relative_permittivity": 1.0}
 """What a run had that was stored before these settings existed."""
+
+
+def check_checkpoint_name(path: Path) -> None:
+    """Refuse a name that promises another format."""
+    if KINDS.get(extension(path), Kind.CHECKPOINT) is not Kind.CHECKPOINT:
+        raise InputError(f"{path} is the name of another format than a checkpoint's; end it in .chk")
 
 
 def write_checkpoint(path: Path, header: dict[str, Any], arrays: dict[str, NDArray]) -> None:
@@ -46,7 +53,12 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
             f"{path} has format version {version}, and this nbocl reads up to {VERSION}; upgrade nbocl"
         )
     header["options"] = LATER_SETTINGS | header["options"]
-    return _from_version_1(header, arrays) if version == 1 else (header, arrays)
+    if version == 1:
+        header, arrays = _from_version_1(header, arrays)
+    if version < 4:
+        replicas = len(arrays["positions"])
+        arrays |= {"stiffness": np.full((replicas, 3, 3), np.nan), "noise_keys": np.zeros(replicas, np.int64)}
+    return header, arrays
 
 
 def _unpacked(content: bytes) -> tuple[dict[str, Any], dict[str, NDArray]]:

@@ -11,9 +11,9 @@ from ..engine.box import strained
 from ..engine.constants import EXACT_PER_NM
 from ..model import Floats, InputError, System, nearest_image
 from ..model.box import as_box
-from ..model.digest import atoms_digest
+from ..model.digest import atoms_digest, digest_of
+from ..model.graphs import components
 from ..model.hydrogen_mass import repartitioned_masses
-from ..model.molecules import components
 from .checkpoint import read_checkpoint
 from .coordinates import Coordinates
 from .files import Kind, plain_copy, reading
@@ -23,9 +23,15 @@ LARGEST_STRETCH = 0.6  # of a bond's length; the soft bonds of coarse-grained mo
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StoredState(Coordinates):
-    """A checkpoint's coordinates, with the masses in g/mol that its atoms had in that run."""
+    """A checkpoint's coordinates.
+
+    Attributes:
+        masses: Those that the atoms had in its run, in g/mol.
+        run: A digest that stays the same while a command's run goes on; None if no command wrote it.
+    """
 
     masses: Floats
+    run: str | None
 
 
 def read_stored_states(path: Path, system: System, origin: Path, wanted: int) -> list[StoredState]:
@@ -65,7 +71,10 @@ def read_stored_states(path: Path, system: System, origin: Path, wanted: int) ->
             )
     if masses is None:
         masses = system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
-    return [StoredState(*each, masses=masses) for each in zip(positions, cells, velocities, strict=True)]
+    run = digest_of([header["seed"], header["run"].get("coordinates")]) if header.get("run") else None
+    return [
+        StoredState(*each, masses=masses, run=run) for each in zip(positions, cells, velocities, strict=True)
+    ]
 
 
 def _has_same_atoms(system: System, arrays: dict[str, NDArray]) -> bool:

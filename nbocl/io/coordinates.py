@@ -26,6 +26,7 @@ class Coordinates:
         box: In nm.
         velocities: In nm/ps.
         numbering: The residue number and the chain of each atom.
+        parameters: The global parameters of an OpenMM State.
         read_topology: Returns the OpenMM Topology of a PDB or mmCIF file. Only some systems need one.
     """
 
@@ -33,6 +34,7 @@ class Coordinates:
     box: Floats | None = None
     velocities: Floats | None = None
     numbering: Numbering | None = field(default=None, kw_only=True)
+    parameters: dict[str, float] = field(default_factory=dict, kw_only=True)
     read_topology: Callable[[], Any] = field(default=lambda: None, kw_only=True)
 
     @property
@@ -131,4 +133,5 @@ def _read_state(path: Path, kind: Kind) -> Coordinates:
         without_unit(state.getPositions(asNumpy=True), "positions", "nm"),
         stated_box(state.getPeriodicBoxVectors(asNumpy=True)),
         without_unit(state.getVelocities(asNumpy=True), "velocities", "nm/ps") if has_velocities else None,
+        parameters=dict(state.getParameters()) if state.getDataTypes() & state.Parameters else {},
     )

@@ -44,7 +44,7 @@ def _read(origin: Origin) -> System:
     bonds = {"none": None, "all-bonds": app.AllBonds}.get(origin.constraints or "", app.HBonds)
     rigid = {"constraints": bonds, "rigidWater": True}
     if kind is Kind.SYSTEM:
-        return read_serialized(path).system
+        return read_serialized(path, {}).system
     if kind is Kind.TOP:
         return _read_gromacs(path, origin.include_dir, rigid)
     with plain_copy(path) as name, ExitStack() as stack:

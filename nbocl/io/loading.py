@@ -2,7 +2,7 @@
 
 import gc
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from ..model.errors import InputError, explains_shortage
 from ..model.origin import Origin, files_digest
 from ..model.settings import Settings
 from ..model.system import Moving, System
-from ..model.term import Reference
+from ..model.term import restraint_term
 from .amber.topology import read_amber
 from .charmm.topology import read_charmm
 from .checkpoint_state import StoredState, read_stored_states
@@ -29,12 +29,14 @@ from .gromacs.topology import read_gromacs
 from .input_files import STRUCTURES, File, InputFiles, PathLike, sort_files
 from .openmm.system import as_mdtraj, with_positions
 from .openmm.xml_files import apply_force_field, read_serialized
+from .other_box import gathered, gathered_if_scattered
 from .residues import renumbered
-from .restraints import reference_for, with_anchored
-from .selection import missing_from, select
+from .restraints import ReferenceState, Scaling, with_anchored
+from .selection import missing_from, select, select_group
 from .topologies import CONSTRAINTS, Source
 
 DEFAULT_CONSTRAINTS = "h-bonds"
+CHECKED_EARLY = 200_000  # atoms; a smaller system is built first, for a message that says which are missing
 OPENMM_DEFAULT_BOX = 2.0 * np.eye(3)  # nm; a State has it if its System was given no box
 
 
@@ -64,7 +66,7 @@ def load(
             hold the atoms. By default those are the system's positions.
     """
     loaded = read_inputs(sort_files(files, forcefield, reference), box, include_dir, constraints, define)
-    loaded.refuse_unused_reference()
+    loaded.refuse_unused()
     for note in loaded.notes:
         warnings.warn(note, stacklevel=2)
     return loaded.system
@@ -80,6 +82,7 @@ class Loaded:
         define: The macros in effect.
         notes: Say where the forces may not be those that the files mean.
         starts: The system in the state of each replica, if the coordinates are a checkpoint of several.
+        states: What each file with coordinates holds: one state, or one for each replica.
     """
 
     system: System
@@ -87,42 +90,51 @@ class Loaded:
     source: Source
     mdp: Mdp | None
     groups: list[IndexGroup]
-    reference: Reference | None
+    reference: ReferenceState | None
     constraints: str | None
     define: tuple[str, ...]
     notes: list[str]
     starts: list[System]
+    states: list[Sequence[Coordinates]]
 
     @property
     def paths(self) -> list[Path]:
         return self.files.paths
 
     def select(self, text: str, option: str) -> Indices:
-        """Return the sorted atoms of an index group or an mdtraj selection, which this option gave."""
+        """Return the sorted atoms of a selection, which this option gave."""
         return select(text, f"{option} {text!r}", self.system.topology, self.groups)
 
-    def restrained(self, atoms: ArrayLike, k: float) -> System:
-        """Return the system with these atoms restrained to the reference, with k in kJ/mol/nm²."""
-        positions, box = self.reference or (None, None)
-        restrained = replace(self.system, box=box).with_restraints(atoms, k, positions)
-        return replace(restrained, box=self.system.box)
+    def mdp_groups(self, names: Sequence[str], option: str) -> list[Indices]:
+        """Return the sorted atoms of each group that this option of the mdp names."""
+        return _mdp_groups(names, option, self.system, self.groups)
 
-    def refuse_unused_reference(self) -> None:
-        """Stop if a reference was given, and the topology has no restraint to use it."""
-        if self.files.reference and not self.source.anchored:
+    def restrained(self, atoms: Indices, k: float) -> System:
+        """Return the system with these atoms restrained to the reference, with k in kJ/mol/nm²."""
+        if self.reference is None:
+            raise InputError("the system has no positions; load coordinates too, or give a reference")
+        scaling = scaling_in(self.mdp, self.system, self.groups, is_from_flag=True)
+        (reference,) = self.reference.references(self.system, [atoms], scaling)
+        return self.system.with_terms(restraint_term(atoms, k, reference))
+
+    def refuse_unused(self, is_restrained: bool = False) -> None:
+        """Stop at a define or a reference that has no effect. The caller may have restraints of its own."""
+        for name in self.source.unused_defines:
+            raise InputError(
+                f"{name} is defined, but the topology never uses it; check its spelling, or leave it out"
+            )
+        self.refuse_unused_reference(is_restrained)
+
+    def refuse_unused_reference(self, is_restrained: bool) -> None:
+        if self.files.reference and not (self.source.anchored or is_restrained):
             raise InputError(
                 f"the reference {self.files.reference.path} has no effect, since no atom is restrained; "
                 "turn restraints on, as with --define POSRES (define=), or leave it out"
             )
 
-    def notes_for_run(self, constant_volume: bool) -> list[str]:
+    def notes_for_run(self) -> list[str]:
         """Return what to tell a user who starts dynamics from these files."""
         notes = []
-        if constant_volume and self.source.barostat:
-            notes.append(
-                f"{self.files.topology.path} has a {self.source.barostat}, which is not used: the volume is "
-                "constant. Give --pressure for a barostat"
-            )
         for path, kind in self.files.with_coordinates[:1]:
             if kind is Kind.PDB and all(path.with_suffix(end).is_file() for end in (".chk", ".csv")):
                 notes.append(
@@ -153,8 +165,14 @@ def read_inputs(
     constraints: str | None,
     define: str | Sequence[str] | None,
     replicas: int = 1,
+    keeps_box: bool = True,
 ) -> Loaded:
-    """Read a system's files, as :func:`load` does. A checkpoint may hold one replica or ``replicas``."""
+    """Read a system's files, as :func:`load` does.
+
+    Args:
+        replicas: A checkpoint may hold one replica, or this many.
+        keeps_box: False if the caller is going to take the box away.
+    """
     if constraints is not None and (not isinstance(constraints, str) or constraints not in CONSTRAINTS):
         raise InputError(f"constraints is {constraints!r}; give one of {', '.join(map(repr, CONSTRAINTS))}")
     origin, kind = files.topology
@@ -177,13 +195,27 @@ def read_inputs(
             "leave the define out. To restrain atoms, use --restrain or System.with_restraints"
         )
 
-    structures = {file: read_coordinates(*file) for file in files.with_coordinates if file.kind in STRUCTURES}
-    needs_names = kind is Kind.SYSTEM or kind in STRUCTURES
-    atom_names = next((each.read_topology() for each in structures.values() if needs_names), None)
+    structures = {
+        file: read_coordinates(*file) for file in files.with_coordinates if file.kind is not Kind.CHECKPOINT
+    }
+    named = [each for file, each in structures.items() if file.kind in STRUCTURES]
+    atom_names = named[0].read_topology() if named and (kind is Kind.SYSTEM or kind in STRUCTURES) else None
+    values = {name: value for each in structures.values() for name, value in each.parameters.items()}
+
+    def check_size(atoms: int) -> None:
+        """Refuse coordinates of another size before a large system is built, which can take minutes."""
+        for file, coordinates in structures.items():
+            if atoms > CHECKED_EARLY and len(coordinates.positions) != atoms:
+                raise _other_size(file.path, len(coordinates.positions), origin, atoms)
+
     with files_opened() as opened:
-        source = _read_topology(files, atom_names, folders, constraints or DEFAULT_CONSTRAINTS, macros)
+        bonds = constraints or DEFAULT_CONSTRAINTS
+        if kind is Kind.TOP:
+            source = read_gromacs(origin, folders, bonds, macros, check_size)
+        else:
+            source = _read_topology(files, atom_names, bonds, values)
     parameters = tuple(files.force_fields or (str(path.absolute()) for path, _ in files.charmm_files))
-    choices = constraints or DEFAULT_CONSTRAINTS, sorted(macros)
+    choices = bonds, sorted(macros)
     digest = files_digest([origin, *parameters, *opened], choices)
     folder = None if include_dir is None else Path(include_dir).absolute()
     system = replace(
@@ -197,10 +229,7 @@ def read_inputs(
         if len(coordinates.positions) != len(system.particles):
             if file.kind in STRUCTURES and (missing := missing_from(coordinates.topology, system, origin)):
                 raise InputError(f"{file.path} {missing}")
-            raise InputError(
-                f"{file.path} has {len(coordinates.positions)} atoms but {origin} has "
-                f"{len(system.particles)}; give files of the same system"
-            )
+            raise _other_size(file.path, len(coordinates.positions), origin, len(system.particles))
         is_placeholder = source.isolated and _has_default_box(file, coordinates)
         return [replace(coordinates, box=None) if is_placeholder else coordinates]
 
@@ -214,37 +243,69 @@ def read_inputs(
     system, notes = with_settings(system, source, mdp)
     if given_box is None and source.usual_settings is not None:
         notes += _doubts_of_box(files.with_coordinates, contents, source)
+
+    def in_systems_box(state: Coordinates) -> Coordinates:
+        """Return a state whose box, if it is replaced or taken away, no longer matters to its positions."""
+        if state.box is None or (given_box is None and keeps_box and system.box is not None):
+            return state
+        positions = state.positions
+        if isinstance(state, StoredState):
+            positions = gathered(system, positions, state.box)
+        elif given_box is not None:
+            positions = gathered_if_scattered(system, positions, state.box, given_box)
+        return replace(state, positions=positions, box=system.box)
+
     starts = []
     if states and len(states[0]) > 1:
-        for state in states[0]:
-            starts.append(
-                _with_state(replace(system, box=state.box if given_box is None else given_box), state)
-            )
+        starts = [_with_state(replace(system, box=each.box), each) for each in map(in_systems_box, states[0])]
+    reference = None
     if contents:
-        system = _with_state(system, contents[0])
-
-    reference = None if system.positions is None else Reference(system.positions, system.box)
+        system = _with_state(system, in_systems_box(contents[0]))
+        assert system.positions is not None
+        reference = ReferenceState(system.positions, system.box, isinstance(contents[0], StoredState))
     if files.reference:
-        (points,) = read(files.reference)
-        has_own_box = given_box is None and (mdp is None or mdp.scales_reference())
-        reference = reference_for(system, points.positions, points.box if has_own_box else None)
-    system = with_anchored(system, source.anchored, reference)
+        points = in_systems_box(*read(files.reference))
+        is_unwrapped = isinstance(points, StoredState)
+        reference = ReferenceState(points.positions, points.box, is_unwrapped).for_box(system.box)
     groups = [group for path in files.indexes for group in read_index(path, len(system.particles))]
-    return Loaded(system, files, source, mdp, groups, reference, constraints, macros, notes, starts)
+    if source.anchored:
+        system = with_anchored(system, source.anchored, reference, scaling_in(mdp, system, groups))
+    return Loaded(system, files, source, mdp, groups, reference, constraints, macros, notes, starts, states)
+
+
+def scaling_in(
+    mdp: Mdp | None, system: System, groups: list[IndexGroup], is_from_flag: bool = False
+) -> Scaling:
+    """Return how the points of restraints follow the box: as an mdp says, or else keeping their shape.
+
+    The restraints of ``--restrain`` follow an mdp that makes a choice, but not GROMACS's default.
+    """
+    if mdp is None or (is_from_flag and "refcoord-scaling" not in mdp.entries):
+        return Scaling()
+    mode = mdp.choice("refcoord-scaling", {name: name for name in ("no", "all", "com")})
+    names = mdp.text("comm-grps").split() if mode == "com" else []
+    return Scaling(mode, _mdp_groups(names, "comm-grps", system, groups))
+
+
+def _mdp_groups(names: Sequence[str], option: str, system: System, groups: list[IndexGroup]) -> list[Indices]:
+    return [select_group(name, f"{option} = {name}", system.topology, groups) for name in names]
+
+
+def _other_size(path: Path, count: int, origin: Path, atoms: int) -> InputError:
+    return InputError(f"{path} has {count} atoms but {origin} has {atoms}; give files of the same system")
 
 
 def _read_topology(
-    files: InputFiles, atom_names: object, folders: list[Path], constraints: str, macros: tuple[str, ...]
+    files: InputFiles, atom_names: object, constraints: str, parameters: Mapping[str, float]
 ) -> Source:
+    """Read any topology but GROMACS's. The ``parameters`` are those of an OpenMM State."""
     path, kind = files.topology
     if kind is Kind.PRMTOP:
         return read_amber(path, constraints)
-    if kind is Kind.TOP:
-        return read_gromacs(path, folders, constraints, macros)
     if kind is Kind.PSF:
         return read_charmm(path, files.charmm_files, constraints)
     if kind is Kind.SYSTEM:
-        return read_serialized(path)
+        return read_serialized(path, parameters)
     return apply_force_field(path, atom_names, files.force_fields, constraints)
 
 

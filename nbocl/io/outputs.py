@@ -1,4 +1,4 @@
-"""Output files: checks made before any work, and files that hold only whole records even after a crash."""
+"""Output files: they hold only whole records, even after a crash."""
 
 import io
 import os
@@ -17,24 +17,6 @@ from ..model import InputError
 BLOCK_SIZE = 1 << 20
 MOST_BLOCKS = 1024
 """A file is checked in blocks: all of them up to this many, and then this many at most, evenly spaced."""
-
-
-def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path], overwrite: bool) -> None:
-    """Stop, before any work is done, at an output that would destroy data or cannot be written."""
-    sources = [path for path in inputs if path.exists()]
-    for number, path in enumerate(outputs):
-        if any(path.resolve() == earlier.resolve() for earlier in outputs[:number]):
-            raise InputError(f"{path} is given for two outputs; give each a name of its own")
-        if path.is_dir():
-            raise InputError(f"{path} is a folder; give the name of a file")
-        if path.exists() and any(map(path.samefile, sources)):
-            raise InputError(f"{path} is one of the inputs; give the output another name")
-        if path.is_file() and not overwrite:
-            raise InputError(f"{path} exists; give another name, or --force to overwrite it")
-        if not path.parent.is_dir():
-            raise InputError(f"cannot write {path}: there is no folder {path.parent}; make it first")
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise InputError(f"cannot write {path}: permission denied; choose another place")
 
 
 def check_plot(path: Path) -> None:
@@ -134,7 +116,12 @@ class RecordFile:
         fresh = "xb" if not overwrite and (path.is_file() or not path.exists()) else "wb"
         self._file = path.open("r+b" if position.length else fresh, 0)
         if position.length:
-            self._file.truncate(self._file.seek(position.length))
+            self.rewind(position)
+
+    def rewind(self, position: FilePosition) -> None:
+        """Drop the records after an earlier position, and go on from there."""
+        self._file.truncate(self._file.seek(position.length))
+        self.position = position
 
     def append(self, record: bytes) -> None:
         """Add a record or, if the disk refuses part of it, none of it."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..model import site_kinds
 from ..model.arrays import Floats, Indices, frozen, unordered_pair_keys
 from ..model.bonded import Constraints, Terms
-from ..model.molecules import components
+from ..model.graphs import components
 from ..model.sites import Sites
 
 # O-H in nm and H-O-H in degrees of the models meant to bend: SPC/Fw, q-SPC/Fw, TIP3P/Fw, TIP4P/2005f.

@@ -17,6 +17,7 @@ from .outputs import replacing
 from .residues import name_in_file
 from .units import AMBER_TIMES_PER_PS
 
+STRUCTURE_FORMATS = (".gro", ".rst7", ".pdb", ".xml")
 ANGSTROMS_PER_NM = 10.0
 PLACEHOLDER_BOX = 2.0  # nm; what OpenMM gives a system that has none
 # Dodecahedra and octahedra lean by exactly a half. Rounding must not turn them into another form of the same
@@ -63,7 +64,7 @@ def lengths_and_angles(box: Floats) -> tuple[Floats, Floats]:
 
 def check_structure_name(path: Path) -> None:
     """Stop, before any work is done, at a name that :func:`write_structure` has no format for."""
-    if path.suffix.lower() not in (".gro", ".rst7", ".pdb", ".xml"):
+    if path.suffix.lower() not in STRUCTURE_FORMATS:
         raise InputError(f"cannot write a state named {path}; end its name in .gro, .rst7, .pdb or .xml")
 
 

@@ -27,7 +27,7 @@ class Source:
         isolated: Whether the file says that the system is not periodic.
         anchored: Position restraints, which are not in ``system``: their reference is a placeholder until
             there are coordinates. Row i restrains the atom ``term.atoms[i, 0]``.
-        barostat: The name of the file's own barostat, which nbocl does not use.
+        unused_defines: The macros without a value that were defined for the topology, and that it never uses.
         perturbed: The file and line of the first B-state parameter that differs from its A state, in a
             molecule that the system has. ``system`` is the A state.
     """
@@ -37,7 +37,7 @@ class Source:
     box: Floats | None = None
     isolated: bool = False
     anchored: tuple[Term, ...] = ()
-    barostat: str | None = None
+    unused_defines: tuple[str, ...] = ()
     perturbed: str | None = None
 
 

@@ -108,6 +108,12 @@ def shortest_translation(box: Floats) -> float:
     return min(math.hypot(*translation) for translation in translations.tolist())
 
 
+def shortest_translations(boxes: Floats) -> Floats:
+    """Return the same for each of some boxes that differ only by a small strain."""
+    steps = NEIGHBOUR_CELLS[:13] @ reduction(boxes[0])
+    return np.linalg.norm(steps @ boxes, axis=2).min(axis=1)
+
+
 def nearest_image(separations: Floats, box: Floats | None) -> Floats:
     """Return the shortest periodic image of each of M × 3 vectors."""
     if box is None:

@@ -11,3 +11,6 @@ BAR = 0.0602214076
 
 GRAMS_PER_ML = 1 / 602.214076
 """One g / (mol nm³), in g/mL."""
+
+WATER_COMPRESSIBILITY = 4.5e-5
+"""In 1/bar, at room temperature."""

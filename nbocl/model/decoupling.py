@@ -44,7 +44,7 @@ def checked_solute(particles: Particles, atoms: ArrayLike) -> Indices:
         warnings.warn(
             f"the solute has a net charge of {charge:+.3g} e, so decoupling changes the charge of the system "
             "(under PME a uniform background makes up for it); its free energy depends on the size of the "
-            "box and is not corrected for that, so correct it yourself, or decouple a counter-ion too",
+            "box and is not corrected for that, so correct it yourself",
             stacklevel=3,
         )
     return frozen(np.sort(solute))

@@ -1,10 +1,12 @@
 """Hydrogen mass repartitioning."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from .arrays import Floats, Indices
+from .arrays import Floats, Indices, frozen
 from .errors import InputError
-from .molecules import components
+from .graphs import components
 from .system import System
 
 
@@ -32,6 +34,33 @@ def repartitioned_masses(system: System, hydrogen_mass: float) -> Floats:
             f"a hydrogen mass of {hydrogen_mass:g} leaves atom {atom} with {masses[atom]:.3g} g/mol; lower it"
         )
     return masses
+
+
+def with_lightest_scaled(system: System, factor: float) -> System:
+    """Return the system with the masses that GROMACS's ``mass-repartition-factor`` gives it.
+
+    Every atom gets at least ``factor`` times the least mass, from the one atom to which it is bonded. That
+    includes the hydrogens of rigid water. A light atom without a bond keeps its mass.
+    """
+    masses = system.masses.copy()
+    least = factor * masses[masses > 0].min()
+    is_light = (masses > 0) & (masses < least)
+    bonds = np.unique(np.vstack([bonds := _bonds(system), bonds[:, ::-1]]), axis=0)
+    # A distance between two light atoms, as in rigid water, is no chemical bond.
+    light, donors = bonds[is_light[bonds[:, 0]] & ~is_light[bonds[:, 1]]].T
+    for atom in light[1:][np.diff(light) == 0][:1]:
+        raise InputError(
+            f"mass-repartition-factor would raise the mass of atom {atom}, which has several bonds to take "
+            "it from; lower the factor, or give --hydrogen-mass in its place"
+        )
+    np.subtract.at(masses, donors, least - masses[light])
+    masses[light] = least
+    for atom in donors[masses[donors] < least][:1]:
+        raise InputError(
+            f"mass-repartition-factor leaves atom {atom} with {masses[atom]:.3g} g/mol, under the "
+            f"{least:.3g} of the atoms that took its mass; lower the factor"
+        )
+    return replace(system, masses=frozen(masses))
 
 
 def _bonds(system: System) -> Indices:

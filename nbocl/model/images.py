@@ -1,15 +1,16 @@
-"""Which bonded terms must be computed without periodic images.
+"""Which bonded terms and exceptions must be computed without periodic images.
 
-OpenMM takes most bonded forces without images, and expects whole molecules. For a term that stays within two
-chemical bonds, the nearest images give the same answer and mend a broken molecule as well. Any other may
-span half the box, and is *direct*: it takes its atoms' positions as they are.
+OpenMM takes exceptions and most bonded forces without images, and expects whole molecules. For a term that
+stays within a few chemical bonds, the nearest images give the same answer and mend a broken molecule as well.
+Any other may span half the box, and is *direct*: it takes its atoms' positions as they are.
 """
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
+from scipy.sparse import eye_array
 
 from .arrays import Floats, Indices, unordered_pair_keys
+from .graphs import graph_of
 
 # A chemical bond is so short and stiff that stretching it to 1 nm would take over 1,000 kJ/mol.
 LONGEST_BOND = 0.5  # nm
@@ -26,13 +27,16 @@ def arms_of(chains: Indices) -> Indices:
     return np.stack([chains[:, :-1], chains[:, 1:]], axis=2).reshape(-1, 2)
 
 
-def reaches_far(chains: Indices, links: Indices) -> NDArray[np.bool_]:
-    """Say in which rows of atoms some atom is more than two of these links from the next."""
+def reaches_far(chains: Indices, links: Indices, most_links: int = 2) -> NDArray[np.bool_]:
+    """Say in which rows of atoms some atom is more than so many of these links from the next."""
     arms = arms_of(chains)
     far = ~np.isin(unordered_pair_keys(arms), unordered_pair_keys(links))
     if far.any():
         atoms = max(chains.max(), links.max(initial=0)) + 1
-        graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(atoms, atoms))
-        neighbours = (graph + graph.T).tocsr()
-        far[far] = (neighbours[arms[far, 0]] * neighbours[arms[far, 1]]).sum(axis=1) == 0
+        graph = graph_of(atoms, links)
+        neighbours = graph + graph.T + eye_array(atoms, format="csr")
+        reached = neighbours[arms[far, 0]]
+        for _ in range(most_links - 2):
+            reached = reached @ neighbours
+        far[far] = (reached * neighbours[arms[far, 1]]).sum(axis=1) == 0
     return far.reshape(len(chains), chains.shape[1] - 1).sum(axis=1) > 0

@@ -1,24 +1,24 @@
 """Molecules: which atoms belong together, and how to make them whole. ``images`` says why that matters."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array, csgraph
 
 from .arrays import Floats, Indices, unordered_pair_keys
 from .bonded import Terms
-from .box import nearest_image, shortest_translation
+from .box import nearest_image, reduction, shortest_translation
+from .graphs import components, joining_shifts, means_by_label
 from .images import arms_of
-from .system import System
+
+if TYPE_CHECKING:
+    from .system import System
 
 # A spring counts as a bond that the box has cut only if it is short, and its nearest image is about at rest.
 LONGEST_SPRING = 1.0  # nm
 SLACK = 0.3  # nm
 TYPICAL_BOND = 0.25  # nm; the rest length that is assumed between excluded atoms
-
-
-def components(atoms: int, pairs: Indices) -> Indices:
-    """Return a label for each atom, the same for those that the pairs connect."""
-    return csgraph.connected_components(_graph(atoms, pairs), directed=False)[1].astype(np.int64)
+LEAST_GAP = 0.3  # nm; a group of atoms that leaves no wider gap along an axis fills the box
 
 
 class Molecules:
@@ -31,7 +31,7 @@ class Molecules:
         only_needed: Leave out the molecules whose images no energy depends on.
     """
 
-    def __init__(self, system: System, only_needed: bool = False) -> None:
+    def __init__(self, system: "System", only_needed: bool = False) -> None:
         bonded, self._atoms = system._bonded, len(system.masses)
         direct, (bonds, parameters) = bonded.is_direct("bonds"), bonded.bonds
         self._links = np.vstack([bonds[~direct], system._constraints.pairs, _site_links(system)])
@@ -43,7 +43,8 @@ class Molecules:
         short = direct & (parameters[:, 0] < LONGEST_SPRING)
         self._springs = np.vstack([bonds[short], others])
         self._rests = np.concatenate([parameters[short, 0], np.full(len(others), TYPICAL_BOND)])
-        ties = _ties(system)
+        self._bonded_labels = components(self._atoms, np.vstack([self._links, self._springs]))
+        self._groups, ties = _groups_of_several(system, self._bonded_labels), _ties(system)
         self._labels = components(self._atoms, np.vstack([self._links, self._springs, ties]))
         self._anchored = self._labels[_anchored_atoms(system)]
         if only_needed:
@@ -54,37 +55,68 @@ class Molecules:
             )
 
     @classmethod
-    def where_needed(cls, system: System) -> "Molecules | None":
+    def where_needed(cls, system: "System") -> "Molecules | None":
         """Return the molecules that must be whole for the energy to be right, if there are any."""
         return cls(system, only_needed=True) if len(_ties(system)) else None
 
     def bonded_labels(self) -> Indices:
-        """Return a label for each atom, the same for those that :meth:`joined` brings together."""
-        return components(self._atoms, np.vstack([self._links, self._springs]))
+        """Return a label for each atom, the same for those that :meth:`whole` brings together."""
+        return self._bonded_labels
 
     def joined(self, positions: NDArray, box: Floats | None) -> NDArray:
+        """Return the positions with whole molecules, and with the molecules of each centre in one piece."""
+        positions = self.whole(positions, box)
+        return positions + self.gathering_shifts(positions, box) if self._groups else positions
+
+    def gathering_shifts(self, positions: NDArray, box: Floats | None) -> Floats:
+        """Return a box vector for each atom of whole molecules, which puts each centre's in one piece."""
+        if box is None or not self._groups or not np.isfinite(positions).all():
+            return np.zeros(positions.shape)
+        cell = reduction(box) @ box
+        reciprocal = np.linalg.inv(cell)
+        fractions = positions[np.concatenate(self._groups)] @ reciprocal
+        starts = np.cumsum([0, *map(len, self._groups)])
+        extents = np.maximum.reduceat(fractions, starts[:-1]) - np.minimum.reduceat(fractions, starts[:-1])
+        cells = np.zeros((self._bonded_labels.max() + 1, 3))
+        for group in np.flatnonzero((extents >= 0.5).any(axis=1)):  # a narrower group is in one piece
+            own = fractions[starts[group] : starts[group + 1]]
+            labels, molecules = np.unique(self._bonded_labels[self._groups[group]], return_inverse=True)
+            cuts = _cuts(own, 1 / np.linalg.norm(reciprocal, axis=0))
+            beyond = np.floor(means_by_label(molecules, own) - cuts)
+            cells[labels] = beyond - beyond[0]
+        return -(cells @ cell)[self._bonded_labels]
+
+    def whole(self, positions: NDArray, box: Floats | None) -> NDArray:
         """Return the positions with each atom in the image nearest the one to which it is bonded."""
-        if box is None:
+        pairs, jumps, is_spring = self._bonds_in(positions, box)
+        if not jumps.any():
             return positions
+        return positions + joining_shifts(
+            self._atoms, pairs, jumps, np.where(is_spring, 2.0, 1.0) if is_spring.any() else None
+        )
+
+    def windings(self, positions: Floats, box: Floats | None) -> tuple[Indices, Floats]:
+        """Return an atom and a box vector for each bond by which a molecule is joined to its own image."""
+        pairs, jumps, _ = self._bonds_in(self.whole(positions, box), box)
+        return pairs[jumps.any(axis=1), 0], jumps[jumps.any(axis=1)]
+
+    def _bonds_in(self, positions: NDArray, box: Floats | None) -> tuple[Indices, Floats, NDArray[np.bool_]]:
+        """Return the links and the springs that hold, their ``jumps``, and which of them are springs."""
         pairs = np.vstack([self._links, self._springs])
-        arms = np.subtract(positions[pairs[:, 0]], positions[pairs[:, 1]], dtype=np.float64)
-        lengths = np.linalg.norm(arms, axis=1)
-        long = (lengths > shortest_translation(box) / 2) & np.isfinite(lengths)
-        nearest = lengths.copy()
-        nearest[long] = np.linalg.norm(nearest_image(arms[long], box), axis=1)
-        is_spring = np.arange(len(pairs)) >= len(self._links)
+        arms = np.subtract(positions[pairs[:, 1]], positions[pairs[:, 0]], dtype=np.float64)
+        jumps, is_spring = np.zeros_like(arms), np.arange(len(pairs)) >= len(self._links)
+        if box is not None and np.isfinite(arms).all():
+            limit = shortest_translation(box) / 2
+            long = np.linalg.norm(arms, axis=1) > limit
+            jumps[long] = nearest_image(arms[long], box) - arms[long]
+            jumps[long] *= np.linalg.norm(jumps[long], axis=1, keepdims=True) > limit  # the rest is rounding
         holds = ~is_spring
-        holds[is_spring] = np.abs(nearest[is_spring] - self._rests) < SLACK
-        if not (holds & (nearest < lengths)).any() or not np.isfinite(lengths).all():
-            return positions
-        parents = _forest(self._atoms, pairs[holds], is_spring[holds])
-        bonds = np.subtract(positions, positions[parents], dtype=np.float64)
-        long = np.linalg.norm(bonds, axis=1) > shortest_translation(box) / 2
-        shifts = np.zeros_like(bonds)
-        shifts[long] = nearest_image(bonds[long], box) - bonds[long]
-        while (parents != parents[parents]).any():  # each pass doubles the path that has been summed
-            shifts, parents = shifts + shifts[parents], parents[parents]
-        return positions + shifts
+        holds[is_spring] = abs(np.linalg.norm((arms + jumps)[is_spring], axis=1) - self._rests) < SLACK
+        return pairs[holds], jumps[holds], is_spring[holds]
+
+    def centres(self, positions: Floats) -> Floats:
+        """Return the mean position of each set of atoms that :meth:`wrapped` moves as one."""
+        return means_by_label(self._labels, positions)
 
     def wrapped(self, positions: Floats, box: Floats | None) -> Floats:
         """Return whole molecules with their centres in the box.
@@ -93,9 +125,7 @@ class Molecules:
         """
         if box is None:
             return positions
-        sums = np.column_stack([np.bincount(self._labels, column) for column in positions.T])
-        centres = sums / np.bincount(self._labels)[:, None]
-        shifts = np.floor(centres @ np.linalg.inv(box)) @ box
+        shifts = np.floor(self.centres(positions) @ np.linalg.inv(box)) @ box
         shifts[self._anchored] = 0
         return positions - shifts[self._labels]
 
@@ -103,7 +133,7 @@ class Molecules:
 _NO_PAIRS = np.zeros((0, 2), np.int64)
 
 
-def _site_links(system: System) -> Indices:
+def _site_links(system: "System") -> Indices:
     sites = system._sites
     beside = sites.table["map"] == 0  # a map may put a site anywhere
     return np.column_stack([sites.indices, sites.first_parents])[beside]
@@ -113,11 +143,11 @@ def _direct_arms(table: Terms, rows: NDArray[np.bool_]) -> Indices:
     return arms_of(table.atoms[rows])
 
 
-def _custom_bonds(system: System) -> list[Indices]:
+def _custom_bonds(system: "System") -> list[Indices]:
     return [term._entries for term in system._terms if term._entries.shape[1] == 2 and not term._centres]
 
 
-def _anchored_atoms(system: System) -> Indices:
+def _anchored_atoms(system: "System") -> Indices:
     """Return the atoms that would have another energy if their molecule moved by a box vector."""
     sites = system._sites
     placed = [term for term in system._terms if not (term._formula.is_periodic() or term._is_internal())]
@@ -125,9 +155,11 @@ def _anchored_atoms(system: System) -> Indices:
     return np.concatenate([*mapped, *(term._atoms_in_use() for term in placed)])
 
 
-def _ties(system: System) -> Indices:
+def _ties(system: "System") -> Indices:
     """Return pairs of atoms whose relative images count. An atom whose own image counts is tied to itself."""
     ties = [_direct_arms(getattr(system._bonded, name), rows) for name, rows in system._bonded.direct.items()]
+    if system.particles._direct is not None:
+        ties.append(system.particles._direct)
     for term in system._terms:
         ties += [arms_of(centre.atoms[None]) for centre in term._centres]
         if not term._formula.is_periodic():
@@ -140,20 +172,26 @@ def _ties(system: System) -> Indices:
     return np.vstack([_NO_PAIRS, *ties])
 
 
-def _forest(atoms: int, pairs: Indices, is_spring: NDArray[np.bool_]) -> Indices:
-    """Return each atom's parent in a tree of its molecule. It takes a spring only where no link will do."""
-    if is_spring.any():
-        _, distinct = np.unique(unordered_pair_keys(pairs), return_index=True)
-        graph = _graph(atoms, pairs[distinct], np.where(is_spring[distinct], 2.0, 1.0))
-        pairs = np.transpose(csgraph.minimum_spanning_tree(graph).nonzero())
-    roots = np.unique(components(atoms, pairs), return_index=True)[1]
-    # One search finds a tree in every molecule, from a made-up atom that is bonded to all their roots.
-    graph = _graph(atoms + 1, np.vstack([pairs, np.column_stack([roots, np.full_like(roots, atoms)])]))
-    parents = csgraph.breadth_first_order(graph, atoms, directed=False)[1][:atoms]
-    parents[roots] = roots
-    return parents
+def _groups_of_several(system: "System", labels: Indices) -> list[Indices]:
+    """Return the atoms of each centre of mass that has several molecules. Centres that share one are merged.
+
+    A centre with weights of its own is OpenMM's, which takes the molecules in whichever images they are.
+    """
+    groups = [each.atoms for term in system._terms for each in term._centres if each.weights is None]
+    if not (groups := [atoms for atoms in groups if np.ptp(labels[atoms])]):
+        return []
+    members = np.unique(np.concatenate(groups))
+    merged = components(len(labels), np.vstack([arms_of(labels[atoms][None]) for atoms in groups]))
+    order = np.argsort(keys := merged[labels[members]], kind="stable")
+    return np.split(members[order], np.flatnonzero(np.diff(keys[order])) + 1)
 
 
-def _graph(atoms: int, pairs: Indices, weights: Floats | None = None) -> coo_array:
-    weights = np.ones(len(pairs)) if weights is None else weights
-    return coo_array((weights, tuple(pairs.T.astype(np.int32))), shape=(atoms, atoms)).tocsr()
+def _cuts(fractions: Floats, heights: Floats) -> Floats:
+    """Return the fractional coordinates at which to cut the box, so that these points stay together.
+
+    Along each axis that is the middle of the widest gap between them or, if they fill the box, its face.
+    """
+    ordered = np.sort(fractions % 1, axis=0)
+    gaps = np.diff(ordered, axis=0, append=ordered[:1] + 1)
+    middles = (ordered + gaps / 2)[gaps.argmax(axis=0), range(3)]
+    return np.where(gaps.max(axis=0) * heights > LEAST_GAP, middles, 0)

@@ -100,6 +100,7 @@ class Particles:
     """
 
     _expression: PairExpression | None = None
+    _direct: Indices | None = None  # the excluded pairs, if any, that take no periodic images; see `images`
 
     @explains_shortage
     def __init__(
@@ -234,6 +235,11 @@ def special_pairs(particles: Particles) -> Indices:
         return particles.exclusions
     others = exceptions.pairs[exceptions._unexcluded]
     return np.vstack([particles.exclusions, others[~are_among(others, particles.exclusions)]])
+
+
+def are_direct(particles: Particles, pairs: Indices) -> NDArray[np.bool_]:
+    """Say which of these excluded pairs are taken as their atoms lie, and not through the nearest image."""
+    return np.zeros(len(pairs), bool) if particles._direct is None else are_among(pairs, particles._direct)
 
 
 def exception_rows(particles: Particles) -> Indices:

@@ -1,7 +1,8 @@
 """A molecular system as its files describe it."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +14,10 @@ from .decoupling import checked_solute
 from .errors import InputError
 from .origin import Origin
 from .particles import Particles
+from .pivots import shape_keeping_pivots
 from .settings import Settings
 from .sites import Sites
-from .term import Reference, Term, parameters_of
+from .term import Reference, Term, parameters_of, restraint_term
 from .units import without_unit
 
 if TYPE_CHECKING:
@@ -27,6 +29,18 @@ class Moving(NamedTuple):
 
     velocities: Floats
     masses: Floats
+
+
+class Couplings(NamedTuple):
+    """The thermostat and the barostat that an OpenMM System holds, as keywords of ``Simulation``.
+
+    Attributes:
+        lacking: Describes the barostat, if nbocl has none like it.
+    """
+
+    thermostat: Mapping[str, Any] = {}
+    barostat: Mapping[str, Any] = {}
+    lacking: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,6 +73,7 @@ class System:
     _moving: Moving | None = None
     _origin: Origin | None = None
     _solute: Indices | None = None  # the atoms that can be decoupled
+    _couplings: Couplings = field(default_factory=Couplings)
 
     def __post_init__(self) -> None:
         for name, unit in (("positions", "nm"), ("box", "nm"), ("velocities", "nm/ps"), ("masses", "g/mol")):
@@ -91,7 +106,8 @@ class System:
         """Return a copy in which each of these atoms has the energy k/2 d², at d from its reference point.
 
         The term is ``restraint``, and k is the parameter ``restraint_k``. The nearest image of the reference
-        counts. When the box changes from the system's, the reference is strained with it.
+        counts. When the box changes from the system's, the points of a molecule, or of molecules that touch,
+        follow it as one rigid body.
 
         Args:
             atoms: Their indices.
@@ -109,9 +125,6 @@ class System:
             raise InputError(
                 f"atoms lists atom {np.bincount(chosen).argmax()} more than once; list each once"
             )
-        k = float(as_floats(k, "k", (), "kJ/mol/nm²"))
-        if k < 0:
-            raise InputError(f"k is {k:g}; give a force constant of at least 0, in kJ/mol/nm²")
         source = self.positions if reference is None else reference
         if source is None:
             raise InputError("the system has no positions; load coordinates too, or give a reference")
@@ -121,16 +134,9 @@ class System:
                 f"reference has shape {points.shape}; give ({count}, 3) for the whole system, or "
                 f"({len(chosen)}, 3) for the restrained atoms"
             )
-        points = as_floats(points[chosen] if len(points) == count else points, "reference", (len(chosen), 3))
-        return self.with_terms(
-            Term(
-                "restraint",
-                "restraint_k/2 * ((x1-x2)^2 + (y1-y2)^2 + (z1-z2)^2)",
-                chosen[:, None],
-                parameters={"restraint_k": k},
-                _reference=Reference(points, self.box),
-            )
-        )
+        own = as_floats(points[chosen] if len(points) == count else points, "reference", (len(chosen), 3))
+        pivots = shape_keeping_pivots(self, chosen, points if np.isfinite(points).all() else own, self.box)
+        return self.with_terms(restraint_term(chosen, k, Reference(own, self.box, frozen(pivots))))
 
     def with_decoupling(self, atoms: ArrayLike) -> "System":
         """Return a copy in which these atoms, the solute, can be decoupled from the rest.

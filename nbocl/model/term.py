@@ -27,6 +27,7 @@ RESERVED_NAMES = {
     "pressure",
 }
 RESERVED_NAMES |= {"volume", "density", *(f"virial_{row}{column}" for row in "xyz" for column in "xyz")}
+RESTRAINT_K = "restraint_k"
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 
 
@@ -45,10 +46,20 @@ class Centre(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """A point for each row of a term, in nm. The points are strained as the box is, from this one on."""
+    """A point for each row of a term, in nm, and the box in which the points were given.
+
+    In another box each point has moved as far as its pivot, which keeps its fractional coordinates.
+    """
 
     positions: Floats
     box: Floats | None
+    pivots: Floats
+
+    def in_box(self, box: Floats | None) -> Floats:
+        """Return where the points lie in this box."""
+        if box is None or self.box is None:
+            return self.positions
+        return self.positions + self.pivots @ np.linalg.solve(self.box, box - self.box)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,6 +156,20 @@ class Term:
 
 def _term(*arguments: Any) -> Term:
     return Term(*arguments[:-1], **arguments[-1])
+
+
+def restraint_term(atoms: Indices, k: float, reference: Reference) -> Term:
+    """Return the term that gives each atom the energy k/2 d², at d from its point. k is in kJ/mol/nm²."""
+    k = float(as_floats(k, "k", (), "kJ/mol/nm²"))
+    check_restraint_k(k, "k")
+    energy = f"{RESTRAINT_K}/2 * ((x1-x2)^2 + (y1-y2)^2 + (z1-z2)^2)"
+    return Term("restraint", energy, atoms[:, None], parameters={RESTRAINT_K: k}, _reference=reference)
+
+
+def check_restraint_k(k: float, name: str = RESTRAINT_K) -> None:
+    """Refuse a force constant that would drive restrained atoms away."""
+    if k < 0:
+        raise InputError(f"{name} is {k:g}; give a force constant of at least 0, in kJ/mol/nm²")
 
 
 def checked_parameters(parameters: Mapping[str, float] | None) -> dict[str, float]:

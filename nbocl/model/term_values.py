@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..expressions.evaluation import evaluate
-from ..expressions.geometry import coordinates
+from ..expressions.geometry import REFERENCE_OFFSET, coordinates
 from .arrays import Floats
 from .box import nearest_image
 from .term import Term
@@ -21,15 +21,21 @@ class RowValues(NamedTuple):
 
 
 def row_values(
-    term: Term, masses: Floats, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
+    term: Term,
+    masses: Floats,
+    positions: Floats,
+    box: Floats | None,
+    parameters: Mapping[str, float],
+    precision: type = np.float64,
 ) -> RowValues:
-    """Evaluate a term at N × 3 positions whose molecules are whole."""
+    """Evaluate a term at N × 3 positions whose molecules are whole. float32 overflows as a device does."""
     centres = [centre.shares(masses) @ positions[centre.atoms] for centre in reversed(term._centres)]
     points = list(np.vstack([positions, *centres])[term._entries.T])
-    if term._reference is not None:
-        fixed, first_box = term._reference
-        points.append(fixed if box is None or first_box is None else fixed @ np.linalg.solve(first_box, box))
     known = {**parameters, **term.values}
+    if (reference := term._reference) is not None:
+        points.append(reference.in_box(box))
+        offsets = (reference.positions - reference.pivots).T
+        known |= {node.detail: column for node, column in zip(REFERENCE_OFFSET, offsets, strict=True)}
     for point, position in enumerate(points):
         known |= {node.detail: column for node, column in zip(coordinates(point), position.T, strict=True)}
     formula = term._formula
@@ -37,7 +43,9 @@ def row_values(
         difference = np.transpose(evaluate(head, known)) - np.transpose(evaluate(tail, known))
         vector = nearest_image(difference, box if periodic else None)
         known |= {node.detail: column for node, column in zip(components, vector.T, strict=True)}
-    outputs = np.transpose(evaluate([formula.energy, *sum(formula.forces + formula.virial, ())], known))
+    outputs = np.transpose(
+        evaluate([formula.energy, *sum(formula.forces + formula.virial, ())], known, precision)
+    )
     return RowValues(
         outputs[:, 0], outputs[:, 1:-9].reshape(*term._entries.shape, 3), outputs[:, -9:].reshape(-1, 3, 3)
     )

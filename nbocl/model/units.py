@@ -22,6 +22,7 @@ UNITS: dict[str, Callable[[Any], Any]] = {
     "e²": lambda u: u.elementary_charge**2,
     "K": lambda u: u.kelvin,
     "bar": lambda u: u.bar,
+    "1/bar": lambda u: u.bar**-1,
     "bar nm": lambda u: u.bar * u.nanometer,
     "kJ/mol": lambda u: u.kilojoule_per_mole,
     "kJ/mol/ps": lambda u: u.kilojoule_per_mole / u.picosecond,

@@ -44,11 +44,12 @@ def compute(
     """
     check_settings_suit(particles, settings)
     vectors = box_for(settings, box)
-    coordinates = wrapped(_finite_positions(positions, len(particles)), vectors)
+    given = _finite_positions(positions, len(particles))
+    coordinates = wrapped(given, vectors)
     sums = Sums(len(particles), term_names(settings))
     _add_pairs_in_range(sums, particles, settings, coordinates, vectors)
-    _add_exclusions(sums, particles, settings, coordinates, vectors)
-    _add_exceptions(sums, particles, settings, coordinates, vectors)
+    _add_exclusions(sums, particles, settings, given, vectors)
+    _add_exceptions(sums, particles, settings, given, vectors)
     if vectors is not None:
         _add_long_range(sums, particles, settings, coordinates, vectors)
     return Result(
@@ -110,7 +111,7 @@ def _add_pairs_in_range(
 def _add_exclusions(
     sums: Sums, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
 ) -> None:
-    pairs, atoms = listed_pairs(particles.exclusions, positions, box), np.arange(len(particles))
+    pairs, atoms = listed_pairs(particles, particles.exclusions, positions, box), np.arange(len(particles))
     corrections = [("coulomb_short", coulomb_constant(settings), particles.charges, coulomb.excluded)]
     if settings.lj_pme:
         corrections.append(("lj", 1.0, dispersion.roots(particles, atoms), dispersion.excluded))
@@ -125,7 +126,7 @@ def _add_exceptions(
     sums: Sums, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
 ) -> None:
     exceptions = particles.exceptions
-    pairs = listed_pairs(exceptions.pairs, positions, box)
+    pairs = listed_pairs(particles, exceptions.pairs, positions, box)
     products = coulomb_constant(settings) * exceptions.charge_product
     lj = np.array([exceptions.c12, -exceptions.c6, np.zeros(len(exceptions))])
     charged, has_lj, r = products != 0, np.count_nonzero(lj, axis=0) > 0, pairs.distances

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..model import Floats, Indices
 from ..model.box import nearest_image, reduction
+from ..model.particles import Particles, are_direct
 
 ATOMS_PER_BLOCK = 128
 
@@ -51,11 +52,12 @@ def wrapped(positions: Floats, box: Floats | None) -> Floats:
     return positions - cells @ box
 
 
-def listed_pairs(indices: Indices, positions: Floats, box: Floats | None) -> Pairs:
-    """Return the given M × 2 pairs, each through its nearest image."""
+def listed_pairs(particles: Particles, indices: Indices, positions: Floats, box: Floats | None) -> Pairs:
+    """Return M × 2 excluded pairs, each through its nearest image unless the particles say otherwise."""
     first, second = indices.T
-    separations = nearest_image(positions[first] - positions[second], box)
-    return with_images(first, second, separations, positions, box)
+    direct = positions[first] - positions[second]
+    separations = np.where(are_direct(particles, indices)[:, None], direct, nearest_image(direct, box))
+    return with_images(first, second, separations, wrapped(positions, box), box)
 
 
 def pair_blocks(positions: Floats, box: Floats | None, distance: float) -> Iterator[Pairs]:

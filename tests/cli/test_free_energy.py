@@ -12,6 +12,7 @@ from launcher import mpiexec
 from runs import assert_fails, contents, log, start_and_wait
 from scipy.integrate import quad
 
+import nbocl
 from nbocl.cli.free_energy.mbar import load_pymbar
 from nbocl.io.checkpoint import read_checkpoint
 from nbocl.model import BOLTZMANN
@@ -110,6 +111,56 @@ def test_two_ranks_give_the_samples_of_one_and_resume(command):
     assert process.returncode == 1 and process.stderr.count("two.chk exists") == 1
 
 
+def blowing_up(monkeypatch, at_steps):
+    """Throw an atom of replica 2 out of range whenever the run reaches the next of these steps."""
+
+    def step(replicas, steps):
+        if at_steps and replicas.steps <= at_steps[0] < replicas.steps + steps:
+            at_steps.pop(0)
+            replicas[2].set_state(velocities=replicas[2].velocities() + 100 * np.eye(GAS_ATOMS + 3, 3))
+        take_steps(replicas, steps)
+
+    take_steps = nbocl.Replicas.step
+    monkeypatch.setattr(nbocl.Replicas, "step", step)
+
+
+def test_a_window_that_blows_up_is_repeated_and_counted(command, monkeypatch):
+    command(*SOLVATION, "--steps", 2400, "-o", "calm.json")
+    blowing_up(monkeypatch, [1110, 1050, 1070, 2200])
+    outcome = command(*SOLVATION, "--steps", 2400, "-o", "out.json")
+    found, rows, calm = result("out.json"), log("out.csv"), log("calm.csv")
+    assert outcome.status == 0 and "blew up 4 times" in outcome.err
+    assert found["repeats"] == sum(found["windows"]["repeats"]) == 4 and result("calm.json")["repeats"] == 0
+    assert [(row["time"], row["window"]) for row in rows] == [(row["time"], row["window"]) for row in calm]
+    assert max(abs(row["energy"]) for row in rows) < 100
+
+
+def test_a_run_that_keeps_blowing_up_goes_on_with_a_shorter_step(command, monkeypatch):
+    blowing_up(monkeypatch, [110] * 12)
+    run = [*SOLVATION, "--steps", 400, "--checkpoint-interval", 20, "--resume", "-o", "out.json"]
+    assert_fails(command(*run), "replica 2", "--resume --dt 0.01")
+    assert_fails(command(*run, "--dt", 0.03), "--dt is 0.03")
+    assert command(*run, "--dt", 0.01).status == 0
+    assert result("out.json")["dt"] == 0.01 and result("out.json")["samples"]["drawn"] == 20
+
+
+def test_a_profile_ends_where_the_barostat_has_shrunk_the_box_to(command):
+    Path("quick.mdp").write_text(
+        "integrator = sd\ntc-grps = System\ntau-t = 1\nref-t = 300\npcoupl = C-rescale\nref-p = 240\n"
+        "compressibility = 2e-3\ntau-p = 1\nrcoulomb = 0.6\nrvdw = 0.6"
+    )
+    umbrellas = ["--umbrella", "name A", "name B", "0.5:1.08:8", "quick.mdp", "--steps", 3000]
+    outcome = command(*BOTH, *umbrellas, "-o", "out.json")
+    last, edge = result("out.json")["profile"]["distance"][-1], (43 * KT / (240 * 0.0602)) ** (1 / 3)
+    assert 0.75 * edge / 2 < last < edge / 2 and "the profile ends before" in outcome.err
+
+
+def test_a_b_state_is_refused_until_it_is_read(command):
+    topology = Path("gas.top").read_text()
+    Path("gas.top").write_text(topology.replace(f"{STIFFNESS}", f"0 {LENGTH} 4184"))
+    assert_fails(command(*SOLVATION, "-o", "out.json"), "gas.top, line 16", "B state")
+
+
 def test_a_run_of_version_1_goes_on(command):
     for path in Path(__file__).with_name("stored").glob("free-energy-1.*"):
         shutil.copy(path, path.name)
@@ -133,6 +184,8 @@ def test_bad_input_is_named_and_nothing_is_written(command):
         ([*umbrella, "name A", "0.3:0.8:6"], "the same atoms"),
         ([*umbrella, "name B", "3:8:6"], "reaches 8 nm", "1.100 nm"),
         ([*umbrella, "name B", "0.3:0.8:1"], "1 windows"),
+        ([*umbrella, "name B", "0:1e-200:3"], "0:1e-200:3", "0.0001"),
+        ([*SOLVATION, "--restrain", "all", "--parameter", "restraint_k=-5"], "restraint_k is -5"),
         ([*UMBRELLAS, "--umbrella-k", -1], "--umbrella-k is -1"),
         ([*SOLVATION, "--steps", 100], "at least 200 steps"),
         ([*SOLVATION, "--temperature", "300:350"], "one temperature"),

@@ -109,8 +109,21 @@ def test_a_second_run_of_the_same_files_is_refused_until_the_first_is_killed(com
             process.send_signal(signal.SIGSTOP)
             os.waitpid(process.pid, os.WUNTRACED)
             before = contents()
-            for flags in (["--resume"], ["--force"], ["--force", "-o", "run.dcd"]):
-                assert_fails(command(*endless, "--steps", 10**9, *flags), "another run is writing run.csv")
+            Path("link.csv").symlink_to("run.csv")
+            before[Path("link.csv")] = before[Path("run.csv")]
+            for other in (
+                [*endless, "--steps", 10**9, "--resume"],
+                [*endless, "--steps", 10**9, "--force"],
+                [*endless, "--steps", 10, "--force", "-o", "run.dcd"],
+                [*endless, "--steps", 10, "--force", "--replicas", 2],
+                [*endless, "--steps", 10, "--force", "-o", "other.xtc", "--final", "run.pdb"],
+                [*WATER, "--steps", 0, "--force", "--final", "run.pdb"],
+                ["rerun", *FILES, "--force", "-o", "run.csv"],
+                ["rerun", *FILES, "--force", "-o", "link.csv"],
+                ["free-energy", *FILES, "--decouple", "resid 0", "--force", "-o", "run.json"],
+                ["bench", "--force", "--trace", "run.chk"],
+            ):
+                assert_fails(command(*other), "another run is writing")
             assert contents() == before
         finally:
             process.kill()
@@ -120,19 +133,19 @@ def test_a_second_run_of_the_same_files_is_refused_until_the_first_is_killed(com
     assert_same_run("run.xtc", "whole.xtc")
 
 
-def test_of_two_runs_that_start_together_only_one_writes(command, monkeypatch):
+def test_of_two_runs_that_start_together_only_the_first_writes(command, monkeypatch):
     def overtaken(*arguments):
         monkeypatch.setattr(module, "prepare", prepare)
-        assert command(*WATER, "--steps", 8, "-o", "run.xtc", "--resume").status == 0
-        written.update(contents())
+        assert_fails(command(*WATER, "--steps", 8, "-o", "run.xtc", "--resume"), "another run")
+        prepare(*arguments)
 
-    prepare, written = module.prepare, {}
+    prepare = module.prepare
     monkeypatch.setattr(module, "prepare", overtaken)
-    assert_fails(command(*WATER, "--steps", 4, "-o", "run.xtc", "--resume"), "another run")
-    assert contents() == written
+    assert command(*WATER, "--steps", 4, "-o", "run.xtc", "--resume").status == 0
+    assert log("run.csv")[-1]["step"] == 4 and not list(Path().glob(".*"))
 
 
-def test_a_run_killed_as_it_took_its_lock_starts_afresh(command):
+def test_an_empty_file_does_not_keep_a_run_from_starting(command):
     Path("run.csv").touch()
     assert command(*WATER, "--steps", 4, "-o", "run.xtc", "--resume").status == 0
 

@@ -9,7 +9,7 @@ import openmm
 import pytest
 from openmm import app, unit
 from runs import FILES, OFTEN, assert_fails, assert_same_run, contents, log, start_and_wait
-from samples import few_waters, openmm_state, write_pdb
+from samples import CHAIN, few_waters, gromacs_top, openmm_state, write_gro, write_pdb
 from scipy.io import netcdf_file
 
 import nbocl
@@ -78,7 +78,39 @@ def test_a_stage_resumes_with_its_own_reference_when_the_stage_before_has_moved_
     command(*WATER, "--steps", 40, "-o", "first.xtc", "--resume")
     resume = ["run", *FILES, "first.chk", "--steps", 60, "-o", "run.xtc", "--resume"]
     assert_fails(command(*resume, "--reference", "first.chk"), "--reference", "other points")
-    assert command(*resume).status == 0
+    outcome = command(*resume)
+    assert outcome.status == 0 and "first.chk has moved on" in outcome.out
+    assert_same_run("run.xtc", "whole.xtc")
+
+
+def test_a_run_resumes_with_the_coordinates_that_it_began_from_or_with_none(command):
+    Path("chain.top").write_text(gromacs_top())
+    (
+        write_gro(Path("one.gro"), CHAIN),
+        write_gro(Path("pose.gro"), CHAIN[::-1]),
+        write_gro(Path("box.gro"), CHAIN, "4 4 4"),
+    )
+    run = [
+        "run",
+        "chain.top",
+        "--coulomb",
+        "reaction-field",
+        "--seed",
+        1,
+        "--dt",
+        0.0005,
+        "--restrain",
+        "index 0",
+        "--resume",
+        "--steps",
+    ]
+    command(*run, 20, "one.gro", *OFTEN, "-o", "whole.xtc")
+    command(*run, 10, "one.gro", *OFTEN, "-o", "run.xtc")
+    before = contents()
+    for other in ("pose.gro", "box.gro", "whole.chk"):
+        assert_fails(command(*run, 20, other, "-o", "run.xtc"), "did not begin from", other, "or none")
+    assert contents() == before
+    assert command(*run, 20, "-o", "run.xtc").status == 0
     assert_same_run("run.xtc", "whole.xtc")
 
 

@@ -3,6 +3,8 @@
 ``stored/version-N.*`` is what ``nbocl run chain.top chain.gro --nve --dt 0.0005 --seed 1 --steps 40
 --log-interval 10 --output-interval 20 -o version-N.xtc`` wrote.
 ``stored/misread-1.*`` is what the first release wrote with those options from ``misread.top``.
+``stored/restrained-3.*`` is of version 3, from ``nbocl run gas.top gas.gro restrained-3.mdp --seed 1
+--restrain 'resname DUM' --output-selection 'resname DUM or resname 3XQ'``.
 Never make them again.
 """
 
@@ -15,11 +17,14 @@ from pathlib import Path
 import mdtraj
 import numpy as np
 import pytest
+from gas import write_gas
 from runs import assert_fails, contents, log
 from samples import CHAIN, gromacs_top, write_gro
 
 import nbocl
 from nbocl.io import recognition
+from nbocl.io.checkpoint import read_checkpoint
+from nbocl.model import nearest_image
 from nbocl.model.digest import atoms_digest, force_field_digest
 
 STORED = Path(__file__).with_name("stored")
@@ -49,7 +54,7 @@ def resume(command, version, topology=TOPOLOGY):
     return command("run", "chain.top", "chain.gro", "--steps", 80, "--resume", "-o", f"version-{version}.xtc")
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_stored_run_goes_on_at_the_same_energy(command, version):
     assert resume(command, version).status == 0
     log = Path(f"version-{version}.csv").read_text()
@@ -61,6 +66,29 @@ def test_a_stored_run_goes_on_at_the_same_energy(command, version):
     np.testing.assert_allclose(time, 0.005 * np.arange(9))
     assert np.ptp(total) < 0.02 * np.ptp(kinetic)
     assert len(mdtraj.formats.XTCTrajectoryFile(f"version-{version}.xtc")) == 5
+
+
+def test_a_restrained_run_of_version_3_goes_on_under_the_corrected_rules_and_says_so(command):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    write_gas(".")
+    resume = ["run", "gas.top", "gas.gro", "--resume", "-o", "restrained-3.xtc", "--steps"]
+    with pytest.warns(UserWarning, match="restraints have been corrected"):
+        outcome = command(*resume, 400, "--final", "end.xml")
+    assert outcome.status == 0
+    assert all(
+        words in outcome.out for words in ("the term 'restraint'", "tau-p and compressibility", "nstvout")
+    )
+    assert len(mdtraj.load("restrained-3.xtc", top="restrained-3.pdb")) == 9
+    assert read_checkpoint(Path("restrained-3.chk"))[0]["options"]["compressibility"] == [1e-3] * 3
+
+    # The dumbbell's reference has kept its length, and its centre has followed the box.
+    first, last = (nbocl.load("gas.top", name) for name in ("gas.gro", "end.xml"))
+    points, scale = first.positions[:2], last.box[0, 0] / first.box[0, 0]
+    arms = nearest_image(last.positions[:2] - points - (scale - 1) * points.mean(axis=0), last.box)
+    assert scale < 0.95 and log("restrained-3.csv")[-1]["restraint"] == pytest.approx(
+        500 * (arms**2).sum(), rel=1e-4
+    )
+    assert "corrected" not in command(*resume, 450).out
 
 
 def test_the_choice_of_constraints_comes_from_the_checkpoint(command):

@@ -30,8 +30,9 @@ def test_the_pressure_tensor_of_a_restrained_peptide_is_the_slope_of_the_energy_
     theirs = app.ForceField(*AMBER14).createSystem(peptide().topology, app.PME, 0.9, app.HBonds)
     (force,) = (force for force in theirs.getForces() if isinstance(force, openmm.NonbondedForce))
     force.setPMEParameters(settings.ewald_alpha, *settings.pme_grid)
-    reference = system.positions[:40] + np.array([0.1, -0.2, 0.15])
-    system = system.with_restraints(range(40), 1e5, reference)
+    peptide_atoms = len(system.topology.select("protein"))
+    reference = 1.05 * system.positions[:peptide_atoms] + np.array([0.1, -0.2, 0.15])
+    system = system.with_restraints(range(peptide_atoms), 1e5, reference)
     with nbocl.Simulation(system, settings, temperature=300, seed=1) as simulation:
         now, positions, velocities = simulation.measure(), simulation.positions(), simulation.velocities()
     pairs, atoms = system._constraints.pairs.astype(np.int32), len(positions)
@@ -44,7 +45,9 @@ def test_the_pressure_tensor_of_a_restrained_peptide_is_the_slope_of_the_energy_
         moved, box = positions + centres @ strain, system.box + system.box @ strain
         turn, upper = np.linalg.qr(box.T)  # OpenMM takes only a lower-triangular box
         signs = np.sign(upper.diagonal())
-        restraint = 1e5 / 2 * ((moved[:40] - reference - reference @ strain) ** 2).sum()
+        restraint = (
+            1e5 / 2 * ((moved[:peptide_atoms] - reference - reference.mean(axis=0) @ strain) ** 2).sum()
+        )
         return openmm_state(theirs, moved @ turn * signs, upper.T * signs)[0] + restraint
 
     # No pair crosses the cutoff in so small a strain, so their mean impulse is added: (2π/3) ρ² rc³ ⟨u(rc)⟩.

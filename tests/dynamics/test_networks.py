@@ -18,6 +18,7 @@ from samples import AMBER14, CHAIN, COULOMB, bare_peptide, openmm_state
 from site_samples import CHAIN_MASSES, OPENMM_SITES, gromacs_kinds, write_lone_pair_files
 
 import nbocl
+from nbocl.dynamics.velocities import maxwell
 from nbocl.model.errors import BlowUpError
 from nbocl.opencl import Launch
 
@@ -125,8 +126,9 @@ def constraint_gradients(system, positions, box):
 
 
 def warm(original, positions, **conditions):
-    simulation = nbocl.Simulation(nbocl.from_openmm(original, positions), seed=1, **conditions)
-    simulation.draw_velocities(300)
+    system = nbocl.from_openmm(original, positions)
+    simulation = nbocl.Simulation(system, seed=1, **conditions)
+    simulation.set_state(velocities=maxwell(system.masses, 300, np.random.default_rng(1)))
     return simulation
 
 

@@ -75,14 +75,20 @@ def test_a_gpus_pair_kernel_takes_on_restraints_and_centres_with_no_further_laun
     assert_agrees(result, (energy + 2900 * 0.15, forces, virial - 290), DIAGONAL)
 
 
-def test_restraints_keep_their_digits_far_from_the_origin_and_follow_the_box():
-    system = nbocl.from_openmm(system_of([]), chains()).with_restraints(range(60), k=800)
+def test_restraints_keep_their_digits_far_from_the_origin_and_follow_the_box_as_a_body():
+    bonds = openmm.HarmonicBondForce()
+    for atom in range(9):
+        bonds.addBond(atom, atom + 1, 0.15, 0)
+    points = chains()[5] + np.cumsum(np.random.default_rng(3).normal(0, 0.09, (60, 3)), axis=0)
+    bonds.setUsesPeriodicBoundaryConditions(True)
+    system = nbocl.from_openmm(system_of([bonds]), points).with_restraints(range(10), k=800)
     strain = np.eye(3) + np.array([[0.02, 0, 0], [0.01, -0.03, 0], [0, 0.02, 0.01]])
-    moves = np.random.default_rng(4).normal(0, 0.03, (60, 3))
-    result = compute(system, (chains() + 50 * BOX[2]) @ strain + moves, BOX @ strain)
-    assert_agrees(
-        result, (400 * (moves**2).sum(), -800 * moves, -800 * (moves.T @ moves)[np.triu_indices(3)])
-    )
+    centre, moves = points[:10].mean(axis=0), np.zeros((60, 3))
+    moves[:10] = np.random.default_rng(4).normal(0, 0.03, (10, 3))
+    arms = points - centre + moves
+    result = compute(system, (centre + 50 * BOX[2]) @ strain + arms, BOX @ strain)
+    virial = -400 * (arms.T @ moves + moves.T @ arms)
+    assert_agrees(result, (400 * (moves**2).sum(), -800 * moves, virial[np.triu_indices(3)]))
 
 
 def test_names_that_differ_in_case_or_are_no_identifiers_stay_apart():

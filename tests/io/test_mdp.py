@@ -135,7 +135,7 @@ def load(text, **keywords):
 
 def for_run(text, **given):
     Path("run.mdp").write_text(text, "utf-8")
-    return run_options(read_mdp(Path("run.mdp")), given)
+    return run_options(read_mdp(Path("run.mdp")), given, "trr")
 
 
 def grompp():
@@ -213,6 +213,9 @@ def test_an_equilibration_of_the_tutorials():
         "friction": 10,
         "barostat": "isotropic",
         "pressure": 1,
+        "compressibility": [4.5e-5] * 3,
+        "pressure_time": 2,
+        "stops_drift": True,
         "output_interval": 500,
         "velocities": True,
         "log_interval": 250,
@@ -220,7 +223,6 @@ def test_an_equilibration_of_the_tutorials():
     for word in (
         "line 27: pcoupl = Parrinello-Rahman",
         "tc-grps",
-        "refcoord-scaling",
         "nstlist",
         "lincs-iter",
     ):
@@ -240,12 +242,17 @@ def test_a_membrane():
         "barostat": "semi-isotropic",
         "pressure": 1,
         "fresh_velocities": True,
-        "seed": 42,
+        "compressibility": [4.5e-5] * 3,
+        "pressure_time": 5,
+        "stops_drift": True,
+        "velocity_seed": 42,
+        "velocity_temperature": 303.15,
         "output_interval": 5000,
-        "output_selection": "SOLU or MEMB",
+        "first_trajectory": {"positions": 0, "velocities": 5000, "forces": 5000},
+        "second_trajectory": {"positions": 5000, "groups": ["SOLU", "MEMB"]},
         "log_interval": 1000,
     }
-    assert all(word in "".join(notes) for word in ("Nose-Hoover", "berendsen", "comm-grps", "nstfout"))
+    assert all(word in "".join(notes) for word in ("Nose-Hoover", "berendsen", "comm-grps"))
 
 
 def test_a_coarse_grained_bilayer():
@@ -266,19 +273,20 @@ def test_a_coarse_grained_bilayer():
         "surface_tension": 200,
         "pressure": 1.5,
     }
-    assert expected.items() <= options.items() and "output_selection" not in options
+    assert expected.items() <= options.items() and options["first_trajectory"] == {"precision": 100}
 
 
 def test_a_minimisation_takes_no_steps_of_dynamics():
     options, (note,) = for_run("integrator = steep\nemtol = 1000.0\nemstep = 0.01\nnsteps = 50000")
-    assert options == {"steps": 0, "minimize": True} and "nbocl's minimiser" in note
+    assert options == {"steps": 0, "minimize": True, "minimizer_steps": 50000, "largest_force": 1000}
+    assert "nbocl's minimiser" in note
 
 
 def test_what_is_left_out_has_the_defaults_of_gromacs():
     assert len(load("; empty")._constraints.pairs) == 0
-    assert for_run("; empty") == ({"steps": 0, "dt": 0.001, "nve": True, "log_interval": 1000}, [])
+    at_rest = {"nve": True, "velocity_temperature": 0, "stops_drift": True}
+    assert for_run("; empty") == ({"steps": 0, "dt": 0.001, "log_interval": 1000, **at_rest}, [])
     assert for_run("gen-vel = yes")[0]["temperature"] == 300
-    assert for_run("mass-repartition-factor = 3")[0]["hydrogen_mass"] == pytest.approx(3.024)
 
 
 def test_flags_override_it():
@@ -385,7 +393,8 @@ def test_what_would_change_the_forces_is_refused_with_its_line(text):
         "tcoupl = v-rescale\ntc-grps = A B\nref-t = 300 300\ntau-t = 1 -1",
         "pcoupl = C-rescale",
         BAROSTAT + "DispCorr = Ener",
-        BAROSTAT + "pcoupltype = semiisotropic\nref-p = 1 1\ncompressibility = 0 4.5e-5",
+        BAROSTAT + "pcoupltype = semiisotropic\nref-p = 1 1\ncompressibility = 0 0",
+        "comm-mode = Angular",
         BAROSTAT + "pcoupltype = semiisotropic\ncompressibility = 1 1\nref-p = -30 1",
         BAROSTAT + "pcoupltype = semiisotropic\ncompressibility = 1 1\nref-p = 1",
         BAROSTAT + "pcoupltype = anisotropic\nref-p = 1 1 1 0 0 0\ncompressibility = 1 1 1 1 1 1",
@@ -428,7 +437,7 @@ def test_it_may_be_saved_in_any_way(saved):
     Path("RUN.MDP").write_bytes(saved(EQUILIBRATION))
     system = nbocl.load(*FILES[:2], "RUN.MDP")
     assert system.settings == settings and [0, 4] in system.particles.exclusions.tolist()
-    assert run_options(read_mdp(Path("RUN.MDP")), {})[0] == options
+    assert run_options(read_mdp(Path("RUN.MDP")), {}, "trr")[0] == options
 
 
 def test_it_goes_with_other_topologies_unless_it_defines_a_macro():

@@ -163,7 +163,7 @@ def test_a_run_is_told_of_a_first_frame_that_has_a_checkpoint_beside_it():
     write_trajectory(Path("run.pdb"), CHAIN[None], system.box)
 
     def notes(*files):
-        return SystemOptions().read([Path("chain.top"), *map(Path, files)]).notes_for_run(True)
+        return SystemOptions().read([Path("chain.top"), *map(Path, files)]).notes_for_run()
 
     assert notes("run.pdb") == []
     store(system)
@@ -188,30 +188,31 @@ def test_restraints_hold_atoms_to_the_coordinates_or_to_a_reference():
     system = nbocl.load("chain.top", "chain.gro", define=ON, reference="ref.gro")
     assert restraint_energy(system) == pytest.approx(250 * (0.01**2 + 0.03**2))
     loaded = SystemOptions(reference=Path("ref.gro")).read([Path("chain.top"), Path("chain.gro")])
-    assert restraint_energy(loaded.restrained([2], 100)) == pytest.approx(50 * 0.02**2)
+    assert restraint_energy(loaded.restrained(np.array([2]), 100)) == pytest.approx(50 * 0.02**2)
 
 
 @pytest.mark.parametrize(
-    ("box_line", "scaling", "stretch"),
+    ("box_line", "scaling", "stretch", "pivots"),
     [
-        ("3.3 3.3 3.3", None, 1 / 1.1),
-        ("3.3 3.3 3.3", "all", 1 / 1.1),
-        ("3.3 3.3 3.3", "no", 1),
-        ("0 0 0", None, 1),
-        ("3 3 3 0 0 3 0 0 0", None, 1),  # other vectors of the same lattice
+        ("3.3 3.3 3.3", None, 1 / 1.1, CHAIN[[[1, 3]] * 2].mean(axis=1)),
+        ("3.3 3.3 3.3", "all", 1 / 1.1, CHAIN[[1, 3]]),
+        ("3.3 3.3 3.3", "no", 1 / 1.1, np.zeros(3)),
+        ("0 0 0", None, 1, CHAIN),
+        ("3 3 3 0 0 3 0 0 0", None, 1, CHAIN),  # other vectors of the same lattice
     ],
 )
-def test_the_reference_is_strained_from_its_own_box(box_line, scaling, stretch):
+def test_the_reference_follows_the_change_from_its_own_box(box_line, scaling, stretch, pivots):
     Path("run.mdp").write_text(f"refcoord-scaling = {scaling}")
     files = ["chain.top", "chain.gro", *["run.mdp"] * bool(scaling)]
     system = nbocl.load(*files, define=ON, reference=write_gro(Path("ref.gro"), CHAIN, box_line))
-    assert restraint_energy(system) == pytest.approx(250 * (((1 - stretch) * CHAIN[[1, 3]]) ** 2).sum())
+    assert restraint_energy(system) == pytest.approx(250 * (((1 - stretch) * pivots) ** 2).sum())
 
 
 def test_a_checkpoint_may_be_the_reference():
     store(nbocl.load("chain.top"), (CHAIN + 0.25) * 65 / 64)
     system = nbocl.load("chain.top", "chain.gro", define=ON, reference="run.chk")
-    assert restraint_energy(system) == pytest.approx(250 * 6 * 0.25**2)
+    arms = CHAIN[[1, 3]] - CHAIN[[1, 3]].mean(axis=0)  # the reference keeps its shape, which is 1/64 larger
+    assert restraint_energy(system) == pytest.approx(250 * ((0.25 + arms / 64) ** 2).sum())
 
 
 def test_restraints_without_coordinates_are_not_dropped_in_silence():
@@ -285,18 +286,3 @@ def test_that_box_is_kept_with_a_warning_for_a_topology_that_cannot_say_it_has_n
     Path("state.xml").write_text(openmm.XmlSerializer.serialize(context.getState(getPositions=True)))
     with pytest.warns(UserWarning, match="2 nm cube of state.xml"):
         assert nbocl.load("chain.top", "state.xml").box[0, 0] == 2
-
-
-@pytest.mark.parametrize("constant_volume", [True, False])
-def test_a_run_at_constant_volume_is_told_of_a_systems_barostat(constant_volume):
-    system, force = openmm.System(), openmm.NonbondedForce()
-    system.addParticle(40)
-    force.addParticle(0, 0.3, 1)
-    force.setNonbondedMethod(force.PME)
-    system.addForce(force)
-    system.addForce(openmm.MonteCarloBarostat(1, 300))
-    Path("system.xml").write_text(openmm.XmlSerializer.serialize(system))
-    notes = SystemOptions().read([Path("system.xml")]).notes_for_run(constant_volume)
-    assert ["MonteCarloBarostat" in note and "--pressure" in note for note in notes] == [
-        True
-    ] * constant_volume

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from nbocl.io.outputs import FILE_START
 from nbocl.io.trajectories.reader import Trajectory
-from nbocl.io.trajectories.writer import TrajectoryWriter
+from nbocl.io.trajectories.writer import TrajectoryWriter, WrittenFrame
 
 SUFFIXES = [".xtc", ".trr", ".dcd", ".nc"]
 SKEWED = np.array([[3.0, 0, 0], [0.5, 3.1, 0], [-0.7, 1.1, 2.9]])
@@ -22,8 +22,8 @@ POSITIONS = np.random.default_rng(0).uniform(0, 3, (3, 20, 3))
 
 def write(path, positions, box):
     with TrajectoryWriter(path, False, dt=0.002, interval=50) as writer:
-        for frame in positions:
-            writer.add(frame, box)
+        for number, frame in enumerate(positions):
+            writer.add(WrittenFrame(50 * number, box, frame))
     return list(Trajectory(path, positions.shape[1], "the test"))
 
 
@@ -63,16 +63,16 @@ import resource, sys
 from pathlib import Path
 import numpy as np
 from nbocl.io.files import describe_failure
-from nbocl.io.trajectories.writer import TrajectoryWriter
+from nbocl.io.trajectories.writer import TrajectoryWriter, WrittenFrame
 
 positions = np.random.default_rng(0).uniform(0, 3, (100, 3))
 for path in map(Path, sys.argv[1:]):
     with TrajectoryWriter(path, False, 0.002, 1) as writer:
-        writer.add(positions, 3 * np.eye(3))
+        writer.add(WrittenFrame(0, 3 * np.eye(3), positions))
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
         resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
         try:
-            writer.add(positions, 3 * np.eye(3))
+            writer.add(WrittenFrame(0, 3 * np.eye(3), positions))
         except OSError as error:
             print(describe_failure(error))
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -97,7 +97,9 @@ def write_moving(path):
     for frames in ([0, 1], [2]):
         with TrajectoryWriter(path, True, 0.002, 50, position) as writer:
             for frame in frames:
-                writer.add(POSITIONS[frame] @ turn, SKEWED @ turn, velocities[frame] @ turn)
+                writer.add(
+                    WrittenFrame(50 * frame, SKEWED @ turn, POSITIONS[frame] @ turn, velocities[frame] @ turn)
+                )
             position = writer.sync()
     assert_holds(list(Trajectory(path, 20, "the test")), POSITIONS, SKEWED, path.suffix)
     return velocities

@@ -1,6 +1,8 @@
 """nbocl free-energy."""
 
+import math
 import sys
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -8,19 +10,20 @@ from typing import Annotated, Any, cast
 import typer
 
 from ...dynamics.replicas import Replicas
-from ...io.outputs import FILE_START, check_outputs, check_plot
+from ...io.outputs import FILE_START, check_plot
+from ...io.recognition import describe_corrections
 from ...model import InputError
 from ...parallel.ranks import Alone
+from ..claims import Claims
 from ..job import job
 from ..options import Device, SystemOptions, expand_options
 from ..run import condition_options as shared
 from ..run.condition_options import dynamics, in_panel, restraints, writing
-from ..run.lock import RunLock
-from ..run.plan import Plan, at_risk, fresh_plan
+from ..run.plan import Plan, fresh_plan
 from ..run.protocol import given_options
-from ..run.resuming import StoredRun, resumed_plan, stored_run
+from ..run.resuming import StoredRun, claim_run, resumed_plan
 from ..run.signals import StopRequest
-from ..run.stepping import advance, minimise
+from ..run.stepping import advance, draw_first_velocities, minimise
 from .estimate import estimate
 from .mbar import load_pymbar
 from .plot import plot_result
@@ -31,6 +34,7 @@ from .windows import MOST_WINDOWS, SAMPLE_INTERVAL, WINDOWS, Sampling
 
 MINIMISER_STEPS = 200
 """Enough to remove clashes. More would only cool the solvent, and lengthen the transient."""
+MDP_TRAJECTORIES = ("nstxout", "nstvout", "nstfout", "nstxout-compressed")
 
 
 def _windows(text: str, *names: str, **more: Any) -> Any:
@@ -53,9 +57,7 @@ def free_energy(
     ],
     decouple: Annotated[
         str | None,
-        _windows(
-            "The solute, for its solvation: an mdtraj selection or an index group.", metavar="SELECTION"
-        ),
+        _windows("The solute, for its solvation: a selection or an index group.", metavar="SELECTION"),
     ] = None,
     windows: Annotated[
         int | None, _windows(f"Their number, with --decouple. Default: {WINDOWS}.", min=3, max=MOST_WINDOWS)
@@ -120,17 +122,17 @@ def free_energy(
     """
     flags = given_options(context.params, Sampling)
     with job(files, output, flags) as ranks, ExitStack() as stack:
-        outputs = Outputs.beside(output)
-        lock = RunLock(outputs.samples)
+        outputs, claims = Outputs.beside(output), stack.enter_context(Claims(options.inputs(files), force))
 
-        def look_at_outputs() -> StoredRun | None:
+        def claim_outputs() -> StoredRun | None:
             load_pymbar()
-            stack.enter_context(lock)
-            stored = stored_run(outputs.checkpoint, outputs, files, resume, force, Sampling.COMMAND)
-            _check_outputs(outputs, options.inputs(files), plot, stored, force)
+            if plot is not None:
+                check_plot(plot)
+            stored = claim_run(claims, outputs.checkpoint, outputs, resume, Sampling.COMMAND)
+            claims.claim([plot], is_own=bool(plot and stored and stored.run.get("plot") == plot.name))
             return stored
 
-        stored = ranks.on_first(look_at_outputs)
+        stored = ranks.on_first(claim_outputs)
         with ranks.agreed():
             plan = _plan(files, options, flags, stored)
             position = stored.position_in(outputs.samples, stored.run["samples"]) if stored else FILE_START
@@ -139,9 +141,8 @@ def free_energy(
         path = stored.run["path"] if stored else protocol.path(plan.system)
         entries = (stored.run if stored else {}) | plan.entries() | {"samples_version": VERSION, "path": path}
         entries |= {"plot": plot.name} if plot else {}
-        replicas = stack.enter_context(_started(plan, path, stored, device, ranks))
+        replicas = stack.enter_context(_started(plan, entries, stored, device, ranks))
         with StopRequest() as stop:
-            ranks.on_first(lock.claim)
             sampler = Sampler(stack, ranks, outputs, replicas, plan, checkpoint_interval, entries, position)
             if stored is None:
                 ranks.on_first(lambda: _remove_earlier_result(outputs))
@@ -150,17 +151,6 @@ def free_energy(
         if sampler.saved < plan.steps:
             stop.leave(sampler.saved)
         ranks.on_first(lambda: _report(protocol, plan, sampler.entries, outputs, plot))
-
-
-def _check_outputs(
-    outputs: Outputs, inputs: list[Path], plot: Path | None, stored: StoredRun | None, force: bool
-) -> None:
-    """A resumed run may overwrite its own files without --force."""
-    check_outputs([*outputs, *filter(None, [plot])], inputs, overwrite=True)
-    check_outputs(at_risk(outputs), inputs, force or stored is not None)
-    if plot is not None:
-        check_plot(plot)
-        check_outputs([plot], inputs, force or (stored is not None and stored.run.get("plot") == plot.name))
 
 
 def _remove_earlier_result(outputs: Outputs) -> None:
@@ -178,19 +168,23 @@ def _plan(files: list[Path], options: SystemOptions, flags: dict[str, Any], stor
             "upgrade nbocl"
         )
     else:
+        # A shorter step is the way on for a run that keeps blowing up, and samples the same ensemble.
+        stored.run["protocol"]["dt"] = min(flags.get("dt", math.inf), stored.run["protocol"]["dt"])
         plan = resumed_plan(files, options, flags, stored, Sampling)
     protocol = cast(Sampling, plan.protocol)
     protocol.check_steps(plan.steps)
+    if plan.mdp and any(plan.mdp.get(name, "0") != "0" for name in MDP_TRAJECTORIES):
+        plan.notes.append("free-energy writes samples, and not the trajectories that the mdp asks for")
     if protocol.decouple is not None and protocol.pressure is None:
         plan.notes.append("the volume is constant, so this is a Helmholtz energy; --pressure gives Gibbs's")
     return plan
 
 
 def _started(
-    plan: Plan, path: dict[str, list[float]], stored: StoredRun | None, device: str | None, ranks: Alone
+    plan: Plan, entries: dict[str, Any], stored: StoredRun | None, device: str | None, ranks: Alone
 ) -> Replicas:
     """Return a replica for each window: minimised, or as the checkpoint has it."""
-    protocol = cast(Sampling, plan.protocol)
+    protocol, path = cast(Sampling, plan.protocol), entries["path"]
     common = {name: ramp.first for name, ramp in protocol.parameter.items()}
     states = [common | dict(zip(path, values, strict=True)) for values in zip(*path.values(), strict=True)]
     replicas = Replicas(plan.system, states, device=device, comm=ranks.comm, **protocol.conditions(0))
@@ -201,10 +195,15 @@ def _started(
         aim = f"are umbrellas of {protocol.umbrella_k:g} kJ/mol/nm²"
     print(f"Windows:  {len(states)} {aim}, with a sample every {protocol.sample_interval} steps", flush=True)
     if stored is None:
-        minimise(replicas, MINIMISER_STEPS)
-        replicas.draw_velocities()
+        minimise(replicas, MINIMISER_STEPS, ranks)
+        draw_first_velocities(replicas, protocol)
     else:
-        replicas._restore(stored.path, is_reread=plan.corrections is not None)
+        # The samples so far were drawn under the earlier rules, so the result must say what has changed.
+        with warnings.catch_warnings(record=True, action="always") as changes:
+            replicas._restore(stored.path, is_reread=plan.corrections is not None)
+        said = [str(each.message) for each in changes]
+        said += [describe_corrections(stored.path, plan.corrections)] if plan.corrections else []
+        entries["warnings"] = entries.get("warnings", []) + said
         print(f"Resuming at step {replicas.steps}", flush=True)
     return replicas
 

@@ -1,7 +1,6 @@
 """The result of a free-energy run as it is stored, in kJ/mol, and what may be wrong with it."""
 
 import json
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from ...io.outputs import replacing
 from ...model import Floats, Settings
 from .estimate import FEWEST_INDEPENDENT, Estimate, profile
+from .incidents import with_incidents
 from .mbar import pymbar_arrays
 from .samples import Samples
 from .windows import CENTRE, Sampling
@@ -22,22 +22,9 @@ JACOBIAN = "removed: pmf = -kT ln(p(r) / (4 pi r^2)), which is flat for groups t
 
 
 def result_of(
-    protocol: Sampling,
-    settings: Settings,
-    entries: dict[str, Any],
-    samples: Samples,
-    found: Estimate,
-    *,
-    further_entries: Mapping[str, Any] | None = None,
-    further_warnings: Sequence[str] = (),
+    protocol: Sampling, settings: Settings, entries: dict[str, Any], samples: Samples, found: Estimate
 ) -> dict[str, Any]:
-    """Return the contents of the result's file.
-
-    Args:
-        entries: Those of the checkpoint's ``run``.
-        further_entries: What else the file is to hold.
-        further_warnings: Those that the samples do not show. They follow the estimate's own.
-    """
+    """Return the contents of the result's file. ``entries`` are those of the checkpoint's ``run``."""
     unit, used = protocol.thermal_energy, found.used
     result: dict[str, Any] = {"format": FORMAT, "version": VERSION, "units": "kJ/mol, nm, ps, K, bar"}
     # The path takes the solute out, and the result is for putting it in.
@@ -76,9 +63,8 @@ def result_of(
         "forward": (unit * sign * found.convergence.forward).tolist(),
         "backward": (unit * sign * found.convergence.backward).tolist(),
     }
-    result |= further_entries or {}
-    result["warnings"] = [*_doubts(result, found, unit * sign * found.convergence.halves), *further_warnings]
-    return result
+    result["warnings"] = _doubts(result, found, unit * sign * found.convergence.halves)
+    return with_incidents(result, entries)
 
 
 def _with_gaps(values: Floats) -> list[float | None]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import typer
 
+from ...engine.box import LONGEST_BOX
 from ...io.loading import Loaded
 from ...model import Floats, InputError, System
 from ...model.box import shortest_translation
@@ -15,9 +16,12 @@ from ...model.term import Term, parameters_of
 from ..run.protocol import Protocol
 from .estimate import FEWEST_SAMPLES
 
+ONLY_FOR_RUN = {"velocities", "first_trajectory", "second_trajectory", "energy_groups", "start_time"}
+"""What an mdp says of a trajectory and a log, which a free-energy run does not write."""
 SAMPLE_INTERVAL = 200
 WINDOWS = 20
 MOST_WINDOWS = 200
+LEAST_SPACING = 1e-4  # nm; the umbrellas of closer windows would be too stiff for any time step
 CENTRE = "umbrella_distance"
 """The parameter that holds an umbrella's centre, in nm."""
 COULOMB_PATH = (0.0, 0.14, 0.3, 0.48, 0.7, 1.0)
@@ -45,6 +49,10 @@ class Span(NamedTuple):
             raise InputError(f"--umbrella spans {text}; give two different distances of at least 0, in nm")
         if not 2 <= span.windows <= MOST_WINDOWS:
             raise InputError(f"--umbrella asks for {span.windows} windows; give 2 to {MOST_WINDOWS}")
+        if not LEAST_SPACING <= abs(span.last - span.first) / (span.windows - 1) <= LONGEST_BOX:
+            raise InputError(
+                f"--umbrella spans {text}; give windows {LEAST_SPACING:g} to {LONGEST_BOX:,} nm apart"
+            )
         return span
 
     def check_fits(self, box: Floats) -> None:
@@ -77,8 +85,7 @@ class Sampling(Protocol):
     @classmethod
     def fresh(cls, given: dict[str, Any], steps: int) -> Self:
         _check_choices(given)
-        # An mdp's trajectory is not written, so its options for that do not apply.
-        given = {name: given[name] for name in given.keys() - {"output_selection", "velocities"}}
+        given = {name: given[name] for name in given.keys() - ONLY_FOR_RUN}
         conditions = super().fresh(given, steps)
         if conditions.nve or conditions.temperature.changes or conditions.temperature.first <= 0:
             raise InputError(
@@ -96,6 +103,14 @@ class Sampling(Protocol):
     def thermal_energy(self) -> float:
         """kT, in kJ/mol."""
         return BOLTZMANN * self.temperature.first
+
+    def refuse_unused(self, loaded: Loaded) -> None:
+        super().refuse_unused(loaded)
+        if self.decouple is not None and loaded.source.perturbed is not None:
+            raise InputError(
+                f"{loaded.source.perturbed}: this has a B state, which --decouple would pass over, as nbocl "
+                "reads only A states; keep only the parameters that all windows are to have"
+            )
 
     def check_steps(self, steps: int) -> None:
         """Refuse a run that would leave too little to estimate from."""

@@ -14,13 +14,13 @@ import typer
 from ...engine.force_field import further_energy_names
 from ...io.files import Kind, kind_of
 from ...io.loading import with_settings
-from ...io.outputs import check_outputs
 from ...io.trajectories.read_ahead import in_blocks, read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
 from ...model import Floats, InputError, term_names
 from ...nonbonded import Nonbonded
 from ...opencl import choose_device
 from ...potential import Potential
+from ..claims import Claims
 from ..job import describe_devices, job
 from ..options import Device, Memory, SystemOptions, describe_settings, expand_options
 from ..progress import progress_bar
@@ -116,9 +116,9 @@ def rerun(
                 if forces is not None and forces.suffix.lower() != ".npy":
                     raise InputError(f"--forces writes a numpy array; give {forces} a name that ends in .npy")
                 group_paths = group_files.paths if group_files else []
-                check_outputs([*filter(None, [output, forces]), *group_paths], inputs, force)
+                stack.enter_context(Claims(inputs, force)).claim([output, forces, *group_paths])
             loaded = options.read(files)
-            loaded.refuse_unused_reference()
+            loaded.refuse_unused()
             system, named = loaded.system, None
             if group_files:
                 named = named_groups(system, group or [], by_residue, mesh or [], against, loaded.groups)

@@ -34,7 +34,10 @@ Files = Annotated[
 ]
 Dt = Annotated[float | None, dynamics("The time step in ps. Default: 0.002.")]
 Thermostat = Annotated[str | None, dynamics("langevin (the default) or v-rescale.", metavar="NAME")]
-Pressure = Annotated[float | None, dynamics("In bar. Default: constant volume.")]
+Pressure = Annotated[
+    str | None,
+    dynamics("In bar, or 'none' for constant volume. Default: the files', or none.", metavar="BAR"),
+]
 Barostat = Annotated[
     str | None,
     dynamics("isotropic (the default), semi-isotropic for a membrane in xy, or anisotropic.", metavar="NAME"),
@@ -55,9 +58,7 @@ DriftTolerance = Annotated[
 Seed = Annotated[int | None, dynamics("The random seed. Default: a random one.", min=0)]
 Restrain = Annotated[
     str | None,
-    restraints(
-        "Hold these atoms near their reference: an mdtraj selection or an index group.", metavar="SELECTION"
-    ),
+    restraints("Hold these atoms near their reference: a selection or an index group.", metavar="SELECTION"),
 ]
 RestraintK = Annotated[float | None, restraints("In kJ/mol/nm². Default: 1000.")]
 CheckpointInterval = Annotated[int, writing("Steps between checkpoints. Default: 25000.", min=1)]

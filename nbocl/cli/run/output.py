@@ -10,13 +10,15 @@ from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...dynamics.views import Trajectory
 from ...engine.force_field import further_energy_names
-from ...io.outputs import FILE_START, RecordFile, write_row
+from ...io.outputs import FilePosition, RecordFile, write_row
 from ...io.structures import Snapshot, write_pdb
 from ...io.trajectories.writer import TrajectoryWriter
 from ...model import BlowUpError, Error, term_names
 from ...model.box import edge_lengths
+from ...nonbonded import Nonbonded
 from ...parallel.ranks import Alone
 from .plan import Outputs, Plan, Written
+from .tracks import Track
 
 COLUMNS = ("step", "time", "potential", "kinetic", "total", "temperature", "pressure", "volume", "density")
 BOX_COLUMNS = ("box_x", "box_y", "box_z")
@@ -54,35 +56,38 @@ class Recorder:
         extras: dict[str, Any],
     ) -> None:
         self._path, self._simulation, self._plan, self._ranks = outputs.checkpoint, simulation, plan, ranks
-        self._entries, self._arrays, self.failures = (
-            plan.entries() | extras,
-            plan.arrays(),
-            dict(plan.failures),
-        )
-        protocol, written = (
-            plan.protocol,
-            plan.written or [Written(FILE_START, FILE_START)] * len(outputs.logs),
-        )
+        self._entries, self._arrays = plan.entries() | extras, plan.arrays()
+        self.failures = dict(plan.failures)
+        protocol, written = plan.protocol, plan.written or [Written()] * len(outputs.logs)
         is_new, self._columns = not written[0].frames.length, _columns(plan)
         if written[0].rows.length:
             self._columns = ranks.on_first(lambda: _columns_in(outputs.logs[0], self._columns))
-        self._intervals = protocol.output_interval, protocol.log_interval, checkpoint_interval
+        self._tracks, self._checkpoint_interval = protocol.tracks, checkpoint_interval
+        self._intervals = [protocol.log_interval, checkpoint_interval]
+        self._intervals += [interval for track in self._tracks for interval in track.intervals]
+        if plan.energy_groups is not None:
+            device = simulation._run.setup.workspace.device
+            self._calculator = stack.enter_context(
+                Nonbonded(plan.system.particles, plan.system.settings, device)
+            )
         self._save(written)  # first, so that there is never an output without a checkpoint
         first = replicas_of(simulation)[0]
         start = Snapshot(first.positions(wrap=True), first.box) if is_new else None
-        self._trajectories: list[TrajectoryWriter] = []
+        self._trajectories: list[list[TrajectoryWriter]] = []  # for each replica, one for each track
         self._logs: list[RecordFile] = []
+
+        def open_trajectory(path: Path, track: Track, position: FilePosition) -> TrajectoryWriter:
+            timing = protocol.dt, protocol.output_interval, position, protocol.start_time
+            return stack.enter_context(TrajectoryWriter(path, True, *timing, track.precision))
 
         def open_files() -> None:
             if start is not None:
                 remark = "The FIRST frame of a run of nbocl. Its last state is in its .chk file"
-                write_pdb(outputs.structure, plan.system, start, plan.written_atoms, remark)
-            for trajectory, log, (frames, rows) in zip(
-                outputs.trajectories, outputs.logs, written, strict=True
-            ):
-                writer = TrajectoryWriter(trajectory, True, protocol.dt, protocol.output_interval, frames)
-                self._trajectories.append(stack.enter_context(writer))
-                self._logs.append(stack.enter_context(RecordFile(log, True, rows)))
+                write_pdb(outputs.structure, plan.system, start, plan.written_atoms[0], remark)
+            for number, (frames, rows, second_frames) in enumerate(written):
+                paths, positions = outputs.trajectories_of(number), (frames, second_frames)
+                self._trajectories.append(list(map(open_trajectory, paths, self._tracks, positions)))
+                self._logs.append(stack.enter_context(RecordFile(outputs.logs[number], True, rows)))
                 if is_new:
                     write_row(self._logs[-1], self._columns)
 
@@ -92,8 +97,8 @@ class Recorder:
 
     @property
     def frames(self) -> int:
-        """The number in the longest trajectory."""
-        return max((trajectory.frames for trajectory in self._trajectories), default=0)
+        """The number in the longest of the trajectories that ``--output`` names."""
+        return max((first.frames for first, *_ in self._trajectories), default=0)
 
     def steps_until_due(self) -> int:
         """Return how many steps may be taken before :meth:`record` has something to write."""
@@ -107,18 +112,23 @@ class Recorder:
     def record(self) -> None:
         """Write whatever is due at the present step."""
         step, sound = self._simulation.steps, self.sound_replicas()
-        has_frame, has_row, has_checkpoint = (step % interval == 0 for interval in self._intervals)
-        frames = {number: self._frame(replica) for number, replica in sound.items() if has_frame}
+        has_row = step % self._plan.protocol.log_interval == 0
+        frames = {
+            (number, place): frame
+            for number, replica in sound.items()
+            for place, (track, atoms) in enumerate(zip(self._tracks, self._plan.written_atoms, strict=True))
+            if (frame := track.frame(replica, step, atoms))
+        }
         rows = {number: self._row(replica) for number, replica in sound.items() if has_row}
 
         def write() -> None:
-            for number, frame in frames.items():
-                self._trajectories[number].add(frame.positions, frame.box, frame.velocities)
+            for (number, place), frame in frames.items():
+                self._trajectories[number][place].add(frame)
             for number, row in rows.items():
                 write_row(self._logs[number], row)
 
         self._ranks.on_first(write)
-        if has_checkpoint:
+        if step % self._checkpoint_interval == 0:
             self.save()
 
     def recover(self, error: Error, step: int) -> None:
@@ -146,21 +156,19 @@ class Recorder:
 
     def save(self) -> None:
         """Write a checkpoint of the present step, which must have been recorded."""
-        files = zip(self._trajectories, self._logs, strict=True)
-        self._save(self._ranks.on_first(lambda: [Written(one.sync(), other.sync()) for one, other in files]))
+
+        def sync() -> list[Written]:
+            return [
+                Written(first.sync(), log.sync(), *(each.sync() for each in second))
+                for (first, *second), log in zip(self._trajectories, self._logs, strict=True)
+            ]
+
+        self._save(self._ranks.on_first(sync))
 
     def _save(self, written: list[Written]) -> None:
-        entries: dict[str, Any] = {"written": written, "failures": sorted(self.failures.items())}
-        if self._plan.protocol.replicas is None:
-            entries = {"trajectory": written[0].frames, "log": written[0].rows}
+        entries = {"written": written, "failures": sorted(self.failures.items())}
         self._simulation._save(self._path, self._entries | entries, self._arrays)
         self.saved = self._simulation.steps
-
-    def _frame(self, replica: Trajectory) -> Snapshot:
-        velocities = replica.velocities() if self._plan.protocol.velocities else None
-        return Snapshot(replica.positions(wrap=True), replica.box, velocities).selected(
-            self._plan.written_atoms
-        )
 
     def _row(self, replica: Trajectory) -> list[Any]:
         now, protocol = replica.measure(), self._plan.protocol
@@ -169,6 +177,8 @@ class Recorder:
             values |= zip(TENSOR_COLUMNS, now.pressure_tensor.ravel().tolist(), strict=True)
         if BOX_COLUMNS[0] in self._columns and (box := replica.box) is not None:
             values |= zip(BOX_COLUMNS, edge_lengths(box), strict=True)
+        if self._plan.energy_groups is not None:
+            values |= self._plan.energy_groups.values(self._calculator, replica)
         values |= {RAMP_PREFIX + name: value for name, value in protocol.ramps.values(now.step).items()}
         # A log that was begun before its files' reading was corrected may name a term that is gone.
         return [values.get(name, 0.0) for name in self._columns]
@@ -181,6 +191,8 @@ def _columns(plan: Plan) -> list[str]:
         columns += BOX_COLUMNS
     if protocol.pressure_tensor:
         columns += TENSOR_COLUMNS
+    if plan.energy_groups is not None:
+        columns += plan.energy_groups.columns
     return columns + [RAMP_PREFIX + name for name in protocol.ramps.changing]
 
 

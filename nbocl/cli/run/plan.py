@@ -1,53 +1,66 @@
 """What a run is to do, and how a new one follows from its files and options."""
 
 import sys
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import typer
 from numpy.typing import NDArray
 
+from ...dynamics.conditions import with_systems_own
 from ...io.checkpoint import read_checkpoint
 from ...io.files import Kind, plain_copy
 from ...io.gromacs.mdp import run_options
 from ...io.loading import Loaded
-from ...io.outputs import FilePosition
+from ...io.outputs import FILE_START, FilePosition
 from ...io.trajectories.writer import WITH_VELOCITIES, written_format
 from ...model import Indices, InputError, System
 from ...model.digest import digest_of
 from ...parallel.ranks import Alone
 from ..job import describe_devices
 from ..options import SystemOptions, describe_settings
+from .energy_groups import EnergyGroups
 from .protocol import Protocol
+
+WRITTEN_ATOMS = ("written_atoms", "second_written_atoms")
+"""The entries of a checkpoint's ``run`` that have digests of the atoms in the two trajectories."""
+THERMAL_DRIFT = 20
+"""By heat alone, the centre of mass never has the kinetic energy of this many atoms."""
 
 
 class Outputs(NamedTuple):
-    """The names of a run's files. Each replica has a trajectory and a log."""
+    """The names of a run's files. Each replica has a log, a trajectory and perhaps a second one."""
 
     trajectories: list[Path]
     structure: Path
     logs: list[Path]
     checkpoint: Path
+    second_trajectories: list[Path]
 
     @classmethod
-    def beside(cls, trajectory: Path, replicas: int | None) -> "Outputs":
+    def beside(cls, trajectory: Path, replicas: int | None, has_second: bool = False) -> "Outputs":
         """Return the names that follow from ``--output``."""
-        written_format(trajectory)
+        other = trajectory.with_suffix(".xtc" if written_format(trajectory) == "trr" else ".trr")
         structure, log, checkpoint = map(trajectory.with_suffix, (".pdb", ".csv", ".chk"))
-        return cls(numbered(trajectory, replicas), structure, numbered(log, replicas), checkpoint)
+        seconds = numbered(other, replicas) if has_second else []
+        return cls(numbered(trajectory, replicas), structure, numbered(log, replicas), checkpoint, seconds)
 
     @property
     def paths(self) -> list[Path]:
-        return [*self.trajectories, self.structure, *self.logs, self.checkpoint]
+        return [*self.trajectories, self.structure, *self.logs, self.checkpoint, *self.second_trajectories]
+
+    def trajectories_of(self, replica: int) -> list[Path]:
+        return [paths[replica] for paths in (self.trajectories, self.second_trajectories) if paths]
 
 
 class Written(NamedTuple):
-    """How far a replica's trajectory and log had been written."""
+    """How far a replica's trajectory, log and second trajectory had been written."""
 
-    frames: FilePosition
-    rows: FilePosition
+    frames: FilePosition = FILE_START
+    rows: FilePosition = FILE_START
+    second_frames: FilePosition = FILE_START
 
 
 def numbered(path: Path, replicas: int | None) -> list[Path]:
@@ -62,20 +75,14 @@ def listed(paths: list[Path]) -> str:
     return str(paths[0]) if len(paths) == 1 else f"{paths[0]} ... {paths[-1]}"
 
 
-def at_risk(outputs: Iterable[Path]) -> list[Path]:
-    """Return them without an empty log, which a run leaves that is killed just as it takes its lock."""
-    return [
-        path for path in outputs if not (path.suffix == ".csv" and path.is_file() and not path.stat().st_size)
-    ]
-
-
 @dataclass(frozen=True, eq=False)
 class Plan:
     """A run from step ``first_step`` to step ``steps``.
 
     Attributes:
-        written_atoms: Those that the trajectory holds; None for all.
+        written_atoms: Those that each trajectory holds; None for all.
         mdp: The options of the mdp with which the run was started, if any.
+        coordinates: The :func:`coordinate_digests` of the files with which it was started, if they are known.
         notes: For the user, before the run starts.
         draws_velocities: Whether a new run leaves the files' velocities unused.
         starts: The state of each replica of a new run, if they differ.
@@ -87,8 +94,10 @@ class Plan:
     protocol: Protocol
     system: System
     steps: int
-    written_atoms: Indices | None
+    written_atoms: list[Indices | None]
+    energy_groups: EnergyGroups | None
     mdp: dict[str, str] | None
+    coordinates: list[tuple[str, str | None]] | None
     notes: list[str] = field(default_factory=list)
     draws_velocities: bool = False
     starts: list[System] = field(default_factory=list)
@@ -98,8 +107,9 @@ class Plan:
     corrections: list[str] | None = None
 
     def shared_by(self, ranks: Alone) -> "Plan":
-        """Return the plan with the first rank's seed, since each may have drawn its own."""
-        return replace(self, protocol=replace(self.protocol, seed=ranks.allgather(self.protocol.seed)[0]))
+        """Return the plan with the first rank's seeds, since each may have drawn its own."""
+        seed, velocity_seed = ranks.allgather((self.protocol.seed, self.protocol.velocity_seed))[0]
+        return replace(self, protocol=replace(self.protocol, seed=seed, velocity_seed=velocity_seed))
 
     def announce(self, devices: list[str], degrees_of_freedom: int) -> None:
         """Print what is to be run, for the user to check. Each rank has a device."""
@@ -118,10 +128,9 @@ class Plan:
         """Return what a checkpoint's ``run`` must hold for the run to be resumed."""
         box = None if self.system.box is None else self.system.box.tolist()
         entries = {"protocol": asdict(self.protocol), "box": box, "steps": self.steps, "mdp": self.mdp}
-        entries["command"] = self.protocol.COMMAND
-        return entries | (
-            {} if self.written_atoms is None else {"written_atoms": digest_of(self.written_atoms)}
-        )
+        entries |= {"command": self.protocol.COMMAND, "coordinates": self.coordinates}
+        written = zip(WRITTEN_ATOMS, self.written_atoms, strict=False)
+        return entries | {name: digest_of(atoms) for name, atoms in written if atoms is not None}
 
     def arrays(self) -> dict[str, NDArray]:
         """Return the restraints' references for the checkpoint, since the files that gave them may change."""
@@ -138,9 +147,17 @@ def _restrained_atoms(system: System) -> set[int]:
     return {atom for term in system._terms if term._reference is not None for atom in term._atoms_in_use()}
 
 
-def reference_names(number: int) -> tuple[str, str]:
-    """Return the names in a checkpoint of the points and of the box of one term's reference."""
-    return f"run_reference_{number}", f"run_reference_box_{number}"
+def reference_names(number: int) -> tuple[str, ...]:
+    """Return the names in a checkpoint of the points, the box and the pivots of one term's reference."""
+    return tuple(f"run_reference{part}_{number}" for part in ("", "_box", "_pivots"))
+
+
+def coordinate_digests(loaded: Loaded) -> list[tuple[str, str | None]]:
+    """Return digests for each file with coordinates: of its positions and box, and of a checkpoint's run."""
+    return [
+        (digest_of([(state.positions, state.box) for state in states]), getattr(states[0], "run", None))
+        for states in loaded.states
+    ]
 
 
 def mdp_record(loaded: Loaded) -> dict[str, str] | None:
@@ -149,9 +166,8 @@ def mdp_record(loaded: Loaded) -> dict[str, str] | None:
     return None if mdp is None else {name: " ".join(mdp.text(name).split()) for name in mdp.entries}
 
 
-def written_atoms(protocol: Protocol, loaded: Loaded) -> Indices | None:
-    selection = protocol.output_selection
-    return None if selection is None else loaded.select(selection, "--output-selection")
+def energy_groups(protocol: Protocol, loaded: Loaded) -> EnergyGroups | None:
+    return EnergyGroups(protocol.energy_groups, loaded) if protocol.energy_groups else None
 
 
 def fresh_plan(
@@ -161,22 +177,20 @@ def fresh_plan(
     output: Path | None,
     kind: type[Protocol] = Protocol,
 ) -> Plan:
-    """Return the plan of a new run. An mdp among the files gives what the flags do not."""
-    has_room = output is not None and written_format(output) in WITH_VELOCITIES
-    if flags.get("velocities") and not has_room:
+    """Return the plan of a new run. An mdp or an OpenMM System gives what the flags do not."""
+    output_format = None if output is None else written_format(output)
+    if flags.get("velocities") and output_format not in WITH_VELOCITIES:
         raise InputError("--velocities needs a trajectory that holds them; give -o a .trr or .nc file")
     loaded = options.read(files, flags.get("replicas", 1))
-    given, notes = run_options(loaded.mdp, dict(flags))
+    given, notes = run_options(loaded.mdp, dict(flags), output_format)
+    if not given.get("nve"):
+        given |= with_systems_own(loaded.system, given)
     if given.setdefault("steps", kind.DEFAULT_STEPS) is None:
         raise typer.BadParameter("give it, or an mdp with nsteps among the files", param_hint="--steps")
-    if given.get("velocities") and not has_room:
-        notes.append(
-            "the mdp asks for velocities, which only a .trr or .nc trajectory holds; none are written"
-        )
-        given["velocities"] = False
     chosen = {each.name: given[each.name] for each in fields(kind) if each.name in given}
     chosen |= {"constraints": loaded.constraints, "define": list(loaded.define)}
     protocol = kind.fresh(chosen, given["steps"])
+    protocol.refuse_unused(loaded)
     system = protocol.system(loaded)
     system = replace(system, box=options.box_for(system, system.box, " with ".join(map(str, files))))
     if protocol.pressure_tensor and system.box is None:
@@ -186,7 +200,7 @@ def fresh_plan(
             "the replicas start from different positions, so their restraints need a reference; give "
             "--reference with the file that the first stage started from"
         )
-    notes = [*loaded.notes, *notes, *loaded.notes_for_run(constant_volume=protocol.pressure is None)]
+    notes = [*loaded.notes, *notes, *loaded.notes_for_run()]
     draws = protocol.minimize or system.velocities is None or given.get("fresh_velocities", False)
     draws |= (protocol.replicas or 1) > max(1, len(loaded.starts))  # or they would all start alike
     for path, content in loaded.files.with_coordinates:
@@ -197,8 +211,36 @@ def fresh_plan(
             notes += _notes_on_stage(path, header, step, protocol)
             # After a run that only minimised, the velocities were drawn for that run's temperature.
             draws |= step == 0 and header["run"].get("protocol", {}).get("minimize", False)
-    atoms = written_atoms(protocol, loaded)
-    return Plan(protocol, system, given["steps"], atoms, mdp_record(loaded), notes, draws, loaded.starts)
+    if "stops_drift" in given and not draws:
+        system = _under_comm_mode(system, protocol, given["stops_drift"])
+    return Plan(
+        protocol,
+        system,
+        given["steps"],
+        written_atoms=[track.atoms(loaded) for track in protocol.tracks],
+        energy_groups=energy_groups(protocol, loaded),
+        mdp=mdp_record(loaded),
+        coordinates=coordinate_digests(loaded),
+        notes=notes,
+        draws_velocities=draws,
+        starts=loaded.starts,
+    )
+
+
+def _under_comm_mode(system: System, protocol: Protocol, stops_drift: bool) -> System:
+    """Follow an mdp's ``comm-mode`` if the whole system moves far faster than heat explains."""
+    velocities, masses = system._velocities_for(system.masses), system.masses
+    assert velocities is not None
+    drift = np.average(velocities, axis=0, weights=masses)
+    kinetic = masses @ (velocities**2).sum(axis=1) / 2
+    if masses.sum() * drift @ drift / 2 <= min(THERMAL_DRIFT / len(masses), 0.5) * kinetic:
+        return system
+    if not stops_drift and protocol.thermostat == "v-rescale" and not protocol.nve:
+        raise InputError(
+            f"the whole system moves at {np.linalg.norm(drift):.3g} nm/ps, which comm-mode = None keeps, but "
+            "nbocl's v-rescale thermostat stops it; give --nve, or comm-mode = Linear"
+        )
+    return replace(system, velocities=velocities - drift) if stops_drift else system
 
 
 def _notes_on_stage(path: Path, header: dict[str, Any], step: int, protocol: Protocol) -> list[str]:

@@ -2,20 +2,24 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
+from ...dynamics.conditions import DEFAULTS
 from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
+from ...io.gromacs.mdp import NEEDS_THERMOSTAT
 from ...io.loading import Loaded
 from ...model import InputError, System
-from ...model.term import checked_parameters
+from ...model.hydrogen_mass import with_lightest_scaled
+from ...model.term import RESTRAINT_K, check_restraint_k, checked_parameters
+from ..setting_options import is_none, numbers_in
 from .ramps import Ramp, Ramps, parse_parameters
+from .tracks import Track
 
-NEEDS_THERMOSTAT = ("pressure", "friction", "drift_tolerance", "thermostat")
 NEEDS = {"barostat": "pressure", "surface_tension": "pressure", "restraint_k": "restrain"}
 PASSED_ON = ["dt", "pressure", "friction", "hydrogen_mass", "drift_tolerance", "seed"]
-PASSED_ON += ["thermostat", "barostat", "surface_tension"]
+PASSED_ON += ["thermostat", "barostat", "surface_tension", "compressibility", "pressure_time"]
 
 
 def flag_of(name: str) -> str:
@@ -28,6 +32,16 @@ class Protocol:
 
     Attributes:
         ramp_steps: The ``--steps`` with which the run was started.
+        compressibility: As for :class:`Simulation`. Only the files give it, or any of the fields below.
+        start_time: That of step 0, in ps.
+        mass_factor: An mdp's ``mass-repartition-factor``.
+        velocity_seed: For drawing the first velocities, if it is not ``seed``.
+        velocity_temperature: For that too, in K, if it is not the first ``temperature``.
+        minimizer_steps: The most that the minimiser may take.
+        largest_force: In kJ/mol/nm. The minimiser goes on until no atom's is larger.
+        first_trajectory: Further fields of the :class:`Track` of ``--output``.
+        second_trajectory: The fields of a second one.
+        energy_groups: An mdp's ``energygrps``.
     """
 
     COMMAND: ClassVar[str] = "run"
@@ -57,6 +71,17 @@ class Protocol:
     pressure_tensor: bool = False
     ramp_steps: int = 0
     replicas: int | None = None
+    compressibility: list[float] = field(default_factory=DEFAULTS["compressibility"].copy)
+    pressure_time: float = DEFAULTS["pressure_time"]
+    start_time: float = 0.0
+    mass_factor: float | None = None
+    velocity_seed: int | None = None
+    velocity_temperature: float | None = None
+    minimizer_steps: int | None = None
+    largest_force: float | None = None
+    first_trajectory: dict[str, Any] = field(default_factory=dict)
+    second_trajectory: dict[str, Any] = field(default_factory=dict)
+    energy_groups: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "temperature", Ramp.of(self.temperature))
@@ -65,6 +90,7 @@ class Protocol:
     @classmethod
     def fresh(cls, given: dict[str, Any], steps: int) -> Self:
         """Return the protocol of a new run, from the options that were given."""
+        given = {name: value for name, value in given.items() if value is not None}  # as for --pressure none
         for name in NEEDS_THERMOSTAT:
             if given.get("nve") and name in given:
                 raise InputError(
@@ -103,16 +129,31 @@ class Protocol:
         if self.ramps.changing and not self.ramp_steps:
             raise InputError("FROM:TO changes a value over --steps, which is 0; give steps, or one value")
         checked_parameters({name: ramp.last for name, ramp in self.parameter.items()})
+        if self.restrain is not None and RESTRAINT_K in self.parameter:
+            check_restraint_k(min(self.parameter[RESTRAINT_K]))
+
+    @property
+    def tracks(self) -> list[Track]:
+        """What each trajectory holds. The first is that of ``--output``."""
+        interval = self.output_interval
+        first = Track(interval, interval * self.velocities, selection=self.output_selection)
+        second = [Track(**self.second_trajectory)] if self.second_trajectory else []
+        return [replace(first, **self.first_trajectory), *second]
 
     @property
     def ramps(self) -> Ramps:
         ramps = {} if self.temperature.first == self.temperature.last else {"temperature": self.temperature}
         return Ramps(ramps | {name: r for name, r in self.parameter.items() if r.changes}, self.ramp_steps)
 
+    def refuse_unused(self, loaded: Loaded) -> None:
+        """Stop a new run whose files say something that it would pass over."""
+        loaded.refuse_unused(is_restrained=self.restrain is not None)
+
     def system(self, loaded: Loaded) -> System:
-        """Return the system of the files, with the restraints that the options add."""
+        """Return the system of the files, with the masses and the restraints that the options give it."""
+        if self.mass_factor is not None:
+            loaded = replace(loaded, system=with_lightest_scaled(loaded.system, self.mass_factor))
         if self.restrain is None:
-            loaded.refuse_unused_reference()
             return loaded.system
         return loaded.restrained(loaded.select(self.restrain, "--restrain"), self.restraint_k)
 
@@ -140,10 +181,12 @@ class Protocol:
             "" if self.barostat == "isotropic" else self.barostat,
             f"surface tension {self.surface_tension:g} bar nm" if self.surface_tension else "",
             "" if self.hydrogen_mass is None else f"hydrogens of {self.hydrogen_mass:g} g/mol",
+            "" if self.mass_factor is None else f"lightest masses times {self.mass_factor:g}",
             "" if self.drift_tolerance is None else f"drift tolerance {self.drift_tolerance:g}",
             *(f"{name} {ramp}" for name, ramp in self.parameter.items()),
             "" if self.replicas is None else f"{self.replicas} replica{'s' * (self.replicas != 1)}",
             f"seed {self.seed}",
+            "" if self.velocity_seed is None else f"gen-seed {self.velocity_seed}",
         ]
         return ", ".join(filter(None, parts))
 
@@ -159,6 +202,8 @@ def given_options(values: Mapping[str, Any], kind: type[Protocol] = Protocol) ->
     given = {name: value for name, value in given.items() if value not in (None, (), [])}
     if "temperature" in given:
         given["temperature"] = Ramp.parse(given["temperature"], "--temperature")
+    if (text := given.get("pressure")) is not None:
+        given["pressure"] = None if is_none(text) else numbers_in(text, "--pressure", float, (1,))[0]
     if "parameter" in given:
         given["parameter"] = parse_parameters(given["parameter"])
     return given

@@ -1,7 +1,7 @@
 """How a run goes on from its own checkpoint, and what keeps it from doing so."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,17 +14,32 @@ from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...dynamics.state import State
 from ...io.checkpoint import read_checkpoint
+from ...io.gromacs.mdp import Mdp
+from ...io.input_files import sort_files
 from ...io.loading import DEFAULT_CONSTRAINTS, Loaded
 from ...io.outputs import FilePosition
 from ...io.recognition import corrections, describe_corrections
 from ...io.trajectories.writer import PATCHED_BYTES, written_format
-from ...model import InputError, Settings, System, nearest_image
+from ...model import Indices, InputError, Settings, System, nearest_image
 from ...model.arrays import frozen
 from ...model.digest import digest_of
 from ...model.term import Reference
+from ..claims import Claims
 from ..options import SystemOptions
-from .plan import Outputs, Plan, Written, at_risk, mdp_record, reference_names, written_atoms
+from . import earlier_runs
+from .plan import (
+    WRITTEN_ATOMS,
+    Outputs,
+    Plan,
+    Written,
+    coordinate_digests,
+    energy_groups,
+    mdp_record,
+    reference_names,
+)
 from .protocol import Protocol, flag_of
+from .ramps import set_values
+from .tracks import Track
 
 
 class StoredRun(NamedTuple):
@@ -42,8 +57,14 @@ class StoredRun(NamedTuple):
     def step(self) -> int:
         return int(self.arrays["step"])
 
-    def position_in(self, path: Path, stored: list[Any], patched: int = 0) -> FilePosition:
-        """Return how far a file had been written, if it still holds the same."""
+    @property
+    def mdp(self) -> Mdp | None:
+        """The mdp with which the run was started, if any."""
+        return None if self.run.get("mdp") is None else Mdp.of(self.path, self.run["mdp"])
+
+    def position_in(self, path: Path, stored: list[Any]) -> FilePosition:
+        """Return how far a table or a trajectory had been written, if it still holds the same."""
+        patched = 0 if path.suffix == ".csv" else PATCHED_BYTES[written_format(path)]
         position = FilePosition(*stored).checked_in(path, patched)
         if position is None:
             raise InputError(
@@ -58,29 +79,32 @@ def replicas_in(path: Path) -> int | None:
     return read_checkpoint(path)[0]["run"].get("protocol", {}).get("replicas")
 
 
-def stored_run(
-    path: Path, outputs: Iterable[Path], files: list[Path], resume: bool, force: bool, command: str = "run"
+def claim_run(
+    claims: Claims, path: Path, outputs: Sequence[Path], resume: bool, command: str = "run"
 ) -> StoredRun | None:
-    """Return the run to continue from the checkpoint at this path, or ``None`` for a fresh start."""
-    if path.resolve() in map(Path.resolve, files):
+    """Claim a run's files. Return the run to continue from its checkpoint, or ``None`` for a fresh start.
+
+    Args:
+        path: The checkpoint, which is among the ``outputs``.
+    """
+    if path.resolve() in map(Path.resolve, claims.inputs):
         raise InputError(
             f"{path} is one of the inputs, and this run's own checkpoint; give -o another name for a new "
             "stage, or give the files that the run was started with, and --resume, to go on with it"
         )
-    if not resume:
-        if path.is_file() and not force:
+    claims.claim(outputs, is_own=True)  # whether they are is decided here, with remedies that suit a run
+    if not (resume and path.exists()):
+        if path.is_file() and not claims.force:
             raise InputError(
                 f"{path} exists; give --resume to go on from it, --force to overwrite it, or another name"
             )
-        return None
-    if not path.exists():
-        for other in at_risk(outputs):
-            if other.is_file() and not force:
-                raise InputError(
-                    f"{other} exists, but there is no checkpoint {path} to go on from; give another name, "
-                    "or --force to overwrite it"
-                )
-        print(f"There is no checkpoint {path}, so the run starts afresh")
+        for other in [
+            each for each in outputs if each.is_file() and each.stat().st_size and not claims.force
+        ]:
+            lacking = f", but there is no checkpoint {path} to go on from" * resume
+            raise InputError(f"{other} exists{lacking}; give another name, or --force to overwrite it")
+        if resume:
+            print(f"There is no checkpoint {path}, so the run starts afresh")
         return None
     stored = StoredRun(path, *read_checkpoint(path))
     if not stored.run or stored.run.get("command", "run") != command:
@@ -118,35 +142,77 @@ def resumed_plan(
     had = {**vars(protocol), **asdict(settings), "box": run["box"]}
     _refuse_contradictions(stored, flags | _system_flags(options, loaded.system), had)
 
-    system = _with_stored_references(protocol.system(loaded), stored, options.reference)
+    notes = _check_coordinates(loaded, stored)
+    loaded.refuse_unused_reference(is_restrained=protocol.restrain is not None)
+    if stored.header["version"] < 4:
+        protocol = earlier_runs.corrected_protocol(protocol, stored.mdp)
+        notes += earlier_runs.notes_on(protocol, stored.mdp, loaded.system)
+    system = _with_stored_references(protocol.system(loaded), loaded, stored)
     system = replace(system, settings=settings, box=None if run["box"] is None else np.array(run["box"]))
     corrected = corrections(
         stored.path, stored.header, stored.arrays["positions"].shape[1], system, whole=True
     )
-    notes = [] if corrected is None else [describe_corrections(stored.path, corrected)]
-    atoms = written_atoms(protocol, loaded)
-    if atoms is not None and digest_of(atoms) != run["written_atoms"]:
-        raise InputError(
-            f"--output-selection {protocol.output_selection!r} now selects other atoms than the "
-            "trajectory holds; give the files that the run was started with"
-        )
+    if corrected is not None:
+        notes.append(describe_corrections(stored.path, corrected))
     if protocol.ramps.changing and steps != protocol.ramp_steps:
         notes.append(f"FROM:TO still reaches TO at step {protocol.ramp_steps}, and stays there")
+    written = zip(protocol.tracks, WRITTEN_ATOMS, strict=False)
     return Plan(
         protocol,
         system,
         steps,
-        atoms,
-        mdp or run.get("mdp"),
-        notes,
+        written_atoms=[_written_atoms(track, run.get(name), loaded, stored) for track, name in written],
+        energy_groups=energy_groups(protocol, loaded),
+        mdp=mdp or run.get("mdp"),
+        coordinates=run.get("coordinates"),
+        notes=notes,
         first_step=stored.step,
         corrections=corrected,
     )
 
 
+def _check_coordinates(loaded: Loaded, stored: StoredRun) -> list[str]:
+    """Refuse coordinates from which the run did not start. Return a note if they may not be the same."""
+    (path, _), known = loaded.files.with_coordinates[0], stored.run.get("coordinates")
+    if path == stored.path:
+        return []
+    if known is None:
+        return [f"the run goes on from {stored.path}, which is too old to confirm that it began from {path}"]
+    state, run = coordinate_digests(loaded)[0]
+    if state in [digest for digest, _ in known]:
+        return []
+    if run is not None and run in [digest for _, digest in known]:
+        return [f"the run in {path} has moved on since this one began from it; this one goes on as it was"]
+    remedy = "give the file that it began from" + ", or none" * (path != loaded.files.topology.path)
+    raise InputError(
+        f"the run in {stored.path} did not begin from the positions and the box in {path}; to go on with it, "
+        f"{remedy}. For a new run from {path}, give -o another name"
+    )
+
+
+def _written_atoms(track: Track, digest: str | None, loaded: Loaded, stored: StoredRun) -> Indices | None:
+    """Return the atoms that a trajectory holds, of which the checkpoint has this digest."""
+    if stored.header["version"] < 4 and track.selection is not None:
+        for earlier in earlier_runs.selections(track.selection, loaded):
+            if digest_of(earlier) == digest:
+                return earlier
+    if (atoms := track.atoms(loaded)) is not None and digest_of(atoms) != digest:
+        option = "compressed-x-grps" if track.groups else f"--output-selection {track.selection!r}"
+        raise InputError(
+            f"{option} now selects other atoms than the trajectory holds; give the files that the run was "
+            "started with"
+        )
+    return atoms
+
+
 def restore(simulation: Simulation | Replicas, plan: Plan, outputs: Outputs, stored: StoredRun) -> None:
     """Put the simulation into the checkpoint's state."""
     simulation._restore(stored.path, is_reread=plan.corrections is not None)
+    if plan.corrections:  # the files may now give a parameter another value, as an OpenMM State does
+        firsts = simulation._run.setup.force_field.named_parameters
+        set_values(
+            simulation, None, {name: firsts[name] for name in firsts.keys() - plan.protocol.parameter.keys()}
+        )
     if stored.header["version"] == 1 and isinstance(simulation, Simulation) and not plan.corrections:
         _check_beyond_version_1(simulation, plan.system, outputs.logs[0], stored)
 
@@ -154,7 +220,9 @@ def restore(simulation: Simulation | Replicas, plan: Plan, outputs: Outputs, sto
 def _read_as_stored(
     files: list[Path], options: SystemOptions, protocol: Protocol, stored: StoredRun
 ) -> Loaded:
-    """Read the files with the run's constraints and macros."""
+    """Read the files with the run's constraints and macros, and its state if they have no coordinates."""
+    if not sort_files(files, options.forcefield, options.reference).with_coordinates:
+        files = [*files, stored.path]
     if options.constraints not in (None, protocol.constraints or DEFAULT_CONSTRAINTS):
         raise _contradiction(stored, "constraints", options.constraints, protocol.constraints)
     options.constraints = protocol.constraints
@@ -213,30 +281,33 @@ def _contradiction(stored: StoredRun, name: str, given: object, before: object) 
     )
 
 
-def _with_stored_references(system: System, stored: StoredRun, given: Path | None) -> System:
+def _with_stored_references(system: System, loaded: Loaded, stored: StoredRun) -> System:
     """Give the restraints the points that they had, whichever coordinates are now among the files."""
     terms, number = list(system._terms), 0
     for place, term in enumerate(terms):
         if term._reference is None:
             continue
-        points, box = map(stored.arrays.get, reference_names(number))
+        points, box, pivots = map(stored.arrays.get, reference_names(number))
         number += 1
         if points is None or points.shape != term._reference.positions.shape:
             continue  # these are other restraints, which the digests will show
-        if given is not None and not np.allclose(points, term._reference.positions, rtol=0, atol=1e-6):
-            raise _contradiction(stored, "reference", given, "with other points")
-        terms[place] = replace(term, _reference=Reference(frozen(points), box))
+        given = loaded.files.reference
+        if given and np.abs(nearest_image(points - term._reference.positions, box)).max() > 1e-6:
+            raise _contradiction(stored, "reference", given.path, "with other points")
+        if pivots is None:
+            pivots = earlier_runs.pivots(term, points, box, stored.mdp, loaded)
+        terms[place] = replace(term, _reference=Reference(frozen(points), box, pivots))
     return replace(system, _terms=tuple(terms))
 
 
 def with_written(plan: Plan, outputs: Outputs, stored: StoredRun) -> Plan:
     """Add how far the trajectories and the logs had been written, and which replicas have blown up."""
-    run, patched = stored.run, PATCHED_BYTES[written_format(outputs.trajectories[0])]
-    positions = [(run["trajectory"], run["log"])] if plan.protocol.replicas is None else run["written"]
-    written = [
-        Written(stored.position_in(trajectory, frames, patched), stored.position_in(log, rows))
-        for trajectory, log, (frames, rows) in zip(outputs.trajectories, outputs.logs, positions, strict=True)
-    ]
+    run, written = stored.run, []
+    # Up to version 3, a run without replicas named its two positions.
+    for number, positions in enumerate(run.get("written") or [(run["trajectory"], run["log"])]):
+        first, *second = outputs.trajectories_of(number)
+        files = zip((first, outputs.logs[number], *second), positions, strict=False)
+        written.append(Written(*(stored.position_in(path, position) for path, position in files)))
     return replace(plan, written=written, failures=dict(run.get("failures", [])))
 
 

@@ -10,16 +10,16 @@ import typer
 
 from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
-from ...io.outputs import check_outputs, check_plot
+from ...io.outputs import check_plot
 from ...io.structures import Snapshot, check_structure_name, write_structure
 from ...model import Error
 from ...parallel.ranks import Alone
+from ..claims import Claims
 from ..options import SystemOptions
-from .lock import RunLock
 from .log_plot import plot_logs
 from .output import Recorder, replicas_of
-from .plan import Outputs, Plan, at_risk, fresh_plan, listed, numbered
-from .resuming import StoredRun, restore, resumed_plan, stored_run, with_written
+from .plan import Outputs, Plan, fresh_plan, listed, numbered
+from .resuming import StoredRun, claim_run, restore, resumed_plan, with_written
 from .signals import StopRequest
 from .stepping import advance, prepare
 
@@ -55,29 +55,26 @@ def run_with_outputs(
     request.check_names()
     outputs = Outputs.beside(output, request.replicas)
     with ExitStack() as stack:
-        lock = RunLock(outputs.logs[0])
-
-        def look_at_outputs() -> StoredRun | None:
-            stack.enter_context(lock)
-            return stored_run(outputs.checkpoint, outputs.paths, files, request.resume, request.force)
-
-        stored = ranks.on_first(look_at_outputs)
-        final, extras = ranks.on_first(lambda: _checked_outputs(request, outputs, stored))
+        claims = stack.enter_context(Claims(request.inputs, request.force))
+        stored = ranks.on_first(lambda: claim_run(claims, outputs.checkpoint, outputs.paths, request.resume))
+        final, extras = ranks.on_first(lambda: _claim_others(claims, request, outputs, stored))
         with ranks.agreed():
             if stored is None:
                 plan = fresh_plan(files, options, flags, output)
             else:
-                plan = with_written(resumed_plan(files, options, flags, stored), outputs, stored)
+                plan = resumed_plan(files, options, flags, stored)
+            outputs = Outputs.beside(output, request.replicas, len(plan.protocol.tracks) > 1)
+            plan = plan if stored is None else with_written(plan, outputs, stored)
+        ranks.on_first(lambda: claims.claim(outputs.second_trajectories, is_own=stored is not None))
         plan = plan.shared_by(ranks)
         simulation = _announced(plan, device, ranks)
         stack.enter_context(simulation)
         if stored is None:
-            prepare(simulation, plan)
+            prepare(simulation, plan, ranks)
         else:
             restore(simulation, plan, outputs, stored)
             print(f"Resuming at step {simulation.steps}", flush=True)
         stop = stack.enter_context(StopRequest())
-        ranks.on_first(lock.claim)
         recorder = Recorder(stack, ranks, outputs, simulation, plan, checkpoint_interval, extras)
         failure = None
         try:
@@ -86,6 +83,8 @@ def run_with_outputs(
         except Error as error:
             failure = error
         others = f"{outputs.structure}, {listed(outputs.logs)}, {outputs.checkpoint}"
+        if outputs.second_trajectories:
+            others = f"{listed(outputs.second_trajectories)}, {others}"
         frames = f"{recorder.frames} frame{'s' * (recorder.frames != 1)}"
         print(f"Wrote {frames} to {listed(outputs.trajectories)}, with {others}")
         if final is not None and failure is None and recorder.saved == plan.steps:
@@ -106,34 +105,32 @@ def run_without_steps(request: Request, device: str | None, ranks: Alone) -> Non
     request.check_names()
     if (final := request.final) is None or request.flags.get("steps") or request.plot or request.resume:
         raise typer.BadParameter("give it; only --steps 0 with --final needs none", param_hint="--output")
-    with ranks.agreed():
-        check_outputs(numbered(final, request.replicas), request.inputs, request.force)
-        plan = fresh_plan(request.files, request.options, request.flags, None)
-    if plan.steps:
-        raise typer.BadParameter(f"give it for the mdp's {plan.steps} steps", param_hint="--output")
-    plan = plan.shared_by(ranks)
-    with _announced(plan, device, ranks) as simulation:
-        prepare(simulation, plan)
-        _write_final(final, simulation, plan, ranks, {})
+    with Claims(request.inputs, request.force) as claims:
+        ranks.on_first(lambda: claims.claim(numbered(final, request.replicas)))
+        with ranks.agreed():
+            plan = fresh_plan(request.files, request.options, request.flags, None)
+        if plan.steps:
+            raise typer.BadParameter(f"give it for the mdp's {plan.steps} steps", param_hint="--output")
+        plan = plan.shared_by(ranks)
+        with _announced(plan, device, ranks) as simulation:
+            prepare(simulation, plan, ranks)
+            _write_final(final, simulation, plan, ranks, {})
 
 
-def _checked_outputs(
-    request: Request, outputs: Outputs, stored: StoredRun | None
+def _claim_others(
+    claims: Claims, request: Request, outputs: Outputs, stored: StoredRun | None
 ) -> tuple[Path | None, dict[str, str | None]]:
-    """Return the name for the last state, and the names by which the checkpoint knows it and the plot.
+    """Claim the last state and the plot. Return the former's name, and the checkpoint's names for both.
 
-    A resumed run may overwrite its own without --force, and writes its last state unasked.
+    A resumed run writes its last state unasked.
     """
-    folder, final, plot, inputs = outputs.checkpoint.parent, request.final, request.plot, request.inputs
+    folder, final, plot = outputs.checkpoint.parent, request.final, request.plot
     own = {name: stored and stored.run.get(name) for name in ("plot", "final")}
     if final is None and own["final"]:
         final = Path(os.path.normpath(folder / own["final"]))
     names = {"plot": plot and plot.name, "final": final and os.path.relpath(final, folder)}
-    paths = {"plot": [plot] if plot else [], "final": numbered(final, request.replicas) if final else []}
-    check_outputs([*outputs.paths, *paths["plot"], *paths["final"]], inputs, overwrite=True)
-    check_outputs(at_risk(outputs.paths), inputs, request.force or stored is not None)
-    for name in paths:
-        check_outputs(paths[name], inputs, request.force or names[name] == own[name])
+    claims.claim([plot], is_own=names["plot"] == own["plot"])
+    claims.claim(numbered(final, request.replicas) if final else [], is_own=names["final"] == own["final"])
     return final, {name: names[name] or own[name] for name in own}
 
 

@@ -10,6 +10,7 @@ from ...parallel.ranks import Alone
 from ..progress import progress_bar
 from .output import replicas_of
 from .plan import Plan
+from .protocol import Protocol as RunProtocol
 from .ramps import set_values
 from .signals import StopRequest
 
@@ -31,29 +32,52 @@ class Recording(Protocol):
         """Do whatever is due at the present step."""
 
     def recover(self, error: Error, step: int) -> None:
-        """Deal with an error in the steps after this one. Return only if they have been completed."""
+        """Deal with an error in the steps after this one. Return only if the run can go on."""
 
 
-def minimise(simulation: Simulation | Replicas, most_steps: int) -> float:
-    """Return the RMS force that is left, in kJ/mol/nm."""
+def minimise(
+    simulation: Simulation | Replicas, most_steps: int, ranks: Alone, largest_force: float | None = None
+) -> float:
+    """Return the RMS force that is left, in kJ/mol/nm. No atom's is to be over ``largest_force``."""
+    tolerance, taken = FORCE_TOLERANCE, [0]
     with progress_bar() as progress:
         task = progress.add_task("Minimising", total=most_steps)
-        return simulation.minimize(
-            FORCE_TOLERANCE, most_steps, lambda taken: progress.update(task, completed=taken)
-        )
+
+        def report(steps: int) -> None:
+            taken[-1] = steps
+            progress.update(task, completed=sum(taken))
+
+        while True:
+            rms = simulation.minimize(tolerance, most_steps - sum(taken), report)
+            reached = max(ranks.allgather(simulation._run.largest_force))
+            steps = max(ranks.allgather(sum(taken)))
+            # An RMS force above the tolerance means that the minimiser can go no further.
+            if largest_force is None or reached <= largest_force or steps >= most_steps or rms > tolerance:
+                return rms
+            tolerance, taken = min(rms, 2 * rms * largest_force / reached), [steps, 0]
 
 
-def prepare(simulation: Simulation | Replicas, plan: Plan) -> None:
+def draw_first_velocities(simulation: Simulation | Replicas, protocol: RunProtocol) -> None:
+    """Draw the velocities with which a new run starts."""
+    if protocol.velocity_seed is not None:
+        simulation._run.draws.seed = protocol.velocity_seed
+    own = protocol.velocity_temperature
+    simulation.draw_velocities(protocol.temperature.first if own is None else own)
+
+
+def prepare(simulation: Simulation | Replicas, plan: Plan, ranks: Alone) -> None:
     """Make a new run's first state. Any clash is raised here, before outputs are overwritten."""
     protocol, replicas = plan.protocol, replicas_of(simulation)
+    simulation._run.time_offset = protocol.start_time
     set_values(simulation, None, {name: ramp.first for name, ramp in protocol.parameter.items()})
     for replica, start in zip(replicas, plan.starts, strict=False):
         velocities = start._velocities_for(simulation._run.setup.masses)
         replica.set_state(start.positions, velocities, None if replica.box is None else start.box)
     if protocol.minimize:
-        rms = minimise(simulation, MINIMISER_STEPS if plan.steps else MINIMISER_STEPS_ALONE)
+        most_steps = protocol.minimizer_steps or (MINIMISER_STEPS if plan.steps else MINIMISER_STEPS_ALONE)
+        rms = minimise(simulation, most_steps, ranks, protocol.largest_force)
     if plan.draws_velocities:
-        simulation.draw_velocities(protocol.temperature.first)
+        draw_first_velocities(simulation, protocol)
     else:
         print("Starting from the velocities in the files", flush=True)
     potential = max(replica.measure().potential for replica in replicas)
@@ -77,9 +101,10 @@ def advance(
             except Error as error:
                 recording.recover(error, step)
             chunk = max(1, min(4 * chunk, int(taken * CHUNK_TIME / (time.perf_counter() - before))))
-            step += taken
-            ramps.follow(simulation)
-            recording.record()
+            if simulation.steps > step:  # and not back at an earlier state, which has been recorded
+                ramps.follow(simulation)
+                recording.record()
+            step = simulation.steps
             picoseconds = (step - plan.first_step) * plan.protocol.dt
             speed = f"{picoseconds * 86.4 / (time.perf_counter() - started):.1f} {unit}"
             progress.update(task, completed=step, speed=speed)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model import Indices, Particles, Settings, coulomb_constant
-from ...model.particles import exception_rows, special_pairs
+from ...model.particles import are_direct, exception_rows, special_pairs
 from ...opencl import struct
 from .potentials import screens_exclusions
 from .term import ForceTerm, Listed, Locality
@@ -22,7 +22,8 @@ EXCLUDED_PAIR = struct(
     c12="float",  # times 12
     coulomb_scale="float",  # as in Exceptions
     lj_scale="float",
-    is_unexcluded="int",  # an exception that has the other pair terms too, and so needs no correction
+    is_unexcluded="uchar",  # an exception that has the other pair terms too, and so needs no correction
+    is_direct="uchar",  # it takes no periodic image
 )
 IsRigid = Callable[[Indices], NDArray[np.bool_]]
 """Says which of some pairs are held at a fixed distance."""
@@ -41,6 +42,7 @@ class Exclusions(ForceTerm):
         self._pairs = pairs = np.zeros(len(exclusions), EXCLUDED_PAIR.dtype)
         pairs["coulomb_scale"] = pairs["lj_scale"] = np.nan
         pairs["is_unexcluded"][len(particles.exclusions) :] = 1
+        pairs["is_direct"] = are_direct(particles, exclusions)
         rows = exception_rows(particles)
         self._is_needed = np.full(len(pairs), screens_exclusions(settings) or settings.lj_pme)
         factors = {

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...model import Floats, OutOfRangeError, System
-from ...model.term import Term
+from ...model.term import RESTRAINT_K, Term, check_restraint_k
 from ...model.term_values import row_values
 from ...opencl import Buffer, Launch, Program, teams_for
 from ..box import Box
@@ -44,6 +44,10 @@ class ExpressionTerm(ForceTerm):
         if term._reference is not None:
             self._first_box = system.box if term._reference.box is None else term._reference.box
         self._arguments: dict[str, Buffer | int] = {}
+
+    def check_parameters(self, values: Mapping[str, float]) -> None:
+        if self._term._reference is not None and RESTRAINT_K in self.user_parameters:
+            check_restraint_k(values[RESTRAINT_K])
 
     def listed(self, locality: Locality) -> Listed | None:
         self._upload(locality)
@@ -100,7 +104,7 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
         self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
     ) -> OutOfRangeError | None:
         term = self._term
-        energies, forces, _ = row_values(term, self._masses, positions, box, parameters)
+        energies, forces, _ = row_values(term, self._masses, positions, box, parameters, np.float32)
         sizes = np.abs(forces).sum(axis=2).max(axis=1)
         for row in np.flatnonzero(~((sizes < LARGEST_FORCE) & (np.abs(energies) < 16 * LARGEST_FORCE)))[:1]:
             atoms = ", ".join(f"atom {n}" if n >= 0 else "a centre" for n in term._entries[row])

@@ -6,11 +6,11 @@ from string import Template
 import numpy as np
 
 from ...expressions.evaluation import evaluate
-from ...expressions.geometry import COORDINATES, Vector
+from ...expressions.geometry import COORDINATES, REFERENCE_OFFSET, Vector
 from ...expressions.graph import ZERO, Node, names_in, variable
 from ...expressions.source import TableBuffer, statements
 from ...model import Floats, InputError
-from ...model.term import Term
+from ...model.term import Reference, Term
 from ...opencl import sources, struct
 from ...opencl.structs import DECLARATIONS
 from ..constants import COORDINATE_BITS, EXACT_PER_NM
@@ -48,7 +48,7 @@ class TermSource:
             variable(name): f"term->named_parameters[{parameters[name]}]" for name in term.parameters
         }
         if term._reference is not None:
-            self._add_reference(term._reference.positions, first_box)
+            self._add_reference(term._reference, first_box)
         for number, vector in enumerate(formula.vectors):
             self._add_vector(f"vector{number}", vector)
         self._assign(outputs)
@@ -93,8 +93,10 @@ class TermSource:
         self._exact.append(np.broadcast_to(column, len(self._term._entries)))
         return f"row->exact[{len(self._exact) - 1}]"
 
-    def _add_reference(self, positions: Floats, first_box: Floats | None) -> None:
-        fractions = 0 * positions if first_box is None else positions @ np.linalg.inv(first_box)
+    def _add_reference(self, reference: Reference, first_box: Floats | None) -> None:
+        positions, _, pivots = reference
+        fractions = 0 * pivots if first_box is None else pivots @ np.linalg.inv(first_box)
+        self._inputs |= zip(REFERENCE_OFFSET, map(self._value_column, (positions - pivots).T), strict=True)
         place, shares = (
             ", ".join(map(self._exact_column, positions.T)),
             ", ".join(map(self._value_column, fractions.T)),

@@ -69,7 +69,8 @@ def terms_of(blocks: Sequence[Block]) -> list[Term]:
             if function is functions.FLAT_BOTTOMED_RESTRAINT:
                 axes = [FLAT_BOTTOM_AXES[geometry] for geometry in values.pop("geometry")]
                 values |= {f"along_{x}": np.array([float(x in each) for each in axes]) for x in "xyz"}
-            reference = Reference(np.zeros((len(atoms), 3)), None) if function in functions.ANCHORED else None
+            origin = np.zeros((len(atoms), 3))
+            reference = Reference(origin, None, origin) if function in functions.ANCHORED else None
             terms.append(Term(function.term, function.expression, atoms, values, _reference=reference))
     return terms
 

@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from functools import partial
 
 from ...engine.constants import MOST_ATOMS
-from ...model.errors import InputError
 from .atom_types import AtomTypes, Defaults
 from .bonded_types import TYPE_SECTIONS, BondedTypes
 from .functions import ATOM_COUNTS, CONSTRAINTS
@@ -71,13 +70,10 @@ class Sections:
                 read = self._reader(self._begin(line), line)
             else:
                 read(line)
-        for name in sorted(lines.unused):
-            # A switch such as POSRES asks for something that would not happen. CHARMM-GUI's mdp files also
-            # give values for every kind of restraint, whether or not the system has it.
-            if not lines.macros.get(name):
-                raise InputError(
-                    f"{name} is defined, but the topology never uses it; check its spelling, or leave it out"
-                )
+        # An unused switch such as POSRES is refused later, since what it asks for would not happen. A value
+        # only gets a warning: CHARMM-GUI's mdp files give one for every kind of restraint that may occur.
+        self.unused_switches = tuple(name for name in sorted(lines.unused) if not lines.macros.get(name))
+        for name in sorted(lines.unused.difference(self.unused_switches)):
             warnings.warn(
                 f"{name} is defined, but the topology never uses it; check its spelling", stacklevel=1
             )

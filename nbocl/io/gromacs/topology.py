@@ -72,7 +72,13 @@ def read_gromacs(
         _terms=tuple(term for term in terms if term._reference is None),
     )
     anchored = tuple(term for term in terms if term._reference is not None)
-    return Source(system, system.settings, anchored=anchored, perturbed=perturbed)
+    return Source(
+        system,
+        system.settings,
+        anchored=anchored,
+        unused_defines=sections.unused_switches,
+        perturbed=perturbed,
+    )
 
 
 def _check_particles(molecule: MoleculeType) -> None:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...model.arrays import as_floats, as_positions, frozen
+from ...model.arrays import Indices, are_among, as_floats, as_positions, frozen
 from ...model.box import as_box
 from ...model.errors import InputError, explains_shortage
+from ...model.graphs import components
+from ...model.images import is_chemical, reaches_far
 from ...model.system import System
-from ...opencl.devices import restore_driver_list
 from .bonded import STANDARD_FORCES, read_bonded, read_constraints
+from .couplings import read_couplings
 from .custom import CUSTOM_FORCES, holds_1_4_pairs
 from .nonbonded import empty_nonbonded_force, read_nonbonded, unsupported_error
 from .sites import read_sites
@@ -44,7 +46,6 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
     """
     import openmm
 
-    restore_driver_list()
     if not isinstance(system, openmm.System):
         raise InputError(
             f"from_openmm needs an openmm.System, not a {type(system).__name__}; for files, use nbocl.load"
@@ -75,8 +76,31 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
         _constraints=constraints,
         _sites=read_sites(system),
         _terms=terms,
+        _couplings=read_couplings(system, {}),
     )
+    if periodic and not main.getExceptionsUsePeriodicBoundaryConditions():
+        particles._direct = _direct_exceptions(unplaced)
     return unplaced if positions is None else with_positions(unplaced, positions)
+
+
+def _direct_exceptions(system: System) -> Indices | None:
+    """Return the exceptions that may span half the box, in which OpenMM takes no image unless it is told to.
+
+    For atoms within three bonds the nearest image gives the same, and mends a broken molecule too. It is also
+    kept for two molecules that only exclude each other, whose energy would otherwise depend on their images.
+    """
+    particles, sites, (bonds, parameters) = system.particles, system._sites, system._bonded.bonds
+    hosts = np.arange(len(particles))
+    hosts[sites.indices] = sites.first_parents
+    links, pairs = (
+        np.vstack([bonds[is_chemical(parameters)], system._constraints.pairs]),
+        particles.exclusions,
+    )
+    far = pairs[reaches_far(hosts[pairs], links, most_links=3)]
+    exceptions, molecules = particles.exceptions, components(len(particles), links)[hosts]
+    acts = (exceptions.charge_product != 0) | (exceptions.c6 != 0) | (exceptions.c12 != 0)
+    direct = far[are_among(far, exceptions.pairs[acts]) | (molecules[far[:, 0]] == molecules[far[:, 1]])]
+    return frozen(direct) if len(direct) else None
 
 
 def with_positions(system: System, positions: ArrayLike) -> System:

@@ -1,7 +1,8 @@
 """OpenMM's XML files: serialized Systems and force fields."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ from ..files import Kind, explained, is_compressed, open_text, reading
 from ..neighbours import without
 from ..topologies import AMBER, CHARMM, Source, create_system, imported
 from .bonded import read_constraints
+from .couplings import read_couplings
 
 
-def read_serialized(path: Path) -> Source:
-    """Read the XML of an OpenMM System."""
+def read_serialized(path: Path, parameters: Mapping[str, float]) -> Source:
+    """Read the XML of an OpenMM System, with the values that a State gives its global parameters."""
     with reading(path, Kind.SYSTEM), open_text(path) as file:
         text = file.read()
         # OpenMM's parser takes a file that breaks off for a smaller system, or crashes on it.
@@ -27,10 +29,11 @@ def read_serialized(path: Path) -> Source:
         if 'type="PythonForce"' in text:
             raise ValueError("it has a PythonForce, which nbocl cannot compute; remove that force")
         system = _deserialize(text)
-    classes = [type(force).__name__ for force in system.getForces()]
-    return Source(
-        imported(path, system), barostat=next((name for name in classes if "Barostat" in name), None)
-    )
+    for force in system.getForces():
+        for index in range(getattr(force, "getNumGlobalParameters", int)()):
+            if (name := force.getGlobalParameterName(index)) in parameters:
+                force.setGlobalParameterDefaultValue(index, parameters[name])
+    return Source(replace(imported(path, system), _couplings=read_couplings(system, parameters)))
 
 
 def _deserialize(text: str) -> Any:

@@ -1,7 +1,7 @@
 """GROMACS's run parameters. docs/mdp.md says what becomes of each option."""
 
-from .dynamics import run_options
+from .dynamics import NEEDS_THERMOSTAT, box_relaxation, run_options
 from .file import Mdp, read_mdp
 from .forces import force_settings
 
-__all__ = ["Mdp", "force_settings", "read_mdp", "run_options"]
+__all__ = ["NEEDS_THERMOSTAT", "Mdp", "box_relaxation", "force_settings", "read_mdp", "run_options"]

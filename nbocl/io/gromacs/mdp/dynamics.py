@@ -1,16 +1,21 @@
 """What an mdp file says for ``nbocl run``."""
 
 import math
+import secrets
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from .file import Mdp, plain
 from .options import LACKING_DYNAMICS, REPLACED, REPLACED_UNLESS
+from .trajectories import trajectory_options
 
 MINIMISERS = ("steep", "cg", "l-bfgs")
+NO_LIMIT = 2**31  # steps of the minimiser, for nsteps = -1
 INTEGRATORS = ("md", "md-vv", "md-vv-avek", "sd")
 THERMOSTATS = ("no", "v-rescale", "berendsen", "nose-hoover", "andersen", "andersen-massive", "yes")
 BAROSTATS = ("no", "C-rescale", "Berendsen", "Parrinello-Rahman", "MTTK")
+NEEDS_THERMOSTAT = ("pressure", "friction", "drift_tolerance", "thermostat")
+COMM_MODES = {"Linear": True, "Linear-acceleration-correction": True, "None": False}
 COUPLINGS = {
     "isotropic": ("isotropic", 1),
     "semiisotropic": ("semi-isotropic", 2),
@@ -18,18 +23,28 @@ COUPLINGS = {
     "surface-tension": ("semi-isotropic", 2),
 }
 """For each pcoupltype, nbocl's barostat and how many numbers ref-p and compressibility have."""
-HYDROGEN_MASS = 1.008  # g/mol
 
 
 class RunOptions(TypedDict, total=False):
-    """The options of ``nbocl run`` that have these names, and whether velocities must be drawn."""
+    """Fields of ``cli.run.protocol.Protocol``, and what only the start of a run needs.
+
+    Attributes:
+        fresh_velocities: Whether the files' velocities are replaced.
+        stops_drift: Whether the motion of the centre of mass is to be removed.
+    """
 
     steps: int
     dt: float
+    start_time: float
     minimize: bool
-    hydrogen_mass: float
+    minimizer_steps: int
+    largest_force: float
+    mass_factor: float
     seed: int
+    velocity_seed: int
+    velocity_temperature: float
     fresh_velocities: bool
+    stops_drift: bool
     nve: bool
     temperature: float
     thermostat: str
@@ -37,60 +52,61 @@ class RunOptions(TypedDict, total=False):
     pressure: float
     barostat: str
     surface_tension: float
-    output_interval: int
+    compressibility: list[float]
+    pressure_time: float
     log_interval: int
-    output_selection: str
-    velocities: bool
+    energy_groups: list[str]
 
 
-def run_options(mdp: Mdp | None, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def run_options(
+    mdp: Mdp | None, given: Mapping[str, Any], output_format: str | None = None
+) -> tuple[dict[str, Any], list[str]]:
     """Return the options that were given, with the mdp's for the rest, and notes on what is replaced.
 
-    What a given option overrides is not refused either.
+    What a given option overrides is not refused either. ``output_format`` is that of the trajectory.
     """
     if mdp is None:
         return dict(given), []
     mdp.refuse(LACKING_DYNAMICS)
     integrator = mdp.choice("integrator", {name: name for name in INTEGRATORS + MINIMISERS})
     if integrator in MINIMISERS:
-        note = mdp.about(
-            "integrator", "nbocl's minimiser is used, with its own tolerance and number of steps"
-        )
-        return {"steps": 0, "minimize": mdp.whole("nsteps", -1) != 0, **given}, [note]
+        note = mdp.about("integrator", "nbocl's minimiser is used, which may go on past emtol")
+        most_steps = mdp.whole("nsteps", -1)
+        options = RunOptions(steps=0, minimize=most_steps != 0, minimizer_steps=most_steps % NO_LIMIT)
+        return {**options, "largest_force": mdp.number("emtol"), **given}, [note]
     notes = []
     if integrator.startswith("md-vv"):
         notes.append(mdp.about("integrator", "leapfrog is used, which follows the same path"))
-    options = _steps(mdp, given, notes)
+    options = _steps(mdp, given) | _log(mdp)
     if not given.get("nve"):
         options |= _thermostat(mdp, integrator == "sd", given, notes)
         options |= _barostat(mdp, options.get("nve", False), given, notes)
-    options |= _velocities(mdp, {**options, **given}.get("temperature"), notes)
-    options |= _output(mdp)
+    options = _velocities(mdp, options.get("nve", False), given) | options
     for names, method in REPLACED.items():
         if stated := [name for name in names.split() if name in mdp.entries]:
             notes.append(f"{mdp.path}: {', '.join(stated)}: {method}")
     for name, (usual, method) in REPLACED_UNLESS.items():
         if mdp.differs(name, (usual,)):
             notes.append(mdp.about(name, method))
-    return {**options, **given}, notes
+    return {**options, **trajectory_options(mdp, output_format, given), **given}, notes
 
 
-def _steps(mdp: Mdp, given: Mapping[str, Any], notes: list[str]) -> RunOptions:
+def _steps(mdp: Mdp, given: Mapping[str, Any]) -> RunOptions:
     options = RunOptions(dt=mdp.number("dt", above=True), steps=mdp.whole("nsteps", -1))
     if options["steps"] < 0 and "steps" not in given:
         raise mdp.error("nsteps", "a run needs an end; give --steps, which --resume can extend")
+    if start_time := mdp.number("tinit", -math.inf) + mdp.whole("init-step") * options["dt"]:
+        options["start_time"] = start_time
     if "hydrogen_mass" not in given and (factor := mdp.number("mass-repartition-factor", 1)) != 1:
-        options["hydrogen_mass"] = mass = round(factor * HYDROGEN_MASS, 6)
-        notes.append(
-            mdp.about("mass-repartition-factor", f"hydrogens outside rigid water get {mass:g} g/mol")
-        )
+        options["mass_factor"] = factor
+    options["stops_drift"] = mdp.choice("comm-mode", COMM_MODES)
     return options
 
 
 def _thermostat(mdp: Mdp, is_langevin: bool, given: Mapping[str, Any], notes: list[str]) -> RunOptions:
     method = "langevin" if is_langevin else mdp.choice("tcoupl", {name: name for name in THERMOSTATS})
     if method == "no":
-        needs_one = given.keys() & {"thermostat", "friction", "pressure", "drift_tolerance"}
+        needs_one = any(given.get(name) is not None for name in NEEDS_THERMOSTAT)
         return RunOptions() if needs_one else RunOptions(nve=True)
     options = RunOptions(thermostat="langevin" if is_langevin else "v-rescale")
     if method != options["thermostat"] and "thermostat" not in given:
@@ -121,7 +137,8 @@ def _for_each_group(mdp: Mdp, name: str) -> list[float]:
 
 
 def _barostat(mdp: Mdp, nve: bool, given: Mapping[str, Any], notes: list[str]) -> RunOptions:
-    if mdp.choice("pcoupl", {name: name for name in BAROSTATS}) == "no":
+    method = mdp.choice("pcoupl", {name: name for name in BAROSTATS})
+    if method == "no" or given.get("pressure", "the mdp's") is None:
         return RunOptions()
     if nve:
         raise mdp.error("pcoupl", "nbocl's barostat needs a thermostat; give tcoupl, or --thermostat")
@@ -140,43 +157,49 @@ def _barostat(mdp: Mdp, nve: bool, given: Mapping[str, Any], notes: list[str]) -
     options["pressure"] = pressures[0]
     if "pressure" not in given and (len(set(pressures[:3])) > 1 or any(pressures[3:])):
         raise mdp.error("ref-p", "nbocl has one pressure for all directions; give one, or --pressure")
-    if "barostat" not in given and (min(compressibilities[:3]) <= 0 or any(compressibilities[3:])):
+    if "barostat" not in given and any(compressibilities[3:]):
         raise mdp.error(
-            "compressibility",
-            "nbocl's barostats change all three lengths of the box and none of its angles; choose one with "
-            "--barostat",
+            "compressibility", "nbocl's barostats change no angle of the box; choose one with --barostat"
         )
-    notes.append(
-        mdp.about("pcoupl", "nbocl's cell rescaling is used, with its own tau-p and compressibility")
+    options["compressibility"], options["pressure_time"] = box_relaxation(
+        mdp, given.get("barostat", barostat)
     )
-    if (mdp.text("define") or "restrain" in given) and plain(mdp.text("refcoord-scaling")) != "all":
-        notes.append(mdp.about("refcoord-scaling", "the reference of any restraint is scaled with the box"))
+    if method != "C-rescale":
+        notes.append(mdp.about("pcoupl", "C-rescale is used, with tau-p as its time"))
     return options
 
 
-def _velocities(mdp: Mdp, temperature: float | None, notes: list[str]) -> RunOptions:
-    options, seeds = RunOptions(), [mdp.whole("ld-seed", -math.inf)]
-    if mdp.choice("gen-vel", {"no": False, "yes": True}):
-        options["fresh_velocities"] = True
-        seeds.append(mdp.whole("gen-seed", -math.inf))
-        if temperature is None:
-            options["temperature"] = mdp.number("gen-temp")
-        elif temperature != mdp.number("gen-temp"):
-            notes.append(mdp.about("gen-temp", "velocities are drawn at the run's temperature"))
-    for seed in [seed for seed in seeds if seed != -1][:1]:  # -1 asks for a random one
+def box_relaxation(mdp: Mdp, barostat: str) -> tuple[list[float], float]:
+    """Return each axis's compressibility in 1/bar, and tau-p. The barostat need not be the mdp's own."""
+    own, count = mdp.choice("pcoupltype", COUPLINGS)
+    values = mdp.numbers("compressibility")[: min(count, 3)]
+    if min(values) < 0 or not any(values):
+        raise mdp.error("compressibility", "give numbers above 0, or 0 for a length that is held")
+    # The first number stands for as many axes as the barostat scales alike.
+    by_axis = (values[:1] * 2 + values)[-3:] if barostat == own else [max(values)] * 3
+    return by_axis, mdp.number("tau-p", above=True)
+
+
+def _velocities(mdp: Mdp, nve: bool, given: Mapping[str, Any]) -> RunOptions:
+    """Return the seeds, and how a run gets its first velocities. A seed of -1 asks for a random one."""
+    options, is_drawn = RunOptions(), mdp.choice("gen-vel", {"no": False, "yes": True})
+    if (seed := mdp.whole("ld-seed", -math.inf)) != -1:
         options["seed"] = seed % 2**32
+    if is_drawn:
+        options["fresh_velocities"] = True
+        if "seed" not in given and (own_seed := mdp.whole("gen-seed", -math.inf), seed) != (-1, -1):
+            options["velocity_seed"] = secrets.randbits(31) if own_seed == -1 else own_seed % 2**32
+        if "temperature" not in given:  # any thermostat's temperature replaces the first of these
+            options["temperature"] = options["velocity_temperature"] = mdp.number("gen-temp")
+    elif nve and not given.keys() & {"temperature", "minimize"}:
+        options["velocity_temperature"] = 0.0  # files without velocities start at rest, as in GROMACS
     return options
 
 
-def _output(mdp: Mdp) -> RunOptions:
-    """Return the intervals. Of GROMACS's two trajectories, the compressed one is followed if there is one."""
-    options, compressed = RunOptions(), mdp.whole("nstxout-compressed")
-    if frames := compressed or mdp.whole("nstxout") or mdp.whole("nstvout"):
-        options["output_interval"] = frames
+def _log(mdp: Mdp) -> RunOptions:
+    options = RunOptions()
     if rows := mdp.whole("nstenergy") or mdp.whole("nstlog"):
         options["log_interval"] = rows
-    if compressed and mdp.differs("compressed-x-grps", ("system",)):
-        options["output_selection"] = " or ".join(mdp.text("compressed-x-grps").split())
-    if not compressed and mdp.whole("nstvout"):
-        options["velocities"] = True
+    if mdp.differs("energygrps", ("system",)):
+        options["energy_groups"] = mdp.text("energygrps").split()
     return options

@@ -35,6 +35,11 @@ class Mdp:
     path: Path
     entries: Mapping[str, Entry]
 
+    @classmethod
+    def of(cls, path: Path, values: Mapping[str, str]) -> "Mdp":
+        """Return the options that were recorded in this file."""
+        return cls(path, {name: Entry(value, line) for line, (name, value) in enumerate(values.items(), 1)})
+
     def text(self, name: str) -> str:
         """Return an option's value, or GROMACS's default."""
         return self.entries[name].value if name in self.entries else OBEYED[name]
@@ -106,10 +111,6 @@ class Mdp:
 
     def is_periodic(self) -> bool:
         return self.choice("pbc", {"xyz": True, "no": False})
-
-    def scales_reference(self) -> bool:
-        """Say whether the restraints' reference is strained from its own box into the system's."""
-        return self.choice("refcoord-scaling", {"no": False, "all": True, "com": True})
 
     def _require_flags(self, name: str, flag: str, example: str) -> None:
         if not all(word.startswith(flag) and word != flag for word in self.text(name).split()):

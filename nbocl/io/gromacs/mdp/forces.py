@@ -24,9 +24,10 @@ SHIFTS = {"Potential-shift": "potential-shift", "Potential-shift-Verlet": "poten
 LJ_MODIFIERS = SHIFTS | {"Force-switch": "force-switch", "Potential-switch": "potential-switch"}
 OLD_VDW_TYPES = {"Shift": "force-switch", "Switch": "potential-switch"}
 
-# The sizes among which grompp chooses: the small ones, and each of the others times any power of 2.
-SMALL_GRIDS = (6, 8, 10, 12, 14, 16, 20, 24, 25, 28, 32, 36, 40, 42, 44, 48, 52, 56, 60, 64, 72, 80, 84)
-GRID_BASES = (96, 100, 104, 108, 112, 120, 128, 144, 160, 168)
+# The sizes among which grompp chooses: the small ones, and the multiples of 4 that are one of the others
+# times a power of 2, but for 140.
+SMALL_GRIDS = (6, 8, 10, 12, 14, 16, 20, 24, 25, 28, 32, 36, 40, 42, 44)
+GRID_BASES = (48, 50, 52, 54, 56, 60, 64, 70, 72, 75, 80, 81, 84)
 
 
 def force_settings(mdp: Mdp, box: Floats | None) -> tuple[Settings, list[str]]:
@@ -45,7 +46,9 @@ def force_settings(mdp: Mdp, box: Floats | None) -> tuple[Settings, list[str]]:
     if fields["coulomb"] == "pme" or fields["lj_pme"]:
         if not mdp.is_periodic():
             raise mdp.error("pbc", "PME needs a periodic box; give pbc = xyz, or plain cutoffs")
-        fields |= _mesh(mdp, box, notes)
+        # Under Ewald the grid's options count wave vectors, and the tolerance chooses a mesh that is as good.
+        if plain(mdp.text("coulombtype")) != "ewald":
+            fields |= _mesh(mdp, box, notes)
     fields["convention"] = "gromacs"
     if mdp.choice("coulomb-modifier", SHIFTS) == "none" and fields["coulomb"] != "reaction-field":
         if fields["tail_correction"] or fields["lj_pme"]:
@@ -137,5 +140,6 @@ def _mesh(mdp: Mdp, box: Floats | None, notes: list[str]) -> dict[str, Any]:
 
 def _grid_size(wanted: float, order: int) -> int:
     least = max(int(wanted + 0.999), 2 * (order - 1))
-    sizes = [*SMALL_GRIDS, *(base << power for base in GRID_BASES for power in range(4))]
+    large = {base << power for base in GRID_BASES for power in range(least.bit_length())}
+    sizes = [*SMALL_GRIDS, *(size for size in large - {140} if size % 4 == 0)]
     return min(size for size in sizes if size >= least)

@@ -41,6 +41,11 @@ OBEYED = {
     "integrator": "md",
     "dt": "0.001",
     "nsteps": "0",
+    "tinit": "0",
+    "init-step": "0",
+    "emtol": "10",
+    "comm-mode": "Linear",
+    "comm-grps": "",
     "mass-repartition-factor": "1",
     "ld-seed": "-1",
     "gen-vel": "no",
@@ -53,12 +58,16 @@ OBEYED = {
     "annealing": "",
     "pcoupl": "no",
     "pcoupltype": "isotropic",
+    "tau-p": "5",
     "compressibility": "",
     "ref-p": "",
     "nstxout": "0",
     "nstvout": "0",
+    "nstfout": "0",
     "nstxout-compressed": "0",
     "compressed-x-grps": "",
+    "compressed-x-precision": "1000",
+    "energygrps": "",
     "nstlog": "1000",
     "nstenergy": "1000",
 }
@@ -101,24 +110,20 @@ REPLACED = {
         "nbocl keeps its own pair list, which misses no pair unless --drift-tolerance allows it"
     ),
     "constraint-algorithm lincs-order lincs-iter shake-tol Shake-SOR": "nbocl solves constraints its own way",
-    "comm-mode nstcomm comm-grps": "only v-rescale removes the whole system's motion, and no group's",
 }
 """Noted for a run whose mdp states any of these."""
 
 REPLACED_UNLESS = {
-    "tinit": ("0", "time starts at 0"),
-    "init-step": ("0", "steps are counted from 0"),
+    "init-step": ("0", "the time starts from that step's, but steps are counted from 0"),
     "mts": ("no", "every force is computed in every step"),
-    "nstfout": ("0", "forces are not written; nbocl rerun --forces gives them"),
-    "compressed-x-precision": ("1000", "XTC is written to 0.001 nm"),
-    "energygrps": ("system", "nbocl rerun --group gives the energies between groups"),
+    "comm-grps": ("system", "the motion of the whole system is removed, and not that of each group"),
 }
 """Noted for a run whose mdp has another value."""
 
 IRRELEVANT = """
-    title cpp simulation-part continuation periodic-molecules nstcalcenergy nsttcouple nstpcouple tau-p
+    title cpp simulation-part continuation periodic-molecules nstcalcenergy nsttcouple nstpcouple nstcomm
     lincs-warnangle nh-chain-length print-nose-hoover-chain-variables ensemble-temperature-setting
-    ensemble-temperature table-extension rcoulomb-switch emtol emstep nstcgsteep nbfgscorr niter fcstep
+    ensemble-temperature table-extension rcoulomb-switch emstep nstcgsteep nbfgscorr niter fcstep
     bd-fric rtpi mts-levels mts-level2-forces mts-level2-factor annealing-npoints annealing-time
     annealing-temp acc-grps freezegrps deform-init-flow user1-grps user2-grps userint1 userint2 userint3
     userint4 userreal1 userreal2 userreal3 userreal4

@@ -1,0 +1,46 @@
+"""Coordinates that are given another box than their own.
+
+In its own box it does not matter in which periodic image a molecule lies. In another it does, so the
+molecules are first gathered into one cell.
+"""
+
+import numpy as np
+
+from ..model import Floats, System, nearest_image
+from ..model.box import NEIGHBOUR_CELLS, reduction
+from ..model.contacts import contacts
+from ..model.molecules import Molecules
+
+OVERLAP = 0.05  # nm; atoms on opposite sides of a true box never come this close
+
+
+def gathered(system: System, positions: Floats, own_box: Floats) -> Floats:
+    """Return a checkpoint's positions as ``--final`` writes them: with each molecule's centre in the box."""
+    molecules = Molecules(system)
+    return molecules.wrapped(molecules.joined(positions, own_box), own_box)
+
+
+def gathered_if_scattered(system: System, positions: Floats, own_box: Floats, new_box: Floats) -> Floats:
+    """Return the positions in another program's file, with whole molecules that lie in one cell.
+
+    Programs differ in where they put the cell and in its shape, so molecules that fit into any such cell stay
+    where they are. Everything stays if the file's box is not the true one, as a crystal's may not be.
+    """
+    molecules = Molecules(system)
+    moved = molecules.whole(positions, own_box)
+    middle = np.median(centres := molecules.centres(moved), axis=0)
+    longest_diagonal = np.linalg.norm(NEIGHBOUR_CELLS @ reduction(own_box) @ own_box, axis=1).max()
+    if np.linalg.norm(centres - middle, axis=1).max() > longest_diagonal / 2:
+        moved = molecules.wrapped(molecules.joined(moved, own_box), own_box)
+    return moved if moved is positions or _is_true_box(system, positions, own_box, new_box) else positions
+
+
+def _is_true_box(system: System, positions: Floats, box: Floats, other: Floats) -> bool:
+    """Say whether no atom overlaps another's image in a box, and no other box joins the bonds better."""
+    first, second = np.vstack([system._bonded.bonds.atoms, system._constraints.pairs]).T
+    own_length, other_length = (
+        np.linalg.norm(nearest_image(positions[first] - positions[second], each), axis=1).sum()
+        for each in (box, other)
+    )
+    _, jumps = contacts(positions[system.masses > 0], box, OVERLAP, 1)
+    return own_length < other_length + OVERLAP and not (abs(jumps) > OVERLAP).any()

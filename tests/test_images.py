@@ -1,0 +1,137 @@
+"""No result depends on the periodic image in which a file or a checkpoint has a molecule."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import openmm
+import pytest
+from samples import CHAIN, gromacs_top, openmm_state
+from scipy.spatial.transform import Rotation
+
+import nbocl
+from nbocl.model import nearest_image
+
+FIELD = nbocl.Settings(cutoff=0.9, coulomb="reaction-field")
+BOXES = [3.2 * np.eye(3), np.array([[3.6, 0, 0], [0, 3.6, 0], [1.8, 1.8, 2.55]])]
+MOLECULES = 27
+POSRES = "#ifdef POSRES\n[ position_restraints ]\n1 1 100 200 300\n4 1 50 50 50\n#endif"
+
+
+def write_state(name, positions, box):
+    """Write a gro file with enough digits that moving a molecule rounds nothing."""
+    rows = [f"{1:5}MOL      C{1:5}" + "".join(f"{x:16.10f}" for x in row) for row in positions]
+    cell = " ".join(map(str, [*box.diagonal(), *box[~np.eye(3, dtype=bool)]]))
+    Path(name).write_text("\n".join(["chains", str(len(rows)), *rows, cell, ""]))
+
+
+@pytest.fixture(params=range(4))
+def box(request, tmp_path, monkeypatch):
+    """Write home.gro, with turned chains in one cell, and moved.gro, with them in random images."""
+    monkeypatch.chdir(tmp_path)
+    random, box = np.random.default_rng(request.param), BOXES[request.param % 2]
+    centres = (np.indices((3, 3, 3)).reshape(3, -1).T + random.uniform(0.45, 0.55, (MOLECULES, 3))) / 3 @ box
+    turns = Rotation.random(MOLECULES, random).as_matrix()
+    home = ((CHAIN - CHAIN.mean(axis=0)) @ turns + centres[:, None]).reshape(-1, 3)
+    moves = np.repeat(random.integers(-3, 4, (MOLECULES, 3)) @ box, 5, axis=0)
+    Path("chains.top").write_text(gromacs_top(count=MOLECULES, molecule=POSRES))
+    write_state("home.gro", home, box), write_state("moved.gro", home + moves, box)
+    write_state("reference.gro", 1.02 * (home + 0.03), 1.02 * box)
+    write_state("moved_reference.gro", 1.02 * (home + 0.03 + moves[::-1]), 1.02 * box)
+    return box
+
+
+def with_umbrella(system):
+    """The first group has the chains at both ends of a row, which meet across a face of the box."""
+    groups = [[*range(5), *range(10, 15)], list(range(65, 70))]
+    return system.with_terms(nbocl.Term("distance", "distance(p1, p2)", [groups]))
+
+
+def terms_of(system):
+    with nbocl.Simulation(with_umbrella(system), FIELD, dt=0.0005) as simulation:
+        return simulation.measure().terms
+
+
+def test_moving_molecules_changes_no_energy_and_no_distance_between_groups(box):
+    home, moved = (
+        nbocl.load("chains.top", name, define="POSRES", reference=reference)
+        for name, reference in (("home.gro", "reference.gro"), ("moved.gro", "moved_reference.gro"))
+    )
+    expected = terms_of(home)
+    assert terms_of(moved) == pytest.approx(expected, rel=1e-5, abs=1e-3)
+    with nbocl.Potential(with_umbrella(home), FIELD) as potential:
+        assert potential.compute(moved.positions, box).terms == pytest.approx(expected, rel=1e-5, abs=1e-3)
+    first, last, other = (np.average(home.positions[n : n + 5], 0, home.masses[:5]) for n in (0, 10, 65))
+    across_the_face = (first + last - box[2]) / 2
+    assert expected["distance"] == pytest.approx(
+        np.linalg.norm(nearest_image(across_the_face[None] - other, box))
+    )
+
+
+def test_moving_molecules_changes_no_next_stage_in_another_box(box):
+    larger = box * [1.03, 1.03, 2]
+    expected = terms_of(nbocl.load("chains.top", "home.gro", box=larger))
+    with nbocl.Simulation(
+        with_umbrella(nbocl.load("chains.top", "moved.gro")), FIELD, dt=0.0005
+    ) as simulation:
+        simulation.save("moved.chk")
+        simulation.set_state(box=larger)
+        found = [simulation.measure().terms]
+    found += [terms_of(nbocl.load("chains.top", name, box=larger)) for name in ("moved.gro", "moved.chk")]
+    for terms in found[1:]:
+        assert terms == pytest.approx(expected, rel=1e-5, abs=1e-3)
+    # A running simulation keeps the molecules of a group together, wherever the faces of its box are.
+    assert found[0]["bond"] == pytest.approx(expected["bond"], rel=1e-5)
+    with nbocl.Simulation(nbocl.load("chains.top", "moved.gro"), FIELD, dt=0.0005) as simulation:
+        simulation.set_state(box=larger)
+        np.testing.assert_allclose(
+            simulation.positions(), nbocl.load("chains.top", "home.gro").positions, atol=1e-6
+        )
+
+
+def test_a_checkpoint_is_a_reference_in_the_cell_where_the_image_counts(box):
+    with nbocl.Simulation(nbocl.load("chains.top", "moved.gro"), FIELD, dt=0.0005) as simulation:
+        simulation.save("moved.chk")
+    for scaling in ("no", "com"):
+        Path("run.mdp").write_text(f"define = -DPOSRES\nrefcoord-scaling = {scaling}")
+        home, moved = (
+            nbocl.load("chains.top", name, "run.mdp")._terms[0]._reference.in_box(0.95 * box)
+            for name in ("home.gro", "moved.chk")
+        )
+        np.testing.assert_allclose(moved, home, atol=1e-9)
+
+
+def test_coordinates_whose_own_box_is_not_the_true_one_stay_as_they_are(box):
+    home = nbocl.load("chains.top", "home.gro").positions
+    write_state("stale.gro", home, box / 6)
+    write_state("centred.gro", home - box.sum(axis=0) / 2, box)
+    for name, expected in (("stale.gro", home), ("centred.gro", home - box.sum(axis=0) / 2)):
+        np.testing.assert_allclose(
+            nbocl.load("chains.top", name, box=1.01 * box).positions, expected, atol=1e-9
+        )
+
+
+@pytest.mark.parametrize("takes_images", [False, True])
+@pytest.mark.parametrize("method", ["CutoffPeriodic", "PME"])
+def test_a_far_exception_has_openmms_energy(method, takes_images):
+    source, force = openmm.System(), openmm.NonbondedForce()
+    source.setDefaultPeriodicBoxVectors(*3 * np.eye(3))
+    force.setNonbondedMethod(getattr(force, method)), force.setCutoffDistance(0.9)
+    force.setExceptionsUsePeriodicBoundaryConditions(takes_images), force.setEwaldErrorTolerance(1e-6)
+    for charge in (0.5, -0.4, -0.1):
+        source.addParticle(12), force.addParticle(charge, 0.3, 0)
+    force.addException(0, 1, 0.25, 0.9, 2), source.addForce(force)
+    positions = np.array([[0.5, 1, 1], [2.5, 1.1, 1], [1.5, 2, 2]])
+    energy, forces = openmm_state(source, positions)
+    system = nbocl.from_openmm(source, positions)
+    settings = dataclasses.replace(system.settings, tolerance=5e-4)
+    exact = nbocl.reference.compute(system.particles, system.settings, positions, system.box)
+    assert exact.energy == pytest.approx(energy, abs=2e-3)
+    np.testing.assert_allclose(exact.forces, forces, atol=5e-3)
+    with nbocl.Nonbonded(system.particles, settings) as nonbonded:
+        assert nonbonded.compute(positions, system.box).energy == pytest.approx(energy, abs=0.05)
+    with nbocl.Simulation(
+        dataclasses.replace(system, positions=positions + np.eye(3)[0]), settings
+    ) as simulation:
+        wrapped = simulation.positions(wrap=True)
+    assert openmm_state(source, wrapped)[0] == pytest.approx(energy, abs=2e-3)
