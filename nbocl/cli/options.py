@@ -24,6 +24,7 @@ from ..model.box import as_box
 from ..model.errors import InputError
 from ..model.settings import (
     Settings,
+    coulomb_convention,
     shifts_lj,
     uses_mesh,
     uses_pme,
@@ -204,6 +205,8 @@ def describe_settings(settings: Settings) -> str:
         coulomb = f"PME (alpha {settings.ewald_alpha:.6g}/nm, grid {grid}, order {settings.pme_order})"
     elif uses_pme(settings):
         coulomb = f"PME (tolerance {settings.tolerance:g})"
+    if coulomb_convention(settings) != settings.convention:
+        coulomb += ", unshifted"
     if settings.relative_permittivity != 1:
         coulomb += f", relative permittivity {settings.relative_permittivity:g}"
     modifier = "potential-shift" if shifts_lj(settings) else settings.lj_modifier

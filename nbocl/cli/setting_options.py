@@ -41,6 +41,10 @@ class SettingOptions:
         _setting("Sum dispersion on a mesh, in place of the tail correction.", "--lj-pme/--no-lj-pme"),
     ] = None
     relative_permittivity: Annotated[float | None, _setting("Divides every Coulomb term.")] = None
+    coulomb_shift: Annotated[
+        bool | None,
+        _setting("Shift Coulomb, under the gromacs convention.", "--coulomb-shift/--no-coulomb-shift"),
+    ] = None
 
     def settings(self, base: Settings) -> Settings:
         """Return the base settings with the options applied, and the fields that they invalidate reset."""
@@ -74,6 +78,10 @@ def _refuse_unused_options(changes: dict[str, Any], settings: Settings) -> None:
     """Stop at an option that the method in use would ignore."""
     if changes.get("tail_correction") and settings.lj_pme:
         raise InputError("--tail-correction has no effect with LJ-PME; add --no-lj-pme, or leave it out")
+    if changes.get("coulomb_shift") and settings.convention != "gromacs":
+        raise InputError("--coulomb-shift is GROMACS's; add --convention gromacs, or leave it out")
+    if changes.get("coulomb_shift") is False and settings.coulomb == "reaction-field":
+        raise InputError("a reaction field is always shifted; leave --no-coulomb-shift out")
     methods = {"ewald_alpha": "pme"}
     if not settings.lj_pme:
         methods |= dict.fromkeys(("tolerance", "pme_grid", "pme_order"), "pme")

@@ -15,7 +15,7 @@ from .outputs import replacing
 
 FORMAT = "nbocl checkpoint"
 VERSION = 4
-LATER_SETTINGS = {"lj_cutoff": None, "lj_pme": False, "relative_permittivity": 1.0}
+LATER_SETTINGS = {"lj_cutoff": None, "lj_pme": False, "relative_permittivity": 1.0, "coulomb_shift": True}
 """What a run had that was stored before these settings existed."""
 
 

@@ -46,6 +46,8 @@ class Settings:
         lj_pme: Whether to sum dispersion beyond the cutoff on a mesh, in place of the tail correction. Under
             the ``"openmm"`` convention the potential is then always shifted, as OpenMM's is.
         relative_permittivity: Divides every Coulomb term.
+        coulomb_shift: False leaves PME's and the plain cutoff's Coulomb energy unshifted under the
+            ``"gromacs"`` convention, as ``coulomb-modifier = None`` does.
     """
 
     cutoff: float | None = 1.0
@@ -62,6 +64,7 @@ class Settings:
     lj_cutoff: float | None = None
     lj_pme: bool = False
     relative_permittivity: float = 1.0
+    coulomb_shift: bool = True
 
     def __post_init__(self) -> None:
         for name, choices in (
@@ -70,6 +73,7 @@ class Settings:
             ("convention", CONVENTIONS),
             ("tail_correction", (True, False)),
             ("lj_pme", (True, False)),
+            ("coulomb_shift", (True, False)),
         ):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} is {getattr(self, name)!r}; choose from {choices}")
@@ -143,6 +147,11 @@ class Settings:
 def uses_pme(settings: Settings) -> bool:
     """Say whether the Coulomb sum has a reciprocal part."""
     return settings.cutoff is not None and settings.coulomb == "pme"
+
+
+def coulomb_convention(settings: Settings) -> str:
+    """Return the engine whose Coulomb potential holds. Without its shift, GROMACS's is OpenMM's."""
+    return settings.convention if settings.coulomb_shift or settings.coulomb == "reaction-field" else "openmm"
 
 
 def ewald_alpha(settings: Settings) -> float:

@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike
 
 from ..model import Floats, InputError, System, without_unit
 from ..model.arrays import as_floats, check_kind
+from ..model.box import nearest_image
 from ..model.term import Term
+from ..model.term_values import row_values
 from ..nonbonded import Nonbonded
+from ..potential import Potential
 
 ARGUMENTS = "positions", "box", "charges"
 
@@ -54,6 +57,8 @@ def energy_and_gradients(
     if box is not None and result.virial is not None and calculator.settings.cutoff is not None:
         # A strain ε moves the atoms by x ε and the box by h ε, so -W = -xᵀf + hᵀ ∂U/∂h.
         moment = positions.T @ result.forces - result.virial
+        if box.ndim == 2 and isinstance(calculator, Potential):
+            moment -= _restraints_torque(calculator, positions, box)
         box_gradient = np.diag(moment) / box if box.ndim == 1 else np.linalg.solve(box.T, moment)
     return result.energy, [-result.forces, box_gradient, result.potentials]
 
@@ -74,6 +79,18 @@ def _charges_on_loan(calculator: Nonbonded, charges: Floats | None) -> Iterator[
                 calculator._update(changed, charges=own[changed])
 
 
+def _restraints_torque(potential: Potential, positions: Floats, box: Floats) -> Floats:
+    """Return the antisymmetric part of the restraints' virial. Their bodies do not turn with the box."""
+    system, virial = potential._system, np.zeros((3, 3))
+    for term in system._terms:
+        if (reference := term._reference) is not None:
+            placed = system.place_sites(positions, box)
+            forces = row_values(term, system.masses, placed, box, potential.parameters).forces[:, 0]
+            arms = nearest_image(placed[term._entries[:, 0]] - reference.in_box(box), box)
+            virial += (arms + reference.positions - reference.pivots).T @ forces
+    return (virial - virial.T) / 2
+
+
 def _exerts_torque(system: System) -> str | None:
     """Name something whose energy changes when the atoms and the box are turned together."""
     if system._sites.table["map"].any():
@@ -83,4 +100,4 @@ def _exerts_torque(system: System) -> str | None:
 
 def _reads_coordinates(term: Term) -> bool:
     names = set(re.findall(r"\b[xyz]\d*\b", term.expression)) - {*term.values, *term.parameters}
-    return bool(names) and term._reference is None  # a restraint's reference turns with the box
+    return bool(names) and term._reference is None  # a restraint's torque is found on the host

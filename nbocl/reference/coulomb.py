@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import erf, erfc, gammainc
 
 from ..model.arrays import Floats
-from ..model.settings import Settings, ewald_alpha, uses_pme
+from ..model.settings import Settings, coulomb_convention, ewald_alpha, uses_pme
 
 
 def interacting(r: Floats, settings: Settings) -> tuple[Floats, Floats]:
@@ -13,7 +13,11 @@ def interacting(r: Floats, settings: Settings) -> tuple[Floats, Floats]:
         assert settings.cutoff is not None
         alpha = ewald_alpha(settings)
         screened = erfc(alpha * r) / r
-        shift = erfc(alpha * settings.cutoff) / settings.cutoff if settings.convention == "gromacs" else 0
+        shift = (
+            erfc(alpha * settings.cutoff) / settings.cutoff
+            if coulomb_convention(settings) == "gromacs"
+            else 0
+        )
         return screened - shift, -(screened + 2 * alpha / np.sqrt(np.pi) * np.exp(-((alpha * r) ** 2))) / r
     k_rf, c_rf = reaction_field(settings)
     return 1 / r + k_rf * r**2 - c_rf, -1 / r**2 + 2 * k_rf * r
@@ -26,7 +30,7 @@ def excluded(r: Floats, settings: Settings) -> tuple[Floats, Floats]:
         # erf(x) − 2x exp(−x²)/√π, without the cancellation of that form at small x.
         alpha, r = ewald_alpha(settings), np.maximum(r, 1e-30)
         return -erf(alpha * r) / r, gammainc(1.5, (alpha * r) ** 2) / r**2
-    if settings.convention == "gromacs" and settings.cutoff is not None:
+    if coulomb_convention(settings) == "gromacs" and settings.cutoff is not None:
         k_rf, c_rf = reaction_field(settings)
         inside = r < settings.cutoff
         return inside * (k_rf * r**2 - c_rf), inside * 2 * k_rf * r
@@ -39,10 +43,10 @@ def reaction_field(settings: Settings) -> tuple[float, float]:
     See Tironi, Sperb, Smith and van Gunsteren, J. Chem. Phys. 102, 5451 (1995), at zero ionic strength.
     """
     cutoff = settings.cutoff
-    if cutoff is None or (settings.coulomb == "cutoff" and settings.convention == "openmm"):
+    if cutoff is None or (settings.coulomb == "cutoff" and coulomb_convention(settings) == "openmm"):
         return 0.0, 0.0
     dielectric = 1.0 if settings.coulomb == "cutoff" else settings.dielectric
-    if settings.coulomb == "reaction-field" and settings.convention == "gromacs":
+    if settings.coulomb == "reaction-field" and coulomb_convention(settings) == "gromacs":
         dielectric /= settings.relative_permittivity  # GROMACS fills the cutoff sphere with that medium
     k_rf = (1 - 1 / dielectric) / (2 + 1 / dielectric) / cutoff**3
     return k_rf, 1 / cutoff + k_rf * cutoff**2

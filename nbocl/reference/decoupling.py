@@ -11,7 +11,15 @@ from ..model.decoupling import DEFAULT_SIGMA, check_decoupling_suits, check_stat
 from ..model.molecules import Molecules
 from ..model.particles import Particles
 from ..model.result import Result, summed, term_names
-from ..model.settings import Settings, coulomb_constant, has_tail, lj_cutoff, longest_cutoff, uses_pme
+from ..model.settings import (
+    Settings,
+    coulomb_constant,
+    coulomb_convention,
+    has_tail,
+    lj_cutoff,
+    longest_cutoff,
+    uses_pme,
+)
 from ..model.system import System
 from . import coulomb, evaluate
 from .lennard_jones import amplitudes, lennard_jones
@@ -80,7 +88,9 @@ def _restore_coulomb(
     sums: evaluate.Sums, particles: Particles, settings: Settings, pairs: Pairs, share: float
 ) -> None:
     """Give the pairs inside the solute the share of their energy that the scaled charges lack."""
-    form = evaluate.UNMODIFIED if uses_pme(settings) or settings.convention == "gromacs" else settings
+    form = (
+        evaluate.UNMODIFIED if uses_pme(settings) or coulomb_convention(settings) == "gromacs" else settings
+    )
     products = coulomb_constant(settings) * particles.charges[pairs.first] * particles.charges[pairs.second]
     acts = (products != 0) & (pairs.distances < (form.cutoff or np.inf))
     evaluate.refuse_clashes(pairs, acts)

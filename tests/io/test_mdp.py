@@ -151,6 +151,8 @@ def grompp():
         FINE_PME + "DispCorr = EnerPres\newald-rtol = 1e-3\ndefine = -DEXTRA=5",
         FINE_PME + "rcoulomb = 1.05\nrvdw = 0.8\nepsilon-r = 2.5\nDispCorr = Ener\nvdw-modifier = None",
         FINE_PME + "coulomb-modifier = None\newald-rtol = 1e-2\nvdwtype = Switch\nrvdw-switch = 0.7",
+        FINE_PME + "coulomb-modifier = None\newald-rtol = 1e-2\nDispCorr = EnerPres",
+        "coulomb-modifier = None\nDispCorr = EnerPres",
         FINE_PME + "vdwtype = PME\newald-rtol-lj = 1e-2\nrvdw = 0.9\nrcoulomb = 0.9",
         "coulombtype = Reaction-Field\nepsilon-r = 2\nepsilon-rf = 9\nvdwtype = Shift\nrvdw-switch = 0.6",
         "coulombtype = Reaction-Field\nepsilon-r = 15\ncoulomb-modifier = None\nDispCorr = EnerPres",
@@ -319,7 +321,6 @@ def test_a_molecule_in_vacuum():
         ("coulombtype = Ewald", "taken by PME"),
         ("coulombtype = PME\npme-order = 10", "the order is 8"),
         ("cutoff-scheme = group", "Verlet"),
-        ("coulomb-modifier = None\nDispCorr = EnerPres", "no force"),
     ],
 )
 def test_what_is_computed_in_another_way_is_said(text, word):

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -97,6 +98,17 @@ def test_terms_that_are_tied_to_the_axes_allow_only_the_boxs_lengths(library, ex
         _, (found,) = library.gradients(at_box, lengths)
     without_wall = slopes(lambda box: expected(positions, np.diag(box))[0], lengths, range(3))
     np.testing.assert_allclose(found, without_wall, atol=0.05)
+
+
+def test_restraints_have_a_slope_for_every_element_of_the_box(library):
+    positions, reference = start(), start() + np.random.default_rng(3).normal(0, 0.1, (12, 3))
+    restrained = replace(system(), box=BOX).with_restraints(range(12), reference=reference)
+    with nbocl.Potential(restrained) as potential:
+        _, (found,) = library.gradients(functools.partial(library.energy, potential, positions), BOX)
+        wanted = slopes(
+            lambda box: potential.compute(positions, box, energy=True).energy, BOX, range(9), 2e-3
+        )
+    np.testing.assert_allclose(found.ravel(), wanted, atol=0.3)
 
 
 def test_a_box_that_is_ignored_has_no_gradient_and_places_no_site(library):

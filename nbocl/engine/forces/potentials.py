@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammainc
 
 from ...model import InputError, Settings, ewald_alpha, lj_cutoff, uses_pme
-from ...model.settings import lj_ewald_beta, shifts_lj
+from ...model.settings import coulomb_convention, lj_ewald_beta, shifts_lj
 from ...opencl import Defines, literal
 from ..constants import NO_CUTOFF
 from .ewald_fit import energy_polynomial, force_fraction
@@ -21,7 +21,7 @@ def potential_defines(settings: Settings) -> Defines:
     """Return the macros that fix the form of the potentials."""
     cutoff, for_lj = settings.cutoff or NO_CUTOFF, lj_cutoff(settings) or NO_CUTOFF
     energy, scale = _screening(settings)
-    shifted = uses_pme(settings) and settings.convention == "gromacs"
+    shifted = uses_pme(settings) and coulomb_convention(settings) == "gromacs"
     switch = settings.switch_distance or 0.0
     return {
         "CUTOFF_SQUARED": max(cutoff, for_lj) ** 2,
@@ -48,7 +48,7 @@ def potential_defines(settings: Settings) -> Defines:
 
 def screens_exclusions(settings: Settings) -> bool:
     """Say whether excluded pairs, and each atom with itself, feel the screening."""
-    return uses_pme(settings) or (settings.cutoff is not None and settings.convention == "gromacs")
+    return uses_pme(settings) or (settings.cutoff is not None and coulomb_convention(settings) == "gromacs")
 
 
 def self_potential(settings: Settings) -> float:
@@ -79,9 +79,9 @@ def power_law(settings: Settings, p: int) -> tuple[float, float, float]:
 
 def _reaction_field(settings: Settings) -> tuple[float, float]:
     """Return k and c of the potential 1/r + k r² − c."""
-    if settings.cutoff is None or (settings.coulomb, settings.convention) == ("cutoff", "openmm"):
+    if settings.cutoff is None or (settings.coulomb, coulomb_convention(settings)) == ("cutoff", "openmm"):
         return 0.0, 0.0
-    inside = settings.relative_permittivity if settings.convention == "gromacs" else 1.0
+    inside = settings.relative_permittivity if coulomb_convention(settings) == "gromacs" else 1.0
     weakness = inside / settings.dielectric if settings.coulomb == "reaction-field" else 1.0
     k = (1 - weakness) / (2 + weakness) / settings.cutoff**3
     return k, 1 / settings.cutoff + k * settings.cutoff**2

@@ -50,12 +50,7 @@ def force_settings(mdp: Mdp, box: Floats | None) -> tuple[Settings, list[str]]:
         if plain(mdp.text("coulombtype")) != "ewald":
             fields |= _mesh(mdp, box, notes)
     fields["convention"] = "gromacs"
-    if mdp.choice("coulomb-modifier", SHIFTS) == "none" and fields["coulomb"] != "reaction-field":
-        if fields["tail_correction"] or fields["lj_pme"]:
-            remark = "Coulomb is shifted to zero at the cutoff, which changes the energy but no force"
-            notes.append(mdp.about("coulomb-modifier", remark))
-        else:  # the conventions then differ in nothing but that shift
-            fields["convention"] = "openmm"
+    fields["coulomb_shift"] = mdp.choice("coulomb-modifier", SHIFTS) != "none"
     try:
         return Settings(**fields), notes
     except InputError as error:
