@@ -1,8 +1,10 @@
-"""Long checks of v-rescale, the semi-isotropic barostat and the pressure tensor, against GROMACS.
+"""Long checks of v-rescale, the barostat and the pressure tensor, against GROMACS.
 
     python benchmarks/couplings.py bilayer FOLDER   # a Martini bilayer: energy and area per lipid
     python benchmarks/couplings.py slab             # the surface tension of TIP3P
     python benchmarks/couplings.py diffusion        # and its self-diffusion
+    python benchmarks/couplings.py water            # the mean and the width of its volume at 1 bar
+    python benchmarks/couplings.py crystal          # the same for a Lennard-Jones model of platinum
 
 FOLDER holds system.top and minimized.gro. The engines can run at the same time, and be compared afterwards:
 
@@ -12,10 +14,12 @@ FOLDER holds system.top and minimized.gro. The engines can run at the same time,
 
 Both start from one structure, and couple as strongly, so a slow relaxation is the same in both. GROMACS gets
 a wide list buffer and a high LINCS order, as its defaults bias a membrane's pressure and cholesterol's
-temperature. Every error is one standard error, from ten blocks of the run.
+temperature. It also gets the crystal's compressibility, which it needs, while nbocl keeps its defaults.
+Every error is one standard error, from ten blocks of the run.
 """
 
 import argparse
+import itertools
 import json
 import math
 import os
@@ -39,6 +43,8 @@ from nbocl.model.molecules import Molecules
 SHIFTED = dict(lj_modifier="potential-shift", tail_correction=False, convention="gromacs")
 WATER = nbocl.Settings(0.9, tolerance=1e-4, **SHIFTED)
 MARTINI = nbocl.Settings(1.1, "reaction-field", dielectric=math.inf, relative_permittivity=15, **SHIFTED)
+METAL = nbocl.Settings(0.9, "cutoff", **SHIFTED)
+PLATINUM = dict(sigma=0.2535, epsilon=32.6, mass=195.08, lattice=0.3924)
 LIPIDS = ("DPPC", "DIPC", "CHOL")
 LAGS = (2, 8)  # in frames of 1 ps, between which the slope of the mean squared displacement is taken
 SERIES = ("Potential", "Temperature", "Pres-XX", "Pres-YY", "Pres-ZZ", "Box-X", "Box-Y", "Box-Z")
@@ -55,12 +61,20 @@ class Check:
     length: float
     interval: float  # between samples
     pressure: float | None = None
+    barostat: str = "isotropic"
+    compressibility: float = WATER_COMPRESSIBILITY  # for GROMACS alone, in 1/bar
 
 
 CHECKS = {
-    "bilayer": Check(MARTINI, 0.02, 310, warm_up=2000, length=10000, interval=4, pressure=1),
+    "bilayer": Check(
+        MARTINI, 0.02, 310, warm_up=2000, length=10000, interval=4, pressure=1, barostat="semi-isotropic"
+    ),
     "slab": Check(WATER, 0.002, 300, warm_up=50, length=1000, interval=0.05),
     "diffusion": Check(WATER, 0.002, 300, warm_up=20, length=500, interval=1),
+    "water": Check(WATER, 0.002, 300, warm_up=50, length=4000, interval=0.5, pressure=1),
+    "crystal": Check(
+        METAL, 0.004, 300, warm_up=50, length=8000, interval=0.5, pressure=1, compressibility=4e-7
+    ),
 }
 
 
@@ -81,11 +95,37 @@ def water_topology(system):
     return "\n".join([*lines, "[ system ]", "water", "[ molecules ]", f"SOL {len(particles) // 3}", ""])
 
 
-def run_nbocl(name, check, arguments):
+def write_crystal(folder):
+    """Write 6 × 6 × 6 face-centred cubic cells."""
+    sigma, epsilon, mass, lattice = PLATINUM.values()
+    positions = [half for half in itertools.product(range(12), repeat=3) if sum(half) % 2 == 0]
+    lines = ["[ defaults ]", "1 2", "[ atomtypes ]", f"PT {mass} 0 A {sigma} {epsilon}"]
+    lines += ["[ moleculetype ]", "MOL 0", "[ atoms ]", "1 PT 1 MOL C 1"]
+    lines += ["[ system ]", "crystal", "[ molecules ]", f"MOL {len(positions)}", ""]
+    (folder / "system.top").write_text("\n".join(lines))
+    (folder / "minimized.gro").write_text(
+        coordinates(np.array(positions) * lattice / 2, 6 * lattice * np.eye(3))
+    )
+
+
+def input_folder(name, arguments, temporary):
+    """Return the folder that holds system.top and minimized.gro, from which both engines start."""
+    if name == "bilayer":
+        return arguments.folder.resolve()
+    if name == "crystal":
+        write_crystal(temporary)
+    else:
+        system = water(name)
+        (temporary / "system.top").write_text(water_topology(system))
+        (temporary / "minimized.gro").write_text(coordinates(system.positions, system.box))
+    return temporary
+
+
+def run_nbocl(name, check, arguments, inputs):
     """Return the device, the samples of each of SERIES and, for diffusion, the frames of the oxygens."""
-    folder, deadline = arguments.folder, time.monotonic() + arguments.time_limit
-    system = nbocl.load(folder / "system.top", folder / "minimized.gro") if folder else water(name)
-    options = dict(pressure=check.pressure, barostat="semi-isotropic") if check.pressure else {}
+    deadline = time.monotonic() + arguments.time_limit
+    system = nbocl.load(inputs / "system.top", inputs / "minimized.gro")
+    options = dict(pressure=check.pressure, barostat=check.barostat) if check.pressure else {}
     options |= dict(dt=check.dt, temperature=check.temperature, thermostat="v-rescale", seed=arguments.seed)
     rows, frames = [], []
     with nbocl.Simulation(system, check.settings, device=arguments.device, **options) as simulation:
@@ -113,31 +153,34 @@ def mdp(name, check, seed):
         **{"tcoupl": "v-rescale", "tc-grps": "System", "tau-t": 1, "ref-t": check.temperature},
         **{"gen-vel": "yes", "gen-temp": check.temperature, "gen-seed": seed, "ld-seed": seed},
     }
-    if name != "bilayer":
+    if settings.coulomb == "pme":
         options |= {"coulombtype": "PME", "ewald-rtol": math.erfc(ewald_alpha(settings) * settings.cutoff)}
-        return options | {"fourierspacing": 0.08, "nsttcouple": 25}
-    # Only the ratio of the compressibility to the coupling time counts.
-    compressibility = 2 * WATER_COMPRESSIBILITY
-    return options | {
-        **{"coulombtype": "reaction-field", "epsilon-r": settings.relative_permittivity, "epsilon-rf": 0},
-        **{"nstlist": 20, "nsttcouple": 10, "nstpcouple": 10, "lincs-order": 12, "lincs-iter": 2},
-        **{"pcoupl": "C-rescale", "pcoupltype": "semiisotropic", "tau-p": 2 * PRESSURE_TIME},
-        "compressibility": f"{compressibility} {compressibility}",
-        "ref-p": f"{check.pressure} {check.pressure}",
-    }
+        options |= {"fourierspacing": 0.08, "nsttcouple": 25, "nstpcouple": 25}
+    elif name == "bilayer":
+        options |= {
+            "coulombtype": "reaction-field",
+            "epsilon-r": settings.relative_permittivity,
+            "epsilon-rf": 0,
+        }
+        options |= {"nstlist": 20, "nsttcouple": 10, "nstpcouple": 10, "lincs-order": 12, "lincs-iter": 2}
+    else:
+        options |= {"rlist": settings.cutoff + 0.1, "nsttcouple": 5, "nstpcouple": 5}
+    if check.pressure:
+        # Only the ratio of the compressibility to the coupling time counts.
+        modes = 1 if check.barostat == "isotropic" else 2
+        options |= {"pcoupl": "C-rescale", "pcoupltype": check.barostat.replace("-", "")}
+        options |= {"tau-p": 2 * PRESSURE_TIME, "compressibility": f"{2 * check.compressibility} " * modes}
+        options |= {"ref-p": f"{check.pressure} " * modes}
+    return options
 
 
-def run_gromacs(name, check, arguments):
+def run_gromacs(name, check, arguments, inputs):
     """Return what :func:`run_nbocl` does."""
     with tempfile.TemporaryDirectory() as temporary:
         folder, series = Path(temporary), {}
-        if name == "bilayer":
-            inputs = arguments.folder.resolve()
-        else:
-            inputs, system = folder, water(name)
-            (folder / "system.top").write_text(water_topology(system))
-            (folder / "minimized.gro").write_text(coordinates(system.positions, system.box))
-            series = dict(zip(SERIES[-3:], system.box.diagonal(), strict=True))
+        edges = np.loadtxt((inputs / "minimized.gro").read_text().splitlines()[-1:])[:3]
+        if not check.pressure:
+            series = dict(zip(SERIES[-3:], edges, strict=True))
         lines = (f"{key} = {value}\n" for key, value in mdp(name, check, arguments.seed).items())
         (folder / "run.mdp").write_text("".join(lines))
         files = "-p", inputs / "system.top", "-c", inputs / "minimized.gro"
@@ -156,9 +199,7 @@ def run_gromacs(name, check, arguments):
         if name == "diffusion":
             with mdtraj.formats.XTCTrajectoryFile(str(folder / "run.xtc")) as file:
                 wrapped, times, *_ = file.read()
-            frames = np.unwrap(
-                wrapped[times > check.warm_up + check.dt, ::3], period=system.box[0, 0], axis=0
-            )
+            frames = np.unwrap(wrapped[times > check.warm_up + check.dt, ::3], period=edges[0], axis=0)
         log = (folder / "run.log").read_text(encoding="latin-1")
     device = re.search(r"#0: (.*?), compute cap", log) or re.search(r"Brand: +(.*)", log)
     return device[1], series, frames
@@ -178,6 +219,11 @@ def report(name, series, frames, folder):
         values |= {"lateral pressure, bar": (xx + yy) / 2, "normal pressure, bar": zz}
     elif name == "slab":  # it has two surfaces, and 10 bar nm are 1 mN/m
         values["surface tension, mN/m"] = z * (zz - (xx + yy) / 2) / 20
+    elif CHECKS[name].pressure:
+        volume = x * y * z
+        # To first order, the mean of this series is the standard deviation, and has the same error.
+        width = ((volume - volume.mean()) ** 2 + volume.var()) / (2 * volume.std())
+        values |= {"volume, nm³": volume, "its standard deviation, nm³": width}
     else:
         early, late = (((frames[lag:] - frames[:-lag]) ** 2).sum(axis=2).mean(axis=1) for lag in LAGS)
         values["self-diffusion, 1e-9 m²/s"] = 1000 * (late - early[: len(late)]) / (6 * (LAGS[1] - LAGS[0]))
@@ -209,8 +255,8 @@ def parse():
     add = parser.add_argument
     add("check", nargs="?", choices=CHECKS)
     add("folder", nargs="?", type=Path, help="for bilayer: the folder of its files")
-    add("--length", type=float, help="ps to sample (default: 10000 for bilayer, 1000 for slab, else 500)")
-    add("--warm-up", type=float, help="ps before that (default: 2000 for bilayer, 50 for slab, else 20)")
+    add("--length", type=float, help="ps to sample (default: the check's own)")
+    add("--warm-up", type=float, help="ps before that")
     add(
         "--time-limit", type=float, default=math.inf, help="seconds after which an engine reports what it has"
     )
@@ -245,7 +291,9 @@ def main():
         }
         check, reports[name] = replace(CHECKS[name], **times), {}
         for side in [arguments.only] if arguments.only else ENGINES:
-            device, series, frames = ENGINES[side](name, check, arguments)
+            with tempfile.TemporaryDirectory() as temporary:
+                inputs = input_folder(name, arguments, Path(temporary))
+                device, series, frames = ENGINES[side](name, check, arguments, inputs)
             values, length = (
                 report(name, series, frames, arguments.folder),
                 len(series["Potential"]) * check.interval,
