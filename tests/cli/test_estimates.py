@@ -80,7 +80,7 @@ def test_the_solution_and_its_least_errors_are_pymbars(monkeypatch):
 
 
 def test_the_whole_analysis_holds_under_three_copies_of_the_table(tmp_path):
-    windows, times = 40, 400
+    windows, times = 64, 400  # so many that the blocks, whose size is fixed, count for little
     centres = 10 + np.arange(windows)
     r = centres + np.random.default_rng(0).normal(size=(times, windows))
     biases, names = (
