@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 import openmm
 import pytest
-from samples import CHAIN, gromacs_top, openmm_state
+from samples import CHAIN, DATA, gromacs_top, openmm_state
 from scipy.spatial.transform import Rotation
 
 import nbocl
+from nbocl.io.input_files import sort_files
+from nbocl.io.loading import read_inputs
 from nbocl.model import nearest_image
+from nbocl.plugins.openmm import offload
 
 FIELD = nbocl.Settings(cutoff=0.9, coulomb="reaction-field")
 BOXES = [3.2 * np.eye(3), np.array([[3.6, 0, 0], [0, 3.6, 0], [1.8, 1.8, 2.55]])]
@@ -109,6 +112,83 @@ def test_coordinates_whose_own_box_is_not_the_true_one_stay_as_they_are(box):
         np.testing.assert_allclose(
             nbocl.load("chains.top", name, box=1.01 * box).positions, expected, atol=1e-9
         )
+
+
+def lennard_jones_gas(atoms, epsilon=1):
+    source, force = openmm.System(), openmm.NonbondedForce()
+    source.setDefaultPeriodicBoxVectors(*3 * np.eye(3))
+    force.setNonbondedMethod(force.CutoffPeriodic), force.setCutoffDistance(0.9)
+    for _ in range(atoms):
+        source.addParticle(40), force.addParticle(0, 0.3, epsilon)
+    source.addForce(force)
+    return source
+
+
+@pytest.mark.parametrize("reach", [0, 1, 3])
+def test_a_droplet_across_a_face_stays_in_one_piece_in_a_larger_box(reach, tmp_path):
+    droplet = (np.indices((4, 4, 4)).reshape(3, -1).T - 1.5) * 0.34
+    moved = droplet + 3 * np.random.default_rng(reach).integers(0, reach + 1, droplet.shape)
+    source, larger = lennard_jones_gas(len(droplet)), [6, 6, 6]
+    (tmp_path / "gas.xml").write_text(openmm.XmlSerializer.serialize(source))
+    write_state(tmp_path / "moved.gro", moved, 3 * np.eye(3))
+    with nbocl.Simulation(nbocl.from_openmm(source, moved)) as simulation:
+        simulation.save(tmp_path / "moved.chk"), simulation.save(tmp_path / "wrapped.xml")
+        simulation.set_state(box=larger)
+        found = [simulation.positions()]
+    for name in ("moved.gro", "moved.chk", "wrapped.xml"):
+        found.append(nbocl.load(tmp_path / "gas.xml", tmp_path / name, box=larger).positions)
+    for positions in found:
+        np.testing.assert_allclose(positions - positions[0], droplet - droplet[0], atol=1e-6)
+
+
+def test_a_peptide_at_a_corner_keeps_its_water_and_its_reference_in_another_box(tmp_path):
+    files, names = [DATA / "peptide.pdb"], ["amber14-all.xml", "amber14/tip3p.xml"]
+    system = nbocl.load(*files, forcefield=names)
+    peptide, water = (system.topology.select(text) for text in ("protein", "water"))
+    cornered = system.positions - system.positions[peptide].mean(axis=0) - 0.02
+    write_state(tmp_path / "corner.gro", cornered + system.box[0], system.box)
+    with nbocl.Simulation(dataclasses.replace(system, positions=cornered), FIELD) as simulation:
+        simulation.save(tmp_path / "corner.chk")
+    inputs = sort_files([*files, tmp_path / "corner.chk"], names, tmp_path / "corner.gro")
+    loaded = read_inputs(inputs, 1.5 * system.box, None, None, None)
+    positions = loaded.system.positions
+    np.testing.assert_allclose(loaded.reference.positions, positions, atol=1e-3)
+    assert (positions[water].min(axis=0) < positions[peptide].min(axis=0)).all()
+    assert (positions[water].max(axis=0) > positions[peptide].max(axis=0)).all()
+
+
+def test_a_group_stays_in_one_piece_within_another_that_fills_the_box():
+    positions = np.random.default_rng(0).uniform(0, 3, (200, 3))
+    positions[:3] = [[-0.1, 1, 1], [0.1, 1, 1], [0.5, 1, 1]]
+    groups = {"pair": [0, 1], "most": [0, 1, *range(3, 200)]}
+    terms = [nbocl.Term(name, "distance(p1, p2)", [[atoms, 2]]) for name, atoms in groups.items()]
+    system = nbocl.from_openmm(lennard_jones_gas(200, 0), positions).with_terms(*terms)
+    with nbocl.Potential(system) as potential:
+        assert potential.compute(positions, system.box).terms["pair"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("exceptions_are_periodic", [False, True])
+@pytest.mark.parametrize("bond_is_periodic", [False, True, None])
+def test_a_far_pair_takes_an_image_if_its_own_force_does(bond_is_periodic, exceptions_are_periodic):
+    """The pair is an exception, or else a Lennard-Jones bond like a native contact."""
+    source, positions = lennard_jones_gas(3), np.array([[0.2, 1, 1], [2.8, 1, 1], [1.5, 2.5, 2.5]])
+    main = source.getForce(0)
+    main.addException(0, 1, float(bond_is_periodic is None), 0.3, 0)
+    main.setExceptionsUsePeriodicBoundaryConditions(exceptions_are_periodic)
+    if bond_is_periodic is not None:
+        bonds = openmm.CustomBondForce("4*epsilon*((sigma/r)^12-(sigma/r)^6)")
+        bonds.addPerBondParameter("sigma"), bonds.addPerBondParameter("epsilon")
+        bonds.addBond(0, 1, [0.356, 10]), bonds.setUsesPeriodicBoundaryConditions(bond_is_periodic)
+        source.addForce(bonds)
+    positions += [0.5, 0, 0]  # so that wrapping would part the pair
+    expected, system = openmm_state(source, positions)[0], nbocl.from_openmm(source, positions)
+    found = nbocl.reference.compute(system.particles, system.settings, positions, system.box).energy
+    assert found == pytest.approx(expected, abs=1e-4)
+    assert openmm_state(offload(source), positions)[0] == pytest.approx(expected, abs=1e-3)
+    if bond_is_periodic not in (None, exceptions_are_periodic):
+        main.setExceptionParameters(0, 0, 1, 1.0, 0.3, 0)
+        with pytest.raises(nbocl.Error, match="disagree on whether atoms 0 and 1"):
+            nbocl.from_openmm(source)
 
 
 @pytest.mark.parametrize("takes_images", [False, True])

@@ -68,6 +68,17 @@ class Barostat:
             )
             self._response.write(self._queue, _as_records(*response))
 
+    def follow_parameters(self, earlier: Floats, values: Floats) -> None:
+        """Let the stiffness go along with rows of parameters that have been exchanged, or else forget it."""
+        if np.array_equal(earlier, values):
+            return
+        before, now = np.lexsort(earlier.T), np.lexsort(values.T)
+        stiffness = np.full_like(self.stiffness, np.nan)
+        if np.array_equal(earlier[before], values[now]):
+            stiffness[now] = self.stiffness[before]
+        self.stiffness = stiffness
+        self.set_conditions(self._setup)
+
     def apply_strain(self) -> None:
         """Enqueue the change of the geometry to that of the present strain."""
         self._strain(self._queue)

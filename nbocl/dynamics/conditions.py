@@ -126,14 +126,14 @@ def with_systems_own(system: System, arguments: Mapping[str, Any]) -> dict[str, 
     given = {name: arguments[name] for name in names if arguments.get(name, AS_IN_SYSTEM) is not AS_IN_SYSTEM}
     thermostat, barostat, lacking = system._couplings
     if any(name in given and given[name] is None for name in ("temperature", "pressure")):
-        barostat = {}
-    elif "barostat" in given and (lacking or given["barostat"] != barostat.get("barostat")):
-        barostat = {name: barostat[name] for name in barostat.keys() & {"pressure"}}
-    elif lacking:
+        return {**thermostat, **given}
+    if lacking and "barostat" not in given:
         raise InputError(
             f"nbocl lacks {lacking}; choose another barostat (--barostat, or barostat=), or a constant "
             "volume (--pressure none, or pressure=None)"
         )
+    if lacking or given.get("barostat") not in (None, barostat.get("barostat")):
+        barostat = {name: barostat[name] for name in barostat.keys() & {"pressure"}}  # of another kind
     return {**thermostat, **barostat, **given}
 
 

@@ -157,7 +157,7 @@ class Run:
                 new = replace(new, planned_boxes=np.array([vectors]))
                 if positions is None and np.any(vectors != old_box):
                     # A molecule that has diffused out of the cell would land anywhere in another box.
-                    positions = self.molecules.wrapped(x, old_box)
+                    positions = self.molecules.gathered(x, old_box)
             if positions is not None:
                 x = as_positions(positions, atoms).astype(np.float64)
                 exact = exact_positions(self.setup.groups, self.molecules, x, new.of_replica(0)[1])

@@ -153,7 +153,9 @@ class Simulation(Trajectory):
         A name that ends in .gro, .rst7, .pdb or .xml gets the present state in that format instead.
         """
         if (path := Path(path)).suffix.lower() in STRUCTURE_FORMATS:
-            state = Snapshot(self.positions(wrap=True), self.box, self.velocities(), self.time)
+            state = Snapshot(
+                self.positions(wrap=True), self.box, self.velocities(), self.time, self.parameters
+            )
             write_structure(path, self._run.system, state)
         else:
             check_checkpoint_name(path)

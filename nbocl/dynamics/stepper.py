@@ -94,9 +94,7 @@ class Stepper:
         earlier, self.parameters = self.parameters, values
         if self._barostat is not None:
             self._barostat.set_uniform_virials(self._setup.host_terms.uniform_virials(values))
-            # An exchange only passes the rows between neighbouring states, which are about equally stiff.
-            if sorted(values.tolist()) != sorted(earlier.tolist()):
-                self._barostat.stiffness = np.nan * self._barostat.stiffness
+            self._barostat.follow_parameters(earlier, values)
 
     def set_conditions(self, setup: RunSetup) -> None:
         """Take the temperatures, pressures and frictions of another setup. No step may be under way."""

@@ -72,9 +72,9 @@ def read_stored_states(path: Path, system: System, origin: Path, wanted: int) ->
     if masses is None:
         masses = system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
     run = digest_of([header["seed"], header["run"].get("coordinates")]) if header.get("run") else None
-    return [
-        StoredState(*each, masses=masses, run=run) for each in zip(positions, cells, velocities, strict=True)
-    ]
+    values = dict(zip(header["parameters"], arrays["parameters"][0].tolist(), strict=True))
+    states = zip(positions, cells, velocities, strict=True)
+    return [StoredState(*each, masses=masses, run=run, parameters=values) for each in states]
 
 
 def _has_same_atoms(system: System, arrays: dict[str, NDArray]) -> bool:

@@ -26,7 +26,7 @@ class Coordinates:
         box: In nm.
         velocities: In nm/ps.
         numbering: The residue number and the chain of each atom.
-        parameters: The global parameters of an OpenMM State.
+        parameters: The global parameters of an OpenMM State, or those of a checkpoint's first replica.
         read_topology: Returns the OpenMM Topology of a PDB or mmCIF file. Only some systems need one.
     """
 

@@ -1,8 +1,9 @@
 """nbocl.load: from a user's files, in any order, to a System."""
 
 import gc
+import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +14,9 @@ from numpy.typing import ArrayLike
 from ..model.arrays import Floats, Indices, as_floats
 from ..model.box import as_box
 from ..model.errors import InputError, explains_shortage
+from ..model.molecules import Molecules
 from ..model.origin import Origin, files_digest
+from ..model.pivots import with_shared_pivots
 from ..model.settings import Settings
 from ..model.system import Moving, System
 from ..model.term import restraint_term
@@ -29,7 +32,7 @@ from .gromacs.topology import read_gromacs
 from .input_files import STRUCTURES, File, InputFiles, PathLike, sort_files
 from .openmm.system import as_mdtraj, with_positions
 from .openmm.xml_files import apply_force_field, read_serialized
-from .other_box import gathered, gathered_if_scattered
+from .other_box import beside, gathered_if_scattered
 from .residues import renumbered
 from .restraints import ReferenceState, Scaling, with_anchored
 from .selection import missing_from, select, select_group
@@ -115,7 +118,8 @@ class Loaded:
             raise InputError("the system has no positions; load coordinates too, or give a reference")
         scaling = scaling_in(self.mdp, self.system, self.groups, is_from_flag=True)
         (reference,) = self.reference.references(self.system, [atoms], scaling)
-        return self.system.with_terms(restraint_term(atoms, k, reference))
+        system = self.system.with_terms(restraint_term(atoms, k, reference))
+        return with_shared_pivots(system, self.reference.positions)
 
     def refuse_unused(self, is_restrained: bool = False) -> None:
         """Stop at a define or a reference that has no effect. The caller may have restraints of its own."""
@@ -132,9 +136,15 @@ class Loaded:
                 "turn restraints on, as with --define POSRES (define=), or leave it out"
             )
 
-    def notes_for_run(self) -> list[str]:
-        """Return what to tell a user who starts dynamics from these files."""
-        notes = []
+    def notes_for_run(self, set_parameters: Container[str]) -> list[str]:
+        """Return what to tell a user who starts dynamics from these files, and sets these parameters."""
+        earlier = self.states[0][0].parameters if self.states else {}
+        notes = [
+            f"{name} is {value:g}, as in the system, but the checkpoint's run had {earlier[name]:g}; "
+            "to keep that, give --parameter"
+            for name, value in self.system._state_parameters.items()
+            if name not in set_parameters and not math.isclose(earlier.get(name, value), value, rel_tol=1e-6)
+        ]
         for path, kind in self.files.with_coordinates[:1]:
             if kind is Kind.PDB and all(path.with_suffix(end).is_file() for end in (".chk", ".csv")):
                 notes.append(
@@ -250,7 +260,7 @@ def read_inputs(
             return state
         positions = state.positions
         if isinstance(state, StoredState):
-            positions = gathered(system, positions, state.box)
+            positions = Molecules(system).gathered(positions, state.box)
         elif given_box is not None:
             positions = gathered_if_scattered(system, positions, state.box, given_box)
         return replace(state, positions=positions, box=system.box)
@@ -264,7 +274,9 @@ def read_inputs(
         assert system.positions is not None
         reference = ReferenceState(system.positions, system.box, isinstance(contents[0], StoredState))
     if files.reference:
-        points = in_systems_box(*read(files.reference))
+        (as_read,) = read(files.reference)
+        if (points := in_systems_box(as_read)) is not as_read and contents and as_read.box is not None:
+            points = replace(points, positions=beside(system, points.positions, as_read.box))
         is_unwrapped = isinstance(points, StoredState)
         reference = ReferenceState(points.positions, points.box, is_unwrapped).for_box(system.box)
     groups = [group for path in files.indexes for group in read_index(path, len(system.particles))]

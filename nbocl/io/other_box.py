@@ -9,30 +9,35 @@ import numpy as np
 from ..model import Floats, System, nearest_image
 from ..model.box import NEIGHBOUR_CELLS, reduction
 from ..model.contacts import contacts
+from ..model.graphs import means_by_label
 from ..model.molecules import Molecules
 
 OVERLAP = 0.05  # nm; atoms on opposite sides of a true box never come this close
-
-
-def gathered(system: System, positions: Floats, own_box: Floats) -> Floats:
-    """Return a checkpoint's positions as ``--final`` writes them: with each molecule's centre in the box."""
-    molecules = Molecules(system)
-    return molecules.wrapped(molecules.joined(positions, own_box), own_box)
 
 
 def gathered_if_scattered(system: System, positions: Floats, own_box: Floats, new_box: Floats) -> Floats:
     """Return the positions in another program's file, with whole molecules that lie in one cell.
 
     Programs differ in where they put the cell and in its shape, so molecules that fit into any such cell stay
-    where they are. Everything stays if the file's box is not the true one, as a crystal's may not be.
+    where they are, unless its faces part them needlessly. Everything stays if the file's box is not the
+    true one, as a crystal's may not be.
     """
     molecules = Molecules(system)
     moved = molecules.whole(positions, own_box)
     middle = np.median(centres := molecules.centres(moved), axis=0)
     longest_diagonal = np.linalg.norm(NEIGHBOUR_CELLS @ reduction(own_box) @ own_box, axis=1).max()
     if np.linalg.norm(centres - middle, axis=1).max() > longest_diagonal / 2:
-        moved = molecules.wrapped(molecules.joined(moved, own_box), own_box)
+        moved = molecules.gathered(moved, own_box)
+    else:
+        moved = molecules.recut(moved, own_box)
     return moved if moved is positions or _is_true_box(system, positions, own_box, new_box) else positions
+
+
+def beside(system: System, reference: Floats, own_box: Floats) -> Floats:
+    """Return a reference's whole molecules, each in the image that is nearest to the system's."""
+    labels = Molecules(system).bonded_labels()
+    apart = means_by_label(labels, reference - np.asarray(system.positions))
+    return reference + (nearest_image(apart, own_box) - apart)[labels]
 
 
 def _is_true_box(system: System, positions: Floats, box: Floats, other: Floats) -> bool:

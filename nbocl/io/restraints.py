@@ -30,10 +30,10 @@ class Scaling:
     groups: Sequence[Indices] = ()
 
     def pivots(self, system: System, atoms: Indices, positions: Floats, box: Floats | None) -> Floats:
-        """Return the pivots of distinct atoms. There are ``positions`` for all atoms, or for these alone."""
-        points = positions[atoms] if len(positions) == len(system.masses) else positions
+        """Return the pivots of distinct atoms, given the reference's position for every atom."""
+        points = positions[atoms]
         if self.mode is None:
-            return shape_keeping_pivots(system, atoms, positions, box)
+            return shape_keeping_pivots(system, atoms, points, box, positions)
         if self.mode != "com":
             return points if self.mode == "all" else np.zeros_like(points)
         labels, pivots = np.full(len(system.masses), -1), np.empty_like(points)
@@ -71,13 +71,16 @@ class ReferenceState:
         atoms, positions = np.unique(np.concatenate(rows)), np.array(self.positions)
         if self.is_unwrapped and self.box is not None and scaling.mode in ("no", "com"):
             # Under these two the periodic image counts, so each restrained body is brought into the cell.
-            centres = shape_keeping_pivots(system, atoms, positions, self.box)
+            centres = Scaling().pivots(system, atoms, positions, self.box)
             positions[atoms] -= np.floor(centres @ np.linalg.inv(self.box)) @ self.box
         pivots = np.zeros_like(positions)
         pivots[atoms] = scaling.pivots(system, atoms, positions, self.box)
         # GROMACS 2026 starts the centre of mass from where the file has it, whatever that file's box is.
         box = system.box if scaling.mode == "com" and system.box is not None else self.box
-        return [Reference(frozen(positions[each]), box, frozen(pivots[each])) for each in rows]
+        return [
+            Reference(frozen(positions[each]), box, frozen(pivots[each]), scaling.mode is None)
+            for each in rows
+        ]
 
 
 def with_anchored(

@@ -36,6 +36,20 @@ CLASSES = {
 }
 """Each spelling of a keyword that is a clause by itself, and the one under which it is looked up."""
 
+KEYWORDS = {word.lower() for word in (*FIELDS, *CLASSES, *CONNECTIVES)}
+FOREIGN_KEYWORDS = {
+    "resnum",
+    "segid",
+    "serial",
+    "noh",
+    "hydrogen",
+    "heavy",
+    "within",
+    "around",
+    "same",
+    "byres",
+}
+"""Those of VMD, MDAnalysis and PyMOL, which would pass for further names in a list."""
 NUMERIC_FIELDS = ("index", "resid", "resSeq", "chainid", "n_bonds", "mass")
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -147,17 +161,20 @@ class Clauses:
         alike = [each for each in self._table.texts(field).spellings() if each.casefold() == text.casefold()]
         if alike and not any((field, each) in self._values for each in alike):
             raise SelectionError(f"{absent}, but some have {alike[0]!r}; case counts, so write that")
-        if field == "element" and not atomic_number(text):
+        if field == "element" and not (atomic_number(text) and text.istitle()):
             raise SelectionError(f"{text!r} is no chemical element; give a symbol, as in 'element Cl'")
         if re.search(r"[*?\[]", text) and not self._has_twin(field, text):
             raise SelectionError(
                 f"{absent}, and names have no wildcards; use a regular expression, as in {field} =~ 'C.*'"
             )
-        if "," in text or " " in text:
+        if re.search(r"[,;| ]|\w\+\w", text):
             raise SelectionError(f"{absent}; list several with spaces between them, and quote each by itself")
-        is_keyword = text in FIELDS or text.lower() in (*FIELDS, *CLASSES, *CONNECTIVES)
-        if is_keyword and not value.is_quoted:
+        if text.lower() in KEYWORDS and not value.is_quoted:
             raise SelectionError(f"{absent}; join clauses with 'and' or 'or', in lower case")
+        if text.lower() in FOREIGN_KEYWORDS and not value.is_quoted:
+            raise SelectionError(
+                f"{absent}, and nbocl lacks that keyword; see docs/selections.md for its own"
+            )
 
     def _has_twin(self, field: str, text: str) -> bool:
         """Say whether a star is the old way to write a prime, in a selection that has both spellings."""
@@ -177,6 +194,9 @@ class Clauses:
         if field in NUMERIC_FIELDS:
             raise SelectionError(f"{field} is a number, and =~ is for text; use a list or a range")
         try:
-            return self._table.texts(field).where(re.compile(pattern).match)
+            match = re.compile(pattern).match
         except re.error as error:
             raise SelectionError(f"{pattern!r} is no regular expression ({error}); correct it") from None
+        if (nothing := match("\0")) and not nothing.end():
+            raise SelectionError(f"{pattern!r} matches every {field}; for any letters write .*, as in 'H.*'")
+        return self._table.texts(field).where(match)

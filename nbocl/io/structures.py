@@ -1,8 +1,8 @@
 """One state of a system, written as a gro, Amber restart, PDB or OpenMM State file."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import count, groupby
 from pathlib import Path
 from string import ascii_uppercase
@@ -29,12 +29,13 @@ STANDARD_RESIDUES = {*AMINO_ACIDS.split(), "A", "C", "G", "U", "DA", "DC", "DG",
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """N × 3 positions in nm, with the box, the velocities in nm/ps and the time in ps."""
+    """N × 3 positions in nm, with the box, the velocities in nm/ps, the time in ps and named parameters."""
 
     positions: Floats
     box: Floats | None
     velocities: Floats | None = None
     time: float = 0.0
+    parameters: Mapping[str, float] = field(default_factory=dict)
 
     def upright(self) -> "Snapshot":
         """Rotate it so that its first box vector lies along x and its second in xy, as readers assume."""
@@ -45,7 +46,7 @@ class Snapshot:
         rotated = lower_triangular(box)
         rotation = np.linalg.solve(box, rotated)
         velocities = None if self.velocities is None else self.velocities @ rotation
-        return Snapshot(self.positions @ rotation, rotated, velocities, self.time)
+        return replace(self, positions=self.positions @ rotation, box=rotated, velocities=velocities)
 
     def selected(self, atoms: Indices | None) -> "Snapshot":
         """Keep only these atoms, or all for ``None``."""
@@ -144,6 +145,11 @@ def _openmm_state(system: System, state: Snapshot) -> Iterator[str]:
     yield f'<State time="{float(state.time)!r}" type="State" version="1">'
     box = PLACEHOLDER_BOX * np.eye(3) if state.box is None else least_skewed(state.box)
     yield from vectors("PeriodicBoxVectors", "ABC", box)
+    # OpenMM refuses a State with a parameter that its System lacks, such as that of nbocl's restraints.
+    if values := {name: state.parameters.get(name, own) for name, own in system._state_parameters.items()}:
+        yield (
+            "\t<Parameters" + "".join(f' {name}="{float(value)!r}"' for name, value in values.items()) + "/>"
+        )
     yield from vectors("Positions", ["Position"] * atoms, state.positions)
     if state.velocities is not None:
         yield from vectors("Velocities", ["Velocity"] * atoms, state.velocities)
@@ -170,10 +176,10 @@ def _pdb(
             label = f"{name_in_file(residue):>3}"[:4].ljust(4) + f"{letter}{number:4d}{insertion}"
             for atom, name in _with_distinct_names(list(own)):
                 symbol = _element_column(atom, name)
-                field = f" {name}" if len(name) < 4 and (len(symbol) == 1 or symbol == "EP") else name
+                padded = f" {name}" if len(name) < 4 and (len(symbol) == 1 or symbol == "EP") else name
                 place = _columns((state.positions[atom.index] * ANGSTROMS_PER_NM).tolist(), 8, 3)
                 yield (
-                    f"ATOM  {serials[atom.index]} {field:<4} {label}   {place}  1.00  0.00      "
+                    f"ATOM  {serials[atom.index]} {padded:<4} {label}   {place}  1.00  0.00      "
                     f"{residue.segment_id or '':<4.4}{symbol:>2}"
                 )
         yield "TER"

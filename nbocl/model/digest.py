@@ -9,7 +9,7 @@ import numpy as np
 from ..expressions.graph import Node
 from ..expressions.tabulated import Tabulated
 from .system import System
-from .term import Term
+from .term import Reference, Term
 
 
 def atoms_digest(system: System) -> str:
@@ -38,6 +38,8 @@ def _contents(path: str, value: object) -> Iterator[bytes]:
     elif isinstance(value, Term | Tabulated):  # these fields follow from the others
         derived = "atoms", "_formula", "_digest"
         yield from _contents(path, {name: part for name, part in vars(value).items() if name not in derived})
+    elif isinstance(value, Reference):  # its pivots follow from its points
+        yield from _contents(path, (value.positions, value.box))
     elif is_dataclass(value):  # without its cached properties
         yield from _contents(path, {field.name: getattr(value, field.name) for field in fields(value)})
     elif isinstance(value, np.ndarray | np.number | int | float):

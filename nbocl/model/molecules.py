@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from .arrays import Floats, Indices, unordered_pair_keys
 from .bonded import Terms
 from .box import nearest_image, reduction, shortest_translation
+from .gaps import better_cuts, cuts_around
 from .graphs import components, joining_shifts, means_by_label
 from .images import arms_of
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 LONGEST_SPRING = 1.0  # nm
 SLACK = 0.3  # nm
 TYPICAL_BOND = 0.25  # nm; the rest length that is assumed between excluded atoms
-LEAST_GAP = 0.3  # nm; a group of atoms that leaves no wider gap along an axis fills the box
+LARGEST_SOLVENT = 5  # atoms, as in water with two extra sites
 
 
 class Molecules:
@@ -44,7 +45,7 @@ class Molecules:
         self._springs = np.vstack([bonds[short], others])
         self._rests = np.concatenate([parameters[short, 0], np.full(len(others), TYPICAL_BOND)])
         self._bonded_labels = components(self._atoms, np.vstack([self._links, self._springs]))
-        self._groups, ties = _groups_of_several(system, self._bonded_labels), _ties(system)
+        self._rounds, ties = _groups_of_several(system, self._bonded_labels), _ties(system)
         self._labels = components(self._atoms, np.vstack([self._links, self._springs, ties]))
         self._anchored = self._labels[_anchored_atoms(system)]
         if only_needed:
@@ -66,24 +67,28 @@ class Molecules:
     def joined(self, positions: NDArray, box: Floats | None) -> NDArray:
         """Return the positions with whole molecules, and with the molecules of each centre in one piece."""
         positions = self.whole(positions, box)
-        return positions + self.gathering_shifts(positions, box) if self._groups else positions
+        return positions + self.gathering_shifts(positions, box) if self._rounds else positions
 
     def gathering_shifts(self, positions: NDArray, box: Floats | None) -> Floats:
         """Return a box vector for each atom of whole molecules, which puts each centre's in one piece."""
-        if box is None or not self._groups or not np.isfinite(positions).all():
-            return np.zeros(positions.shape)
-        cell = reduction(box) @ box
+        shifts = np.zeros(positions.shape)
+        if box is not None and self._rounds and np.isfinite(positions).all():
+            for groups in self._rounds:
+                shifts += self._shifts_for(groups, positions + shifts, reduction(box) @ box)
+        return shifts
+
+    def _shifts_for(self, groups: list[Indices], positions: Floats, cell: Floats) -> Floats:
         reciprocal = np.linalg.inv(cell)
-        fractions = positions[np.concatenate(self._groups)] @ reciprocal
-        starts = np.cumsum([0, *map(len, self._groups)])
+        fractions = positions[np.concatenate(groups)] @ reciprocal
+        starts = np.cumsum([0, *map(len, groups)])
         extents = np.maximum.reduceat(fractions, starts[:-1]) - np.minimum.reduceat(fractions, starts[:-1])
         cells = np.zeros((self._bonded_labels.max() + 1, 3))
         for group in np.flatnonzero((extents >= 0.5).any(axis=1)):  # a narrower group is in one piece
             own = fractions[starts[group] : starts[group + 1]]
-            labels, molecules = np.unique(self._bonded_labels[self._groups[group]], return_inverse=True)
-            cuts = _cuts(own, 1 / np.linalg.norm(reciprocal, axis=0))
+            labels, molecules = np.unique(self._bonded_labels[groups[group]], return_inverse=True)
+            cuts = cuts_around(own, 1 / np.linalg.norm(reciprocal, axis=0))
             beyond = np.floor(means_by_label(molecules, own) - cuts)
-            cells[labels] = beyond - beyond[0]
+            cells[labels] = beyond - beyond[0] + cells[labels[0]]
         return -(cells @ cell)[self._bonded_labels]
 
     def whole(self, positions: NDArray, box: Floats | None) -> NDArray:
@@ -129,6 +134,23 @@ class Molecules:
         shifts[self._anchored] = 0
         return positions - shifts[self._labels]
 
+    def gathered(self, positions: Floats, box: Floats) -> Floats:
+        """Return the molecules in one cell, for a new box. It does not depend on the images that they had."""
+        return self.recut(self.wrapped(self.joined(positions, box), box), box)
+
+    def recut(self, positions: Floats, box: Floats) -> Floats:
+        """Move whole molecules between images, if the cell's faces part a droplet, a slab or the solutes."""
+        reciprocal = np.linalg.inv(box)
+        atoms, heights = positions @ reciprocal, 1 / np.linalg.norm(reciprocal, axis=0)
+        centres, is_solute = self.centres(atoms), np.bincount(self._labels)[self._labels] > LARGEST_SOLVENT
+        cuts = better_cuts(atoms, centres, heights)
+        if is_solute.any():
+            cuts = np.where(np.isnan(cuts), better_cuts(atoms[is_solute], centres, heights), cuts)
+        cells = np.nan_to_num(np.floor(centres - cuts))
+        cells -= np.floor(np.median(cells, axis=0))  # so that most molecules stay
+        cells[self._anchored] = 0
+        return positions - (cells @ box)[self._labels] if cells.any() else positions
+
 
 _NO_PAIRS = np.zeros((0, 2), np.int64)
 
@@ -172,26 +194,18 @@ def _ties(system: "System") -> Indices:
     return np.vstack([_NO_PAIRS, *ties])
 
 
-def _groups_of_several(system: "System", labels: Indices) -> list[Indices]:
-    """Return the atoms of each centre of mass that has several molecules. Centres that share one are merged.
+def _groups_of_several(system: "System", labels: Indices) -> list[list[Indices]]:
+    """Return the atoms of the centres of mass that have several molecules, in the rounds that gather them.
 
-    A centre with weights of its own is OpenMM's, which takes the molecules in whichever images they are.
+    The first round takes centres that share a molecule as one. Together those may fill the box, so the second
+    takes each by itself, and the smallest last. A centre with weights of its own is OpenMM's, which takes the
+    molecules in whichever images they are.
     """
     groups = [each.atoms for term in system._terms for each in term._centres if each.weights is None]
     if not (groups := [atoms for atoms in groups if np.ptp(labels[atoms])]):
         return []
     members = np.unique(np.concatenate(groups))
-    merged = components(len(labels), np.vstack([arms_of(labels[atoms][None]) for atoms in groups]))
-    order = np.argsort(keys := merged[labels[members]], kind="stable")
-    return np.split(members[order], np.flatnonzero(np.diff(keys[order])) + 1)
-
-
-def _cuts(fractions: Floats, heights: Floats) -> Floats:
-    """Return the fractional coordinates at which to cut the box, so that these points stay together.
-
-    Along each axis that is the middle of the widest gap between them or, if they fill the box, its face.
-    """
-    ordered = np.sort(fractions % 1, axis=0)
-    gaps = np.diff(ordered, axis=0, append=ordered[:1] + 1)
-    middles = (ordered + gaps / 2)[gaps.argmax(axis=0), range(3)]
-    return np.where(gaps.max(axis=0) * heights > LEAST_GAP, middles, 0)
+    united = components(len(labels), np.vstack([arms_of(labels[atoms][None]) for atoms in groups]))
+    order = np.argsort(keys := united[labels[members]], kind="stable")
+    unions = np.split(members[order], np.flatnonzero(np.diff(keys[order])) + 1)
+    return [unions] if len(unions) == len(groups) else [unions, sorted(groups, key=len, reverse=True)]

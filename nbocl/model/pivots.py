@@ -4,27 +4,30 @@ Each point moves as its *pivot* does, and the pivot keeps its fractional coordin
 pivot therefore keep their distances.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .arrays import Floats, Indices
+from .arrays import Floats, Indices, frozen
+from .box import nearest_image
 from .contacts import contacts
+from .gaps import CONTACT
 from .graphs import components, joining_shifts, means_by_label
-from .molecules import Molecules
+from .molecules import LARGEST_SOLVENT, Molecules
 
 if TYPE_CHECKING:
     from .system import System
 
-CONTACT = 0.6  # nm; the α carbons of two chains that touch come this close
 NEIGHBOURS = 16  # of each point, among which contacts are looked for
-LARGEST_SOLVENT = 5  # atoms, as in water with two extra sites
 SOLID_CONTACT = 0.33  # nm
 SOLID_COORDINATION = 6  # an atom in a metal or a salt has at least this many neighbours that close
 SHORTEST_WINDING = 0.01  # nm; anything shorter is rounding, and not a box vector
 
 
-def shape_keeping_pivots(system: "System", atoms: Indices, reference: Floats, box: Floats | None) -> Floats:
+def shape_keeping_pivots(
+    system: "System", atoms: Indices, points: Floats, box: Floats | None, guide: Floats | None
+) -> Floats:
     """Return a pivot for each restrained atom: the centre of its molecule, or of those that are in contact.
 
     Something that reaches its own periodic image has to stretch with the box. So along those directions the
@@ -33,29 +36,58 @@ def shape_keeping_pivots(system: "System", atoms: Indices, reference: Floats, bo
 
     Args:
         atoms: The restrained ones, each once.
-        reference: In nm, a position for each atom of the system, or else for each of ``atoms``.
-        box: That of the reference.
+        points: Their reference positions in nm, which belong to the ``box``.
+        guide: A position for every atom, which shows how the points of a molecule hang together. Without it,
+            they are taken to be in one piece.
     """
     molecules = Molecules(system)
     labels = molecules.bonded_labels()
-    has_all_atoms = len(reference) == len(labels)
-    points = reference[atoms] if has_all_atoms else reference
-    # Without the atoms between them, the points of a molecule are taken to be in one piece.
-    shifts = molecules.whole(reference, box)[atoms] - points if has_all_atoms else np.zeros_like(points)
-    owners, windings = np.zeros(0, np.int64), np.zeros((0, 3))
-    if (every := reference if has_all_atoms else system.positions) is not None:
-        owners, windings = molecules.windings(every, box)
-    restrained, molecule = np.unique(labels[atoms], return_inverse=True)
+    restrained, firsts, molecule = np.unique(labels[atoms], return_index=True, return_inverse=True)
+    shifts, owners, windings = np.zeros_like(points), np.zeros(0, np.int64), np.zeros((0, 3))
+    if guide is not None:
+        offsets = points - molecules.whole(guide, box)[atoms]
+        shifts = -_whole_vectors(offsets - offsets[firsts][molecule], box)
+        owners, windings = molecules.windings(guide, box)
     is_restrained = np.isin(labels[owners], restrained)
-    wound = np.searchsorted(restrained, labels[owners[is_restrained]])
-    pivots = _drawn_together(points + shifts, molecule, wound, windings[is_restrained])
+    wound, windings = np.searchsorted(restrained, labels[owners[is_restrained]]), windings[is_restrained]
+    of_molecules = _drawn_together(points + shifts, molecule, wound, windings)
 
     pairs, jumps = _contacts_between(points + shifts, box, molecule, np.bincount(labels)[labels[atoms]])
     bodies, moves = components(len(restrained), pairs), joining_shifts(len(restrained), pairs, jumps)
-    gaps = jumps - (moves[pairs[:, 1]] - moves[pairs[:, 0]])
-    wound, windings = np.concatenate([wound, pairs[:, 0]]), np.vstack([windings[is_restrained], gaps])
-    pivots = _drawn_together(pivots + moves[molecule], bodies[molecule], bodies[wound], windings)
-    return pivots - moves[molecule] - shifts
+    open_contacts = jumps - (moves[pairs[:, 1]] - moves[pairs[:, 0]])  # the windings of the bodies
+    of_bodies = _drawn_together(
+        of_molecules + moves[molecule],
+        bodies[molecule],
+        bodies[np.concatenate([wound, pairs[:, 0]])],
+        np.vstack([windings, open_contacts]),
+    )
+    return of_bodies - moves[molecule] - shifts
+
+
+def with_shared_pivots(system: "System", guide: Floats | None) -> "System":
+    """Make the last restraint keep its shape together with the earlier ones that have the same box."""
+    last = system._terms[-1]._reference
+    assert last is not None
+    peers = {
+        number: (term._entries[:, 0], reference)
+        for number, term in enumerate(system._terms)
+        if (reference := term._reference) and reference.keeps_shape and np.all(reference.box == last.box)
+    }
+    if len(peers) < 2 or not last.keeps_shape:
+        return system
+    atoms, firsts = np.unique(np.concatenate([rows for rows, _ in peers.values()]), return_index=True)
+    points = np.vstack([reference.positions for _, reference in peers.values()])[firsts]
+    pivots, terms = shape_keeping_pivots(system, atoms, points, last.box, guide), list(system._terms)
+    for number, (rows, reference) in peers.items():
+        places = np.searchsorted(atoms, rows)
+        own = pivots[places] + _whole_vectors(reference.positions - points[places], last.box)
+        terms[number] = replace(terms[number], _reference=reference._replace(pivots=frozen(own)))
+    return replace(system, _terms=tuple(terms))
+
+
+def _whole_vectors(arms: Floats, box: Floats | None) -> Floats:
+    """Return the box vectors that are nearest to these."""
+    return arms - nearest_image(arms, box)
 
 
 def _contacts_between(

@@ -14,7 +14,7 @@ from .decoupling import checked_solute
 from .errors import InputError
 from .origin import Origin
 from .particles import Particles
-from .pivots import shape_keeping_pivots
+from .pivots import shape_keeping_pivots, with_shared_pivots
 from .settings import Settings
 from .sites import Sites
 from .term import Reference, Term, parameters_of, restraint_term
@@ -74,6 +74,7 @@ class System:
     _origin: Origin | None = None
     _solute: Indices | None = None  # the atoms that can be decoupled
     _couplings: Couplings = field(default_factory=Couplings)
+    _state_parameters: Mapping[str, float] = field(default_factory=dict)  # what an OpenMM State of it holds
 
     def __post_init__(self) -> None:
         for name, unit in (("positions", "nm"), ("box", "nm"), ("velocities", "nm/ps"), ("masses", "g/mol")):
@@ -135,8 +136,10 @@ class System:
                 f"({len(chosen)}, 3) for the restrained atoms"
             )
         own = as_floats(points[chosen] if len(points) == count else points, "reference", (len(chosen), 3))
-        pivots = shape_keeping_pivots(self, chosen, points if np.isfinite(points).all() else own, self.box)
-        return self.with_terms(restraint_term(chosen, k, Reference(own, self.box, frozen(pivots))))
+        guide = points if len(points) == count and np.isfinite(points).all() else self.positions
+        pivots = frozen(shape_keeping_pivots(self, chosen, own, self.box, guide))
+        term = restraint_term(chosen, k, Reference(own, self.box, pivots, keeps_shape=True))
+        return with_shared_pivots(self.with_terms(term), guide)
 
     def with_decoupling(self, atoms: ArrayLike) -> "System":
         """Return a copy in which these atoms, the solute, can be decoupled from the rest.

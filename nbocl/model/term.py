@@ -49,11 +49,15 @@ class Reference(NamedTuple):
     """A point for each row of a term, in nm, and the box in which the points were given.
 
     In another box each point has moved as far as its pivot, which keeps its fractional coordinates.
+
+    Attributes:
+        keeps_shape: Whether the pivots are those of ``pivots.py``, which depend on what else is restrained.
     """
 
     positions: Floats
     box: Floats | None
     pivots: Floats
+    keeps_shape: bool = False
 
     def in_box(self, box: Floats | None) -> Floats:
         """Return where the points lie in this box."""

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from ..engine.pme.parameters import choose_pme_grid
 from ..io.openmm.functions import read_parameters
-from ..io.openmm.nonbonded import read_nonbonded
-from ..io.openmm.system import classify_forces, is_nonbonded
+from ..io.openmm.system import classify_forces, is_nonbonded, read_system
 from ..io.openmm.values import default_box, describe, unitless
 from ..model.errors import InputError
 from ..model.particles import Particles
@@ -37,13 +36,12 @@ def offload(system: Any, device: int | str | None = None) -> Any:
     if not isinstance(system, openmm.System):
         raise InputError(f"offload needs an openmm.System, not a {type(system).__name__}")
     main, customs, pair_forces, _ = classify_forces(system)
-    particles, settings = read_nonbonded(main, customs, pair_forces, default_box(system))
-    settings = _with_fixed_mesh(settings, system)
+    read, periodic = read_system(system), main.usesPeriodicBoundaryConditions()
+    particles, settings = read.particles, _with_fixed_mesh(read.settings, system)
     group = _shared_group([force for force in system.getForces() if is_nonbonded(force, system)], settings)
     _refuse_parameter_derivatives(customs)
     choose_devices(device)  # so that a wrong choice fails here, and not inside a Context
 
-    periodic = main.usesPeriodicBoundaryConditions()
     parameters = {name: value for force in customs for name, value in read_parameters(force).items()}
     offloaded = openmm.PythonForce(_Computation(particles, settings, device, periodic), parameters)
     offloaded.setName("nbocl")
@@ -54,8 +52,8 @@ def offload(system: Any, device: int | str | None = None) -> Any:
     for index in reversed(range(result.getNumForces())):
         if is_nonbonded(system.getForce(index), system):
             result.removeForce(index)
-    if pair_forces:
-        result.addForce(_molecule_bonds(pair_forces, group))
+    if pair_forces or particles._direct is not None:
+        result.addForce(_molecule_bonds(pair_forces, particles._direct, group))
     result.addForce(offloaded)
     return result
 
@@ -126,12 +124,14 @@ def _shared_group(forces: list[Any], settings: Settings) -> int:
     return groups[0][1]
 
 
-def _molecule_bonds(pair_forces: list[Any], group: int) -> Any:
-    """Return zero-energy bonds between these pairs, so that OpenMM finds the same molecules as before."""
+def _molecule_bonds(pair_forces: list[Any], direct: NDArray | None, group: int) -> Any:
+    """Return zero-energy bonds, so that OpenMM finds the same molecules and wraps no direct pair apart."""
     bonds = openmm.CustomBondForce("0")
     bonds.setName("nbocl molecules")
     bonds.setForceGroup(group)
     for force in pair_forces:
         for index in range(force.getNumBonds()):
             bonds.addBond(*force.getBondParameters(index)[:2])
+    for first, second in [] if direct is None else direct.tolist():
+        bonds.addBond(first, second)
     return bonds

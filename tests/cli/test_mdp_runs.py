@@ -110,6 +110,19 @@ def test_both_trajectories_are_those_of_gromacs(command, name):
     assert log("run.csv")[0]["time"] == pytest.approx(5.024)
 
 
+def test_a_precision_that_an_xtc_file_cannot_hold_is_refused(command):
+    outcome = run(command, FIELD + "nstxout-compressed = 1\ncompressed-x-precision = 1e10", "-o", "run.xtc")
+    assert outcome.status == 1 and "lower compressed-x-precision" in outcome.err
+
+
+def test_a_resumed_run_replaces_only_the_plot_that_it_drew(command):
+    Path("paper").mkdir(), Path("paper/log.png").write_text("another figure")
+    for name, status in (("log.png", 0), ("log.png", 0), ("paper/log.png", 1)):
+        options = "--coulomb", "cutoff", "--steps", 2, "-o", "run.xtc", "--resume", "--plot", name
+        assert command("run", *FILES[:2], *options).status == status
+    assert Path("paper/log.png").read_text() == "another figure"
+
+
 @pytest.mark.parametrize("replicas", [[], ["--replicas", 2]])
 def test_both_trajectories_resume(command, replicas):
     for stem, ends in (("whole", [24]), ("cut", [7, 24])):
@@ -227,11 +240,8 @@ def test_an_openmm_states_parameters_and_its_systems_barostat_are_obeyed(command
     context = openmm.Context(
         system, openmm.VerletIntegrator(1), openmm.Platform.getPlatformByName("Reference")
     )
-    (
-        context.setPositions(CHAIN),
-        context.setParameter("stiffness", 30),
-        context.setParameter("MonteCarloPressure", 70),
-    )
+    context.setPositions(CHAIN)
+    context.setParameter("stiffness", 30), context.setParameter("MonteCarloPressure", 70)
     Path("system.xml").write_text(openmm.XmlSerializer.serialize(system))
     Path("state.xml").write_text(
         openmm.XmlSerializer.serialize(context.getState(positions=True, parameters=True))
@@ -240,4 +250,6 @@ def test_an_openmm_states_parameters_and_its_systems_barostat_are_obeyed(command
     assert "280 K, friction 1/ps, 70 bar" in command(*run).out
     assert log("run.csv")[0]["potential"] == pytest.approx(30 * 0.2**2, rel=1e-5)
     assert "280 K, friction 1/ps, seed" in command(*run, "--pressure", "none").out
+    stage = command("run", "system.xml", "run.chk", "--steps", 0, "-o", "next.xtc")
+    assert "stiffness is 1000, as in the system, but the checkpoint's run had 30" in stage.out
     assert "constant energy, seed" in command(*run, "--nve").out

@@ -5,6 +5,8 @@
 ``stored/misread-1.*`` is what the first release wrote with those options from ``misread.top``.
 ``stored/restrained-3.*`` is of version 3, from ``nbocl run gas.top gas.gro restrained-3.mdp --seed 1
 --restrain 'resname DUM' --output-selection 'resname DUM or resname 3XQ'``.
+``stored/selected-3.*`` has no mdp, but ``--coulomb reaction-field --restrain 'resname DUM or mass 40'``.
+That selection is now refused.
 Never make them again.
 """
 
@@ -75,9 +77,7 @@ def test_a_restrained_run_of_version_3_goes_on_under_the_corrected_rules_and_say
     with pytest.warns(UserWarning, match="restraints have been corrected"):
         outcome = command(*resume, 400, "--final", "end.xml")
     assert outcome.status == 0
-    assert all(
-        words in outcome.out for words in ("the term 'restraint'", "tau-p and compressibility", "nstvout")
-    )
+    assert "tau-p and compressibility" in outcome.out and "nstvout" in outcome.out
     assert len(mdtraj.load("restrained-3.xtc", top="restrained-3.pdb")) == 9
     assert read_checkpoint(Path("restrained-3.chk"))[0]["options"]["compressibility"] == [1e-3] * 3
 
@@ -88,7 +88,18 @@ def test_a_restrained_run_of_version_3_goes_on_under_the_corrected_rules_and_say
     assert scale < 0.95 and log("restrained-3.csv")[-1]["restraint"] == pytest.approx(
         500 * (arms**2).sum(), rel=1e-4
     )
-    assert "corrected" not in command(*resume, 450).out
+    again = command(*resume, 450)
+    assert again.status == 0 and "corrected" not in again.out
+
+
+def test_a_run_of_version_3_keeps_the_atoms_that_its_selection_took(command):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    write_gas(".")
+    points = read_checkpoint(Path("selected-3.chk"))[1]["run_reference_0"]
+    for steps in (40, 60):
+        outcome = command("run", "gas.top", "--resume", "-o", "selected-3.xtc", "--steps", steps)
+        assert "Restrained: 2 atoms" in outcome.out and "keep the atoms that they took" in outcome.out
+        np.testing.assert_array_equal(read_checkpoint(Path("selected-3.chk"))[1]["run_reference_0"], points)
 
 
 def test_the_choice_of_constraints_comes_from_the_checkpoint(command):

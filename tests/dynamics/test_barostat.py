@@ -49,6 +49,18 @@ def test_a_parameter_that_stiffens_the_system_is_noticed_at_the_next_move():
         assert np.abs(strains(simulation, 100, 1)).max() < 4.5 * np.sqrt(THERMAL / 3e9)
 
 
+def test_a_replica_that_crosses_a_ladder_has_the_stiffness_of_its_present_state():
+    stiffnesses = np.geomspace(1e7, 1e9, 14)
+    with nbocl.Replicas(with_springs(1), [{"k": k} for k in stiffnesses], pressure=0, **QUICKLY) as replicas:
+        replicas.step(257)  # the next probe is 255 steps away
+        for _ in range(120):
+            replicas.step(2)
+            sampled = np.array([each.box[0, 0] / EDGE - 1 for each in replicas])
+            assert np.abs(sampled / np.sqrt(THERMAL / (3 * stiffnesses[replicas.assignment]))).max() < 4.8
+            replicas.exchange()
+        assert replicas.round_trips.any()
+
+
 def test_the_box_relaxes_at_the_rate_of_its_compressibility_and_time_and_an_axis_without_any_is_held():
     """Far from its volume a spring's strain decays as (1 − g)ⁿ, with g = k β Δt / 3Vτ."""
     stiffness, compressibility, start = 2e6, np.array([1e-6, 0, 3e-6]), 0.002
@@ -148,6 +160,25 @@ def test_a_barostat_that_nbocl_lacks_is_refused_unless_it_is_overridden(force):
         nbocl.Simulation(holding(force))
     with nbocl.Simulation(holding(force), barostat="isotropic") as simulation:
         assert simulation.pressure == 50
+
+
+def test_a_written_state_keeps_the_parameters_that_openmm_knows(tmp_path):
+    source, spring = gas([40] * 4, edge=EDGE), openmm.CustomBondForce("k * r^2")
+    spring.addGlobalParameter("k", 100), spring.addBond(0, 1)
+    source.addForce(spring), source.addForce(openmm.MonteCarloBarostat(1, 300))
+    context = openmm.Context(
+        source, openmm.VerletIntegrator(1), openmm.Platform.getPlatformByName("Reference")
+    )
+    context.setPositions(ALONG_AXES), context.setParameter("MonteCarloPressure", 50)
+    for name, content in (("system", source), ("start", context.getState(positions=True, parameters=True))):
+        (tmp_path / f"{name}.xml").write_text(openmm.XmlSerializer.serialize(content))
+    system = nbocl.load(tmp_path / "system.xml", tmp_path / "start.xml").with_restraints([0])
+    with nbocl.Simulation(system) as simulation:
+        simulation.parameters["k"] = 4
+        simulation.save(tmp_path / "end.xml")
+    context.reinitialize()
+    context.setState(openmm.XmlSerializer.deserialize((tmp_path / "end.xml").read_text()))
+    assert dict(context.getParameters()) == {"k": 4, "MonteCarloPressure": 50, "MonteCarloTemperature": 300}
 
 
 def test_a_barostat_that_is_switched_off_stays_off():

@@ -1,5 +1,8 @@
 """A selection takes what it says or is refused, and knows the residues' names in every force field."""
 
+import functools
+import sys
+
 import mdtraj
 import numpy as np
 import pytest
@@ -94,6 +97,11 @@ def test_a_selection_takes_what_it_says(text, atoms):
         ("water or name H*", "no wildcards"),
         ("water or name N,CA", "spaces between them"),
         ("resname ALA OR resname 3XQ", "'OR'; join clauses"),
+        ("water or name N+CA", "spaces between them"),
+        ("water or type OS", "'OS' is no chemical element"),
+        ("name =~ 'H*'", "matches every name"),
+        ("resname ALA resseq 4", "'resseq'; join clauses"),
+        ("resname ALA noh", "lacks that keyword"),
         ("resname ALA name CA", "'name'; join clauses"),
         ("name CA Protein", "'Protein'; join clauses"),
         ("water or resSeq 1-5", "'1-5' is none"),
@@ -114,7 +122,9 @@ def test_a_doubtful_selection_is_refused_with_its_word(text, words):
         taken(text, AWKWARD, backbone=[0])
 
 
-def test_random_selections_of_plain_names_mean_what_they_do_in_mdtraj():
+def test_random_selections_of_plain_names_mean_what_they_do_in_mdtraj(request):
+    request.addfinalizer(functools.partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(3000)  # mdtraj's parser takes hundreds of frames for each bracket
     topology, random = mdtraj.load_topology(DATA / "peptide.pdb"), np.random.default_rng(0)
     clauses = ["protein", "backbone", "sidechain", "water", "all", "name CA CB", "resname LYS NA", "code K"]
     clauses += ["resid 2 to 5", "resSeq 3", "mass > 2", "element O", "index < 40", "chainid 0", "10 <= index"]

@@ -1,5 +1,7 @@
 """Where the points of restraints go when the box changes."""
 
+import dataclasses
+
 import numpy as np
 import openmm
 import pytest
@@ -45,6 +47,25 @@ def test_a_molecule_keeps_its_shape_even_if_the_box_has_cut_it():
     whole = ROD + np.array([5.2, 1, 1])
     cut = whole - (whole[:, :1] > 6) * BOX[0]
     assert_same_images(moved(restrained([cut])), as_one_body(whole))
+
+
+def test_a_cut_molecule_keeps_its_shape_when_only_its_restrained_ends_have_a_reference():
+    whole = ROD + np.array([5.2, 1, 1])
+    cut = whole - (whole[:, :1] > 6) * BOX[0]
+    system = dataclasses.replace(restrained([cut]), _terms=()).with_restraints(
+        [0, 11], reference=cut[[0, 11]]
+    )
+    assert_same_images(moved(system), as_one_body(whole[[0, 11]]))
+
+
+def test_restraints_that_are_added_one_by_one_move_as_one():
+    points = np.vstack([ROD, ROD + np.array([0.9, 0.4, 0])]) + 1
+    system = dataclasses.replace(restrained([points[:12], points[12:]]), _terms=())
+    parts = [range(6), range(4, 12), range(12, 24)]
+    for atoms, image in zip(parts, BOX, strict=True):
+        system = system.with_restraints(atoms, reference=points + image)
+    for atoms, term in zip(parts, system._terms, strict=True):
+        assert_same_images(term._reference.in_box(BOX * SCALES), as_one_body(points)[atoms])
 
 
 def test_molecules_in_contact_move_as_one_in_whichever_images_and_others_apart():

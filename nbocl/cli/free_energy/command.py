@@ -1,6 +1,6 @@
 """nbocl free-energy."""
 
-import math
+import os
 import sys
 import warnings
 from contextlib import ExitStack
@@ -129,7 +129,7 @@ def free_energy(
             if plot is not None:
                 check_plot(plot)
             stored = claim_run(claims, outputs.checkpoint, outputs, resume, Sampling.COMMAND)
-            claims.claim([plot], is_own=bool(plot and stored and stored.run.get("plot") == plot.name))
+            claims.claim([plot], is_own=bool(plot and stored and stored.drew(plot)))
             return stored
 
         stored = ranks.on_first(claim_outputs)
@@ -140,7 +140,7 @@ def free_energy(
         protocol = cast(Sampling, plan.protocol)
         path = stored.run["path"] if stored else protocol.path(plan.system)
         entries = (stored.run if stored else {}) | plan.entries() | {"samples_version": VERSION, "path": path}
-        entries |= {"plot": plot.name} if plot else {}
+        entries |= {"plot": os.path.relpath(plot, output.parent)} if plot else {}
         replicas = stack.enter_context(_started(plan, entries, stored, device, ranks))
         with StopRequest() as stop:
             sampler = Sampler(stack, ranks, outputs, replicas, plan, checkpoint_interval, entries, position)
@@ -168,8 +168,8 @@ def _plan(files: list[Path], options: SystemOptions, flags: dict[str, Any], stor
             "upgrade nbocl"
         )
     else:
-        # A shorter step is the way on for a run that keeps blowing up, and samples the same ensemble.
-        stored.run["protocol"]["dt"] = min(flags.get("dt", math.inf), stored.run["protocol"]["dt"])
+        if "dt" in flags:
+            _shorten_step(stored, flags["dt"])
         plan = resumed_plan(files, options, flags, stored, Sampling)
     protocol = cast(Sampling, plan.protocol)
     protocol.check_steps(plan.steps)
@@ -178,6 +178,15 @@ def _plan(files: list[Path], options: SystemOptions, flags: dict[str, Any], stor
     if protocol.decouple is not None and protocol.pressure is None:
         plan.notes.append("the volume is constant, so this is a Helmholtz energy; --pressure gives Gibbs's")
     return plan
+
+
+def _shorten_step(stored: StoredRun, dt: float) -> None:
+    """A shorter step is the way on for a run that keeps blowing up, and samples the same ensemble."""
+    if dt < (earlier := stored.run["protocol"]["dt"]):
+        stored.run["protocol"]["dt"] = dt
+        stored.run.setdefault("warnings", []).append(
+            f"the steps before {stored.step} were of {earlier:g} ps; dt and interval are those since"
+        )
 
 
 def _started(

@@ -52,6 +52,7 @@ def result_of(
         "interval": protocol.sample_interval * protocol.dt,
         "drawn": len(samples.times),
         "dropped": used.start,
+        "transient": float(samples.times[used.start, 0] - samples.times[0, 0]),
         "stride": used.step,
         "used": len(samples.times[used]),
         "independent": found.independent,
@@ -124,7 +125,7 @@ def describe(result: dict[str, Any]) -> str:
     samples, acceptance, trips = result["samples"], result["acceptance"], result["round_trips"]
     lines = [
         f"Samples:  {samples['used']} of {samples['drawn']} a window, after dropping the first "
-        f"{samples['dropped'] * samples['interval']:g} ps; worth {samples['independent']:.0f} "
+        f"{samples['transient']:g} ps; worth {samples['independent']:.0f} "
         "independent ones",
         f"Exchange: {min(acceptance):.0%} to {max(acceptance):.0%} accepted, {trips} round "
         f"trip{'s' * (trips != 1)}; neighbours overlap by at least "

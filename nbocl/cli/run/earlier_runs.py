@@ -1,17 +1,20 @@
 """How a run that was stored with a checkpoint before version 4 goes on under the present rules."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from ...io.gromacs.mdp import Mdp, box_relaxation
 from ...io.loading import Loaded, scaling_in
 from ...io.restraints import ReferenceState
-from ...model import Floats, Indices, System
+from ...model import Floats, Indices, InputError, System
 from ...model.term import RESTRAINT_K, Term
 from .protocol import Protocol
+
+Made = TypeVar("Made")
 
 HYDROGEN_MASS = 1.008  # g/mol; such a run took mass-repartition-factor for so many times this
 SINCE_OBEYED = {"tinit": "0", "init-step": "0", "compressed-x-precision": "1000", "energygrps": "system"}
@@ -60,8 +63,28 @@ def pivots(term: Term, points: Floats, box: Floats | None, mdp: Mdp | None, load
     return ReferenceState(positions, box, False).references(system, [atoms], scaling)[0].pivots
 
 
-def selections(text: str, loaded: Loaded) -> Iterator[Indices]:
-    """Yield the atoms that mdtraj, which read such a run's selections, may have taken for this one."""
-    for spelling in (text, text.lower().replace("non-", "not ")):
-        with suppress(Exception):  # mdtraj runs a selection as Python, so its error may be of any kind
-            yield loaded.system.topology.select(spelling)  # type: ignore[union-attr]
+class SelectedByMdtraj(Loaded):
+    """The files, with selections that mean what they did in such a run, as far as mdtraj can read them."""
+
+    def select(self, text: str, option: str) -> Indices:
+        for spelling in (text, text.lower().replace("non-", "not ")):
+            with suppress(Exception):  # mdtraj runs a selection as Python, so its error may be of any kind
+                if len(atoms := self.system.topology.select(spelling)):  # type: ignore[union-attr]
+                    return atoms
+        return super().select(text, option)
+
+
+def with_own_atoms(
+    make: Callable[[Loaded], Made], fits: Callable[[Made], bool], loaded: Loaded
+) -> tuple[Made, bool]:
+    """Make something from a run's selections, with the atoms that they took when the run began.
+
+    Returns:
+        What was made, and whether a new run would take other atoms. If no reading ``fits`` the checkpoint,
+        the present one holds.
+    """
+    for reading in (loaded, SelectedByMdtraj(**vars(loaded))):
+        with suppress(InputError):
+            if fits(made := make(reading)):
+                return made, reading is not loaded
+    return make(loaded), False

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from ...dynamics.replicas import Replicas
+from ...dynamics.replicas import Replica, Replicas
 from ...dynamics.simulation import Simulation
 from ...dynamics.views import Trajectory
 from ...engine.force_field import further_energy_names
@@ -26,7 +26,7 @@ TENSOR_COLUMNS = tuple(f"pressure_{row}{column}" for row in "xyz" for column in 
 RAMP_PREFIX = "set_"
 
 
-def replicas_of(simulation: Simulation | Replicas) -> list[Trajectory]:
+def replicas_of(simulation: Simulation | Replicas) -> list[Simulation | Replica]:
     return [simulation] if isinstance(simulation, Simulation) else list(simulation)
 
 

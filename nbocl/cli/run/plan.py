@@ -137,8 +137,10 @@ class Plan:
         references = [term._reference for term in self.system._terms if term._reference is not None]
         return {
             name: array
-            for number, reference in enumerate(references)
-            for name, array in zip(reference_names(number), reference, strict=True)
+            for number, each in enumerate(references)
+            for name, array in zip(
+                reference_names(number), (each.positions, each.box, each.pivots), strict=True
+            )
             if array is not None
         }
 
@@ -200,7 +202,7 @@ def fresh_plan(
             "the replicas start from different positions, so their restraints need a reference; give "
             "--reference with the file that the first stage started from"
         )
-    notes = [*loaded.notes, *notes, *loaded.notes_for_run()]
+    notes = [*loaded.notes, *notes, *loaded.notes_for_run(protocol.parameter)]
     draws = protocol.minimize or system.velocities is None or given.get("fresh_velocities", False)
     draws |= (protocol.replicas or 1) > max(1, len(loaded.starts))  # or they would all start alike
     for path, content in loaded.files.with_coordinates:

@@ -1,6 +1,7 @@
 """How a run goes on from its own checkpoint, and what keeps it from doing so."""
 
 import csv
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -23,6 +24,7 @@ from ...io.trajectories.writer import PATCHED_BYTES, written_format
 from ...model import Indices, InputError, Settings, System, nearest_image
 from ...model.arrays import frozen
 from ...model.digest import digest_of
+from ...model.parts import differences, parts_of, term_part
 from ...model.term import Reference
 from ..claims import Claims
 from ..options import SystemOptions
@@ -40,6 +42,8 @@ from .plan import (
 from .protocol import Protocol, flag_of
 from .ramps import set_values
 from .tracks import Track
+
+SELECTED_PARTS = term_part("restraint"), term_part("umbrella"), "decoupled atoms"
 
 
 class StoredRun(NamedTuple):
@@ -61,6 +65,11 @@ class StoredRun(NamedTuple):
     def mdp(self) -> Mdp | None:
         """The mdp with which the run was started, if any."""
         return None if self.run.get("mdp") is None else Mdp.of(self.path, self.run["mdp"])
+
+    def drew(self, plot: Path) -> bool:
+        """Say whether the run has drawn this file. Up to version 3, only the file's own name was stored."""
+        name = plot.name if self.header["version"] < 4 else os.path.relpath(plot, self.path.parent)
+        return name == self.run.get("plot")
 
     def position_in(self, path: Path, stored: list[Any]) -> FilePosition:
         """Return how far a table or a trajectory had been written, if it still holds the same."""
@@ -147,7 +156,13 @@ def resumed_plan(
     if stored.header["version"] < 4:
         protocol = earlier_runs.corrected_protocol(protocol, stored.mdp)
         notes += earlier_runs.notes_on(protocol, stored.mdp, loaded.system)
-    system = _with_stored_references(protocol.system(loaded), loaded, stored)
+    system, differs = earlier_runs.with_own_atoms(
+        lambda reading: _with_stored_references(protocol.system(reading), reading, stored),
+        lambda system: _has_selected_parts(system, protocol, stored),
+        loaded,
+    )
+    if differs:
+        notes.append("this run's selections keep the atoms that they took at its start; a new run's may not")
     system = replace(system, settings=settings, box=None if run["box"] is None else np.array(run["box"]))
     corrected = corrections(
         stored.path, stored.header, stored.arrays["positions"].shape[1], system, whole=True
@@ -161,13 +176,22 @@ def resumed_plan(
         protocol,
         system,
         steps,
-        written_atoms=[_written_atoms(track, run.get(name), loaded, stored) for track, name in written],
+        written_atoms=[_written_atoms(track, run.get(name), loaded) for track, name in written],
         energy_groups=energy_groups(protocol, loaded),
         mdp=mdp or run.get("mdp"),
         coordinates=run.get("coordinates"),
         notes=notes,
         first_step=stored.step,
         corrections=corrected,
+    )
+
+
+def _has_selected_parts(system: System, protocol: Protocol, stored: StoredRun) -> bool:
+    """Say whether what the run's selections add to the force field is as the checkpoint has it."""
+    if "parts" not in stored.header or (protocol.restrain is None and protocol.COMMAND == "run"):
+        return True
+    return not any(
+        part.startswith(SELECTED_PARTS) for part in differences(stored.header["parts"], parts_of(system))
     )
 
 
@@ -190,13 +214,13 @@ def _check_coordinates(loaded: Loaded, stored: StoredRun) -> list[str]:
     )
 
 
-def _written_atoms(track: Track, digest: str | None, loaded: Loaded, stored: StoredRun) -> Indices | None:
+def _written_atoms(track: Track, digest: str | None, loaded: Loaded) -> Indices | None:
     """Return the atoms that a trajectory holds, of which the checkpoint has this digest."""
-    if stored.header["version"] < 4 and track.selection is not None:
-        for earlier in earlier_runs.selections(track.selection, loaded):
-            if digest_of(earlier) == digest:
-                return earlier
-    if (atoms := track.atoms(loaded)) is not None and digest_of(atoms) != digest:
+
+    def fits(atoms: Indices | None) -> bool:
+        return atoms is None or digest_of(atoms) == digest
+
+    if not fits(atoms := earlier_runs.with_own_atoms(track.atoms, fits, loaded)[0]):
         option = "compressed-x-grps" if track.groups else f"--output-selection {track.selection!r}"
         raise InputError(
             f"{option} now selects other atoms than the trajectory holds; give the files that the run was "

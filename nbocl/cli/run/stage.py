@@ -128,8 +128,10 @@ def _claim_others(
     own = {name: stored and stored.run.get(name) for name in ("plot", "final")}
     if final is None and own["final"]:
         final = Path(os.path.normpath(folder / own["final"]))
-    names = {"plot": plot and plot.name, "final": final and os.path.relpath(final, folder)}
-    claims.claim([plot], is_own=names["plot"] == own["plot"])
+    names = {
+        name: path and os.path.relpath(path, folder) for name, path in (("plot", plot), ("final", final))
+    }
+    claims.claim([plot], is_own=bool(plot and stored and stored.drew(plot)))
     claims.claim(numbered(final, request.replicas) if final else [], is_own=names["final"] == own["final"])
     return final, {name: names[name] or own[name] for name in own}
 
@@ -150,6 +152,8 @@ def _write_final(
     for number, replica in enumerate(replicas_of(simulation)):
         if number not in failures:
             velocities = None if only_minimised else replica.velocities()
-            state = Snapshot(replica.positions(wrap=True), replica.box, velocities, replica.time)
+            state = Snapshot(
+                replica.positions(wrap=True), replica.box, velocities, replica.time, dict(replica.parameters)
+            )
             ranks.on_first(partial(write_structure, paths[number], plan.system, state))
     print(f"Wrote the last state to {listed(paths)}")

@@ -94,7 +94,7 @@ class TermSource:
         return f"row->exact[{len(self._exact) - 1}]"
 
     def _add_reference(self, reference: Reference, first_box: Floats | None) -> None:
-        positions, _, pivots = reference
+        positions, pivots = reference.positions, reference.pivots
         fractions = 0 * pivots if first_box is None else pivots @ np.linalg.inv(first_box)
         self._inputs |= zip(REFERENCE_OFFSET, map(self._value_column, (positions - pivots).T), strict=True)
         place, shares = (

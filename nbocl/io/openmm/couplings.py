@@ -7,6 +7,17 @@ from ...model.constants import WATER_COMPRESSIBILITY
 from ...model.system import Couplings
 from .values import unitless
 
+SETTINGS = (
+    "Temperature",
+    "CollisionFrequency",
+    "Pressure",
+    "PressureX",
+    "PressureY",
+    "PressureZ",
+    "SurfaceTension",
+)
+"""The methods by which a thermostat or a barostat gives the names of its parameters."""
+
 
 def read_couplings(system: Any, parameters: Mapping[str, float]) -> Couplings:
     """Return the System's. The ``parameters`` of a State replace the values with which its forces start."""
@@ -40,6 +51,14 @@ def read_couplings(system: Any, parameters: Mapping[str, float]) -> Couplings:
     return Couplings(thermostat, keywords, lacking)
 
 
+def couplings_parameters(system: Any, parameters: Mapping[str, float]) -> dict[str, float]:
+    """Return those of a State's parameters that belong to the System's thermostat or barostat."""
+    names = {
+        getattr(force, name)() for force in system.getForces() for name in SETTINGS if hasattr(force, name)
+    }
+    return {name: value for name, value in parameters.items() if name in names}
+
+
 def _value(force: Any, name: str, parameters: Mapping[str, float]) -> float:
     return parameters.get(getattr(force, name)(), unitless(getattr(force, f"getDefault{name}")()))
 
@@ -54,11 +73,9 @@ def _anisotropic(force: Any, parameters: Mapping[str, float]) -> tuple[dict[str,
     ]
     keywords = {"pressure": pressures[0], "barostat": "anisotropic"}
     keywords["compressibility"] = [WATER_COMPRESSIBILITY * is_moved for is_moved in moves]
-    differs = len(set(pressures)) > 1
-    return (
-        keywords,
-        "a barostat with another pressure along each axis, which the system has" * differs or None,
-    )
+    if len(set(pressures)) > 1:
+        return keywords, "a barostat with another pressure along each axis, which the system has"
+    return keywords, None
 
 
 def _membrane(force: Any, tension: float) -> tuple[dict[str, Any], str | None]:

@@ -1,21 +1,22 @@
 """Conversion of an OpenMM System to an nbocl System."""
 
 import warnings
+from collections import ChainMap
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...model.arrays import Indices, are_among, as_floats, as_positions, frozen
+from ...model.arrays import as_floats, as_positions, frozen
 from ...model.box import as_box
 from ...model.errors import InputError, explains_shortage
-from ...model.graphs import components
-from ...model.images import is_chemical, reaches_far
 from ...model.system import System
 from .bonded import STANDARD_FORCES, read_bonded, read_constraints
 from .couplings import read_couplings
 from .custom import CUSTOM_FORCES, holds_1_4_pairs
+from .far_pairs import direct_pairs
+from .functions import read_parameters
 from .nonbonded import empty_nonbonded_force, read_nonbonded, unsupported_error
 from .sites import read_sites
 from .values import default_box, unitless
@@ -50,26 +51,32 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
         raise InputError(
             f"from_openmm needs an openmm.System, not a {type(system).__name__}; for files, use nbocl.load"
         )
-    atoms = system.getNumParticles()
-    main, customs, pair_forces, bonded = classify_forces(system)
-    particles, settings = read_nonbonded(main, customs, pair_forces, default_box(system))
-    masses = as_floats([unitless(system.getParticleMass(index)) for index in range(atoms)], "masses")
-    periodic = main.usesPeriodicBoundaryConditions()
-    for force in () if periodic else bonded:
-        if force.usesPeriodicBoundaryConditions():
+    unplaced = read_system(system)
+    for force in system.getForces() if unplaced.box is None else ():
+        if _is_bonded(force) and force.usesPeriodicBoundaryConditions():
             warnings.warn(
                 f"{force.getName()} is periodic, but the nonbonded forces are not, so nbocl takes no images "
                 "in it; keep its atoms within half a box of each other, or make those periodic too",
                 stacklevel=3,
             )
-    constraints = read_constraints(system)
+    unplaced = replace(unplaced, topology=as_mdtraj(topology, len(unplaced.masses)))
+    return unplaced if positions is None else with_positions(unplaced, positions)
+
+
+def read_system(system: Any) -> System:
+    """Return an ``openmm.System`` as nbocl's, without positions or names."""
+    main, customs, pair_forces, bonded = classify_forces(system)
+    particles, settings = read_nonbonded(main, customs, pair_forces, default_box(system))
+    masses = as_floats(list(map(unitless, map(system.getParticleMass, range(len(particles))))), "masses")
+    periodic, constraints = main.usesPeriodicBoundaryConditions(), read_constraints(system)
     standard, terms = read_bonded(bonded, masses, constraints)
-    unplaced = System(
+    with_parameters = [force for force in system.getForces() if hasattr(force, "getNumGlobalParameters")]
+    read = System(
         particles=particles,
         settings=settings,
         positions=None,
         box=as_box(list(map(unitless, system.getDefaultPeriodicBoxVectors()))) if periodic else None,
-        topology=as_mdtraj(topology, atoms),
+        topology=None,
         masses=masses,
         velocities=None,
         _bonded=standard,
@@ -77,30 +84,11 @@ def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any =
         _sites=read_sites(system),
         _terms=terms,
         _couplings=read_couplings(system, {}),
+        _state_parameters=dict(ChainMap(*map(read_parameters, with_parameters))),
     )
-    if periodic and not main.getExceptionsUsePeriodicBoundaryConditions():
-        particles._direct = _direct_exceptions(unplaced)
-    return unplaced if positions is None else with_positions(unplaced, positions)
-
-
-def _direct_exceptions(system: System) -> Indices | None:
-    """Return the exceptions that may span half the box, in which OpenMM takes no image unless it is told to.
-
-    For atoms within three bonds the nearest image gives the same, and mends a broken molecule too. It is also
-    kept for two molecules that only exclude each other, whose energy would otherwise depend on their images.
-    """
-    particles, sites, (bonds, parameters) = system.particles, system._sites, system._bonded.bonds
-    hosts = np.arange(len(particles))
-    hosts[sites.indices] = sites.first_parents
-    links, pairs = (
-        np.vstack([bonds[is_chemical(parameters)], system._constraints.pairs]),
-        particles.exclusions,
-    )
-    far = pairs[reaches_far(hosts[pairs], links, most_links=3)]
-    exceptions, molecules = particles.exceptions, components(len(particles), links)[hosts]
-    acts = (exceptions.charge_product != 0) | (exceptions.c6 != 0) | (exceptions.c12 != 0)
-    direct = far[are_among(far, exceptions.pairs[acts]) | (molecules[far[:, 0]] == molecules[far[:, 1]])]
-    return frozen(direct) if len(direct) else None
+    if periodic:
+        particles._direct = direct_pairs(read, main, pair_forces)
+    return read
 
 
 def with_positions(system: System, positions: ArrayLike) -> System:

@@ -15,7 +15,7 @@ from ..files import Kind, explained, is_compressed, open_text, reading
 from ..neighbours import without
 from ..topologies import AMBER, CHARMM, Source, create_system, imported
 from .bonded import read_constraints
-from .couplings import read_couplings
+from .couplings import couplings_parameters, read_couplings
 
 
 def read_serialized(path: Path, parameters: Mapping[str, float]) -> Source:
@@ -33,7 +33,9 @@ def read_serialized(path: Path, parameters: Mapping[str, float]) -> Source:
         for index in range(getattr(force, "getNumGlobalParameters", int)()):
             if (name := force.getGlobalParameterName(index)) in parameters:
                 force.setGlobalParameterDefaultValue(index, parameters[name])
-    return Source(replace(imported(path, system), _couplings=read_couplings(system, parameters)))
+    read, couplings = imported(path, system), read_couplings(system, parameters)
+    kept = {**read._state_parameters, **couplings_parameters(system, parameters)}
+    return Source(replace(read, _couplings=couplings, _state_parameters=kept))
 
 
 def _deserialize(text: str) -> Any:

@@ -25,6 +25,7 @@ FORMATS = {".xtc": "xtc", ".trr": "trr", ".dcd": "dcd", **dict.fromkeys(NETCDF_E
 WITH_VELOCITIES = ("trr", "netcdf")
 PATCHED_BYTES = {"xtc": 0, "trr": 0, "dcd": 48, "netcdf": 8}  # as far as the header's counts reach
 XTC_PRECISION = 1000.0  # parts of a nm; mdtraj writes no other
+LARGEST_XTC_INTEGER = 2**30  # so that the range of the positions fits 32 bits
 XTC_PRECISION_AT = 56  # where a frame states it
 FEWEST_COMPRESSED = 10  # an XTC frame of fewer atoms holds plain numbers
 TRR_MAGIC = 1993, 13, 12, b"GMX_trn_file"
@@ -125,6 +126,11 @@ class TrajectoryWriter(RecordFile):
         if self._format == "xtc":
             # For another precision the positions are scaled, and the frame is then told so.
             scale = self._precision / XTC_PRECISION if len(positions) >= FEWEST_COMPRESSED else 1
+            if (reach := abs(positions).max()) * scale * XTC_PRECISION > LARGEST_XTC_INTEGER:
+                raise InputError(
+                    f"an XTC file with {self._precision:g} parts of a nm cannot hold {reach:.3g} nm; "
+                    "lower compressed-x-precision, or write a .trr file"
+                )
             vectors = None if box is None else box[None].astype(np.float32)
             steps = np.array([step % STEP_LIMIT], np.int32)
             with formats.XTCTrajectoryFile(name, "w") as file:

@@ -70,7 +70,9 @@ def run_options(
     mdp.refuse(LACKING_DYNAMICS)
     integrator = mdp.choice("integrator", {name: name for name in INTEGRATORS + MINIMISERS})
     if integrator in MINIMISERS:
-        note = mdp.about("integrator", "nbocl's minimiser is used, which may go on past emtol")
+        note = mdp.about(
+            "integrator", "nbocl's minimiser is used, which may go on past emtol, and writes only its end"
+        )
         most_steps = mdp.whole("nsteps", -1)
         options = RunOptions(steps=0, minimize=most_steps != 0, minimizer_steps=most_steps % NO_LIMIT)
         return {**options, "largest_force": mdp.number("emtol"), **given}, [note]
@@ -174,7 +176,7 @@ def box_relaxation(mdp: Mdp, barostat: str) -> tuple[list[float], float]:
     own, count = mdp.choice("pcoupltype", COUPLINGS)
     values = mdp.numbers("compressibility")[: min(count, 3)]
     if min(values) < 0 or not any(values):
-        raise mdp.error("compressibility", "give numbers above 0, or 0 for a length that is held")
+        raise mdp.error("compressibility", "give at least one number above 0, and none below; or pcoupl = no")
     # The first number stands for as many axes as the barostat scales alike.
     by_axis = (values[:1] * 2 + values)[-3:] if barostat == own else [max(values)] * 3
     return by_axis, mdp.number("tau-p", above=True)
