@@ -17,7 +17,8 @@ import typer
 
 from ..io.cells import cell_vectors
 from ..io.input_files import sort_files
-from ..io.loading import Loaded, read_inputs
+from ..io.loaded import Loaded
+from ..io.loading import read_inputs
 from ..io.topologies import CONSTRAINTS
 from ..model.arrays import Floats
 from ..model.box import as_box

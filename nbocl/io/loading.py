@@ -1,41 +1,39 @@
 """nbocl.load: from a user's files, in any order, to a System."""
 
 import gc
-import math
 import warnings
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..model.arrays import Floats, Indices, as_floats
+from ..model.arrays import Floats, as_floats
 from ..model.box import as_box
 from ..model.errors import InputError, explains_shortage
 from ..model.molecules import Molecules
 from ..model.origin import Origin, files_digest
-from ..model.pivots import with_shared_pivots
 from ..model.settings import Settings
 from ..model.system import Moving, System
-from ..model.term import restraint_term
 from .amber.topology import read_amber
 from .charmm.topology import read_charmm
 from .checkpoint_state import StoredState, read_stored_states
 from .coordinates import Coordinates, read_coordinates
 from .files import Kind, files_opened
 from .gromacs.defines import as_defines
-from .gromacs.index import IndexGroup, read_index
+from .gromacs.index import read_index
 from .gromacs.mdp import Mdp, force_settings, read_mdp
 from .gromacs.topology import read_gromacs
 from .input_files import STRUCTURES, File, InputFiles, PathLike, sort_files
+from .loaded import Loaded, scaling_in
 from .openmm.system import as_mdtraj, with_positions
 from .openmm.xml_files import apply_force_field, read_serialized
 from .other_box import beside, gathered_if_scattered
 from .residues import renumbered
-from .restraints import ReferenceState, Scaling, with_anchored
-from .selection import missing_from, select, select_group
+from .restraints import ReferenceState, with_anchored
+from .selection import missing_from
 from .topologies import CONSTRAINTS, Source
 
 DEFAULT_CONSTRAINTS = "h-bonds"
@@ -73,85 +71,6 @@ def load(
     for note in loaded.notes:
         warnings.warn(note, stacklevel=2)
     return loaded.system
-
-
-@dataclass(frozen=True, eq=False)
-class Loaded:
-    """A system, and what else its files hold for the commands.
-
-    Attributes:
-        reference: The points of restraints, for all atoms; None without any coordinates.
-        constraints: The choice in effect, from the caller or the mdp; None if neither made one.
-        define: The macros in effect.
-        notes: Say where the forces may not be those that the files mean.
-        starts: The system in the state of each replica, if the coordinates are a checkpoint of several.
-        states: What each file with coordinates holds: one state, or one for each replica.
-    """
-
-    system: System
-    files: InputFiles
-    source: Source
-    mdp: Mdp | None
-    groups: list[IndexGroup]
-    reference: ReferenceState | None
-    constraints: str | None
-    define: tuple[str, ...]
-    notes: list[str]
-    starts: list[System]
-    states: list[Sequence[Coordinates]]
-
-    @property
-    def paths(self) -> list[Path]:
-        return self.files.paths
-
-    def select(self, text: str, option: str) -> Indices:
-        """Return the sorted atoms of a selection, which this option gave."""
-        return select(text, f"{option} {text!r}", self.system.topology, self.groups)
-
-    def mdp_groups(self, names: Sequence[str], option: str) -> list[Indices]:
-        """Return the sorted atoms of each group that this option of the mdp names."""
-        return _mdp_groups(names, option, self.system, self.groups)
-
-    def restrained(self, atoms: Indices, k: float) -> System:
-        """Return the system with these atoms restrained to the reference, with k in kJ/mol/nm²."""
-        if self.reference is None:
-            raise InputError("the system has no positions; load coordinates too, or give a reference")
-        scaling = scaling_in(self.mdp, self.system, self.groups, is_from_flag=True)
-        (reference,) = self.reference.references(self.system, [atoms], scaling)
-        system = self.system.with_terms(restraint_term(atoms, k, reference))
-        return with_shared_pivots(system, self.reference.positions)
-
-    def refuse_unused(self, is_restrained: bool = False) -> None:
-        """Stop at a define or a reference that has no effect. The caller may have restraints of its own."""
-        for name in self.source.unused_defines:
-            raise InputError(
-                f"{name} is defined, but the topology never uses it; check its spelling, or leave it out"
-            )
-        self.refuse_unused_reference(is_restrained)
-
-    def refuse_unused_reference(self, is_restrained: bool) -> None:
-        if self.files.reference and not (self.source.anchored or is_restrained):
-            raise InputError(
-                f"the reference {self.files.reference.path} has no effect, since no atom is restrained; "
-                "turn restraints on, as with --define POSRES (define=), or leave it out"
-            )
-
-    def notes_for_run(self, set_parameters: Container[str]) -> list[str]:
-        """Return what to tell a user who starts dynamics from these files, and sets these parameters."""
-        earlier = self.states[0][0].parameters if self.states else {}
-        notes = [
-            f"{name} is {value:g}, as in the system, but the checkpoint's run had {earlier[name]:g}; "
-            "to keep that, give --parameter"
-            for name, value in self.system._state_parameters.items()
-            if name not in set_parameters and not math.isclose(earlier.get(name, value), value, rel_tol=1e-6)
-        ]
-        for path, kind in self.files.with_coordinates[:1]:
-            if kind is Kind.PDB and all(path.with_suffix(end).is_file() for end in (".chk", ".csv")):
-                notes.append(
-                    f"{path} is the FIRST frame of a run. To go on from that run's end, add "
-                    f"{path.with_suffix('.chk')} to the files"
-                )
-        return notes
 
 
 @contextmanager
@@ -285,24 +204,6 @@ def read_inputs(
     return Loaded(system, files, source, mdp, groups, reference, constraints, macros, notes, starts, states)
 
 
-def scaling_in(
-    mdp: Mdp | None, system: System, groups: list[IndexGroup], is_from_flag: bool = False
-) -> Scaling:
-    """Return how the points of restraints follow the box: as an mdp says, or else keeping their shape.
-
-    The restraints of ``--restrain`` follow an mdp that makes a choice, but not GROMACS's default.
-    """
-    if mdp is None or (is_from_flag and "refcoord-scaling" not in mdp.entries):
-        return Scaling()
-    mode = mdp.choice("refcoord-scaling", {name: name for name in ("no", "all", "com")})
-    names = mdp.text("comm-grps").split() if mode == "com" else []
-    return Scaling(mode, _mdp_groups(names, "comm-grps", system, groups))
-
-
-def _mdp_groups(names: Sequence[str], option: str, system: System, groups: list[IndexGroup]) -> list[Indices]:
-    return [select_group(name, f"{option} = {name}", system.topology, groups) for name in names]
-
-
 def _other_size(path: Path, count: int, origin: Path, atoms: int) -> InputError:
     return InputError(f"{path} has {count} atoms but {origin} has {atoms}; give files of the same system")
 
@@ -348,9 +249,8 @@ def with_settings(system: System, source: Source, mdp: Mdp | None) -> tuple[Syst
     """Return the system with the settings that suit its files and its box, and the notes on an mdp's."""
     if mdp is not None:
         settings, notes = force_settings(mdp, system.box)
-        if (
-            source.usual_settings is not None and "epsilon-r" not in mdp.entries
-        ):  # CHARMM's files may have one
+        # CHARMM's files may state a permittivity.
+        if source.usual_settings is not None and "epsilon-r" not in mdp.entries:
             settings = replace(settings, relative_permittivity=source.usual_settings.relative_permittivity)
         return replace(system, settings=settings, box=system.box if mdp.is_periodic() else None), notes
     if source.usual_settings is None:

@@ -21,9 +21,10 @@ from ..run import condition_options as shared
 from ..run.condition_options import dynamics, in_panel, restraints, writing
 from ..run.plan import Plan, fresh_plan
 from ..run.protocol import given_options
-from ..run.resuming import StoredRun, claim_run, resumed_plan
+from ..run.resuming import resumed_plan
 from ..run.signals import StopRequest
 from ..run.stepping import advance, draw_first_velocities, minimise
+from ..run.stored_run import StoredRun, claim_run
 from .estimate import estimate
 from .mbar import load_pymbar
 from .plot import plot_result

@@ -8,7 +8,7 @@ import numpy as np
 import typer
 
 from ...engine.box import LONGEST_BOX
-from ...io.loading import Loaded
+from ...io.loaded import Loaded
 from ...model import Floats, InputError, System
 from ...model.box import shortest_translation
 from ...model.constants import BOLTZMANN

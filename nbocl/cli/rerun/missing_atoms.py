@@ -7,7 +7,7 @@ from pathlib import Path
 from ...io.checkpoint import read_checkpoint
 from ...io.coordinates import read_coordinates
 from ...io.files import Kind
-from ...io.loading import Loaded
+from ...io.loaded import Loaded
 from ...io.selection import missing_from
 from ...io.trajectories.reader import Trajectory
 from ...model import InputError

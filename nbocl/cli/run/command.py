@@ -13,8 +13,8 @@ from . import condition_options as shared
 from .condition_options import dynamics, restraints, writing
 from .plan import Outputs
 from .protocol import given_options
-from .resuming import replicas_in
 from .stage import Request, run_with_outputs, run_without_steps
+from .stored_run import replicas_in
 
 MOST_REPLICAS = 256
 """Each keeps two files open, and many systems allow a process only 1,024."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...dynamics.views import Trajectory
-from ...io.loading import Loaded
+from ...io.loaded import Loaded
 from ...model import Groups, InputError
 from ...nonbonded import Nonbonded
 

@@ -13,7 +13,7 @@ from ...dynamics.conditions import with_systems_own
 from ...io.checkpoint import read_checkpoint
 from ...io.files import Kind, plain_copy
 from ...io.gromacs.mdp import run_options
-from ...io.loading import Loaded
+from ...io.loaded import Loaded
 from ...io.outputs import FILE_START, FilePosition
 from ...io.trajectories.writer import WITH_VELOCITIES, written_format
 from ...model import Indices, InputError, System

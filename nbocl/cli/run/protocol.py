@@ -9,7 +9,7 @@ from ...dynamics.conditions import DEFAULTS
 from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...io.gromacs.mdp import NEEDS_THERMOSTAT
-from ...io.loading import Loaded
+from ...io.loaded import Loaded
 from ...model import InputError, System
 from ...model.hydrogen_mass import with_lightest_scaled
 from ...model.term import RESTRAINT_K, check_restraint_k, checked_parameters

@@ -19,9 +19,10 @@ from ..options import SystemOptions
 from .log_plot import plot_logs
 from .output import Recorder, replicas_of
 from .plan import Outputs, Plan, fresh_plan, listed, numbered
-from .resuming import StoredRun, claim_run, restore, resumed_plan, with_written
+from .resuming import restore, resumed_plan, with_written
 from .signals import StopRequest
 from .stepping import advance, prepare
+from .stored_run import StoredRun, claim_run
 
 
 class Request(NamedTuple):

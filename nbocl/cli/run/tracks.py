@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...dynamics.views import Trajectory
-from ...io.loading import Loaded
+from ...io.loaded import Loaded
 from ...io.trajectories.writer import XTC_PRECISION, WrittenFrame
 from ...model import Indices
 
