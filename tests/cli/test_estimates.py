@@ -94,6 +94,8 @@ def test_the_whole_analysis_holds_under_three_copies_of_the_table(tmp_path):
     tracemalloc.start()
     try:
         samples = read_samples(tmp_path / "samples.csv")
+        _, reading = tracemalloc.get_traced_memory()  # numpy may copy the table as that grows
+        tracemalloc.reset_peak()
         found = estimate(samples.reduced, samples.energies, 0.4)
         profile(found.mbar, samples.distances[found.used], biases[found.used], centres)
         _, estimating = tracemalloc.get_traced_memory()
@@ -101,7 +103,7 @@ def test_the_whole_analysis_holds_under_three_copies_of_the_table(tmp_path):
         _, writing = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert estimating < 2 * table.nbytes and writing < 3 * table.nbytes
+    assert estimating < 2 * table.nbytes and max(reading, writing) < 3 * table.nbytes
 
 
 def test_a_transient_is_dropped():

@@ -106,7 +106,7 @@ def test_each_replica_goes_its_own_way():
     conditions = [Conditions(0.002, None, None, 1.0, None, None)] * 2
     setup = set_up(system, system.settings, conditions, 1, choose_device())
     exact = np.rint(np.array([0.75 * system.positions, system.positions]) * 2.0**40).astype(np.int64)
-    state, left = minimiser.minimise(
+    state, left, _ = minimiser.minimise(
         setup, State(0, exact, 0.0 * exact, np.zeros((2, 0)), None), 1, 500, None
     )
     np.testing.assert_array_equal(state.exact[0], exact[0])  # which was at its minimum

@@ -132,10 +132,8 @@ def test_random_selections_of_plain_names_mean_what_they_do_in_mdtraj(request):
     # mdtraj binds "not" more tightly than a comparison, so the comparisons get brackets.
     clauses = [f"({clause})" if {"<", ">"} & set(clause) else clause for clause in clauses]
     mixed = [str(form).format(*random.choice(clauses, 3)) for form in random.choice(forms, 20)]
-    for text in [*clauses, *mixed, "resname != HOH"]:
+    for text in [*clauses, *mixed, "name =~ 'C[AB]'", "resname != HOH"]:
         assert taken(f"{text} or index 0", topology) == sorted({0, *topology.select(text)}), text
-    # Under some versions of pyparsing, mdtraj cannot read a regular expression.
-    assert taken("name =~ 'C[AB]'", topology) == topology.select("name CA CB").tolist()
 
 
 @pytest.mark.parametrize(

@@ -46,11 +46,12 @@ def store(system, positions=CHAIN + 0.25, hydrogen_mass=None, with_atoms=True, r
         "velocities": VELOCITIES,
         "box": 3 * np.eye(3),
         "strain": 2**22 * np.eye(3, dtype=np.int32),
+        "parameters": np.zeros(0),
     }
     arrays = {name: np.stack([array] * replicas) for name, array in state.items()}
     if with_atoms:
         arrays |= {"masses": masses, "charges": system.particles.charges}
-    header = {"system": atoms_digest(system), "options": {"hydrogen_mass": hydrogen_mass}}
+    header = {"system": atoms_digest(system), "options": {"hydrogen_mass": hydrogen_mass}, "parameters": []}
     write_checkpoint(Path("run.chk"), header, arrays)
 
 
@@ -163,7 +164,7 @@ def test_a_run_is_told_of_a_first_frame_that_has_a_checkpoint_beside_it():
     write_trajectory(Path("run.pdb"), CHAIN[None], system.box)
 
     def notes(*files):
-        return SystemOptions().read([Path("chain.top"), *map(Path, files)]).notes_for_run()
+        return SystemOptions().read([Path("chain.top"), *map(Path, files)]).notes_for_run(())
 
     assert notes("run.pdb") == []
     store(system)
