@@ -14,8 +14,8 @@ FOLDER holds system.top and minimized.gro. The engines can run at the same time,
 
 Both start from one structure, and couple as strongly, so a slow relaxation is the same in both. GROMACS gets
 a wide list buffer and a high LINCS order, as its defaults bias a membrane's pressure and cholesterol's
-temperature. It also gets the crystal's compressibility, and moves the box every five steps, since longer
-moves widen its volumes. nbocl keeps its defaults.
+temperature. It also gets the crystal's compressibility, and moves the box every five steps, since the
+error of its method grows with that interval. nbocl keeps its defaults.
 Every error is one standard error, from ten blocks of the run.
 """
 
