@@ -71,7 +71,7 @@ class ReferenceState:
         atoms, positions = np.unique(np.concatenate(rows)), np.array(self.positions)
         if self.is_unwrapped and self.box is not None and scaling.mode in ("no", "com"):
             # Under these two the periodic image counts, so each restrained body is brought into the cell.
-            centres = Scaling().pivots(system, atoms, positions, self.box)
+            centres = shape_keeping_pivots(system, atoms, positions[atoms], self.box, positions)
             positions[atoms] -= np.floor(centres @ np.linalg.inv(self.box)) @ self.box
         pivots = np.zeros_like(positions)
         pivots[atoms] = scaling.pivots(system, atoms, positions, self.box)

@@ -7,7 +7,7 @@ from ...model.constants import WATER_COMPRESSIBILITY
 from ...model.system import Couplings
 from .values import unitless
 
-SETTINGS = (
+NAME_GETTERS = (
     "Temperature",
     "CollisionFrequency",
     "Pressure",
@@ -54,7 +54,10 @@ def read_couplings(system: Any, parameters: Mapping[str, float]) -> Couplings:
 def couplings_parameters(system: Any, parameters: Mapping[str, float]) -> dict[str, float]:
     """Return those of a State's parameters that belong to the System's thermostat or barostat."""
     names = {
-        getattr(force, name)() for force in system.getForces() for name in SETTINGS if hasattr(force, name)
+        getattr(force, name)()
+        for force in system.getForces()
+        for name in NAME_GETTERS
+        if hasattr(force, name)
     }
     return {name: value for name, value in parameters.items() if name in names}
 

@@ -38,10 +38,8 @@ def direct_pairs(system: System, main: Any, pair_forces: list[Any]) -> Indices |
     is_direct = has_energy | (molecules[far[:, 0]] == molecules[far[:, 1]])
     is_direct &= not main.getExceptionsUsePeriodicBoundaryConditions()
     for force in pair_forces:
-        own, is_periodic = (
-            are_among(far, custom_terms(force, "Bond", 2)[0]),
-            force.usesPeriodicBoundaryConditions(),
-        )
+        own = are_among(far, custom_terms(force, "Bond", 2)[0])
+        is_periodic = force.usesPeriodicBoundaryConditions()
         for first, second in far[own & has_energy & (is_direct == is_periodic)]:
             raise InputError(
                 f"{describe(force)} and another force disagree on whether atoms {first} and {second} "
