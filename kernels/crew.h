@@ -1,26 +1,24 @@
-/* Several kernels as the stages of one launch, because on a small system a launch takes the host longer than a stage
- * takes the GPU. opencl/fusion.py writes the stages' calls. OpenCL promises nothing of how work-groups see each other's
- * writes, so this needs PTX or, on a CPU, Clang's atomics.
+/* Several kernels as the *tasks* of one launch, because on a small system a launch takes the host longer than a kernel
+ * takes the GPU. OpenCL promises nothing of how work-groups see each other's writes, so this needs PTX or, on a CPU,
+ * Clang's atomics.
  *
  * Work-groups that wait for each other must all be running, and a small or shared GPU may hold only some of a launch.
- * So a launch begins with a roll call. Those that answer are its *crew*, and share out every stage; any that start
+ * So a launch begins with a roll call. Those that answer are its *crew*, and share out every task; any that start
  * later leave at once. A crew of any size gives the same bits.
  *
- * The stages form two *chains*, which run side by side. Each member that has had parts of a stage raises its chain's
- * count, and a stage begins when the counts have reached the sum of those members over the stages before it. */
-#define restrict /* what one stage only reads, another writes */
+ * Each member goes through the tasks in their order. When it has done its parts of one, it raises that task's count
+ * of reports. It begins a task when the counts of those that the task waits for are complete. */
+#define restrict /* what one task only reads, another writes */
 #include "groups.h"
 #include "teams.h"
 
-$Stage
-$Roster
+$Task
+$Counters
 
 #define FUSED_KERNEL KERNEL_OF(THREADS)
-#define MAIN_CHAIN 1
-#define SIDE_CHAIN 2
 
 #if KERNELS_PTX
-#define PATIENCE 100 /* looks at the roster, of about 0.3 µs each */
+#define PATIENCE 100 /* looks at the counters, of about 0.3 µs each */
 
 /* It does not empty the compute unit's cache, as `acquire` does, and so leaves other work-groups at their speed. */
 INLINE int peek(global const int *count) { return *(volatile global const int *)count; }
@@ -58,8 +56,8 @@ INLINE uint compute_unit(void)
     return unit;
 }
 
-/* A stage gets its arguments through these, which hide that they never change. Otherwise the compiler works out all
- * that follows from them before the first stage, has no registers for that, and every stage waits to load it again. */
+/* A task gets its arguments through these, which hide that they never change. Otherwise the compiler works out all
+ * that follows from them before the first task, has no registers for that, and every task waits to load it again. */
 #define FRESH_POINTER(pointer) ({ __typeof__(pointer + 0) fresh = pointer; __asm__ volatile("" : "+l"(fresh)); fresh; })
 #define FRESH(Type, value) \
     ({ \
@@ -80,7 +78,7 @@ INLINE uint compute_unit(void) { return get_group_id(0); }
 #define FRESH(Type, value) value
 #endif
 
-/* An argument that never changes, from the words in which the launch has them all. */
+/* A number among the arguments, from the words in which the launch has them all. */
 #define FIXED(Type, first_word) \
     ({ \
         union { Type whole; uint words[sizeof(Type) / 4]; } unpacked; \
@@ -89,126 +87,137 @@ INLINE uint compute_unit(void) { return get_group_id(0); }
         unpacked.whole; \
     })
 
-/* A member's share of a stage. Parts are counted through all replicas. */
+/* A member's share of a task. Parts are counted through all replicas. */
 typedef struct {
     int first, end;
-    int parts;   /* of one replica */
-    int members; /* how many raise the count */
-    int reports; /* whether this one does */
-} Duty;
+    int parts;             /* of one replica */
+    int members;           /* how many report in each step */
+    int reports;           /* whether this one does */
+    int due;               /* the count of reports once the task has ended, in the steps so far */
+    uint waits, open_ends; /* as in Task */
+} Share;
 
 /* What a member knows, in local memory. */
 typedef struct {
-    int units, seats;   /* there are so many members on each of so many compute units */
-    int unit, seat;     /* this one's; a work-group that came too late has no such unit */
-    int due[2], seen[2]; /* each chain's count after the stages so far, and as last awaited */
-    int is_last;        /* to leave */
-    Duty duties[MOST_STAGES];
+    int units, seats; /* there are so many members on each of so many compute units */
+    int unit, seat;   /* this one's; a work-group that came too late has no such unit */
+    uint unseen;      /* a bit for each task that this member has passed, and has not yet seen to end */
+    int is_last;      /* to leave */
+    Share shares[TASKS];
 } Crew;
 
-INLINE bool is_foreman(void) { return thread_index() == 0; }
+/* One work-item of each member reads and writes the counters. */
+INLINE bool is_first_thread(void) { return thread_index() == 0; }
 
-INLINE bool is_clerk(local const Crew *crew) { return crew->unit == 0 && crew->seat == 0 && is_foreman(); }
-
-/* A stage goes to the members on a range of compute units, seat by seat, and to no more of them than it has parts. Work
- * that shares a unit slows each other down, so the chains keep to different ones. */
-INLINE Duty duty_in(Stage stage, local const Crew *crew)
+/* A task goes to the members on a range of compute units, seat by seat, and to no more of them than it has parts. */
+INLINE Share share_of(Task task, local const Crew *crew)
 {
-    int first_unit = crew->units * stage.first_share / SHARES, unit = crew->unit - first_unit;
-    int units = max(crew->units * stage.end_share / SHARES - first_unit, 1), all_parts = stage.parts * stage.replicas;
-    int first_seat = stage.last_seat_only ? crew->seats - 1 : 0, own = (crew->seat - first_seat) * units + unit;
-    int members = min(units * (crew->seats - first_seat), all_parts);
+    int first_unit = crew->units * task.first_sixteenth / SIXTEENTHS, unit = crew->unit - first_unit;
+    int units = max(crew->units * task.end_sixteenth / SIXTEENTHS - first_unit, 1);
+    int first_seat = task.last_seat_only ? crew->seats - 1 : 0, own = (crew->seat - first_seat) * units + unit;
+    int all_parts = task.parts * task.replicas, members = min(units * (crew->seats - first_seat), all_parts);
     bool works = unit >= 0 && unit < units && own >= 0 && own < members;
-    Duty duty = {0, 0, stage.parts, stage.all_report ? crew->units * crew->seats : members, stage.all_report || works};
+    Share share = {0, 0, task.parts, members, works, 0, task.waits, task.open_ends};
+    if (task.all_report)
+        share.members = crew->units * crew->seats, share.reports = true;
     if (works) {
         int each = all_parts / members, more = all_parts - each * members;
-        duty.first = own * each + min(own, more), duty.end = duty.first + each + (own < more);
+        share.first = own * each + min(own, more), share.end = share.first + each + (own < more);
     }
-    return duty;
+    return share;
 }
 
 #define UNEVEN (1 << 16) /* added to the count of arrivals by each that finds its compute unit full */
 
 /* Answer the roll call, and say whether this work-group is in the crew. The call ends when all have answered, or when
  * the first has run out of patience. Unless all have come and fill the units evenly, each member counts as a unit. */
-INLINE bool join_crew(local Crew *crew, global Roster *roster)
+INLINE bool join_crew(local Crew *crew, global Counters *counters)
 {
-    if (is_foreman()) {
-        int groups = get_num_groups(0), units = roster->units, seats = groups / units, unit = compute_unit();
-        int seat = unit < units ? atomic_inc(roster->seats_taken + unit) : seats, answer = 1 + (seat >= seats) * UNEVEN;
-        int before = atomic_add(&roster->arrived, answer), place = before % UNEVEN, answers;
+    if (is_first_thread()) {
+        int groups = get_num_groups(0), units = counters->units, seats = groups / units, unit = compute_unit();
+        int seat = unit < units ? atomic_inc(counters->seats_taken + unit) : seats;
+        int answer = 1 + (seat >= seats) * UNEVEN;
+        int before = atomic_add(&counters->arrived, answer), place = before % UNEVEN, answers;
         if (place == groups - 1)
-            atomic_cmpxchg(&roster->answers, 0, before + answer);
-        for (int looks = 0; !(answers = peek(&roster->answers)); looks++)
+            atomic_cmpxchg(&counters->answers, 0, before + answer);
+        for (int looks = 0; !(answers = peek(&counters->answers)); looks++)
             if (place == 0 && looks == PATIENCE)
-                atomic_cmpxchg(&roster->answers, 0, peek(&roster->arrived));
+                atomic_cmpxchg(&counters->answers, 0, peek(&counters->arrived));
         if (answers == groups)
             crew->units = units, crew->seats = seats, crew->unit = unit, crew->seat = seat;
         else
             crew->units = answers % UNEVEN, crew->seats = 1, crew->unit = place, crew->seat = 0;
-        crew->due[0] = crew->due[1] = crew->seen[0] = crew->seen[1] = 0;
+        crew->unseen = 0;
     }
     group_sync();
-    FOR_THREADS(n, MOST_STAGES)
-        crew->duties[n] = duty_in(roster->stages[n], crew);
+    FOR_THREADS(task, TASKS)
+        crew->shares[task] = share_of(counters->tasks[task], crew);
     group_sync();
     return uniform_in_team(crew->unit < crew->units);
 }
 
-/* Every work-group ends with this. The last clears the roster for the next launch. */
-INLINE void leave_crew(local Crew *crew, global Roster *roster)
+/* Every work-group ends with this. The last clears the counters for the next launch. */
+INLINE void leave_crew(local Crew *crew, global Counters *counters)
 {
-    if (is_foreman())
-        crew->is_last = count_and_acquire(&roster->left) == get_num_groups(0) - 1;
+    if (is_first_thread())
+        crew->is_last = count_and_acquire(&counters->left) == get_num_groups(0) - 1;
     group_sync();
-    FOR_THREADS(unit, crew->is_last ? roster->units : 0)
-        roster->seats_taken[unit] = 0;
-    if (is_foreman() && crew->is_last)
-        roster->arrived = roster->answers = roster->left = roster->done[0][0] = roster->done[1][0] = 0;
+    FOR_THREADS(unit, crew->is_last ? counters->units : 0)
+        counters->seats_taken[unit] = 0;
+    FOR_THREADS(task, crew->is_last ? TASKS : 0)
+        counters->reports[task][0] = 0;
+    if (is_first_thread() && crew->is_last)
+        counters->arrived = counters->answers = counters->left = 0;
 }
 
-/* Wait for all stages so far of some chains. What they wrote is then visible. */
-INLINE void await(local Crew *crew, global Roster *roster, int chains)
+/* Wait until the tasks with these bits have ended. What they wrote is then visible. */
+INLINE void await(local Crew *crew, global Counters *counters, uint tasks)
 {
-    if (is_foreman())
-        UNROLL for (int chain = 1; chain >= 0; chain--)
-            if (chains >> chain & 1 && crew->seen[chain] != crew->due[chain]) {
-                int due = crew->seen[chain] = crew->due[chain];
-                while (peek(roster->done[chain]) < due)
-                    ;
-                acquire(roster->done[chain]);
-            }
+    if (is_first_thread()) {
+        ROLLED for (uint left = tasks & crew->unseen; left; left &= left - 1) {
+            int task = 31 - clz(left & -left), due = crew->shares[task].due;
+            while (peek(counters->reports[task]) < due)
+                ;
+            acquire(counters->reports[task]);
+        }
+        crew->unseen &= ~tasks;
+    }
     group_sync();
 }
 
-INLINE void report(local Crew *crew, global Roster *roster, int stage, int chain)
+/* Wait until this task and all before it have ended. */
+INLINE void await_all(local Crew *crew, global Counters *counters, int task)
+{
+    if (task >= 0)
+        await(crew, counters, crew->shares[task].open_ends);
+}
+
+INLINE void report(local Crew *crew, global Counters *counters, int task)
 {
     group_sync();
-    if (is_foreman()) {
-        if (crew->duties[stage].reports)
-            release(roster->done[chain / 2]);
-        crew->due[chain / 2] += crew->duties[stage].members;
+    if (is_first_thread()) {
+        if (crew->shares[task].reports)
+            release(counters->reports[task]);
+        crew->shares[task].due += crew->shares[task].members, crew->unseen |= 1u << task;
     }
 }
 
-/* Run this member's parts of a stage, after the stages so far of the chains that it `awaits`. Each part takes `width`
- * work-items: a team, or all. */
-#define RUN_STAGE(stage, chain, awaits, width, call) \
+/* Run this member's parts of a task. Each part takes `width` work-items: a team, or all. */
+#define RUN_TASK(task, width, call) \
     { \
-        local const Duty *duty = crew->duties + stage; \
-        if (uniform_in_team(duty->reports)) \
-            await(crew, roster, awaits); \
+        local const Share *share = crew->shares + task; \
+        if (uniform_in_team(share->reports)) \
+            await(crew, counters, share->waits); \
         int own = uniform_in_team(thread_index() / width); \
-        ROLLED for (int item = uniform_in_team(duty->first) + own; item < uniform_in_team(duty->end); \
+        ROLLED for (int item = uniform_in_team(share->first) + own; item < uniform_in_team(share->end); \
                     item += THREADS / width) { \
-            int parts = uniform_in_team(duty->parts), replica = MANY_REPLICAS ? item / parts : 0; \
-            Part part = {item - replica * parts, parts, replica, memory.of_stage_##stage + own}; \
+            int parts = uniform_in_team(share->parts), replica = MANY_REPLICAS ? item / parts : 0; \
+            Part part = {item - replica * parts, parts, replica, memory.of_task_##task + own}; \
             call; \
             if (width == THREADS) \
                 group_sync(); \
             else \
                 team_sync(); \
         } \
-        report(crew, roster, stage, chain); \
+        report(crew, counters, task); \
     }
-#define MEET() await(crew, roster, MAIN_CHAIN | SIDE_CHAIN)

@@ -2,7 +2,7 @@
  * The portable branch is OpenCL C 1.2, with the extensions that opencl/features.py has found.
  *
  * Most kernels run in teams of LANES work-items: a wave on a GPU, and one work-item on a CPU. A team is a work-group,
- * unless the kernel is a stage of a FUSED one; see crew.h.
+ * unless the kernel is part of a FUSED one; see crew.h.
  *
  * A kernel is written for one replica; opencl/sources.py moves its pointers to the replica's rows, and fills in
  * the structs that are named after a dollar sign. Arrays are passed as pointers, because NVIDIA's compiler
@@ -21,7 +21,7 @@
 #define KERNEL_OF(size) kernel __attribute__((reqd_work_group_size(size, 1, 1)))
 #endif
 
-/* TEAM and TEAMS count the teams or, in a GROUP_KERNEL, the work-groups. A kernel that may become a stage uses them,
+/* TEAM and TEAMS count the teams or, in a GROUP_KERNEL, the work-groups. A kernel that may be fused uses them,
  * and REPLICA, in its own body only, and declares all its local memory with one LOCAL. */
 #if FUSED
 typedef struct {

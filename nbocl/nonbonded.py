@@ -14,13 +14,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from .engine.batch.evaluator import BatchEvaluator, Wanted
 from .engine.batch.sizes import batch_size
 from .engine.box import Box, checked_box
-from .engine.domain.domain import check_count
+from .engine.domain.call import Call, check_count
+from .engine.domain.system_call import SystemCall
 from .engine.particle_parameters import ParticleParameters
 from .frame_queue import FrameQueue
 from .model import DeviceError, Groups, InputError, Particles, Result, Settings, System, ewald_alpha
 from .model.arrays import check_kind
 from .model.editing import checked_changes
-from .opencl import DeviceArray, explains_faults, output_on, positions_on
+from .opencl import DeviceArray, explains_faults, output_on, positions_on, staging_for
 from .opencl.devices import Choice, choose_devices, refuse_forked_child
 from .parallel.multi_device import MultiDevice
 from .pending import Pending
@@ -67,8 +68,13 @@ class Nonbonded:
         if len(self._devices) == 1:
             check_count(len(particles))
         self._parameters, self._particles_are_current = ParticleParameters(particles, settings), True
-        self._engine: MultiDevice | None = MultiDevice(self._devices, self._parameters, memory, self._system)
-        self._memory = self._engine.staging.mode
+        self._staging = staging_for(self._devices[0], memory)
+        self._engine: SystemCall | MultiDevice | None = (
+            SystemCall(self._devices[0], self._parameters, self._staging, self._system)
+            if len(self._devices) == 1
+            else MultiDevice(self._devices, self._parameters, self._staging)
+        )
+        self._is_parked = False
         self._choices: dict[str, Any] = dict(device=self._devices[::domains], domains=domains, memory=memory)
         self._second_calculator: Nonbonded | None = None  # takes every other frame of a series
         self._evaluator: BatchEvaluator | None = None  # takes a small system's frames, many at a time
@@ -98,12 +104,12 @@ class Nonbonded:
     @property
     def memory(self) -> str:
         """The memory mode in use."""
-        return self._memory
+        return self._staging.mode
 
     @property
     def queue(self) -> cl.CommandQueue:
         """A queue on which to make ``pyopencl.array.Array`` objects for positions and ``out``."""
-        return self._open().domains[0].queue
+        return self._calls()[0].pipeline.queues.main
 
     def staging(self, dtype: DTypeLike = np.float64) -> NDArray:
         """Return the N × 3 array from which the device takes positions. Fill it and pass it to save a copy.
@@ -114,10 +120,10 @@ class Nonbonded:
         if dtype not in (np.float32, np.float64, "float32", "float64", float):
             raise InputError(f"dtype is {dtype!r}; positions are staged as float32 or float64")
         with self._lock:
-            domain = self._open().only_domain("a staging array")
+            call = self._only_call("a staging array")
             self._finish_pending()
             self._staging_is_out = True
-            return domain.staging(dtype)
+            return call.staging_array(dtype)
 
     def settings_for(self, box: ArrayLike | None) -> Settings:
         """Return the settings with the α, grid and order that are used for this box."""
@@ -133,7 +139,8 @@ class Nonbonded:
         No force or virial holds it, so a barostat must add it to (2K + trace W) / 3V.
         """
         volume = checked_box(self._settings, box, self._box).volume
-        return self._open().parameters.tail.impulse_pressure(volume)
+        self._open()
+        return self._parameters.tail.impulse_pressure(volume)
 
     def compute(
         self,
@@ -178,7 +185,7 @@ class Nonbonded:
         """
         with self._lock:
             wait = self._launch(positions, box, energy, virial, out, per_atom, groups)
-            self._pending = Pending(self._lock, self._open().is_done, wait)
+            self._pending = Pending(self._lock, self._open().is_accepted, wait)
             return self._pending
 
     def compute_frames(
@@ -254,12 +261,12 @@ class Nonbonded:
     def _update(self, atoms: ArrayLike, **given: ArrayLike | None) -> None:
         chosen, changes = checked_changes(self._particles, atoms, given)
         with self._lock:
-            domain = self._open().only_domain("a change of parameters")
+            call = self._only_call("a change of parameters")
             self._finish_pending()
             if len(chosen):
                 self._drop_series_buffers()
                 self._particles_are_current = False
-                domain.update(chosen, changes)
+                call.update(chosen, changes)
 
     def park(self) -> None:
         """Finish what is pending, and move the buffers to the host. The next evaluation brings them back.
@@ -267,10 +274,9 @@ class Nonbonded:
         The lists are kept, so later results are the same to the bit.
         """
         with self._lock:
-            engine = self._open()
             self._finish_pending()
             self._drop_series_buffers()
-            engine.park()
+            self._set_parked(True)
 
     def close(self) -> None:
         """Finish what is pending, and free the device's memory."""
@@ -279,8 +285,9 @@ class Nonbonded:
             if self._engine is not None:
                 self._finish_pending()
                 self._drop_series_buffers()
-                engine, self._engine = self._open(), None  # first, in case closing is interrupted
-                engine.close()
+                calls, self._engine = self._calls(), None  # first, in case closing is interrupted
+                for call in calls:
+                    call.close()
 
     def __enter__(self) -> Self:
         return self
@@ -304,16 +311,18 @@ class Nonbonded:
         if out is not None:
             output_on(self._devices[0], out, atoms)
         if isinstance(positions, DeviceArray) or isinstance(out, DeviceArray):
-            engine.only_domain("an array on the device")
-        wait: Callable[[], Result] = partial(engine.wait, out)
+            self._only_call("an array on the device")
+        wait: Callable[[], Result] = partial(engine.wait_local, out)
         if per_atom or groups is not None:
-            domain = engine.only_domain("an analysis by atom or by group")
+            call = self._only_call("an analysis by atom or by group")
             if groups is not None and (not isinstance(groups, Groups) or len(groups.labels) != atoms):
                 raise InputError(f"groups must be an nbocl.Groups with a label for each of the {atoms} atoms")
-            wait = lambda: domain.decompose(engine.wait(out), per_atom, groups)  # noqa: E731
+            wait = lambda: call.decompose(call.wait_local(out), per_atom, groups)  # noqa: E731
         self._box = checked_box(self._settings, box, self._box)
         self._finish_pending()
-        engine.launch(positions, self._box, energy, virial)
+        if self._is_parked:
+            self._set_parked(False)
+        engine.launch_local(positions, self._box, energy, virial)
         return wait
 
     def _second(self) -> "Nonbonded":
@@ -344,14 +353,14 @@ class Nonbonded:
                 queue.abandon()
 
     def _batch_evaluator(self, queue: FrameQueue) -> BatchEvaluator:
-        engine = self._open()
+        call = self._only_call("a batch")
         for other in self._frame_queues:
             if other is not queue:
                 other.collect()
         if self._evaluator is None:
             parameters, size = ParticleParameters(self.particles, self._settings), self._batch_size()
-            evaluator = BatchEvaluator(self._devices[0], size, parameters, engine.staging, self._system)
-            evaluator.set_parameters(engine.domains[0].parameter_values())
+            evaluator = BatchEvaluator(self._devices[0], size, parameters, self._staging, self._system)
+            evaluator.set_parameters(call.parameter_values())
             self._evaluator = evaluator
         return self._evaluator
 
@@ -368,11 +377,28 @@ class Nonbonded:
             twin, self._second_calculator = self._second_calculator, None
             twin.close()
 
-    def _open(self) -> MultiDevice:
+    def _open(self) -> SystemCall | MultiDevice:
         refuse_forked_child()
         if self._engine is None:
             raise DeviceError("this calculator has been closed; make a new one")
         return self._engine
+
+    def _calls(self) -> list[Call]:
+        return engine.calls if isinstance(engine := self._open(), MultiDevice) else [engine]
+
+    def _only_call(self, purpose: str) -> SystemCall:
+        """Return the call of the only domain, for a purpose that several cannot serve."""
+        if isinstance(engine := self._open(), MultiDevice):
+            raise InputError(
+                f"{purpose} needs a single domain, and this calculator shares the atoms out among "
+                f"{len(engine.calls)} on the host; do without it, or use one device and one domain"
+            )
+        return engine
+
+    def _set_parked(self, is_parked: bool) -> None:
+        for call in reversed(self._calls()):  # the first has the mesh, which the others may still be using
+            call.migrate(to_host=is_parked)
+        self._is_parked = is_parked
 
     def _finish_deferred_calls(self) -> None:
         """Wait for the calls that a plugin's library has accepted. They need the lock, so it must be free."""

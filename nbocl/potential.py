@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .engine.box import checked_box
 from .engine.diagnosis import check_usable
 from .model import Groups, InputError, Result, Settings, System, box_for
 from .model.arrays import check_kind
+from .model.molecules import Molecules
 from .model.parameters import Parameters
 from .nonbonded import Nonbonded
 from .opencl import Choice, DeviceArray, choose_device, explains_faults, output_on, positions_on
@@ -42,7 +44,7 @@ class Potential(Nonbonded):
     ) -> None:
         check_kind(system, "system", System)
         system._sites.require_complete()
-        self._system = system
+        self._system, self._molecules = system, Molecules.where_needed(system)
         references = [term._reference for term in system._terms if term._reference is not None]
         self._has_boxless_reference = system.box is None and any(each.box is None for each in references)
         settings = system.settings if settings is None else settings
@@ -51,7 +53,7 @@ class Potential(Nonbonded):
     @property
     def parameters(self) -> Parameters:
         """The terms' named parameters. Assign to one, and it counts from the next evaluation on."""
-        return Parameters(lambda: self._open().domains[0].parameter_values(), self._set_parameters)
+        return Parameters(lambda: self._only_call("a Potential").parameter_values(), self._set_parameters)
 
     def _update(self, atoms: ArrayLike, **given: ArrayLike | None) -> None:
         if self._system._solute is not None:
@@ -66,7 +68,7 @@ class Potential(Nonbonded):
         with self._lock:
             self._finish_pending()
             self._finish_frames()
-            self._open().domains[0].set_parameters(changes)
+            self._only_call("a Potential").set_parameters(changes)
             if self._evaluator is not None:
                 self._evaluator.set_parameters(self.parameters)
             if isinstance(self._second_calculator, Potential):
@@ -74,14 +76,20 @@ class Potential(Nonbonded):
 
     def _batch_size(self) -> int:
         # Placing sites and joining molecules take the host longer than a frame takes the device.
-        needs_host = len(self._system._sites.indices) or self._open().domains[0].joins_molecules
+        needs_host = len(self._system._sites.indices) or self._molecules is not None
         return 0 if needs_host or self._has_boxless_reference else super()._batch_size()
 
     def _twin(self) -> "Potential":
         system = replace(self._system, particles=self.particles)
-        twin = Potential(system, self._settings, self._devices[0], memory=self._memory)
+        twin = Potential(system, self._settings, self._devices[0], memory=self.memory)
         twin.parameters.update(self.parameters)
         return twin
+
+    def _joined(self, positions: NDArray, box: ArrayLike | None) -> NDArray:
+        """Return the positions with whole molecules, if a term needs those."""
+        if self._molecules is None:
+            return positions
+        return self._molecules.joined(positions, checked_box(self._settings, box, self._box).vectors)
 
     def _launch(
         self,
@@ -104,16 +112,19 @@ class Potential(Nonbonded):
                 "the restraints' reference has no box with which to be strained, so a box has no virial; "
                 "give the system its box before with_restraints"
             )
-        if not len(system._sites.indices):
+        if not len(system._sites.indices) and self._molecules is None:
             return super()._launch(positions, box, energy, virial, out, per_atom, groups)
         given = positions_on(device, positions, atoms)
+        placed = given.get() if isinstance(given, DeviceArray) else given
+        if not len(system._sites.indices):
+            return super()._launch(self._joined(placed, box), box, energy, virial, out, per_atom, groups)
         target = None if out is None else output_on(device, out, atoms)
-        parents = np.array(given.get() if isinstance(given, DeviceArray) else given, np.float64)
+        parents = np.array(placed, np.float64)
         parents[system._sites.indices] = 0  # whatever the caller has there is ignored
         check_usable(np.arange(atoms), parents)
         vectors = box_for(self._settings, copy.deepcopy(box))
         placed = system.place_sites(parents, vectors)
-        wait = super()._launch(placed, box, energy, virial, None, per_atom, groups)
+        wait = super()._launch(self._joined(placed, box), box, energy, virial, None, per_atom, groups)
 
         def wait_and_pass_forces() -> Result:
             result = wait()

@@ -73,9 +73,9 @@ def overlapping(system):
 
 def term_at_states(potential, states):
     """Return the device's energies of the last frame at these states, of the one term that they change."""
-    pipeline = potential._open().domains[0]._pipeline
+    pipeline = potential._open().pipeline
     (finder,) = pipeline.at_states(np.array(states, float))
-    finder.launch(pipeline.queues.main)
+    finder.executor.run()
     pipeline.queues.main.finish()
     return finder.read()[0]
 
@@ -83,7 +83,7 @@ def term_at_states(potential, states):
 def all_states(potential, states):
     """Return the energies of the last frame at these states, up to a constant."""
     energies = term_at_states(potential, states)
-    field, box = potential._open().domains[0]._pipeline.force_field, potential._box
+    field, box = potential._open().pipeline.force_field, potential._box
     present, zeros = field.parameter_values, np.zeros(field.sum_count)
     for number, state in enumerate(states):
         field.set_parameters(dict(zip(present, state, strict=True)))

@@ -170,7 +170,7 @@ def test_a_failed_launch_gives_mapped_positions_back_to_the_host(monkeypatch):
         fail_from(monkeypatch, "enqueue_nd_range_kernel", 0, no_memory)
         with pytest.raises(nbocl.Error, match="too little memory"):
             nonbonded.compute(FRAMES[0], BOX)
-        assert nonbonded._engine.domains[0]._scheduler.given[0].staging._maps
+        assert nonbonded._engine.given[0].staging._maps
 
 
 def test_the_drivers_own_refusal_of_a_buffer_is_explained(monkeypatch):

@@ -39,7 +39,7 @@ def test_a_pass_is_remembered_between_processes(unchecked, monkeypatch):
             "forces",
         ),
         ("pme/splines.h", "(-strength)", "(NAN * strength)", "not a number"),
-        ("dynamics/stages.h", "[a] += step->dt", "[a] += 1.001f * step->dt", "momenta"),
+        ("dynamics/operations.h", "[a] += step->dt", "[a] += 1.001f * step->dt", "momenta"),
     ],
     ids=["pairs", "mesh", "step"],
 )

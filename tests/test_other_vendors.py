@@ -14,7 +14,7 @@ from site_samples import gromacs_kinds
 
 import nbocl
 from nbocl.bench.systems import water_lattice
-from nbocl.dynamics import minimiser
+from nbocl.dynamics import minimizer
 from nbocl.frame_queue import FEWEST_FRAMES
 from nbocl.model.bonded import Constraints
 from nbocl.opencl import devices, features, memory, programs, sources, trust
@@ -65,19 +65,24 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     with nbocl.Simulation(
         pulled, temperature=300, pressure=1, device=portable(), callbacks=callbacks
     ) as simulation:
-        simulation._run.loop._stepper.enqueue_step(24, then_search=False)  # with the barostat
         setup, loop = simulation._run.setup, simulation._run.loop
-        state = loop.read_state()
-        minimiser.DescentStepper(minimiser.History(setup, state, 1, 1), setup, loop._pipeline, state)
+        loop._stepping.compile()
+        minimizer.descent_stages(minimizer.History(setup, loop.read_state(), 1, 1), loop.state)
     solvated = pulled.with_decoupling([645, 646, 647])
     with nbocl.Simulation(solvated, device=portable()) as simulation:
         pipeline = simulation._run.loop._pipeline
         for term in pipeline.force_field.terms:
-            term.at_states(pipeline.localities[0], pipeline._box, np.eye(len(simulation.parameters)))
-    nbocl.Simulation(pulled, temperature=300, thermostat="v-rescale", device=portable()).close()
+            term.at_states(
+                pipeline.localities[0],
+                pipeline._box,
+                np.eye(len(simulation.parameters)),
+                pipeline.queues.main,
+            )
+    with nbocl.Simulation(pulled, temperature=300, thermostat="v-rescale", device=portable()) as simulation:
+        simulation._run.loop._stepping.compile()
 
     folder = sources.resources.files("nbocl.kernels")
-    assert {program.file for program in made} | {"fused.cl", "dynamics/steps.cl", "forces/threads.cl"} == {
+    assert {program.file for program in made} | {"fused.cl", "forces/threads.cl"} == {
         path.relative_to(folder).as_posix() for path in folder.rglob("*.cl")
     }
     offered = dict.fromkeys(("LONG_ATOMICS", "SUBGROUPS", "SUBGROUP_BALLOTS", "SUBGROUP_SHUFFLES"), True)

@@ -39,12 +39,22 @@ INLINE void store_position(int atom, int slot, long3 x, Placed here, global long
     *(global float2 *)to = here.x.xy, to[2] = here.x.z;
 }
 
-/* Halt if the farthest of those distances are past what the list allows, or off the cell grid. */
+/* Return how far an atom may be from x_at_search after this step. A list that is about to be rebuilt sets no limit. */
+INLINE float move_limit(global const Geometry *geometry, float radius, long step_number, long search_step)
+{
+    return radius > 0 && step_number + 1 != search_step ? allowed_move(geometry, radius) : INFINITY;
+}
+
+/* Ask for a search if the farthest of those distances is past that limit, and halt if it is off the cell grid. */
 INLINE void check_distances(global const Geometry *geometry, global Clock *clock, global ReplicaState *replica,
     long step_number, float allowed, float2 farthest)
 {
-    if (farthest.x >= allowed * allowed)
-        halt_after(clock, replica, step_number, HALT_STALE);
+    if (farthest.x >= allowed * allowed) {
+        if (clock->searches_itself)
+            clock->stale_step = step_number + 1; /* all who write it agree, so it needs no atomic */
+        else
+            halt_after(clock, replica, step_number, HALT_STALE);
+    }
     if (farthest.y > geometry->escape_squared)
         halt_after(clock, replica, step_number, HALT_REPLAN);
 }

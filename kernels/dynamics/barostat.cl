@@ -17,7 +17,11 @@ typedef struct {
 
 #define FOR_AXES(axis) UNROLL for (int axis = 0; axis < 3; axis++)
 
-INLINE float3 times(Matrix m, float3 v) { return (float3)(dot3(m.rows[0], v), dot3(m.rows[1], v), dot3(m.rows[2], v)); }
+INLINE float3 matrix_times(Matrix m, float3 v)
+{
+    return (float3)(dot3(m.rows[0], v), dot3(m.rows[1], v), dot3(m.rows[2], v));
+}
+
 INLINE float3 row_times(float3 v, Matrix m) { return v.x * m.rows[0] + v.y * m.rows[1] + v.z * m.rows[2]; }
 INLINE float3 unit(int axis) { return (float3)(axis == 0, axis == 1, axis == 2); }
 
@@ -45,7 +49,7 @@ INLINE float2 stretch_bounds(Matrix strain)
 {
     float2 bounds = (float2)(INFINITY, -INFINITY);
     FOR_AXES(axis) {
-        float3 row = strain.rows[axis], column = times(strain, unit(axis));
+        float3 row = strain.rows[axis], column = matrix_times(strain, unit(axis));
         float diagonal = dot3(row, unit(axis)), rest = (norm1(row) + norm1(column)) / 2 - fabs(diagonal);
         bounds = (float2)(LESSER(bounds.x, diagonal - rest), GREATER(bounds.y, diagonal + rest));
     }
@@ -111,7 +115,7 @@ TEAM_KERNEL void rescale_box(global const Geometry *geometry, global const Overf
 
     float3 drift = apply(response->drift, pressure - replica->pressure);
     drift *= LARGEST_DRIFT / GREATER(GREATER(fabs(drift.x), fabs(drift.y)), GREATER(fabs(drift.z), LARGEST_DRIFT));
-    float3 xi = normals(replica->seed, replica->stream, step_number, BAROSTAT_DRAW);
+    float3 xi = replica_normals(replica->seed, replica->stream, step_number, BAROSTAT_DRAW);
     float3 change = drift + clamp(sqrt(thermal / volume) * apply(response->noise, xi), -LARGEST_NOISE, LARGEST_NOISE);
     float3 scaling = (float3)(expm1(change.x), expm1(change.y), expm1(change.z));
     if (shrinks_too_far(geometry, scaling)) { /* the step is taken in the old box, so the run stops in a valid state */
@@ -146,7 +150,7 @@ TEAM_KERNEL void strain_geometry(global const ReplicaState *replica, global cons
     Matrix strain = strain_of(replica), inverse = inverse_strain(strain);
     for (int code = LANE; code < SHIFTS; code += LANES) {
         float4 before = planned->shifts[code];
-        float4 change = (float4)(times(strain, before.xyz), 0) + planned->remainders[code];
+        float4 change = (float4)(matrix_times(strain, before.xyz), 0) + planned->remainders[code];
         float4 after = geometry->shifts[code] = before + change;
         geometry->remainders[code] = change - (after - before);
     }

@@ -10,7 +10,7 @@ TEAM_KERNEL void write_request(global const Geometry *geometry, global const Clo
     global const Overflow *overflow, int count, global const int *chosen, global const long *exact,
     global long *request)
 {
-    if (get_global_id(0) == 0) {
+    if (TEAM == 0 && LANE == 0) {
         request[0] = halts_at(clock, 0, overflow) | halts_at(clock, 1, overflow);
         for (int row = 0; row < 3; row++)
             store_exact(request + REQUEST_BOX, row, geometry->given_box[row].xyz);
@@ -26,13 +26,13 @@ TEAM_KERNEL void add_reply(int count, global const int *chosen, global const lon
     int energy_slot, int slots, global const int *slot_of, global Accumulator *forces, global Sums *sums)
 {
     global const float *given = (global const float *)(reply + REPLY_FORCES);
-    for (int n = get_global_id(0); n < count; n += get_global_size(0)) {
+    for (int n = TEAM * LANES + LANE; n < count; n += TEAMS * LANES) {
         float3 force = (float3)(given[3 * n], given[3 * n + 1], given[3 * n + 2]);
         add_force(forces, slots, slot_of[chosen[n]], force, sums);
         if (KERNELS_CPU && with_sums && !(norm1(force) < LARGEST_FORCE)) /* on a GPU, add_force marks it */
             sums->out_of_range = 1;
     }
-    if (get_global_id(0) == 0 && with_sums)
+    if (TEAM == 0 && LANE == 0 && with_sums)
         for (int n = 0; n <= REPLY_ENERGY; n++) {
             long value = reply[n];
             add_atomically(&sums->totals[0][n == REPLY_ENERGY ? energy_slot : SUM_VIRIAL + n], 0, &value, 1);

@@ -5,7 +5,7 @@
 
 #define PLACES (MEMBERS + SITES)
 
-/* A pack of groups of one type, as the stages see it. Whatever belongs to an empty place is zero. */
+/* A pack of groups of one type, as the operations see it. Whatever belongs to an empty place is zero. */
 typedef struct {
     global const GroupType *type;
     pack3 leader; /* member 0's position */

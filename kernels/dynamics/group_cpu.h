@@ -82,7 +82,7 @@ INLINE void load_group(Group *group, Occupants *occupants, const Atoms *atoms, g
     complete_group(group, forces);
 }
 
-/* A pack's slots lie all over memory, so fetch the next one's during the stages. */
+/* A pack's slots lie all over memory, so fetch the next one's during the operations. */
 INLINE void prepare_to_store(Occupants *occupants, const Atoms *atoms, const Outlets *out)
 {
     global const UpdateGroup *next = occupants->members + occupants->count;

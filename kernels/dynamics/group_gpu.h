@@ -82,12 +82,12 @@ INLINE void load_group(Group *group, Occupants *occupants, const Atoms *atoms, g
     complete_group(group, forces);
 }
 
-/* Start the loads that `store_group` needs, so that they arrive during the stages. */
+/* Start the loads that `store_group` needs, so that they arrive during the operations. */
 INLINE void prepare_to_store(Occupants *occupants, const Atoms *atoms, const Outlets *out)
 {
     FOR_OWN_PLACES(turn, place)
         occupants->own[turn].x_at_search = out->x_at_search[max(occupants->own[turn].atom, 0)];
-    /* All lanes have read what the outcome will overwrite. PoCL 3.0 miscompiles this barrier after the stages. */
+    /* All lanes have read what the outcome will overwrite. PoCL 3.0 miscompiles this barrier after the operations. */
     team_sync();
 }
 

@@ -1,15 +1,15 @@
-/* The kernel that moves the networks. dynamics/integrator.py fills in its sequence of stages. */
+/* The kernel that moves the networks. dynamics/integrator.py fills in its sequence of operations. */
 #define KEEP_MULTIPLIERS 0 /* only the virial needs them */
-#include "dynamics/network_stages.h"
+#include "dynamics/network_operations.h"
 
-/* Run some stages of a step on every network, place the virtual sites, and check the pair list.
+/* Run some operations of a step on every network, place the virtual sites, and check the pair list.
  *
  * Work:    one work-group for each bundle.
  * Reads and writes as `integrate` does, for the other atoms, and leaves it to that kernel to count the step. */
 BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global const BundleStart *starts,
     global const NetworkAtom *members, global const NetworkConstraint *constraints, global const NetworkSite *sites,
     global const SiteParent *parents, global const int *ends, global const int *roles, global float4 *work_arrays,
-    long step_number, float dt, float radius, int slots, global const int *slot_of,
+    long step_number, long search_step, float dt, float radius, int slots, global const int *slot_of,
     global const float4 *x_at_search, global const float4 *mesh_forces, global Accumulator *forces, global long *exact,
     global float4 *velocities, global float4 *xq, global const Overflow *overflow, global ReplicaState *replica,
     global Clock *clock)
@@ -21,7 +21,7 @@ BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global co
     open_bundle(bundle, starts, work_arrays, halts_at(clock, step_number, overflow));
     Step step = {step_number, dt, replica};
 
-    $stages
+    $operations
 
     place_sites(bundle);
     float2 farthest = 0;
@@ -38,7 +38,7 @@ BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global co
         atomic_max(&replica->blown_up, bundle->blown_up);
         halt_after(clock, replica, step_number, HALT_BLOWN_UP);
     }
-    float allowed = radius > 0 ? allowed_move(geometry, radius) : INFINITY;
+    float allowed = move_limit(geometry, radius, step_number, search_step);
     if (bundle->first.atom + LANE < bundle->end.atom)
         check_distances(geometry, clock, replica, step_number, allowed, farthest);
 }

@@ -9,12 +9,13 @@
  * constraints' forces are those that keep the second derivative of each length at zero: b · Δa = -Δv².
  *
  * Work:    one work-group for each bundle.
- * Writes:  adds to group_sums, and marks `sums` out of range if the solver fails. It changes no atom and no force. */
+ * Writes:  adds to group_sums, and marks `sums` out of range if the solver fails. It changes no atom, and no force
+ *          unless it is to `clear` them. */
 BUNDLE_KERNEL void measure_networks(global const Geometry *geometry, global const BundleStart *starts,
     global const NetworkAtom *members, global const NetworkConstraint *constraints, global const NetworkSite *sites,
     global const SiteParent *parents, global const int *ends, global const int *roles, global float4 *work_arrays,
-    float kick_time, int slots, global const int *slot_of, global const float4 *mesh_forces,
-    global const Accumulator *forces, global long *exact, global float4 *velocities, global Sums *group_sums,
+    float kick_time, int clear, int slots, global const int *slot_of, global const float4 *mesh_forces,
+    global Accumulator *forces, global long *exact, global float4 *velocities, global Sums *group_sums,
     global Sums *sums)
 {
     local OnChip on_chip;
@@ -31,6 +32,8 @@ BUNDLE_KERNEL void measure_networks(global const Geometry *geometry, global cons
     FOR_ATOMS(a) {
         accelerations[a] = (float4)(members[a].inverse_mass * total_force(bundle, a), 0);
         speeds[a] = velocities[members[a].atom] + kick_time * accelerations[a];
+        if (clear)
+            clear_force(forces, slots, slot_of[members[a].atom]);
     }
     project(bundle, speeds, kick_time > 0 ? FULL_ACCURACY : 1); /* at 1 it leaves them as they are */
     FOR_CONSTRAINTS(c) {

@@ -62,3 +62,10 @@ INLINE pack3 normals(long seed, uint stream, long step, pack_int atom)
     Direction angle = direction(bits[1]);
     return triple(radius * angle.cosine, radius * angle.sine, normal_radius(bits[2]) * direction(bits[3]).cosine);
 }
+
+/* The same for a draw that is for a whole replica. All numbers of a pack are then alike. */
+INLINE float3 replica_normals(long seed, uint stream, long step, int draw)
+{
+    pack3 drawn = normals(seed, stream, step, draw);
+    return (float3)(sum_of(x_of(drawn)), sum_of(y_of(drawn)), sum_of(z_of(drawn))) * (1.f / PACK);
+}

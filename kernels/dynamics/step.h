@@ -1,10 +1,10 @@
-/* What the stages of a step have in common, for update groups and networks. */
+/* What the operations of a step have in common, for update groups and networks. */
 #include "dynamics/atoms.h"
 #include "dynamics/random.h"
 
 #define LONGEST_MOVE 0.25f /* nm in one step; an atom that goes further has blown up */
 
-/* What the stages know of the step. */
+/* What the operations know of the step. */
 typedef struct {
     long number;
     float dt;

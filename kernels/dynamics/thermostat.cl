@@ -11,7 +11,7 @@ INLINE float chi_squared(global const ReplicaState *replica, long step, int coun
 {
     float d = 0.5f * count - 1.f / 3;
     for (int trial = 1; count > 0; trial++) {
-        float3 xi = normals(replica->seed, replica->stream, step, THERMOSTAT_DRAW - trial);
+        float3 xi = replica_normals(replica->seed, replica->stream, step, THERMOSTAT_DRAW - trial);
         if (count == 1)
             return xi.z * xi.z;
         float y = xi.z / sqrt(9 * d), log_uniform = -0.5f * (xi.x * xi.x + xi.y * xi.y);
@@ -29,7 +29,7 @@ INLINE float chi_squared(global const ReplicaState *replica, long step, int coun
  * where χ² has one degree of freedom less than K. It is a single team.
  *
  * inverse_mass: of the whole system, whose motion is then taken out of K and stopped; or 0 to leave it.
- * Writes:       the replica's speed_change and centre_velocity, for the stage `rescaled_drift`. */
+ * Writes:       the replica's speed_change and centre_velocity, for the operation `rescaled_drift`. */
 TEAM_KERNEL void rescale_velocities(global const Observables *observables, long step_number, float period,
     int degrees_of_freedom, float inverse_mass, global ReplicaState *replica)
 {
@@ -42,7 +42,7 @@ TEAM_KERNEL void rescale_velocities(global const Observables *observables, long 
     float kinetic = total - 0.5f * inverse_mass * dot3(momentum, momentum);
 
     float r = -expm1(-replica->friction * period), thermal = replica->thermal;
-    float xi = normals(replica->seed, replica->stream, step_number, THERMOSTAT_DRAW).x;
+    float xi = replica_normals(replica->seed, replica->stream, step_number, THERMOSTAT_DRAW).x;
     float drawn = 0.5f * thermal * (xi * xi + chi_squared(replica, step_number, degrees_of_freedom - 1));
     float gain = 0; /* atoms at rest have no direction in which to be sped up */
     if (kinetic > 1e-6f * (1 + total) && degrees_of_freedom > 0)

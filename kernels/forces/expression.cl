@@ -1,16 +1,5 @@
-/* The kernels of a term that is given by an expression, for what the pair kernel does not do. */
+/* The kernel of a term that is given by an expression, where the pair kernel does not evaluate it. */
 $item_function
-
-/* Add up the members of large groups in parts, which `point_at` then adds up.
- *
- * Work:    one lane for each part.
- * Writes:  partials. */
-TEAM_KERNEL void sum_centres(global const long *restrict exact, global const CentreMember *restrict members,
-    global const CentreSpan *restrict parts, int part_count, global long4 *restrict partials)
-{
-    FOR_ITEMS(part, part_count)
-        partials[part] = (long4)(sum_of_members(exact, members, parts[part]), 0);
-}
 
 /* Add the forces of one term.
  *

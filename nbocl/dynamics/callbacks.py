@@ -1,7 +1,6 @@
 """Forces from the user's Python functions, which the host calls while the device works on the rest."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,11 +8,10 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, NDArray
 
-from ..engine.box import Box
 from ..engine.constants import EXACT_PER_NM, FIXED_PER_UNIT, LARGEST_FORCE
-from ..engine.forces.term import Enqueue, ForceTerm, Locality
+from ..engine.forces.term import ForceRequest, ForceTerm, Locality, Queues
 from ..model import Floats, InputError, OutOfRangeError, as_floats, as_indices, as_numbers, as_positions
-from ..opencl import Events, Launch, PinnedPair, Program, teams_for
+from ..opencl import Events, Launch, PinnedPair, Program, Stage, teams_for
 from .run_data import RUN_DEFINES
 
 Function = Callable[[Floats, Floats | None], Sequence[Any]]
@@ -85,8 +83,8 @@ class Callbacks(ForceTerm):
     user_energies = (ENERGY_NAME,)
     conserves_momentum = False  # which is not known
 
-    def __init__(self, callbacks: Sequence[Callback], queue: cl.CommandQueue, is_periodic: bool) -> None:
-        self._queue, self._is_periodic, self.is_calling = queue, is_periodic, False
+    def __init__(self, callbacks: Sequence[Callback], queues: Queues, is_periodic: bool) -> None:
+        self._queues, self._is_periodic, self.is_calling = queues, is_periodic, False
         self._atoms = np.concatenate([callback.atoms for callback in callbacks])
         ends = np.cumsum([len(callback.atoms) for callback in callbacks]).tolist()
         self._parts = [
@@ -95,13 +93,13 @@ class Callbacks(ForceTerm):
         self._messages: WeakKeyDictionary[Locality, Messages] = WeakKeyDictionary()
         self._last_forces = np.zeros((len(self._atoms), 3), np.float32)
 
-    def early_launches(self, locality: Locality) -> Sequence[Enqueue]:
+    def early_stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         if locality not in self._messages:
-            self._messages[locality] = Messages(locality, self._queue, self._atoms)
-        return [self._messages[locality].request]
+            self._messages[locality] = Messages(locality, self._queues, self._atoms)
+        return self._messages[locality].request_stages(locality)
 
-    def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Enqueue]:
-        return [partial(self._messages[locality].reply, self._answer, with_sums)]
+    def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
+        return self._messages[locality].reply_stages(locality, self._answer, request.with_sums)
 
     def explain(
         self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
@@ -151,10 +149,10 @@ class Messages:
     has the next request only when the device has taken the last reply, and one buffer serves for each.
     """
 
-    def __init__(self, locality: Locality, queue: cl.CommandQueue, atoms: NDArray) -> None:
-        workspace, count = locality.workspace, len(atoms)
-        self._request = PinnedPair(workspace, queue, "long", REQUEST_POSITIONS + 3 * count)
-        self._reply = PinnedPair(workspace, queue, "long", REPLY_FORCES + (3 * count + 1) // 2)
+    def __init__(self, locality: Locality, queues: Queues, atoms: NDArray) -> None:
+        workspace, count, self._queues = locality.workspace, len(atoms), queues
+        self._request = PinnedPair(workspace, queues.pairs, "long", REQUEST_POSITIONS + 3 * count)
+        self._reply = PinnedPair(workspace, queues.pairs, "long", REPLY_FORCES + (3 * count + 1) // 2)
         messages = (each.host.reshape(workspace.replicas, -1) for each in (self._request, self._reply))
         self._replicas = [
             (request, reply[REPLY_FORCES:].view(np.float32)[: 3 * count].reshape(-1, 3), reply[:REPLY_FORCES])
@@ -162,34 +160,32 @@ class Messages:
         ]
         layout = dict(REQUEST_BOX=REQUEST_BOX, REQUEST_POSITIONS=REQUEST_POSITIONS)
         layout |= dict(REPLY_ENERGY=REPLY_ENERGY, REPLY_FORCES=REPLY_FORCES)
-        program = Program(workspace, "dynamics/callbacks.cl", RUN_DEFINES | layout)
-        named = {"count": count, "chosen": workspace.shared("int", atoms), "with_sums": False}
-        named |= {"request": self._request.buffer, "reply": self._reply.buffer, "forces": locality.i_forces}
-        named |= {"energy_slot": locality.numbers.energies[ENERGY_NAME]}
-        teams = teams_for(workspace.device, count)
-        self._write = Launch(program, "write_request", teams, locality, locality.i, **named)
-        teams = 1 if workspace.device.kernels == "cpu" else teams
-        self._add = Launch(program, "add_reply", teams, locality, locality.i, **named)
+        self._program = Program(workspace, "dynamics/callbacks.cl", RUN_DEFINES | layout)
+        self._teams = teams_for(workspace.device, count)
+        self._named = {"count": count, "chosen": workspace.shared("int", atoms), "forces": locality.i_forces}
+        self._named |= {"request": self._request.buffer, "reply": self._reply.buffer}
 
-    def request(self, queue: cl.CommandQueue, wait_for: Events) -> cl.Event:
-        """Enqueue the download of the positions."""
-        self._write(queue, wait_for)
-        self._arrival = self._request.download()
-        return self._arrival
+    def request_stages(self, locality: Locality) -> list[Stage]:
+        """Return the stages that send the positions to the host."""
+        write = Launch(self._program, "write_request", self._teams, locality, locality.i, **self._named)
+        return [Stage(write), Stage(lambda *_: self._request.download(), reads=[self._request.buffer])]
 
-    def reply(
-        self, answer: Callable[..., None], with_sums: bool, queue: cl.CommandQueue, wait_for: Events
-    ) -> cl.Event:
-        """Wait for the positions, have them answered, and enqueue the addition of the forces."""
-        queue.flush()
-        self._arrival.wait()
-        if self._request.host[0]:  # the run has halted; this evaluation is repeated if it goes on
-            return cl.enqueue_marker(queue, wait_for)
-        for request, forces, sums in self._replicas:
-            answer(request, forces, sums if with_sums else None)
-        self._reply.upload()
-        self._add.set(with_sums=with_sums)
-        return self._add(queue, wait_for)
+    def reply_stages(self, locality: Locality, answer: Callable[..., None], with_sums: bool) -> list[Stage]:
+        """Return those that wait for the positions, have them answered, and add the forces."""
+
+        def call_functions(queue: cl.CommandQueue, wait_for: Events) -> cl.Event:
+            for each in (self._queues.main, queue):
+                each.flush()
+            self._request.wait()
+            if not self._request.host[0]:  # else the run has halted, and will discard these forces
+                for request, forces, sums in self._replicas:
+                    answer(request, forces, sums if with_sums else None)
+            return self._reply.upload()
+
+        teams = 1 if locality.workspace.device.backend.has_thread_forces else self._teams
+        named = {**self._named, "with_sums": with_sums, "energy_slot": locality.numbers.energies[ENERGY_NAME]}
+        add = Launch(self._program, "add_reply", teams, locality, locality.i, **named)
+        return [Stage(call_functions, writes=[self._reply.buffer]), Stage(add)]
 
 
 def checked_callbacks(given: GivenCallbacks | None, atom_count: int) -> list[Callback]:

@@ -45,12 +45,12 @@ class UpdateGroups:
 
     def teams(self, device: Device) -> int:
         """Return how many teams take the groups. There is one in any case."""
-        return max(teams_for(device, _group_lanes(device) * len(self)), 1)
+        return max(teams_for(device, device.backend.group_lanes * len(self)), 1)
 
     def defines(self, device: Device) -> dict[str, int]:
         """Return the sizes that are compiled into the kernels. A triangle's constraints need four members."""
         return {
-            "GROUP_LANES": _group_lanes(device),
+            "GROUP_LANES": device.backend.group_lanes,
             "MEMBERS": 4 + int((self.members[:, 4] >= 0).any()),
             "SITES": int((self.sites >= 0).any(axis=0).sum()),
         }
@@ -81,7 +81,7 @@ class UpdateGroups:
         types["coupling"] = np.einsum("sca,sa,sda->scd", ends, inverses, ends)
         groups = np.zeros(len(self), UPDATE_GROUP.dtype)
         groups["atoms"], groups["sites"], groups["type"] = self.members, self.sites, which
-        if device.kernels == "cpu":  # it takes groups of one type eight at a time
+        if device.backend.pack > 1:  # a pack holds groups of one type
             groups = groups[np.argsort(which, kind="stable")]
         return groups, types
 
@@ -91,10 +91,6 @@ class UpdateGroups:
         triangles = self.members[self.triangles & (self.lengths[:, :3] > 0).all(axis=1), 0]
         constrained = np.isin(unordered_pair_keys(pairs), unordered_pair_keys(constraints.pairs))
         return constrained | (first == second) & np.isin(first, triangles)
-
-
-def _group_lanes(device: Device) -> int:
-    return 1 if device.kernels == "cpu" else 4
 
 
 def find_update_groups(

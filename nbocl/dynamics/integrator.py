@@ -1,50 +1,30 @@
-"""The kernel that runs a sequence of the stages in ``kernels/dynamics/stages.h``."""
+"""The kernels that move the atoms, by a sequence of the operations in ``kernels/dynamics/operations.h``."""
 
-import pyopencl as cl
+from collections.abc import Iterator, Sequence
 
-from ..engine.atoms import AtomData
-from ..opencl import Events, Launch, Program
-from .run_data import RUN_DEFINES, RunData, RunSetup
+from ..opencl import Launch, Program, Stage
+from .device_state import DeviceState
+from .run_data import RUN_DEFINES
 
-LEAPFROG = ("kick", "drift")
-LANGEVIN = ("kick", "langevin_drift")
-V_RESCALE = ("kick", "rescaled_drift")  # where the thermostat acts; the steps between are leapfrog's
-SCALING = ("scale_with_box",)  # before those, where the barostat acts
-NOISY = frozenset(("langevin_drift", "take_forces"))  # the stages that draw random numbers
+NOISY = frozenset(("langevin_drift", "take_forces"))  # the operations that draw random numbers
 
 
-class Integrator:
-    """Launches stages on one state. Each sequence is one kernel, and one more if there are networks."""
+def integrator_stages(
+    state: DeviceState, operations: Sequence[str], checks_list: bool = True
+) -> Iterator[Stage]:
+    """Yield a stage for any networks, and one for the update groups. Each runs all of the operations."""
+    setup, device, records = state.setup, state.setup.workspace.device, (state, state.atom_data)
+    radius = state.pipeline.radius if checks_list and setup.list_lifetime is None else 0.0
 
-    def __init__(self, setup: RunSetup, atoms: AtomData, data: RunData) -> None:
-        self._setup, self._atoms, self._data = setup, atoms, data
-        self._launches: dict[tuple[str, ...], list[Launch]] = {}
+    def calls(subject: str) -> str:
+        return " ".join(f"{operation}({subject}, &step);" for operation in operations)
 
-    def launch(self, stages: tuple[str, ...], step: int, radius: float, wait_for: Events) -> cl.Event:
-        """Enqueue some stages of a step. A list of this radius is checked afterwards, unless it is 0."""
-        for launch in self.launches(stages):
-            launch.set(step_number=step, radius=radius)
-            event, wait_for = launch(self._setup.queues.main, wait_for), None
-        return event
-
-    def launches(self, stages: tuple[str, ...]) -> list[Launch]:
-        """Return the launches of a sequence."""
-        return self._launches.get(stages) or self._bind(stages)
-
-    def _bind(self, stages: tuple[str, ...]) -> list[Launch]:
-        setup, records, workspace = self._setup, (self._atoms, self._data), self._setup.workspace
-        numbers = {"dt": setup.dt, "step_number": 0, "radius": 0}
-
-        def calls(subject: str) -> str:
-            return " ".join(f"{stage}({subject}, &step);" for stage in stages)
-
-        defines = RUN_DEFINES | setup.groups.defines(workspace.device)
-        defines["WITH_NOISE"] = not NOISY.isdisjoint(stages)
-        program = Program(workspace, "dynamics/integrator.cl", defines, stages=calls("&group"))
-        teams = setup.groups.teams(workspace.device)
-        launches = [Launch(program, "integrate", teams, *records, **numbers)]
-        if (networks := self._data.networks) is not None:
-            source = "integrate_networks", "dynamics/network_integrator.cl", RUN_DEFINES, calls("bundle")
-            launches.append(networks.launch_of(*source, *records, **numbers))
-        self._launches[stages] = launches
-        return launches
+    if state.networks is not None:
+        source = "integrate_networks", "dynamics/network_integrator.cl", RUN_DEFINES, calls("bundle")
+        yield state.networks.stage(*source, *records, dt=setup.dt, radius=radius)
+    snippets = {"operations": calls("&group"), "with_noise": str(int(not NOISY.isdisjoint(operations)))}
+    defines = RUN_DEFINES | setup.groups.defines(device)
+    program = Program(setup.workspace, "dynamics/integrator.cl", defines, 128, **snippets)
+    yield Stage(
+        Launch(program, "integrate", setup.groups.teams(device), *records, dt=setup.dt, radius=radius)
+    )

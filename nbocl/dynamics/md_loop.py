@@ -1,53 +1,67 @@
 """Keeping the device's queue full of steps, and dealing with whatever halts them."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 
 import numpy as np
+import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..engine import diagnosis
-from ..engine.box import strained
 from ..engine.force_field import ForceField
 from ..engine.neighbours.rebuild import NEVER, SearchSchedule
 from ..engine.pipeline import Pipeline
 from ..model import BlowUpError, Floats, InputError, OutOfRangeError, volume
+from ..opencl import Executor, PinnedPair, Stage, Workspace
+from ..opencl.stages import When
+from .barostat import Barostat
+from .device_state import DeviceState
 from .host_terms import with_parameters
+from .integrator import integrator_stages
 from .interrupts import held_interrupts
-from .observables import Totals, device_energies
-from .run_data import HALTS, RunSetup
+from .observables import Observer, Totals, device_energies
+from .run_data import CLOCK, HALTS, RunSetup
 from .state import State
-from .stepper import Stepper
+from .step import step_stages
 
-NewStepper = Callable[[RunSetup, Pipeline, State], Stepper]
+ATOM_STEPS_IN_A_BATCH = 400_000
+"""About a millisecond of a large GPU's work: enough to hide the reading of the clock, and little to waste."""
+FUSED_ATOM_STEPS_A_UNIT = 8000
+"""In a fused launch, for each compute unit. That takes about 2 ms, which suits Ctrl-C and a display."""
 
 
 class MdLoop:
-    """A run of one or more replicas on the device. They take every step together, in the same launches.
+    """Takes the steps of one or more replicas on the device, together, in the same launches.
 
     A GPU is given steps in batches, two ahead, with searches on a schedule unless it decides on them itself.
     A CPU loses nothing by a wait after every step, so it searches only when its list has gone stale.
+
+    Args:
+        is_new: Whether the state has yet to be brought onto its constraints, and its sites placed.
+        step_stages: Returns the stages of a step.
     """
 
     step: int  # the steps taken
     failures: dict[int, BlowUpError]  # of each replica that has blown up, after which the loop cannot go on
+    state: DeviceState
 
-    def __init__(self, setup: RunSetup, state: State, new_stepper: NewStepper = Stepper) -> None:
-        self._new_stepper = new_stepper
+    def __init__(
+        self,
+        setup: RunSetup,
+        state: State,
+        is_new: bool = False,
+        step_stages: Callable[[DeviceState], list[Stage]] = step_stages,
+    ) -> None:
         self._setup, self._pipeline = setup, Pipeline(setup.workspace, setup.force_field, setup.queues)
         self._pipeline.assign(np.arange(len(setup.masses)), np.arange(0))
-        self.failures = {}
-        self._load(state, None)
-
-    def impose_constraints(self) -> None:
-        """Bring a new state onto its constraints and place its sites, taking no step."""
-        self._stepper.enqueue_stages(("impose_constraints",), self.step - 1, then_search=True, wait_for=None)
-        for replica, atom in enumerate(self._stepper.read_replicas()["blown_up"].tolist()):
-            if atom >= 0:
-                raise self._setup.naming(replica, diagnosis.broken_constraint(atom))
-        self._recover(self._stepper.read_clock())
+        self._step_stages, self.failures, self._interrupted = step_stages, {}, False
+        self._readings = [
+            PinnedPair(Workspace(setup.workspace.device), setup.queues.main, CLOCK) for _ in range(2)
+        ]
+        self._load(state, None, is_new)
 
     def run(self, steps: int) -> None:
         """Take steps, and wait for them."""
@@ -55,72 +69,62 @@ class MdLoop:
         target = self.step + steps
         while self.step < target:
             # An interrupt between two launches could leave the box or the networks apart from other atoms.
-            with held_interrupts(self._setup.has_barostat or bool(self._setup.networks)) as interrupts:
-                if self._stepper.next_probe(self.step) == self.step:
-                    self._observed(lambda: self._stepper.probe(self.step))
-                self._interrupted = True
+            is_fragile, end = self._setup.has_barostat or bool(self._setup.networks), target
+            with held_interrupts(is_fragile) as interrupts, self._working():
+                if self._setup.has_barostat:
+                    if self._barostat.next_probe(self.step) == self.step:
+                        self._observed(lambda: self._barostat.probe(self.step, self._observer.observe))
+                    end = min(target, self._barostat.next_probe(self.step + 1))
                 self._follow_list_lifetime()
-                end = int(min(target, self._stepper.next_probe(self.step + 1)))
                 self._recover(self._enqueue_until_halted(end, interrupts))
-                self._interrupted = False
 
     def catch_up(self) -> None:
         """Bring ``step`` up to date, if a run was interrupted."""
         if self._interrupted:
-            self.step = int(self._stepper.read_clock()["step"])
-
-    def read_boxes(self) -> Floats | None:
-        """Return each replica's box, or ``None``."""
-        strains = self._stepper.read_replicas()["strain"][..., :3] if self._setup.has_barostat else None
-        return strained(self._planned_boxes, strains)
+            self.step = int(self.state.read_clock()["step"])
 
     def read_state(self, even_if_blown_up: bool = False) -> State:
         """Return the present state."""
         if not (even_if_blown_up and self.failures):
             self._check()
-        return self._stepper.read_state(replace(self._schedule))
-
-    def read_parameters(self) -> Floats:
-        """Return each replica's values of the named parameters."""
-        return self._stepper.parameters
+        return self.state.read(replace(self._schedule))
 
     def set_parameters(self, values: Floats) -> None:
-        """Change them, for the next step on."""
-        self._check()
-        self._interrupted = True  # so that the host's values and the device's cannot be left apart
-        self._stepper.set_parameters(values)
-        self._interrupted = False
+        """Give each replica its row of values of the named parameters, for the next step on."""
+        with self._working():
+            earlier = self.state.parameter_rows
+            self.state.set_parameters(values)
+            if self._setup.has_barostat:
+                self._barostat.follow_parameters(earlier)
 
     def set_conditions(self, setup: RunSetup) -> None:
         """Go on under a setup that differs only in the numbers of its conditions. The lists stay."""
         self._setup, earlier = setup, self._setup
-        self._check()
-        self._interrupted = True
-        if setup.dt == earlier.dt:
-            self._stepper.set_conditions(setup)
-        else:
-            self._reload()
-        self._interrupted = False
+        with self._working():
+            if setup.dt != earlier.dt:
+                return self._reload()
+            self.state.set_conditions(setup)
+            if setup.has_barostat:
+                self._barostat.size_moves()
 
     def scale_velocities(self, factors: Floats) -> None:
         """Multiply each replica's velocities by its factor."""
-        self._check()
-        self._stepper.scale_velocities(factors)
+        with self._working():
+            self.state.scale_velocities(factors)
 
     def read_forces(self, replica: int) -> Floats:
         """Return a replica's forces, with those on virtual sites where they act. Some may be out of range."""
-        self._check()
-        self._interrupted = True
-        forces = self._stepper.read_forces(replica)
-        while any((overflow := self._stepper.read_overflow()).item()):
-            self._make_room(overflow)
-            forces = self._stepper.read_forces(replica)
-        self._interrupted = False
-        return forces
+        with self._working():
+            self._observed(lambda: self._observer.observe(clear=False))
+            return self.state.take_forces(replica)
 
     def observe(self, kick_time: float) -> list[Totals]:
         """Return each replica's totals, with the kinetic energy after a kick of this many ps."""
-        observables, boxes = self._observed(lambda: self._stepper.observe(kick_time)), self.read_boxes()
+        with self._working():
+            observables, boxes = (
+                self._observed(lambda: self._observer.observe(kick_time)),
+                self.state.read_boxes(),
+            )
         return [
             Totals.of(self._field_of(replica), each, np.inf if boxes is None else volume(boxes[replica]))
             for replica, each in enumerate(observables)
@@ -133,17 +137,22 @@ class MdLoop:
         """
         columns = {row: n for n, row in enumerate(dict.fromkeys(map(tuple, states.tolist())))}
         distinct = np.array(list(columns))
-        observed = self._observed(lambda: self._stepper.observe(0.0, self._stepper.at_states(distinct) or ()))
+        with self._working():
+            observed = self._observed(
+                lambda: self._observer.observe(also=self._observer.at_states(distinct) or ())
+            )
         for replica in np.flatnonzero(observed["out_of_range"]).tolist():
             raise self.explain_out_of_range(replica)
-        if (terms := self._stepper.at_states(distinct)) is None:
-            at_rows = [self._observed(partial(self._stepper.observe_at, row)) for row in distinct]
-            energies = np.column_stack([device_energies(each) for each in at_rows])
+        if (terms := self._observer.at_states(distinct)) is None:
+            with self._working():
+                energies = np.column_stack(
+                    [device_energies(self._observer.observe_at(row)) for row in distinct]
+                )
         else:
             parts = sum((term.read() for term in terms), np.zeros((len(observed), len(distinct))))
-            own = [columns[tuple(row)] for row in self.read_parameters().tolist()]
+            own = [columns[tuple(row)] for row in self.state.parameter_rows.tolist()]
             energies = parts + (device_energies(observed) - parts[np.arange(len(own)), own])[:, None]
-        boxes = self.read_boxes()
+        boxes = self.state.read_boxes()
         volumes = None if boxes is None else np.abs(np.linalg.det(boxes))
         energies = energies[:, [columns[tuple(row)] for row in states.tolist()]]
         return energies + self._setup.host_terms.energies(states, volumes), boxes
@@ -157,34 +166,72 @@ class MdLoop:
         return self._setup.naming(replica, type(error)(f"at step {self.step}, {error}"))
 
     def _field_of(self, replica: int) -> ForceField:
-        return with_parameters(self._setup.force_field, self.read_parameters()[replica])
+        return with_parameters(self._setup.force_field, self.state.parameter_rows[replica])
 
-    def _observed(self, observe: Callable[[], NDArray]) -> NDArray:
-        """Return the observables, after making room for any list that overflows."""
-        self._check()
-        self._interrupted = True
-        while any((observables := observe())["overflow"].item(0)):
-            self._make_room(observables[0]["overflow"])
-            self._interrupted = True
-        self._interrupted = False
-        return observables
+    @cached_property
+    def _observer(self) -> Observer:
+        return Observer(self.state)
 
-    def _load(self, state: State, earlier: SearchSchedule | None) -> None:
+    @cached_property
+    def _stepping(self) -> Executor:
+        """The steps, which end by reading the clock. All that they will need is compiled at once."""
+        reading = self.state.launch("dynamics/clock.cl", "read_clock", 1, reading=None)
+        stepping = self.state.executor([*self._step_stages(self.state), Stage(reading, when=When("end"))])
+        stepping.compile()
+        if self._setup.has_barostat:
+            self._observer.executor.compile()
+            self._barostat.stretching.compile()
+        return stepping
+
+    def _load(self, state: State, earlier: SearchSchedule | None, is_new: bool = False) -> None:
         """Put a state on the device. If it is unsorted, it keeps what any earlier schedule has learnt."""
-        self._stepper = stepper = self._new_stepper(self._setup, self._pipeline, state)
-        self._waits_each_step = self._setup.workspace.device.kernels == "cpu" and not stepper.searches_itself
-        first = SearchSchedule(state.step, NEVER if self._waits_each_step or stepper.searches_itself else 8)
+        for made_for_last_state in ("_observer", "_stepping"):
+            vars(self).pop(made_for_last_state, None)
+        self.state, self.step = DeviceState(self._setup, self._pipeline, state), state.step
+        if self._setup.has_barostat:
+            self._barostat = Barostat(self.state)
+        self._plan_searches(state, earlier)
+        sorting, searching = self._pipeline.sort_stages(), self._pipeline.search_stages()
+        self._searching = Executor(self.state.queue, [*sorting, *searching])
+        if is_new:
+            imposing = integrator_stages(self.state, ("impose_constraints",))
+            Executor(self.state.queue, [*sorting, *imposing]).run(self.step - 1, self.step, then_search=True)
+            for replica, atom in enumerate(self.state.read_replicas()["blown_up"].tolist()):
+                if atom >= 0:
+                    raise self._setup.naming(replica, diagnosis.broken_constraint(atom))
+        self._searching.set(repeat=state.last_search is not None and not is_new)
+        self._searching.run(then_search=True)
+        self._searching.set(repeat=False)
+        if is_new:
+            self._recover(self.state.read_clock())
+
+    def _plan_searches(self, state: State, earlier: SearchSchedule | None) -> None:
+        """Choose how many steps to enqueue at a time, and at which of them to search."""
+        device, atoms, is_fused = (
+            self._setup.workspace.device,
+            state.exact.size // 3,
+            self.state.crew is not None,
+        )
+        if is_fused:
+            self._batch, self._ahead = (
+                int(np.clip(FUSED_ATOM_STEPS_A_UNIT * device.compute_units // atoms, 1, 64)),
+                2,
+            )
+        elif device.backend.waits_cheaply:
+            self._batch, self._ahead = 1, 1
+        else:
+            self._batch, self._ahead = int(np.clip(ATOM_STEPS_IN_A_BATCH // atoms, 2, 16)), 2
+        first = SearchSchedule(state.step, NEVER if is_fused or device.backend.waits_cheaply else 8)
         if self._setup.list_lifetime is not None:
             first = SearchSchedule(state.step, self._setup.list_lifetime, patience=NEVER)
         schedule = replace(earlier or first, searched=state.step)
         schedule = schedule if state.last_search is None else replace(state.last_search.schedule)
         # A checkpoint may be from a GPU that needs a schedule when this one does not, or the reverse.
         self._schedule = schedule if (schedule.interval == NEVER) == (first.interval == NEVER) else first
-        self.step, self._planned_boxes, self._interrupted = state.step, state.planned_boxes, False
 
     def _reload(self, afresh: bool = False) -> None:
         """Load the present state again: with the same sort, or with grids that are planned afresh."""
-        state = self._stepper.read_state(replace(self._schedule))
+        state = self.state.read(replace(self._schedule))
         self._load(state.unsorted() if afresh else state, self._schedule)
 
     def _check(self) -> None:
@@ -192,33 +239,74 @@ class MdLoop:
             raise failure
         if self._interrupted:  # a step may be half enqueued; the atoms are whole, and all else is rebuilt
             self._reload(afresh=True)
+            self._interrupted = False
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        """Mark work on the device, after which the state is loaded again if an exception has cut it short."""
+        self._check()
+        self._interrupted = True
+        yield
+        self._interrupted = False
+
+    def _observed(self, observe: Callable[[], NDArray]) -> NDArray:
+        """Return the observables, after making room for any list that overflows."""
+        while self._make_room((observables := observe())["overflow"].item(0)):
+            pass
+        return observables
+
+    def _make_room(self, overflow: tuple[int, int, int]) -> bool:
+        """Load the state again with longer lists if they have overflowed, and say whether they had."""
+        if overflow[2]:
+            raise diagnosis.crowded_cell(overflow[2])
+        if has_overflowed := self._pipeline.make_room([overflow]):
+            self._reload()
+        return has_overflowed
+
+    def _search_now(self) -> None:
+        """Rebuild the list, and let a run that a stale one has halted go on."""
+        cl.enqueue_fill_buffer(
+            self.state.queue, self.state.clock.handle, np.uint32(0), CLOCK.offset("halts"), 8
+        )
+        self.state.forces.clear(self.state.queue)
+        self._searching.run(then_search=True)
 
     def _follow_list_lifetime(self) -> None:
         """Search anew if a change of the conditions has changed how long an unchecked list may be used."""
         lifetime = self._setup.list_lifetime
         if lifetime is not None and lifetime != self._schedule.interval:
             self._schedule = SearchSchedule(self.step, lifetime, patience=NEVER)
-            self._stepper.resume()
+            self._search_now()
 
     def _enqueue_until_halted(self, target: int, interrupts: list) -> np.void:
         """Wait for the device to reach a step or to halt, and return its clock."""
         step, schedule = self.step, replace(self._schedule)
-        batch, ahead = (1, 1) if self._waits_each_step else (self._stepper.batch, 2)
-        readings: deque = deque()
-        while True:
-            end = min(step + batch, target)
-            readings.append(self._stepper.enqueue_steps(step, end, schedule))
-            step, is_last = end, end == target or bool(interrupts)
-            if not is_last and len(readings) == ahead:
-                event, clock = readings[0]
+        batches: deque[tuple[cl.Event, NDArray]] = deque()  # under way, and where each one's clock will be
+        while step < target and not (batches and interrupts):
+            if len(batches) == self._ahead:
+                event, clock = batches[0]
                 event.wait()
-                is_last = clock["halts"].any()
-                if not is_last:
-                    readings.popleft()
-            if is_last:
-                event, clock = readings[-1]
-                event.wait()
-                return clock[0]
+                if clock["halts"].any():
+                    break
+                batches.popleft()
+            end = min(step + self._batch, target)
+            batches.append(self._enqueue_steps(step, end, schedule))
+            step = end
+        event, clock = batches[-1]
+        event.wait()
+        return clock[0]
+
+    def _enqueue_steps(self, step: int, end: int, schedule: SearchSchedule) -> tuple[cl.Event, NDArray]:
+        """Enqueue a batch of steps, and return when and where the host can read the clock after them."""
+        self._readings.reverse()
+        reading = self._readings[0]
+        self._stepping.set(reading=reading.outlet)
+        while step < end:
+            stop = min(end, schedule.searched + schedule.interval)
+            finished, step = self._stepping.run(step, stop, then_search=schedule.reach(stop)), stop
+        event = reading.fetch(finished)
+        self.state.queue.flush()
+        return event, reading.host
 
     def _recover(self, clock: np.void) -> None:
         """Catch up with the clock of a device that has finished, and deal with what halted it."""
@@ -226,20 +314,20 @@ class MdLoop:
         self._schedule.reach(self.step)
         halts = int(clock["halts"][0] | clock["halts"][1])
         if halts & HALTS["BLOWN_UP"]:
-            state, atoms = self._stepper.read_state(self._schedule), self._stepper.read_replicas()["blown_up"]
+            state, atoms = self.state.read(self._schedule), self.state.read_replicas()["blown_up"]
             for replica in self._halted_by("BLOWN_UP"):
                 self.failures[replica] = self._blow_up(state, replica, int(atoms[replica]))
             self._check()
         too_small = self._halted_by("SMALL_BOX") if halts & HALTS["SMALL_BOX"] else []
         if halts & HALTS["STALE"]:
-            self._schedule.went_stale(self.step, most_patience=16 * self._stepper.batch)
+            self._schedule.went_stale(self.step, most_patience=16 * self._batch)
         # An overflow comes last: it may be from a search that was enqueued for a step after the halt.
         if halts & (HALTS["REPLAN"] | HALTS["SMALL_BOX"]):
             self._reload(afresh=True)
         elif halts & HALTS["STALE"]:
-            self._stepper.resume()
+            self._search_now()
         elif halts & HALTS["OVERFLOW"]:
-            self._make_room(self._stepper.read_overflow())
+            self._make_room(self.state.atom_data.overflow.read(self.state.queue).item())
         for replica in too_small:
             error = InputError(
                 f"the barostat has shrunk the box as far as it can by step {self.step}: an atom's nearest "
@@ -249,13 +337,7 @@ class MdLoop:
             raise self._setup.naming(replica, error)
 
     def _halted_by(self, reason: str) -> list[int]:
-        return np.flatnonzero(self._stepper.read_replicas()["halts"] & HALTS[reason]).tolist()
-
-    def _make_room(self, overflow: np.void) -> None:
-        if overflow["cell"]:
-            raise diagnosis.crowded_cell(int(overflow["cell"]))
-        self._pipeline.make_room(0, int(overflow["masked"]), int(overflow["core"]))
-        self._reload()
+        return np.flatnonzero(self.state.read_replicas()["halts"] & HALTS[reason]).tolist()
 
     def _blow_up(self, state: State, replica: int, atom: int) -> BlowUpError:
         positions, box = state.of_replica(replica)

@@ -12,7 +12,7 @@ from ..model import Floats, Indices
 from ..model.bonded import Constraints
 from ..model.graphs import components
 from ..model.sites import Map, Sites
-from ..opencl import Launch, Program, Workspace, struct
+from ..opencl import Launch, Program, Stage, Workspace, struct
 from ..opencl.programs import GROUP_REGISTERS, Defines
 
 NARROWEST, WIDEST = 64, 512  # work-groups; a wider one has too few registers for the solver
@@ -117,23 +117,26 @@ class NetworkData:
         self.ends, self.roles = workspace.shared("int", ends), workspace.shared("int", roles)
         self.work_arrays = workspace.empty("float4", 4 * count + 3 * len(constraints) + len(parents))
 
-    def launch_of(
-        self, kernel: str, file: str, defines: Defines, stages: str, /, *records: object, **numbers: float
-    ) -> Launch:
-        """Return the launch of a kernel that gives each bundle a work-group, as wide as the device allows."""
+    def stage(
+        self, kernel: str, file: str, defines: Defines, operations: str, /, *records: object, **numbers: float
+    ) -> Stage:
+        """Return the stage of a kernel that gives each bundle a work-group, as wide as the device allows."""
         device, maps = self._workspace.device, {f"MAP_{kind.name}": kind.value for kind in Map}
-        width = 1 if device.kernels == "cpu" else self._width
+        width = 1 if device.backend.is_serial else self._width
         if width == WIDEST and not self._turns(width):
             width *= 2  # in global memory, more work-items hide more of the latency
         while width > max(device.handle.max_work_group_size, NARROWEST):
             width //= 2
         while True:  # only a compiled kernel knows its own limit
             sized = {**defines, **maps, "WIDTH": width, "TURNS": self._turns(width)}
-            program = Program(self._workspace, file, sized, min(GROUP_REGISTERS // width, 255), stages=stages)
+            program = Program(
+                self._workspace, file, sized, min(GROUP_REGISTERS // width, 255), operations=operations
+            )
             if width <= max(program.largest_groups[kernel], NARROWEST):
                 break
             width //= 2
-        return Launch(program, kernel, self._bundles, self, *records, group_size=width, **numbers)
+        launch = Launch(program, kernel, self._bundles, self, *records, group_size=width, **numbers)
+        return Stage(launch, placements=())  # a fused launch has narrower work-groups, with fewer registers
 
     def _turns(self, width: int) -> int:
         """Return how many atoms a work-item takes, if the solver fits in local memory, and otherwise 0."""

@@ -1,30 +1,20 @@
 """The sums of ``kernels/dynamics/observables.cl``, from which energies, temperature and pressure follow."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..engine.atoms import OVERFLOW, AtomData
-from ..engine.constants import FIXED_PER_UNIT, MOST_SUMS
-from ..engine.energies import SUMS, tensor_of
+from ..engine.constants import FIXED_PER_UNIT
+from ..engine.energies import tensor_of
 from ..engine.force_field import ForceField
+from ..engine.forces.term import StateEnergies
 from ..model import Floats
-from ..opencl import Events, Launch, PinnedPair, Program, struct
+from ..opencl import Launch, PinnedPair, Program, Stage
+from .device_state import DeviceState
 from .host_terms import uniform_virial
-from .run_data import RUN_DEFINES, RunData, RunSetup
-
-# The slots of `group_sums`. The first six hold the virial that is lost when update groups stay rigid, less
-# the networks' own part of the pressure.
-KINETIC = 6
-CENTRES = 7  # six, for the kinetic energy tensor of the groups' centres of mass
-MOMENTUM = 13  # three
-GROUP_SLOTS = dict(GROUP_KINETIC=KINETIC, GROUP_CENTRES=CENTRES)
-GROUP_SLOTS |= dict(GROUP_MOMENTUM=MOMENTUM, GROUP_SUMS=16)  # the slots in use, in whole eights
-
-SUM_FIELDS = dict.fromkeys(("sums", "mesh_sums", "group_sums"), f"long[{MOST_SUMS}]")
-OBSERVABLES = struct("Observables", **SUM_FIELDS, overflow=OVERFLOW.name, out_of_range="uint")
+from .run_data import CENTRES, KINETIC, OBSERVABLES, RUN_DEFINES, SUM_FIELDS
 
 
 def device_energies(observables: NDArray) -> Floats:
@@ -36,9 +26,8 @@ def device_energies(observables: NDArray) -> Floats:
 
 def virial_diagonals(observables: NDArray) -> Floats:
     """Return the diagonal of the virial that the device has summed for each replica, in kJ/mol."""
-    return (observables["sums"] + observables["mesh_sums"] - observables["group_sums"])[
-        :, :3
-    ] / FIXED_PER_UNIT
+    sums = observables["sums"] + observables["mesh_sums"] - observables["group_sums"]
+    return sums[:, :3] / FIXED_PER_UNIT
 
 
 class Totals(NamedTuple):
@@ -60,43 +49,59 @@ class Totals(NamedTuple):
         return cls(terms, kinetic, pressure, volume, bool(observables["out_of_range"]))
 
 
+def observable_stages(state: DeviceState, kick_time: float) -> Iterator[Stage]:
+    """Yield the stages that collect the observables, with the kinetic energy after a kick of so many ps."""
+    setup, device, records = state.setup, state.setup.workspace.device, (state, state.atom_data)
+    program = Program(setup.workspace, "dynamics/observables.cl", RUN_DEFINES | setup.groups.defines(device))
+    named = {"kick_time": kick_time, "clear": False}
+    yield Stage(Launch(program, "measure_groups", setup.groups.teams(device), *records, **named))
+    if state.networks is not None:
+        source = "measure_networks", "dynamics/network_observables.cl", RUN_DEFINES, ""
+        yield state.networks.stage(*source, *records, **named)
+    yield Stage(Launch(program, "collect_observables", 1, *records, setup.force_field))
+
+
 class Observer:
-    """Collects each replica's observables on the device, after an evaluation with sums.
+    """Evaluates the forces with their sums between two steps, and brings the observables to the host."""
 
-    Attributes:
-        observables: Where the thermostat and the barostat find them.
-        launches: In their order.
-    """
-
-    def __init__(self, setup: RunSetup, atoms: AtomData, data: RunData) -> None:
-        workspace, self._queue = setup.workspace, setup.queues.main
-        self._reading = PinnedPair(workspace, self._queue, OBSERVABLES)
-        self.observables, self.group_sums = self._reading.buffer, workspace.zeros(SUMS)
-        defines = RUN_DEFINES | GROUP_SLOTS
-        program = Program(
-            workspace, "dynamics/observables.cl", defines | setup.groups.defines(workspace.device)
+    def __init__(self, state: DeviceState) -> None:
+        self._state, self._reading = state, PinnedPair(state.setup.workspace, state.queue, OBSERVABLES)
+        self.executor = state.executor(
+            [*state.pipeline.force_stages(with_sums=True), *observable_stages(state, 0)]
         )
-        teams, records = setup.groups.teams(workspace.device), (self, atoms, data)
-        self.launches = [Launch(program, "measure_groups", teams, *records, kick_time=0.0, clear=False)]
-        if (networks := data.networks) is not None:
-            source = "measure_networks", "dynamics/network_observables.cl", defines, ""
-            self.launches.append(networks.launch_of(*source, *records, kick_time=0.0))
-        self.launches.append(Launch(program, "collect_observables", 1, *records, setup.force_field))
+        self.executor.set(observables=self._reading.outlet)
+        self._at_states: tuple[bytes, list[StateEnergies] | None] | None = None
 
-    def prepare(self, kick_time: float, for_host: bool, clear: bool = False) -> None:
-        """Have the kinetic energy found after a kick of so many ps, and perhaps the forces cleared."""
-        *measures, collect = self.launches
-        for measure in measures:
-            measure.set(kick_time=kick_time)
-        measures[0].set(clear=clear)
-        collect.set(observables=self._reading.outlet if for_host else self.observables)
+    def observe(
+        self, kick_time: float = 0.0, clear: bool = True, also: Sequence[StateEnergies] = ()
+    ) -> NDArray:
+        """Return each replica's observables.
 
-    def launch(self, wait_for: Events) -> cl.Event:
-        """Enqueue the launches."""
-        return [launch(self._queue, wait_for) for launch in self.launches][-1]
-
-    def read(self, collected: cl.Event) -> NDArray:
-        """Wait for observables that were collected for the host, and return them."""
+        Args:
+            kick_time: In ps, of the kick after which the kinetic energy is taken.
+            clear: Whether to clear the forces, as the next step needs.
+            also: Energies at other states, which then come with the same wait.
+        """
+        self.executor.set(kick_time=kick_time, clear=clear)
+        collected = self.executor.run()
+        for energies in also:
+            energies.executor.run()
         self._reading.fetch(collected).wait()
+        if also:
+            self._state.queue.finish()
         # As bytes, since numpy copies a struct field by field.
         return np.frombuffer(bytes(self._reading.bytes), OBSERVABLES.dtype)
+
+    def observe_at(self, row: Floats) -> NDArray:
+        """Return the observables that the replicas would have with these values of the named parameters."""
+        pipeline, own = self._state.pipeline, self._state.parameter_rows
+        pipeline.set_parameters(np.tile(row, (len(own), 1)))
+        observables = self.observe()
+        pipeline.set_parameters(own)
+        return observables
+
+    def at_states(self, states: Floats) -> list[StateEnergies] | None:
+        """Return what :meth:`Pipeline.at_states` does, which is kept while the states stay."""
+        if self._at_states is None or self._at_states[0] != states.tobytes():
+            self._at_states = states.tobytes(), self._state.pipeline.at_states(states)
+        return self._at_states[1]

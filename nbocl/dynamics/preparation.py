@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from ..engine import diagnosis
 from ..engine.constants import EXACT_PER_NM, MOST_ATOMS
 from ..engine.force_field import ForceField
+from ..engine.forces.term import Queues
 from ..engine.particle_parameters import ParticleParameters
-from ..engine.pipeline import Queues
 from ..engine.pme.mesh import Meshes
 from ..engine.pme.parameters import suits_step_mesh
 from ..engine.pme.pme import Pme
@@ -24,7 +24,6 @@ from .callbacks import Callback, Callbacks
 from .conditions import Conditions
 from .constraints import UpdateGroups
 from .host_terms import HostTerms
-from .integrator import LANGEVIN, LEAPFROG, V_RESCALE
 from .list_lifetime import ListLifetime
 from .partition import partition
 from .run_data import RunSetup
@@ -59,14 +58,14 @@ def set_up(
     groups, networks = partition(masses, system._constraints, system._sites)
     lifetimes = None if common.drift_tolerance is None else ListLifetime(system, settings, groups, masses)
 
-    # The main queue takes the longest chain of a step: the mesh, the integrator and the sort.
+    # The main queue takes the longest chain of a step: the mesh, the integrator and the search.
     workspace, main = Workspace(device, len(conditions)), new_queue(device, "step")
     queues = Queues(main, new_queue(device, "pairs") if uses_mesh(settings) else main, main, main)
     parameters = ParticleParameters(system.particles, settings)
     has_step_mesh = box is not None and suits_step_mesh(settings, len(masses), volume(box))
     pme = Pme(Meshes(workspace, main, parameters), has_step_mesh) if uses_mesh(settings) else None
     is_rigid = partial(groups.are_rigid, constraints=system._constraints)
-    last_term = Callbacks(callbacks, queues.pairs, box is not None) if callbacks else None
+    last_term = Callbacks(callbacks, queues, box is not None) if callbacks else None
     field = ForceField(parameters, pme, system, is_rigid, last_term=last_term)
     parts = workspace, field, HostTerms(field), queues, groups, networks, masses
     streams = tuple(numbers or range(len(conditions)))
@@ -77,11 +76,9 @@ def set_up(
 def under_conditions(setup: RunSetup, conditions: Sequence[Conditions]) -> RunSetup:
     """Return the setup for other time steps, temperatures, pressures and frictions."""
     common, lifetimes = conditions[0], setup.lifetimes
-    thermostatted = LANGEVIN if common.thermostat == "langevin" else V_RESCALE
     return replace(
         setup,
         conditions=tuple(conditions),
-        stages=LEAPFROG if common.temperature is None else thermostatted,
         dt=common.dt,
         has_barostat=common.pressure is not None,
         list_lifetime=None if lifetimes is None else min(map(lifetimes.steps, set(conditions))),

@@ -247,7 +247,7 @@ class Replicas(RunView):
             if conditions != self._run.setup.conditions:
                 self._run.change_conditions(conditions)
             with self._run.changing() as loop:
-                if not np.array_equal(parameters, loop.read_parameters()):
+                if not np.array_equal(parameters, loop.state.parameter_rows):
                     loop.set_parameters(parameters)
         self._states, self._record = states, record
 

@@ -21,7 +21,7 @@ from .callbacks import Callbacks
 from .conditions import Conditions, apart_from_numbers
 from .md_loop import MdLoop
 from .measurement import Measurement, measurement_of
-from .minimiser import minimise
+from .minimizer import minimize
 from .preparation import check_box_suits, exact_positions, under_conditions
 from .run_data import RunSetup
 from .state import State
@@ -111,7 +111,7 @@ class Run:
     def box(self, replica: int) -> Floats | None:
         with self.holding(replica) as loop:
             loop = self._edited_loop() if replica in self._edits else loop
-            boxes = self._kept("boxes", loop.read_boxes)
+            boxes = self._kept("boxes", loop.state.read_boxes)
         return None if boxes is None else boxes[replica].copy()
 
     def positions(self, replica: int, wrap: bool) -> Floats:
@@ -187,7 +187,7 @@ class Run:
         max_steps = as_count(max_steps, "max_steps")
         with self.changing() as loop:
             self.check_none_failed()
-            state, force, self.largest_force = minimise(
+            state, force, self.largest_force = minimize(
                 self.setup, loop.read_state(), tolerance, max_steps, report
             )
             self.start(state)
@@ -212,7 +212,7 @@ class Run:
         with self.changing() as loop:
             old, new, time = self.setup.conditions[0], conditions[0], self.time
             if old.pressure is None and new.pressure is not None:
-                boxes = loop.read_boxes()
+                boxes = loop.state.read_boxes()
                 for box in [None] if boxes is None else boxes:
                     check_box_suits(new, box)
             setup = under_conditions(self.setup, conditions)
@@ -242,9 +242,7 @@ class Run:
     def start(self, state: State, setup: RunSetup | None = None) -> None:
         """Plan the grids for a new state, and bring it onto the constraints; or fail, with no change."""
         setup = setup or self.setup
-        loop = MdLoop(setup, state.unprobed())
-        loop.impose_constraints()
-        self.setup, self.loop = setup, loop
+        self.setup, self.loop = setup, MdLoop(setup, state.unprobed(), is_new=True)
 
     def close(self) -> None:
         with self._lock:
@@ -295,7 +293,7 @@ class Run:
 
     def _finish_without_failed(self, loop: MdLoop, target: int) -> None:
         """Take the sound replicas to this step. A twin of one of them fills each failed one's launches."""
-        setup, parameters = self.setup, loop.read_parameters()
+        setup, parameters = self.setup, loop.state.parameter_rows
         rows = everyone = list(range(len(parameters)))
         try:
             while loop.failures:

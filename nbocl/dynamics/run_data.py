@@ -1,25 +1,22 @@
-"""What a run is given, and the buffers that it keeps on the device beside the pipeline's."""
+"""What a run is given, and the structs and macros that its kernels share."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
-import pyopencl as cl
-from numpy.typing import NDArray
 
-from ..engine.constants import DEFINES
+from ..engine.atoms import OVERFLOW
+from ..engine.constants import DEFINES, MOST_SUMS
 from ..engine.force_field import ForceField
-from ..engine.pipeline import Pipeline, Queues
-from ..model import BAR, BOLTZMANN, Floats
+from ..engine.forces.term import Queues
+from ..model import Floats
 from ..opencl import Workspace, struct
 from .conditions import Conditions
-from .constraints import GROUP_TYPE, UPDATE_GROUP, UpdateGroups
+from .constraints import UpdateGroups
 from .host_terms import HostTerms
 from .list_lifetime import ListLifetime
-from .networks import NetworkData, Networks
-from .state import State
+from .networks import Networks
 
 Failure = TypeVar("Failure", bound=Exception)
 
@@ -27,9 +24,29 @@ HALTS = {"STALE": 1, "REPLAN": 2, "OVERFLOW": 4, "BLOWN_UP": 8, "SMALL_BOX": 16}
 """Why a run stops: a stale list, grids that no longer fit, a row or a cell too full, a blow-up, or a box
 that the barostat cannot shrink further."""
 
-RUN_DEFINES = {**DEFINES, **{f"HALT_{name}": flag for name, flag in HALTS.items()}}
+# The slots of `group_sums`. The first six hold the virial that is lost when update groups stay rigid, less
+# the networks' own part of the pressure.
+KINETIC = 6
+CENTRES = 7  # six, for the kinetic energy tensor of the groups' centres of mass
+MOMENTUM = 13  # three
 
-CLOCK = struct("Clock", step="long", halts="uint[2]")  # the steps taken; see kernels/dynamics/clock.h
+RUN_DEFINES = {**DEFINES, **{f"HALT_{name}": flag for name, flag in HALTS.items()}}
+RUN_DEFINES |= dict(GROUP_KINETIC=KINETIC, GROUP_CENTRES=CENTRES, GROUP_MOMENTUM=MOMENTUM)
+RUN_DEFINES |= dict(GROUP_SUMS=16)  # the slots in use, in whole eights
+
+COUPLING_STEPS = 25  # between two moves of the barostat, and of the v-rescale thermostat
+LONGEST_COUPLING_PERIOD = 0.1  # ps
+
+SUM_FIELDS = dict.fromkeys(("sums", "mesh_sums", "group_sums"), f"long[{MOST_SUMS}]")
+OBSERVABLES = struct("Observables", **SUM_FIELDS, overflow=OVERFLOW.name, out_of_range="uint")
+RESPONSE = struct("BoxResponse", drift="float4[3]", noise="float4[3]")  # see box_response.BoxResponse
+CLOCK = struct(  # see kernels/dynamics/clock.h
+    "Clock",
+    stale_step="long",  # the last step before which a fused launch had to search; the executor watches it
+    step="long",  # the steps taken
+    halts="uint[2]",
+    searches_itself="int",  # whether a stale list sets `stale_step`, and does not halt the run
+)
 REPLICA_STATE = struct(
     "ReplicaState",
     strain="int4[3]",  # as in State
@@ -66,7 +83,6 @@ class RunSetup:
     names_replicas: bool  # whether errors say which replica they are of
     lifetimes: ListLifetime | None  # with a drift tolerance
     # The rest follows from the conditions; see `preparation.under_conditions`.
-    stages: tuple[str, ...] = ()  # of a step; see kernels/dynamics/stages.h
     dt: float = 0.0
     has_barostat: bool = False
     list_lifetime: int | None = None  # the steps for which each list is used unchecked; None to check all
@@ -76,13 +92,30 @@ class RunSetup:
         return type(error)(f"replica {self.streams[replica]}: {error}") if self.names_replicas else error
 
     @property
+    def has_v_rescale(self) -> bool:
+        return self.conditions[0].temperature is not None and self.conditions[0].thermostat == "v-rescale"
+
+    @property
+    def has_langevin(self) -> bool:
+        return self.conditions[0].temperature is not None and not self.has_v_rescale
+
+    @property
+    def coupling_interval(self) -> int:
+        """The steps between two moves of the barostat and of the v-rescale thermostat; 0 without those."""
+        steps = max(1, min(COUPLING_STEPS, round(LONGEST_COUPLING_PERIOD / self.dt)))
+        return steps if self.has_barostat or self.has_v_rescale else 0
+
+    def operations(self, is_coupled: bool) -> tuple[str, ...]:
+        """Return what the integrator does in a step in which those move, or in any other."""
+        drift = "rescaled_drift" if is_coupled and self.has_v_rescale else "drift"
+        scaling = ("scale_with_box",) * (is_coupled and self.has_barostat)
+        return *scaling, "kick", "langevin_drift" if self.has_langevin else drift
+
+    @property
     def conserves_momentum(self) -> bool:
         """Whether the total momentum keeps its value, which the v-rescale thermostat makes zero."""
-        common = self.conditions[0]
-        if common.temperature is not None and common.thermostat == "langevin":
-            return False
-        terms = self.force_field.terms
-        return self.networks.conserve_momentum and all(term.conserves_momentum for term in terms)
+        terms_do = all(term.conserves_momentum for term in self.force_field.terms)
+        return terms_do and self.networks.conserve_momentum and not self.has_langevin
 
     @cached_property
     def total_mass(self) -> float:
@@ -94,55 +127,3 @@ class RunSetup:
         """Three an atom with mass, less the constraints and, if it is conserved, the total momentum's."""
         constraints = np.count_nonzero(self.groups.lengths) + self.networks.independent_constraints
         return int(3 * np.count_nonzero(self.masses) - constraints - 3 * self.conserves_momentum)
-
-
-class RunData:
-    """A state on the device, under the names that the kernels give its buffers."""
-
-    def __init__(self, setup: RunSetup, pipeline: Pipeline, state: State) -> None:
-        workspace, (locality,) = setup.workspace, pipeline.localities
-        groups, types = setup.groups.tables(setup.masses, workspace.device)
-        self.groups, self.group_count = workspace.shared(UPDATE_GROUP, _then_blank(groups)), len(groups)
-        self.types = workspace.shared(GROUP_TYPE, _then_blank(types))
-        self.networks = NetworkData(workspace, setup.networks, setup.masses) if setup.networks else None
-        self.velocities = workspace.filled("float4", padded(state.velocities))
-        self.clock = workspace.shared(CLOCK, np.array([(state.step, 0)], CLOCK.dtype))
-        locality.clock = self.clock
-        self.replica = workspace.filled(REPLICA_STATE, _replica_states(setup, state))
-        self.forces, self.sums = locality.on_i.total, locality.sums
-        self.mesh_forces, self.mesh_sums = locality.mesh_output
-
-    def set_conditions(self, queue: cl.CommandQueue, setup: RunSetup) -> None:
-        """Give the thermostat and the barostat the aims of another setup. No step may be under way."""
-        self.replica.write(queue, _with_conditions(self.replica.read(queue)[:, 0], setup))
-
-
-def padded(vectors: NDArray) -> NDArray[np.float32]:
-    """Return R × N × 3 vectors as the device's float4."""
-    return np.pad(vectors.astype(np.float32), ((0, 0), (0, 0), (0, 1)))
-
-
-def _then_blank(table: NDArray) -> NDArray:
-    """Return a table with a row of zeros after it, for a lane to read if the table is empty."""
-    return np.append(table, np.zeros(1, table.dtype))
-
-
-def _replica_states(setup: RunSetup, state: State) -> NDArray:
-    states = np.zeros(len(setup.conditions), REPLICA_STATE.dtype)
-    states["seed"], states["stream"], states["blown_up"] = setup.seed ^ state.noise_keys, setup.streams, -1
-    if state.strains is not None:
-        states["strain"][..., :3] = state.strains
-    return _with_conditions(states, setup)
-
-
-def _with_conditions(states: NDArray, setup: RunSetup) -> NDArray:
-    for replica, conditions in zip(states, setup.conditions, strict=True):
-        thermal = BOLTZMANN * (conditions.temperature or 0)
-        damping = math.exp(-conditions.friction * setup.dt)
-        replica["damping"], replica["noise"] = damping, math.sqrt(thermal * (1 - damping**2))
-        replica["thermal"], replica["pressure"] = thermal, BAR * (conditions.pressure or 0)
-        replica["surface_tension"], replica["friction"] = (
-            BAR * conditions.surface_tension,
-            conditions.friction,
-        )
-    return states

@@ -186,7 +186,7 @@ class Simulation(Trajectory):
     def _read_parameters(self) -> dict[str, float]:
         with self._run.reading() as loop:
             names = self._run.setup.force_field.named_parameters
-            return dict(zip(names, loop.read_parameters()[0].tolist(), strict=True))
+            return dict(zip(names, loop.state.parameter_rows[0].tolist(), strict=True))
 
     def _set_parameters(self, changes: Mapping[str, float]) -> None:
         with self._run.changing() as loop:

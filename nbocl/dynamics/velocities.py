@@ -58,9 +58,7 @@ def for_other_masses(setup: RunSetup, state: State, earlier: Floats) -> State:
 
 def constrained_at_equal_energy(setup: RunSetup, state: State) -> State:
     """Return the state with velocities that keep the constraints, and are sped up by what that takes away."""
-    loop = MdLoop(setup, state.unsorted())
-    loop.impose_constraints()
-    kept = loop.read_state().velocities.astype(np.float64)
+    kept = MdLoop(setup, state.unsorted(), is_new=True).read_state().velocities.astype(np.float64)
     before, after = ((setup.masses @ each**2).sum(axis=1) for each in (state.velocities, kept))
     return replace(state, velocities=np.sqrt(_over(before, after))[:, None, None] * kept)
 

@@ -35,7 +35,7 @@ class Accumulators:
     def __init__(self, atoms: AtomData, threads: int, reached: Buffer | None) -> None:
         self._atoms, workspace, slots = atoms, atoms.workspace, atoms.slots
         self.adding_up: list[Launch] = []
-        if workspace.device.kernels != "cpu":
+        if not workspace.device.backend.has_thread_forces:
             self.total = self.partial = workspace.zeros(alias("Accumulator", "long"), 3 * slots)
             return
         kind, each = alias("Accumulator", "float4"), thread_bytes(slots) // 16

@@ -1,7 +1,6 @@
 """A set of atoms on the device, sorted on a cell grid: a domain's home atoms, or its halo."""
 
 import numpy as np
-import pyopencl as cl
 
 from ..model import Indices
 from ..opencl import Buffer, Launch, Program, Workspace, alias, struct, teams_for
@@ -60,14 +59,5 @@ class AtomData:
         program = Program(workspace, "neighbours/sort.cl", DEFINES | {"COUNT_SPACING": COUNT_SPACING})
         sizes = {"count_bins": teams * bool(bins), "place_walls": 3 * bool(bins)}
         sizes |= {"count_atoms": teams, "scan_cells": columns, "fill_cells": teams, "rank_atoms": teams}
+        # To `repeat` an earlier sort, the kernels go by x_at_search and not by the exact positions.
         self.sorting = [Launch(program, name, size, self, repeat=False) for name, size in sizes.items()]
-        self._counts = [launch for launch in self.sorting if launch.name.startswith("count")]
-
-    def sort(self, queue: cl.CommandQueue, repeat: bool = False) -> cl.Event:
-        """Enqueue a sort: of the exact positions or, to ``repeat`` an earlier one, of ``x_at_search``."""
-        for launch in self._counts:
-            launch.set(repeat=repeat)
-        sorted_ = [launch(queue) for launch in self.sorting if launch.groups][-1]
-        for launch in self._counts:  # a fused launch copies their arguments
-            launch.set(repeat=False)
-        return sorted_

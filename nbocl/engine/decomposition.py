@@ -8,7 +8,7 @@ import numpy as np
 
 from ..model import Floats, GroupEnergies, Groups, Settings, frozen, uses_mesh, uses_pme
 from ..model.settings import has_tail
-from ..opencl import Launch, PinnedPair, teams_for
+from ..opencl import Executor, Launch, PinnedPair, teams_for
 from .box import Box
 from .forces.pairs import pair_program, pair_teams
 from .forces.potentials import mesh_dispersion, self_potential
@@ -56,11 +56,11 @@ class Decomposition:
         }
         xq, lj = self._arguments["chosen"], self._arguments["chosen_lj"]
         self._one_group = MeshAtoms(atoms.geometry, xq, atoms.atom_at, atoms.slots, lj)
-        self._by_atom: list[Launch] = []
+        self._by_atom: Executor | None = None
         self._groups: Groups | None = None
         self._constants: GroupConstants | None = None
         self._tail_shares: Floats | None = None
-        self._mesh_launches: tuple[Mesh, list[Launch]] | None = None
+        self._mesh_launches: tuple[Mesh, Launch, Executor, Launch] | None = None
 
     def forget_parameters(self) -> None:
         """Take note that charges or Lennard-Jones parameters have changed."""
@@ -69,9 +69,8 @@ class Decomposition:
     def by_atom(self, box: Box) -> tuple[Floats, Floats]:
         """Return each atom's energy in kJ/mol, and its potential in kJ/mol/e."""
         volume = box.volume
-        self._by_atom = self._by_atom or self._launches("BY_ATOM")
-        for launch in self._by_atom:
-            launch(self._queue)
+        self._by_atom = self._by_atom or self._executor("BY_ATOM")
+        self._by_atom.run()
         charges = self._charges()
         shares = self._arguments["shares"].read(self._queue)[0]
         if shares[-1].any():
@@ -94,8 +93,7 @@ class Decomposition:
         """Return the energies between groups."""
         if groups is not self._groups:
             self._set_groups(groups, box)
-        for launch in self._by_group:
-            launch(self._queue)
+        self._by_group.run()
         copied, count, volume = self._output.download(), len(groups), box.volume
         self._queue.flush()
         constants = self._constants = self._constants or self._group_constants(count)
@@ -121,7 +119,7 @@ class Decomposition:
     def _charges(self) -> Floats:
         return self._parameters.charges.rounded.astype(np.float64)
 
-    def _launches(self, flavour: str) -> list[Launch]:
+    def _executor(self, flavour: str) -> Executor:
         locality, device, arguments = self.locality, self._workspace.device, self._arguments
         program = pair_program(locality, "decomposition.cl", {flavour: True}, 96)
         teams = {"decompose_energies": pair_teams(locality)}
@@ -130,7 +128,7 @@ class Decomposition:
             teams["collect_matrix"] = teams_for(device, arguments["groups"] ** 2)
         records = locality.i, locality.pair_list
         first, *rest = (Launch(program, name, count, *records, **arguments) for name, count in teams.items())
-        return [first, *locality.adding_up, *rest]
+        return Executor.in_order(self._queue, first, *locality.adding_up, *rest)
 
     def _set_groups(self, groups: Groups, box: Box) -> None:
         self._groups, self._constants, count, settings = None, None, len(groups) + 1, self._settings
@@ -145,7 +143,7 @@ class Decomposition:
             "groups": count,
             "largest": largest,
         }
-        self._by_group = self._launches("BY_GROUP")
+        self._by_group = self._executor("BY_GROUP")
         has_mesh = np.isin(np.arange(len(groups)), groups.mesh) | (not uses_mesh(settings))
         self._complete = frozen(has_mesh[:, None] | has_mesh)
         self._note = _note(settings, groups, box.vectors is not None)
@@ -189,12 +187,13 @@ class Decomposition:
             teams = teams_for(self._workspace.device, atoms.slots)
             names = "choose_charges", "gather_potentials"
             choose, gather = (Launch(mesh.splines, n, teams, mesh, atoms, **self._arguments) for n in names)
-            solving = mesh.solving(atoms.geometry, None)
-            self._mesh_launches = mesh, [choose, *mesh.spreading(self._one_group), *solving, gather]
-        launches = self._mesh_launches[1]
-        launches[0].set(labels=self._arguments["labels"], group=group or 0)
-        for launch in launches[-1:] if group is None else launches:
-            launch(queue)
+            solving = choose, *mesh.spreading(self._one_group), *mesh.solving(atoms.geometry, None)
+            self._mesh_launches = mesh, choose, Executor.in_order(queue, *solving), gather
+        _, choose, solve, gather = self._mesh_launches
+        if group is not None:
+            choose.set(labels=self._arguments["labels"], group=group)
+            solve.run()
+        gather(queue)
         return self._arguments["potentials"].read(queue)[0].T.astype(np.float64)
 
 

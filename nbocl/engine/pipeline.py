@@ -1,52 +1,40 @@
 """The force pipeline: from positions on the device to forces and sums on the device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, compress
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..model import Floats, Indices, longest_cutoff
-from ..opencl import Events, Launch, PinnedPair, Workspace, fusion
+from ..opencl import PinnedPair, Workspace, fusion
+from ..opencl.stages import Stage, When
 from ..opencl.trust import require_checked
 from .atoms import AtomData
 from .box import GEOMETRY, Box, Geometry
 from .constants import NO_CUTOFF
 from .energies import SUMS
 from .force_field import ForceField
-from .forces.term import Enqueue, Locality, MeshOutput, StateEnergies
-from .fused_forces import force_stages, search_stages
+from .forces.term import ForceRequest, Locality, MeshOutput, Queues, StateEnergies
 from .neighbours.cell_grid import CellGrid, plan_cell_grid
 from .neighbours.pair_list import Capacity, ExcludedPairs, PairList
 from .neighbours.rebuild import BUFFER_SHARE
 from .parameter_updates import ParameterUpload
-from .pme.pme import Pme
-
-
-class Queues(NamedTuple):
-    """Where a pipeline's work runs. Some may be the same queue."""
-
-    main: cl.CommandQueue  # places and sorts the home atoms, and uses their forces
-    pairs: cl.CommandQueue  # the local search and the real-space terms
-    mesh: cl.CommandQueue
-    halo: cl.CommandQueue  # all nonlocal work
+from .pme.exchange import SplitPme
 
 
 class Pipeline:
-    """Holds the sorted atoms and their pair lists, and launches the force terms on them, for every replica.
+    """Holds the sorted atoms and their pair lists, for every replica, and gives the stages for them.
 
-    Its clients are a domain's scheduler, the evaluator of batches of frames, and the stepper of dynamics.
-    A client writes the positions, decides when to sort, and reads and clears the forces.
+    Its clients are a call, the evaluator of batches of frames, and a run of dynamics. Each lists those stages
+    among its own, which write the positions, and read and clear the forces.
     """
 
     atoms: list[Indices]  # the home atoms and any halo's; nothing for an empty domain
     localities: list[Locality]  # one for each of those, once there is a cell grid
     geometries: list[Geometry]  # one for each replica
     radius: float  # of the present lists, in nm of the cell grid's frame
-    _launches: dict[tuple[int, bool], list[list[Enqueue]]]
     _upload: ParameterUpload | None
 
     def __init__(self, workspace: Workspace, force_field: ForceField, queues: Queues) -> None:
@@ -57,7 +45,7 @@ class Pipeline:
         values = [list(force_field.named_parameters.values())] * workspace.replicas
         self.named_parameters = workspace.filled("float", values) if values[0] else None
         self._capacities = [Capacity()] * 2  # kept by `assign`, as the next slab's rows will be as long
-        self.mesh_key: tuple = ()
+        self.mesh_key: tuple = ()  # it changes when the box, or the parameters, call for another mesh
 
     def assign(self, home: Indices, halo: Indices) -> None:
         """Take a new set of atoms, by index in the whole system. Without home atoms there are no pairs."""
@@ -74,7 +62,7 @@ class Pipeline:
             term.reset()
         for queue in self.queues:
             queue.finish()
-        self.localities, self._launches, self._upload, self._mesh_output = [], {}, None, MeshOutput()
+        self.localities, self._upload, self._mesh_output = [], None, MeshOutput()
         if self.atoms and any(term.on_mesh for term in self.force_field.terms):
             zeros = self.workspace.zeros
             self._mesh_output = MeshOutput(zeros("float4", len(self.atoms[0])), zeros(SUMS))
@@ -87,7 +75,7 @@ class Pipeline:
 
     def allocate(self, grids: Sequence[CellGrid], boxes: Sequence[Box]) -> None:
         """Make the atoms' buffers and the lists anew for these cell grids. They have no positions yet."""
-        self.localities, self._launches, self._upload = [], {}, None  # first, to free the device's memory
+        self.localities, self._upload = [], None  # first, to free the device's memory
         field, grid = self.force_field, max(grids, key=lambda each: each.density)
         self.geometries = [Geometry(each, field.settings) for each in grids]
         self.set_boxes(boxes)
@@ -98,7 +86,8 @@ class Pipeline:
             pairs = PairList(self.localities[0].i if self.localities else j, j, excluded, capacity)
             locality = Locality(pairs, field.defines, self._mesh_output, self.named_parameters, field.numbers)
             for term in field.terms:
-                locality.fuse(term)
+                if (listed := term.listed(locality)) is not None:
+                    locality.listed[term] = listed
             self.localities.append(locality)
         if field.parameters.ever_changed:  # the new buffers have the exceptions of the start
             self.send_changes()
@@ -150,24 +139,26 @@ class Pipeline:
         field = self.force_field
         differ = set(compress(field.named_parameters, np.ptp(states, axis=0)))
         terms = [term for term in field.terms if differ & {*term.named_parameters, *term.user_parameters}]
-        found = [term.at_states(self.localities[0], self._box, states) for term in terms]
+        found = [term.at_states(self.localities[0], self._box, states, self.queues.main) for term in terms]
         return None if None in found else [each for each in found if each is not None]
 
-    def make_room(self, locality: int, masked: int, core: int) -> None:
-        """Take note of a row that overflowed, so that the next :meth:`allocate` has room to spare."""
-        self._capacities[locality] = self._capacities[locality].with_room(masked, core)
+    def make_room(self, overflows: Iterable[Sequence[int]]) -> bool:
+        """Take each locality's ``Overflow`` after an evaluation, and say whether it must be done again.
+
+        The client then calls :meth:`allocate`, whose lists have room to spare. A cell that is too full has no
+        remedy but a cell grid that is planned for the present positions.
+        """
+        overflowed = False
+        for number, (masked, core, cell) in enumerate(overflows):
+            self._capacities[number] = self._capacities[number].with_room(masked, core)
+            overflowed |= bool(masked or core or cell)
+        return overflowed
 
     def send_changes(self) -> None:
         """Enqueue the upload of changed parameters. All atoms must be at home, in order."""
         self._upload = self._upload or ParameterUpload(self.queues.main, self.localities[0], self.force_field)
         self._upload.send()
         self._use_box(self._box)
-
-    def sort(self, buffered: bool = True, repeat: bool = False) -> cl.Event:
-        """Enqueue a sort of the home atoms. The searches and the halo's sort come with the launches."""
-        self.choose_radius(buffered)
-        self._needs_search = [True, True]
-        return self.localities[0].i.sort(self.queues.main, repeat)
 
     def choose_radius(self, buffered: bool) -> None:
         """Say how far the next search is to reach."""
@@ -176,89 +167,46 @@ class Pipeline:
         for locality in self.localities:
             locality.pair_list.searching.set(radius=self.radius)
 
-    def finish_search(self) -> None:
-        """Enqueue the local search now, on the main queue, if a sort has made one due."""
-        if self._needs_search[0]:
-            self.localities[0].pair_list.search(self.queues.main)
-            self._needs_search[0] = False
+    def sort_stages(self, locality: int = 0) -> list[Stage]:
+        """Return the stages that sort the home atoms, or the halo, in a step that searches."""
+        return [Stage(launch, when=When("search")) for launch in self.localities[locality].j.sorting]
 
-    def can_fuse(self) -> bool:
-        """Say whether a client should make the search and the forces stages of a launch of its own."""
-        pme = self.force_field.pme
-        if len(self.atoms) > 1 or not fusion.fuses(self.workspace, len(self.atoms[0])):
-            return False
-        return (pme is None or type(pme) is Pme) and len(self._real_space_launches(0, False)) == 1
+    def search_stages(self, locality: int = 0) -> list[Stage]:
+        """Return those that then rebuild the pair list."""
+        return [Stage(launch, when=When("search")) for launch in self.localities[locality].pair_list.launches]
 
-    def search_stages(self) -> list[fusion.Stage]:
-        """Return the sort and the search, for a fused launch."""
-        return search_stages(self.localities[0].i.sorting, self.localities[0].pair_list.launches)
+    def force_stages(
+        self, with_sums: bool, on_step_mesh: bool = False, with_mesh: bool = True, locality: int = 0
+    ) -> Iterator[Stage]:
+        """Yield the stages of all terms. They hold for as long as ``mesh_key`` and the cell grid stay.
 
-    def force_stages(self, with_sums: bool) -> list[fusion.Stage]:
-        """Return all the terms, for a fused launch. They hold for as long as ``mesh_key`` stays."""
-        pme, (pairs,) = self.force_field.pme, self._real_space_launches(0, with_sums)
-        assert isinstance(pairs, Launch)
-        mesh = [] if pme is None else pme.stages(self.localities[0], self._box, with_sums)
-        return force_stages(mesh, pairs, self.localities[0].adding_up)
-
-    def compile(self, with_sums: bool) -> None:
-        """Have the local launches' kernels ready, so that no later step waits for a compiler."""
-        for launches in self._launches.get((0, with_sums)) or self._bind(0, with_sums):
-            for launch in launches:
-                if isinstance(launch, Launch | fusion.FusedLaunch):
-                    launch.compile()
-
-    def launch(self, locality: int, placed: cl.Event, with_sums: bool, with_mesh: bool = True) -> Events:
-        """Enqueue a locality's terms, and return the events of other queues that its forces need.
-
-        ``placed`` is the last command that wrote its atoms or cleared their forces.
+        The mesh takes longest, so its spreading and transforms are enqueued before the pairs.
         """
-        own, pairs, mesh, _ = (self.queues.halo,) * 4 if locality else self.queues
-        on_mesh, in_real_space = self._launches.get((locality, with_sums)) or self._bind(locality, with_sums)
-        events = []
-        if on_mesh and with_mesh:  # it takes longest, so it goes first
-            wait_for = None if mesh is own else [placed]
-            for launch in on_mesh:
-                event, wait_for = launch(mesh, wait_for), None
-            mesh.flush()
-            events = [] if mesh is own else [event]
-        wait_for = None if pairs is own else [placed]
-        if self._needs_search[locality]:
-            if locality:
-                self.localities[locality].j.sort(own)
-            self.localities[locality].pair_list.search(pairs, wait_for)
-            self._needs_search[locality], wait_for = False, None
-        for launch in in_real_space:
-            event, wait_for = launch(pairs, wait_for), None
-        if pairs is not own:
-            pairs.flush()
-            events.append(event)
-        return events
+        own, request = self.localities[locality], ForceRequest(self._box, with_sums, on_step_mesh)
+        real_space = self.queues.halo if locality else self.queues.pairs
+        terms = [term for term in self.force_field.terms if not term.on_mesh or (with_mesh and own.is_local)]
+        queues = {term: self.queues.mesh if term.on_mesh else real_space for term in terms}
+        for term in sorted(terms, key=lambda term: term.on_mesh):
+            yield from (replace(stage, queue=queues[term]) for stage in term.early_stages(own, request))
+        for term in terms:
+            yield from (replace(stage, queue=queues[term]) for stage in term.stages(own, request))
+        yield from (Stage(launch, real_space) for launch in own.adding_up)
+
+    def crew(self) -> fusion.Crew | None:
+        """Return the work-groups of this pipeline's fused launches, or ``None`` if it has separate ones."""
+        atoms, pme = len(self.atoms[0]), self.force_field.pme
+        is_whole = len(self.atoms) == 1 and not isinstance(pme, SplitPme)
+        return (
+            fusion.full_crew(self.workspace, atoms)
+            if is_whole and fusion.fuses(self.workspace, atoms)
+            else None
+        )
 
     def _follow_parameters(self) -> None:
         for locality in self.localities:
             for term in self.force_field.terms:
                 term.follow_parameters(locality, self.queues.main)
 
-    def _bind(self, locality: int, with_sums: bool) -> list[list[Enqueue]]:
-        on_mesh = [term for term in self.force_field.terms if term.on_mesh]
-        own = [term.launches(self.localities[locality], self._box, with_sums) for term in on_mesh]
-        in_real_space: list[Enqueue] = [
-            *self._real_space_launches(locality, with_sums),
-            *self.localities[locality].adding_up,
-        ]
-        launches = [list(chain(*own)), in_real_space]
-        self._launches[locality, with_sums] = launches
-        return launches
-
-    def _real_space_launches(self, number: int, with_sums: bool) -> list[Enqueue]:
-        locality, terms = self.localities[number], self.force_field.terms
-        early = [term.early_launches(locality) for term in terms]
-        own = [term.launches(locality, self._box, with_sums) for term in terms if not term.on_mesh]
-        return list(chain(*early, *own))
-
     def _use_box(self, box: Box) -> None:
-        """Drop the launches if this box, or the present parameters, call for another mesh."""
-        key = box.pme_grid and box.pme_grid.points, self.force_field.parameters.scales
-        if key != self.mesh_key:
-            self._launches = {}
-        self._box, self.mesh_key = box, key
+        self._box = box
+        self.mesh_key = box.pme_grid and box.pme_grid.points, self.force_field.parameters.scales

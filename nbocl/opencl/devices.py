@@ -12,6 +12,7 @@ from typing import cast
 import pyopencl as cl
 
 from ..model import DeviceError, InputError
+from .backends import BACKENDS, Backend
 from .cache import ensure_cache_folder
 from .driver_list import restore_driver_list
 
@@ -45,6 +46,11 @@ class Device:
 
     def __str__(self) -> str:
         return f"{self.name} ({self.kind}, {self.platform}, {self.kernels} kernels)"
+
+    @property
+    def backend(self) -> Backend:
+        """What its set of kernels can do."""
+        return BACKENDS[self.kernels]
 
     @property
     def context(self) -> cl.Context:

@@ -9,12 +9,12 @@ from .devices import Device
 
 def lanes(device: Device) -> int:
     """Return the number of work-items in a team; see ``kernels/vendor.h``."""
-    return 1 if device.kernels == "cpu" else max(wave_width(device.handle), 32)
+    return 1 if device.backend.is_serial else max(wave_width(device.handle), 32)
 
 
 def team_items(device: Device) -> int:
     """Return how many atoms, or slots, a team takes."""
-    return 256 if device.kernels == "cpu" else lanes(device)
+    return 256 if device.backend.is_serial else lanes(device)
 
 
 def teams_for(device: Device, items: int) -> int:
@@ -30,7 +30,7 @@ def wave_width(handle: cl.Device) -> int:
 
 def extension_macros(device: Device) -> dict[str, bool]:
     """Return which extensions the portable kernels are to use."""
-    extensions = set(device.handle.extensions.split()) if device.kernels == "portable" else set()
+    extensions = set(device.handle.extensions.split()) if device.backend.uses_extensions else set()
     # A subgroup serves only if it is known to be a whole team.
     is_sized = "cl_intel_required_subgroup_size" in extensions  # all of Intel's devices offer 32
     is_wave = "cl_amd_device_attribute_query" in extensions and wave_width(device.handle) == lanes(device)

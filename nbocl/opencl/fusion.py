@@ -1,66 +1,53 @@
-"""Making launches the stages of one kernel. ``kernels/crew.h`` explains how it runs them."""
+"""Making one kernel of a run of stages. ``kernels/crew.h`` explains how that kernel runs them."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
 from . import sources
-from .devices import Device
 from .features import lanes
 from .memory import Buffer, Events, Workspace
-from .programs import GROUP_REGISTERS, Launch, Program
+from .programs import GROUP_REGISTERS, STEP_ARGUMENTS, Launch, Program
+from .sources import Argument
+from .stages import ALWAYS, SIXTEENTHS, Placement, Stage, When
 from .structs import DECLARATIONS, TYPES, struct
 from .timeline import times_kernels_alone
 
-MAIN, SIDE = 1, 2  # the chains
-SHARES = 16  # into which a crew is divided
-MOST_STAGES = 24
+MOST_TASKS = 32  # a task's waits are the bits of one word
 MOST_UNITS = 256
 ATOMS_A_UNIT = 900
 """Fusing pays up to so many atoms for each compute unit. Beyond, the host keeps up with separate launches."""
 REPLICA_ATOMS_A_UNIT = 150
-"""Likewise for those of all replicas, whose many small meshes are slower as stages."""
+"""Likewise for those of all replicas, whose many small meshes are slower when fused."""
 FEW_ATOMS_A_UNIT = 40
 """So few cannot keep four work-groups busy, and two with twice the registers are faster."""
 
-STAGE = struct(
-    "Stage",
-    parts="int",  # the work-groups that it would launch for one replica
+TASK = struct(
+    "Task",
+    parts="int",  # the work-groups that its kernel would launch for one replica
     replicas="int",
-    first_share="int",  # the crew's shares that take it
-    end_share="int",
+    first_sixteenth="int",  # of the compute units that take it
+    end_sixteenth="int",
     last_seat_only="int",
-    all_report="int",
+    all_report="int",  # whether later tasks also wait for the members that have no parts
+    waits="uint",  # a bit for each task that must end before this one begins
+    open_ends="uint",  # a bit for each task, up to this one, that no other of those waits for
 )
-ROSTER = struct(  # each count that is watched has a cache line of its own
-    "Roster",
+COUNTERS = struct(  # each count that is watched has a cache line of its own
+    "Counters",
     arrived="int",
     left="int",
     gap="int[30]",
     answers="int",  # `arrived` as the roll call ended; 0 until then
     further_gap="int[31]",
-    done="int[2][32]",  # the first number of each row is a chain's count
+    reports=f"int[{MOST_TASKS}][32]",  # the first number of each row is a task's count
     seats_taken=f"int[{MOST_UNITS}]",
     units="int",  # the device's compute units
-    stages=f"{STAGE.name}[{MOST_STAGES}]",
+    tasks=f"{TASK.name}[{MOST_TASKS}]",
 )
-
-
-class Stage(NamedTuple):
-    """A launch, and its place among the others."""
-
-    launch: Launch
-    chain: int = MAIN
-    awaits: int = MAIN  # the chains whose earlier stages it needs
-    shares: tuple[int, int] = 0, SHARES
-    last_seat_only: bool = False  # whether one member on each compute unit takes it
-    all_report: bool = False  # whether later stages wait for members without parts too
-    constants: Mapping[str, int] = MappingProxyType({})  # arguments to compile in
-    parts: int | None = None  # for each replica, if not the launch's work-groups
 
 
 class Crew(NamedTuple):
@@ -70,142 +57,209 @@ class Crew(NamedTuple):
     registers: int = 64  # that each work-item may use on NVIDIA
 
 
+class Task(NamedTuple):
+    """One placement of a stage."""
+
+    stage: Stage
+    launch: Launch
+    placement: Placement
+
+    @property
+    def parts(self) -> int:
+        return self.launch.groups if self.placement.parts is None else self.placement.parts
+
+
 def fuses(workspace: Workspace, atoms: int) -> bool:
     """Say whether the work on so many atoms in each replica should run in fused launches."""
     device, replicas = workspace.device, workspace.replicas
-    if device.kernels != "ptx" or times_kernels_alone():
+    if not device.backend.is_nvidia or times_kernels_alone():
         return False
     most = device.compute_units * (ATOMS_A_UNIT if replicas == 1 else REPLICA_ATOMS_A_UNIT)
     return device.handle.compute_capability_major_nv >= 8 and atoms * replicas <= most
 
 
-def group_size(device: Device) -> int:
-    """Return the work-items in a work-group of a fused launch."""
-    return 1 if device.kernels == "cpu" else 256
-
-
-def full_crew(device: Device, atoms: int) -> Crew:
+def full_crew(workspace: Workspace, atoms: int) -> Crew:
     """Return a crew that fills the device. Only the largest GPUs have memory for four members on a unit."""
-    if device.kernels != "ptx":
+    device = workspace.device
+    if not device.backend.is_nvidia:
         return Crew(device.compute_units)
     major, minor = device.handle.compute_capability_major_nv, device.handle.compute_capability_minor_nv
     is_large = major in (9, 10) or (major, minor) == (8, 0)
-    seats = 4 if is_large and atoms > FEW_ATOMS_A_UNIT * device.compute_units else 2
-    return Crew(seats * device.compute_units, GROUP_REGISTERS // (seats * group_size(device)))
+    seats = 4 if is_large and atoms * workspace.replicas > FEW_ATOMS_A_UNIT * device.compute_units else 2
+    return Crew(seats * device.compute_units, GROUP_REGISTERS // (seats * device.backend.group_size))
 
 
-class Fusion:
-    """Collects stages, and then makes their launch. Its source does not depend on any size.
+def runs(stages: Sequence[Stage]) -> Iterator[tuple[Stage, ...]]:
+    """Yield the longest runs of stages that fit one launch. A stage that cannot be fused comes alone."""
+    run: list[Stage] = []
+    for stage in stages:
+        has_room = sum(len(each.placements) for each in (*run, stage)) <= MOST_TASKS
+        if run and not (run[-1].can_fuse and stage.can_fuse and has_room):
+            yield tuple(run)
+            run = []
+        run.append(stage)
+    yield tuple(run)
 
-    Args:
-        varying: The names of the stages' arguments that may still change. They are read at every launch.
-        shared: The names of those that the fused kernel declares itself.
+
+def macros_agree(stages: Sequence[Stage]) -> bool:
+    """Say whether the stages' programs give each macro the same value, as the parts of one program must."""
+    definitions = {pair for task in _tasks(stages) for pair in task.launch.program.defines.items()}
+    return len(definitions) == len(dict(definitions))
+
+
+def fuse(stages: Sequence[Stage], crew: Crew, stale_step: Buffer | None) -> "FusedLaunch":
+    """Return one launch that runs these stages. Its source does not depend on any size."""
+    assert macros_agree(stages)
+    tasks = _tasks(stages)
+    workspace = tasks[0].launch.program.workspace
+    group_size = workspace.device.backend.group_size
+    defines = {name: value for task in tasks for name, value in task.launch.program.defines.items()}
+    defines |= {"FUSED": 1, "THREADS": group_size, "MANY_REPLICAS": workspace.replicas > 1}
+    defines |= {"SIXTEENTHS": SIXTEENTHS, "TASKS": len(tasks)}
+
+    # Two programs may name a kernel alike, so each one's kernels become functions with its number.
+    texts = list(dict.fromkeys(task.launch.program.source for task in tasks))
+    functions = [sources.as_functions(text, number) for number, text in enumerate(texts)]
+    arguments, statements = Arguments(), []
+    for number, (stage, launch, placement) in enumerate(tasks):
+        if number == 0 or stage.when != tasks[number - 1].stage.when:
+            statements += ["}"] * (number > 0)
+            interval = arguments.fixed("int", stage.when.interval) if stage.when.interval else number - 1
+            statements.append(f"if (WHEN_{stage.when.kind.upper()}({interval})) {{")
+        width = "LANES" if launch.group_size == lanes(workspace.device) else "THREADS"
+        function = f"{launch.name}_{texts.index(launch.program.source)}"
+        call = f"{function}(part, {', '.join(arguments.passed_to(launch, placement))})"
+        statements.append(f"RUN_TASK({number}, {width}, {call})")
+    words = struct(f"Words{len(arguments.words) // 4}", words=f"uint[{len(arguments.words) // 4}]")
+    snippets = {
+        "functions": "\n".join([*functions, DECLARATIONS[words.name]]),
+        "arguments": "".join([f", {words.name} fixed", *arguments.declarations]),
+        "memory": _local_memory(tasks, group_size),
+        "tasks": "\n".join([*statements, "}"]),
+    }
+    program = Program(Workspace(workspace.device), "fused.cl", defines, crew.registers, **snippets)
+
+    counters = np.zeros(1, COUNTERS.dtype)
+    counters["units"] = min(workspace.device.compute_units, MOST_UNITS, crew.groups)
+    counters["tasks"][0, : len(tasks)] = _task_table(tasks, workspace.replicas)
+    own = {"counters": workspace.shared(COUNTERS, counters), "stale_step": stale_step}
+    return FusedLaunch(program, crew.groups, arguments, group_size=group_size, **own)
+
+
+class Arguments:
+    """A fused kernel's arguments. Each costs the host time, so they are as few as can be.
+
+    Attributes:
+        words: All the tasks' numbers, which are passed as one struct.
+        pointers: The buffers, each once, by their names in the kernel.
+        places: For each task, where each of its launch's arguments went: an offset in ``words``, or a name.
     """
 
-    def __init__(
-        self, workspace: Workspace, varying: Collection[str] = (), shared: Collection[str] = ()
-    ) -> None:
-        self._workspace, self._varying, self._shared = workspace, varying, shared
-        self._stages: list[Stage] = []
-        self._declarations: list[str] = []
-        self._values: dict[str, Any] = {}
-        # Each argument costs the host time. So a buffer is passed once, and all fixed numbers as one struct.
+    def __init__(self) -> None:
+        self.words = bytearray()
+        self.pointers: dict[str, Any] = {}
+        self.places: list[tuple[Launch, dict[Argument, int | str]]] = []
+        self.declarations: list[str] = []
+        self.shared: set[str] = set()  # the pointers that several tasks take
         self._names: dict[Buffer, str] = {}
-        self._fixed = b""
-        self._followed: list[tuple[str, dict[str, Any], str]] = []
 
-    def code(self, stages: Sequence[Stage]) -> str:
-        """Return the statements that run some stages."""
-        lines = []
-        for stage in stages:
-            number, launch = len(self._stages), stage.launch
-            self._stages.append(stage)
-            arguments = []
-            for name, kind, is_pointer in launch.signature:
-                if name in stage.constants or name in self._shared:
-                    arguments.append(str(stage.constants.get(name, name)))
-                else:
-                    own = self._argument(number, launch, name, kind, is_pointer)
-                    arguments.append(f"FRESH_POINTER({own})" if is_pointer else f"FRESH({kind}, {own})")
-            width = "LANES" if self._is_of_teams(launch) else "THREADS"
-            call = f"{launch.name}(part, {', '.join(arguments)})"
-            lines.append(f"RUN_STAGE({number}, {stage.chain}, {stage.awaits}, {width}, {call})\n")
-        return "".join(lines)
+    def fixed(self, kind: str, value: Any) -> str:
+        """Add a number, and return the C expression for it."""
+        first_word = len(self.words) // 4
+        self.words += TYPES[kind].pack(value)
+        return f"FIXED({kind}, {first_word})"
 
-    def flag(self, name: str) -> str:
-        """Give the kernel a further int argument, which is 0 until it is set, and return its name."""
-        self._declarations.append(f", int {name}")
-        self._values[name] = 0
+    def passed_to(self, launch: Launch, placement: Placement) -> Iterator[str]:
+        """Add a launch's arguments, and yield the C expression for each."""
+        places: dict[Argument, int | str] = {}
+        for argument in launch.signature:
+            name, value = argument.name, launch.values[argument.name]
+            if name in placement.constants or name in STEP_ARGUMENTS:
+                yield str(placement.constants.get(name, name))
+            elif argument.is_pointer:
+                places[argument] = self._pointer(f"task{len(self.places)}_{name}", argument.kind, value)
+                yield f"FRESH_POINTER({places[argument]})"
+            else:
+                places[argument] = len(self.words)
+                yield f"FRESH({argument.kind}, {self.fixed(argument.kind, value)})"
+        self.places.append((launch, places))
+
+    def _pointer(self, name: str, kind: str, value: Any) -> str:
+        if isinstance(value, Buffer) and (earlier := self._names.setdefault(value, name)) != name:
+            self.shared.add(earlier)
+            return earlier
+        self.declarations.append(f", global {kind} *{name}")
+        self.pointers[name] = value
         return name
 
-    def launch(self, file: str, name: str, snippets: dict[str, str], crew: Crew, **own: Any) -> "FusedLaunch":
-        """Return the launch of a kernel whose source has these snippets of :meth:`code`."""
-        device, replicas = self._workspace.device, self._workspace.replicas
-        programs = {stage.launch.program.file: stage.launch.program for stage in self._stages}
-        defines = {"FUSED": 1, "THREADS": group_size(device), "MANY_REPLICAS": replicas > 1}
-        defines |= {"SHARES": SHARES, "MOST_STAGES": MOST_STAGES}
-        merged: dict[str, int | float | str] = dict(defines)
-        for program in programs.values():
-            for macro, value in program.defines.items():
-                assert merged.setdefault(macro, value) == value, f"the stages disagree on {macro}"
-        members = "\n".join(sources.as_stages(program.source) for program in programs.values())
-        words = np.frombuffer(self._fixed, np.uint32)
-        fixed = struct(f"Words{len(words)}", words=f"uint[{len(words)}]")
-        members += f"\n{DECLARATIONS[fixed.name]}"
-        arguments = "".join([f", {fixed.name} fixed", *self._declarations])
-        generated = {"members": members, "arguments": arguments, "memory": self._memory()}
-        program = Program(Workspace(device), file, merged, crew.registers, **generated, **snippets)
 
-        roster = np.zeros(1, ROSTER.dtype)
-        roster["units"] = min(device.compute_units, MOST_UNITS, crew.groups)
-        for number, stage in enumerate(self._stages):
-            parts = stage.launch.groups if stage.parts is None else stage.parts
-            roster["stages"][0, number] = (
-                parts,
-                replicas,
-                *stage.shares,
-                stage.last_seat_only,
-                stage.all_report,
-            )
-        own |= {"roster": self._workspace.shared(ROSTER, roster), "group_size": group_size(device)}
-        own |= {"fixed": words.view(fixed.dtype)}
-        return FusedLaunch(Launch(program, name, crew.groups, **self._values, **own), self._followed)
+class FusedLaunch(Launch):
+    """A launch of ``run_stages``. It follows every change to the arguments of the launches that it holds."""
 
-    def _argument(self, stage: int, launch: Launch, name: str, kind: str, is_pointer: bool) -> str:
-        """Return what the fused kernel passes to a stage, and declare that if need be."""
-        value, own = launch.values[name], f"stage{stage}_{name}"
-        if name in self._varying:
-            self._followed.append((own, launch.values, name))
-        elif not is_pointer:
-            first_word = len(self._fixed) // 4
-            self._fixed += TYPES[kind].pack(value)
-            return f"FIXED({kind}, {first_word})"
-        elif isinstance(value, Buffer) and self._names.setdefault(value, own) != own:
-            return self._names[value]
-        self._declarations.append(f", global {kind} *{own}" if is_pointer else f", {kind} {own}")
-        self._values[own] = value
-        return own
-
-    def _is_of_teams(self, launch: Launch) -> bool:
-        return launch.group_size == lanes(self._workspace.device)
-
-    def _memory(self) -> str:
-        """Return the type of the local memory that the stages take in turn."""
-        fields = []
-        for number, (launch, *_) in enumerate(self._stages):
-            body = launch.program.source.partition(f"KERNEL void {launch.name}(")[2].partition("\n}")[0]
-            kind = next(iter(re.findall(r"LOCAL\((\w+),", body)), "int")
-            count = group_size(self._workspace.device) // launch.group_size
-            fields.append(f"{kind} of_stage_{number}[{count}];")
-        return f"union {{ {' '.join(fields)} }}"
-
-
-class FusedLaunch:
-    """A :class:`Launch` that takes its varying arguments from the launches that are its stages."""
-
-    def __init__(self, launch: Launch, followed: list[tuple[str, dict[str, Any], str]]) -> None:
-        self._launch, self._followed, self.set, self.compile = launch, followed, launch.set, launch.compile
+    def __init__(self, program: Program, groups: int, arguments: Arguments, **own: Any) -> None:
+        self._arguments, self._followed = arguments, [launch.changes for launch, _ in arguments.places]
+        own |= {"fixed": bytes(arguments.words), **arguments.pointers}
+        super().__init__(program, "run_stages", groups, **own)
 
     def __call__(self, queue: cl.CommandQueue, wait_for: Events = None) -> cl.Event:
-        self.set(**{own: values[name] for own, values, name in self._followed})
-        return self._launch(queue, wait_for)
+        for number, (launch, places) in enumerate(self._arguments.places):
+            if launch.changes != self._followed[number]:
+                self._follow(launch, places)
+                self._followed[number] = launch.changes
+        return super().__call__(queue, wait_for)
+
+    def _follow(self, launch: Launch, places: dict[Argument, int | str]) -> None:
+        words = self._arguments.words
+        for argument, place in places.items():
+            value = launch.values[argument.name]
+            if isinstance(place, int):
+                packed = TYPES[argument.kind].pack(value)
+                words[place : place + len(packed)] = packed
+            elif value is not self.values[place]:
+                assert place not in self._arguments.shared, f"other stages take {place} too"
+                self.set(**{place: value})
+        self.set(fixed=bytes(words))
+
+
+def _tasks(stages: Sequence[Stage]) -> list[Task]:
+    launches = [(stage, stage.work) for stage in stages if isinstance(stage.work, Launch)]
+    return [Task(stage, launch, placement) for stage, launch in launches for placement in stage.placements]
+
+
+def _task_table(tasks: Sequence[Task], replicas: int) -> list[tuple]:
+    """Return a row of the struct ``Task`` for each."""
+    reserved = max(task.placement.reserves for task in tasks)
+    rows: list[tuple] = []
+    ended_before: list[set[int]] = []  # for each task, all that have ended when it begins
+
+    def implied_by(awaited: set[int], when: When) -> set[int]:
+        """A wait for a task is one for all that it waits for, unless it may be skipped while they run."""
+        pairs = [(task, earlier) for task in awaited for earlier in ended_before[task]]
+        return {n for task, n in pairs if tasks[task].stage.when in (ALWAYS, when, tasks[n].stage.when)}
+
+    for number, (stage, _, placement) in enumerate(tasks):
+        working = {n for n in range(number + 1) if tasks[n].parts}
+        needed = {n for n in working if tasks[n].stage is not stage and stage.must_follow(tasks[n].stage)}
+        implied = implied_by(needed, stage.when)
+        ended_before.append(needed | implied)
+        masks = (
+            sum(1 << n for n in each) for each in (needed - implied, working - implied_by(working, ALWAYS))
+        )
+        units = reserved * placement.avoids_reserved, placement.reserves or SIXTEENTHS
+        # All members report to a search, so that each has read `stale_step` before a later step changes it.
+        all_report = stage.when.kind == "search" and all(
+            t.stage.when != stage.when for t in tasks[number + 1 :]
+        )
+        last_seat_only = placement.last_seat_only and reserved > 0
+        rows.append((tasks[number].parts, replicas, *units, last_seat_only, all_report, *masks))
+    return rows
+
+
+def _local_memory(tasks: Sequence[Task], group_size: int) -> str:
+    """Return the type of the local memory that the tasks take in turn."""
+    fields = []
+    for number, (_, launch, _) in enumerate(tasks):
+        body = launch.program.source.partition(f"KERNEL void {launch.name}(")[2].partition("\n}")[0]
+        kind = next(iter(re.findall(r"LOCAL\((\w+),", body)), "int")
+        fields.append(f"{kind} of_task_{number}[{group_size // launch.group_size}];")
+    return f"union {{ {' '.join(fields)} }}"

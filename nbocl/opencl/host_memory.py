@@ -19,7 +19,7 @@ LOCATION_HOST = 1  # CL_MEM_LOCATION_HOST_NV
 
 def has_host_buffers(device: Device) -> bool:
     """Say whether :func:`host_buffer` serves this device. The loader is looked up as on Linux."""
-    return device.kernels == "ptx" and sys.platform == "linux" and _has_extension(device.handle)
+    return device.backend.is_nvidia and sys.platform == "linux" and _has_extension(device.handle)
 
 
 def host_buffer(device: Device, size: int) -> cl.Buffer:

@@ -33,6 +33,10 @@ class Buffer:
         """The bytes from one replica's elements to the next one's."""
         return self.count * self.type.dtype.itemsize if self.rows > 1 else 0
 
+    def as_type(self, kind: str) -> "Buffer":
+        """Return the same memory for a kernel that takes another type, such as that of a first field."""
+        return replace(self, type=TYPES[kind])
+
     def read(self, queue: cl.CommandQueue) -> NDArray:
         """Wait for the queue, and return a copy of all rows."""
         array = np.empty((self.rows, self.count), self.type.dtype)

@@ -11,6 +11,7 @@ import pyopencl as cl
 
 from ..model import DeviceError
 from . import features, pocl, sources
+from .backends import BACKENDS
 from .cache import check_cache_has_room, turn_to_build
 from .devices import POCL, Device
 from .memory import Buffer, Events, Workspace
@@ -19,6 +20,7 @@ from .timeline import noted
 
 Defines = Mapping[str, int | float | str]
 FAST_PACKERS = {"int": Struct("i").pack, "long": Struct("q").pack, "float": Struct("f").pack}
+STEP_ARGUMENTS = ("step_number", "stop_step", "search_step", "end_step")  # which an executor sets
 GROUP_REGISTERS = 65_536  # that one work-group may use on NVIDIA
 
 
@@ -71,9 +73,13 @@ class Launch:
     Args:
         groups: How many work-groups run for each replica.
         named: Arguments and, unless it is a team, the ``group_size``.
+
+    Attributes:
+        changes: How often an argument has been set to another value.
     """
 
-    _kernel: cl.Kernel | None = None  # until it is needed; that of a fused launch's stage never is
+    _kernel: cl.Kernel | None = None  # until it is needed; that of a launch that is fused never is
+    changes = 0
 
     def __init__(self, program: Program, name: str, groups: int, /, *records: object, **named: Any) -> None:
         self.program, self.name, self.groups, self.signature = program, name, groups, program.signatures[name]
@@ -83,8 +89,10 @@ class Launch:
         self._local_size = (self.group_size, 1) if self._replicas > 1 else (self.group_size,)
         self._packers = {
             argument: (index, kind, None if is_pointer else FAST_PACKERS.get(kind) or TYPES[kind].pack)
-            for index, (argument, kind, is_pointer) in enumerate(self.signature)
+            for index, (argument, kind, is_pointer, _) in enumerate(self.signature)
         }
+        self.step_arguments = [each for each in STEP_ARGUMENTS if each in self._packers]
+        named |= dict.fromkeys(self.step_arguments, 0)
         self.values: dict[str, Any] = {}  # a kernel does not keep its buffers alive
         self.resize(groups)
         strides = {f"{argument}_stride" for argument in self._packers}
@@ -116,6 +124,7 @@ class Launch:
                 if self._kernel is not None:
                     self._bind(self._kernel, name, value)
                 self.values[name] = value
+                self.changes += 1
                 if self._replicas > 1 and self._packers[name][2] is None:
                     self.set(**{f"{name}_stride": value.stride if isinstance(value, Buffer) else 0})
 
@@ -156,7 +165,7 @@ def _as_c(value: int | float | str) -> str:
 
 def _device_macros(device: Device) -> Defines:
     return {
-        **{f"KERNELS_{name.upper()}": name == device.kernels for name in ("ptx", "portable", "cpu")},
+        **{f"KERNELS_{name.upper()}": name == device.kernels for name in BACKENDS},
         **features.extension_macros(device),
         "LANES": features.lanes(device),
         "TEAM_ITEMS": features.team_items(device),
@@ -175,7 +184,7 @@ def _compile(device: Device, file: str, header: str, source: str, registers: int
     # Not -cl-fast-relaxed-math: the checks for clashes rely on NaN and infinity.
     options = ["-w", "-cl-mad-enable", "-cl-no-signed-zeros", "-cl-denorms-are-zero"]
     options.append(f"-cl-std={features.language(device)}")
-    if device.kernels == "ptx":
+    if device.backend.is_nvidia:
         options.append(f"-cl-nv-maxrregcount={registers}")
     if device.platform == "Oclgrind":  # the simulator cannot run all that its optimiser and inliner emit
         options, header = ["-w", "-cl-opt-disable"], "#define restrict\n#define always_inline\n" + header
@@ -197,6 +206,6 @@ def _compile(device: Device, file: str, header: str, source: str, registers: int
         ) from error
     query = cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
     limits = {kernel.function_name: kernel.get_work_group_info(*query) for kernel in program.all_kernels()}
-    if device.kernels == "ptx":  # the driver answers 256 for every kernel, but only the registers set a limit
+    if device.backend.is_nvidia:  # its driver answers 256 for every kernel, but only registers set a limit
         limits = dict.fromkeys(limits, min(device.handle.max_work_group_size, GROUP_REGISTERS // registers))
     return program, limits

@@ -5,10 +5,20 @@ import re
 from collections.abc import Mapping
 from importlib import resources
 from string import Template
+from typing import NamedTuple
 
 from .structs import DECLARATIONS
 
 KERNEL = re.compile(r"(KERNEL void (\w+)\(([^)]*))(\)\s*\{)")
+
+
+class Argument(NamedTuple):
+    """One of a kernel's."""
+
+    name: str
+    kind: str  # its C type, or that to which it points
+    is_pointer: bool
+    is_const: bool
 
 
 @functools.cache
@@ -37,8 +47,8 @@ def expand(file: str, snippets: Mapping[str, str], text: str | None = None) -> s
     return "\n".join(lines)
 
 
-def signatures(source: str) -> dict[str, list[tuple[str, str, bool]]]:
-    """Return each kernel's arguments, as their name, their type and whether they are a pointer to it."""
+def signatures(source: str) -> dict[str, list[Argument]]:
+    """Return each kernel's arguments."""
     return {match[2]: _arguments(match[3]) for match in KERNEL.finditer(source)}
 
 
@@ -50,7 +60,7 @@ def with_replica_axis(source: str) -> str:
     """
 
     def widen(kernel: re.Match) -> str:
-        pointers = [(name, kind) for name, kind, is_pointer in _arguments(kernel[3]) if is_pointer]
+        pointers = [(name, kind) for name, kind, is_pointer, _ in _arguments(kernel[3]) if is_pointer]
         strides = "".join(f", long {name}_stride" for name, _ in pointers)
         row = "(first_replica + REPLICA)"
         moves = "".join(
@@ -62,12 +72,15 @@ def with_replica_axis(source: str) -> str:
     return KERNEL.sub(widen, source)
 
 
-def as_stages(source: str) -> str:
-    """Return a source whose kernels have become functions of a ``Part``, for a fused kernel to call."""
-    return re.sub(r"\w+_KERNEL void (\w+)\(", r"INLINE void \1(Part part, ", source)
+def as_functions(source: str, number: int) -> str:
+    """Return a source in which each kernel is a function ``{name}_{number}`` of a ``Part``."""
+    return re.sub(r"\w+_KERNEL void (\w+)\(", rf"INLINE void \1_{number}(Part part, ", source)
 
 
-def _arguments(text: str) -> list[tuple[str, str, bool]]:
-    declarations = re.sub(r"\b(global|const|restrict)\b", "", text).split(",")
-    words = [re.findall(r"\w+|\*", declaration) for declaration in declarations]
-    return [(each[-1], each[0], "*" in each) for each in words]
+def _arguments(text: str) -> list[Argument]:
+    arguments = []
+    for declaration in text.split(","):
+        words = re.findall(r"\w+", declaration)
+        kind = next(word for word in words if word not in ("global", "const"))
+        arguments.append(Argument(words[-1], kind, "*" in declaration, "const" in words))
+    return arguments

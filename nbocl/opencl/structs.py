@@ -21,7 +21,7 @@ class CType(NamedTuple):
 
     def pack(self, value: Any) -> bytes:
         """Return a value as the bytes of a kernel's argument."""
-        return np.asarray(value, self.dtype.base).tobytes()
+        return value if isinstance(value, bytes) else np.asarray(value, self.dtype.base).tobytes()
 
 
 TYPES = {

@@ -63,7 +63,7 @@ def unrecorded() -> Iterator[None]:
 
 
 def times_kernels_alone() -> bool:
-    """Say whether a timeline wants each kernel's own time, so that none may be a stage of another."""
+    """Say whether a timeline wants each kernel's own time, so that none may be fused."""
     return any(not timeline.overlap for timeline in _recording)
 
 

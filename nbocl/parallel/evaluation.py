@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ..engine.box import Box
-from ..engine.domain.rank_domain import RankDomain
+from ..engine.domain.rank_call import RankCall
 from ..engine.pme.parameters import PmeGrid
 from ..model import Floats, Indices, Result
 from .distributed_mesh import MeshPlan, Transposes
@@ -43,20 +43,20 @@ class Evaluation:
     """Every method but :meth:`close` is collective.
 
     Args:
-        kernels: The kind that this rank's device runs.
+        pack: How many lines of the spectrum this rank's device keeps side by side.
     """
 
     transposes: Transposes | None = None
 
-    def __init__(self, ranks: Ranks, domain: RankDomain, kernels: str) -> None:
-        self._ranks, self._domain = ranks, domain
-        self._is_mixed = len(set(ranks.allgather(kernels == "cpu"))) > 1
+    def __init__(self, ranks: Ranks, call: RankCall, pack: int) -> None:
+        self._ranks, self._call = ranks, call
+        self._is_mixed = len(set(ranks.allgather(pack))) > 1
 
     def assign(self, atoms: Indices, wanted: list[Indices]) -> None:
         """Take this rank's atoms, and the rows of those that are in each rank's halo."""
         self.exchange = HaloExchange(self._ranks, atoms, wanted)
         with self._ranks.agreed():
-            self._domain.assign(atoms, self.exchange.halo)
+            self._call.assign(atoms, self.exchange.halo)
 
     def share_mesh(
         self, grid: PmeGrid, normal: Floats, work: Floats, atoms: Indices, positions: NDArray
@@ -67,19 +67,19 @@ class Evaluation:
         plan = MeshPlan(ranks, grid, normal, work, atoms, positions)
         with ranks.agreed():
             self.part, self.visits = (
-                self._domain.new_part(grid, plan.shares[ranks.rank], plan.visits.halo),
+                self._call.new_part(grid, plan.shares[ranks.rank], plan.visits.halo),
                 plan.visits,
             )
             self.transposes = Transposes(ranks, plan.shares, self.part, self._is_mixed)
 
     def run(self, positions: NDArray, box: Box, energy: bool, virial: bool, out: NDArray | None) -> Result:
         """Return the forces on this rank's atoms, and its part of the sums."""
-        attempt, domain, transposes = Attempts(), self._domain, self.transposes
+        attempt, call, transposes = Attempts(), self._call, self.transposes
         if transposes is not None:
             attempt(self.part.spread_visitors, self.visits.exchange_positions(positions), box)
-        attempt(domain.launch_local, positions, box, energy, virial)
-        attempt(domain.launch_nonlocal, self.exchange.exchange_positions(positions))
-        attempt(domain.copy_back_nonlocal)
+        attempt(call.launch_local, positions, box, energy, virial)
+        attempt(call.launch_nonlocal, self.exchange.exchange_positions(positions))
+        attempt(call.copy_back_nonlocal)
         if transposes is not None:  # the pairs are under way throughout
             attempt(self.part.wait_planes)
             transposes.to_columns()
@@ -87,14 +87,14 @@ class Evaluation:
             attempt(self.part.wait_columns)
             transposes.to_planes()
             attempt(self.part.gather)
-            attempt(domain.launch_mesh, ())
-        attempt(domain.copy_back_local)
+            attempt(call.launch_mesh)
+        attempt(call.copy_back_local)
         # Both waits come before the exchange, so that ranks with stale lists redo them at the same time.
-        on_halo, result = attempt(domain.wait_nonlocal), attempt(domain.wait_local, out)
+        on_halo, result = attempt(call.wait_nonlocal), attempt(call.wait_local, out)
         self.exchange.exchange_forces(on_halo)
         if transposes is not None:
             self.visits.exchange_forces(attempt(self.part.wait_forces))
-        result = attempt(domain.with_mesh_sums, result)
+        result = attempt(call.with_mesh_sums, result)
         attempt.raise_earliest(self._ranks)
         self.exchange.add_received(result.forces)
         if transposes is not None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..engine.box import Box, checked_box
 from ..engine.diagnosis import check_usable
-from ..engine.domain.rank_domain import RankDomain
+from ..engine.domain.rank_call import RankCall
 from ..engine.pme.part import axes_to_cut
 from ..model import DeviceError, InputError, Particles, Result, Settings, longest_cutoff, summed
 from ..model.arrays import Floats, Indices, as_indices, as_output, as_positions, check_kind, frozen
@@ -71,7 +71,7 @@ class DistributedNonbonded:
             check_kind(particles, "particles", Particles)
             check_kind(self._settings, "settings", Settings)
             self._device = choose_device(device, turn=ranks.local_rank)
-            self._domain = RankDomain(particles, self._settings, self._device, memory)
+            self._call = RankCall(particles, self._settings, self._device, memory)
             if atoms is None:
                 atoms = np.array_split(np.arange(len(particles)), ranks.size)[ranks.rank]
             own = as_indices(atoms, "atoms", len(particles)).ravel()
@@ -79,7 +79,7 @@ class DistributedNonbonded:
             raise InputError(
                 "the ranks were given different particles or settings; give all the whole system"
             )
-        self._evaluation = Evaluation(ranks, self._domain, self._device.kernels)
+        self._evaluation = Evaluation(ranks, self._call, self._device.backend.pack)
         self._own(own)
         self._shares = self._shares_of_work()
         self._box: Box | None = None
@@ -177,7 +177,7 @@ class DistributedNonbonded:
         if not self._closed:
             self._closed = True
             self._evaluation.close()
-            self._domain.close()
+            self._call.close()
             self._ranks.close()
 
     def __enter__(self) -> Self:

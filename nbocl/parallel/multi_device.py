@@ -1,4 +1,4 @@
-"""A whole system's forces from one or more domains, on the devices of one context."""
+"""A whole system's forces from several domains, on the devices of one context."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,15 @@ from numpy.typing import NDArray
 
 from ..engine.box import Box
 from ..engine.diagnosis import check_usable
-from ..engine.domain.calculator_domain import CalculatorDomain
+from ..engine.domain.call import Call
+from ..engine.force_field import ForceField
+from ..engine.forces.term import Queues
 from ..engine.particle_parameters import ParticleParameters
+from ..engine.pme.exchange import SharedMeshPme
 from ..engine.pme.mesh import Meshes
-from ..model import Floats, Indices, InputError, Result, System, longest_cutoff, summed, uses_mesh
+from ..model import Floats, Indices, Result, longest_cutoff, summed, uses_mesh
 from ..model.particles import special_pairs
-from ..opencl import Device, DeviceArray, Workspace, new_queue, staging_for
+from ..opencl import Device, Staging, Workspace, new_queue
 from . import slabs
 from .halos import Halos
 
@@ -29,93 +32,58 @@ def shares_of_work(devices: Sequence[Device], with_mesh: bool) -> Floats:
 
 
 class MultiDevice:
-    """Takes a domain on each device through its steps, an evaluation at a time. The first has the mesh.
+    """Takes a call on each device through its steps, as if they were one. The first device has the mesh."""
 
-    A single domain evaluates the other terms of any ``system`` too.
-    """
-
-    def __init__(
-        self, devices: list[Device], parameters: ParticleParameters, memory: str | None, system: System | None
-    ) -> None:
-        is_alone = len(devices) == 1
-        self.parameters, settings = parameters, parameters.settings
-        self.staging, self._meshes = staging_for(devices[0], memory), None
-        workspaces = [Workspace(device) for device in devices]
-        if uses_mesh(settings):
-            self._meshes = Meshes(workspaces[0], new_queue(devices[0], "mesh"), self.parameters)
-        shared = self.parameters, self.staging, self._meshes, is_alone, system
-        self.domains = [CalculatorDomain(workspace, *shared) for workspace in workspaces]
-        self.homes: list[Indices] = []  # each domain's atoms, once several have been given theirs
+    def __init__(self, devices: list[Device], parameters: ParticleParameters, staging: type[Staging]) -> None:
+        self.parameters, workspaces, self._meshes = parameters, [Workspace(each) for each in devices], None
+        if uses_mesh(parameters.settings):
+            self._meshes = Meshes(workspaces[0], new_queue(devices[0], "mesh"), parameters)
+        self.calls = [self._new_call(workspace, staging) for workspace in workspaces]
+        self.homes: list[Indices] = []  # each domain's atoms, once they have been shared out
         self.halos: list[Indices] = []
-        self._shares = shares_of_work(devices, uses_mesh(settings))
+        self._shares = shares_of_work(devices, uses_mesh(parameters.settings))
         self._halo_finder: Halos | None = None
-        self._is_parked = False
 
-    def only_domain(self, purpose: str) -> CalculatorDomain:
-        """Return the only domain, for a purpose that several cannot serve."""
-        if len(self.domains) > 1:
-            raise InputError(
-                f"{purpose} needs a single domain, and this calculator shares the atoms out among "
-                f"{len(self.domains)} on the host; do without it, or use one device and one domain"
-            )
-        return self.domains[0]
-
-    def launch(self, positions: NDArray | DeviceArray, box: Box, energy: bool, virial: bool) -> None:
+    def launch_local(self, positions: NDArray, box: Box, energy: bool, virial: bool) -> None:
         """Enqueue all of an evaluation."""
-        if self._is_parked:
-            self._set_parked(False)
-        if len(self.domains) == 1:
-            self.domains[0].launch_local(positions, box, energy, virial)  # type: ignore[arg-type]
-            self.domains[0].launch_nonlocal()
-        else:
-            self._launch_slabs(positions, box, energy, virial)
-        for domain in self.domains:
-            domain.copy_back_nonlocal()
-            domain.copy_back_local()
-
-    def is_done(self) -> bool:
-        """Say whether :meth:`wait` would return at once."""
-        return all([domain.is_done() for domain in self.domains])
-
-    def wait(self, out: NDArray | DeviceArray | None) -> Result:
-        """Return the evaluation's result."""
-        if len(self.domains) == 1:
-            return self.domains[0].wait_local(out)
-        forces, parts = np.zeros((len(self.parameters.atoms), 3)), []
-        for domain, home, halo in zip(self.domains, self.homes, self.halos, strict=True):
-            parts.append(domain.wait_local())
-            forces[home] += parts[-1].forces
-            forces[halo] += domain.wait_nonlocal()
-        if out is not None:
-            np.copyto(out, forces)
-        return summed(parts, forces if out is None else out)
-
-    def park(self) -> None:
-        """Move every buffer to the host until the next launch."""
-        if not self._is_parked:
-            self._set_parked(True)
-
-    def close(self) -> None:
-        """Wait for the devices and free their memory."""
-        for domain in self.domains:
-            domain.close()
-
-    def _set_parked(self, is_parked: bool) -> None:
-        for domain in reversed(self.domains):  # the first has the mesh, which the others may still be using
-            domain.migrate(to_host=is_parked)
-        self._is_parked = is_parked
-
-    def _launch_slabs(self, positions: NDArray, box: Box, energy: bool, virial: bool) -> None:
         if self._halo_finder is None or self._halo_finder.margin_used(positions, box.vectors) >= 1:
             self._cut(positions, box.vectors)
         if self._meshes is not None:
             self._meshes.begin_shared()
-        for domain, home in zip(self.domains, self.homes, strict=True):
-            domain.launch_local(positions.take(home, axis=0), box, energy, virial)  # type: ignore[arg-type]
-        for domain in self.domains if self._meshes is not None else ():
-            domain.launch_mesh(())
-        for domain, halo in zip(self.domains, self.halos, strict=True):
-            domain.launch_nonlocal(positions.take(halo, axis=0))
+        for call, home in zip(self.calls, self.homes, strict=True):
+            call.launch_local(positions.take(home, axis=0), box, energy, virial)
+        for call in self.calls if self._meshes is not None else ():
+            call.launch_mesh()
+        for call, halo in zip(self.calls, self.halos, strict=True):
+            call.launch_nonlocal(positions.take(halo, axis=0))
+        for call in self.calls:
+            call.copy_back_nonlocal()
+            call.copy_back_local()
+
+    def is_accepted(self) -> bool:
+        """Say whether :meth:`wait_local` would return at once."""
+        return all([call.is_accepted() for call in self.calls])
+
+    def wait_local(self, out: NDArray | None) -> Result:
+        """Return the evaluation's result."""
+        forces, parts = np.zeros((len(self.parameters.atoms), 3)), []
+        for call, home, halo in zip(self.calls, self.homes, self.halos, strict=True):
+            parts.append(call.wait_local())
+            forces[home] += parts[-1].forces
+            forces[halo] += call.wait_nonlocal()
+        if out is not None:
+            np.copyto(out, forces)
+        return summed(parts, forces if out is None else out)
+
+    def _new_call(self, workspace: Workspace, staging: type[Staging]) -> Call:
+        meshes, device = self._meshes, workspace.device
+        local, halo, pme = new_queue(device, "local"), new_queue(device, "nonlocal"), None
+        if meshes is not None:
+            pme = SharedMeshPme(meshes, None if device == meshes.workspace.device else (local, halo))
+        queues = Queues(local, local, local if meshes is None else meshes.queue, halo)
+        call = Call(workspace, ForceField(self.parameters, pme), queues, staging)
+        call.assign(np.arange(0), np.arange(0))
+        return call
 
     def _cut(self, positions: NDArray, box: Floats | None) -> None:
         cutoff, atoms = longest_cutoff(self.parameters.settings), np.arange(len(positions))
@@ -123,8 +91,8 @@ class MultiDevice:
         self._halo_finder = None
         axis, owners = slabs.cut(positions, box, cutoff, self._shares)
         finder = Halos(axis, positions, box, cutoff)
-        self.homes = [np.flatnonzero(owners == domain) for domain in range(len(self.domains))]
-        self.halos = finder.find(atoms, owners, special_pairs(self.parameters.particles), len(self.domains))
-        for domain, home, halo in zip(self.domains, self.homes, self.halos, strict=True):
-            domain.assign(home, halo)
+        self.homes = [np.flatnonzero(owners == domain) for domain in range(len(self.calls))]
+        self.halos = finder.find(atoms, owners, special_pairs(self.parameters.particles), len(self.calls))
+        for call, home, halo in zip(self.calls, self.homes, self.halos, strict=True):
+            call.assign(home, halo)
         self._halo_finder = finder

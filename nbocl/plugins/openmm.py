@@ -87,8 +87,8 @@ class _Computation:
     def _follow(self, in_context: Any) -> None:
         """Take the Context's present values of the global parameters."""
         if (values := {name: in_context[name] for name in self._parameters}) != self._parameters:
-            for domain in self._nonbonded._open().domains:
-                domain.set_parameters(values)
+            for call in self._nonbonded._calls():
+                call.set_parameters(values)
             self._parameters = values
 
 

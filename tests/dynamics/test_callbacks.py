@@ -11,6 +11,7 @@ from openmm import unit
 import nbocl
 from nbocl.dynamics.md_loop import MdLoop
 from nbocl.engine.neighbours.pair_list import Capacity
+from nbocl.opencl import fusion
 from nbocl.opencl.timeline import recording
 
 PULLED = [0, 301, 30]
@@ -88,7 +89,8 @@ def test_each_step_has_one_call_and_one_force_through_stale_lists_and_overflows(
         simulation.step(40)
         gained = water().masses @ (simulation.velocities() - velocities)
     assert steps == list(range(40))
-    assert "_make_room" in causes and causes.count("_recover") > 2
+    searches_itself = fusion.fuses(simulation._run.setup.workspace, len(velocities))
+    assert "_make_room" in causes and causes.count("_recover") > (1 if searches_itself else 2)
     # A step's push is 6. PME's forces do not quite sum to zero.
     np.testing.assert_allclose(gained, 40 * 0.002 * 3000, atol=1)
 

@@ -10,7 +10,7 @@ from models import bits, constraint_error, gas, mixture, moving, water
 from samples import openmm_state
 
 import nbocl
-from nbocl.dynamics.stepper import Stepper
+from nbocl.dynamics.device_state import DeviceState
 from nbocl.model.errors import BlowUpError
 from nbocl.opencl import Launch, programs
 from nbocl.opencl.timeline import recording
@@ -38,7 +38,7 @@ def test_a_new_temperature_takes_effect_with_no_new_plan(monkeypatch, thermostat
         system, temperature=300, friction=0.01, thermostat=thermostat, seed=1
     ) as simulation:
         simulation.step(25)
-        monkeypatch.setattr(Stepper, "__init__", lambda *_: pytest.fail("the run was planned afresh"))
+        monkeypatch.setattr(DeviceState, "__init__", lambda *_: pytest.fail("the run was planned afresh"))
         simulation.temperature, simulation.friction = 400, 200
         simulation.step(25)
         assert (simulation.temperature, simulation.friction) == (400, 200)

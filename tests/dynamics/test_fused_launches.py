@@ -47,7 +47,7 @@ def test_steps_share_launches_search_by_themselves_and_follow_separate_launches(
         fused.step(1), timeline.take(), fused.step(59)
         names = [span.name for span in timeline.take()]
         positions, box, found = fused.positions(), fused.box, fused.measure()
-    assert 1 <= names.count("take_steps") < 15 and not {"search_pairs", "pair_forces"} & set(names)
+    assert 1 <= names.count("run_stages") < 15 and not {"search_pairs", "pair_forces"} & set(names)
     system = water()
     exact = nbocl.reference.compute(system.particles, system.settings, positions, box)
     for name in ("lj", "coulomb_short"):  # the first list is long stale
@@ -81,7 +81,7 @@ def test_calls_measurements_and_checkpoints_change_no_bit(tmp_path, more):
 def test_replicas_are_stages_too():
     with recording() as timeline, nbocl.Replicas(water(), [{}, {"temperature": 400}], **NPT) as replicas:
         replicas.step(30)
-        assert "take_steps" in {span.name for span in timeline.take()}
+        assert "run_stages" in {span.name for span in timeline.take()}
         with nbocl.Simulation(water(), **NPT) as alone:
             alone.step(30)
             np.testing.assert_allclose(replicas[0].positions(), alone.positions(), atol=1e-4)

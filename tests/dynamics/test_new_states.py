@@ -6,6 +6,7 @@ from models import bits, gas
 
 import nbocl
 from nbocl.dynamics import run
+from nbocl.dynamics.md_loop import MdLoop
 
 POSITIONS = np.random.default_rng(0).uniform(0, 4, (30, 3))
 
@@ -55,7 +56,7 @@ def test_a_checkpoint_between_two_draws_changes_no_bit(tmp_path):
 def test_giving_each_replica_its_own_state_loads_the_device_once(monkeypatch):
     system, loads = atoms(), []
     with nbocl.Replicas(system, [{}] * 6, temperature=300, seed=1) as replicas:
-        monkeypatch.setattr(run, "MdLoop", lambda *given, real=run.MdLoop: loads.append(1) or real(*given))
+        monkeypatch.setattr(run, "MdLoop", lambda *given, **named: loads.append(1) or MdLoop(*given, **named))
         for number, replica in enumerate(replicas):
             replica.set_state(replica.positions() + number)
             replica.draw_velocities(0)

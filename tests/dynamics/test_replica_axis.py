@@ -9,11 +9,12 @@ from pool import SKEWED
 from scipy.spatial import cKDTree
 
 import nbocl
+from nbocl.dynamics import step
 from nbocl.dynamics.conditions import Conditions
+from nbocl.dynamics.integrator import integrator_stages
 from nbocl.dynamics.md_loop import MdLoop
 from nbocl.dynamics.preparation import exact_positions, set_up
 from nbocl.dynamics.state import State
-from nbocl.dynamics.stepper import Stepper
 from nbocl.engine.box import STRAIN_UNIT
 from nbocl.model.bonded import Constraints
 from nbocl.model.errors import BlowUpError
@@ -45,9 +46,9 @@ def start(conditions, scales, streams=None, system=None):
     frames = [(moved_apart(whole, (scale - 1) * np.eye(3)), scale * system.box) for scale in scales]
     exact = np.array([exact_positions(setup.groups, Molecules(system), *frame) for frame in frames])
     boxes = np.array([box for _, box in frames])
-    loop = MdLoop(setup, State(0, exact, np.zeros(exact.shape), np.zeros((len(scales), 0)), boxes))
-    loop.impose_constraints()
-    return loop
+    return MdLoop(
+        setup, State(0, exact, np.zeros(exact.shape), np.zeros((len(scales), 0)), boxes), is_new=True
+    )
 
 
 @pytest.mark.usefixtures("separate_launches")
@@ -109,14 +110,13 @@ def test_a_replica_that_blows_up_is_named():
         MdLoop(both._setup, state).run(5)
 
 
-def test_stages_launched_one_by_one_give_the_step_that_they_give_together(monkeypatch):
-    def one_by_one(stepper, stages, step, then_search, wait_for):
-        for stage in stages:
-            together(stepper, (stage,), step, then_search and stage == stages[-1], wait_for)
+def test_operations_launched_one_by_one_give_the_step_that_they_give_together(monkeypatch):
+    def one_by_one(state, operations):
+        return [stage for operation in operations for stage in integrator_stages(state, [operation])]
 
-    fused, apart, together = start([HOT], [1.0]), start([HOT], [1.0]), Stepper.enqueue_stages
+    fused, apart = start([HOT], [1.0]), start([HOT], [1.0])
     fused.run(27)
-    monkeypatch.setattr(Stepper, "enqueue_stages", one_by_one)
+    monkeypatch.setattr(step, "integrator_stages", one_by_one)
     apart.run(27)
     (positions, box), (expected, its_box) = (loop.read_state().of_replica(0) for loop in (apart, fused))
     assert np.abs(expected - water().positions).max() > 0.01

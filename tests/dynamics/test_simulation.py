@@ -13,8 +13,8 @@ from openmm import app
 from samples import AMBER14, CHAIN, peptide
 
 import nbocl
-from nbocl.dynamics.stepper import Stepper
 from nbocl.model.hydrogen_mass import repartitioned_masses
+from nbocl.opencl import Executor
 from nbocl.opencl.devices import choose_device
 from nbocl.opencl.timeline import recording
 
@@ -199,14 +199,14 @@ def test_more_atoms_than_a_list_can_number_are_refused(monkeypatch):
 
 @pytest.mark.usefixtures("separate_launches")
 def test_the_step_and_the_box_are_the_devices_after_an_interrupt(monkeypatch):
-    def interrupt_late(stepper, step, then_search):
-        if step == 25:
+    def interrupt_late(executor, commands, numbers, *rest):
+        if numbers["step_number"] == 25:
             raise KeyboardInterrupt
-        enqueue(stepper, step, then_search)
+        return enqueue(executor, commands, numbers, *rest)
 
-    enqueue = Stepper.enqueue_step
+    enqueue = Executor._enqueue
     with nbocl.Simulation(water(), temperature=300, pressure=1, seed=1) as simulation:
-        monkeypatch.setattr(Stepper, "enqueue_step", interrupt_late)
+        monkeypatch.setattr(Executor, "_enqueue", interrupt_late)
         with pytest.raises(KeyboardInterrupt):
             simulation.step(30)
         box, steps = simulation.box, simulation.steps

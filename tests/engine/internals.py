@@ -13,19 +13,19 @@ COMPLETE = cl.command_execution_status.COMPLETE
 WATCHDOG = 120  # s; turns a hang into a failure
 
 
-def domain_of(calculator):
-    """Return a Domain itself, or a Nonbonded's first domain."""
-    return calculator._engine.domains[0] if hasattr(calculator, "_engine") else calculator
+def pipeline_of(calculator):
+    """Return that of a Domain, or of a Nonbonded's first domain."""
+    return (calculator._calls()[0] if hasattr(calculator, "_calls") else calculator._call).pipeline
 
 
 def queue_of(calculator, name):
-    queues = domain_of(calculator)._pipeline.queues
+    queues = pipeline_of(calculator).queues
     return {"local": queues.main, "nonlocal": queues.halo, "mesh": queues.mesh}[name]
 
 
 def listed(domain):
     """Return the two atoms and the separation of every pair in a domain's lists, as often as it is there."""
-    pipeline, found = domain._pipeline, []
+    pipeline, found = pipeline_of(domain), []
     shifts = pipeline.geometries[0].record["shifts"][:, :3]
 
     def read(buffer):

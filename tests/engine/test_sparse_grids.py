@@ -24,7 +24,7 @@ def droplet(atoms):
 def work(nonbonded):
     """Return the cells, the list's entries, and the comparisons that rank the atoms within their cells."""
     domain = domain_of(nonbonded)
-    (locality,) = domain._pipeline.localities
+    (locality,) = domain._call.pipeline.localities
     rows, cells = locality.pair_list.rows.read(domain.queue), locality.i.tickets.read(domain.queue)[0, :, 0]
     entries = sum(rows[section].sum() for section in ("masked", "core", "skin"))
     return np.array([locality.i.cell_starts.count, entries, (np.bincount(cells) ** 2).sum()])
@@ -70,7 +70,7 @@ def test_every_pair_is_listed_once_wherever_the_droplets_go(box, home_atoms):
             places = np.vstack([np.full(3, corner), random.random((2, 3))]) @ vectors - 1.5
             positions = np.vstack([lump + place for lump, place in zip(lumps, places, strict=True)])
             evaluate(domain, positions[home], positions[halo], box)
-            assert domain._pipeline.geometries[0].cell_grid.bins is not None
+            assert domain._call.pipeline.geometries[0].cell_grid.bins is not None
             assert_lists_match(domain, particles, positions, box, home)
 
 

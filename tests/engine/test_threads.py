@@ -24,7 +24,7 @@ water = water_lattice(16)
 with nbocl.Nonbonded(water.particles, water.settings) as nonbonded:
     moves = [0, 0, 0.02, 0.5, 0]  # the same list, and then new ones that the threads divide otherwise
     results = [nonbonded.compute(water.positions + move, water.box, virial=True) for move in moves]
-    (locality,) = nonbonded._open().only_domain("a test")._pipeline.localities
+    (locality,) = nonbonded._open().pipeline.localities
     reached = locality.pair_list.reached.read(nonbonded.queue).sum() / (locality.i.slots // 8)
 ends = []
 for _ in range(2):

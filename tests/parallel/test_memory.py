@@ -106,7 +106,7 @@ def test_positions_and_forces_on_the_device_never_reach_the_host(expected):
         for positions, box in FRAMES[:2]:
             nonbonded.compute(cl_array.to_device(nonbonded.queue, positions), box, virial=True, out=out)
         assert not nonbonded.staging().any()
-        assert not nonbonded._engine.domains[0]._scheduler._transfers[0]._forces.any()
+        assert not nonbonded._engine._transfers[0]._forces.any()
         # Either side may still be on the host.
         given = cl_array.to_device(nonbonded.queue, FRAMES[2][0])
         assert_same_bits(nonbonded.compute(given, FRAMES[2][1], virial=True), expected[1][2])

@@ -14,10 +14,11 @@ from ..box import checked_box
 from ..constants import FIXED_PER_UNIT
 from ..energies import tensor_of
 from ..force_field import ForceField
+from ..forces.term import Queues
 from ..neighbours.cell_grid import CellGrid
 from ..neighbours.pair_list import Capacity
 from ..particle_parameters import ParticleParameters
-from ..pipeline import Pipeline, Queues
+from ..pipeline import Pipeline
 from ..pme.mesh import Meshes
 from .boxes import FrameBoxes, frame_boxes, reciprocals
 from .pme import BatchPme
@@ -144,7 +145,7 @@ class BatchEvaluator:
             if faults.any():  # the overflow may be theirs
                 batch.boxes = batch.boxes[faults == 0]
             elif self._has_room(Capacity().with_room(masked, core), self._grid):
-                self._pipeline.make_room(0, masked, core)
+                self._pipeline.make_room([(masked, core, 0)])
             else:
                 batch.boxes = batch.boxes[np.arange(0)]
             self.reset()
@@ -163,10 +164,10 @@ class BatchEvaluator:
             if self._pme is not None:
                 self._pme.take(boxes, wanted.forces)
             pipeline.write_geometries(partial(boxes.write, self._settings, self._grid.cells))
-            transfer.load([batch.positions[frame] for frame in boxes.frames.tolist()])
+            pipeline.choose_radius(buffered=False)
+            positions = [batch.positions[frame] for frame in boxes.frames.tolist()]
             sum_count = self._field.sum_count if wanted.energy or wanted.virial else 0
-            meshes = pipeline.launch(0, pipeline.sort(buffered=False), sum_count > 0)
-            transfer.copy_back(sum_count, wanted.forces, wanted.shift_forces, meshes)
+            transfer.enqueue(positions, sum_count, wanted.forces, wanted.shift_forces)
         except BaseException:  # half an evaluation may have left sums behind
             self.reset()
             raise
@@ -182,9 +183,8 @@ class BatchEvaluator:
         if not self._has_room(Capacity().for_density(grid, pipeline.cutoff, self._atoms), grid):
             return False
         pipeline.allocate([grid], [box])
-        queues = pipeline.queues.main, self._uploads
         self._grid = grid
-        self._transfers = [BatchTransfer(pipeline.localities[0], *queues, self._staging) for _ in range(2)]
+        self._transfers = [BatchTransfer(pipeline, self._uploads, self._staging) for _ in range(2)]
         return True
 
     def _has_room(self, capacity: Capacity, grid: CellGrid) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyopencl as cl
 
-from ...opencl import Buffer, Events, Launch
-from ..forces.term import Enqueue, Locality
-from ..pme.mesh import Mesh, Meshes
+from ...opencl import Events, Launch, Stage
+from ..forces.term import ForceRequest, Locality
+from ..pme.mesh import Meshes
 from ..pme.parameters import PmeGrid, pme_order
-from ..pme.pme import Pme
+from ..pme.pme import Pme, host_stage
 from .boxes import FrameBoxes
 from .sizes import room_on
 
@@ -54,28 +54,34 @@ class BatchPme(Pme):
     def reset(self) -> None:
         self.meshes.close()
 
-    def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
+    def early_stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
+        return ()
+
+    def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         atoms, workspace = locality.i, locality.workspace
         kept: dict[tuple, list[Launch]] = {}  # by grid
 
-        def stages(grid: PmeGrid) -> list[Launch]:
+        def launches_for(grid: PmeGrid) -> list[Launch]:
             if len(kept) >= MOST_GRIDS or sum(map(math.prod, [*kept, grid.points])) > self._most_points:
                 for points in kept.keys() - {each.points for _, each in self._runs}:
                     del kept[points]
             mesh = self.meshes.for_grid(grid)
             self.meshes.close()  # the launches keep it
-            # A batch fills the device at every stage, so it gains nothing from a fused launch.
-            solving = mesh.solving(atoms.geometry, sums, slot)
+            solving = [
+                each
+                for each in mesh.solving(atoms.geometry, *self._sums_for(locality, request))
+                if each.groups
+            ]
             return [*mesh.spreading(atoms), *solving, mesh.gathering(atoms, locality.mesh_output)]
 
         def enqueue(queue: cl.CommandQueue, wait_for: Events) -> cl.Event:
             active = workspace.active
             for replicas, grid in self._runs:
-                launches = kept[grid.points] = kept.get(grid.points) or stages(grid)
+                launches = kept[grid.points] = kept.get(grid.points) or launches_for(grid)
                 workspace.active = replicas
                 for launch in launches if self._with_forces else launches[:-1]:
                     event, wait_for = launch(queue, wait_for), None
             workspace.active = active
             return event
 
-        return [enqueue]
+        return [host_stage(enqueue, locality)]

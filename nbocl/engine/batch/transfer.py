@@ -1,4 +1,4 @@
-"""A batch's positions from the host to the device, and its reports and forces back."""
+"""A batch's positions from the host to the device, its stages, and its reports and forces back."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,11 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from ...model import Floats
-from ...opencl import Events, Launch, Program, Staging, Workspace, teams_for
+from ...opencl import Executor, Launch, Program, Stage, Staging, Workspace, teams_for
 from ...opencl.staging import NOTHING
 from ..constants import DEFINES
 from ..domain.transfer import LOAD_STATUS, REPORT
-from ..forces.term import Locality
+from ..pipeline import Pipeline
 
 
 class BatchTransfer:
@@ -20,11 +20,11 @@ class BatchTransfer:
     Positions go up on a queue of their own, so that they travel while the last batch is evaluated.
     """
 
-    is_busy = False  # from `load` until the results have been read
+    is_busy = False  # from `enqueue` until the results have been read
 
-    def __init__(
-        self, locality: Locality, queue: cl.CommandQueue, uploads: cl.CommandQueue, mode: type[Staging]
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, uploads: cl.CommandQueue, mode: type[Staging]) -> None:
+        self._pipeline, queue, (locality,) = pipeline, pipeline.queues.main, pipeline.localities
+        self._executors: dict[bool, Executor] = {}
         workspace, atoms, rows = locality.workspace, locality.i, locality.workspace.replicas
         self._queue, self._uploads, self._atoms = queue, uploads, atoms.atoms
         teams = teams_for(workspace.device, atoms.atoms)
@@ -45,8 +45,10 @@ class BatchTransfer:
         self._collect = Launch(program, "collect_forces", teams, atoms, locality.mesh_output, **own)
         self._collect.set(output_stride=REPORT.dtype.itemsize, apart_stride=self._row)
 
-    def load(self, positions: Sequence[NDArray]) -> None:
-        """Enqueue the upload of N × 3 positions for each active replica, and their placing in its box."""
+    def enqueue(
+        self, positions: Sequence[NDArray], sum_count: int, with_forces: bool, with_moments: bool
+    ) -> None:
+        """Enqueue the upload of N × 3 positions for each active replica, their evaluation and a download."""
         self.is_busy, self._count = True, len(positions)
         dtype = np.result_type(*{each.dtype for each in positions})
         stride = 3 * self._atoms * dtype.itemsize
@@ -55,27 +57,32 @@ class BatchTransfer:
         self._given.to_device(part)
         uploaded = cl.enqueue_marker(self._uploads)
         self._uploads.flush()
-        self._shifts(self._queue)
-        self._load.set(doubles=dtype == np.float64, given_stride=stride)
-        self._loaded = self._load(self._queue, [uploaded])
 
-    def copy_back(self, sum_count: int, with_forces: bool, with_moments: bool, wait_for: Events) -> None:
-        """Enqueue the collection and the download."""
+        self._load.set(doubles=dtype == np.float64, given_stride=stride)
         self._collect.set(sum_count=sum_count, with_moments=with_moments)
         self._reports.to_device(NOTHING)
         self._forces.to_device(NOTHING)
-        collected = self._collect(self._queue, wait_for)
+        if (with_sums := sum_count > 0) not in self._executors:
+            self._executors[with_sums] = Executor(self._queue, self._stages(with_sums))
+        self._collected = self._executors[with_sums].run(then_search=True, wait_for=[uploaded])
+
         rows = slice(self._count * self._row) if with_forces or with_moments else NOTHING
         self._copied = [
-            self._forces.to_host(collected, rows),
-            self._reports.to_host(collected, slice(self._count * REPORT.dtype.itemsize)),
+            self._forces.to_host(self._collected, rows),
+            self._reports.to_host(self._collected, slice(self._count * REPORT.dtype.itemsize)),
         ]
         self._queue.flush()
 
+    def _stages(self, with_sums: bool) -> list[Stage]:
+        pipeline = self._pipeline
+        searching = [*pipeline.sort_stages(), *pipeline.search_stages()]
+        forces = pipeline.force_stages(with_sums)
+        return [Stage(self._shifts), Stage(self._load), *searching, *forces, Stage(self._collect)]
+
     def wait(self) -> NDArray:
-        """Return each replica's report. Like the forces and the moments, it lasts until the next load."""
+        """Return each replica's report. Like the forces and the moments, it lasts until the next batch."""
         cl.wait_for_events(self._copied)
-        self._given.to_host(self._loaded, NOTHING).wait()
+        self._given.to_host(self._collected, NOTHING).wait()
         self.is_busy = False
         return self._reports.host.view(REPORT.dtype)[: self._count]
 

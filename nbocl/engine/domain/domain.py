@@ -10,15 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from ...model import DeviceError, Floats, InputError, Particles, Result, Settings, as_indices, uses_mesh
 from ...opencl import DeviceArray, Workspace, explains_faults, new_queue, output_on, positions_on
 from ...opencl.devices import Choice, choose_device, refuse_forked_child
-from ...opencl.staging import Staging, staging_for
+from ...opencl.staging import staging_for
 from ..box import Box, checked_box
-from ..constants import MOST_ATOMS
 from ..force_field import ForceField
+from ..forces.term import Queues
 from ..particle_parameters import ParticleParameters
-from ..pipeline import Pipeline, Queues
-from ..pme.exchange import HostSummedPme, SplitPme
+from ..pme.exchange import HostSummedPme
 from ..pme.mesh import Meshes
-from .scheduler import Scheduler
+from .call import Call, check_count
 
 STEPS = ("launch_local", "launch_nonlocal", "copy_back_nonlocal", "copy_back_local")
 NO_HALO = ()
@@ -82,13 +81,14 @@ class Domain:
         if long_range and uses_mesh(settings):
             pme = HostSummedPme(Meshes(workspace, mesh, parameters), staging)
         field = ForceField(parameters, pme, with_tail=long_range)
-        self._start(workspace, field, Queues(local, local, mesh, remote), staging)
+        self._device, self._settings, self._atoms, self._pme = device, settings, len(particles), pme
+        self._call = Call(workspace, field, Queues(local, local, mesh, remote), staging)
         self.assign(np.arange(len(particles)) if home is None else home, halo)
 
     @property
     def queue(self) -> cl.CommandQueue:
         """The local queue. Positions and ``out`` may be ``pyopencl.array.Array`` objects of its context."""
-        return self._pipeline.queues.main
+        return self._call.pipeline.queues.main
 
     def assign(self, home: ArrayLike, halo: ArrayLike = ()) -> None:
         """Say which atoms, by index in the whole system, are at home here and which are in the halo.
@@ -97,13 +97,14 @@ class Domain:
         exactly one of the two.
         """
         self._check_open()
-        atoms = len(self._pipeline.force_field.parameters.atoms)
-        home, halo = as_indices(home, "home", atoms).ravel(), as_indices(halo, "halo", atoms).ravel()
-        check_count(max(len(home), len(halo)))
+        home, halo = (
+            as_indices(home, "home", self._atoms).ravel(),
+            as_indices(halo, "halo", self._atoms).ravel(),
+        )
         times = np.bincount(np.concatenate([home, halo]), minlength=1)
         if times.max() > 1:
             raise InputError(f"atom {times.argmax()} is given more than once in home and halo; give it once")
-        self._scheduler.assign(home, halo)
+        self._call.assign(home, halo)
         self._counts, self._mesh_is_due = (len(home), len(halo)), False
         self._step = 0  # how many of STEPS have been taken
 
@@ -117,9 +118,9 @@ class Domain:
         """Start an evaluation: upload the home positions, in nm, and enqueue the home-home pairs."""
         self._check_open()
         positions = positions_on(self._device, positions, self._counts[0])
-        self._box = checked_box(self._pipeline.force_field.settings, box, self._box)
+        self._box = checked_box(self._settings, box, self._box)
         self._step, self._mesh_is_due = 0, False
-        self._scheduler.launch_local(positions, self._box, energy, virial)
+        self._call.launch_local(positions, self._box, energy, virial)
         self._step, self._mesh_is_due = 1, self._pme is not None
 
     def wait_charges(self) -> NDArray[np.float32]:
@@ -130,26 +131,23 @@ class Domain:
         both, a first axis of length 2 has the charges and then the roots.
         """
         pme, box = self._due_mesh("wait_charges")
-        assert isinstance(pme, HostSummedPme)
         return pme.wait_charges(box)
 
     def launch_mesh(self, charges: ArrayLike) -> None:
         """Upload the sum of all domains' grids, and enqueue the solve and the home atoms' mesh forces."""
-        pme, box = self._due_mesh("launch_mesh")
-        if (gathered := pme.finish(box, charges)) is not None:
-            self._pipeline.queues.mesh.flush()
-            self._scheduler.also_wait_for(gathered)
+        self._due_mesh("launch_mesh")
+        self._call.launch_mesh(charges)
         self._mesh_is_due = False
 
     def launch_nonlocal(self, positions: ArrayLike | DeviceArray = NO_HALO) -> None:
         """Upload the halo positions, in any periodic image, and enqueue the home-halo pairs."""
         if positions is not NO_HALO or self._counts[1]:
             positions = positions_on(self._device, positions, self._counts[1], "halo positions")
-        self._advance("launch_nonlocal", self._scheduler.launch_nonlocal, positions)
+        self._advance("launch_nonlocal", self._call.launch_nonlocal, positions)
 
     def copy_back_nonlocal(self) -> None:
         """Enqueue the download of the halo forces."""
-        self._advance("copy_back_nonlocal", self._scheduler.copy_back_nonlocal)
+        self._advance("copy_back_nonlocal", self._call.copy_back_nonlocal)
 
     def copy_back_local(self) -> None:
         """Enqueue the sum of both queues' home forces, and its download with the energies and the virial."""
@@ -157,11 +155,11 @@ class Domain:
             raise DeviceError(
                 "copy_back_local needs the mesh forces; call wait_charges and launch_mesh first"
             )
-        self._advance("copy_back_local", self._scheduler.copy_back_local)
+        self._advance("copy_back_local", self._call.copy_back_local)
 
     def wait_nonlocal(self) -> Floats:
         """Return the forces on the halo atoms, in kJ/mol/nm, without waiting for the local queue."""
-        return self._wait(self._scheduler.wait_nonlocal, self._counts[1])
+        return self._wait(self._call.wait_nonlocal)
 
     def wait_local(self, out: NDArray | DeviceArray | None = None) -> Result:
         """Return the forces on the home atoms, and this domain's share of the energies and the virial.
@@ -171,17 +169,15 @@ class Domain:
         Args:
             out: A float32 or float64 array to hold the forces.
         """
-        atoms = self._counts[0]
-        forces = np.empty((atoms, 3)) if out is None else output_on(self._device, out, atoms)
-        return self._wait(self._scheduler.wait_local, forces)
+        forces = None if out is None else output_on(self._device, out, self._counts[0])
+        return self._wait(self._call.wait_local, forces)
 
     def close(self) -> None:
         """Wait for the device and free its memory."""
         if not self._closed:
-            self.assign(())
-            if (pme := self._pipeline.force_field.pme) is not None:
-                pme.meshes.close()
-            self._closed = True
+            self._check_open()
+            self._call.close()
+            self._closed, self._mesh_is_due, self._step = True, False, 0
 
     def __enter__(self) -> Self:
         return self
@@ -189,17 +185,12 @@ class Domain:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self, workspace: Workspace, field: ForceField, queues: Queues, staging: type[Staging]) -> None:
-        self._device, self._pipeline = workspace.device, Pipeline(workspace, field, queues)
-        self._scheduler = Scheduler(self._pipeline, staging)
-        self._pme = field.pme if isinstance(field.pme, SplitPme) else None
-
     def _check_open(self) -> None:
         refuse_forked_child()
         if self._closed:
             raise DeviceError("this domain has been closed; make a new one")
 
-    def _due_mesh(self, step: str) -> tuple[SplitPme, Box]:
+    def _due_mesh(self, step: str) -> tuple[HostSummedPme, Box]:
         if self._pme is None:
             raise DeviceError(f"{step} needs a domain with PME and long_range=True; leave this step out")
         if not self._mesh_is_due or self._box is None:
@@ -223,9 +214,3 @@ class Domain:
         outcome = wait(*arguments)
         self._step = len(STEPS)
         return outcome
-
-
-def check_count(atoms: int) -> None:
-    """Refuse more atoms than a domain can hold."""
-    if atoms > MOST_ATOMS:
-        raise InputError(f"a domain takes {MOST_ATOMS:,} atoms, not {atoms:,}; use more domains")

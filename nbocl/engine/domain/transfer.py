@@ -8,13 +8,13 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from ...model import Floats
-from ...opencl import Buffer, Events, Launch, Program, Workspace, memory, struct, teams_for
+from ...opencl import Buffer, Events, Executor, Launch, Program, Workspace, memory, struct, teams_for
 from ...opencl.arrays import DeviceArray, events_of
 from ...opencl.host import copy_on_host
 from ...opencl.staging import EVERYTHING, NOTHING, Staging
 from ..atoms import OVERFLOW
 from ..constants import DEFINES, MOST_SUMS
-from ..forces.term import Enqueue, Locality
+from ..forces.term import Locality
 
 LOAD_STATUS = struct(
     "LoadStatus",
@@ -134,17 +134,17 @@ class Transfer:
         """The launch that places the present positions."""
         return self._loads[self._given.on_device]
 
-    def load(self, wait_for: Events = None, launch: Enqueue | None = None) -> cl.Event:
-        """Enqueue the upload of the positions, and their placing, or a ``launch`` that begins with that."""
-        given, loading = self._given, self.loading
+    def run(self, executor: Executor, with_search: bool, wait_for: Events = None) -> cl.Event:
+        """Enqueue the upload of the positions, and then stages that begin with ``loading``."""
+        given = self._given
         try:
-            loading.set(given=given.hand_over(), doubles=given.doubles)
-            placed = (launch or loading)(self._queue, wait_for)
-            given.staging.to_host(placed, NOTHING)
+            self.loading.set(given=given.hand_over(), doubles=given.doubles)
+            finished = executor.run(then_search=with_search, wait_for=wait_for)
+            given.staging.to_host(finished, NOTHING)
         except BaseException:  # else the next positions would be written to memory that is not mapped
             given.staging.to_host(cl.enqueue_marker(self._queue), NOTHING).wait()
             raise
-        return placed
+        return finished
 
     def copy_back(self, radius: float, sum_count: int, with_moments: bool, wait_for: Events) -> cl.Event:
         """Enqueue the collection and the download; after its event, the results can be read."""

@@ -75,19 +75,16 @@ class Decoupling(ForceTerm):
         own = {"named_parameters": locality.named_parameters, **self._arguments}
         own["coulomb_off"] = locality.numbers.parameters["coulomb_off"]
         self._scaling = solute_launch("scale_solute", locality, own)
-        size = (
-            SOLUTE_PARTS * -(-locality.i.slots // (16 if device.kernels == "cpu" else 1)) + self._interacting
-        )
+        size = SOLUTE_PARTS * -(-locality.i.slots // device.backend.pair_width) + self._interacting
         return Listed('#include "forces/solute.h"', "solute_item", self._arguments, size, size)
 
     def follow_parameters(self, locality: Locality, queue: cl.CommandQueue) -> None:
         self._scaling(queue).wait()
 
-    def at_states(self, locality: Locality, box: Box, states: Floats) -> SoluteStates:
+    def at_states(self, locality: Locality, box: Box, states: Floats, queue: cl.CommandQueue) -> SoluteStates:
         mesh = None if self._meshes is None else self._meshes.for_grid(box.pme_grid)
         arguments = self._arguments | {"pair_count": len(self._pairs), "interacting": self._interacting}
-        coulomb_off, lj_off = (states[:, locality.numbers.parameters[name]] for name in COUPLED)
-        return SoluteStates(locality, mesh, arguments, coulomb_off, lj_off)
+        return SoluteStates(locality, mesh, arguments, states, queue)
 
     def host_energies(self, volume: float) -> Mapping[str, float]:
         self_energy = (self._coupling**2 - 1) * self._self_energy

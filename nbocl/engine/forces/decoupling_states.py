@@ -7,7 +7,8 @@ import numpy as np
 import pyopencl as cl
 
 from ...model import Floats
-from ...opencl import Launch, PinnedPair, Program, teams_for
+from ...model.decoupling import COUPLED
+from ...opencl import Executor, Launch, PinnedPair, Program, teams_for
 from ..constants import CLUSTER
 from ..pme.mesh import Mesh, MeshAtoms
 from .pairs import pair_program
@@ -31,47 +32,38 @@ class SoluteStates:
     atoms, and b from that at its own.
     """
 
-    _output: PinnedPair | None = None
-
     def __init__(
-        self, locality: Locality, mesh: Mesh | None, arguments: dict, coulomb_off: Floats, lj_off: Floats
+        self, locality: Locality, mesh: Mesh | None, arguments: dict, states: Floats, queue: cl.CommandQueue
     ) -> None:
+        coulomb_off, lj_off = (states[:, locality.numbers.parameters[name]] for name in COUPLED)
         workspace, atoms = locality.workspace, locality.i
-        self._workspace, self._couplings = workspace, 1 - coulomb_off
+        self._couplings = 1 - coulomb_off
         distinct, self._lj_columns = np.unique(lj_off, return_inverse=True)
         lj_offs = np.pad(distinct, (0, -len(distinct) % LJ_STATES), mode="edge")
         batches, teams = len(lj_offs) // LJ_STATES, teams_for(workspace.device, atoms.slots)
         self._shape = workspace.replicas, batches, teams, 2 + LJ_STATES
 
-        self._launches, potentials = [], None
+        launches, potentials = [], None
         if mesh is not None:
             slots = -(-arguments["solute_atoms"] // CLUSTER) * CLUSTER
             alone = MeshAtoms(
                 atoms.geometry, workspace.zeros("float4", slots), atoms.atom_at, slots, atoms.lj
             )
             potentials = workspace.empty("float2", atoms.atoms)
-            self._launches += [
+            launches += [
                 solute_launch("copy_solute", locality, arguments | {"solute_xq": alone.xq}),
                 *mesh.spreading(alone),
                 *mesh.solving(atoms.geometry, None),
                 Launch(mesh.splines, "gather_potentials", teams, mesh, atoms, potentials=potentials),
             ]
-        own = dict(
-            potentials=potentials, teams=teams, lj_offs=workspace.shared("float", lj_offs), output=None
-        )
+        self._output = output = PinnedPair(workspace, queue, "float", int(np.prod(self._shape[1:])))
+        own = {"potentials": potentials, "teams": teams, "output": output.buffer}
+        own |= {"lj_offs": workspace.shared("float", lj_offs), **arguments}
         program = pair_program(locality, "forces/solute_states.cl", {"IDLE_TEAMS": 0}, 128)
-        self._launches.append(Launch(program, "solute_states", batches * teams, atoms, **arguments, **own))
-
-    def launch(self, queue: cl.CommandQueue) -> None:
-        if self._output is None:
-            self._output = PinnedPair(self._workspace, queue, "float", int(np.prod(self._shape[1:])))
-            self._launches[-1].set(output=self._output.buffer)
-        for launch in self._launches:
-            launch(queue)
-        self._output.download()
+        launches.append(Launch(program, "solute_states", batches * teams, atoms, **own))
+        self.executor = Executor.in_order(queue, *launches, lambda *_: output.download())
 
     def read(self) -> Floats:
-        assert self._output is not None
         sums = self._output.host.reshape(self._shape).sum(axis=2, dtype=np.float64)
         linear, quadratic = sums[:, 0, :1], sums[:, 0, 1:2]
         lj = sums[..., 2:].reshape(len(sums), -1)[:, self._lj_columns]

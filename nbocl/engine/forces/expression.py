@@ -4,22 +4,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyopencl as cl
 
 from ...model import Floats, OutOfRangeError, System
 from ...model.term import RESTRAINT_K, Term, check_restraint_k
 from ...model.term_values import row_values
-from ...opencl import Buffer, Launch, Program, teams_for
+from ...opencl import Buffer, Launch, Program, Stage, teams_for
 from ..box import Box
 from ..constants import DEFINES, EXACT_PER_NM, LARGEST_FORCE
 from .centres import MEMBER, PUSH, SPAN, centre_tables
 from .expression_source import TermSource
 from .expression_states import ExpressionAtStates
-from .term import ForceTerm, Listed, Locality
+from .term import ForceRequest, ForceTerm, Listed, Locality
 
 # What a GPU's pair kernel takes on. More would exhaust its arguments, or slow its compilation.
-MOST_FUSED_TERMS = 8
-MOST_FUSED_OPERATIONS = 1500
-MOST_FUSED_ARGUMENTS = 24
+MOST_LISTED_TERMS = 8
+MOST_LISTED_OPERATIONS = 1500
+MOST_LISTED_ARGUMENTS = 24
 
 OWN_FIELDS = ("row_count", "tables", "first_box", "members", "centres", "partials", "uses", "pushes")
 """The end of the struct ``TermData``."""
@@ -31,7 +32,7 @@ def expression_terms(system: System) -> list[ForceTerm]:
 
 
 class ExpressionTerm(ForceTerm):
-    """On a GPU it is fused into the pair kernel, to save a launch.
+    """On a GPU the pair kernel evaluates it, to save a launch.
 
     On a CPU a launch costs little and a new pair kernel compiles slowly, so it has a kernel of its own.
     """
@@ -56,10 +57,10 @@ class ExpressionTerm(ForceTerm):
             len(each.arguments) for term, each in locality.listed.items() if isinstance(term, ExpressionTerm)
         )
         if (
-            locality.workspace.device.kernels == "cpu"
-            or self._number >= MOST_FUSED_TERMS
-            or source.operations > MOST_FUSED_OPERATIONS
-            or taken + len(self._arguments) > MOST_FUSED_ARGUMENTS
+            not locality.workspace.device.backend.lists_expressions
+            or self._number >= MOST_LISTED_TERMS
+            or source.operations > MOST_LISTED_OPERATIONS
+            or taken + len(self._arguments) > MOST_LISTED_ARGUMENTS
         ):
             return None
         declared = ", ".join(
@@ -76,29 +77,31 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
 }}"""
         return Listed(source.item_function(name) + wrapper, name, self._arguments, self._size, self._size)
 
-    def early_launches(self, locality: Locality) -> Sequence[Launch]:
+    def early_stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         if self._parts is None:
             return ()
-        count = self._parts.count
-        teams, named = (
-            teams_for(locality.workspace.device, count),
-            {"parts": self._parts, "part_count": count},
-        )
-        return [Launch(self._program(locality), "sum_centres", teams, locality.i, **named | self._arguments)]
+        program = Program(locality.workspace, "forces/centres.cl", DEFINES)
+        teams = teams_for(locality.workspace.device, self._parts.count)
+        named = {**self._arguments, "parts": self._parts, "part_count": self._parts.count}
+        return [Stage(Launch(program, "sum_centres", teams, locality.i, **named))]
 
-    def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Launch]:
+    def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         if self in locality.listed or not self._size:
             return ()
-        device, teams = locality.workspace.device, -(-self._size // 32)
-        teams = min(teams, locality.pair_list.threads) if device.kernels == "cpu" else teams
+        teams = -(-self._size // 32)
+        if locality.workspace.device.backend.has_thread_forces:
+            teams = min(teams, locality.pair_list.threads)
         named = {**dict.fromkeys(OWN_FIELDS), "row_count": 0, **self._arguments, "size": self._size}
-        named |= {"energy_slot": locality.numbers.energies[self._term.name], "with_sums": with_sums}
-        return [Launch(self._program(locality), "term_forces", teams, locality, locality.i, **named)]
+        named |= {"energy_slot": locality.numbers.energies[self._term.name], "with_sums": request.with_sums}
+        launch = Launch(self._program(locality), "term_forces", teams, locality, locality.i, **named)
+        return [Stage(launch, placements=())]  # what is too large for the pair kernel is so for a fused one
 
-    def at_states(self, locality: Locality, box: Box, states: Floats) -> ExpressionAtStates:
+    def at_states(
+        self, locality: Locality, box: Box, states: Floats, queue: cl.CommandQueue
+    ) -> ExpressionAtStates:
         program = self._program(locality, "forces/expression_states.cl")
         arguments = dict.fromkeys(OWN_FIELDS) | self._arguments
-        return ExpressionAtStates(program, locality, arguments, len(self._source.rows), states)
+        return ExpressionAtStates(program, locality, arguments, len(self._source.rows), states, queue)
 
     def explain(
         self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
@@ -131,7 +134,7 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
                 "long4", np.pad(np.rint(box * EXACT_PER_NM), ((0, 0), (0, 1)))
             )
         if term._centres:
-            tables = centre_tables(term, self._masses, workspace.device.kernels == "cpu")
+            tables = centre_tables(term, self._masses, workspace.device.backend.is_serial)
             kinds: dict[str, Any] = {"members": MEMBER, "centres": SPAN, "uses": "int2", "pushes": PUSH}
             arguments |= {name: workspace.shared(kind, getattr(tables, name)) for name, kind in kinds.items()}
             arguments["row_count"] = len(source.rows)

@@ -6,7 +6,7 @@ import numpy as np
 import pyopencl as cl
 
 from ...model import Floats
-from ...opencl import Launch, PinnedPair, Program
+from ...opencl import Executor, Launch, PinnedPair, Program
 from .term import Locality
 
 
@@ -14,25 +14,22 @@ class ExpressionAtStates:
     """A term's ``StateEnergies``. The ``arguments`` are its buffers, and its ``row_count``."""
 
     def __init__(
-        self, program: Program, locality: Locality, arguments: Mapping[str, object], rows: int, states: Floats
+        self,
+        program: Program,
+        locality: Locality,
+        arguments: Mapping[str, object],
+        rows: int,
+        states: Floats,
+        queue: cl.CommandQueue,
     ) -> None:
-        self._workspace = workspace = locality.workspace
-        self._shape = workspace.replicas, len(states), -(-rows // 32)
-        self._teams = len(states) * self._shape[2]
+        workspace, runs = locality.workspace, max(-(-rows // 32), 1)
+        self._shape, teams = (workspace.replicas, len(states), runs), len(states) * runs
+        self._energies = energies = PinnedPair(workspace, queue, "float", teams)
         named = {**arguments, "row_count": rows, "states": workspace.shared("float", states.ravel())}
-        named |= {"parameter_count": states.shape[1], "energies": None}
-        self._launch = Launch(program, "term_at_states", self._teams, locality.i, **named)
-        self._energies: PinnedPair | None = None
-
-    def launch(self, queue: cl.CommandQueue) -> None:
-        if self._teams:
-            self._energies = self._energies or PinnedPair(self._workspace, queue, "float", self._teams)
-            self._launch.set(energies=self._energies.buffer)
-            self._launch(queue)
-            self._energies.download()
+        named |= {"parameter_count": states.shape[1], "energies": energies.buffer}
+        launch = Launch(program, "term_at_states", teams * bool(rows), locality.i, **named)
+        self.executor = Executor.in_order(queue, launch, lambda *_: energies.download())
 
     def read(self) -> Floats:
-        if self._energies is None:
-            return np.zeros(self._shape[:2])
         parts = self._energies.host.reshape(self._shape)
         return np.where(np.isfinite(parts), parts, np.inf).sum(axis=2, dtype=np.float64)

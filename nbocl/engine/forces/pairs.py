@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ...model import Indices, ewald_alpha
-from ...opencl import Buffer, Defines, Launch, Program, teams_for
-from ..box import Box
+from ...opencl import Buffer, Defines, Launch, Program, Stage, teams_for
+from ...opencl.stages import Placement
 from ..constants import CLUSTER
 from ..particle_parameters import ParticleParameters
 from ..pme.parameters import STEP_SHARPENING
 from .potentials import mesh_dispersion, potential_defines, self_potential
-from .term import ForceTerm, Listed, Locality
+from .term import ForceRequest, ForceTerm, Listed, Locality
 
 TEAMS_A_UNIT = 24  # that take pairs at once on one of a GPU's compute units
 MOST_PIECE_BITS = 3
@@ -19,7 +19,7 @@ MOST_PIECE_BITS = 3
 class Pairs(ForceTerm):
     """Lennard-Jones and short-range Coulomb interactions. It must be the first term, for the first slots.
 
-    With ``has_step_mesh``, evaluations without sums use the α of that mesh.
+    With ``has_step_mesh``, an evaluation may ask for the α of that mesh.
     """
 
     energy_names = ("lj", "coulomb_short")
@@ -51,21 +51,27 @@ class Pairs(ForceTerm):
             for name, (sources, factor) in self._self_terms.items()
         }
 
-    def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Launch]:
+    def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         listed, device = locality.listed.values(), locality.workspace.device
-        own_defines = {"WITH_SUMS": with_sums, **({} if with_sums else self._step_defines)}
+        own_defines = {"WITH_SUMS": request.with_sums, **(self._step_defines if request.on_step_mesh else {})}
         program = pair_program(locality, "forces/pairs.cl", own_defines, 64, **_snippets(listed))
         i, piece_bits = locality.i, _piece_bits(locality)
-        sizes = [each.size if with_sums else each.size_for_forces for each in listed]
-        listed_teams = sum(teams_for(device, size) for size in sizes) if device.kernels == "ptx" else 0
+        sizes = [each.size if request.with_sums else each.size_for_forces for each in listed]
+        listed_teams = sum(teams_for(device, size) for size in sizes) * device.backend.has_listed_teams
         arguments: dict[str, object] = {"geometry": i.geometry, "table": i.table, "i": i, "j": locality.j}
         arguments |= {"i_forces": locality.i_forces, "j_forces": locality.j_forces}
         arguments |= {"listed_teams": listed_teams, "piece_bits": piece_bits}
         for each, size in zip(listed, sizes, strict=True):
             own = {"size": size, **each.arguments}
             arguments |= {f"{each.function}_{name}": value for name, value in own.items()}
-        teams = listed_teams + (pair_teams(locality) << piece_bits)
-        return [Launch(program, "pair_forces", teams, locality, locality.pair_list, **arguments)]
+        teams = pair_teams(locality) << piece_bits
+        launch = Launch(
+            program, "pair_forces", listed_teams + teams, locality, locality.pair_list, **arguments
+        )
+        of_pairs = Placement(avoids_reserved=True, parts=teams, constants={"listed_teams": 0})
+        # The listed terms mostly wait for memory, so one seat of each unit starts with them.
+        of_listed = of_pairs._replace(last_seat_only=True, parts=listed_teams, constants={"listed_teams": -1})
+        return [Stage(launch, placements=(of_listed,) * device.backend.has_listed_teams + (of_pairs,))]
 
 
 def pair_program(locality: Locality, file: str, outputs: Defines, registers: int, **snippets: str) -> Program:
@@ -77,7 +83,7 @@ def pair_program(locality: Locality, file: str, outputs: Defines, registers: int
 def pair_teams(locality: Locality) -> int:
     """Return how many teams go through a list: one for each cluster, or an idle one and a CPU's threads."""
     device = locality.workspace.device
-    return 1 + locality.pair_list.threads if device.kernels == "cpu" else locality.i.slots // CLUSTER
+    return 1 + locality.pair_list.threads if device.backend.has_thread_forces else locality.i.slots // CLUSTER
 
 
 def _piece_bits(locality: Locality) -> int:

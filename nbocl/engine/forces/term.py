@@ -1,20 +1,34 @@
 """What a force term is, and what it gets to work with."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 import pyopencl as cl
 
 from ...model import Floats, Indices, OutOfRangeError
-from ...opencl import Buffer, Defines, Events
+from ...opencl import Buffer, Defines, Executor, Stage
 from ..accumulators import Accumulators
 from ..box import Box
 from ..energies import SUMS
 from ..neighbours.pair_list import PairList
 
-Enqueue = Callable[[cl.CommandQueue, Events], cl.Event]
-"""A ``Launch``, or anything else that takes a queue and the events to wait for."""
+
+class Queues(NamedTuple):
+    """Where a pipeline's work runs. Some may be the same queue."""
+
+    main: cl.CommandQueue  # places, sorts and searches the home atoms, and uses their forces
+    pairs: cl.CommandQueue  # the local real-space terms
+    mesh: cl.CommandQueue
+    halo: cl.CommandQueue  # all nonlocal work
+
+
+class ForceRequest(NamedTuple):
+    """What is asked of the terms in one evaluation."""
+
+    box: Box
+    with_sums: bool  # whether they add up their energies and the virial
+    on_step_mesh: bool  # whether PME uses the steps' own grid and α
 
 
 class MeshOutput(NamedTuple):
@@ -37,8 +51,7 @@ class Listed(NamedTuple):
 class StateEnergies(Protocol):
     """Finds a term's energies at several states, which are rows of values of the named parameters."""
 
-    def launch(self, queue: cl.CommandQueue) -> None:
-        """Enqueue the work, after an evaluation has finished and its sums have been taken."""
+    executor: Executor  # run it after an evaluation has finished and its sums have been taken
 
     def read(self) -> Floats:
         """Once the queue has finished, return replicas × states in kJ/mol; infinite where out of range.
@@ -76,11 +89,6 @@ class Locality:
         self.mesh_output = mesh if self.is_local else MeshOutput()
         self.listed: dict[ForceTerm, Listed] = {}
 
-    def fuse(self, term: "ForceTerm") -> None:
-        """Have the pair kernel evaluate a term's listed interactions, if it has any."""
-        if (listed := term.listed(self)) is not None:
-            self.listed[term] = listed
-
 
 class ForceTerm:
     """A part of the force field. docs/architecture.md shows how to add one."""
@@ -111,20 +119,22 @@ class ForceTerm:
     def follow_parameters(self, locality: Locality, queue: cl.CommandQueue) -> None:
         """Bring buffers that depend on the device's named parameters up to date, and wait for that."""
 
-    def at_states(self, locality: Locality, box: Box, states: Floats) -> StateEnergies | None:
+    def at_states(
+        self, locality: Locality, box: Box, states: Floats, queue: cl.CommandQueue
+    ) -> StateEnergies | None:
         """Return what finds its energies at these states, if that is quicker than an evaluation for each."""
         return None
 
     def listed(self, locality: Locality) -> Listed | None:
-        """Return its interactions in this locality, if they are to be fused into the pair kernel's launch."""
+        """Return its interactions in this locality, if the pair kernel is to evaluate them."""
         return None
 
-    def early_launches(self, locality: Locality) -> Sequence[Enqueue]:
-        """Return what must be launched before the pair kernel."""
+    def early_stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
+        """Return the stages that are enqueued before the pair kernel. The pipeline chooses their queue."""
         return ()
 
-    def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Enqueue]:
-        """Return its own launches. The pipeline keeps them until the cell grid or the PME grid changes."""
+    def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
+        """Return those that follow it. Both kinds are kept until the cell grid or the PME grid changes."""
         return ()
 
     def explain(

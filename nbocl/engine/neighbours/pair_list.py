@@ -4,12 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import NDArray
 
 from ...model import Indices, Particles
 from ...model.particles import special_pairs
-from ...opencl import Events, Launch, Program, Workspace, struct
+from ...opencl import Launch, Program, Workspace, struct
 from ..accumulators import mark_bytes, thread_bytes
 from ..atoms import AtomData
 from ..constants import CLUSTER, DEFINES, SKIN_CAPACITY
@@ -100,6 +99,7 @@ class PairList:
 
     Attributes:
         threads: How many of a CPU's threads evaluate it.
+        launches: The search and, on a CPU, the division of its rows among the threads.
     """
 
     def __init__(self, i: AtomData, j: AtomData, excluded: ExcludedPairs, capacity: Capacity) -> None:
@@ -118,13 +118,8 @@ class PairList:
             workspace.replicas * thread_bytes(max(i.slots, j.slots))
         )
         self.threads = max(1, min(workspace.device.compute_units, clusters // FEWEST_ROWS, room))
-        if workspace.device.kernels == "cpu":
+        if workspace.device.backend.has_thread_forces:
             self.thread_rows = workspace.empty("int2", self.threads)
             self.reached = workspace.zeros("uchar", self.threads * mark_bytes(j.slots))
             program = Program(workspace, "forces/threads.cl", DEFINES)
             self.launches += [Launch(program, "divide_rows", 1 + self.threads, self, j=j, clusters=clusters)]
-
-    def search(self, queue: cl.CommandQueue, wait_for: Events = None) -> None:
-        """Enqueue the search and, on a CPU, the division of its rows among the threads."""
-        for launch in self.launches:
-            launch(queue, wait_for)

@@ -8,16 +8,19 @@ import pyopencl as cl
 from numpy.typing import ArrayLike, NDArray
 
 from ...model import InputError, as_numbers
-from ...opencl import Buffer, Events, Launch, Program, memory
+from ...opencl import Buffer, Events, Executor, Launch, Program, Stage, memory
 from ...opencl.staging import NOTHING, Staging
 from ..box import Box
-from ..forces.term import Enqueue, Locality
-from .mesh import Mesh, MeshAtoms, Meshes
-from .pme import Pme
+from ..forces.term import ForceRequest, Locality
+from .mesh import MeshAtoms, Meshes
+from .pme import Pme, host_stage
 
 
 class SplitPme(Pme, ABC):
     """PME whose solve waits until every domain has spread."""
+
+    def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
+        return ()
 
     @abstractmethod
     def finish(self, box: Box, charges: ArrayLike) -> cl.Event | None:
@@ -33,7 +36,7 @@ class HostSummedPme(SplitPme):
 
     def reset(self) -> None:
         super().reset()
-        self._due: tuple[Staging, cl.Event, list[Launch]] | None = None  # stays so in a domain without atoms
+        self._due: tuple[Staging, cl.Event, Executor] | None = None  # stays so in a domain without atoms
 
     def wait_charges(self, box: Box) -> NDArray[np.float32]:
         """Return the home atoms' charges on the grid, in e, in the staging itself."""
@@ -53,22 +56,27 @@ class HostSummedPme(SplitPme):
             return None
         np.copyto(own, total)  # which copies nothing if the caller added in place
         self._due[0].to_device()
-        return [launch(self.meshes.queue) for launch in self._due[2]][-1]
+        return self._due[2].run()
 
-    def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
-        atoms, output, (x, y, z, *_) = locality.i, locality.mesh_output, mesh.grid
+    def early_stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
+        mesh, atoms = self._mesh_for(request), locality.i
+        x, y, z = mesh.grid[:3]
         staging = self._mode(mesh.workspace, self.meshes.queue, 4 * mesh.layers * x * y * z)
         program = Program(mesh.workspace, "pme/exchange.cl", mesh.defines)
         export = Launch(program, "export_charges", mesh.layers * x * y, mesh, plain=staging.buffer)
-        rest = [Launch(program, "import_charges", mesh.layers * x * y, mesh, plain=staging.buffer)]
-        rest += *mesh.solving(atoms.geometry, sums, slot, self.share), mesh.gathering(atoms, output)
+        rest = Executor.in_order(
+            self.meshes.queue,
+            Launch(program, "import_charges", mesh.layers * x * y, mesh, plain=staging.buffer),
+            *mesh.solving(atoms.geometry, *self._sums_for(locality, request), self.share),
+            mesh.gathering(atoms, locality.mesh_output),
+        )
 
         def copy_back(queue: cl.CommandQueue, _: object) -> cl.Event:
             staging.to_device(NOTHING)
             self._due = staging, staging.to_host(export(queue)), rest
             return self._due[1]
 
-        return *mesh.spreading(atoms), copy_back
+        return [*map(Stage, mesh.spreading(atoms)), Stage(copy_back)]
 
 
 class SharedMeshPme(SplitPme):
@@ -83,7 +91,7 @@ class SharedMeshPme(SplitPme):
         self._remote_queues = remote_queues
 
     def reset(self) -> None:  # other domains may have spread already, so the charges stay
-        self._due: tuple[list[Launch], Launch, list[Buffer]] | None = None
+        self._due: tuple[Executor, Launch, list[Buffer]] | None = None
 
     def finish(self, box: Box, charges: ArrayLike) -> cl.Event | None:
         """Enqueue the solve, unless another domain has, and the gathering, and return its event."""
@@ -97,19 +105,20 @@ class SharedMeshPme(SplitPme):
             memory.migrate(self._remote_queues[0], outputs, [gathered])
         return gathered
 
-    def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
+    def early_stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
+        mesh, has_roots = self._mesh_for(request), self.meshes.parameters.settings.lj_pme
         home, remote, outputs = locality.i, self._remote_queues, list(filter(None, locality.mesh_output))
-        originals = [home.geometry, home.xq, home.atom_at] + [
-            home.lj
-        ] * self.meshes.parameters.settings.lj_pme
+        originals = [home.geometry, home.xq, home.atom_at] + [home.lj] * has_roots
         copies = [mesh.workspace.empty(each.type, each.count) for each in originals] if remote else originals
         geometry, xq, atom_at, lj, *_ = *copies, home.lj
         atoms = MeshAtoms(geometry, xq, atom_at, home.slots, lj)
         spreading, gathering = mesh.spreading(atoms), mesh.gathering(atoms, locality.mesh_output)
-        due = mesh.solving(geometry, sums, slot), gathering, outputs
+        solving = Executor.in_order(
+            self.meshes.queue, *mesh.solving(geometry, *self._sums_for(locality, request))
+        )
 
         def spread(queue: cl.CommandQueue, placed: Events) -> cl.Event:
-            self._due = due
+            self._due = solving, gathering, outputs
             if remote is not None:
                 # The local queue is about to be busy with the pairs, while the nonlocal one is still idle.
                 memory.migrate(remote[1], copies, placed, cl.mem_migration_flags.CONTENT_UNDEFINED)
@@ -118,4 +127,4 @@ class SharedMeshPme(SplitPme):
                 memory.migrate(queue, copies + outputs, placed)
             return [launch(queue, placed) for launch in spreading][-1]
 
-        return [spread]
+        return [host_stage(spread, locality)]

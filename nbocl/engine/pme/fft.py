@@ -13,7 +13,6 @@ from ...opencl import CType, Defines, Device, literal, struct
 
 WIDEST_BUTTERFLY = 10  # a larger radix is a prime, and takes a slow path
 LARGEST_PRIME = 127
-CPU_WIDTH = 8  # lines to a vector
 LOCAL_BYTES = 36 * 1024  # the most that a work-group takes, so that a GPU's compute unit holds several
 LONGEST_LOCAL_LINE = 1024  # a grid with a longer line has its tiles in global memory
 PARTIAL_SUMS = 7 * 257 // 2 + 1  # complex numbers' worth, which `convolve` keeps after its tables
@@ -86,19 +85,14 @@ def has_long_lines(points: tuple[int, int, int]) -> bool:
     return max(points) > LONGEST_LOCAL_LINE
 
 
-def width(device: Device) -> int:
-    """Return how many lines a complex number holds side by side."""
-    return CPU_WIDTH if device.kernels == "cpu" else 1
-
-
 def row_floats(device: Device, z: int) -> int:
     """Return the length of a row of the spectrum, for so many points along z."""
-    return 2 * width(device) * _depth(device, z)
+    return 2 * device.backend.pack * _depth(device, z)
 
 
 def row_order(device: Device, z: int) -> list[int]:
     """Return where such a row has the real and the imaginary part of each frequency."""
-    side_by_side = np.arange(row_floats(device, z)).reshape(-1, 2, width(device))
+    side_by_side = np.arange(row_floats(device, z)).reshape(-1, 2, device.backend.pack)
     return side_by_side.mT.ravel()[: 2 * (z // 2 + 1)].tolist()
 
 
@@ -109,10 +103,10 @@ def local_bytes(device: Device) -> int:
 
 def defines(device: Device, points: tuple[int, int, int]) -> Defines:
     """Return the solver's macros. They are the same for all ordinary grids that nbocl chooses itself."""
-    capacity = 3 * LONGEST_LOCAL_LINE // 2 if device.kernels == "cpu" else local_bytes(device) // 8
+    capacity = 3 * LONGEST_LOCAL_LINE // 2 if device.backend.is_serial else local_bytes(device) // 8
     roots = [np.exp(-2j * np.pi * k / radix) for radix in (1, 3, 5, 7, 9) for k in range(radix)]
     return {
-        "WIDTH": width(device),
+        "WIDTH": device.backend.pack,
         "LONG_LINES": has_long_lines(points),
         "FFT_CAPACITY": 1 if has_long_lines(points) else capacity,
         "LARGEST_RADIX": max(WIDEST_BUTTERFLY, *(radices(length)[0] for length in points)),
@@ -124,8 +118,8 @@ def plan(device: Device, points: tuple[int, int, int], planes: int) -> Plan:
     """Return how work-groups divide the transforms, on a device that holds so many of the planes along x."""
     x, y, z = points
     depth, capacity = _depth(device, z), local_bytes(device) // 8
-    if device.kernels == "cpu":
-        rows, lines, whole_planes = 2 * CPU_WIDTH, 1, False
+    if device.backend.is_serial:
+        rows, lines, whole_planes = 2 * device.backend.pack, 1, False
     elif has_long_lines(points):
         rows, lines, whole_planes = 16, 16, False
     else:
@@ -140,14 +134,17 @@ def plan(device: Device, points: tuple[int, int, int], planes: int) -> Plan:
 
 def room_for_rows(device: Device, rows: int, z: int) -> int:
     """Return the complex numbers that a work-group needs for so many rows along z, with their tables."""
-    lines, table = math.ceil(rows / (2 * width(device))), math.ceil((z + z // 2 + 1) / width(device))
-    return z * (lines | 1) + (device.kernels != "cpu") * rows * _depth(device, z) + table
+    lines, table = (
+        math.ceil(rows / (2 * device.backend.pack)),
+        math.ceil((z + z // 2 + 1) / device.backend.pack),
+    )
+    return z * (lines | 1) + (not device.backend.is_serial) * rows * _depth(device, z) + table
 
 
 def room_for_columns(device: Device, lines: int, length: int) -> int:
     """Return the complex numbers that a work-group needs for lines along x or y, with tables and sums."""
-    sums = 1 if device.kernels == "cpu" else PARTIAL_SUMS
-    return lines * length + math.ceil(2 * length / width(device)) + sums
+    sums = 1 if device.backend.is_serial else PARTIAL_SUMS
+    return lines * length + math.ceil(2 * length / device.backend.pack) + sums
 
 
 def tables_type(points: tuple[int, int, int]) -> CType:
@@ -179,7 +176,7 @@ def tables(points: tuple[int, int, int], order: int) -> NDArray:
 
 
 def _depth(device: Device, z: int) -> int:
-    return math.ceil((z // 2 + 1) / width(device))
+    return math.ceil((z // 2 + 1) / device.backend.pack)
 
 
 def _packed_radices(points: tuple[int, int, int]) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import pyopencl as cl
 
 from ...model import ewald_alpha, uses_pme
 from ...model.settings import lj_ewald_beta
-from ...opencl import Buffer, Launch, Program, Workspace, alias, struct, teams_for
+from ...opencl import Buffer, Executor, Launch, Program, Workspace, alias, struct, teams_for
 from ..atoms import AtomData
 from ..constants import DEFINES
 from ..forces.term import MeshOutput
@@ -55,10 +55,10 @@ class Mesh:
         planes: range | None = None,
     ) -> None:
         self.workspace, self._device, (x, y, z) = workspace, workspace.device, pme_grid.points
-        self._on_cpu = on_cpu = workspace.device.kernels == "cpu"
+        self._on_cpu = on_cpu = workspace.device.backend.is_serial
         self._planes = held = range(x) if planes is None else planes
         self._plan = plan = fft.plan(workspace.device, pme_grid.points, len(held))
-        self.plan, width, order = plan.record(), fft.width(workspace.device), pme_grid.order
+        self.plan, width, order = plan.record(), workspace.device.backend.pack, pme_grid.order
         settings = parameters.settings
         self.layers = layers = uses_pme(settings) + settings.lj_pme
         row = 8 * math.ceil((z + (7 if on_cpu else order - 1)) / 8)  # a CPU takes 8 points from any start
@@ -104,14 +104,14 @@ class Mesh:
         }
         own = {"GATHER_LANES": self._gather_lanes, "MOST_PART_SLOTS": 2**MOST_PART_BITS}
         own["TILE_CAPACITY"] = fft.local_bytes(self._device) // 4 - splines
-        self._threads = 1 if on_cpu else min(256, workspace.device.handle.max_work_group_size)
+        self._threads = min(self._device.backend.group_size, self._device.handle.max_work_group_size)
         while True:
             common = self.defines | {"THREADS": self._threads}
             self.splines = Program(workspace, "pme/splines.cl", common | own, 80)
             of_fft = fft.defines(self._device, pme_grid.points)
             further = ", global Complex *tiles, int tile_size" if tiles else ""
             self._solver = Program(workspace, "pme/solve.cl", {**common, **of_fft}, 64, tiles=further)
-            if self._threads <= 32 or self._device.kernels == "ptx" or self._kernels_fit():
+            if self._threads <= 32 or self._device.backend.is_nvidia or self._kernels_fit():
                 break
             self._threads //= 2
         # A column of atoms spans more points along skewed axes, so fewer of them fit a tile.
@@ -136,35 +136,25 @@ class Mesh:
         return [Launch(self.splines, name, size, self, atoms, **own) for name, size in sizes.items()]
 
     def solving(self, geometry: Buffer, sums: Buffer | None, slot: int = 0, share: float = 1) -> list[Launch]:
-        """Return those that turn charges into potential, and add a share of the energy to any sums."""
-        return [launch for launch in self._passes(geometry, sums, slot, share) if launch.groups]
+        """Return those that turn charges into potential, and add a share of the energy to any sums.
+
+        Some may have no work-groups. They are kept, so that a fused kernel's source suits every grid.
+        """
+        forward, inverse = self.plane_passes(self.spectrum)
+        along_x = self.convolution(self.grid[1], geometry=geometry, sums=sums, energy_slot=slot, share=share)
+        return [*forward, along_x, *inverse]
 
     def gathering(self, atoms: AtomData | MeshAtoms, output: MeshOutput) -> Launch:
         """Return the launch that writes the atoms' forces."""
         teams = teams_for(self._device, self._gather_lanes * atoms.slots)
         return Launch(self.splines, "gather_forces", teams, self, atoms, output, lj=self._lj(atoms))
 
-    def stages(self, atoms: AtomData, output: MeshOutput, sums: Buffer | None, slot: int) -> list[Launch]:
-        """Return all three kinds, for atoms that are the whole system. Some may have no work-groups."""
-        passes = self._passes(atoms.geometry, sums, slot, 1)
-        return [*self.spreading(atoms), *passes, self.gathering(atoms, output)]
+    def convolution(self, columns: int, **arguments: object) -> Launch:
+        """Return the pass along x for a spectrum with so many points along y."""
+        return self._pass("convolve", self._column_parts(columns), **arguments)
 
     def plane_passes(self, spectrum: object) -> tuple[list[Launch], list[Launch]]:
-        """Return the transforms of a part's planes along z and y, and those back."""
-        forward, inverse = self._plane_passes(spectrum)
-        return [each for each in forward if each.groups], [each for each in inverse if each.groups]
-
-    def convolution(self, columns: int, **arguments: object) -> list[Launch]:
-        """Return the pass along x for a spectrum with so many points along y, unless that is 0."""
-        parts = self._column_parts(columns)
-        return [self._pass("convolve", parts, **arguments)] if parts else []
-
-    def _passes(self, geometry: Buffer, sums: Buffer | None, slot: int, share: float) -> list[Launch]:
-        forward, inverse = self._plane_passes(self.spectrum)
-        along_x = self.convolution(self.grid[1], geometry=geometry, sums=sums, energy_slot=slot, share=share)
-        return [*forward, *along_x, *inverse]
-
-    def _plane_passes(self, spectrum: object) -> tuple[list[Launch], list[Launch]]:
+        """Return the transforms of the planes along z and y, and those back."""
         plan = self._plan
         parts = 0 if plan.whole_planes else self._column_parts(len(self._planes))
         rows = [
@@ -226,10 +216,10 @@ class Meshes:
             self.discard_charges()
         self._is_solved = False
 
-    def solve_shared(self, solving: list[Launch]) -> None:
+    def solve_shared(self, solving: Executor) -> None:
         """Enqueue a domain's solve, unless another domain's has been."""
-        for launch in () if self._is_solved else solving:
-            launch(self.queue)
+        if not self._is_solved:
+            solving.run()
         self._is_solved = True
 
     def close(self) -> None:

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...model import Floats, Indices, OutOfRangeError, Settings
 from ...model.box import edge_lengths, inverse
-from ...opencl import Events, Launch, PinnedPair, Staging, explains_faults
+from ...opencl import Events, Executor, Launch, PinnedPair, Stage, Staging, explains_faults
 from ...opencl.staging import NOTHING
 from ..box import GEOMETRY, Box
 from ..constants import CLUSTER, COORDINATE_BITS, FAR_AWAY, FIXED_PER_UNIT
 from ..energies import SUMS
-from ..forces.term import Enqueue, Locality, MeshOutput
+from ..forces.term import ForceRequest, Locality, MeshOutput
 from . import fft
 from .exchange import SplitPme
 from .mesh import Mesh, MeshAtoms, Meshes
@@ -87,14 +87,14 @@ class MeshPart:
         )
         self._geometry, self._sums = PinnedPair(workspace, self._queue, GEOMETRY), workspace.zeros(SUMS)
         self.geometry = self._geometry.buffer
-        self._forward, self._inverse = mesh.plane_passes(self._planes.buffer)
+        forward, back = mesh.plane_passes(self._planes.buffer)
         tables = fft.tables(grid.points, grid.order)
         tables["along_y"][: len(share.columns)] = tables["along_y"][share.columns]
         own = dict(
             grid=(x, len(share.columns), *mesh.grid[2:]), tables=workspace.shared(mesh.tables.type, tables)
         )
         own |= dict(spectrum=self._columns.buffer, geometry=self.geometry, energy_slot=ENERGY_SLOT, share=1)
-        self._convolving = mesh.convolution(len(share.columns), sums=None, **own)
+        self._convolution = mesh.convolution(len(share.columns), sums=None, **own)
 
         slots, parameters = -(-len(visitors) // CLUSTER) * CLUSTER, meshes.parameters.atoms[visitors]
         (self._xq, xq), (self._forces, forces) = (_staged(mode, meshes, (slots, 4)) for _ in range(2))
@@ -105,8 +105,11 @@ class MeshPart:
         atoms = MeshAtoms(
             self.geometry, self._xq.buffer, workspace.shared("int", np.arange(slots)), slots, lj
         )
-        self._spreading = mesh.spreading(atoms) if slots else []
-        self._gathering = [mesh.gathering(atoms, MeshOutput(self._forces.buffer))] if slots else []
+        spreading = mesh.spreading(atoms) if slots else []
+        back.append(mesh.gathering(atoms, MeshOutput(self._forces.buffer)))
+        self._spreading, self._forward, self._convolving, self._back = (
+            Executor.in_order(self._queue, *each) for each in (spreading, forward, [self._convolution], back)
+        )
         self._box: Box | None = None
 
     def spread_visitors(self, positions: Floats, box: Box) -> None:
@@ -124,14 +127,14 @@ class MeshPart:
         boxes = np.rint(positions @ self._inverse_box)
         np.subtract(positions, boxes @ vectors, out=self._positions)
         self._xq.to_device()
-        self._enqueue(self._spreading)
+        self._spreading.run()
         self._transformed: cl.Event | None = None
 
     def transform(self) -> cl.Event:
         """Enqueue the transforms of the planes, now that all atoms have been spread, unless that is done."""
         if self._transformed is None:
             self._planes.to_device(NOTHING)
-            self._transformed = self._planes.to_host(self._enqueue(self._forward))
+            self._transformed = self._planes.to_host(self._forward.run())
             self._queue.flush()
         return self._transformed
 
@@ -141,9 +144,8 @@ class MeshPart:
     def convolve(self, with_sums: bool) -> None:
         """Enqueue the work on the columns."""
         self._columns.to_device()
-        for launch in self._convolving:
-            launch.set(sums=self._sums if with_sums else None)
-        self._convolved = self._columns.to_host(self._enqueue(self._convolving))
+        self._convolution.set(sums=self._sums if with_sums else None)
+        self._convolved = self._columns.to_host(self._convolving.run())
         self._queue.flush()
 
     def wait_columns(self) -> None:
@@ -153,7 +155,7 @@ class MeshPart:
         """Enqueue the transforms back to the potential, and the visitors' forces."""
         self._planes.to_device()
         self._forces.to_device(NOTHING)
-        gathered = self._enqueue(self._inverse + self._gathering)
+        gathered = self._back.run()
         self._xq.to_host(gathered, NOTHING)
         self._gathered = self._forces.to_host(gathered)
         self._queue.flush()
@@ -183,10 +185,6 @@ class MeshPart:
             "FFT points": 2 * z * (2 * planes + columns),
         }
 
-    def _enqueue(self, launches: list[Launch]) -> cl.Event:
-        events = [launch(self._queue) for launch in launches]
-        return events[-1] if events else cl.enqueue_marker(self._queue)
-
 
 def _staged(mode: type[Staging], meshes: Meshes, shape: tuple[int, ...]) -> tuple[Staging, NDArray]:
     size = 4 * int(np.prod(shape))
@@ -205,9 +203,7 @@ class PartPme(SplitPme):
     def reset(self) -> None:  # a part is not used again after a failure, so it needs no clearing
         self._gathering: Launch | None = None
 
-    def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Enqueue]:
-        if not locality.is_local:
-            return ()
+    def early_stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         home, part = locality.i, self.part
         atoms = MeshAtoms(part.geometry, home.xq, home.atom_at, home.slots, home.lj)
         gathering = part.mesh.gathering(atoms, locality.mesh_output)
@@ -216,7 +212,7 @@ class PartPme(SplitPme):
             self._gathering = gathering
             return part.transform()
 
-        return *part.mesh.spreading(atoms), transform
+        return [*map(Stage, part.mesh.spreading(atoms)), Stage(transform)]
 
     def finish(self, box: Box, charges: ArrayLike) -> cl.Event | None:
         """Enqueue the gathering, once the part's own has been."""

@@ -4,11 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 
 from ...model import Settings, coulomb_constant, ewald_alpha, uses_pme
-from ...opencl import Buffer, Launch, fusion
-from ..box import Box
-from ..forces.term import Enqueue, ForceTerm, Locality
+from ...opencl import Buffer
+from ...opencl.stages import Enqueue, Placement, Stage
+from ..forces.term import ForceRequest, ForceTerm, Locality
 from .mesh import Mesh, Meshes
 from .parameters import step_grid
+
+FINE_MESH = 4.5
+"""In grid points a slot. A fused launch gives the transforms of so fine a mesh a quarter of the compute
+units, and otherwise an eighth. A longer cutoff than 0.9 nm gives fewer points, and more pairs."""
 
 
 def background_energy(settings: Settings) -> float:
@@ -19,7 +23,7 @@ def background_energy(settings: Settings) -> float:
 class Pme(ForceTerm):
     """The reciprocal sums and the neutralising background, for a domain that holds the whole system.
 
-    With ``has_step_mesh``, evaluations without sums use the grid and the α of ``step_grid``.
+    With ``has_step_mesh``, an evaluation may ask for the grid and the α of ``step_grid``.
     """
 
     on_mesh = True
@@ -35,15 +39,18 @@ class Pme(ForceTerm):
     def reset(self) -> None:
         self.meshes.discard_charges()
 
-    def launches(self, locality: Locality, box: Box, with_sums: bool) -> Sequence[Enqueue]:
-        if not locality.is_local:
-            return ()
-        return self._launches(self._mesh_for(box, with_sums), locality, *self._sums_for(locality, with_sums))
+    def early_stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
+        mesh, atoms = self._mesh_for(request), locality.i
+        is_fine = math.prod(mesh.grid[:3]) >= FINE_MESH * atoms.slots
+        beside_pairs = (Placement(reserves=mesh.layers * (4 if is_fine else 2)),)
+        solving = mesh.solving(atoms.geometry, *self._sums_for(locality, request))
+        return [
+            *map(Stage, mesh.spreading(atoms)),
+            *(Stage(each, placements=beside_pairs) for each in solving),
+        ]
 
-    def stages(self, locality: Locality, box: Box, with_sums: bool) -> list[Launch]:
-        """Return the launches for a fused one to take as its stages."""
-        mesh = self._mesh_for(box, with_sums)
-        return mesh.stages(locality.i, locality.mesh_output, *self._sums_for(locality, with_sums))
+    def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
+        return [Stage(self._mesh_for(request).gathering(locality.i, locality.mesh_output))]
 
     def host_energies(self, volume: float) -> Mapping[str, float]:
         return {"coulomb_reciprocal": self.host_virial(volume)}
@@ -51,23 +58,19 @@ class Pme(ForceTerm):
     def host_virial(self, volume: float) -> float:
         return self.share * self._background * self.meshes.parameters.charges.total**2 / volume
 
-    def _mesh_for(self, box: Box, with_sums: bool) -> Mesh:
-        grid = box.pme_grid
-        if grid is not None and self.has_step_mesh and not with_sums:
+    def _mesh_for(self, request: ForceRequest) -> Mesh:
+        grid = request.box.pme_grid
+        if grid is not None and self.has_step_mesh and request.on_step_mesh:
             grid = step_grid(self.meshes.parameters.settings, grid)
         return self.meshes.for_grid(grid)
 
-    def _sums_for(self, locality: Locality, with_sums: bool) -> tuple[Buffer | None, int]:
+    def _sums_for(self, locality: Locality, request: ForceRequest) -> tuple[Buffer | None, int]:
         """Return the sums to add to, if any, and the first energy's slot in them."""
         slot = int(locality.defines[f"SUM_{self.energy_names[0].upper()}"])
-        return locality.mesh_output.mesh_sums if with_sums else None, slot
+        return locality.mesh_output.mesh_sums if request.with_sums else None, slot
 
-    def _launches(self, mesh: Mesh, locality: Locality, sums: Buffer | None, slot: int) -> Sequence[Enqueue]:
-        workspace, stages = locality.workspace, mesh.stages(locality.i, locality.mesh_output, sums, slot)
-        if not fusion.fuses(workspace, locality.i.atoms):
-            return [launch for launch in stages if launch.groups]
-        whole = fusion.Fusion(workspace)
-        code = whole.code([fusion.Stage(launch) for launch in stages])
-        crew = fusion.full_crew(workspace.device, locality.i.atoms * workspace.replicas)
-        half = crew._replace(groups=-(-crew.groups // 2))  # the rest of the device is for the pair kernel
-        return [whole.launch("fused.cl", "run_stages", {"stages": code}, half)]
+
+def host_stage(work: Enqueue, locality: Locality) -> Stage:
+    """Return a stage in which the host enqueues work on the mesh by itself."""
+    atoms = locality.i
+    return Stage(work, reads=(atoms.geometry, atoms.xq, atoms.atom_at, atoms.lj), writes=locality.mesh_output)

@@ -5,8 +5,8 @@
  * one to the other, and the fall y of the force over it. No energy is read: it jumps where pairs of atoms cross the
  * cutoff, and rounding hides its last changes. The mean force along s says whether it fell.
  *
- * The three kernels run in this order, between the stages `take_forces` and `drift`. With both stages they share the
- * buffer `velocities`, which first holds the forces, less what constraints hold, and then the moves to make. */
+ * The three kernels run in this order, between the operations `take_forces` and `drift`. With both they share
+ * the buffer `velocities`, which first holds the forces, less what constraints hold, and then the moves to make. */
 #include "dynamics/clock.h"
 
 #define STEEP_FORCE 2e4f /* kJ/mol/nm; beyond it atoms overlap, and the curvature changes too fast to be learnt */
@@ -18,6 +18,10 @@ enum { F_DOT_S = 0, F_DOT_Y = PAIRS, Y_DOT_S = 2 * PAIRS, Y_DOT_Y = 3 * PAIRS, F
 
 $Descent
 
+typedef struct {
+    float values[DOTS];
+} Dots;
+
 /* Store the trial point's pair, and add up its products with all the others.
  *
  * Work:    each team takes a fixed run of atoms, so the sums do not depend on timing.
@@ -27,7 +31,7 @@ TEAM_KERNEL void measure_trial(int atoms, long step_number, global const Clock *
     global const float4 *velocities, global const float4 *base_forces, global float4 *moves, global float4 *falls,
     global float *partial_dots)
 {
-    local Scratch scratch;
+    LOCAL(Scratch, scratch);
     float dots[DOTS] = {0};
     int run = (atoms + TEAMS - 1) / TEAMS;
     int end = halts_at(clock, step_number, overflow) ? 0 : min((TEAM + 1) * run, atoms);
@@ -48,7 +52,7 @@ TEAM_KERNEL void measure_trial(int atoms, long step_number, global const Clock *
     }
     UNROLL for (int first = 0; first < DOTS; first += 8) {
         float *eight = dots + first;
-        team_sum(&scratch, eight);
+        team_sum(scratch, eight);
         FOR_SUMS(n)
             partial_dots[TEAM * DOTS + first + n] = SUM(eight, n);
     }
@@ -133,7 +137,8 @@ INLINE void reject(global Descent *descent, float before, float after)
 TEAM_KERNEL void judge_trial(long step_number, global const Clock *clock, global const Overflow *overflow,
     int dot_teams, global const float *partial_dots, float enough, global Descent *descent)
 {
-    local float dots[DOTS];
+    LOCAL(Dots, totals);
+    local float *dots = totals->values;
     for (int n = LANE; n < DOTS; n += LANES) {
         float sum = 0;
         for (int team = 0; team < dot_teams; team++)

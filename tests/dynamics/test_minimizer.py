@@ -9,7 +9,7 @@ from models import constraint_error, gas, mixture, water
 from samples import openmm_state
 
 import nbocl
-from nbocl.dynamics import minimiser
+from nbocl.dynamics import minimizer
 from nbocl.dynamics.conditions import Conditions
 from nbocl.dynamics.preparation import set_up
 from nbocl.dynamics.state import State
@@ -95,7 +95,7 @@ def test_moves_that_the_constraints_cannot_follow_are_shortened(monkeypatch):
     system = nbocl.from_openmm(pulled, [[0, 0, 0], [0.008, 0, 0], [0, 0.25, 0]])
     left, found, _ = minimised(system, 1, 1000)
     assert left <= 1 and np.linalg.norm(found[2] - found[1]) == pytest.approx(0.15, abs=1e-4)
-    monkeypatch.setattr(minimiser, "LONGEST_MOVES", minimiser.LONGEST_MOVES[:1])
+    monkeypatch.setattr(minimizer, "LONGEST_MOVES", minimizer.LONGEST_MOVES[:1])
     with pytest.raises(nbocl.Error, match="blew up"):
         minimised(system, 1, 1000)
 
@@ -106,7 +106,7 @@ def test_each_replica_goes_its_own_way():
     conditions = [Conditions(0.002, None, None, 1.0, None, None)] * 2
     setup = set_up(system, system.settings, conditions, 1, choose_device())
     exact = np.rint(np.array([0.75 * system.positions, system.positions]) * 2.0**40).astype(np.int64)
-    state, left, _ = minimiser.minimise(
+    state, left, _ = minimizer.minimize(
         setup, State(0, exact, 0.0 * exact, np.zeros((2, 0)), None), 1, 500, None
     )
     np.testing.assert_array_equal(state.exact[0], exact[0])  # which was at its minimum

@@ -1,6 +1,6 @@
 """The energy that the minimiser reaches, and its time, beside OpenMM's LocalEnergyMinimizer.
 
-    python benchmarks/minimiser.py PDB [PLATFORM] [all-bonds]
+    python benchmarks/minimizer.py PDB [PLATFORM] [all-bonds]
 
 The file is of a protein in water, such as DHFR. OpenMM's platform is by default its fastest. nbocl scores
 every result, so that the two engines' meshes do not enter the comparison. No time includes a compile.

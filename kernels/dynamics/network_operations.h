@@ -1,4 +1,4 @@
-/* The stages of stages.h, for a bundle of networks.
+/* The operations of operations.h, for a bundle of networks.
  *
  * Solving the constraints is the costly part, so `kick` leaves in the velocities what would change a length. The drift
  * that follows takes that out of the moves, and so out of the velocities too. */
@@ -96,7 +96,7 @@ INLINE void restore_lengths(Bundle *bundle)
     apply_moves(bundle);
 }
 
-/* Move each atom with the box, and then back onto the constraints. This must be the step's first stage: until it
+/* Move each atom with the box, and then back onto the constraints. This must be the step's first operation: until it
  * has run, a bond through a face of the box has the wrong length. */
 INLINE void scale_with_box(Bundle *bundle, const Step *step)
 {

@@ -1,4 +1,4 @@
-"""Energy minimisation on the device, by the kernels of ``kernels/dynamics/minimiser.cl``."""
+"""Energy minimisation on the device, by the kernels of ``kernels/dynamics/minimizer.cl``."""
 
 import math
 from collections.abc import Callable
@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 
 from ..engine.constants import LARGEST_FORCE
-from ..engine.pipeline import Pipeline
 from ..model import BlowUpError
-from ..opencl import Launch, Program, struct, teams_for
+from ..opencl import Launch, Program, Stage, struct, teams_for
+from .device_state import DeviceState
+from .integrator import integrator_stages
 from .md_loop import MdLoop
 from .run_data import RUN_DEFINES, RunSetup
 from .state import State
-from .stepper import Stepper
 
 PAIRS = 8  # of moves and changes of the force, that L-BFGS remembers
 DOTS = 4 * PAIRS + 8  # the sums over atoms, in whole eights
@@ -43,20 +43,19 @@ DESCENT = struct(
 )
 
 
-def minimise(
+def minimize(
     setup: RunSetup, state: State, tolerance: float, most_steps: int, report: Callable[[int], object] | None
 ) -> tuple[State, float, float]:
     """Return the state with each replica at a lower energy, and the forces that are left in kJ/mol/nm.
 
     Those are the largest of the replicas' RMS forces, and the largest force on any atom.
     """
-    setup = replace(setup, masses=np.sign(setup.masses), dt=1.0)
-    setup = replace(setup, stages=("drift",), has_barostat=False, list_lifetime=None)
+    setup = replace(setup, masses=np.sign(setup.masses), dt=1.0, has_barostat=False, list_lifetime=None)
     state, steps = state.unsorted(), 0
     for longest_move in LONGEST_MOVES:
         history = History(setup, state, tolerance, longest_move)
         at_rest = replace(state, step=steps, velocities=np.zeros_like(state.velocities))
-        loop = MdLoop(setup, at_rest, partial(DescentStepper, history))
+        loop = MdLoop(setup, at_rest, step_stages=partial(descent_stages, history))
         try:
             while not history.is_done() and loop.step <= most_steps:  # one more, to judge the last move
                 loop.run(min(ROUND, most_steps + 1 - loop.step))
@@ -104,24 +103,18 @@ class History:
         return math.sqrt(squared / self._components) if squared < (LARGEST_FORCE / 16) ** 2 else math.inf
 
 
-class DescentStepper(Stepper):
-    """Takes a step of the minimiser in place of one of dynamics."""
-
-    may_fuse = False
-
-    def __init__(self, history: History, setup: RunSetup, pipeline: Pipeline, state: State) -> None:
-        super().__init__(setup, pipeline, state)
-        defines = {**RUN_DEFINES, "PAIRS": PAIRS, "DOTS": DOTS, "FIRST_COMPLIANCE": FIRST_COMPLIANCE}
-        program = Program(setup.workspace, "dynamics/minimiser.cl", defines)
-        atom_teams = teams_for(setup.workspace.device, len(setup.masses))
-        sizes = {"measure_trial": history.dot_teams, "judge_trial": 1, "plan_moves": atom_teams}
-        records = history, self._atoms, self._data
-        self._planning = [Launch(program, *each, *records, step_number=0) for each in sizes.items()]
-
-    def enqueue_step(self, step: int, then_search: bool) -> None:
-        evaluated = self._pipeline.launch(0, self._placed, with_sums=False)
-        self._integrator.launch(("take_forces",), step, 0.0, evaluated)
-        for launch in self._planning:
-            launch.set(step_number=step)
-            launch(self._queue)
-        self.enqueue_stages(self._setup.stages, step, then_search, None)
+def descent_stages(history: History, state: DeviceState) -> list[Stage]:
+    """Return the stages of a step of the minimiser, which takes the place of one of dynamics."""
+    pipeline, workspace = state.pipeline, state.setup.workspace
+    defines = {**RUN_DEFINES, "PAIRS": PAIRS, "DOTS": DOTS, "FIRST_COMPLIANCE": FIRST_COMPLIANCE}
+    program, records = Program(workspace, "dynamics/minimizer.cl", defines), (history, state, state.atom_data)
+    return [
+        *pipeline.force_stages(with_sums=False, on_step_mesh=True),
+        *integrator_stages(state, ("take_forces",), checks_list=False),
+        Stage(Launch(program, "measure_trial", history.dot_teams, *records)),
+        Stage(Launch(program, "judge_trial", 1, *records)),
+        Stage(Launch(program, "plan_moves", teams_for(workspace.device, state.atom_data.atoms), *records)),
+        *integrator_stages(state, ("drift",)),
+        *pipeline.sort_stages(),
+        *pipeline.search_stages(),
+    ]

@@ -1,5 +1,5 @@
-/* The stages of a step. Each changes an update group in registers. A launch loads the group, runs any
- * sequence of stages, and stores it, so stages may be launched together or one by one. */
+/* The operations of a step. Each changes an update group in registers. A launch loads the group, runs any
+ * sequence of operations, and stores it, so operations may be launched together or one by one. */
 #include "dynamics/group.h"
 
 /* v += dt f/m, less what would change a constraint. This uses the forces up. */

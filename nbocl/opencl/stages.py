@@ -1,0 +1,103 @@
+"""Stages: the work of a step or of a call, as data. ``executor.py`` runs a list of them.
+
+A list's order is its meaning. The executor lets a stage overtake an earlier one only if neither writes a
+buffer that the other uses, which it reads from the kernels' signatures: a ``const`` pointer is only read.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+import pyopencl as cl
+
+from .memory import Buffer, Events
+from .programs import Launch
+
+Enqueue = Callable[[cl.CommandQueue, Events], cl.Event]
+"""A ``Launch``, or a function of the host that takes a queue and the events to wait for."""
+
+SIXTEENTHS = 16  # in which a fused launch shares out the compute units
+
+
+class When(NamedTuple):
+    """The steps in which a stage acts. A call or a measurement is a single step.
+
+    ``every`` means the last step of each ``interval``, and ``between`` all others. ``search`` means a step
+    after which the pair list is rebuilt, and ``end`` the last step that is being enqueued.
+    """
+
+    kind: Literal["always", "every", "between", "search", "end"] = "always"
+    interval: int = 0
+
+    def holds(self, step: int, search_step: int, end_step: int) -> bool:
+        """Say whether a stage acts in this step. ``kernels/fused.cl`` has the same tests for the device."""
+        if self.interval:
+            return ((step + 1) % self.interval == 0) == (self.kind == "every")
+        return self.kind == "always" or step + 1 == (search_step if self.kind == "search" else end_step)
+
+
+ALWAYS = When()
+
+
+class Placement(NamedTuple):
+    """Which work-groups of a fused launch take a stage. Work that shares a compute unit slows down."""
+
+    reserves: int = 0  # the sixteenths of the compute units that it is confined to, if not 0
+    avoids_reserved: bool = False  # whether it keeps off the units that other stages reserve
+    last_seat_only: bool = False  # whether, beside reserved units, one work-group on each unit takes it
+    parts: int | None = None  # the work-groups to run for each replica, if not all of the launch's
+    constants: Mapping[str, int] = MappingProxyType({})  # arguments to compile in
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A kernel's launch, or something that the host does.
+
+    Attributes:
+        queue: Where it runs as a launch of its own; by default on the executor's queue.
+        placements: A fused launch runs the kernel once for each of these, with no wait between them.
+            A kernel that has none cannot be fused.
+        reads: The buffers that it only reads, beyond a launch's arguments.
+        writes: Likewise those that it changes.
+    """
+
+    work: Enqueue
+    queue: cl.CommandQueue | None = None
+    when: When = ALWAYS
+    placements: tuple[Placement, ...] = (Placement(),)
+    reads: Collection[Buffer | None] = ()
+    writes: Collection[Buffer | None] = ()
+
+    @property
+    def can_fuse(self) -> bool:
+        return isinstance(self.work, Launch) and bool(self.placements)
+
+    @cached_property
+    def buffers(self) -> tuple[set[Buffer], set[Buffer]]:
+        """All the buffers that it uses, and those of them that it changes."""
+        reads, writes = list(self.reads), list(self.writes)
+        if isinstance(self.work, Launch):
+            for argument in self.work.signature:
+                (reads if argument.is_const else writes).append(self.work.values[argument.name])
+        changed = {each for each in writes if isinstance(each, Buffer)}
+        return changed | {each for each in reads if isinstance(each, Buffer)}, changed
+
+    def must_follow(self, earlier: "Stage") -> bool:
+        """Say whether one of the two stages changes a buffer that the other uses."""
+        (uses, changes), (earlier_uses, earlier_changes) = self.buffers, earlier.buffers
+        return bool(uses & earlier_changes or changes & earlier_uses)
+
+
+def every(interval: int, stages: Iterable[Stage]) -> list[Stage]:
+    """Return the stages, to act in the last step of each ``interval``; or none, if that is 0.
+
+    The functions that make stages are generators, so those that are left out cost nothing.
+    """
+    return [replace(stage, when=When("every", interval)) for stage in stages] if interval else []
+
+
+def between(interval: int, stages: Iterable[Stage]) -> list[Stage]:
+    """Return the stages, to act in the steps that :func:`every` leaves out."""
+    return [replace(stage, when=When("between", interval)) if interval else stage for stage in stages]
