@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..engine.constants import EXACT_PER_NM
 from ..io.checkpoint import VERSION
-from ..io.recognition import corrections, describe_corrections, provenance
+from ..io.recognition import check_system, provenance
 from ..model import InputError, box_for
 from ..model.digest import atoms_digest, force_field_digest
 from .conditions import Conditions, apart_from_numbers
@@ -67,10 +67,10 @@ class Storage:
         """
         system = self._run.system
         if is_reread is None:
-            corrected = corrections(path, header, state.exact.shape[1], system, whole=False)
-            is_reread = corrected is not None
-            if corrected:
-                warnings.warn(describe_corrections(path, corrected), stacklevel=CALLER)
+            doubt = check_system(path, header, state.of_replica(0), system, whole=False)
+            is_reread = doubt is not None
+            if doubt:
+                warnings.warn(doubt.note, stacklevel=CALLER)
         if (state.boxes is None) != (box_for(self._run.settings, system.box) is None):
             raise InputError(
                 f"only one of {path} and this simulation has a box; give the settings that it was made with"
@@ -121,8 +121,7 @@ class Storage:
         state = replace(state, velocities=state.velocities * (run.setup.masses > 0)[:, None])
         with run.changing():
             setup = replace(under_conditions(run.setup, conditions), seed=header["seed"])
-            # Version 1 has no digest of the force field.
-            is_same = all(header.get(name, value) == value for name, value in self._fixed_identity.items())
+            is_same = all(header.get(name) == value for name, value in self._fixed_identity.items())
             is_same &= apart_from_numbers(options) == apart_from_numbers(self.identity["options"])
             if is_same and not plan_afresh and not conditions[0].shifts_velocities_from(options["dt"]):
                 run.setup, run.loop = setup, MdLoop(setup, state)

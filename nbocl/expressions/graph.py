@@ -53,7 +53,8 @@ class Node:
         operation: "constant", "variable", "add", "multiply", "power", "load" or one of ``FUNCTIONS``.
         operands: Other nodes.
         detail: A constant's value, a variable's name, a power's whole exponent, or a load's table and column.
-        digest: Stands for all of that, and is the same in every process.
+        digest: Stands for all of that, and is the same in every process. Checkpoints store it for pair
+            potentials, so it belongs to the description of a force field.
     """
 
     __slots__ = ("detail", "digest", "operands", "operation")

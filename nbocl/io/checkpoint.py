@@ -52,6 +52,9 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
         raise InputError(
             f"{path} has format version {version}, and this nbocl reads up to {VERSION}; upgrade nbocl"
         )
+    if version == 2:
+        raise InputError(f"{path} has format version 2, which no release of nbocl wrote; start the run again")
+    header.setdefault("description", 0 if version == 1 else 1)
     header["options"] = LATER_SETTINGS | header["options"]
     if version == 1:
         header, arrays = _from_version_1(header, arrays)

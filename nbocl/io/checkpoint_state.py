@@ -57,7 +57,7 @@ def read_stored_states(path: Path, system: System, origin: Path, wanted: int) ->
     masses = arrays.get("masses")
     if header["system"] != atoms_digest(system):
         if not (
-            _bonds_fit(system, positions[0], cells[0]) if masses is None else _has_same_atoms(system, arrays)
+            bonds_fit(system, positions[0], cells[0]) if masses is None else _has_same_atoms(system, arrays)
         ):
             raise InputError(
                 f"{path} is a checkpoint of another system: its atoms differ from those of {origin} in "
@@ -85,7 +85,7 @@ def _has_same_atoms(system: System, arrays: dict[str, NDArray]) -> bool:
     return same_charges and bool(np.abs(gained).max() < 0.1)
 
 
-def _bonds_fit(system: System, positions: Floats, box: Floats | None) -> bool:
+def bonds_fit(system: System, positions: Floats, box: Floats | None) -> bool:
     """Say whether there are bonds, all about as long as they should be, as only the same molecules are."""
     bonds, constraints = system._bonded.bonds, system._constraints
     first, second = np.vstack([bonds.atoms, constraints.pairs]).T

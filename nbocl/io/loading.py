@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from ..model.arrays import Floats, as_floats
 from ..model.box import as_box
+from ..model.digest import atoms_digest, files_digest
 from ..model.errors import InputError, explains_shortage
 from ..model.molecules import Molecules
-from ..model.origin import Origin, files_digest
 from ..model.settings import Settings
-from ..model.system import Moving, System
+from ..model.system import Moving, Origin, System
 from .amber.topology import read_amber
 from .charmm.topology import read_charmm
 from .checkpoint_state import StoredState, read_stored_states
@@ -29,7 +29,7 @@ from .gromacs.topology import read_gromacs
 from .input_files import STRUCTURES, File, InputFiles, PathLike, sort_files
 from .loaded import Loaded, scaling_in
 from .openmm.system import as_mdtraj, with_positions
-from .openmm.xml_files import apply_force_field, read_serialized
+from .openmm.xml_files import apply_force_field, included_files, read_serialized
 from .other_box import beside, gathered_if_scattered
 from .residues import renumbered
 from .restraints import ReferenceState, with_anchored
@@ -143,13 +143,13 @@ def read_inputs(
             source = read_gromacs(origin, folders, bonds, macros, check_size)
         else:
             source = _read_topology(files, atom_names, bonds, values)
-    parameters = tuple(files.force_fields or (str(path.absolute()) for path, _ in files.charmm_files))
-    choices = bonds, sorted(macros)
-    digest = files_digest([origin, *parameters, *opened], choices)
-    folder = None if include_dir is None else Path(include_dir).absolute()
-    system = replace(
-        source.system, _origin=Origin(origin.absolute(), parameters, folder, constraints, digest)
+    parameters = files.force_fields or [str(path) for path, _ in files.charmm_files]
+    digests = Origin(
+        files_digest([origin, *parameters, *opened], (bonds, sorted(macros))),
+        files_digest([*files.indexes, *included_files(files.force_fields)]),
+        atoms_digest(source.system),
     )
+    system = replace(source.system, _origin=digests)
 
     def read(file: File, most: int = 1) -> Sequence[Coordinates]:
         if file.kind is Kind.CHECKPOINT:

@@ -1,15 +1,13 @@
 """Digests by which a checkpoint knows its system. Float32 hides the last bits, in which readers differ."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
-from ..expressions.graph import Node
-from ..expressions.tabulated import Tabulated
+from .description import describe
 from .system import System
-from .term import Reference, Term
 
 
 def atoms_digest(system: System) -> str:
@@ -20,37 +18,38 @@ def atoms_digest(system: System) -> str:
 
 
 def force_field_digest(system: System) -> str:
-    """Tell force fields apart by every number and name in them. A feature that is not in use adds nothing."""
-    parts = "particles", "masses", "_bonded", "_constraints", "_sites", "_terms", "_solute"
-    return digest_of({name: getattr(system, name) for name in parts})
+    """Tell force fields apart by every number and name in their descriptions."""
+    return digest_of(describe(system))
+
+
+def files_digest(files: Iterable[str | Path], options: object = None) -> str:
+    """Return a digest of files' contents and of the options with which they were read.
+
+    A name that is no file, such as that of a force field which OpenMM ships, stands for itself.
+    """
+    digest = hashlib.sha256(repr(options).encode())
+    for path in dict.fromkeys(map(Path, files)):
+        digest.update(hashlib.sha256(path.read_bytes() if path.is_file() else bytes(path)).digest())
+    return digest.hexdigest()
 
 
 def digest_of(value: object) -> str:
-    """Tell any part of a force field apart by every number and name in it."""
+    """Return a digest of plain data: text, bytes, numbers and arrays, in dictionaries and lists."""
     return hashlib.sha256(b"".join(_contents("", value))).hexdigest()
 
 
 def _contents(path: str, value: object) -> Iterator[bytes]:
     if isinstance(value, str):
         yield f"{path}={value};".encode()
-    elif isinstance(value, np.ndarray) and value.dtype.names:
-        yield from _contents(path, {name: value[name] for name in value.dtype.names})
-    elif isinstance(value, Term | Tabulated):  # these fields follow from the others
-        derived = "atoms", "_formula", "_digest"
-        yield from _contents(path, {name: part for name, part in vars(value).items() if name not in derived})
-    elif isinstance(value, Reference):  # its pivots follow from its points
-        yield from _contents(path, (value.positions, value.box))
-    elif is_dataclass(value):  # without its cached properties
-        yield from _contents(path, {field.name: getattr(value, field.name) for field in fields(value)})
+    elif isinstance(value, bytes):
+        yield path.encode() + value
     elif isinstance(value, np.ndarray | np.number | int | float):
         if (array := np.asarray(value)).size:
             # Adding 0 turns −0 into 0.
             kind = "<f4" if array.dtype.kind == "f" else "<i8"
             yield f"{path}{array.shape}".encode() + (array + 0).astype(kind).tobytes()
-    elif isinstance(value, Node):
-        yield path.encode() + value.digest
+    elif isinstance(value, Mapping | tuple | list):
+        for name in sorted(value) if isinstance(value, Mapping) else range(len(value)):
+            yield from _contents(f"{path}/{name}", value[name])
     elif value is not None:
-        named = dict(enumerate(value)) if isinstance(value, tuple | list) else value
-        parts = (named if isinstance(named, Mapping) else vars(named)).items()
-        for name, part in sorted(parts, key=lambda pair: pair[0]):
-            yield from _contents(f"{path}/{name}", part)
+        raise TypeError(f"{path} is a {type(value).__name__}; describe it as plain data")

@@ -2,6 +2,7 @@
 
 Two readers may list the same interactions in another order, or mix Lennard-Jones parameters in another way.
 So a part's digest is a sum over its interactions, and those without any energy are left out.
+Checkpoints store these digests under the parts' names, so both belong to ``description.VERSION``.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, Indices
+from .description import describe_pair_expression, describe_term
 from .digest import digest_of
 from .pair_expression import MAX_TYPES
 from .particles import Particles, pair_coefficients
@@ -54,7 +56,10 @@ def parts_of(system: System) -> dict[str, Part]:
     parts["CMAP"] = _part(bonded.cmap.atoms, maps[bonded.cmap.parameters[:, 0].astype(np.int64)])
     for name in dict.fromkeys(term.name for term in system._terms):
         terms = [term for term in system._terms if term.name == name]
-        parts[term_part(name)] = sum(len(term._entries) for term in terms), digest_of(terms)[:16]
+        digest = digest_of([describe_term(term) for term in terms])[:16]
+        parts[term_part(name)] = sum(len(term._entries) for term in terms), digest
+    if particles._direct is not None:
+        parts["pairs without images"] = _part(particles._direct)
     if system._solute is not None:
         parts["decoupled atoms"] = _part(system._solute[:, None])
     return {name: part for name, part in parts.items() if part[0]}
@@ -94,7 +99,8 @@ def _hashes(indices: Indices, *values: ArrayLike) -> Hashes:
 def _lennard_jones(particles: Particles) -> Part:
     """Sum over all pairs of atoms, a pair of kinds at a time."""
     if particles.mixing == "expression":
-        return len(particles), digest_of([particles.types, particles._expression])[:16]
+        expression = describe_pair_expression(particles._expression)
+        return len(particles), digest_of([particles.types, expression])[:16]
     keys = particles.types if particles.mixing == "table" else particles.sigma + 1j * particles.epsilon
     _, examples, kinds = np.unique(keys, return_index=True, return_inverse=True)
     if len(examples) > MAX_TYPES and particles.mixing != "table":

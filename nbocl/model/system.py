@@ -12,7 +12,6 @@ from .bonded import Bonded, Constraints
 from .box import as_box
 from .decoupling import checked_solute
 from .errors import InputError
-from .origin import Origin
 from .particles import Particles
 from .pivots import shape_keeping_pivots, with_shared_pivots
 from .settings import Settings
@@ -29,6 +28,20 @@ class Moving(NamedTuple):
 
     velocities: Floats
     masses: Floats
+
+
+class Origin(NamedTuple):
+    """Digests of where a system came from. By them a checkpoint tells a new reader from new files.
+
+    Attributes:
+        files: Of the topology, its includes and the parameter files, with the constraints and the macros.
+        auxiliary_files: Of the index files, and of the files that a force-field XML includes.
+        atoms: Of the masses, charges and exclusions that the files gave.
+    """
+
+    files: str
+    auxiliary_files: str
+    atoms: str
 
 
 class Couplings(NamedTuple):

@@ -15,6 +15,7 @@ from ..engine.domain.rank_domain import RankDomain
 from ..engine.pme.part import axes_to_cut
 from ..model import DeviceError, InputError, Particles, Result, Settings, longest_cutoff, summed
 from ..model.arrays import Floats, Indices, as_indices, as_output, as_positions, check_kind, frozen
+from ..model.description import describe_pair_expression
 from ..model.digest import digest_of
 from ..model.particles import special_pairs
 from ..model.units import ANY_UNIT, without_unit
@@ -259,7 +260,7 @@ def _checksums(particles: Particles) -> tuple[int, ...]:
     values = (
         *vars(particles).values(),
         *vars(particles.exceptions).values(),
-        digest_of(particles._expression),
+        digest_of(describe_pair_expression(particles._expression)),
     )
     arrays = (np.asarray(value) for value in values if isinstance(value, np.ndarray | str))
     return tuple(zlib.crc32(array.tobytes()) for array in arrays)

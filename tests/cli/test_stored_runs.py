@@ -20,8 +20,9 @@ import mdtraj
 import numpy as np
 import pytest
 from gas import write_gas
-from runs import assert_fails, contents, log
-from samples import CHAIN, gromacs_top, write_gro
+from openmm import app
+from runs import assert_fails, log
+from samples import CHAIN, DATA, gromacs_top, write_gro
 
 import nbocl
 from nbocl.io import recognition
@@ -56,9 +57,11 @@ def resume(command, version, topology=TOPOLOGY):
     return command("run", "chain.top", "chain.gro", "--steps", 80, "--resume", "-o", f"version-{version}.xtc")
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 3, 4])
 def test_a_stored_run_goes_on_at_the_same_energy(command, version):
-    assert resume(command, version).status == 0
+    outcome = resume(command, version)
+    assert outcome.status == 0
+    assert ("force field" in outcome.out) == ("too old for its force field" in outcome.out) == (version == 1)
     log = Path(f"version-{version}.csv").read_text()
     assert log.startswith((STORED / f"version-{version}.csv").read_text())
     rows = list(csv.DictReader(log.splitlines()))
@@ -122,12 +125,12 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [3, 4])
 @pytest.mark.parametrize("change", CHANGES)
 def test_any_change_of_the_force_field_is_refused(command, change, version):
     old, new, parts = CHANGES[change]
     outcome = resume(command, version, TOPOLOGY.replace(old, new))
-    assert_fails(outcome, "another system or force field", f"differs in {parts};" if version == 3 else "")
+    assert_fails(outcome, "another system or force field", f"differs in {parts};")
     assert all(Path(path.name).read_bytes() == path.read_bytes() for path in STORED.iterdir())
 
 
@@ -138,28 +141,27 @@ def test_a_changed_c4_is_another_force_field():
         replace(system, particles=nbocl.Particles.from_table(system.particles.charges, *tables, [[c4]]))
         for c4 in (0.01, 0.02)
     )
-    header = {"version": 3, "system": atoms_digest(before), "force_field": force_field_digest(before)}
+    header = {"system": atoms_digest(before), "force_field": force_field_digest(before)}
+    header |= recognition.provenance(before) | {"files": "others"}
     with pytest.raises(nbocl.Error, match="differs in Lennard-Jones parameters;"):
-        recognition.corrections(Path("run.chk"), header | recognition.provenance(before), 11, after, True)
+        recognition.check_system(Path("run.chk"), header, (np.zeros((11, 3)), None), after, True)
 
 
 MISREAD = ["run", "misread.top", "misread.gro", "--resume", "-o", "misread-1.xtc", "--steps"]
 
 
-def test_a_run_whose_files_were_misread_goes_on_from_its_state_and_says_what_was_corrected(command):
+def test_a_run_whose_files_were_misread_goes_on_from_its_state_and_says_so(command):
     shutil.copytree(STORED, ".", dirs_exist_ok=True)
     outcome = command(*MISREAD, 40, "--final", "start.xml")
     assert outcome.status == 0 and "24 degrees of freedom" in outcome.out  # 33, less 6 constraints and 3
-    (note,) = [line for line in outcome.out.splitlines() if "corrected" in line]
-    parts = "exclusions (15 before, 16 now), constraints (4 before, 6 now), angles (2 before, 0 now)"
-    assert f"in: {parts}." in note  # only the waters' bonds to hydrogen were constrained
+    assert "to be confirmed. Its masses, charges or exclusions differ" in outcome.out
     start, stored = nbocl.load("misread.top", "start.xml"), np.load(STORED / "misread-1.chk")
     np.testing.assert_allclose(start.positions[:5], stored["positions"][:5] / 2**40, atol=1e-9)
     np.testing.assert_allclose(start.velocities[:5], stored["velocities"][:5], atol=1e-6)
     assert np.linalg.norm(start.positions[6] - start.positions[7]) == pytest.approx(0.1633, rel=1e-5)
 
     outcome = command(*MISREAD, 140)
-    assert outcome.status == 0 and "corrected" not in outcome.out
+    assert outcome.status == 0 and "force field" not in outcome.out
     assert Path("misread-1.csv").read_text().startswith((STORED / "misread-1.csv").read_text())
     total, kinetic = (
         np.array([row[name] for row in log("misread-1.csv")[5:]]) for name in ("total", "kinetic")
@@ -167,43 +169,80 @@ def test_a_run_whose_files_were_misread_goes_on_from_its_state_and_says_what_was
     assert len(total) == 10 and np.ptp(total) < 0.02 * np.ptp(kinetic)
 
 
-def test_files_that_were_misread_and_then_changed_are_refused(command):
-    shutil.copytree(STORED, ".", dirs_exist_ok=True)
-    Path("misread.top").write_text((STORED / "misread.top").read_text().replace("0.315", "0.316"))
-    before = contents()
-    assert_fails(command(*MISREAD, 80), "another system or force field")
-    assert contents() == before
+def test_a_run_of_version_1_is_refused_for_other_atoms(command):
+    other = TOPOLOGY.replace("MOL M 6 0.1", "MOL M 6 0.2").replace(" 1 0.15 1000", " 1 0.4 1000")
+    assert_fails(resume(command, 1, other), "another system or force field", "masses, charges or exclusions")
+    assert all(Path(path.name).read_bytes() == path.read_bytes() for path in STORED.iterdir())
 
 
 def test_the_library_restores_a_run_whose_files_were_misread_with_a_warning():
     with nbocl.Simulation(
         nbocl.load(STORED / "misread.top", STORED / "misread.gro"), dt=0.0005
     ) as simulation:
-        with pytest.warns(UserWarning, match="corrected.*exclusions.*constraints"):
+        with pytest.warns(UserWarning, match="confirmed.*exclusions differ"):
             simulation.restore(STORED / "misread-1.chk")
         assert simulation.steps == 40
 
 
-@pytest.mark.parametrize(
-    ("edit", "other_readers", "words"),
-    [
-        ("", True, "has been corrected since run.chk was written, in: angles."),
-        ("; a comment\n", True, "another system or force field, which differs in angles;"),
-        ("", False, "another system or force field, which differs in angles;"),
-    ],
-    ids=["new readers", "new readers and an edited include", "neither"],
-)
-def test_version_3_tells_new_readers_from_new_files(command, edit, other_readers, words):
-    write_inputs('#include "whole.itp"\n')
-    Path("whole.itp").write_text(TOPOLOGY)
-    run = ["run", "chain.top", "chain.gro", "--nve", "--dt", 0.0005, "--resume", "-o", "run.xtc", "--steps"]
-    command(*run, 2)
+def edit_header(change):
     arrays = dict(np.load("run.chk"))
-    header = json.loads(str(arrays["header"]))
-    header["force_field"] = header["parts"]["angles"][1] = "as a faulty reader had it"
-    header["readers"] += "earlier" * other_readers
+    change(header := json.loads(str(arrays["header"])))
     with open("run.chk", "wb") as file:
         np.savez(file, **arrays | {"header": json.dumps(header)})
+
+
+def misread_angles(header):
+    header["force_field"] = header["parts"]["angles"][1] = "as a faulty reader had it"
+
+
+RUN = ["--nve", "--dt", 0.0005, "--resume", "-o", "run.xtc", "--steps"]
+
+
+@pytest.mark.parametrize("edit", ["", "; a comment\n"], ids=["the same files", "an edited include"])
+def test_another_force_field_is_accepted_only_from_the_same_files(command, edit):
+    write_inputs('#include "whole.itp"\n')
+    Path("whole.itp").write_text(TOPOLOGY)
+    command("run", "chain.top", "chain.gro", *RUN, 2)
+    edit_header(misread_angles)
     Path("whole.itp").write_text(TOPOLOGY + edit)
-    outcome = command(*run, 4)
-    assert words in outcome.out + outcome.err and (outcome.status == 0) == ("corrected" in words)
+    outcome = command("run", "chain.top", "chain.gro", *RUN, 4)
+    if edit:
+        assert_fails(outcome, "another system or force field, which differs in angles;")
+    else:
+        assert outcome.status == 0 and "differs in angles. The run goes on" in outcome.out
+
+
+def test_an_edited_index_group_of_restrained_atoms_is_refused(command):
+    write_inputs()
+    Path("chain.ndx").write_text("[ held ]\n1 2\n")
+    run = ["run", "chain.top", "chain.gro", "chain.ndx", "--restrain", "held", *RUN]
+    assert command(*run, 2).status == 0
+    Path("chain.ndx").write_text("[ held ]\n1 3\n")
+    assert_fails(command(*run, 4), "another system or force field, which differs in the term 'restraint';")
+
+
+def test_an_edited_include_of_a_force_field_is_refused(command):
+    tip3p = (Path(app.__file__).parent / "data" / "tip3p.xml").read_text()
+    Path("inner.xml").write_text(tip3p)
+    Path("outer.xml").write_text('<ForceField><Include file="inner.xml"/></ForceField>')
+    run = ["run", DATA / "water.pdb", "outer.xml", *RUN]
+    assert command(*run, 2).status == 0
+    Path("inner.xml").write_text(tip3p.replace('sigma="0.315', 'sigma="0.316'))
+    assert_fails(command(*run, 4), "which differs in Lennard-Jones parameters;")
+
+
+def test_atoms_that_a_program_has_edited_are_not_those_of_the_files():
+    write_inputs()
+    system = nbocl.load("chain.top", "chain.gro")
+    with nbocl.Simulation(system, dt=0.0005) as simulation:
+        simulation.save("run.chk")
+    heavier = nbocl.Simulation(replace(system, masses=2 * system.masses), dt=0.0005)
+    with heavier, pytest.raises(nbocl.Error, match="another system, which differs in masses;"):
+        heavier.restore("run.chk")
+
+
+def test_the_version_that_no_release_wrote_is_refused():
+    shutil.copy(STORED / "version-3.chk", "run.chk")
+    edit_header(lambda header: header.update(version=2))
+    with pytest.raises(nbocl.Error, match="version 2, which no release"):
+        read_checkpoint(Path("run.chk"))

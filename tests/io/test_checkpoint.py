@@ -14,7 +14,7 @@ STORED = Path(__file__).parents[1] / "cli" / "stored"
 @pytest.mark.parametrize(
     "every_bit", [False, pytest.param(True, marks=pytest.mark.exhaustive)], ids=["some", "all"]
 )
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 3])
 def test_one_flipped_bit_is_refused_or_changes_nothing(tmp_path, version, every_bit):
     source, path = STORED / f"version-{version}.chk", tmp_path / "flipped.chk"
     content, (header, arrays) = source.read_bytes(), read_checkpoint(source)

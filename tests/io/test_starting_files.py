@@ -55,7 +55,7 @@ def store(system, positions=CHAIN + 0.25, hydrogen_mass=None, with_atoms=True, r
     write_checkpoint(Path("run.chk"), header, arrays)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_a_stored_checkpoint_gives_the_last_frame_of_its_run(version):
     site = "[ atoms ]\n6 B 1 MOL M 6 0.1 0\n[ virtual_sites2 ]\n6 4 5 1 0.4\n[ exclusions ]\n6 2 3 4 5"
     Path("chain.top").write_text(gromacs_top(molecule=site))

@@ -11,7 +11,6 @@ import typer
 
 from ...dynamics.replicas import Replicas
 from ...io.outputs import FILE_START, check_plot
-from ...io.recognition import describe_corrections
 from ...model import InputError
 from ...parallel.ranks import Alone
 from ..claims import Claims
@@ -210,9 +209,9 @@ def _started(
     else:
         # The samples so far were drawn under the earlier rules, so the result must say what has changed.
         with warnings.catch_warnings(record=True, action="always") as changes:
-            replicas._restore(stored.path, is_reread=plan.corrections is not None)
+            replicas._restore(stored.path, is_reread=plan.doubt is not None)
         said = [str(each.message) for each in changes]
-        said += [describe_corrections(stored.path, plan.corrections)] if plan.corrections else []
+        said += [plan.doubt.note] if plan.doubt and plan.doubt.has_changed else []
         entries["warnings"] = entries.get("warnings", []) + said
         print(f"Resuming at step {replicas.steps}", flush=True)
     return replicas

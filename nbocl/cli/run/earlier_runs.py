@@ -1,23 +1,18 @@
 """How a run that was stored with a checkpoint before version 4 goes on under the present rules."""
 
-import csv
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from ...dynamics.simulation import Simulation
-from ...dynamics.state import State
 from ...io.gromacs.mdp import Mdp, box_relaxation
 from ...io.loaded import Loaded, scaling_in
 from ...io.restraints import ReferenceState
-from ...model import Floats, Indices, InputError, System, nearest_image
+from ...model import Floats, Indices, InputError, System
 from ...model.term import RESTRAINT_K, Term
 from .protocol import Protocol
-from .stored_run import StoredRun
 
 Made = TypeVar("Made")
 
@@ -93,26 +88,3 @@ def with_own_atoms(
             if fits(made := make(reading)):
                 return made, reading is not loaded
     return make(loaded), False
-
-
-def check_beyond_version_1(simulation: Simulation, system: System, log: Path, stored: StoredRun) -> None:
-    """Version 1's digests leave out sites, 1-4 pairs, C4 and the mixing rule. Its state and log show them."""
-    positions, box = State.from_arrays(stored.arrays).of_replica(0)
-    moves = nearest_image(system.place_sites(positions, box) - positions, box)
-    changed = ["virtual sites"] if np.abs(moves).max() > 1e-4 else []
-    length, _, size = stored.run["log"][:3]
-    if length:
-        with log.open("rb") as file:
-            names = file.readline()
-            file.seek(length - size)
-            (row,) = csv.DictReader([names.decode(), file.read(size).decode()])
-        if int(row["step"]) == stored.step:
-            terms, rounding = simulation.measure().terms, 1e-4 * len(positions)  # kJ/mol, on any device
-            for name in ("lj", "lj_14", "coulomb_14"):
-                if abs(terms[name] - float(row[name])) > 1e-3 * abs(terms[name]) + rounding:
-                    changed.append(f"{name} ({float(row[name]):g} kJ/mol in {log}, {terms[name]:g} now)")
-    if changed:
-        raise InputError(
-            f"{stored.path} is a checkpoint of another system or force field, which differs in "
-            f"{', '.join(changed)}; give the files that it was made with"
-        )

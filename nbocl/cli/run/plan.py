@@ -15,6 +15,7 @@ from ...io.files import Kind, plain_copy
 from ...io.gromacs.mdp import run_options
 from ...io.loaded import Loaded
 from ...io.outputs import FILE_START, FilePosition
+from ...io.recognition import Doubt
 from ...io.trajectories.writer import WITH_VELOCITIES, written_format
 from ...model import Indices, InputError, System
 from ...model.digest import digest_of
@@ -88,7 +89,7 @@ class Plan:
         starts: The state of each replica of a new run, if they differ.
         written: For each replica; None for a new run.
         failures: What was said of each replica that has blown up.
-        corrections: The parts of the system that are read differently than when its checkpoint was written.
+        doubt: Why its force field is not confirmed to be its checkpoint's, if it is not.
     """
 
     protocol: Protocol
@@ -104,7 +105,7 @@ class Plan:
     first_step: int = 0
     written: list[Written] | None = None
     failures: dict[int, str] = field(default_factory=dict)
-    corrections: list[str] | None = None
+    doubt: Doubt | None = None
 
     def shared_by(self, ranks: Alone) -> "Plan":
         """Return the plan with the first rank's seeds, since each may have drawn its own."""

@@ -9,10 +9,11 @@ import typer
 
 from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
+from ...dynamics.state import State
 from ...io.input_files import sort_files
 from ...io.loaded import Loaded
 from ...io.loading import DEFAULT_CONSTRAINTS
-from ...io.recognition import corrections, describe_corrections
+from ...io.recognition import check_system
 from ...model import Indices, InputError, Settings, System, nearest_image
 from ...model.arrays import frozen
 from ...model.digest import digest_of
@@ -84,11 +85,9 @@ def resumed_plan(
     if differs:
         notes.append("this run's selections keep the atoms that they took at its start; a new run's may not")
     system = replace(system, settings=settings, box=None if run["box"] is None else np.array(run["box"]))
-    corrected = corrections(
-        stored.path, stored.header, stored.arrays["positions"].shape[1], system, whole=True
-    )
-    if corrected is not None:
-        notes.append(describe_corrections(stored.path, corrected))
+    frame = State.from_arrays(stored.arrays).of_replica(0)
+    if doubt := check_system(stored.path, stored.header, frame, system, whole=True):
+        notes.append(doubt.note)
     if protocol.ramps.changing and steps != protocol.ramp_steps:
         notes.append(f"FROM:TO still reaches TO at step {protocol.ramp_steps}, and stays there")
     written = zip(protocol.tracks, WRITTEN_ATOMS, strict=False)
@@ -102,7 +101,7 @@ def resumed_plan(
         coordinates=run.get("coordinates"),
         notes=notes,
         first_step=stored.step,
-        corrections=corrected,
+        doubt=doubt,
     )
 
 
@@ -130,16 +129,15 @@ def _written_atoms(track: Track, digest: str | None, loaded: Loaded) -> Indices 
     return atoms
 
 
-def restore(simulation: Simulation | Replicas, plan: Plan, outputs: Outputs, stored: StoredRun) -> None:
+def restore(simulation: Simulation | Replicas, plan: Plan, stored: StoredRun) -> None:
     """Put the simulation into the checkpoint's state."""
-    simulation._restore(stored.path, is_reread=plan.corrections is not None)
-    if plan.corrections:  # the files may now give a parameter another value, as an OpenMM State does
+    simulation._restore(stored.path, is_reread=plan.doubt is not None)
+    if plan.doubt and plan.doubt.has_changed:
+        # The files may now give a parameter another value, as an OpenMM State does.
         firsts = simulation._run.setup.force_field.named_parameters
         set_values(
             simulation, None, {name: firsts[name] for name in firsts.keys() - plan.protocol.parameter.keys()}
         )
-    if stored.header["version"] == 1 and isinstance(simulation, Simulation) and not plan.corrections:
-        earlier_runs.check_beyond_version_1(simulation, plan.system, outputs.logs[0], stored)
 
 
 def _read_as_stored(

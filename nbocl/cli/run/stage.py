@@ -73,7 +73,7 @@ def run_with_outputs(
         if stored is None:
             prepare(simulation, plan, ranks)
         else:
-            restore(simulation, plan, outputs, stored)
+            restore(simulation, plan, stored)
             print(f"Resuming at step {simulation.steps}", flush=True)
         stop = stack.enter_context(StopRequest())
         recorder = Recorder(stack, ranks, outputs, simulation, plan, checkpoint_interval, extras)

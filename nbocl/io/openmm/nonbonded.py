@@ -87,35 +87,6 @@ def read_nonbonded(
     return with_expression(particles, *summed_expression(forces, truncations, shared, len(charges))), settings
 
 
-def with_listed_pairs(
-    particles: Particles,
-    exclusions: Indices,
-    pairs: Indices,
-    coefficients: Floats,
-    coulomb_scale: float,
-    lj_scale: float,
-) -> Particles:
-    """Return the same atoms with other exclusions and 1-4 pairs.
-
-    Args:
-        particles: The atoms.
-        exclusions: Every pair to exclude, in place of the present ones.
-        pairs: The 1-4 pairs. One that is listed twice counts twice.
-        coefficients: C6 and C12 of each pair; NaN to scale those that the two atoms otherwise have.
-        coulomb_scale: The factor on each pair's product of charges.
-        lj_scale: The factor for pairs without coefficients.
-    """
-    part: LennardJones = MixingRule(particles.sigma, particles.epsilon, particles.mixing)
-    if particles.mixing == "table":
-        part = TypeTable(particles.types, np.array([particles.c6, particles.c12, particles.c4]))
-    generated = lj_scale * part.coefficients(*pairs.T)[:2]
-    products = coulomb_scale * particles.charges[pairs].prod(axis=1)
-    values = [products, *np.where(np.isnan(coefficients.T), generated, coefficients.T)]
-    _, examples, copies = np.unique(unordered_pair_keys(pairs), return_index=True, return_inverse=True)
-    summed = np.array([np.bincount(copies, row) for row in values], np.float64)
-    return combined_particles(particles.charges, [part], pairs[examples], summed, exclusions)
-
-
 def empty_nonbonded_force(custom: Any) -> Any:
     """Return an empty NonbondedForce to go with a CustomNonbondedForce that stands alone."""
     import openmm

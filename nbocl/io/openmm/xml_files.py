@@ -1,10 +1,12 @@
 """OpenMM's XML files: serialized Systems and force fields."""
 
+import gzip
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -87,3 +89,15 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], co
         if any(name.startswith(family) for name in families):
             return Source(system, usual)
     return Source(system, Settings())
+
+
+def included_files(force_fields: Sequence[str]) -> list[Path]:
+    """Return the user's own files that these force fields include, at any depth."""
+    paths = [Path(name).resolve() for name in force_fields if Path(name).is_file()]
+    given = len(paths)
+    for path in paths:  # which grows as includes are found
+        with (gzip.open if is_compressed(path) else open)(path, "rb") as file:
+            names = [include.attrib["file"] for include in ElementTree.parse(file).findall("Include")]
+        places = [(folder / name).resolve() for name in names for folder in (path.parent, Path())]
+        paths += [place for place in dict.fromkeys(places) if place.is_file() and place not in paths]
+    return paths[given:]
