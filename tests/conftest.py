@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 
@@ -51,6 +52,16 @@ def heeds_ctrl_c():
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.fixture
+def pymbar():
+    """pymbar's solver turns JAX's 64-bit mode on, which must not reach other tests."""
+    module, jax = pytest.importorskip("pymbar"), sys.modules.get("jax")
+    was_on = jax and jax.config.x64_enabled
+    yield module
+    if jax:
+        jax.config.update("jax_enable_x64", was_on)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(devices.POCL not in choose_device().platform, re
 
 @pytest.fixture
 def build(monkeypatch, tmp_path):
-    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(cache, "user_cache_path", lambda: tmp_path)
     source = "kernel void one(global int *x) { *x = 1; }"
     return lambda: programs._compile.__wrapped__(choose_device(), "one.cl", "", source, 32)[0]
 
@@ -40,9 +40,10 @@ def test_the_lock_is_held_during_a_build_and_no_longer(build, monkeypatch, tmp_p
     assert during == [True] and not is_locked(tmp_path)
 
 
-def test_a_disk_without_locks_gets_a_warning_and_its_program(build, monkeypatch):
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS])
+def test_a_disk_without_locks_gets_a_warning_and_its_program(build, monkeypatch, code):
     def refuse(*_):
-        raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+        raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(fcntl, "flock", refuse)
     with pytest.warns(UserWarning, match="cannot be locked .* set XDG_CACHE_HOME"):

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from platformdirs import user_cache_path
 from pool import lj_energy
 from samples import DATA
 
 import nbocl
 from nbocl import cli
 from nbocl.opencl import Program, Workspace
-from nbocl.opencl.cache import cache_folder
 from nbocl.opencl.devices import choose_device
 
 PATIENCE = 300  # s; turns a hang into a failure
@@ -123,7 +123,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's lim
 @on_linux
 def test_a_kernel_cache_that_cannot_take_a_file_is_named_and_can_be_outlived():
     refusal, later = printed_by(QUOTA + ENERGY)
-    assert refusal.startswith(f"refused: the disk of {cache_folder()} has no room")
+    assert refusal.startswith(f"refused: the disk of {user_cache_path()} has no room")
     assert "XDG_CACHE_HOME" in refusal
     assert_right(later)
 

@@ -13,7 +13,7 @@ PAIR = nbocl.Particles([1, -1], 0.3, 1.0)
 @pytest.fixture
 def unchecked(monkeypatch, tmp_path):
     """No device has passed yet, and programs are put together afresh."""
-    monkeypatch.setattr(trust, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(trust, "user_cache_path", lambda: tmp_path)
     monkeypatch.setattr(trust, "_cleared", set())
     monkeypatch.setattr(programs, "_compile", programs._compile.__wrapped__)
     return tmp_path

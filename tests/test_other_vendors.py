@@ -36,7 +36,7 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
         made.append(program)
 
     monkeypatch.setattr(trust, "checks", [])
-    monkeypatch.setattr(trust, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(trust, "user_cache_path", lambda: tmp_path)
     monkeypatch.setattr(trust, "_cleared", set())
     monkeypatch.setattr(programs.Program, "__init__", keep_program)
     monkeypatch.setattr(programs.Launch, "compile", lambda _: None)

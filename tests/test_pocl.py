@@ -10,9 +10,9 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 import pytest
+from platformdirs import user_cache_path
 
 from nbocl.opencl import choose_device, pocl
-from nbocl.opencl.cache import cache_folder
 
 pytestmark = pytest.mark.skipif(not pocl.is_wheel(choose_device()), reason="needs PoCL's wheel")
 
@@ -51,7 +51,7 @@ def test_the_whole_header_is_skipped():
 
 @pytest.mark.skipif(not shutil.which("objdump"), reason="needs objdump on the PATH")
 def test_a_kernel_is_assembled_once_and_the_call_that_sees_to_that_is_gone(results):
-    cache = Path(os.environ.get("POCL_CACHE_DIR") or cache_folder() / "pocl")
+    cache = Path(os.environ.get("POCL_CACHE_DIR") or user_cache_path() / "pocl")
     library = max(cache.rglob("overloads.so"), key=os.path.getmtime)
     code = subprocess.check_output(["objdump", "--disassemble", library], text=True)
     assert len(re.findall(r"(?:call|jmp).*<_pocl_kernel_overloads(?:@plt)?>", code)) == 2

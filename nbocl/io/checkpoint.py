@@ -33,10 +33,10 @@ def write_checkpoint(path: Path, header: dict[str, Any], arrays: dict[str, NDArr
         np.savez(file, **entries)
 
 
-def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
-    """Return a checkpoint's header and arrays, in the present version's form."""
+def read_checkpoint(path: Path, content: bytes | None = None) -> tuple[dict[str, Any], dict[str, NDArray]]:
+    """Return a checkpoint's header and arrays in the present version's form. Its bytes may be given."""
     try:
-        content = path.read_bytes()
+        content = path.read_bytes() if content is None else content
     except FileNotFoundError as error:
         raise InputError(f"there is no checkpoint {path}; check the name") from error
     try:

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from ..model.graphs import components
 from ..model.hydrogen_mass import repartitioned_masses
 from .checkpoint import read_checkpoint
 from .coordinates import Coordinates
-from .files import Kind, plain_copy, reading
+from .files import Kind, open_binary, reading
 
 LARGEST_STRETCH = 0.6  # of a bond's length; the soft bonds of coarse-grained models come near it
 
@@ -27,17 +28,25 @@ class StoredState(Coordinates):
 
     Attributes:
         masses: Those that the atoms had in its run, in g/mol.
-        run: A digest that stays the same while a command's run goes on; None if no command wrote it.
+        header: The checkpoint's.
+        step: The steps that its run had taken.
     """
 
     masses: Floats
-    run: str | None
+    header: dict[str, Any]
+    step: int
+
+    @property
+    def run(self) -> str | None:
+        """A digest that stays the same while a command's run goes on; None if no command wrote it."""
+        run = self.header.get("run")
+        return digest_of([self.header["seed"], run.get("coordinates")]) if run else None
 
 
 def read_stored_states(path: Path, system: System, origin: Path, wanted: int) -> list[StoredState]:
     """Return one state, or as many as are wanted, from a checkpoint of the system that ``origin`` gave."""
-    with reading(path, Kind.CHECKPOINT), plain_copy(path, text=False) as name:
-        header, arrays = read_checkpoint(Path(name))
+    with reading(path, Kind.CHECKPOINT), open_binary(path) as file:
+        header, arrays = read_checkpoint(path, file.read())
         replicas, atoms, _ = arrays["positions"].shape
         boxes = strained(arrays.get("box"), arrays["strain"])
         velocities, hydrogen_mass = arrays["velocities"], header["options"]["hydrogen_mass"]
@@ -71,10 +80,10 @@ def read_stored_states(path: Path, system: System, origin: Path, wanted: int) ->
             )
     if masses is None:
         masses = system.masses if hydrogen_mass is None else repartitioned_masses(system, hydrogen_mass)
-    run = digest_of([header["seed"], header["run"].get("coordinates")]) if header.get("run") else None
+    step = int(arrays["step"])
     values = dict(zip(header["parameters"], arrays["parameters"][0].tolist(), strict=True))
     states = zip(positions, cells, velocities, strict=True)
-    return [StoredState(*each, masses=masses, run=run, parameters=values) for each in states]
+    return [StoredState(*each, masses=masses, header=header, step=step, parameters=values) for each in states]
 
 
 def _has_same_atoms(system: System, arrays: dict[str, NDArray]) -> bool:

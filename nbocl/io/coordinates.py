@@ -12,7 +12,7 @@ from ..model.units import without_unit
 from .amber.restart import parse_restart, read_netcdf_restart
 from .cells import stated_box
 from .charmm.crd import parse_crd
-from .files import UNREADABLE, Kind, open_text, plain_copy, reading
+from .files import UNREADABLE, Kind, open_binary, open_text, reading
 from .gro import ends_inside_a_number, read_gro_frame
 from .pdb import openmm_topology, read_structure
 from .residues import Numbering
@@ -81,8 +81,8 @@ def _read_pdb(path: Path, kind: Kind) -> Coordinates:
 def _read_mmcif(path: Path, kind: Kind) -> Coordinates:
     from openmm import app
 
-    with plain_copy(path) as name:
-        structure = app.PDBxFile(name)
+    with open_text(path) as file:
+        structure = app.PDBxFile(file)
     positions = without_unit(structure.getPositions(asNumpy=True), "positions", "nm")
     box = stated_box(structure.topology.getPeriodicBoxVectors())
     residues = [atom.residue for atom in structure.topology.atoms()]
@@ -95,7 +95,7 @@ def _read_mmcif(path: Path, kind: Kind) -> Coordinates:
 
 def _read_amber(path: Path, kind: Kind) -> Coordinates:
     if kind is Kind.NETCDF_RESTART:
-        with plain_copy(path, text=False) as name, open(name, "rb") as raw:
+        with open_binary(path) as raw:
             return Coordinates(*read_netcdf_restart(raw))
     with open_text(path) as file:
         text = file.read()

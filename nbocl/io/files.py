@@ -2,16 +2,16 @@
 
 import errno
 import gzip
+import io
 import re
-import shutil
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import Enum
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, BinaryIO
+from xml.etree import ElementTree
 
 from ..model import Error, InputError
 
@@ -134,12 +134,17 @@ def files_opened() -> Iterator[list[Path]]:
         _opened.reset(token)
 
 
+def open_binary(path: Path) -> BinaryIO:
+    """Open a file for reading, through gzip if it is compressed."""
+    opener: Any = gzip.open if is_compressed(path) else open
+    return opener(path, "rb")
+
+
 def open_text(path: Path) -> IO[str]:
     """Open a text file for reading. Bytes that are not UTF-8, as in comments and titles, are replaced."""
     if (paths := _opened.get()) is not None:
         paths.append(path)
-    opener: Any = gzip.open if is_compressed(path) else open
-    return opener(path, "rt", encoding="utf-8-sig", errors="replace")
+    return io.TextIOWrapper(open_binary(path), encoding="utf-8-sig", errors="replace")
 
 
 def _head(path: Path, kind: Kind) -> str:
@@ -165,10 +170,11 @@ def kind_of(path: Path) -> Kind:
             "file that Simulation.saveState then writes"
         )
     if kind is Kind.SYSTEM:
-        root = re.search(r"<(\w+)", re.sub(r"<!--.*?-->", "", head, flags=re.DOTALL))
-        if not root or root[1] not in XML_ROOTS:
+        with reading(path, kind):
+            _, root = next(ElementTree.iterparse(io.StringIO(head.lstrip()), ["start"]))
+        if root.tag not in XML_ROOTS:
             raise InputError(f"{path} holds none of OpenMM's System, State or ForceField; leave it out")
-        return XML_ROOTS[root[1]]
+        return XML_ROOTS[root.tag]
     if head.startswith(("%VERSION", "%FLAG")):
         return Kind.PRMTOP
     if kind is Kind.CRD and not head.startswith("*"):
@@ -203,35 +209,3 @@ def explained(task: str, remedy: str) -> Iterator[None]:
 def reading(path: Path, kind: Kind) -> Any:
     """Return a context in which any failure to parse names the file."""
     return explained(f"cannot read {path} as {kind.value}", UNREADABLE)
-
-
-@contextmanager
-def plain_copy(path: Path, text: bool = True) -> Iterator[str]:
-    """Yield a name under which other libraries can read the file: uncompressed, and in ASCII if it is text.
-
-    mdtraj's compiled readers also need the name itself to be ASCII, and its extension in lower case.
-    """
-    if not text and str(path).isascii() and path.suffix == extension(path):
-        yield str(path)
-        return
-    with tempfile.TemporaryDirectory(prefix="nbocl-") as folder:
-        copy = Path(folder, "input" + extension(path))
-        if text:
-            with (
-                writing(copy),
-                open_text(path) as lines,
-                copy.open("w", encoding="ascii", errors="replace") as plain,
-            ):
-                shutil.copyfileobj(lines, plain)
-        elif is_compressed(path):
-            with writing(copy), gzip.open(path) as data, copy.open("wb") as raw:
-                shutil.copyfileobj(data, raw)
-        else:
-            copy.symlink_to(path.resolve())
-        try:
-            yield str(copy)
-        except Exception as error:
-            error.args = tuple(
-                part.replace(str(copy), str(path)) if isinstance(part, str) else part for part in error.args
-            )
-            raise

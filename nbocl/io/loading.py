@@ -143,7 +143,7 @@ def read_inputs(
             source = read_gromacs(origin, folders, bonds, macros, check_size)
         else:
             source = _read_topology(files, atom_names, bonds, values)
-    parameters = files.force_fields or [str(path) for path, _ in files.charmm_files]
+    parameters = files.force_fields or [str(path.absolute()) for path, _ in files.charmm_files]
     digests = Origin(
         files_digest([origin, *parameters, *opened], (bonds, sorted(macros))),
         files_digest([*files.indexes, *included_files(files.force_fields)]),

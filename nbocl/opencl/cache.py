@@ -5,22 +5,18 @@ import errno
 import functools
 import os
 import shutil
-import sys
 import tempfile
 import warnings
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
 
 from ..model import DeviceError
 
 ROOM = 8 * 2**20  # bytes; several times what a program's files take
 LOCKS = 256  # files among which the sources are spread, so that different ones can be built at once
-
-
-def cache_folder() -> Path:
-    """Return the user's folder for caches."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
 
 
 @functools.cache
@@ -29,7 +25,7 @@ def ensure_cache_folder() -> tempfile.TemporaryDirectory | None:
 
     Without one, PoCL hides its device and pyopencl fails at the first kernel.
     """
-    folder = cache_folder()
+    folder = user_cache_path()
     try:
         os.makedirs(folder, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -51,26 +47,26 @@ def turn_to_build(source: str) -> Iterator[None]:
 
     Where two write the same program to PoCL's cache at once, one of the builds may fail, with an empty log.
     """
-    path = cache_folder() / "nbocl" / f"build-{zlib.crc32(source.encode()) % LOCKS}.lock"
+    path = user_cache_path() / "nbocl" / f"build-{zlib.crc32(source.encode()) % LOCKS}.lock"
     with contextlib.ExitStack() as held:
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                path.parent.mkdir(exist_ok=True)
-                fcntl.flock(held.enter_context(path.open("ab")), fcntl.LOCK_EX)
-            except OSError as error:
-                warnings.warn(
-                    f"files in {path.parent} cannot be locked ({error.strerror}), so processes that start "
-                    "together may fail to compile; set XDG_CACHE_HOME to a folder on a local disk",
-                    stacklevel=1,
-                )
+        try:
+            # A soft lock that a killed process left behind could keep the others waiting for ever.
+            held.enter_context(FileLock(path, fallback_to_soft=False))
+        except OSError as error:
+            warnings.warn(
+                f"files in {path.parent} cannot be locked ({error.strerror}), so processes that start "
+                "together may fail to compile; set XDG_CACHE_HOME to a folder on a local disk",
+                stacklevel=1,
+            )
         yield
 
 
 def check_cache_has_room() -> None:
     """Raise before a build if its files could not be written, since LLVM would end the process."""
-    folders = {"XDG_CACHE_HOME": str(cache_folder()), "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", "")}
+    folders = {
+        "XDG_CACHE_HOME": str(user_cache_path()),
+        "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", ""),
+    }
     for variable, folder in folders.items():
         if not os.path.isdir(folder):
             continue

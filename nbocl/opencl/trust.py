@@ -6,7 +6,8 @@ from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 
-from .cache import cache_folder
+from platformdirs import user_cache_path
+
 from .devices import Device
 from .timeline import unrecorded
 
@@ -25,7 +26,7 @@ def require_checked(device: Device) -> None:
             return
         sources = (path.read_bytes() for path in _kernel_files())
         digest = hashlib.sha256(repr(identity).encode() + b"".join(sources)).hexdigest()
-        record = cache_folder() / "nbocl" / f"passed-{digest[:32]}"
+        record = user_cache_path() / "nbocl" / f"passed-{digest[:32]}"
         try:
             _cleared.add(identity)  # the checks themselves come through here
             if not record.exists():

@@ -63,7 +63,7 @@ def test_a_well_sampled_run_has_the_error_of_the_closed_form(memory):
     assert 0.95 < np.median(errors) / exact < 1.15
 
 
-def test_the_solution_and_its_least_errors_are_pymbars(monkeypatch):
+def test_the_solution_and_its_least_errors_are_pymbars(monkeypatch, pymbar):
     monkeypatch.setattr("nbocl.cli.free_energy.mbar.BLOCK", 1000)  # several blocks, and a shorter last one
     energies, bins = reduced(deviates(1, 300)), np.digitize(deviates(1, 300), [-1, 0, 1]) - 1
     found = Mbar(energies, guess=np.array([0, 50, -50, 200.0]))
@@ -71,7 +71,7 @@ def test_the_solution_and_its_least_errors_are_pymbars(monkeypatch):
     # Each bin is a further state without samples, in which the first window's energy holds within the bin.
     u_kn, counts = pymbar_arrays(energies)
     in_bins = np.where(bins.T.ravel() == np.arange(3)[:, None], u_kn[0], 1e3)
-    theirs = load_pymbar().MBAR(np.vstack([u_kn, in_bins]), [*counts, 0, 0, 0])
+    theirs = pymbar.MBAR(np.vstack([u_kn, in_bins]), [*counts, 0, 0, 0])
     values, errors = map(theirs.compute_free_energy_differences().get, ("Delta_f", "dDelta_f"))
     np.testing.assert_allclose(found.from_first()[:2], [values[0, :4], errors[0, :4]], atol=1e-6)
     lowest = 4 + values[0, 4:].argmin()

@@ -13,7 +13,6 @@ from runs import assert_fails, contents, log, start_and_wait
 from scipy.integrate import quad
 
 import nbocl
-from nbocl.cli.free_energy.mbar import load_pymbar
 from nbocl.io.checkpoint import read_checkpoint
 from nbocl.model import BOLTZMANN
 
@@ -39,7 +38,7 @@ def assert_same_result(first, second):
     assert {name: one[name].tobytes() for name in one} == {name: other[name].tobytes() for name in other}
 
 
-def test_solvation_in_an_ideal_gas_has_the_closed_form(command):
+def test_solvation_in_an_ideal_gas_has_the_closed_form(command, pymbar):
     def lj(r):
         return 4 * EPSILON * ((SIGMA / r) ** 12 - (SIGMA / r) ** 6)
 
@@ -54,7 +53,7 @@ def test_solvation_in_an_ideal_gas_has_the_closed_form(command):
     assert found["round_trips"] > 10 and Path("out.png").read_bytes().startswith(b"\x89PNG")
 
     stored = np.load("out.npz")
-    again = load_pymbar().MBAR(stored["u_kn"], stored["N_k"]).compute_free_energy_differences()
+    again = pymbar.MBAR(stored["u_kn"], stored["N_k"]).compute_free_energy_differences()
     assert stored["kT"] * again["Delta_f"][-1, 0] == pytest.approx(found["delta_g"], abs=1e-6)
     assert stored["kT"] * again["dDelta_f"][-1, 0] <= found["error"] * 1.001
 

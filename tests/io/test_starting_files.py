@@ -49,6 +49,7 @@ def store(system, positions=CHAIN + 0.25, hydrogen_mass=None, with_atoms=True, r
         "parameters": np.zeros(0),
     }
     arrays = {name: np.stack([array] * replicas) for name, array in state.items()}
+    arrays["step"] = np.array(0)
     if with_atoms:
         arrays |= {"masses": masses, "charges": system.particles.charges}
     header = {"system": atoms_digest(system), "options": {"hydrogen_mass": hydrogen_mass}, "parameters": []}

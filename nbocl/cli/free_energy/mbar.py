@@ -10,9 +10,7 @@ Energies are in kT. ``reduced[t, k, l]`` is that in window l of the configuratio
 A sample's *shares* are the probabilities that it was drawn in each window.
 """
 
-import functools
 import logging
-import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -35,23 +33,15 @@ LEAST_LOG_SHARE = -300.0
 """Smaller shares count for nothing, and their products would be denormal numbers, which are slow."""
 
 
-@functools.cache
 def load_pymbar() -> Any:
-    """Import pymbar without its banners, and without JAX, which would take seconds and the GPU's memory."""
+    """Import pymbar without its banners. Its solver, which would start JAX on a device, is not used."""
     logging.getLogger("pymbar").setLevel(logging.ERROR)
-    modules: dict[str, Any] = sys.modules
-    had_jax, jax = "jax" in modules, modules.get("jax")
-    modules["jax"] = None  # makes its import fail, upon which pymbar uses numpy
     try:
         import pymbar
     except ImportError as error:
         raise InputError(
             "free-energy needs pymbar; install it with pip install 'nbocl[free-energy]'"
         ) from error
-    finally:
-        del modules["jax"]
-        if had_jax:
-            modules["jax"] = jax
     return pymbar
 
 

@@ -10,8 +10,7 @@ import typer
 from numpy.typing import NDArray
 
 from ...dynamics.conditions import with_systems_own
-from ...io.checkpoint import read_checkpoint
-from ...io.files import Kind, plain_copy
+from ...io.checkpoint_state import StoredState
 from ...io.gromacs.mdp import run_options
 from ...io.loaded import Loaded
 from ...io.outputs import FILE_START, FilePosition
@@ -206,14 +205,11 @@ def fresh_plan(
     notes = [*loaded.notes, *notes, *loaded.notes_for_run(protocol.parameter)]
     draws = protocol.minimize or system.velocities is None or given.get("fresh_velocities", False)
     draws |= (protocol.replicas or 1) > max(1, len(loaded.starts))  # or they would all start alike
-    for path, content in loaded.files.with_coordinates:
-        if content is Kind.CHECKPOINT:
-            with plain_copy(path, text=False) as name:
-                header, arrays = read_checkpoint(Path(name))
-            step = int(arrays["step"])
-            notes += _notes_on_stage(path, header, step, protocol)
+    for (path, _), (state, *_) in zip(loaded.files.with_coordinates, loaded.states, strict=True):
+        if isinstance(state, StoredState):
+            notes += _notes_on_stage(path, state.header, state.step, protocol)
             # After a run that only minimised, the velocities were drawn for that run's temperature.
-            draws |= step == 0 and header["run"].get("protocol", {}).get("minimize", False)
+            draws |= state.step == 0 and state.header["run"].get("protocol", {}).get("minimize", False)
     if "stops_drift" in given and not draws:
         system = _under_comm_mode(system, protocol, given["stops_drift"])
     return Plan(

@@ -1,8 +1,8 @@
 """OpenMM's XML files: serialized Systems and force fields."""
 
-import gzip
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 from ...model.errors import InputError
 from ...model.settings import Settings
 from ..bonded_tables import lost_bonds, with_bonds_checked
-from ..files import Kind, explained, is_compressed, open_text, reading
+from ..files import Kind, explained, is_compressed, open_binary, open_text, reading
 from ..neighbours import without
 from ..topologies import AMBER, CHARMM, Source, create_system, imported
 from .bonded import read_constraints
@@ -66,14 +66,13 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], co
             "(forcefield=[...])"
         )
     names = ", ".join(force_fields)
-    with explained(f"cannot read the force field {names}", "give a whole XML file, or one that OpenMM ships"):
-        files = [open_text(Path(name)) if is_compressed(Path(name)) else name for name in force_fields]
-        try:
-            force_field = app.ForceField(*files)
-        finally:
-            for file in files:
-                if not isinstance(file, str):
-                    file.close()
+    remedy = "give a whole XML file, or one that OpenMM ships"
+    with explained(f"cannot read the force field {names}", remedy), ExitStack() as stack:
+        files = [
+            stack.enter_context(open_text(Path(name))) if is_compressed(Path(name)) else name
+            for name in force_fields
+        ]
+        force_field = app.ForceField(*files)
     with explained(
         f"cannot apply the force field {names} to {path}", "add the force field or the atoms that are missing"
     ):
@@ -96,7 +95,7 @@ def included_files(force_fields: Sequence[str]) -> list[Path]:
     paths = [Path(name).resolve() for name in force_fields if Path(name).is_file()]
     given = len(paths)
     for path in paths:  # which grows as includes are found
-        with (gzip.open if is_compressed(path) else open)(path, "rb") as file:
+        with open_binary(path) as file:
             names = [include.attrib["file"] for include in ElementTree.parse(file).findall("Include")]
         places = [(folder / name).resolve() for name in names for folder in (path.parent, Path())]
         paths += [place for place in dict.fromkeys(places) if place.is_file() and place not in paths]

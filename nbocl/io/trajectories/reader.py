@@ -3,8 +3,10 @@
 import itertools
 import math
 import re
+import shutil
+import tempfile
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +17,17 @@ from numpy.typing import NDArray
 from ...model import Floats, InputError
 from ..cells import cell_box, stated_box
 from ..coordinates import read_coordinates
-from ..files import UNREADABLE, Kind, extension, kind_of, open_text, plain_copy, reading
+from ..files import (
+    UNREADABLE,
+    Kind,
+    extension,
+    is_compressed,
+    kind_of,
+    open_binary,
+    open_text,
+    reading,
+    writing,
+)
 from ..gro import read_gro_frame
 from ..pdb import read_models
 from ..units import ANGSTROM as ANGSTROM
@@ -100,7 +112,7 @@ class Trajectory:
         elif extension(self.path) in LINE_FORMATS:
             yield from itertools.islice(self._line_frames(), self.first, None, self.stride)
         else:
-            with plain_copy(self.path, text=False) as name:
+            with _plain_name(self.path) as name:
                 if extension(self.path) == ".dcd":
                     yield from self._dcd_frames(name)
                 elif extension(self.path) in INDEXERS:
@@ -203,6 +215,22 @@ class Trajectory:
 
         readers = {".xtc": formats.XTCTrajectoryFile, ".trr": formats.TRRTrajectoryFile}
         return readers.get(extension(self.path), formats.NetCDFTrajectoryFile)(name)
+
+
+@contextmanager
+def _plain_name(path: Path) -> Iterator[str]:
+    """Yield a name that mdtraj's compiled readers take: ASCII, with the usual extension and no gzip."""
+    if str(path).isascii() and path.suffix == extension(path):
+        yield str(path)
+        return
+    with tempfile.TemporaryDirectory(prefix="nbocl-") as folder:
+        plain = Path(folder, "input" + extension(path))
+        if is_compressed(path):
+            with writing(plain), open_binary(path) as source, plain.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+        else:
+            plain.symlink_to(path.resolve())
+        yield str(plain)
 
 
 def _decimal(time: float) -> float:

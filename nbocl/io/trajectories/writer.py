@@ -82,8 +82,13 @@ class TrajectoryWriter(RecordFile):
         self._format, self._dt, self._interval = written_format(path), dt, interval
         self._start_time, self._precision = start_time, precision
         super().__init__(path, overwrite, position, PATCHED_BYTES[self._format])
+        self._folder = tempfile.TemporaryDirectory(prefix="nbocl-")  # for the frame that mdtraj encodes
         if position.length:
             self._update_header()
+
+    def __exit__(self, *failure: object) -> None:
+        super().__exit__(*failure)
+        self._folder.cleanup()
 
     @property
     def frames(self) -> int:
@@ -103,18 +108,18 @@ class TrajectoryWriter(RecordFile):
 
     def _encoded(self, frame: WrittenFrame, time: float) -> tuple[bytes, bytes]:
         """Return the header of a file of this one frame, and the frame's own bytes."""
-        with tempfile.TemporaryDirectory() as folder:
-            scratch = Path(folder, "frame")
-            try:
-                size = self._encode(str(scratch), frame, np.array([time], np.float32))
-                if frame.velocities is not None:
-                    with writing(scratch):
-                        size += _add_netcdf_velocities(scratch, frame.velocities)
-                content = scratch.read_bytes()
-            finally:
-                # mdtraj's writers do not report a full disk clearly. Writing one more block raises it here.
-                with writing(scratch), scratch.open("ab") as file:
-                    file.write(bytes(DISK_BLOCK))
+        scratch = Path(self._folder.name, "frame")
+        try:
+            size = self._encode(str(scratch), frame, np.array([time], np.float32))
+            if frame.velocities is not None:
+                with writing(scratch):
+                    size += _add_netcdf_velocities(scratch, frame.velocities)
+            content = scratch.read_bytes()
+        finally:
+            # mdtraj's writers do not report a full disk clearly. Writing one more block raises it here.
+            with writing(scratch), scratch.open("ab") as file:
+                file.write(bytes(DISK_BLOCK))
+        scratch.unlink()
         return content[:-size], content[-size:]
 
     def _encode(self, name: str, frame: WrittenFrame, time: NDArray) -> int:
