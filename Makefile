@@ -10,7 +10,7 @@ PEPTIDE := data/peptide.pdb --forcefield amber14-all.xml --forcefield amber14/ti
 # Without bytecode, each process that the tests start would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint clean
+.PHONY: demo test test-slow test-sample lint clean
 
 demo: $(VENV)/installed
 	mkdir -p demo
@@ -25,6 +25,10 @@ test: $(VENV)/installed-test
 test-slow: $(VENV)/installed-test
 	$(PYTEST) -m slow
 	NBOCL_KERNELS=portable $(PYTEST) tests/engine/test_pair_list.py tests/dynamics/test_stepping.py
+
+# A few of the exhaustive tests: every kernel under Oclgrind, runs that are killed, and GROMACS's function types.
+test-sample: $(VENV)/installed-test
+	$(PYTEST) -m sample
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -21,6 +21,7 @@ SLOW = (
     "dynamics/test_networks.py",
     "dynamics/test_replica_axis.py",
     "dynamics/test_replicas.py",
+    "dynamics/test_step_mesh.py",
     "engine/test_pair_expressions.py",
     "expressions/test_terms_in_dynamics.py",
     "expressions/test_terms_on_device.py",
@@ -43,6 +44,15 @@ EXHAUSTIVE = (
     "test_every_kernel_runs_clean",
     "test_pme_is_right_where_kernels_run_in_small_work_groups_only",
     "test_the_reference_gives_the_stored_values[dhfr-pme_tight]",
+)
+SAMPLE = (  # of the exhaustive tests, for CI
+    "test_a_droplet_runs_on_from_a_checkpoint_to_the_same_bits",
+    "test_a_force_on_a_virtual_site_reaches_its_parents_as_a_terms_does",
+    "test_each_replica_goes_its_own_way",
+    "test_every_function_type_has_gromacs_energy_and_forces_on_the_device",
+    "test_every_kernel_runs_clean",
+    "test_pme_is_right_where_kernels_run_in_small_work_groups_only",
+    "test_with_every_option_a_run_killed_at_random_moments_ends_with_the_same_bits",
 )
 
 
@@ -85,6 +95,8 @@ def edit_kernels(monkeypatch):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if item.name in SAMPLE:
+            item.add_marker("sample")
         if item.name.startswith(EXHAUSTIVE):
             item.add_marker("exhaustive")
         elif item.nodeid.removeprefix("tests/").startswith(SLOW):

@@ -119,6 +119,12 @@ def test_the_digests_are_the_released_ones(name, tmp_path):
     assert digests(SYSTEMS[name](tmp_path)) == RELEASED[name]
 
 
+def test_the_digest_of_the_files_is_the_released_one(tmp_path):
+    with nbocl.Simulation(chain(tmp_path), dt=0.0005) as simulation:
+        simulation.save(tmp_path / "run.chk")
+    assert json.loads(str(np.load(tmp_path / "run.chk")["header"]))["files"].startswith("fa4ae2dd81509f88")
+
+
 def test_only_plain_data_has_a_digest(tmp_path):
     with pytest.raises(TypeError, match="/particles is a Particles"):
         digest_of({"particles": chain(tmp_path).particles})
