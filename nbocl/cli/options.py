@@ -32,7 +32,7 @@ from ..model.settings import (
 )
 from ..model.system import System
 from ..opencl.staging import MODES
-from .setting_options import SettingOptions, is_none, numbers_in
+from .setting_options import SettingOptions, in_panel, is_none, numbers_in
 
 NUMBER_LISTS = ("--box", "--pme-grid")
 
@@ -54,9 +54,7 @@ Memory = Annotated[
     ),
 ]
 
-
-def _system(text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="System", show_default=False, **more)
+_system = functools.partial(in_panel, "System")
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -10,9 +11,14 @@ from ..model.errors import InputError
 from ..model.settings import CONVENTIONS, COULOMB_METHODS, LJ_MODIFIERS, Settings
 
 
-def _setting(text: str, *names: str, **more: Any) -> Any:
-    panel = "Settings (default: what the files state, or what their force field is usually run with)"
+def in_panel(panel: str, text: str, *names: str, **more: Any) -> Any:
+    """Return an option whose help states its own default."""
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
+
+
+_setting = partial(
+    in_panel, "Settings (default: what the files state, or what their force field is usually run with)"
+)
 
 
 @dataclass

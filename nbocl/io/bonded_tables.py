@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..model.arrays import Floats, Indices, as_floats, as_indices, frozen, unordered_pair_keys
+from ..model.arrays import Floats, Indices, are_among, as_floats, as_indices, frozen
 from ..model.bonded import Bonded, Constraints, Terms
 from ..model.images import is_chemical, reaches_far
 from ..model.system import System
@@ -96,6 +96,5 @@ def with_bonds_checked(system: System, bonds: Indices) -> System:
 
 def _is_urey_bradley(bonds: Floats, angles: Floats) -> np.ndarray:
     """Say which bonds join the two ends of an angle, other than the real bonds of a three-membered ring."""
-    keys = unordered_pair_keys(bonds)
-    real_bonds = unordered_pair_keys(np.vstack([angles[:, :2], angles[:, 1:]]))
-    return np.isin(keys, unordered_pair_keys(angles[:, ::2])) & ~np.isin(keys, real_bonds)
+    real_bonds = np.vstack([angles[:, :2], angles[:, 1:]])
+    return are_among(bonds, angles[:, ::2]) & ~are_among(bonds, real_bonds)

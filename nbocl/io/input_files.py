@@ -31,7 +31,6 @@ class InputFiles:
         force_fields: By path, or by the name under which OpenMM ships them.
         with_coordinates: The files that hold positions. The first one's count.
         reference: The file of the points to which atoms are restrained.
-        paths: All that were given.
     """
 
     topology: File
@@ -41,7 +40,6 @@ class InputFiles:
     reference: File | None
     mdp: Path | None
     indexes: list[Path]
-    paths: list[Path]
 
 
 def sort_files(
@@ -79,7 +77,6 @@ def sort_files(
         points,
         mdp.path if mdp else None,
         [path for path, _ in _of_kind(given, Kind.INDEX)],
-        [*(file.path for file in [*given, points] if file), *map(Path, force_fields)],
     )
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..model.arrays import Indices
 from ..model.errors import InputError
@@ -44,10 +43,6 @@ class Loaded:
     notes: list[str]
     starts: list[System]
     states: list[Sequence[Coordinates]]
-
-    @property
-    def paths(self) -> list[Path]:
-        return self.files.paths
 
     def select(self, text: str, option: str) -> Indices:
         """Return the sorted atoms of a selection, which this option gave."""

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import coo_array, csr_array, eye_array
 
-from ..model.arrays import Indices, unordered_pair_keys
+from ..model.arrays import Indices, are_among, unordered_pair_keys
 
 
 def bonded_shells(atoms: int, bonds: Indices) -> list[Indices]:
@@ -27,7 +27,7 @@ def on_one_host(atoms: int, sites: Indices, hosts: Indices) -> Indices:
 
 def without(pairs: Indices, others: Indices) -> Indices:
     """Return the pairs that are not among the others."""
-    return pairs[~np.isin(unordered_pair_keys(pairs), unordered_pair_keys(others))]
+    return pairs[~are_among(pairs, others)]
 
 
 def _matrix(atoms: int, pairs: Indices) -> csr_array:

@@ -14,6 +14,7 @@ from ..model import Floats, Indices, InputError, System
 from ..model.box import lower_triangular
 from .cells import least_skewed
 from .outputs import replacing
+from .residue_kinds import VARIANTS
 from .residues import name_in_file
 from .units import AMBER_TIMES_PER_PS
 
@@ -23,8 +24,7 @@ PLACEHOLDER_BOX = 2.0  # nm; what OpenMM gives a system that has none
 # Dodecahedra and octahedra lean by exactly a half. Rounding must not turn them into another form of the same
 # lattice, since GROMACS and Amber know them by their usual vectors and angles.
 SKEW_SLACK = 1e-5
-AMINO_ACIDS = "ALA ARG ASN ASP CYS GLN GLU GLY HIS ILE LEU LYS MET PHE PRO SER THR TRP TYR VAL"
-STANDARD_RESIDUES = {*AMINO_ACIDS.split(), "A", "C", "G", "U", "DA", "DC", "DG", "DT", "HOH"}
+STANDARD_RESIDUES = {*VARIANTS, "A", "C", "G", "U", "DA", "DC", "DG", "DT", "HOH"}
 
 
 @dataclass(frozen=True, eq=False)

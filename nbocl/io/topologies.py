@@ -49,9 +49,9 @@ def imported(path: Path, system: Any, topology: Any = None) -> System:
         raise InputError(f"{path}: {error}") from error
 
 
-def create_system(reader: Any, constraints: str, *arguments: Any) -> Any:
-    """Return the OpenMM System of one of OpenMM's readers, with rigid water and one of ``CONSTRAINTS``."""
+def create_system(force_field: Any, constraints: str, topology: Any) -> Any:
+    """Return the OpenMM System of an OpenMM force field, with rigid water and one of ``CONSTRAINTS``."""
     from openmm import app
 
     chosen = {"none": None, "h-bonds": app.HBonds, "all-bonds": app.AllBonds}[constraints]
-    return reader.createSystem(*arguments, constraints=chosen, rigidWater=True)
+    return force_field.createSystem(topology, constraints=chosen, rigidWater=True)

@@ -18,12 +18,11 @@ def repartitioned_masses(system: System, hydrogen_mass: float) -> Floats:
         is_hydrogen |= np.array([atom.element.atomic_number == 1 for atom in system.topology.atoms]) & (
             masses > 0
         )
-    rigid = system._constraints.pairs
-    labels = components(len(masses), _bonds(system))
+    rigid, bonds = system._constraints.pairs, _bonds(system)
+    labels = components(len(masses), bonds)
     is_small = np.bincount(labels, masses > 0)[labels] <= 3
     is_hydrogen_to_change = is_hydrogen.copy()
     is_hydrogen_to_change[rigid[(is_hydrogen & is_small)[rigid].all(axis=1)]] = False
-    bonds = _bonds(system)
     bonds = np.vstack([bonds, bonds[:, ::-1]])
     bonds = bonds[is_hydrogen_to_change[bonds[:, 0]] & (~is_hydrogen & (masses > 0))[bonds[:, 1]]]
     hydrogens, donors = bonds[np.unique(bonds[:, 0], return_index=True)[1]].T

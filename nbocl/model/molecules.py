@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, Indices, unordered_pair_keys
+from .arrays import Floats, Indices, are_among
 from .bonded import Terms
 from .box import nearest_image, reduction, shortest_translation
 from .gaps import better_cuts, cuts_around
@@ -38,9 +38,7 @@ class Molecules:
         self._links = np.vstack([bonds[~direct], system._constraints.pairs, _site_links(system)])
         tables = [(getattr(bonded, name), rows) for name, rows in bonded.direct.items() if name != "bonds"]
         others = np.vstack([_NO_PAIRS, *(_direct_arms(*table) for table in tables), *_custom_bonds(system)])
-        others = others[
-            np.isin(unordered_pair_keys(others), unordered_pair_keys(system.particles.exclusions))
-        ]
+        others = others[are_among(others, system.particles.exclusions)]
         short = direct & (parameters[:, 0] < LONGEST_SPRING)
         self._springs = np.vstack([bonds[short], others])
         self._rests = np.concatenate([parameters[short, 0], np.full(len(others), TYPICAL_BOND)])

@@ -159,7 +159,7 @@ def test_the_first_b_state_that_differs_is_noted(tmp_path, changes, culprit):
     text, path = gromacs_top(**changes), tmp_path / "topol.top"
     path.write_text(text)
     line = culprit and text[: text.index(culprit)].count("\n") + 1
-    assert read_gromacs(path, None, "none").perturbed == (culprit and f"{path}, line {line}")
+    assert read_gromacs(path, [], "none").perturbed == (culprit and f"{path}, line {line}")
 
 
 def test_residues_keep_their_numbers_and_the_solvent_is_numbered_on(tmp_path):

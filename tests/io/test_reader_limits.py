@@ -21,7 +21,7 @@ def low_limit(monkeypatch):
 
 def read_top(folder, text, **keywords):
     (folder / "topol.top").write_text(text)
-    return read_gromacs(folder / "topol.top", None, "none", **keywords)
+    return read_gromacs(folder / "topol.top", [], "none", **keywords)
 
 
 def test_files_that_each_include_the_next_twice(tmp_path):

@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -17,13 +18,14 @@ from ..claims import Claims
 from ..job import job
 from ..options import Device, SystemOptions, expand_options
 from ..run import condition_options as shared
-from ..run.condition_options import dynamics, in_panel, restraints, writing
+from ..run.condition_options import dynamics, restraints, writing
 from ..run.plan import Plan, fresh_plan
 from ..run.protocol import given_options
 from ..run.resuming import resumed_plan
 from ..run.signals import StopRequest
 from ..run.stepping import advance, draw_first_velocities, minimise
 from ..run.stored_run import StoredRun, claim_run
+from ..setting_options import in_panel
 from .estimate import estimate
 from .mbar import load_pymbar
 from .plot import plot_result
@@ -36,9 +38,7 @@ MINIMISER_STEPS = 200
 """Enough to remove clashes. More would only cool the solvent, and lengthen the transient."""
 MDP_TRAJECTORIES = ("nstxout", "nstvout", "nstfout", "nstxout-compressed")
 
-
-def _windows(text: str, *names: str, **more: Any) -> Any:
-    return in_panel("Windows", text, *names, **more)
+_windows = partial(in_panel, "Windows")
 
 
 @expand_options

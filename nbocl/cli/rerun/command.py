@@ -24,6 +24,7 @@ from ..claims import Claims
 from ..job import describe_devices, job
 from ..options import Device, Memory, SystemOptions, describe_settings, expand_options
 from ..progress import progress_bar
+from ..setting_options import in_panel
 from .energies import VIRIAL_COLUMNS, Scorer, Scores, frames_to_score
 from .group_output import GroupFiles, GroupTables
 from .missing_atoms import naming_missing_atoms, note_on_partial_system
@@ -35,9 +36,7 @@ ATOMS_IN_A_BLOCK, FRAMES_IN_A_BLOCK = 200_000, 64
 
 
 def _grouping(text: str, metavar: str) -> Any:
-    return typer.Option(
-        help=text, metavar=metavar, rich_help_panel="Energies between groups", show_default=False
-    )
+    return in_panel("Energies between groups", text, metavar=metavar)
 
 
 @expand_options

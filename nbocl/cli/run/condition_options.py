@@ -1,27 +1,16 @@
 """The options that every command with dynamics has. None stands for one that was not given."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from ..setting_options import in_panel
 
-def in_panel(panel: str, text: str, *names: str, **more: Any) -> Any:
-    """Return an option whose help states its own default."""
-    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
-
-
-def dynamics(text: str, *names: str, **more: Any) -> Any:
-    return in_panel("Dynamics", text, *names, **more)
-
-
-def restraints(text: str, *names: str, **more: Any) -> Any:
-    return in_panel("Restraints", text, *names, **more)
-
-
-def writing(text: str, *names: str, **more: Any) -> Any:
-    return in_panel("Output", text, *names, **more)
-
+dynamics = partial(in_panel, "Dynamics")
+restraints = partial(in_panel, "Restraints")
+writing = partial(in_panel, "Output")
 
 Files = Annotated[
     list[Path],

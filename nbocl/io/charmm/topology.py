@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...model.arrays import Floats, Indices, as_floats, unordered_pair_keys
+from ...model.arrays import Floats, Indices, as_floats
 from ...model.errors import InputError
 from ...model.settings import Settings
 from ...model.sites import Sites
@@ -15,6 +15,7 @@ from ...model.system import System
 from ..bonded_tables import bonded_without_images, with_bonds_checked
 from ..cells import cell_box
 from ..files import Kind, open_text, reading
+from ..neighbours import without
 from ..residues import atomic_number, atomic_numbers, named_topology
 from ..rigidity import constrained, find_waters, selected, water_sites
 from ..topologies import Source
@@ -71,7 +72,7 @@ def _read_system(psf: Psf, parameters: Parameters, choice: str) -> System:
 
     # A bond between water's hydrogens serves SHAKE alone, and needs no parameters where there is an angle.
     water_angles = angles[(elements[angles] == [1, 8, 1]).all(axis=1)]
-    bonds = bonds[~np.isin(unordered_pair_keys(bonds), unordered_pair_keys(water_angles[:, ::2]))]
+    bonds = without(bonds, water_angles[:, ::2])
     has_hydrogen = (elements[angles[:, ::2]] == 1).any(axis=1)
     lookup = Lookup(parameters, names, types)
     springs, bends = lookup.bonds(bonds), lookup.angles(angles[np.argsort(~has_hydrogen, kind="stable")])

@@ -25,7 +25,7 @@ from .virtual_sites import complete_sites
 
 def read_gromacs(
     path: Path,
-    include_dir: Path | Sequence[Path] | None,
+    include_dirs: Sequence[Path],
     constraints: str,
     define: Sequence[str] = (),
     check_size: Callable[[int], None] = lambda atoms: None,
@@ -36,9 +36,8 @@ def read_gromacs(
         check_size: Is given the number of atoms before any molecule is copied, and may refuse it. One line of
             ``[ molecules ]`` can ask for millions of atoms, which take minutes to build.
     """
-    folders = [include_dir] if isinstance(include_dir, Path) else include_dir or []
     with reading(path, Kind.TOP):
-        sections = Sections(Preprocessor(path, folders, define))
+        sections = Sections(Preprocessor(path, include_dirs, define))
     if not sections.molecules:
         raise InputError(f"cannot read {path} as {Kind.TOP.value}: it lists no [ molecules ]; {UNREADABLE}")
     check_size(sections.atom_count)

@@ -10,7 +10,7 @@ import numpy as np
 from ...model import site_kinds
 from ...model.arrays import Floats, Indices, as_indices
 from ...model.sites import Sites
-from .values import unitless
+from .values import default_box, unitless
 
 
 def read_sites(system: Any) -> Sites:
@@ -62,7 +62,7 @@ def _read_symmetry_sites(system: Any, indices: list[int], parents: Indices) -> S
     rotations = np.stack([columns(f"R{row}x", f"R{row}y", f"R{row}z") for row in "xyz"], axis=1)
     translations, fractional = columns("vx", "vy", "vz"), columns("useBoxVectors")[:, 0] > 0
     if not system.usesPeriodicBoundaryConditions():  # OpenMM still has a box, but nbocl will have none
-        box = np.array([unitless(vector) for vector in system.getDefaultPeriodicBoxVectors()])
+        box = default_box(system)
         rotations[fractional] = box.T @ rotations[fractional] @ np.linalg.inv(box.T)
         translations[fractional], fractional[:] = translations[fractional] @ box, False
     return site_kinds.symmetry_sites(indices, parents, rotations, translations, fractional)

@@ -75,7 +75,7 @@ def read_system(system: Any) -> System:
         particles=particles,
         settings=settings,
         positions=None,
-        box=as_box(list(map(unitless, system.getDefaultPeriodicBoxVectors()))) if periodic else None,
+        box=as_box(default_box(system)) if periodic else None,
         topology=None,
         masses=masses,
         velocities=None,

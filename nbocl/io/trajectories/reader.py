@@ -30,7 +30,7 @@ from ..files import (
 )
 from ..gro import read_gro_frame
 from ..pdb import read_models
-from ..units import ANGSTROM as ANGSTROM
+from ..units import ANGSTROM
 from .dcd import Dcd
 from .frame_index import FrameIndex, index_netcdf, index_trr, index_xtc
 from .lammps import lammps_frames

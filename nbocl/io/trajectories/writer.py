@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from ...model import Floats, InputError
 from ..files import writing
 from ..outputs import FILE_START, FilePosition, RecordFile
-from ..structures import AMBER_TIMES_PER_PS, Snapshot, lengths_and_angles
+from ..structures import Snapshot, lengths_and_angles
+from ..units import AMBER_TIMES_PER_PS, ANGSTROM
 from .dcd import AKMA_TIME
-from .reader import ANGSTROM, NETCDF_EXTENSIONS
+from .reader import NETCDF_EXTENSIONS
 
 FORMATS = {".xtc": "xtc", ".trr": "trr", ".dcd": "dcd", **dict.fromkeys(NETCDF_EXTENSIONS, "netcdf")}
 WITH_VELOCITIES = ("trr", "netcdf")
