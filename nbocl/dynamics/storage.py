@@ -121,7 +121,8 @@ class Storage:
         state = replace(state, velocities=state.velocities * (run.setup.masses > 0)[:, None])
         with run.changing():
             setup = replace(under_conditions(run.setup, conditions), seed=header["seed"])
-            is_same = all(header.get(name) == value for name, value in self._fixed_identity.items())
+            # Version 1 has no digest of the force field.
+            is_same = all(header.get(name, value) == value for name, value in self._fixed_identity.items())
             is_same &= apart_from_numbers(options) == apart_from_numbers(self.identity["options"])
             if is_same and not plan_afresh and not conditions[0].shifts_velocities_from(options["dt"]):
                 run.setup, run.loop = setup, MdLoop(setup, state)
