@@ -33,10 +33,10 @@ def write_checkpoint(path: Path, header: dict[str, Any], arrays: dict[str, NDArr
         np.savez(file, **entries)
 
 
-def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
-    """Return a checkpoint's header and arrays, in the present version's form."""
+def read_checkpoint(path: Path, content: bytes | None = None) -> tuple[dict[str, Any], dict[str, NDArray]]:
+    """Return a checkpoint's header and arrays in the present version's form. Its bytes may be given."""
     try:
-        content = path.read_bytes()
+        content = path.read_bytes() if content is None else content
     except FileNotFoundError as error:
         raise InputError(f"there is no checkpoint {path}; check the name") from error
     try:
@@ -52,6 +52,9 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
         raise InputError(
             f"{path} has format version {version}, and this nbocl reads up to {VERSION}; upgrade nbocl"
         )
+    if version == 2:
+        raise InputError(f"{path} has format version 2, which no release of nbocl wrote; start the run again")
+    header.setdefault("description", 0 if version == 1 else 1)
     header["options"] = LATER_SETTINGS | header["options"]
     if version == 1:
         header, arrays = _from_version_1(header, arrays)

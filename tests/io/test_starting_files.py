@@ -49,13 +49,14 @@ def store(system, positions=CHAIN + 0.25, hydrogen_mass=None, with_atoms=True, r
         "parameters": np.zeros(0),
     }
     arrays = {name: np.stack([array] * replicas) for name, array in state.items()}
+    arrays["step"] = np.array(0)
     if with_atoms:
         arrays |= {"masses": masses, "charges": system.particles.charges}
     header = {"system": atoms_digest(system), "options": {"hydrogen_mass": hydrogen_mass}, "parameters": []}
     write_checkpoint(Path("run.chk"), header, arrays)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_a_stored_checkpoint_gives_the_last_frame_of_its_run(version):
     site = "[ atoms ]\n6 B 1 MOL M 6 0.1 0\n[ virtual_sites2 ]\n6 4 5 1 0.4\n[ exclusions ]\n6 2 3 4 5"
     Path("chain.top").write_text(gromacs_top(molecule=site))
