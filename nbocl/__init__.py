@@ -5,10 +5,14 @@ Units are nm, ps, kJ/mol, e and K throughout.
 
 from . import first_use as _first_use
 from . import reference
+from .calculators.distributed import DistributedNonbonded
+from .calculators.domain import Domain
+from .calculators.nonbonded import Nonbonded
+from .calculators.potential import Potential
+from .calculators.series import Series
 from .dynamics.measurement import Measurement
 from .dynamics.replicas import Replicas
 from .dynamics.simulation import Simulation
-from .engine.domain.domain import Domain
 from .io.loading import load
 from .io.openmm.system import from_openmm
 from .model.errors import Error
@@ -18,12 +22,8 @@ from .model.result import Result
 from .model.settings import Settings
 from .model.system import System
 from .model.term import Term
-from .nonbonded import Nonbonded
 from .opencl import driver_list as _driver_list
 from .opencl import trust as _trust
-from .parallel.mpi import DistributedNonbonded
-from .potential import Potential
-from .series import Series
 
 _driver_list.keep_driver_list()
 _trust.checks.append(_first_use.check_device)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from .bench.systems import water_lattice
+from .calculators.nonbonded import Nonbonded
 from .dynamics.simulation import Simulation
 from .model import DeviceError, Error, Settings
-from .nonbonded import Nonbonded
 from .opencl import Device
 from .validation.checks import ROUNDING_LIMITS, Comparison
 from .validation.errors import relative_errors

@@ -21,7 +21,7 @@ from site_samples import OPENMM_SITES
 from solutes import SOLUTE, THIN, all_states, chain_in_gas, term_at_states
 
 import nbocl
-from nbocl import frame_queue, series
+from nbocl.calculators import frame_queue, series
 from nbocl.dynamics import barostat
 from nbocl.dynamics import networks as network_tables
 from nbocl.engine.neighbours import cell_grid

@@ -13,8 +13,7 @@ import nbocl
 PACKAGE = Path(nbocl.__file__).parent
 PARTS = ["expressions"]
 PARTS += ["model", "reference", "opencl", "engine", "parallel"]
-PARTS += ["pending", "frame_queue", "series", "nonbonded"]
-PARTS += ["potential", "io", "dynamics", "plugins", "validation", "bench", "first_use", "cli"]
+PARTS += ["calculators", "io", "dynamics", "plugins", "validation", "bench", "first_use", "cli"]
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent != PACKAGE or path.stem[:2] != "__"]
 
 
@@ -56,7 +55,7 @@ def test_the_model_and_the_reference_know_nothing_of_opencl(part):
 
 
 def test_the_engine_shares_no_physics_with_the_reference():
-    for part in ("opencl", "engine", "parallel", "nonbonded", "potential", "dynamics"):
+    for part in ("opencl", "engine", "parallel", "calculators", "dynamics"):
         assert not [path for path, name in imports_of(part) if name.startswith("nbocl.reference")]
 
 

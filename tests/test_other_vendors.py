@@ -14,8 +14,8 @@ from site_samples import gromacs_kinds
 
 import nbocl
 from nbocl.bench.systems import water_lattice
+from nbocl.calculators.frame_queue import FEWEST_FRAMES
 from nbocl.dynamics import minimizer
-from nbocl.frame_queue import FEWEST_FRAMES
 from nbocl.model.bonded import Constraints
 from nbocl.opencl import devices, features, memory, programs, sources, trust
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..calculators.nonbonded import Nonbonded
 from ..dynamics.simulation import Simulation
 from ..model import System, longest_cutoff, nearest_image
-from ..nonbonded import Nonbonded
 from ..opencl.memory import bytes_in_use
 from ..opencl.timeline import Span, recording
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..calculators.nonbonded import Nonbonded
+from ..calculators.potential import Potential
 from ..model import InputError, Particles, Result, Settings, uses_mesh
-from ..nonbonded import Nonbonded
 from ..opencl import Choice
-from ..potential import Potential
 from .supercell import Supercell
 
 try:

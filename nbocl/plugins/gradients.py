@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..calculators.nonbonded import Nonbonded
+from ..calculators.potential import Potential
 from ..model import Floats, InputError, System, without_unit
 from ..model.arrays import as_floats, check_kind
 from ..model.box import nearest_image
 from ..model.term import Term
 from ..model.term_values import row_values
-from ..nonbonded import Nonbonded
-from ..potential import Potential
 
 ARGUMENTS = "positions", "box", "charges"
 

@@ -9,6 +9,7 @@ import numpy as np
 import openmm
 from numpy.typing import NDArray
 
+from ..calculators.nonbonded import Nonbonded
 from ..engine.pme.parameters import choose_pme_grid
 from ..io.openmm.functions import read_parameters
 from ..io.openmm.system import classify_forces, is_nonbonded, read_system
@@ -16,7 +17,6 @@ from ..io.openmm.values import default_box, describe, unitless
 from ..model.errors import InputError
 from ..model.particles import Particles
 from ..model.settings import Settings, uses_mesh
-from ..nonbonded import Nonbonded
 from ..opencl.devices import choose_devices
 
 __all__ = ["offload"]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..calculators.nonbonded import Nonbonded
 from ..engine.forces.tail import Tail
 from ..engine.pme.parameters import FAST_SIZES
 from ..model.arrays import Floats, as_floats
@@ -15,7 +16,6 @@ from ..model.particles import Particles, special_pairs
 from ..model.result import Result
 from ..model.settings import Settings, longest_cutoff, uses_mesh
 from ..model.tiling import cell_offsets, tiled_particles
-from ..nonbonded import Nonbonded
 from ..opencl.devices import Choice
 
 MAX_ATOMS = 1_000_000

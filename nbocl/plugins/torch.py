@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from ..calculators.nonbonded import Nonbonded
 from ..model import InputError
-from ..nonbonded import Nonbonded
 from .gradients import check_box_derivative, check_call, energy_and_gradients, without_units
 
 try:

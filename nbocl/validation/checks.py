@@ -9,6 +9,7 @@ import numpy as np
 from scipy.fft import next_fast_len
 
 from .. import reference
+from ..calculators.nonbonded import Nonbonded
 from ..model.arrays import Floats
 from ..model.particles import Particles
 from ..model.settings import (
@@ -20,7 +21,6 @@ from ..model.settings import (
     uses_mesh,
     uses_pme,
 )
-from ..nonbonded import Nonbonded
 from .allowance import cutoff_allowance
 from .errors import Errors, relative_errors
 from .flavours import Flavour

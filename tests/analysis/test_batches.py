@@ -33,7 +33,7 @@ FRAMES, BOXES = FIVE[ROWS], SHAPES[ROWS]
 def alone(monkeypatch):
     """Makes batches small, and lists the positions of the frames that are evaluated outside one."""
     nbocl.Nonbonded(small_atoms(2), FIELD).close()  # the first-use check evaluates frames of its own
-    monkeypatch.setattr(nbocl.nonbonded, "batch_size", lambda *_: SIZE)
+    monkeypatch.setattr(nbocl.calculators.nonbonded, "batch_size", lambda *_: SIZE)
     seen, launch = [], nbocl.Nonbonded._launch
 
     def noting(self, positions, *rest):

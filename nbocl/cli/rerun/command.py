@@ -11,15 +11,15 @@ from typing import Annotated, Any, TextIO
 import numpy as np
 import typer
 
+from ...calculators.nonbonded import Nonbonded
+from ...calculators.potential import Potential
 from ...engine.force_field import further_energy_names
 from ...io.files import Kind, kind_of
 from ...io.loading import with_settings
 from ...io.trajectories.read_ahead import in_blocks, read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
 from ...model import Floats, InputError, term_names
-from ...nonbonded import Nonbonded
 from ...opencl import choose_device
-from ...potential import Potential
 from ..claims import Claims
 from ..job import describe_devices, job
 from ..options import Device, Memory, SystemOptions, describe_settings, expand_options

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...calculators.frame_queue import Block
+from ...calculators.nonbonded import Nonbonded
 from ...engine.batch.evaluator import Stacked, Wanted
 from ...engine.diagnosis import unusable_position
-from ...frame_queue import Block
 from ...io.trajectories.reader import Frame, Trajectory
 from ...model import ClashError, Floats, GroupEnergies, Groups, InputError, OutOfRangeError, Result, System
-from ...nonbonded import Nonbonded
 from ..options import SystemOptions
 
 VIRIAL_COLUMNS = tuple(f"virial_{row}{column}" for row in "xyz" for column in "xyz")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...calculators.nonbonded import Nonbonded
 from ...dynamics.views import Trajectory
 from ...io.loaded import Loaded
 from ...model import Groups, InputError
-from ...nonbonded import Nonbonded
 
 
 class EnergyGroups:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from ...calculators.nonbonded import Nonbonded
 from ...dynamics.replicas import Replica, Replicas
 from ...dynamics.simulation import Simulation
 from ...dynamics.views import Trajectory
@@ -15,7 +16,6 @@ from ...io.structures import Snapshot, write_pdb
 from ...io.trajectories.writer import TrajectoryWriter
 from ...model import BlowUpError, Error, term_names
 from ...model.box import edge_lengths
-from ...nonbonded import Nonbonded
 from ...parallel.ranks import Alone
 from .plan import Outputs, Plan, Written
 from .tracks import Track

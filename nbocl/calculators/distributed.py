@@ -20,11 +20,11 @@ from ..model.digest import digest_of
 from ..model.particles import special_pairs
 from ..model.units import ANY_UNIT, without_unit
 from ..opencl import Choice, choose_device
-from . import slabs
-from .distributed_mesh import grid_directions, grid_key
-from .evaluation import Evaluation
-from .halos import Halos
-from .ranks import Ranks
+from ..parallel import slabs
+from ..parallel.distributed_mesh import grid_directions, grid_key
+from ..parallel.evaluation import Evaluation
+from ..parallel.halos import Halos
+from ..parallel.ranks import Ranks
 
 MIGRATION_MARGIN = 0.8
 """The share of the halos' margin after which atoms migrate, so that ``compute`` seldom finds it used up."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .engine.batch.evaluator import Batch, BatchEvaluator, Wanted
-from .model import InputError
+from ..engine.batch.evaluator import Batch, BatchEvaluator, Wanted
+from ..model import InputError
 
 FEWEST_FRAMES = 32
 """A shorter series goes a frame at a time, which spares it a batch's buffers and kernels."""

@@ -11,19 +11,19 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .engine.batch.evaluator import BatchEvaluator, Wanted
-from .engine.batch.sizes import batch_size
-from .engine.box import Box, checked_box
-from .engine.domain.call import Call, check_count
-from .engine.domain.system_call import SystemCall
-from .engine.particle_parameters import ParticleParameters
+from ..engine.batch.evaluator import BatchEvaluator, Wanted
+from ..engine.batch.sizes import batch_size
+from ..engine.box import Box, checked_box
+from ..engine.domain.call import Call, check_count
+from ..engine.domain.system_call import SystemCall
+from ..engine.particle_parameters import ParticleParameters
+from ..model import DeviceError, Groups, InputError, Particles, Result, Settings, System, ewald_alpha
+from ..model.arrays import check_kind
+from ..model.editing import checked_changes
+from ..opencl import DeviceArray, explains_faults, output_on, positions_on, staging_for
+from ..opencl.devices import Choice, choose_devices, refuse_forked_child
+from ..parallel.multi_device import MultiDevice
 from .frame_queue import FrameQueue
-from .model import DeviceError, Groups, InputError, Particles, Result, Settings, System, ewald_alpha
-from .model.arrays import check_kind
-from .model.editing import checked_changes
-from .opencl import DeviceArray, explains_faults, output_on, positions_on, staging_for
-from .opencl.devices import Choice, choose_devices, refuse_forked_child
-from .parallel.multi_device import MultiDevice
 from .pending import Pending
 from .series import Series, is_short, series_in_batches, series_of
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import pyopencl as cl
 
-from .model import DeviceError, Error, Result
-from .model.errors import host_memory_error
-from .opencl import refuse_forked_child
-from .opencl.faults import device_error
+from ..model import DeviceError, Error, Result
+from ..model.errors import host_memory_error
+from ..opencl import refuse_forked_child
+from ..opencl.faults import device_error
 
 
 class Pending:

@@ -7,17 +7,17 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, NDArray
 
-from ...model import DeviceError, Floats, InputError, Particles, Result, Settings, as_indices, uses_mesh
-from ...opencl import DeviceArray, Workspace, explains_faults, new_queue, output_on, positions_on
-from ...opencl.devices import Choice, choose_device, refuse_forked_child
-from ...opencl.staging import staging_for
-from ..box import Box, checked_box
-from ..force_field import ForceField
-from ..forces.term import Queues
-from ..particle_parameters import ParticleParameters
-from ..pme.exchange import HostSummedPme
-from ..pme.mesh import Meshes
-from .call import Call, check_count
+from ..engine.box import Box, checked_box
+from ..engine.domain.call import Call, check_count
+from ..engine.force_field import ForceField
+from ..engine.forces.term import Queues
+from ..engine.particle_parameters import ParticleParameters
+from ..engine.pme.exchange import HostSummedPme
+from ..engine.pme.mesh import Meshes
+from ..model import DeviceError, Floats, InputError, Particles, Result, Settings, as_indices, uses_mesh
+from ..opencl import DeviceArray, Workspace, explains_faults, new_queue, output_on, positions_on
+from ..opencl.devices import Choice, choose_device, refuse_forked_child
+from ..opencl.staging import staging_for
 
 STEPS = ("launch_local", "launch_nonlocal", "copy_back_nonlocal", "copy_back_local")
 NO_HALO = ()

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .engine.batch.evaluator import Stacked
+from ..engine.batch.evaluator import Stacked
+from ..model import Floats, GroupEnergies, InputError, Result
+from ..model.arrays import as_numbers, as_positions
+from ..model.units import refuse_foreign_unit
+from ..opencl import DeviceArray
 from .frame_queue import FEWEST_FRAMES, Block, FrameQueue
-from .model import Floats, GroupEnergies, InputError, Result
-from .model.arrays import as_numbers, as_positions
-from .model.units import refuse_foreign_unit
-from .opencl import DeviceArray
 from .pending import Pending
 
 MISSING = object()

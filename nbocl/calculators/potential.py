@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .engine.box import checked_box
-from .engine.diagnosis import check_usable
-from .model import Groups, InputError, Result, Settings, System, box_for
-from .model.arrays import check_kind
-from .model.molecules import Molecules
-from .model.parameters import Parameters
+from ..engine.box import checked_box
+from ..engine.diagnosis import check_usable
+from ..model import Groups, InputError, Result, Settings, System, box_for
+from ..model.arrays import check_kind
+from ..model.molecules import Molecules
+from ..model.parameters import Parameters
+from ..opencl import Choice, DeviceArray, choose_device, explains_faults, output_on, positions_on
 from .nonbonded import Nonbonded
-from .opencl import Choice, DeviceArray, choose_device, explains_faults, output_on, positions_on
 
 
 @explains_faults

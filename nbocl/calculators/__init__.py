@@ -1,0 +1,1 @@
+"""The calculators: the public classes that take positions from the host and give forces back."""
