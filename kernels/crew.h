@@ -93,7 +93,7 @@ typedef struct {
     int parts;             /* of one replica */
     int members;           /* how many report in each step */
     int reports;           /* whether this one does */
-    int due;               /* the count of reports once the task has ended, in the steps so far */
+    int due, seen;         /* the count of reports that ends the task in this step; as this member last saw it */
     uint waits, open_ends; /* as in Task */
 } Share;
 
@@ -101,12 +101,10 @@ typedef struct {
 typedef struct {
     int units, seats; /* there are so many members on each of so many compute units */
     int unit, seat;   /* this one's; a work-group that came too late has no such unit */
-    uint unseen;      /* a bit for each task that this member has passed, and has not yet seen to end */
     int is_last;      /* to leave */
     Share shares[TASKS];
 } Crew;
 
-/* One work-item of each member reads and writes the counters. */
 INLINE bool is_first_thread(void) { return thread_index() == 0; }
 
 /* A task goes to the members on a range of compute units, seat by seat, and to no more of them than it has parts. */
@@ -117,7 +115,7 @@ INLINE Share share_of(Task task, local const Crew *crew)
     int first_seat = task.last_seat_only ? crew->seats - 1 : 0, own = (crew->seat - first_seat) * units + unit;
     int all_parts = task.parts * task.replicas, members = min(units * (crew->seats - first_seat), all_parts);
     bool works = unit >= 0 && unit < units && own >= 0 && own < members;
-    Share share = {0, 0, task.parts, members, works, 0, task.waits, task.open_ends};
+    Share share = {0, 0, task.parts, members, works, 0, 0, task.waits, task.open_ends};
     if (task.all_report)
         share.members = crew->units * crew->seats, share.reports = true;
     if (works) {
@@ -147,7 +145,6 @@ INLINE bool join_crew(local Crew *crew, global Counters *counters)
             crew->units = units, crew->seats = seats, crew->unit = unit, crew->seat = seat;
         else
             crew->units = answers % UNEVEN, crew->seats = 1, crew->unit = place, crew->seat = 0;
-        crew->unseen = 0;
     }
     group_sync();
     FOR_THREADS(task, TASKS)
@@ -159,6 +156,7 @@ INLINE bool join_crew(local Crew *crew, global Counters *counters)
 /* Every work-group ends with this. The last clears the counters for the next launch. */
 INLINE void leave_crew(local Crew *crew, global Counters *counters)
 {
+    group_sync(); /* so that all of this member's reports come before its leaving */
     if (is_first_thread())
         crew->is_last = count_and_acquire(&counters->left) == get_num_groups(0) - 1;
     group_sync();
@@ -170,17 +168,26 @@ INLINE void leave_crew(local Crew *crew, global Counters *counters)
         counters->arrived = counters->answers = counters->left = 0;
 }
 
+/* Work-item n of a member looks after task n: it alone uses that task's `due` and `seen`, and watches its count. On a
+ * GPU this must not be a loop. With a loop around the spinning one, NVIDIA's compiler no longer trusts that a team's
+ * lanes stay together, and spills so many registers that a step takes a tenth longer. */
+#if THREADS > 1
+#define FOR_OWN_TASKS(task) int task = thread_index(); if (task < TASKS)
+#else
+#define FOR_OWN_TASKS(task) for (int task = 0; task < TASKS; task++)
+#endif
+
 /* Wait until the tasks with these bits have ended. What they wrote is then visible. */
 INLINE void await(local Crew *crew, global Counters *counters, uint tasks)
 {
-    if (is_first_thread()) {
-        ROLLED for (uint left = tasks & crew->unseen; left; left &= left - 1) {
-            int task = 31 - clz(left & -left), due = crew->shares[task].due;
+    FOR_OWN_TASKS(task) {
+        local Share *share = crew->shares + task;
+        if (tasks >> task & 1 && share->seen != share->due) {
+            int due = share->seen = share->due;
             while (peek(counters->reports[task]) < due)
                 ;
             acquire(counters->reports[task]);
         }
-        crew->unseen &= ~tasks;
     }
     group_sync();
 }
@@ -192,32 +199,28 @@ INLINE void await_all(local Crew *crew, global Counters *counters, int task)
         await(crew, counters, crew->shares[task].open_ends);
 }
 
-INLINE void report(local Crew *crew, global Counters *counters, int task)
-{
-    group_sync();
-    if (is_first_thread()) {
-        if (crew->shares[task].reports)
-            release(counters->reports[task]);
-        crew->shares[task].due += crew->shares[task].members, crew->unseen |= 1u << task;
-    }
-}
-
-/* Run this member's parts of a task. Each part takes `width` work-items: a team, or all. */
+/* Run this member's parts of a task, and report. Each part takes `width` work-items: a team, or all. */
 #define RUN_TASK(task, width, call) \
     { \
-        local const Share *share = crew->shares + task; \
-        if (uniform_in_team(share->reports)) \
+        local Share *share = crew->shares + task; \
+        if (uniform_in_team(share->reports)) { \
             await(crew, counters, share->waits); \
-        int own = uniform_in_team(thread_index() / width); \
-        ROLLED for (int item = uniform_in_team(share->first) + own; item < uniform_in_team(share->end); \
-                    item += THREADS / width) { \
-            int parts = uniform_in_team(share->parts), replica = MANY_REPLICAS ? item / parts : 0; \
-            Part part = {item - replica * parts, parts, replica, memory.of_task_##task + own}; \
-            call; \
-            if (width == THREADS) \
-                group_sync(); \
-            else \
-                team_sync(); \
+            int own = uniform_in_team(thread_index() / width); \
+            ROLLED for (int item = uniform_in_team(share->first) + own; item < uniform_in_team(share->end); \
+                        item += THREADS / width) { \
+                int parts = uniform_in_team(share->parts), replica = MANY_REPLICAS ? item / parts : 0; \
+                Part part = {item - replica * parts, parts, replica, memory.of_task_##task + own}; \
+                call; \
+                if (width == THREADS) \
+                    group_sync(); \
+                else \
+                    team_sync(); \
+            } \
+            group_sync(); \
         } \
-        report(crew, counters, task); \
+        if (thread_index() == task % THREADS) { \
+            if (share->reports) \
+                release(counters->reports[task]); \
+            share->due += share->members; \
+        } \
     }

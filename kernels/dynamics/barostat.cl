@@ -1,4 +1,4 @@
-/* The barostat, and the box that it changes. Each kernel is a single team. */
+/* The barostat, and the box that it changes. */
 #include "dynamics/clock.h"
 #include "dynamics/random.h"
 #include "sums.h"
@@ -38,7 +38,7 @@ INLINE Matrix strain_of(global const ReplicaState *replica)
 INLINE Matrix inverse_strain(Matrix strain)
 {
     Matrix inverse = strain;
-    for (int round = 0; round < 8; round++)
+    ROLLED for (int round = 0; round < 8; round++)
         FOR_AXES(axis)
             inverse.rows[axis] = -strain.rows[axis] - row_times(inverse.rows[axis], strain);
     return inverse;
@@ -54,6 +54,17 @@ INLINE float2 stretch_bounds(Matrix strain)
         bounds = (float2)(LESSER(bounds.x, diagonal - rest), GREATER(bounds.y, diagonal + rest));
     }
     return bounds;
+}
+
+/* Return det(I + strain) - 1, which is the sum of all the strain's principal minors. */
+INLINE float volume_change(Matrix strain)
+{
+    float change = dot3(strain.rows[0], cross3(strain.rows[1], strain.rows[2]));
+    FOR_AXES(axis) {
+        float3 minors = cross3(strain.rows[(axis + 1) % 3], strain.rows[(axis + 2) % 3]);
+        change += dot3(strain.rows[axis] + minors, unit(axis));
+    }
+    return change;
 }
 
 /* Apply (I + scaling) to the box. The atoms follow by what is left of it after rounding the strain. */
@@ -142,34 +153,43 @@ INLINE long4 strained_edge(global const ReplicaState *replica, long4 edge)
                           strained(replica->strain[2], edge), 0);
 }
 
+/* Strain one row of each of the geometry's matrices. The first axis has its scalars too. */
+INLINE void strain_axis(global const ReplicaState *replica, Matrix strain, int axis, global const Geometry *planned,
+    global Geometry *geometry)
+{
+    Matrix inverse = inverse_strain(strain);
+    Matrix from_grid = {{planned->from_grid[0].xyz, planned->from_grid[1].xyz, planned->from_grid[2].xyz}};
+    long4 edge = strained_edge(replica, planned->box[axis]), given = strained_edge(replica, planned->given_box[axis]);
+#define UNSTRAINED(m) planned->m[axis] + (float4)(row_times(planned->m[axis].xyz, inverse), 0)
+    float4 of_box = UNSTRAINED(reciprocal), of_given = UNSTRAINED(given_reciprocal);
+    float4 of_mesh = UNSTRAINED(pme_reciprocal), to_grid = UNSTRAINED(to_grid);
+    float4 back = planned->from_grid[axis] + (float4)(row_times(row_times(unit(axis), strain), from_grid), 0);
+    float volume = planned->volume * volume_change(strain) + planned->volume, shrinkage = 1 + stretch_bounds(strain).x;
+    float all_shrinkage = planned->shrinkage * shrinkage, nearest = planned->nearest_squared * shrinkage * shrinkage;
+
+    geometry->box[axis] = edge, geometry->given_box[axis] = given;
+    geometry->reciprocal[axis] = of_box, geometry->given_reciprocal[axis] = of_given;
+    geometry->pme_reciprocal[axis] = of_mesh, geometry->to_grid[axis] = to_grid, geometry->from_grid[axis] = back;
+    if (axis == 0)
+        geometry->volume = volume, geometry->shrinkage = all_shrinkage, geometry->nearest_squared = nearest;
+}
+
 /* Make the geometry that of the strained box. It is always derived from the planned one, so that no rounding
- * builds up, and a checkpoint needs the strain alone. */
+ * builds up, and a checkpoint needs the strain alone.
+ *
+ * Work:    one lane for each shift, and then one for each axis. A lane loads all before it stores any. */
 TEAM_KERNEL void strain_geometry(global const ReplicaState *replica, global const Geometry *planned,
     global Geometry *geometry)
 {
-    Matrix strain = strain_of(replica), inverse = inverse_strain(strain);
-    for (int code = LANE; code < SHIFTS; code += LANES) {
-        float4 before = planned->shifts[code];
-        float4 change = (float4)(matrix_times(strain, before.xyz), 0) + planned->remainders[code];
-        float4 after = geometry->shifts[code] = before + change;
-        geometry->remainders[code] = change - (after - before);
+    Matrix strain = strain_of(replica);
+    FOR_ITEMS(item, SHIFTS + 3) {
+        if (item >= SHIFTS) {
+            strain_axis(replica, strain, item - SHIFTS, planned, geometry);
+            continue;
+        }
+        float4 before = planned->shifts[item];
+        float4 change = (float4)(matrix_times(strain, before.xyz), 0) + planned->remainders[item];
+        float4 after = geometry->shifts[item] = before + change;
+        geometry->remainders[item] = change - (after - before);
     }
-    if (LANE != 0)
-        return;
-    Matrix from_grid = {{planned->from_grid[0].xyz, planned->from_grid[1].xyz, planned->from_grid[2].xyz}};
-    float volume_change = dot3(strain.rows[0], cross3(strain.rows[1], strain.rows[2]));
-    FOR_AXES(axis) {
-        geometry->box[axis] = strained_edge(replica, planned->box[axis]);
-        geometry->given_box[axis] = strained_edge(replica, planned->given_box[axis]);
-#define UNSTRAIN(m) geometry->m[axis] = planned->m[axis] + (float4)(row_times(planned->m[axis].xyz, inverse), 0)
-        UNSTRAIN(reciprocal), UNSTRAIN(given_reciprocal), UNSTRAIN(pme_reciprocal), UNSTRAIN(to_grid);
-        geometry->from_grid[axis] = planned->from_grid[axis] + (float4)(row_times(strain.rows[axis], from_grid), 0);
-        /* det(I + strain) - 1 is the sum of all the strain's principal minors. */
-        float3 minors = cross3(strain.rows[(axis + 1) % 3], strain.rows[(axis + 2) % 3]);
-        volume_change += dot3(strain.rows[axis] + minors, unit(axis));
-    }
-    float shrinkage = 1 + stretch_bounds(strain).x;
-    geometry->volume = planned->volume * volume_change + planned->volume;
-    geometry->shrinkage = planned->shrinkage * shrinkage;
-    geometry->nearest_squared = planned->nearest_squared * shrinkage * shrinkage;
 }

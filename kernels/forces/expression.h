@@ -27,12 +27,13 @@ typedef struct {
     global const CentrePush *pushes;
 } TermData;
 
-/* Return the weighted sum of some members' offsets from an atom. Added up as integers, a large group keeps its
- * digits. */
-INLINE long3 sum_of_members(global const long *exact, global const CentreMember *members, CentreSpan span)
+/* Return the weighted sum of some members' offsets from an atom: of every `stride`-th, after `skipped` of them. Added
+ * up as integers, a large group keeps its digits. */
+INLINE long3 sum_of_members(global const long *exact, global const CentreMember *members, CentreSpan span, int skipped,
+    int stride)
 {
     long3 origin = load_exact(exact, span.origin), sum = 0;
-    _Pragma("unroll 4") for (int n = span.first; n < span.end; n++)
+    _Pragma("unroll 4") for (int n = span.first + skipped; n < span.end; n += stride)
         sum += in_exact(members[n].share * in_nm(load_exact(exact, members[n].atom) - origin));
     return sum;
 }
@@ -45,7 +46,7 @@ INLINE long3 point_at(const TermData *term, int entry, bool may_be_centre)
     CentreSpan span = term->centres[~entry];
     long3 centre = load_exact(term->exact, span.origin);
     if (!term->partials)
-        return centre + sum_of_members(term->exact, term->members, span);
+        return centre + sum_of_members(term->exact, term->members, span, 0, 1);
     _Pragma("unroll 4") for (int n = span.first; n < span.end; n++)
         centre += term->partials[n].xyz;
     return centre;

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.box import GEOMETRY, MOST_STRETCH, STRAIN_UNIT
+from ..engine.constants import SHIFTS
 from ..model import Floats
-from ..opencl import Executor, Launch, Stage
+from ..opencl import Executor, Launch, Stage, teams_for
 from .box_response import box_response
 from .device_state import DeviceState
 from .integrator import integrator_stages
@@ -34,7 +35,8 @@ def _straining(state: DeviceState) -> Launch:
     planned = state.setup.workspace.filled(
         GEOMETRY, np.array([each.record for each in state.pipeline.geometries])
     )
-    return state.launch("dynamics/barostat.cl", "strain_geometry", 1, planned=planned)
+    teams = teams_for(state.setup.workspace.device, SHIFTS + 3)
+    return state.launch("dynamics/barostat.cl", "strain_geometry", teams, planned=planned)
 
 
 class Barostat:

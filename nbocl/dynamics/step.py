@@ -19,7 +19,7 @@ def step_stages(state: DeviceState) -> list[Stage]:
     coupling, box_coupling = setup.coupling_interval, setup.coupling_interval * setup.has_barostat
     return [
         *between(box_coupling, pipeline.force_stages(with_sums=False, on_step_mesh=True)),
-        *every(box_coupling, pipeline.force_stages(with_sums=True, on_step_mesh=False)),
+        *every(box_coupling, pipeline.force_stages(with_sums=True, on_step_mesh=True)),
         *(stage for make in FURTHER_STAGES for stage in make(state)),
         *every(coupling, observable_stages(state, kick_time=setup.dt * setup.has_v_rescale)),
         *every(coupling, thermostat_stages(state)),

@@ -227,6 +227,7 @@ def test_callbacks_that_are_not_pairs_of_a_function_and_its_atoms_are_refused(ca
         nbocl.Simulation(water(), callbacks=callbacks)
 
 
+@pytest.mark.usefixtures("separate_launches")
 def test_the_function_is_called_once_the_other_forces_are_under_way():
     def looking(positions, box):
         launched.extend(span.name for span in timeline.take())

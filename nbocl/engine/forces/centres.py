@@ -53,8 +53,8 @@ def centre_tables(term: Term, masses: Floats, is_cpu: bool) -> CentreTables:
     parts: list[tuple[int, ...]] = []
     for start, size, first_use, uses in np.column_stack([starts, sizes, use_starts, use_counts]).tolist():
         origin, end = members["atom"][start], start + size
-        if in_parts:  # about √size parts of √size members, which makes both sums short
-            own = [(*run, origin) for run in _runs(start, end, max(math.isqrt(size), 16))]
+        if in_parts:  # each of a team's 32 lanes adds as many members as there are parts
+            own = [(*run, origin) for run in _runs(start, end, max(math.isqrt(32 * size), 128))]
             centres.append((len(parts), len(parts) + len(own), origin))
             parts += own
         else:

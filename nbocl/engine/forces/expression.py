@@ -9,7 +9,8 @@ import pyopencl as cl
 from ...model import Floats, OutOfRangeError, System
 from ...model.term import RESTRAINT_K, Term, check_restraint_k
 from ...model.term_values import row_values
-from ...opencl import Buffer, Launch, Program, Stage, teams_for
+from ...opencl import Buffer, Launch, Program, Stage
+from ...opencl.stages import Placement
 from ..box import Box
 from ..constants import DEFINES, EXACT_PER_NM, LARGEST_FORCE
 from .centres import MEMBER, PUSH, SPAN, centre_tables
@@ -81,9 +82,10 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
         if self._parts is None:
             return ()
         program = Program(locality.workspace, "forces/centres.cl", DEFINES)
-        teams = teams_for(locality.workspace.device, self._parts.count)
-        named = {**self._arguments, "parts": self._parts, "part_count": self._parts.count}
-        return [Stage(Launch(program, "sum_centres", teams, locality.i, **named))]
+        launch = Launch(
+            program, "sum_centres", self._parts.count, locality.i, parts=self._parts, **self._arguments
+        )
+        return [Stage(launch, placements=(Placement(last_seat_only=True),))]
 
     def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         if self in locality.listed or not self._size:

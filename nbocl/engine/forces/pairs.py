@@ -69,8 +69,8 @@ class Pairs(ForceTerm):
             program, "pair_forces", listed_teams + teams, locality, locality.pair_list, **arguments
         )
         of_pairs = Placement(avoids_reserved=True, parts=teams, constants={"listed_teams": 0})
-        # The listed terms mostly wait for memory, so one seat of each unit starts with them.
-        of_listed = of_pairs._replace(last_seat_only=True, parts=listed_teams, constants={"listed_teams": -1})
+        # The listed terms mostly wait for memory, so the seat that the transforms fill last takes them.
+        of_listed = Placement(last_seat_only=True, parts=listed_teams, constants={"listed_teams": -1})
         return [Stage(launch, placements=(of_listed,) * device.backend.has_listed_teams + (of_pairs,))]
 
 

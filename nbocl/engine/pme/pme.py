@@ -40,17 +40,15 @@ class Pme(ForceTerm):
         self.meshes.discard_charges()
 
     def early_stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
+        return [Stage(launch) for launch in self._mesh_for(request).spreading(locality.i)]
+
+    def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         mesh, atoms = self._mesh_for(request), locality.i
         is_fine = math.prod(mesh.grid[:3]) >= FINE_MESH * atoms.slots
         beside_pairs = (Placement(reserves=mesh.layers * (4 if is_fine else 2)),)
         solving = mesh.solving(atoms.geometry, *self._sums_for(locality, request))
-        return [
-            *map(Stage, mesh.spreading(atoms)),
-            *(Stage(each, placements=beside_pairs) for each in solving),
-        ]
-
-    def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
-        return [Stage(self._mesh_for(request).gathering(locality.i, locality.mesh_output))]
+        gathering = Stage(mesh.gathering(atoms, locality.mesh_output))
+        return [*(Stage(launch, placements=beside_pairs) for launch in solving), gathering]
 
     def host_energies(self, volume: float) -> Mapping[str, float]:
         return {"coulomb_reciprocal": self.host_virial(volume)}
