@@ -12,8 +12,8 @@ from ..model.units import without_unit
 from .amber.restart import parse_restart, read_netcdf_restart
 from .cells import stated_box
 from .charmm.crd import parse_crd
-from .files import UNREADABLE, Kind, open_binary, open_text, reading
-from .gro import ends_inside_a_number, read_gro_frame
+from .files import UNREADABLE, Kind, open_binary, open_text, read_text, reading
+from .gro import read_gro_frame
 from .pdb import openmm_topology, read_structure
 from .residues import Numbering
 
@@ -44,41 +44,45 @@ class Coordinates:
 
 def read_coordinates(path: Path, kind: Kind) -> Coordinates:
     """Return the coordinates in a file, or the first of them if it has several."""
-    readers = {
-        Kind.PDB: _read_pdb,
-        Kind.MMCIF: _read_mmcif,
-        Kind.INPCRD: _read_amber,
-        Kind.NETCDF_RESTART: _read_amber,
-        Kind.GRO: _read_gro,
-        Kind.CRD: _read_charmm,
-        Kind.STATE: _read_state,
-    }
     with reading(path, kind):
         try:
-            coordinates = readers[kind](path, kind)
+            coordinates = _read(path, kind)
         except InputError as error:  # about a box, which does not know its file
             raise InputError(f"{path}: {error}") from error
     if len(coordinates.positions) == 0:
-        raise InputError(f"cannot read {path} as {kind.value}: it holds no atoms; {UNREADABLE}")
+        raise InputError(f"cannot read {path} as {kind}: it holds no atoms; {UNREADABLE}")
     if not np.isfinite(coordinates.positions).all():
         atom = np.argwhere(~np.isfinite(coordinates.positions))[0, 0]
         raise InputError(f"{path} puts atom {atom} at {coordinates.positions[atom]}; give finite coordinates")
     return coordinates
 
 
-def _read_pdb(path: Path, kind: Kind) -> Coordinates:
+def _read(path: Path, kind: Kind) -> Coordinates:
+    if kind is Kind.NETCDF_RESTART:
+        with open_binary(path) as raw:
+            return Coordinates(*read_netcdf_restart(raw))
+    if kind is Kind.INPCRD:
+        return Coordinates(*parse_restart(read_text(path)))
+    if kind is Kind.CRD:
+        positions, numbering = parse_crd(read_text(path))
+        return Coordinates(positions, numbering=numbering)
+    readers = {Kind.PDB: _read_pdb, Kind.MMCIF: _read_mmcif, Kind.GRO: _read_gro, Kind.STATE: _read_state}
+    return readers[kind](path)
+
+
+def _read_pdb(path: Path) -> Coordinates:
     with open_text(path) as file:
         model = read_structure(file)
 
     def read_topology() -> Any:
-        with reading(path, kind), open_text(path) as file:
+        with reading(path, Kind.PDB), open_text(path) as file:
             return openmm_topology(model, [line for line in file if line.startswith("CONECT")])
 
     box = model.box(compact=True)
     return Coordinates(model.positions(), box, numbering=model.numbering(), read_topology=read_topology)
 
 
-def _read_mmcif(path: Path, kind: Kind) -> Coordinates:
+def _read_mmcif(path: Path) -> Coordinates:
     from openmm import app
 
     with open_text(path) as file:
@@ -93,18 +97,7 @@ def _read_mmcif(path: Path, kind: Kind) -> Coordinates:
     return Coordinates(positions, box, numbering=numbering, read_topology=lambda: structure.topology)
 
 
-def _read_amber(path: Path, kind: Kind) -> Coordinates:
-    if kind is Kind.NETCDF_RESTART:
-        with open_binary(path) as raw:
-            return Coordinates(*read_netcdf_restart(raw))
-    with open_text(path) as file:
-        text = file.read()
-    if ends_inside_a_number(text[-100:]):
-        raise ValueError("it is cut short in its last number")
-    return Coordinates(*parse_restart(text))
-
-
-def _read_gro(path: Path, kind: Kind) -> Coordinates:
+def _read_gro(path: Path) -> Coordinates:
     with open_text(path) as file:
         frame = read_gro_frame(file)
     if frame is None:
@@ -112,17 +105,10 @@ def _read_gro(path: Path, kind: Kind) -> Coordinates:
     return Coordinates(frame.positions, frame.box, frame.velocities, numbering=frame.numbering())
 
 
-def _read_charmm(path: Path, kind: Kind) -> Coordinates:
-    with open_text(path) as file:
-        positions, numbering = parse_crd(file.read())
-    return Coordinates(positions, numbering=numbering)
-
-
-def _read_state(path: Path, kind: Kind) -> Coordinates:
+def _read_state(path: Path) -> Coordinates:
     import openmm
 
-    with open_text(path) as file:
-        text = file.read()
+    text = read_text(path)
     if not text.rstrip().endswith("</State>"):  # OpenMM's parser does not notice
         raise ValueError("it is cut short, and does not end in </State>")
     state = openmm.XmlSerializer.deserialize(text)

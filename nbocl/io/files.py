@@ -7,7 +7,6 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from enum import Enum
 from pathlib import Path
 from typing import IO, Any, BinaryIO
@@ -17,50 +16,39 @@ from ..model import Error, InputError
 
 
 class Kind(Enum):
-    """The kinds of input file. Each value completes "cannot read X as ..."."""
+    """The kinds of input file, each with a description for messages, and the extensions that name it."""
 
-    PRMTOP = "an Amber topology"
-    TOP = "a GROMACS topology"
-    PSF = "a CHARMM topology"
-    SYSTEM = "a serialized OpenMM System"
+    PRMTOP = "an Amber topology", ".prmtop .parm7 .parm .prm7"
+    TOP = "a GROMACS topology", ".top"
+    PSF = "a CHARMM topology", ".psf"
+    SYSTEM = "a serialized OpenMM System", ".xml"
     FORCE_FIELD = "an OpenMM force field"
-    CHARMM_TOPOLOGY = "CHARMM residue topologies"
-    CHARMM_PARAMETERS = "CHARMM parameters"
-    CHARMM_STREAM = "a CHARMM stream file"
-    PDB = "a PDB file"
-    MMCIF = "an mmCIF file"
-    INPCRD = "Amber coordinates"
-    NETCDF_RESTART = "an Amber NetCDF restart"
-    GRO = "GROMACS coordinates"
-    CRD = "CHARMM coordinates"
+    CHARMM_TOPOLOGY = "CHARMM residue topologies", ".rtf"
+    CHARMM_PARAMETERS = "CHARMM parameters", ".prm .par .inp"
+    CHARMM_STREAM = "a CHARMM stream file", ".str"
+    PDB = "a PDB file", ".pdb .ent"
+    MMCIF = "an mmCIF file", ".cif .mmcif .pdbx"
+    INPCRD = "Amber coordinates", ".inpcrd .rst7 .rst .restrt"
+    NETCDF_RESTART = "an Amber NetCDF restart", ".ncrst"
+    GRO = "GROMACS coordinates", ".gro"
+    CRD = "CHARMM coordinates", ".crd .cor"
     STATE = "a serialized OpenMM State"
-    CHECKPOINT = "a checkpoint"
-    MDP = "GROMACS run parameters"
-    INDEX = "GROMACS index groups"
-    TRAJECTORY = "a trajectory"
+    CHECKPOINT = "a checkpoint", ".chk"
+    MDP = "GROMACS run parameters", ".mdp"
+    INDEX = "GROMACS index groups", ".ndx"
+    TRAJECTORY = (
+        "a trajectory",
+        ".xtc .trr .dcd .nc .ncdf .netcdf .mdcrd .trj .xyz .h5 .hdf5 .lh5 .lammpstrj .arc .dtr .gsd",
+    )
+
+    def __init__(self, description: str, extensions: str = "") -> None:
+        self._description, self.extensions = description, extensions.split()
+
+    def __str__(self) -> str:
+        return self._description
 
 
-EXTENSIONS = {
-    Kind.PRMTOP: ".prmtop .parm7 .parm .prm7",
-    Kind.TOP: ".top",
-    Kind.PSF: ".psf",
-    Kind.SYSTEM: ".xml",
-    Kind.CHARMM_TOPOLOGY: ".rtf",
-    Kind.CHARMM_PARAMETERS: ".prm .par .inp",
-    Kind.CHARMM_STREAM: ".str",
-    Kind.PDB: ".pdb .ent",
-    Kind.MMCIF: ".cif .mmcif .pdbx",
-    Kind.INPCRD: ".inpcrd .rst7 .rst .restrt",
-    Kind.NETCDF_RESTART: ".ncrst",
-    Kind.GRO: ".gro",
-    Kind.CRD: ".crd .cor",
-    Kind.CHECKPOINT: ".chk",
-    Kind.MDP: ".mdp",
-    Kind.INDEX: ".ndx",
-    Kind.TRAJECTORY: ".xtc .trr .dcd .nc .ncdf .netcdf .mdcrd .trj .xyz .h5 .hdf5 .lh5 .lammpstrj .arc .dtr "
-    ".gsd",
-}
-KINDS = {suffix: kind for kind, suffixes in EXTENSIONS.items() for suffix in suffixes.split()}
+KINDS = {suffix: kind for kind in Kind for suffix in kind.extensions}
 AMBER_NAMES = ("prmtop", "inpcrd", "restrt", "mdcrd")  # what Amber's programs call their files by default
 GROMACS_ONLY = {
     ".tpr": "a run input file, which only GROMACS reads; give the top, the mdp and the coordinates that gmx "
@@ -120,20 +108,6 @@ def extension(path: Path) -> str:
     return ".mdcrd" if suffix == ".trj" else suffix
 
 
-_opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
-
-
-@contextmanager
-def files_opened() -> Iterator[list[Path]]:
-    """Yield a list that collects the text files which are opened meanwhile, such as a topology's includes."""
-    paths: list[Path] = []
-    token = _opened.set(paths)
-    try:
-        yield paths
-    finally:
-        _opened.reset(token)
-
-
 def open_binary(path: Path) -> BinaryIO:
     """Open a file for reading, through gzip if it is compressed."""
     opener: Any = gzip.open if is_compressed(path) else open
@@ -142,14 +116,18 @@ def open_binary(path: Path) -> BinaryIO:
 
 def open_text(path: Path) -> IO[str]:
     """Open a text file for reading. Bytes that are not UTF-8, as in comments and titles, are replaced."""
-    if (paths := _opened.get()) is not None:
-        paths.append(path)
     return io.TextIOWrapper(open_binary(path), encoding="utf-8-sig", errors="replace")
 
 
+def read_text(path: Path, most: int = -1) -> str:
+    """Return a file's text, or at most this many characters of it."""
+    with open_text(path) as file:
+        return file.read(most)
+
+
 def _head(path: Path, kind: Kind) -> str:
-    with reading(path, kind), open_text(path) as file:
-        return file.read(1 << 16)
+    with reading(path, kind):
+        return read_text(path, 1 << 16)
 
 
 def kind_of(path: Path) -> Kind:
@@ -208,4 +186,4 @@ def explained(task: str, remedy: str) -> Iterator[None]:
 
 def reading(path: Path, kind: Kind) -> Any:
     """Return a context in which any failure to parse names the file."""
-    return explained(f"cannot read {path} as {kind.value}", UNREADABLE)
+    return explained(f"cannot read {path} as {kind}", UNREADABLE)

@@ -58,7 +58,7 @@ def sort_files(
     mdp = _at_most_one(_of_kind(given, Kind.MDP), "set of run parameters")
     charmm_files = _of_kind(given, *CHARMM_FILES)
     if charmm_files and not _of_kind(given, Kind.PSF):
-        raise InputError(f"{charmm_files[0].path} holds {charmm_files[0].kind.value}; give the psf as well")
+        raise InputError(f"{charmm_files[0].path} holds {charmm_files[0].kind}; give the psf as well")
     if topology and force_fields:
         raise InputError(
             f"{topology.path} has its own parameters; leave out the force field {force_fields[0]}"
@@ -105,7 +105,7 @@ def _reference(name: PathLike) -> File:
     file = File(Path(name), kind_of(Path(name)))
     if file.kind not in (*STRUCTURES, *COORDINATES, Kind.CHECKPOINT):
         raise InputError(
-            f"the reference {file.path} holds {file.kind.value}; give one set of coordinates, or a checkpoint"
+            f"the reference {file.path} holds {file.kind}; give one set of coordinates, or a checkpoint"
         )
     return file
 

@@ -2,7 +2,7 @@
 
 import gc
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,7 @@ from .amber.topology import read_amber
 from .charmm.topology import read_charmm
 from .checkpoint_state import StoredState, read_stored_states
 from .coordinates import Coordinates, read_coordinates
-from .files import Kind, files_opened
+from .files import Kind
 from .gromacs.defines import as_defines
 from .gromacs.index import read_index
 from .gromacs.mdp import Mdp, force_settings, read_mdp
@@ -120,7 +120,7 @@ def read_inputs(
             macros = as_defines([*mdp.defines(), *macros])
     if macros and kind is not Kind.TOP:
         raise InputError(
-            f"{macros[0]} is defined, but only a GROMACS topology has macros, and {origin} is {kind.value}; "
+            f"{macros[0]} is defined, but only a GROMACS topology has macros, and {origin} is {kind}; "
             "leave the define out. To restrain atoms, use --restrain or System.with_restraints"
         )
 
@@ -137,15 +137,20 @@ def read_inputs(
             if atoms > CHECKED_EARLY and len(coordinates.positions) != atoms:
                 raise _other_size(file.path, len(coordinates.positions), origin, atoms)
 
-    with files_opened() as opened:
-        bonds = constraints or DEFAULT_CONSTRAINTS
-        if kind is Kind.TOP:
-            source = read_gromacs(origin, folders, bonds, macros, check_size)
-        else:
-            source = _read_topology(files, atom_names, bonds, values)
+    bonds = constraints or DEFAULT_CONSTRAINTS
+    if kind is Kind.TOP:
+        source = read_gromacs(origin, folders, bonds, macros, check_size)
+    elif kind is Kind.PRMTOP:
+        source = read_amber(origin, bonds)
+    elif kind is Kind.PSF:
+        source = read_charmm(origin, files.charmm_files, bonds)
+    elif kind is Kind.SYSTEM:
+        source = read_serialized(origin, values)
+    else:
+        source = apply_force_field(origin, atom_names, files.force_fields, bonds)
     parameters = files.force_fields or [str(path.absolute()) for path, _ in files.charmm_files]
     digests = Origin(
-        files_digest([origin, *parameters, *opened], (bonds, sorted(macros))),
+        files_digest([origin, *parameters, *source.included], (bonds, sorted(macros))),
         files_digest([*files.indexes, *included_files(files.force_fields)]),
         atoms_digest(source.system),
     )
@@ -206,20 +211,6 @@ def read_inputs(
 
 def _other_size(path: Path, count: int, origin: Path, atoms: int) -> InputError:
     return InputError(f"{path} has {count} atoms but {origin} has {atoms}; give files of the same system")
-
-
-def _read_topology(
-    files: InputFiles, atom_names: object, constraints: str, parameters: Mapping[str, float]
-) -> Source:
-    """Read any topology but GROMACS's. The ``parameters`` are those of an OpenMM State."""
-    path, kind = files.topology
-    if kind is Kind.PRMTOP:
-        return read_amber(path, constraints)
-    if kind is Kind.PSF:
-        return read_charmm(path, files.charmm_files, constraints)
-    if kind is Kind.SYSTEM:
-        return read_serialized(path, parameters)
-    return apply_force_field(path, atom_names, files.force_fields, constraints)
 
 
 def _box_in_files(source: Source, contents: list[Coordinates]) -> Floats | None:

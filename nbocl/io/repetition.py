@@ -13,9 +13,10 @@ DEEPEST_INCLUDE = 100
 
 
 class Repetition:
-    """Counts the text that a reader takes beyond one pass through each file."""
+    """Counts the text that a reader takes beyond one pass through each file, and lists those ``paths``."""
 
     def __init__(self) -> None:
+        self.paths: list[Path] = []
         self._files: set[Path] = set()
         self._characters = 0
 
@@ -31,3 +32,4 @@ class Repetition:
         if (resolved := path.resolve()) in self._files:
             self.add(FILE_COST + len(text), text.count("\n"))
         self._files.add(resolved)
+        self.paths.append(path)

@@ -8,6 +8,7 @@ from scipy.io import netcdf_file
 
 from ...model.arrays import Floats
 from ..cells import compact_box
+from ..gro import ends_inside_a_number
 from ..units import AMBER_TIMES_PER_PS, ANGSTROM
 
 WIDTH, PER_LINE = 12, 6
@@ -18,6 +19,8 @@ Restart = tuple[Floats, Floats | None, Floats | None]
 
 def parse_restart(text: str) -> Restart:
     """Return the contents of a text file, in nm and ps."""
+    if ends_inside_a_number(text[-100:]):
+        raise ValueError("it is cut short in its last number")
     if re.match(r"REST +\d+ +-?\d+", text) and "!NATOM" in text:
         raise ValueError("it is a restart file of CHARMM, which nbocl lacks; have CHARMM write a .crd file")
     _, header, *lines = [*text.rstrip().split("\n"), ""]
@@ -67,8 +70,5 @@ def read_netcdf_restart(file: IO[bytes]) -> Restart:
     if found["coordinates"].ndim != 2:
         raise ValueError("it is a trajectory; name it .nc, and give it to nbocl rerun with -t")
     box = compact_box(found["cell_lengths"], found["cell_angles"]) if "cell_lengths" in found else None
-    return (
-        ANGSTROM * found["coordinates"],
-        box,
-        ANGSTROM * found["velocities"] if "velocities" in found else None,
-    )
+    velocities = ANGSTROM * found["velocities"] if "velocities" in found else None
+    return ANGSTROM * found["coordinates"], box, velocities

@@ -12,7 +12,7 @@ from ...model.sites import Sites
 from ...model.system import System
 from ..bonded_tables import bonded_without_images, with_bonds_checked
 from ..cells import compact_box
-from ..files import Kind, open_text, reading
+from ..files import Kind, read_text, reading
 from ..residues import Numbering, atomic_numbers, named_topology, unwrapped
 from ..rigidity import Waters, constrained, find_waters, selected, water_sites
 from ..topologies import AMBER, CHARMM, Source
@@ -27,8 +27,8 @@ LEAP_WATERS = ("WAT", "HOH", "TP4", "TP5", "T4E")
 
 def read_amber(path: Path, constraints: str) -> Source:
     """Read a prmtop, from LEaP, chamber or a converter."""
-    with reading(path, Kind.PRMTOP), open_text(path) as file:
-        prmtop = Prmtop(file.read())
+    with reading(path, Kind.PRMTOP):
+        prmtop = Prmtop(read_text(path))
         check_features(path, prmtop)
         system, box = _read_system(prmtop, constraints), _read_box(prmtop)
     isolated = not prmtop.counts["IFBOX"] or not prmtop.reals("BOX_DIMENSIONS")[1:].any()

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from ..files import Kind, open_text, reading
+from ..files import Kind, read_text, reading
 from ..repetition import DEEPEST_INCLUDE, Repetition
 from .parameters import Entry, Parameters, Types
 from .script import Line, Script, leading_numbers
@@ -75,15 +75,15 @@ def read_parameters(paths: list[Path]) -> Parameters:
 
 class _Reader:
     def __init__(self) -> None:
-        self.parameters = Parameters()
         self.done: set[Path] = set()
         self._open: list[Path] = []
         self._units: dict[str | None, Line] = {}
         self._repetition = Repetition()
+        self.parameters = Parameters(self._repetition.paths)
 
     def read_file(self, path: Path) -> None:
-        with reading(path, Kind.CHARMM_PARAMETERS), open_text(path) as file:
-            text = file.read()
+        with reading(path, Kind.CHARMM_PARAMETERS):
+            text = read_text(path)
             if "\0" in text:
                 raise ValueError("it is not text")
         self._open.append(path)

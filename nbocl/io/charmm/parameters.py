@@ -2,7 +2,9 @@
 
 import itertools
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 Types = tuple[str, ...]
@@ -33,6 +35,7 @@ class Parameters:
     """What all the files state. A later entry replaces an earlier one for the same types.
 
     Attributes:
+        files: Those that were read, in that order.
         numbered: The type that has each number, in a psf that gives numbers.
         elements: The symbol of each declared type, or "".
         bonded: By section and then by types, in the direction that sorts first: the terms.
@@ -43,11 +46,10 @@ class Parameters:
         variables: What the stream files SET.
     """
 
+    files: list[Path]
     numbered: dict[str, str] = field(default_factory=dict)
     elements: dict[str, str] = field(default_factory=dict)
-    bonded: dict[str, dict[Types, list[Entry]]] = field(
-        default_factory=lambda: {section: {} for section in ("bond", "angle", "dihedral", "improper")}
-    )
+    bonded: dict[str, dict[Types, list[Entry]]] = field(default_factory=lambda: defaultdict(dict))
     maps: dict[Types, Entry] = field(default_factory=dict)
     nonbonded: list[tuple[Types, Entry]] = field(default_factory=list)
     fixes: list[tuple[Types, Entry]] = field(default_factory=list)
@@ -77,9 +79,8 @@ class Parameters:
         """Return which of these types a name in NONBONDED or NBFIX stands for."""
         if pattern in names or pattern in self.elements:  # a type may itself be called C* or NA+
             return [names.index(pattern)] if pattern in names else []
-        if pattern != WILDCARD and NAME_PATTERNS.keys().isdisjoint(pattern):
+        pattern = "*" if pattern == WILDCARD else pattern
+        if NAME_PATTERNS.keys().isdisjoint(pattern):
             return []
-        parts = (
-            [".*"] if pattern == WILDCARD else [NAME_PATTERNS.get(sign, re.escape(sign)) for sign in pattern]
-        )
+        parts = [NAME_PATTERNS.get(sign, re.escape(sign)) for sign in pattern]
         return [index for index, name in enumerate(names) if re.fullmatch("".join(parts), name)]

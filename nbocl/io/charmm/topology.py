@@ -14,7 +14,7 @@ from ...model.sites import Sites
 from ...model.system import System
 from ..bonded_tables import bonded_without_images, with_bonds_checked
 from ..cells import cell_box
-from ..files import Kind, open_text, reading
+from ..files import Kind, read_text, reading
 from ..neighbours import without
 from ..residues import atomic_number, atomic_numbers, named_topology
 from ..rigidity import constrained, find_waters, selected, water_sites
@@ -38,8 +38,8 @@ def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]], constr
             "toppar.str that names them"
         )
     files = [file for file, _ in sorted(parameter_files, key=lambda entry: READING_ORDER.index(entry[1]))]
-    with reading(path, Kind.PSF), open_text(path) as file:
-        psf = parse_psf(file.read())
+    with reading(path, Kind.PSF):
+        psf = parse_psf(read_text(path))
     parameters = read_parameters(files)
     try:
         with reading(path, Kind.PSF):
@@ -51,7 +51,7 @@ def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]], constr
         warnings.warn(
             f"{path} marks {psf.is_fixed.sum()} atoms as fixed, so they will not move", stacklevel=2
         )
-    return Source(system, read_settings(parameters), _read_box(parameters))
+    return Source(system, read_settings(parameters), _read_box(parameters), included=parameters.files)
 
 
 class _MissingParameters(InputError):

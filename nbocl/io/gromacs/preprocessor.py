@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...model.errors import InputError
-from ..files import open_text
+from ..files import read_text
 from ..repetition import DEEPEST_INCLUDE, LINE_COST, Repetition
 from .lines import Line
 
@@ -44,7 +44,7 @@ class Preprocessor:
         self.macros: dict[str, str] = {}
         self._ranks: dict[str, int] = {}  # the order of their definition
         self._by_word: dict[str, set[str]] = defaultdict(set)  # by the first word of the name
-        self._counter, self._repetition = itertools.count(), Repetition()
+        self._counter, self.repetition = itertools.count(), Repetition()
         for entry in define:
             self._define(*entry.partition("=")[::2])
         self.unused = set(self.macros)
@@ -68,9 +68,8 @@ class Preprocessor:
         # For each open #ifdef: whether it holds, whether the lines around it are active, and where it began.
         branches: list[tuple[bool, bool, Line]] = []
         active = True
-        with open_text(path) as file:
-            content = file.read()
-        self._repetition.add_file(path, content)
+        content = read_text(path)
+        self.repetition.add_file(path, content)
         for number, text in enumerate(content.split("\n"), start=1):
             if "#" not in text or not text.lstrip().startswith("#"):
                 if active:
@@ -146,8 +145,8 @@ class Preprocessor:
                 self.unused.discard(name)
             cost = len(text) + LINE_COST * (len(later) + 10)
             work += cost
-            self._repetition.add(cost * (work > USUAL_EXPANSION))
-            if self._repetition.is_excessive:
+            self.repetition.add(cost * (work > USUAL_EXPANSION))
+            if self.repetition.is_excessive:
                 raise line.error(f"{name} and other macros make far more text than the files hold; use fewer")
         return text
 
@@ -156,7 +155,7 @@ class Preprocessor:
             raise line.error(f'#include {argument} names no file; write it as #include "file.itp"')
         if depth == DEEPEST_INCLUDE:
             raise line.error(f"files are included {depth} deep here; remove the #include that makes a circle")
-        if self._repetition.is_excessive:
+        if self.repetition.is_excessive:
             raise line.error("the same files are included over and over; include each one once")
         for folder in (line.path.parent, *self._folders):
             if (path := folder / quoted[1]).is_file():

@@ -37,9 +37,10 @@ def read_gromacs(
             ``[ molecules ]`` can ask for millions of atoms, which take minutes to build.
     """
     with reading(path, Kind.TOP):
-        sections = Sections(Preprocessor(path, include_dirs, define))
+        lines = Preprocessor(path, include_dirs, define)
+        sections = Sections(lines)
     if not sections.molecules:
-        raise InputError(f"cannot read {path} as {Kind.TOP.value}: it lists no [ molecules ]; {UNREADABLE}")
+        raise InputError(f"cannot read {path} as {Kind.TOP}: it lists no [ molecules ]; {UNREADABLE}")
     check_size(sections.atom_count)
     blocks = blocks_of(sections.molecules)
     used = list(dict.fromkeys(block.molecule for block in blocks))
@@ -74,6 +75,7 @@ def read_gromacs(
     return Source(
         system,
         system.settings,
+        included=lines.repetition.paths,
         anchored=anchored,
         unused_defines=sections.unused_switches,
         perturbed=perturbed,

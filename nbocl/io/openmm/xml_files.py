@@ -12,18 +12,20 @@ import numpy as np
 
 from ...model.errors import InputError
 from ...model.settings import Settings
+from ...model.system import System
 from ..bonded_tables import lost_bonds, with_bonds_checked
-from ..files import Kind, explained, is_compressed, open_binary, open_text, reading
+from ..files import Kind, explained, is_compressed, open_binary, open_text, read_text, reading
 from ..neighbours import without
-from ..topologies import AMBER, CHARMM, Source, create_system, imported
+from ..topologies import AMBER, CHARMM, Source
 from .bonded import read_constraints
 from .couplings import couplings_parameters, read_couplings
+from .system import from_openmm
 
 
 def read_serialized(path: Path, parameters: Mapping[str, float]) -> Source:
     """Read the XML of an OpenMM System, with the values that a State gives its global parameters."""
-    with reading(path, Kind.SYSTEM), open_text(path) as file:
-        text = file.read()
+    with reading(path, Kind.SYSTEM):
+        text = read_text(path)
         # OpenMM's parser takes a file that breaks off for a smaller system, or crashes on it.
         if not text.rstrip().endswith("</System>"):
             raise ValueError("it is cut short, and does not end in </System>")
@@ -35,9 +37,17 @@ def read_serialized(path: Path, parameters: Mapping[str, float]) -> Source:
         for index in range(getattr(force, "getNumGlobalParameters", int)()):
             if (name := force.getGlobalParameterName(index)) in parameters:
                 force.setGlobalParameterDefaultValue(index, parameters[name])
-    read, couplings = imported(path, system), read_couplings(system, parameters)
+    read, couplings = _imported(path, system), read_couplings(system, parameters)
     kept = {**read._state_parameters, **couplings_parameters(system, parameters)}
     return Source(replace(read, _couplings=couplings, _state_parameters=kept))
+
+
+def _imported(path: Path, system: Any, topology: Any = None) -> System:
+    """Return the System of the OpenMM System that was made from this file."""
+    try:
+        return from_openmm(system, topology=topology)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def _deserialize(text: str) -> Any:
@@ -73,16 +83,16 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], co
             for name in force_fields
         ]
         force_field = app.ForceField(*files)
-    with explained(
-        f"cannot apply the force field {names} to {path}", "add the force field or the atoms that are missing"
-    ):
-        created = create_system(force_field, constraints, topology)
-    system = imported(path, created, topology)
+    held = {"none": None, "h-bonds": app.HBonds, "all-bonds": app.AllBonds}[constraints]
+    remedy = "add the force field or the atoms that are missing"
+    with explained(f"cannot apply the force field {names} to {path}", remedy):
+        created = force_field.createSystem(topology, constraints=held, rigidWater=True)
+    system = _imported(path, created, topology)
     bonds = np.array([[atom.index for atom in bond] for bond in topology.bonds()], np.int64).reshape(-1, 2)
     if len(lost_bonds(system, bonds)):
         # OpenMM skips a bond without parameters, and one whose k is 0. Only the second can be constrained.
-        known = read_constraints(create_system(force_field, "all-bonds", topology)).pairs
-        system = with_bonds_checked(system, without(bonds, known))
+        rigid = force_field.createSystem(topology, constraints=app.AllBonds, rigidWater=True)
+        system = with_bonds_checked(system, without(bonds, read_constraints(rigid).pairs))
     families = [part.lower() for name in force_fields for part in Path(name).parts[-2:]]
     for family, usual in (("charmm", CHARMM), ("amber", AMBER)):
         if any(name.startswith(family) for name in families):

@@ -81,7 +81,7 @@ class Trajectory:
         self.count: int | None = None
         self.truncated, self._kind = False, kind_of(self.path)
         if self._kind not in (Kind.TRAJECTORY, Kind.PDB, Kind.MMCIF, Kind.GRO, *SINGLE_FRAMES):
-            raise InputError(f"{self.path} is {self._kind.value}, not a trajectory; give it without -t")
+            raise InputError(f"{self.path} is {self._kind}, not a trajectory; give it without -t")
 
     def __iter__(self) -> Generator[Frame, None, None]:
         frame = None
