@@ -9,6 +9,8 @@ from ..model.errors import InputError
 from ..model.units import without_unit
 from .units import ANGSTROM
 
+OPENMM_DEFAULT_BOX = 2.0 * np.eye(3)  # nm; a State has it if its System was given no box
+
 
 def stated_box(vectors: ArrayLike | None) -> Floats | None:
     """Return a file's box, or None for the two ways of writing that there is none: zeros, and a 1 Å cube."""
@@ -57,8 +59,7 @@ def least_skewed(box: Floats, slack: float = 0.0) -> Floats:
     for row, column in ((2, 1), (2, 0), (1, 0)):
         length = box[column, column]
         if abs(box[row, column]) > (0.5 + slack) * length:
-            box[row] -= (
-                np.sign(box[row, column]) * np.floor(abs(box[row, column]) / length + 0.5) * box[column]
-            )
+            steps = np.sign(box[row, column]) * np.floor(abs(box[row, column]) / length + 0.5)
+            box[row] -= steps * box[column]
             box[row, column] = np.clip(box[row, column], -length / 2, length / 2)  # against rounding
     return box

@@ -4,6 +4,8 @@ import errno
 import gzip
 import io
 import re
+import shutil
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -123,6 +125,22 @@ def read_text(path: Path, most: int = -1) -> str:
     """Return a file's text, or at most this many characters of it."""
     with open_text(path) as file:
         return file.read(most)
+
+
+@contextmanager
+def plain_name(path: Path) -> Iterator[str]:
+    """Yield a name that mdtraj's compiled readers take: ASCII, with the usual extension and no gzip."""
+    if str(path).isascii() and path.suffix == extension(path):
+        yield str(path)
+        return
+    with tempfile.TemporaryDirectory(prefix="nbocl-") as folder:
+        plain = Path(folder, "input" + extension(path))
+        if is_compressed(path):
+            with writing(plain), open_binary(path) as source, plain.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+        else:
+            plain.symlink_to(path.resolve())
+        yield str(plain)
 
 
 def _head(path: Path, kind: Kind) -> str:

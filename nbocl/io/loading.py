@@ -18,6 +18,7 @@ from ..model.molecules import Molecules
 from ..model.settings import Settings
 from ..model.system import Moving, Origin, System
 from .amber.topology import read_amber
+from .cells import OPENMM_DEFAULT_BOX
 from .charmm.topology import read_charmm
 from .checkpoint_state import StoredState, read_stored_states
 from .coordinates import Coordinates, read_coordinates
@@ -38,7 +39,6 @@ from .topologies import CONSTRAINTS, Source
 
 DEFAULT_CONSTRAINTS = "h-bonds"
 CHECKED_EARLY = 200_000  # atoms; a smaller system is built first, for a message that says which are missing
-OPENMM_DEFAULT_BOX = 2.0 * np.eye(3)  # nm; a State has it if its System was given no box
 
 
 def load(

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..model import Floats, Indices, InputError, System
 from ..model.box import lower_triangular
-from .cells import least_skewed
+from .cells import OPENMM_DEFAULT_BOX, least_skewed
 from .outputs import replacing
 from .residue_kinds import VARIANTS
 from .residues import name_in_file
@@ -20,7 +20,6 @@ from .units import AMBER_TIMES_PER_PS
 
 STRUCTURE_FORMATS = (".gro", ".rst7", ".pdb", ".xml")
 ANGSTROMS_PER_NM = 10.0
-PLACEHOLDER_BOX = 2.0  # nm; what OpenMM gives a system that has none
 # Dodecahedra and octahedra lean by exactly a half. Rounding must not turn them into another form of the same
 # lattice, since GROMACS and Amber know them by their usual vectors and angles.
 SKEW_SLACK = 1e-5
@@ -143,13 +142,12 @@ def _openmm_state(system: System, state: Snapshot) -> Iterator[str]:
     atoms = len(state.positions)
     yield '<?xml version="1.0" ?>'
     yield f'<State time="{float(state.time)!r}" type="State" version="1">'
-    box = PLACEHOLDER_BOX * np.eye(3) if state.box is None else least_skewed(state.box)
+    box = OPENMM_DEFAULT_BOX if state.box is None else least_skewed(state.box)
     yield from vectors("PeriodicBoxVectors", "ABC", box)
     # OpenMM refuses a State with a parameter that its System lacks, such as that of nbocl's restraints.
     if values := {name: state.parameters.get(name, own) for name, own in system._state_parameters.items()}:
-        yield (
-            "\t<Parameters" + "".join(f' {name}="{float(value)!r}"' for name, value in values.items()) + "/>"
-        )
+        attributes = " ".join(f'{name}="{float(value)!r}"' for name, value in values.items())
+        yield f"\t<Parameters {attributes}/>"
     yield from vectors("Positions", ["Position"] * atoms, state.positions)
     if state.velocities is not None:
         yield from vectors("Velocities", ["Velocity"] * atoms, state.velocities)
@@ -221,10 +219,8 @@ def _connections(topology: Any, serials: dict[int, str]) -> Iterator[str]:
     """List the bonds that a reader would not know from the residues' names."""
     partners = defaultdict(list)
     for one, other in topology.bonds:
-        is_known = {one.residue.name, other.residue.name} <= STANDARD_RESIDUES and (one.name, other.name) != (
-            "SG",
-            "SG",
-        )
+        is_disulfide = one.name == other.name == "SG"
+        is_known = {one.residue.name, other.residue.name} <= STANDARD_RESIDUES and not is_disulfide
         if not is_known and one.index in serials and other.index in serials:
             partners[one.index].append(serials[other.index])
             partners[other.index].append(serials[one.index])

@@ -38,22 +38,19 @@ class Dcd:
         file.seek(0)
         header = self._record()
         self._skip_title()
-        count = self._record()
+        (atoms,) = self._numbers("i4").tolist()
         control = struct.unpack(self._order + "9if10i", header[4:])
-        (atoms,) = struct.unpack(self._order + "i", count)
         self._first_step, self._interval, fixed, extended = control[1], control[2], control[8], control[19]
         # Writers that know no time step, such as VMD and mdtraj, put 1 there.
         self._step = control[9] * AKMA_TIME if extended and control[9] not in (0, 1) else math.nan
         self._has_cell, self._version = bool(extended and control[10]), extended
-        self._free = np.frombuffer(self._record(), self._order + "i4") - 1 if fixed else None
+        self._free = self._numbers("i4") - 1 if fixed else None
         self._start = file.tell()
 
         # CHARMM may add a record for a fourth dimension, and one for fluctuating charges.
         markers, axes = 2 * self._marker.size, 3 + (control[11:13].count(1) if extended else 0)
-        self._first_size, self._later_size = (
-            self._has_cell * (48 + markers) + axes * (4 * stored + markers)
-            for stored in (atoms, atoms - fixed)
-        )
+        self._first_size = self._has_cell * (48 + markers) + axes * (4 * atoms + markers)
+        self._later_size = self._first_size - axes * 4 * fixed
         available = os.fstat(file.fileno()).st_size - self._start
         more, rest = divmod(available - self._first_size, self._later_size)
         self.count = max(1 + more, 0)
@@ -66,10 +63,8 @@ class Dcd:
     def read(self, index: int) -> tuple[NDArray, Floats | None]:
         """Return a frame's positions and box vectors, in Å."""
         self._file.seek(self._start + (self._first_size + (index - 1) * self._later_size if index else 0))
-        box = (
-            _box(np.frombuffer(self._record(), self._order + "f8"), self._version) if self._has_cell else None
-        )
-        positions = np.column_stack([np.frombuffer(self._record(), self._order + "f4") for _ in "xyz"])
+        box = _box(self._numbers("f8"), self._version) if self._has_cell else None
+        positions = np.column_stack([self._numbers("f4") for _ in "xyz"])
         if index and self._free is not None:  # only the first frame holds the fixed atoms
             moving, positions = positions, self.read(0)[0]
             positions[self._free] = moving
@@ -84,6 +79,9 @@ class Dcd:
             if self._file.read(self._marker.size) == opening:
                 return
         raise ValueError("its title is damaged")
+
+    def _numbers(self, kind: str) -> NDArray:
+        return np.frombuffer(self._record(), self._order + kind)
 
     def _record(self) -> bytes:
         opening = self._file.read(self._marker.size)

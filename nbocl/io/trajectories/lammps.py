@@ -7,7 +7,7 @@ import numpy as np
 
 from ...model.arrays import Floats
 from ..cells import stated_box
-from .lines import CutShort, Lines, TextFrame, check_last_number
+from .lines import Content, CutShort, Lines, check_last_number
 
 # For each style of units: its length in nm, and its time in ps.
 UNITS = {
@@ -22,7 +22,7 @@ UNITS = {
 COLUMN_ENDINGS = ("u", "", "su", "s")  # u is unwrapped, and s is in fractions of the box
 
 
-def lammps_frames(lines: Lines) -> Iterator[TextFrame]:
+def lammps_frames(lines: Lines) -> Iterator[Content]:
     """Yield the frames, with the atoms by their ids. Lengths are in Å unless the dump states its units."""
     length, tick = 0.1, math.nan
     while lines.has_more():

@@ -5,8 +5,8 @@ from typing import IO
 
 from ...model.arrays import Floats
 
-TextFrame = tuple[float, Floats, Floats | None]
-"""A time in ps or NaN, and the positions and the box in nm."""
+Content = tuple[float, Floats, Floats | None]
+"""What a frame holds: a time in ps or NaN, and the positions and the box in nm."""
 
 
 class CutShort(Exception):

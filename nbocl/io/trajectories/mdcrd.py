@@ -9,7 +9,7 @@ import numpy as np
 from ...model.arrays import Floats
 from ..cells import cell_box
 from ..units import ANGSTROM
-from .lines import Lines, TextFrame
+from .lines import Content, Lines
 
 WIDTH, PER_LINE = 8, 10
 REPLICA_HEADERS = ("REMD", "HREMD", "RXSGLD")
@@ -22,7 +22,7 @@ class OtherCount(Exception):
         self.atoms = atoms
 
 
-def mdcrd_frames(lines: Lines, atoms: int, system_box: Floats | None) -> Iterator[TextFrame]:
+def mdcrd_frames(lines: Lines, atoms: int, system_box: Floats | None) -> Iterator[Content]:
     """Yield the frames. The file says neither how many atoms it has nor whether it has a box."""
     lines.take(1)
     rows, box_size = math.ceil(3 * atoms / PER_LINE), None

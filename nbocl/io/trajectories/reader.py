@@ -3,13 +3,11 @@
 import itertools
 import math
 import re
-import shutil
-import tempfile
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,24 +15,14 @@ from numpy.typing import NDArray
 from ...model import Floats, InputError
 from ..cells import cell_box, stated_box
 from ..coordinates import read_coordinates
-from ..files import (
-    UNREADABLE,
-    Kind,
-    extension,
-    is_compressed,
-    kind_of,
-    open_binary,
-    open_text,
-    reading,
-    writing,
-)
+from ..files import UNREADABLE, Kind, extension, kind_of, open_text, plain_name, reading
 from ..gro import read_gro_frame
 from ..pdb import read_models
 from ..units import ANGSTROM
 from .dcd import Dcd
 from .frame_index import FrameIndex, index_netcdf, index_trr, index_xtc
 from .lammps import lammps_frames
-from .lines import CutShort, Lines
+from .lines import Content, CutShort, Lines
 from .mdcrd import OtherCount, mdcrd_frames
 from .xyz import xyz_frames
 
@@ -103,22 +91,31 @@ class Trajectory:
             )
 
     def _frames(self) -> Generator[Frame, None, None]:
+        """Yield the wanted frames. A format that has no index is read through, and the others are dropped."""
+        if (suffix := extension(self.path)) == ".dcd" or suffix in INDEXERS:
+            with plain_name(self.path) as name:
+                yield from self._dcd_frames(name) if suffix == ".dcd" else self._indexed_frames(name, suffix)
+            return
+        try:
+            with closing(self._contents(suffix)) as contents:
+                for number, content in itertools.islice(enumerate(contents), self.first, None, self.stride):
+                    yield Frame(number, *content)
+        except CutShort:
+            self.truncated = True
+
+    def _contents(self, suffix: str) -> Generator[Content, None, None]:
         if self._kind in SINGLE_FRAMES:
             only = read_coordinates(self.path, self._kind)
-            yield from [Frame(0, math.nan, only.positions, only.box)][self.first :]
+            yield math.nan, only.positions, only.box
         elif self._kind in (Kind.PDB, Kind.GRO):
-            every = self._pdb_frames() if self._kind is Kind.PDB else self._gro_frames()
-            yield from itertools.islice(every, self.first, None, self.stride)
-        elif extension(self.path) in LINE_FORMATS:
-            yield from itertools.islice(self._line_frames(), self.first, None, self.stride)
+            with open_text(self.path) as file:
+                yield from _pdb_frames(file, self.atoms) if self._kind is Kind.PDB else _gro_frames(file)
+        elif suffix in LINE_FORMATS:
+            with open_text(self.path) as file:
+                yield from self._line_frames(Lines(file), suffix)
         else:
-            with _plain_name(self.path) as name:
-                if extension(self.path) == ".dcd":
-                    yield from self._dcd_frames(name)
-                elif extension(self.path) in INDEXERS:
-                    yield from self._binary_frames(name)
-                else:
-                    yield from itertools.islice(self._other_frames(name), self.first, None, self.stride)
+            with plain_name(self.path) as name:
+                yield from self._other_frames(name, suffix)
 
     def _dcd_frames(self, name: str) -> Iterator[Frame]:
         with open(name, "rb") as raw:
@@ -130,12 +127,15 @@ class Trajectory:
                 box = None if vectors is None else stated_box(_in_nm(vectors))
                 yield Frame(number, _decimal(file.time(number)), _in_nm(positions), box)
 
-    def _binary_frames(self, name: str) -> Iterator[Frame]:
+    def _indexed_frames(self, name: str, suffix: str) -> Iterator[Frame]:
+        from mdtraj import formats
+
         with open(name, "rb") as raw:
-            frame_index = INDEXERS[extension(self.path)](raw)
+            frame_index = INDEXERS[suffix](raw)
         if frame_index is not None and not frame_index.frames:
             return
-        with self._reader(name) as file:
+        readers = {".xtc": formats.XTCTrajectoryFile, ".trr": formats.TRRTrajectoryFile}
+        with readers.get(suffix, formats.NetCDFTrajectoryFile)(name) as file:
             frame_index = frame_index or FrameIndex(range(len(file)), truncated=False)
             wanted = frame_index.frames[self.first :: self.stride]
             self.count, self.truncated = len(wanted), frame_index.truncated
@@ -143,59 +143,28 @@ class Trajectory:
                 file.offsets = np.array(frame_index.offsets, np.int64)  # its own scan fails if truncated
             for number, index in zip(itertools.count(self.first, self.stride), wanted):
                 file.seek(index)
-                (positions,), *parts = file.read(n_frames=1)
-                rest: list[Any] = [None if part is None else part[0] for part in parts]
-                if frame_index.offsets is not None:
-                    yield Frame(number, _decimal(rest[0]), positions, stated_box(rest[2]))
-                    continue
-                time, lengths, angles = rest
-                time = math.nan if time is None else _decimal(time)
-                yield Frame(number, time, _in_nm(positions), cell_box(lengths, angles))
+                parts: list[Any] = [None if part is None else part[0] for part in file.read(n_frames=1)]
+                positions, time, *rest = parts
+                if suffix in NETCDF_EXTENSIONS:  # the rest are the cell's lengths and angles
+                    yield Frame(number, _decimal(time), _in_nm(positions), cell_box(*rest))
+                else:  # the step and the box
+                    yield Frame(number, _decimal(time), positions, stated_box(rest[1]))
 
-    def _line_frames(self) -> Iterator[Frame]:
-        with open_text(self.path) as file:
-            lines = Lines(file)
-            if extension(self.path) in (".mdcrd", ".crd"):
-                frames = mdcrd_frames(lines, self.atoms, self.system_box)
+    def _line_frames(self, lines: Lines, suffix: str) -> Iterator[Content]:
+        try:
+            if suffix in (".mdcrd", ".crd"):
+                yield from mdcrd_frames(lines, self.atoms, self.system_box)
             else:
-                frames = lammps_frames(lines) if extension(self.path) == ".lammpstrj" else xyz_frames(lines)
-            try:
-                for number, frame in enumerate(frames):
-                    yield Frame(number, *frame)
-            except OtherCount as error:
-                self._check_atoms(error.atoms, 0)
-                raise
-            except (ValueError, IndexError, CutShort) as error:
-                if not isinstance(error, CutShort) and not lines.is_in_an_unended_line():
-                    raise ValueError(f"by line {lines.number}, {error}") from error
-                self.truncated = True
+                yield from lammps_frames(lines) if suffix == ".lammpstrj" else xyz_frames(lines)
+        except OtherCount as error:
+            self._check_atoms(error.atoms, 0)
+            raise
+        except (ValueError, IndexError) as error:
+            if lines.is_in_an_unended_line():
+                raise CutShort from error
+            raise ValueError(f"by line {lines.number}, {error}") from error
 
-    def _gro_frames(self) -> Iterator[Frame]:
-        with open_text(self.path) as file:
-            for number in itertools.count():
-                try:
-                    frame = read_gro_frame(file)
-                except ValueError:
-                    if number == 0 or file.read(1):
-                        raise
-                    self.truncated = True
-                    return
-                if frame is None:
-                    return
-                time = re.search(r"\bt=\s*(-?\d+\.?\d*(e[-+]?\d+)?)", frame.title)
-                yield Frame(number, float(time[1]) if time else math.nan, frame.positions, frame.box)
-
-    def _pdb_frames(self) -> Iterator[Frame]:
-        """Stream the models of a PDB file, all of which mdtraj and OpenMM would hold in memory."""
-        with open_text(self.path) as file:
-            for number, model in enumerate(read_models(file)):
-                positions = model.positions()
-                if not model.ending and number > 0 and len(positions) < self.atoms:
-                    self.truncated = True
-                    return
-                yield Frame(number, math.nan, positions, model.box())
-
-    def _other_frames(self, name: str) -> Iterator[Frame]:
+    def _other_frames(self, name: str, suffix: str) -> Iterator[Content]:
         import mdtraj
 
         unnamed = mdtraj.Topology()
@@ -203,39 +172,37 @@ class Trajectory:
         for _ in range(self.atoms):
             unnamed.add_atom("X", mdtraj.element.virtual, residue)
         chunks = [mdtraj.load(name)] if self._kind is Kind.MMCIF else mdtraj.iterload(name, 8, top=unnamed)
-        timed = extension(self.path) in (".h5", ".hdf5", ".dtr")  # for the rest, mdtraj counts frames
-        numbers = itertools.count()
+        timed = suffix in (".h5", ".hdf5", ".dtr")  # for the rest, mdtraj counts frames
         for chunk in chunks:
             for index, positions in enumerate(chunk.xyz):
                 box = None if chunk.unitcell_vectors is None else stated_box(chunk.unitcell_vectors[index])
-                yield Frame(next(numbers), float(chunk.time[index]) if timed else math.nan, positions, box)
-
-    def _reader(self, name: str) -> Any:
-        from mdtraj import formats
-
-        readers = {".xtc": formats.XTCTrajectoryFile, ".trr": formats.TRRTrajectoryFile}
-        return readers.get(extension(self.path), formats.NetCDFTrajectoryFile)(name)
+                yield float(chunk.time[index]) if timed else math.nan, positions, box
 
 
-@contextmanager
-def _plain_name(path: Path) -> Iterator[str]:
-    """Yield a name that mdtraj's compiled readers take: ASCII, with the usual extension and no gzip."""
-    if str(path).isascii() and path.suffix == extension(path):
-        yield str(path)
-        return
-    with tempfile.TemporaryDirectory(prefix="nbocl-") as folder:
-        plain = Path(folder, "input" + extension(path))
-        if is_compressed(path):
-            with writing(plain), open_binary(path) as source, plain.open("wb") as copy:
-                shutil.copyfileobj(source, copy)
-        else:
-            plain.symlink_to(path.resolve())
-        yield str(plain)
+def _gro_frames(file: IO[str]) -> Iterator[Content]:
+    frame = None
+    try:
+        while frame := read_gro_frame(file):
+            time = re.search(r"\bt=\s*(-?\d+\.?\d*(e[-+]?\d+)?)", frame.title)
+            yield float(time[1]) if time else math.nan, frame.positions, frame.box
+    except ValueError as error:
+        if frame is None or file.read(1):  # the fault is in the first frame, or the file goes on after it
+            raise
+        raise CutShort from error
 
 
-def _decimal(time: float) -> float:
+def _pdb_frames(file: IO[str], atoms: int) -> Iterator[Content]:
+    """Stream the models of a PDB file, all of which mdtraj and OpenMM would hold in memory."""
+    for number, model in enumerate(read_models(file)):
+        positions = model.positions()
+        if not model.ending and number > 0 and len(positions) < atoms:
+            raise CutShort
+        yield math.nan, positions, model.box()
+
+
+def _decimal(time: float | None) -> float:
     """Return the shortest decimal that equals a single-precision time: 0.2 for 0.200000003."""
-    return float(str(np.float32(time)))
+    return math.nan if time is None else float(str(np.float32(time)))
 
 
 def _in_nm(angstroms: Any) -> Floats:

@@ -57,9 +57,8 @@ class WrittenFrame(NamedTuple):
     def upright(self) -> "WrittenFrame":
         """Rotate it as :meth:`Snapshot.upright` does."""
         axes = Snapshot(np.eye(3), self.box).upright()
-        return WrittenFrame(
-            self.step, axes.box, *(None if v is None else v @ axes.positions for v in self[2:])
-        )
+        rotated = (None if vectors is None else vectors @ axes.positions for vectors in self[2:])
+        return WrittenFrame(self.step, axes.box, *rotated)
 
 
 class TrajectoryWriter(RecordFile):
@@ -99,9 +98,7 @@ class TrajectoryWriter(RecordFile):
     def add(self, frame: WrittenFrame) -> None:
         """Add the next frame, and only then count it in the header."""
         frame, time = frame.upright(), self._start_time + frame.step * self._dt
-        header, content = (
-            (b"", _trr_frame(frame, time)) if self._format == "trr" else self._encoded(frame, time)
-        )
+        header, content = self._encoded(frame, time)
         if not self.position.records:
             self.append(header)
         self.append(content)
@@ -109,6 +106,8 @@ class TrajectoryWriter(RecordFile):
 
     def _encoded(self, frame: WrittenFrame, time: float) -> tuple[bytes, bytes]:
         """Return the header of a file of this one frame, and the frame's own bytes."""
+        if self._format == "trr":
+            return b"", _trr_frame(frame, time)
         scratch = Path(self._folder.name, "frame")
         try:
             size = self._encode(str(scratch), frame, np.array([time], np.float32))
@@ -162,9 +161,8 @@ class TrajectoryWriter(RecordFile):
         elif self._format == "dcd":  # mdtraj knows nothing of the steps, so they are filled in too
             first_step = round(self._start_time / self._dt) % STEP_LIMIT
             last_step = (first_step + (self.frames - 1) * self._interval) % STEP_LIMIT
-            self.patch_header(
-                8, struct.pack("=4i", self.frames, first_step, self._interval % STEP_LIMIT, last_step)
-            )
+            counts = self.frames, first_step, self._interval % STEP_LIMIT, last_step
+            self.patch_header(8, struct.pack("=4i", *counts))
             self.patch_header(44, struct.pack("=f", self._dt / AKMA_TIME))
 
 

@@ -9,13 +9,13 @@ import numpy as np
 from ...model.arrays import Floats
 from ..cells import cell_box, stated_box
 from ..units import ANGSTROM
-from .lines import Lines, TextFrame, check_last_number
+from .lines import Content, Lines, check_last_number
 
 # A number, a name, three coordinates and a type.
 TINKER_ATOM = re.compile(r"\s*\d+\s+[^\s\d.+-]\S*(\s+\S*\.\S*){3}\s+\d")
 
 
-def xyz_frames(lines: Lines) -> Iterator[TextFrame]:
+def xyz_frames(lines: Lines) -> Iterator[Content]:
     """Yield the frames. Tinker's have no comment line, and may have a line with the cell in its place."""
     is_tinker = lines.has_more() and bool(TINKER_ATOM.match(lines.peek(2) or lines.peek(1)))
     while lines.has_more():
