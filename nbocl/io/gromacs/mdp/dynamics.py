@@ -3,7 +3,7 @@
 import math
 import secrets
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any
 
 from .file import Mdp, plain
 from .options import LACKING_DYNAMICS, REPLACED, REPLACED_UNLESS
@@ -24,43 +24,14 @@ COUPLINGS = {
 }
 """For each pcoupltype, nbocl's barostat and how many numbers ref-p and compressibility have."""
 
-
-class RunOptions(TypedDict, total=False):
-    """Fields of ``cli.run.protocol.Protocol``, and what only the start of a run needs.
-
-    Attributes:
-        fresh_velocities: Whether the files' velocities are replaced.
-        stops_drift: Whether the motion of the centre of mass is to be removed.
-    """
-
-    steps: int
-    dt: float
-    start_time: float
-    minimize: bool
-    minimizer_steps: int
-    largest_force: float
-    mass_factor: float
-    seed: int
-    velocity_seed: int
-    velocity_temperature: float
-    fresh_velocities: bool
-    stops_drift: bool
-    nve: bool
-    temperature: float
-    thermostat: str
-    friction: float
-    pressure: float
-    barostat: str
-    surface_tension: float
-    compressibility: list[float]
-    pressure_time: float
-    log_interval: int
-    energy_groups: list[str]
+RunOptions = dict[str, Any]
+"""Fields of ``cli.run.protocol.Protocol``, and what only the start of a run needs: ``steps``;
+``fresh_velocities``, to replace the files' velocities; and ``stops_drift``, to stop the centre of mass."""
 
 
 def run_options(
     mdp: Mdp | None, given: Mapping[str, Any], output_format: str | None = None
-) -> tuple[dict[str, Any], list[str]]:
+) -> tuple[RunOptions, list[str]]:
     """Return the options that were given, with the mdp's for the rest, and notes on what is replaced.
 
     What a given option overrides is not refused either. ``output_format`` is that of the trajectory.
@@ -70,12 +41,10 @@ def run_options(
     mdp.refuse(LACKING_DYNAMICS)
     integrator = mdp.choice("integrator", {name: name for name in INTEGRATORS + MINIMISERS})
     if integrator in MINIMISERS:
-        note = mdp.about(
-            "integrator", "nbocl's minimiser is used, which may go on past emtol, and writes only its end"
-        )
+        remark = "nbocl's minimiser is used, which may go on past emtol, and writes only its end"
         most_steps = mdp.whole("nsteps", -1)
         options = RunOptions(steps=0, minimize=most_steps != 0, minimizer_steps=most_steps % NO_LIMIT)
-        return {**options, "largest_force": mdp.number("emtol"), **given}, [note]
+        return {**options, "largest_force": mdp.number("emtol"), **given}, [mdp.about("integrator", remark)]
     notes = []
     if integrator.startswith("md-vv"):
         notes.append(mdp.about("integrator", "leapfrog is used, which follows the same path"))
@@ -125,9 +94,8 @@ def _thermostat(mdp: Mdp, is_langevin: bool, given: Mapping[str, Any], notes: li
             raise mdp.error("tau-t", "nbocl couples all atoms; give times above 0, or --friction")
         options["friction"] = 1 / max(times)
         if len(times) > 1:
-            notes.append(
-                mdp.about("tc-grps", f"all atoms share one thermostat, with tau-t {max(times):g} ps")
-            )
+            remark = f"all atoms share one thermostat, with tau-t {max(times):g} ps"
+            notes.append(mdp.about("tc-grps", remark))
     return options
 
 
@@ -151,10 +119,10 @@ def _barostat(mdp: Mdp, nve: bool, given: Mapping[str, Any], notes: list[str]) -
     for name, numbers in (("ref-p", pressures), ("compressibility", compressibilities)):
         if len(numbers) < count:
             raise mdp.error(name, f"give {count} numbers for pcoupltype = {mdp.text('pcoupltype')}")
-    options = RunOptions(barostat=barostat)
+    options, in_use = RunOptions(barostat=barostat), given.get("barostat", barostat)
     if plain(mdp.text("pcoupltype")) == "surfacetension":
         tension = pressures.pop(0)
-        if given.get("barostat", barostat) == barostat:
+        if in_use == barostat:
             options["surface_tension"] = tension
     options["pressure"] = pressures[0]
     if "pressure" not in given and (len(set(pressures[:3])) > 1 or any(pressures[3:])):
@@ -163,9 +131,7 @@ def _barostat(mdp: Mdp, nve: bool, given: Mapping[str, Any], notes: list[str]) -
         raise mdp.error(
             "compressibility", "nbocl's barostats change no angle of the box; choose one with --barostat"
         )
-    options["compressibility"], options["pressure_time"] = box_relaxation(
-        mdp, given.get("barostat", barostat)
-    )
+    options["compressibility"], options["pressure_time"] = box_relaxation(mdp, in_use)
     if method != "C-rescale":
         notes.append(mdp.about("pcoupl", "C-rescale is used, with tau-p as its time"))
     return options

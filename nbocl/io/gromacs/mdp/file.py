@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from ....model import InputError
 from ...files import Kind, open_text, reading
+from ...topologies import CONSTRAINTS
 from ..defines import as_defines
 from .options import IRRELEVANT_FAMILIES, NAMES, OBEYED, RENAMED, Lacking
 
@@ -95,7 +96,7 @@ class Mdp:
                 raise self.error(name, f"nbocl lacks {feature}; remove the line to go without")
 
     def constraints(self) -> str:
-        return self.choice("constraints", {name: name for name in ("none", "h-bonds", "all-bonds")})
+        return self.choice("constraints", {name: name for name in CONSTRAINTS})
 
     def defines(self) -> tuple[str, ...]:
         self._require_flags("define", "-D", "-DPOSRES")

@@ -39,11 +39,8 @@ def trajectory_options(mdp: Mdp, output_format: str | None, given: Mapping[str, 
         options["velocities"] = True
     if options.get("velocities") or "velocities" in given:
         overridden.add("velocities")
-    rest = {
-        name: value
-        for name, value in first.items()
-        if name not in overridden and (value or name == "positions")
-    }
+    stated = [name for name in first if first[name] or name == "positions"]
+    rest = {name: first[name] for name in stated if name not in overridden}
     return options | ({"first_trajectory": rest} if rest else {})
 
 
@@ -59,9 +56,6 @@ def _compressed(mdp: Mdp) -> Frames:
 
 
 def _full(mdp: Mdp) -> Frames:
-    frames = {
-        "positions": mdp.whole("nstxout"),
-        "velocities": mdp.whole("nstvout"),
-        "forces": mdp.whole("nstfout"),
-    }
+    intervals = {"positions": "nstxout", "velocities": "nstvout", "forces": "nstfout"}
+    frames = {field: mdp.whole(option) for field, option in intervals.items()}
     return frames if any(frames.values()) else {}
