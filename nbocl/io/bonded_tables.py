@@ -33,12 +33,9 @@ def bonded_of(
 
     A row has the atoms, the parameters, and 1 if the source takes periodic images in the term, or else 0.
     """
-    urey_bradley = _is_urey_bradley(tables["bonds"][:, :2], tables["angles"][:, :3])
-    tables = {
-        **tables,
-        "bonds": tables["bonds"][~urey_bradley],
-        "urey_bradley": tables["bonds"][urey_bradley],
-    }
+    springs = tables["bonds"]
+    urey_bradley = _is_urey_bradley(springs[:, :2], tables["angles"][:, :3])
+    tables = {**tables, "bonds": springs[~urey_bradley], "urey_bradley": springs[urey_bradley]}
     terms = {}
     for kind, table in tables.items():
         width = SHAPES.get(kind, SHAPES["bonds"])[0]
@@ -66,7 +63,7 @@ def bonded_without_images(
 
 
 def backbone_map(energies: Floats) -> Floats:
-    """Return a map for ``Bonded``, from Amber's and CHARMM's: a row for each φ, with angles from −180°."""
+    """Return a map for ``Bonded``, from a force field's: a row for each φ, with angles from −180°."""
     size = round(len(energies) ** 0.5)
     if size % 2:
         raise ValueError(f"it has a CMAP of the odd size {size}; nbocl needs an even one")

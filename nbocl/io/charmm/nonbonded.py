@@ -107,7 +107,7 @@ def _excluded_pairs(
     mode, atoms, bonds = parameters.option("NBXM", 5), len(psf.charges), psf.terms["NBOND"]
     if abs(mode) not in (1, 2, 3, 4, 5):
         raise InputError(f"{parameters.options['NBXM'].place}: NBXMOD is {mode:g}; give 1 to 5, or -1 to -5")
-    shells = bonded_shells(atoms, bonds[~np.isin(bonds, sites).any(axis=1)])
+    shells = list(bonded_shells(atoms, bonds[~np.isin(bonds, sites).any(axis=1)], 3))
     depth = 2 if abs(mode) == 5 else int(abs(mode)) - 1
     exclusions = np.vstack([psf.exclusions if mode > 0 else psf.exclusions[:0], *shells[:depth]])
     exclusions = np.vstack(

@@ -19,15 +19,6 @@ class Block(NamedTuple):
     first: int
 
 
-def blocks_of(molecules: Sequence[tuple[MoleculeType, int]]) -> list[Block]:
-    """Return the blocks of the lines of ``[ molecules ]``."""
-    blocks, first = [], 0
-    for molecule, copies in molecules:
-        blocks.append(Block(molecule, copies, first))
-        first += copies * len(molecule.atoms)
-    return blocks
-
-
 def tiled_values(blocks: Sequence[Block], build: Callable[[MoleculeType], NDArray]) -> NDArray:
     """Return the rows that ``build`` gives for a molecule type, repeated for every molecule."""
     once = cache(build)

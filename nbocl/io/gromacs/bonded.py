@@ -26,11 +26,7 @@ def bonded_of(blocks: Sequence[Block], cmaps: Sequence[CmapType], unsupported: t
     """Return the interactions that the kernels have a table for."""
 
     def rows(width: int, *kinds: Function) -> Terms:
-        parts = [_rows(blocks, function, width) for function in kinds]
-        return Terms(*map(np.vstack, zip(*parts, strict=True)))
-
-    def table(atoms: Indices, parameters: Floats) -> Terms:
-        return Terms(frozen(np.ascontiguousarray(atoms)), frozen(np.ascontiguousarray(parameters)))
+        return _joined(*(_rows(blocks, function, width) for function in kinds))
 
     angles, with_springs = rows(3, functions.ANGLE), rows(3, functions.UREY_BRADLEY)
     springs = with_springs.parameters[:, 3] != 0
@@ -38,20 +34,15 @@ def bonded_of(blocks: Sequence[Block], cmaps: Sequence[CmapType], unsupported: t
     powers, fourier = rows(4, functions.RYCKAERT_BELLEMANS), rows(4, functions.FOURIER)
     impropers, cmap = rows(4, functions.IMPROPER), _rows(blocks, functions.CMAP, 5, 1)
     maps, map_indices = np.unique(cmap.parameters.astype(int), return_inverse=True)
+    map_rows = map_indices.reshape(-1, 1).astype(np.float64)
     return Bonded(
-        bonds=table(*rows(2, functions.BOND, functions.HARMONIC_POTENTIAL)),
-        urey_bradley=table(with_springs.atoms[springs, ::2], with_springs.parameters[springs, 2:]),
-        angles=table(
-            np.vstack([angles.atoms, with_springs.atoms]),
-            np.vstack([angles.parameters, with_springs.parameters[:, :2]]),
-        ),
-        periodic_torsions=table(periodic.atoms, periodic.parameters[:, [2, 0, 1]]),
-        rb_torsions=table(
-            np.vstack([powers.atoms, fourier.atoms]),
-            np.vstack([powers.parameters, fourier.parameters @ FOURIER_SERIES]),
-        ),
-        impropers=table(impropers.atoms, impropers.parameters * [1, 0.5]),
-        cmap=table(cmap.atoms[:, [0, 1, 2, 3, 1, 2, 3, 4]], map_indices.reshape(-1, 1).astype(np.float64)),
+        bonds=rows(2, functions.BOND, functions.HARMONIC_POTENTIAL),
+        urey_bradley=_joined((with_springs.atoms[springs, ::2], with_springs.parameters[springs, 2:])),
+        angles=_joined(angles, (with_springs.atoms, with_springs.parameters[:, :2])),
+        periodic_torsions=_joined((periodic.atoms, periodic.parameters[:, [2, 0, 1]])),
+        rb_torsions=_joined(powers, (fourier.atoms, fourier.parameters @ FOURIER_SERIES)),
+        impropers=_joined((impropers.atoms, impropers.parameters * [1, 0.5])),
+        cmap=_joined((cmap.atoms[:, [0, 1, 2, 3, 1, 2, 3, 4]], map_rows)),
         cmap_maps=tuple(cmaps[index].energies for index in maps),
         unsupported=unsupported,
     )
@@ -105,6 +96,11 @@ def sites_of(blocks: Sequence[Block]) -> Sites:
         return Sites.joined(parts)
 
     return Sites.joined(own(each).tiled(copies, len(each.atoms), first) for each, copies, first in blocks)
+
+
+def _joined(*parts: tuple[Indices, Floats]) -> Terms:
+    """Return one read-only table of these atoms and parameters."""
+    return Terms(*(frozen(np.ascontiguousarray(np.vstack(column))) for column in zip(*parts, strict=True)))
 
 
 def _rows(blocks: Sequence[Block], function: Function, width: int, count: int | None = None) -> Terms:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...model.arrays import Floats, frozen
+from ...model.arrays import Floats
+from ..bonded_tables import backbone_map
 from .atom_types import AtomTypes
 from .functions import ATOM_COUNTS, FOURIER, LINEAR_ANGLE, Function, function_of
 from .lines import Line
@@ -126,16 +127,14 @@ class BondedTypes:
                 f"the map has {len(energies)} energies, not {size} × {size}; end each of its lines but the "
                 "last with \\"
             )
-        # The file's rows are for φ, and both angles start at −180°.
-        grid = frozen(np.roll(np.reshape(energies, (size, size)), size // 2, (0, 1)).T.copy())
+        grid = backbone_map(np.array(energies))
         self.cmaps.append(CmapType(names, tuple(residue or "*" for residue in residues), grid))
 
     def find_cmap(self, names: Names, residues: Names) -> int | None:
         """Return the index of the first map for these bonded types in these residues."""
         for index, cmap in enumerate(self.cmaps):
-            if cmap.names == names and all(
-                a in ("*", b) for a, b in zip(cmap.residues, residues, strict=True)
-            ):
+            pairs = zip(cmap.residues, residues, strict=True)
+            if cmap.names == names and all(wanted in ("*", residue) for wanted, residue in pairs):
                 return index
         return None
 

@@ -121,14 +121,23 @@ PAIRS = (PAIR, CHARGED_PAIR, NONBONDED_PAIR)
 ANCHORED = (POSITION_RESTRAINT, FLAT_BOTTOMED_RESTRAINT)
 
 _ARMS = "r1 = distance(p1, p2); r2 = distance(p3, p2)"
-_RESTRICTED = "k/2 * (cos(theta) - cos({0}))^2 / sin(theta)^2"
-_ANGLE_RESTRAINT = "k*(1 - cos(n*(between - theta0))); between = pointangle(x2-x1, y2-y1, z2-z1, 0, 0, 0, {})"
 
 
 def _bond(name: str, parameters: str, term: str, expression: str, has_b_state: bool = True) -> Function:
     return Function(
         name, parameters, term, expression, has_b_state=has_b_state, connects=True, geometry="length"
     )
+
+
+def _restricted(what: str, at_rest: str, term: str, geometry: str = "") -> Function:
+    expression = f"k/2 * (cos(theta) - cos({at_rest}))^2 / sin(theta)^2"
+    return Function(f"a restricted {what}", f"{at_rest} k", term, expression, geometry=geometry)
+
+
+def _angle_restraint(second_arm: str) -> Function:
+    between = f"between = pointangle(x2-x1, y2-y1, z2-z1, 0, 0, 0, {second_arm})"
+    expression = f"k*(1 - cos(n*(between - theta0))); {between}"
+    return Function("an angle restraint", "theta0 k n", "angle_restraint", expression)
 
 
 def _site(kind: str, parameters: str) -> Function:
@@ -195,13 +204,7 @@ FUNCTIONS = {
         ),
         8: _tabulated("angle"),
         9: LINEAR_ANGLE,
-        10: Function(
-            "a restricted angle",
-            "theta0 k",
-            "restricted_angle",
-            _RESTRICTED.format("theta0"),
-            geometry="angle",
-        ),
+        10: _restricted("angle", "theta0", "restricted_angle", geometry="angle"),
     },
     "dihedrals": {
         1: PROPER,
@@ -211,7 +214,7 @@ FUNCTIONS = {
         5: FOURIER,
         8: _tabulated("dihedral"),
         9: PROPER,
-        10: Function("a restricted dihedral", "phi0 k", "restricted_torsion", _RESTRICTED.format("phi0")),
+        10: _restricted("dihedral", "phi0", "restricted_torsion"),
         11: Function(
             "a combined bending-torsion potential",
             "k a0 a1 a2 a3 a4",
@@ -241,20 +244,9 @@ FUNCTIONS = {
             "k/2 * max(0, abs(atan2(sin(theta - phi0), cos(theta - phi0))) - dphi)^2",
         )
     },
-    "angle_restraints": {
-        1: Function(
-            "an angle restraint",
-            "theta0 k n",
-            "angle_restraint",
-            _ANGLE_RESTRAINT.format("x4-x3, y4-y3, z4-z3"),
-        )
-    },
+    "angle_restraints": {1: _angle_restraint("x4-x3, y4-y3, z4-z3")},
     # The arm along z is short, so that it is its own nearest image in any box.
-    "angle_restraints_z": {
-        1: Function(
-            "an angle restraint", "theta0 k n", "angle_restraint", _ANGLE_RESTRAINT.format("0, 0, 0.1")
-        )
-    },
+    "angle_restraints_z": {1: _angle_restraint("0, 0, 0.1")},
 }
 """By section and number."""
 

@@ -3,20 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from . import functions
 from .atom_types import AtomTypes
 from .bonded_types import BondedTypes, Entry
-from .functions import (
-    ATOM_COUNTS,
-    CENTRE,
-    CHARGED_PAIR,
-    CMAP,
-    FLAT_BOTTOM_AXES,
-    FLAT_BOTTOMED_RESTRAINT,
-    PAIR,
-    SETTLE,
-    Function,
-    function_of,
-)
+from .functions import ATOM_COUNTS, Function, function_of
 from .leap_order import LEAP_MACRO, REARRANGED, LeapOrder
 from .lines import Line
 from .molecule_type import Atom, Interaction, MoleculeType
@@ -73,7 +63,7 @@ class InteractionReader:
             weights = [1.0 if kind == "1" else molecule.atoms[atom].mass for atom in atoms[1:]]
         if len(weights) != len(atoms) - 1 or min(weights) < 0 or sum(weights) == 0:
             raise line.error(f"the weights are {weights}; give each atom one, none negative and not all zero")
-        molecule.interactions[CENTRE].append(Interaction(atoms, tuple(weights), line))
+        molecule.interactions[functions.CENTRE].append(Interaction(atoms, tuple(weights), line))
 
     def read(self, section: str, molecule: MoleculeType, line: Line) -> Function:
         """Read a line of one of ``ATOM_COUNTS``'s sections, and return its function type."""
@@ -87,14 +77,15 @@ class InteractionReader:
         function = function_of(section, -number if mirrored else number, line)
         given = line.parameters(words[count + 1 :])
 
-        if function is CMAP:
+        if function is functions.CMAP:
             terms = [self._cmap([molecule.atoms[atom] for atom in atoms], line)]
-        elif function is CHARGED_PAIR and not given:  # the manual promises LJ parameters, and grompp gives 0
+        elif function is functions.CHARGED_PAIR and not given:
+            # The manual promises LJ parameters, and grompp gives 0.
             raise line.error("nbocl cannot tell what this pair means; give fudgeQQ, qi, qj, V and W")
         elif given:
             terms = [function.checked(given, line)]
             molecule.note_b_state(line if function.is_perturbed(given) else None)
-        elif function is PAIR:
+        elif function is functions.PAIR:
             terms, types = [()], frozenset(molecule.atoms[atom].type.name for atom in atoms)
             molecule.note_b_state(self._atom_types.perturbed_pairs.get(types))
         elif function.site or not function.parameters:
@@ -109,9 +100,9 @@ class InteractionReader:
         if not given and function.parameters and len(words) > count + 1:
             line.warn(f"{words[count + 1]} is no number and no macro, so the types' parameters are used")
 
-        if function is SETTLE and atoms[0] + 3 > len(molecule.atoms):
+        if function is functions.SETTLE and atoms[0] + 3 > len(molecule.atoms):
             raise line.error(f"atom {words[0]} is not followed by two hydrogens; name the water's oxygen")
-        if function is FLAT_BOTTOMED_RESTRAINT and given[0] not in FLAT_BOTTOM_AXES:
+        if function is functions.FLAT_BOTTOMED_RESTRAINT and given[0] not in functions.FLAT_BOTTOM_AXES:
             raise line.error(f"the restraint's geometry is {given[0]:g}; give one from 1 to 8")
         molecule.interactions[function] += [Interaction(atoms, term, line, mirrored) for term in terms]
         return function

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, eye_array, triu
 
 from ...model.arrays import Indices
+from ..neighbours import bonded_shells
 from .atom_types import AtomType
 from .functions import CONSTRAINT, CONSTRAINTS, SETTLE, Function
 from .lines import Line
@@ -70,18 +71,11 @@ class MoleculeType:
 
     def excluded_pairs(self) -> Indices:
         """Return the pairs that are within nrexcl bonds or in ``[ exclusions ]``. Some may be repeated."""
-        bonds, count = self.chemical_bonds(), len(self.atoms)
-        graph = coo_array((np.ones(len(bonds), bool), tuple(bonds.T)), shape=(count, count))
-        # The pairs one bond further apart follow from the last two shells, so the work is that of the result.
-        step, shell = (graph + graph.T).tocsr(), eye_array(count, dtype=bool, format="csr")
-        before, pairs, total = shell, [_pairs(self.exclusions)], 0
-        for _ in range(self.nrexcl):
-            before, shell = shell, (shell @ step) > (shell + before)
-            if not shell.nnz:
-                break
-            if (total := total + shell.nnz // 2) > MOST_EXCLUSIONS_PER_ATOM * count + MOST_EXCLUSIONS_BEYOND:
+        count, pairs, total = len(self.atoms), [_pairs(self.exclusions)], 0
+        for shell in takewhile(len, bonded_shells(count, self.chemical_bonds(), self.nrexcl)):
+            if (total := total + len(shell)) > MOST_EXCLUSIONS_PER_ATOM * count + MOST_EXCLUSIONS_BEYOND:
                 raise self.line.error(f"nrexcl {self.nrexcl} excludes over {total:,} pairs; 3 is usual")
-            pairs.append(np.transpose(triu(shell, 1).nonzero()))
+            pairs.append(shell)
         return np.vstack(pairs)
 
     def constrain(self, which: str) -> None:

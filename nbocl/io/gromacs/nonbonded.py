@@ -8,6 +8,7 @@ import numpy as np
 
 from ...model.arrays import Floats, Indices, are_among, unordered_pair_keys
 from ...model.particles import Exceptions, Particles
+from ..lennard_jones import distinct_types
 from .atom_types import AtomType, AtomTypes
 from .blocks import Block, tiled_atoms, tiled_values
 from .functions import PAIR, PAIRS
@@ -44,9 +45,9 @@ def particles_of(blocks: list[Block], between: list[Block], atom_types: AtomType
         mixing = "lorentz-berthelot" if atom_types.defaults.rule == 2 else "geometric"
         return Particles(charges, mixed[0][types], mixed[1][types], mixing, exclusions, exceptions)
     # Types that differ only in their bonded terms share a row.
-    _, kept, merged = np.unique(np.hstack(list(table)), axis=0, return_index=True, return_inverse=True)
+    kept, merged = distinct_types(np.hstack(list(table)))
     c6, c12 = table[:, kept[:, None], kept]
-    return Particles.from_table(charges, merged.ravel()[types], c6, c12, None, exclusions, exceptions)
+    return Particles.from_table(charges, merged[types], c6, c12, None, exclusions, exceptions)
 
 
 def _table(used: Sequence[AtomType], atom_types: AtomTypes) -> tuple[Floats, bool]:
@@ -87,10 +88,10 @@ def _pairs(
         for pair in molecule.interactions[function]:
             one, other = (molecule.atoms[atom] for atom in pair.atoms)
             stated = pair.parameters[-2:] or atom_types.pairs.get(frozenset([one.type.name, other.type.name]))
-            # The other function types begin with their own charges and, for one of them, its own fudgeQQ.
-            factors = (
-                (defaults.fudge_qq, one.charge, other.charge) if function is PAIR else pair.parameters[:-2]
-            )
+            if function is PAIR:
+                product, coulomb_scale = defaults.fudge_qq * one.charge * other.charge, defaults.fudge_qq
+            else:  # these begin with their own charges and, for one function type, its own fudgeQQ
+                product, coulomb_scale = math.prod(pair.parameters[:-2]), np.nan
             if stated:
                 c6, c12 = defaults.coefficients(*stated)
             elif defaults.generates_pairs:
@@ -101,9 +102,5 @@ def _pairs(
                     "add V and W to the line or to [ pairtypes ], or set gen-pairs to yes in [ defaults ]"
                 )
             listed.append(pair.atoms)
-            scales = (
-                defaults.fudge_qq if function is PAIR else np.nan,
-                np.nan if stated else defaults.fudge_lj,
-            )
-            values.append((math.prod(factors), c6, c12, *scales))
+            values.append((product, c6, c12, coulomb_scale, np.nan if stated else defaults.fudge_lj))
     return np.array(listed, np.int64).reshape(-1, 2), np.reshape(values, (-1, 5))

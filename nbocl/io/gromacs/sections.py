@@ -1,13 +1,13 @@
 """The sections of a topology and their order: from its lines to its types and molecules."""
 
 import re
-import warnings
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import partial
 
 from ...engine.constants import MOST_ATOMS
 from .atom_types import AtomTypes, Defaults
+from .blocks import Block
 from .bonded_types import TYPE_SECTIONS, BondedTypes
 from .functions import ATOM_COUNTS, CONSTRAINTS
 from .interactions import InteractionReader
@@ -49,7 +49,7 @@ class Sections:
     """What a topology's sections hold.
 
     Attributes:
-        molecules: The lines of ``[ molecules ]``: each type with its number of copies.
+        blocks: One for each line of ``[ molecules ]`` that has any copies.
         atom_count: That of all those molecules.
         intermolecular: The interactions between molecules, as one molecule type that has all the atoms.
     """
@@ -58,7 +58,7 @@ class Sections:
     bonded_types: BondedTypes
 
     def __init__(self, lines: Preprocessor) -> None:
-        self.molecules: list[tuple[MoleculeType, int]] = []
+        self.blocks: list[Block] = []
         self.atom_count = 0
         self.intermolecular: MoleculeType | None = None
         self._macros = lines.macros
@@ -70,13 +70,6 @@ class Sections:
                 read = self._reader(self._begin(line), line)
             else:
                 read(line)
-        # An unused switch such as POSRES is refused later, since what it asks for would not happen. A value
-        # only gets a warning: CHARMM-GUI's mdp files give one for every kind of restraint that may occur.
-        self.unused_switches = tuple(name for name in sorted(lines.unused) if not lines.macros.get(name))
-        for name in sorted(lines.unused.difference(self.unused_switches)):
-            warnings.warn(
-                f"{name} is defined, but the topology never uses it; check its spelling", stacklevel=1
-            )
 
     def _begin(self, line: Line) -> str:
         """Return the section that a header opens, if it may stand here."""
@@ -113,7 +106,7 @@ class Sections:
         if section == "atoms" or section in MOLECULE_SECTIONS:
             return self._molecule_reader(section, header)
         if section == INTERMOLECULAR and self.intermolecular is None:
-            atoms = [atom for molecule, copies in self.molecules for atom in molecule.atoms * copies]
+            atoms = [atom for molecule, copies, _ in self.blocks for atom in molecule.atoms * copies]
             self.intermolecular = MoleculeType("the system", 0, header, atoms)
         readers = {"defaults": self._read_defaults, "moleculetype": self._read_molecule_type}
         readers |= {"system": _pass_over, "molecules": self._read_molecules}
@@ -158,15 +151,15 @@ class Sections:
             )
         if copies < 0:
             raise line.error(f"the number of copies is {copies}; give 0 or more")
-        if not self._types[alike[0]].atoms:
+        if not (molecule := self._types[alike[0]]).atoms:
             raise line.error(f"{name} has no atoms; give its [ moleculetype ] an [ atoms ] section")
-        self.atom_count += copies * len(self._types[alike[0]].atoms)
+        if copies:
+            self.blocks.append(Block(molecule, copies, self.atom_count))
+        self.atom_count += copies * len(molecule.atoms)
         if self.atom_count > MOST_ATOMS:
             raise line.error(
                 f"these make {self.atom_count:,} atoms, and nbocl takes {MOST_ATOMS:,}; check the number"
             )
-        if copies:
-            self.molecules.append((self._types[alike[0]], copies))
 
     def _read_intermolecular(self, section: str, molecule: MoleculeType, line: Line) -> None:
         if ATOM_COUNTS.get(section, 0) >= 2:

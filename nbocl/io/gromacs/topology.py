@@ -1,5 +1,6 @@
 """GROMACS topologies, read as grompp reads them. docs/gromacs.md states the rules."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ...model.system import System
 from ..files import UNREADABLE, Kind, reading
 from ..topologies import CHARMM, Source
 from .atom_types import AtomTypes
-from .blocks import Block, blocks_of, tiled_values
+from .blocks import Block, tiled_values
 from .bonded import bonded_of, constraints_of, sites_of, terms_of
 from .coincident_sites import constant_energy, exclude_coincident_pairs
 from .molecule_type import MoleculeType
@@ -39,10 +40,14 @@ def read_gromacs(
     with reading(path, Kind.TOP):
         lines = Preprocessor(path, include_dirs, define)
         sections = Sections(lines)
-    if not sections.molecules:
+    # An unused switch such as POSRES is refused later, since what it asks for would not happen. A value
+    # only gets a warning: CHARMM-GUI's mdp files give one for every kind of restraint that may occur.
+    switches = tuple(name for name in sorted(lines.unused) if not lines.macros.get(name))
+    for name in sorted(lines.unused.difference(switches)):
+        warnings.warn(f"{name} is defined, but the topology never uses it; check its spelling", stacklevel=1)
+    if not (blocks := sections.blocks):
         raise InputError(f"cannot read {path} as {Kind.TOP}: it lists no [ molecules ]; {UNREADABLE}")
     check_size(sections.atom_count)
-    blocks = blocks_of(sections.molecules)
     used = list(dict.fromkeys(block.molecule for block in blocks))
     for molecule in used:
         molecule.constrain(constraints)
@@ -51,7 +56,6 @@ def read_gromacs(
     between = [] if sections.intermolecular is None else [Block(sections.intermolecular, 1, 0)]
     molecules = [*used, *(block.molecule for block in between)]
     unsupported = _lacking(molecules)
-    perturbed = next((molecule.perturbed.place for molecule in molecules if molecule.perturbed), None)
 
     coincident = exclude_coincident_pairs(blocks, sections.atom_types)
     particles = particles_of(blocks, between, sections.atom_types)
@@ -71,14 +75,13 @@ def read_gromacs(
         _sites=sites_of(blocks),
         _terms=tuple(term for term in terms if term._reference is None),
     )
-    anchored = tuple(term for term in terms if term._reference is not None)
     return Source(
         system,
         system.settings,
         included=lines.repetition.paths,
-        anchored=anchored,
-        unused_defines=sections.unused_switches,
-        perturbed=perturbed,
+        anchored=tuple(term for term in terms if term._reference is not None),
+        unused_defines=switches,
+        perturbed=next((molecule.perturbed.place for molecule in molecules if molecule.perturbed), None),
     )
 
 
