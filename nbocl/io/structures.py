@@ -47,13 +47,6 @@ class Snapshot:
         velocities = None if self.velocities is None else self.velocities @ rotation
         return replace(self, positions=self.positions @ rotation, box=rotated, velocities=velocities)
 
-    def selected(self, atoms: Indices | None) -> "Snapshot":
-        """Keep only these atoms, or all for ``None``."""
-        if atoms is None:
-            return self
-        velocities = None if self.velocities is None else self.velocities[atoms]
-        return replace(self, positions=self.positions[atoms], velocities=velocities)
-
 
 def lengths_and_angles(box: Floats) -> tuple[Floats, Floats]:
     """Return the lengths of a box's vectors, and α, β and γ in degrees."""
