@@ -28,9 +28,10 @@ def inherited(atoms: int, pairs: Indices, sites: Indices, hosts: Indices) -> Ind
     return distinct[distinct[:, 0] != distinct[:, 1]]
 
 
-def on_one_host(atoms: int, sites: Indices, hosts: Indices) -> Indices:
-    """Return each site with its host, and with the host's other sites."""
-    return inherited(atoms, np.column_stack([hosts, hosts]), sites, hosts)
+def excluded_with_sites(atoms: int, exclusions: Indices, sites: Indices, hosts: Indices) -> Indices:
+    """Add the sites' exclusions. Each has its host's, and is excluded from its host and that one's sites."""
+    of_hosts = np.vstack([exclusions, np.column_stack([hosts, hosts])])
+    return np.vstack([exclusions, inherited(atoms, of_hosts, sites, hosts)])
 
 
 def without(pairs: Indices, others: Indices) -> Indices:

@@ -79,9 +79,8 @@ def _guess_element(name: str, mass: float, is_bonded: bool) -> int:
 def _elements() -> dict[int, Any]:
     from mdtraj import element
 
-    return {number: element.Element.getByAtomicNumber(number) for number in range(2, 104)} | {
-        1: element.hydrogen
-    }
+    heavier = {number: element.Element.getByAtomicNumber(number) for number in range(2, 104)}
+    return heavier | {1: element.hydrogen}
 
 
 def named_topology(
@@ -125,12 +124,10 @@ def named_topology(
 def standard_names() -> dict[str, tuple[str, dict[str, str]]]:
     """Return the standard name of each known residue and of its atoms, as OpenMM gives them to PDB files."""
     table = ElementTree.fromstring((resources.files("openmm") / "app/data/pdbNames.xml").read_bytes())
-    atoms = {
-        residue.attrib["name"]: {
-            name: atom.attrib["name"] for atom in residue for name in atom.attrib.values()
-        }
-        for residue in table
-    }
+    atoms = {}
+    for residue in table:
+        synonyms = {name: atom.attrib["name"] for atom in residue for name in atom.attrib.values()}
+        atoms[residue.attrib["name"]] = synonyms
     standard: dict[str, tuple[str, dict[str, str]]] = {}
     for residue in table:
         name = residue.attrib["name"]

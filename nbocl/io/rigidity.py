@@ -48,9 +48,8 @@ def find_waters(numbers: Indices, bonds: Terms, angles: Terms) -> Waters:
     bend = np.append(angles.parameters[:, 0], np.nan)[angle_rows]
     angle_rows[bond_rows[:, 2] >= 0] = -1
     one, other, stated = lengths.T
-    lengths[:, 2] = np.where(
-        angle_rows < 0, stated, np.sqrt(one**2 + other**2 - 2 * one * other * np.cos(bend))
-    )
+    by_cosine_rule = np.sqrt(one**2 + other**2 - 2 * one * other * np.cos(bend))
+    lengths[:, 2] = np.where(angle_rows < 0, stated, by_cosine_rule)
     geometry = np.column_stack([one, np.degrees(bend)])
     is_flexible = (np.abs(geometry[:, None] - FLEXIBLE_WATERS) < [1e-6, 5e-3]).all(axis=2).any(axis=1)
     whole = np.isfinite(lengths).all(axis=1)
@@ -90,11 +89,8 @@ def constrained(
     lengths = np.concatenate([bonds.parameters[held, 0], waters.lengths[by_angle, 2]])
     once = np.sort(np.unique(unordered_pair_keys(pairs), return_index=True)[1])
     bends = np.delete(np.arange(len(angles.atoms)), rows)
-    return (
-        selected(bonds, ~held),
-        selected(angles, bends),
-        Constraints(frozen(pairs[once]), frozen(lengths[once])),
-    )
+    constraints = Constraints(frozen(pairs[once]), frozen(lengths[once]))
+    return selected(bonds, ~held), selected(angles, bends), constraints
 
 
 def selected(terms: Terms, rows: NDArray) -> Terms:

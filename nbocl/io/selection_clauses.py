@@ -12,17 +12,7 @@ import numpy as np
 
 from .atom_table import AtomTable, Mask
 from .residues import atomic_number
-from .selection_grammar import (
-    CONNECTIVES,
-    FIELDS,
-    Clause,
-    Comparison,
-    Logic,
-    Range,
-    SelectionError,
-    Word,
-    leaves,
-)
+from .selection_grammar import CONNECTIVES, FIELDS, Clause, Comparison, Logic, Range, SelectionError, Word
 
 CLASSES = {
     **dict.fromkeys(("all", "everything"), "all"),
@@ -61,6 +51,13 @@ def atoms_of_class(table: AtomTable, keyword: str) -> Mask:
     return np.full(table.count, name == "all") if name in ("all", "none") else getattr(table, name)
 
 
+def _tests(clause: Clause) -> list[Comparison | Range]:
+    """Return the clauses of a tree that test a field."""
+    if isinstance(clause, Logic):
+        return [test for each in clause.clauses for test in _tests(each)]
+    return [] if isinstance(clause, Word) else [clause]
+
+
 class Clauses:
     """Evaluates the tree of one selection.
 
@@ -73,7 +70,7 @@ class Clauses:
         self, tree: Clause, table: AtomTable, group: Callable[[str], Mask], index_names: set[str]
     ) -> None:
         self._tree, self._table, self._group, self._index_names = tree, table, group, index_names
-        tests = [leaf for leaf in leaves(tree) if not isinstance(leaf, Word)]
+        tests = _tests(tree)
         self._fields = list(dict.fromkeys(test.field for test in tests))
         self._values = {(test.field, test.value.text) for test in tests if isinstance(test, Comparison)}
 

@@ -93,13 +93,6 @@ def parse(text: str) -> Clause:
         raise SelectionError("its brackets are nested too deeply; use fewer, or an index group") from None
 
 
-def leaves(clause: Clause) -> list[Word | Comparison | Range]:
-    """Return the clauses of a tree that have no others within them."""
-    if isinstance(clause, Logic):
-        return [leaf for each in clause.clauses for leaf in leaves(each)]
-    return [clause]
-
-
 @functools.cache
 def _grammar() -> pp.ParserElement:
     def any_of(*words: str) -> pp.ParserElement:

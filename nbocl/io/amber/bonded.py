@@ -77,10 +77,8 @@ def read_impropers(prmtop: Prmtop) -> list[Terms]:
     """Return the harmonic impropers, if the file has any."""
     if "CHARMM_IMPROPERS" not in prmtop:
         return []
-    (count,), (kinds,) = (
-        prmtop.integers("CHARMM_NUM_IMPROPERS", 1),
-        prmtop.integers("CHARMM_NUM_IMPR_TYPES", 1),
-    )
+    (count,) = prmtop.integers("CHARMM_NUM_IMPROPERS", 1)
+    (kinds,) = prmtop.integers("CHARMM_NUM_IMPR_TYPES", 1)
     phase, stiffness = _types(prmtop, kinds, "CHARMM_IMPROPER_PHASE", "CHARMM_IMPROPER_FORCE_CONSTANT").T
     phase = np.where(np.abs(phase) > 2 * np.pi, np.radians(phase), phase)  # early ParmEd wrote degrees
     return [_numbered_terms(prmtop, "CHARMM_IMPROPERS", count, 4, np.column_stack([phase, KCAL * stiffness]))]
@@ -89,9 +87,7 @@ def read_impropers(prmtop: Prmtop) -> list[Terms]:
 def read_cmap(prmtop: Prmtop) -> tuple[list[Terms], list[Floats]]:
     """Return the CMAP terms and their maps, if the file has any."""
     prefix = "CHARMM_CMAP" if "CHARMM_CMAP_COUNT" in prmtop else "CMAP"
-    if f"{prefix}_COUNT" not in prmtop:
-        return [], []
-    count, kinds = prmtop.integers(f"{prefix}_COUNT", 2)
+    count, kinds = prmtop.integers(f"{prefix}_COUNT", 2) if f"{prefix}_COUNT" in prmtop else (0, 0)
     if not count:
         return [], []
     maps = [

@@ -30,12 +30,9 @@ KNOWN = re.compile(
 
 def check_features(path: Path, prmtop: Prmtop) -> None:
     """Refuse a topology that uses what nbocl lacks, or that has parameters in an unknown section."""
-    used = {
-        f"%FLAG {flag}": REFUSED[start]
-        for flag in prmtop.flags
-        for start in REFUSED
-        if flag.startswith(start)
-    }
+    used: dict[str, tuple[str, str]] = {}
+    for flag in prmtop.flags:
+        used |= {f"%FLAG {flag}": REFUSED[start] for start in REFUSED if flag.startswith(start)}
     for count, start in (("IFPERT", "PERT_"), ("IFCAP", "CAP_INFO"), ("NPARM", "LES_")):
         if prmtop.counts[count] > 0:
             used[f"{count} in %FLAG POINTERS"] = REFUSED[start]

@@ -5,7 +5,7 @@ import numpy as np
 from ...model.arrays import Floats, Indices, unordered_pair_keys
 from ...model.particles import Particles
 from ..lennard_jones import LennardJones, MixingRule, TypeTable, combined_particles
-from ..neighbours import inherited, on_one_host, without
+from ..neighbours import excluded_with_sites, inherited, without
 from ..units import ANGSTROM, KCAL
 from .bonded import listed_terms
 from .prmtop import Prmtop
@@ -19,12 +19,10 @@ RULE_TOLERANCE = 1e-6  # the coefficients have eight digits
 def read_particles(prmtop: Prmtop, sites: Indices, hosts: Indices) -> Particles:
     """Return the particles. Each of the sites takes on the exclusions and 1-4 pairs of its host."""
     atoms = prmtop.counts["NATOM"]
-    charges = prmtop.reals("CHARGE", atoms) / (
-        CHARMM_CHARGE_UNIT if "CTITLE" in prmtop else AMBER_CHARGE_UNIT
-    )
-    types = prmtop.indices(
-        "ATOM_TYPE_INDEX", prmtop.integers("ATOM_TYPE_INDEX", atoms), prmtop.counts["NTYPES"]
-    )
+    unit = CHARMM_CHARGE_UNIT if "CTITLE" in prmtop else AMBER_CHARGE_UNIT
+    charges = prmtop.reals("CHARGE", atoms) / unit
+    type_numbers = prmtop.integers("ATOM_TYPE_INDEX", atoms)
+    types = prmtop.indices("ATOM_TYPE_INDEX", type_numbers, prmtop.counts["NTYPES"])
     entries = _entries(prmtop, types)
     c6, c12 = _table(prmtop, entries, "BCOEF", 6), _table(prmtop, entries, "ACOEF", 12)
     c4 = _table(prmtop, entries, "CCOEF", 4) if "LENNARD_JONES_CCOEF" in prmtop else None
@@ -40,8 +38,7 @@ def read_particles(prmtop: Prmtop, sites: Indices, hosts: Indices) -> Particles:
         )
     if len(sites):
         exclusions = exclusions[~np.isin(exclusions, sites).any(axis=1)]
-        passed_on = inherited(atoms, exclusions, sites, hosts), on_one_host(atoms, sites, hosts)
-        exclusions = np.vstack([exclusions, *passed_on])
+        exclusions = excluded_with_sites(atoms, exclusions, sites, hosts)
         pairs, scales = _with_sites(atoms, pairs, scales, sites, hosts)
     kinds = tuple(types[pairs].T)
     values = [scales[:, 0] * charges[pairs].prod(axis=1), scales[:, 1] * c6[kinds], scales[:, 1] * c12[kinds]]
@@ -97,12 +94,10 @@ def _listed_pairs(prmtop: Prmtop) -> tuple[Indices, Floats]:
     """Return the ends of the torsions that ask for a 1-4 term, and their factors on Coulomb and on LJ."""
     atoms, kinds, has_sign = listed_terms(prmtop, "DIHEDRALS")
     count, defaults = prmtop.counts["NPTRA"], (1.0, 1.0) if "CTITLE" in prmtop else (1.2, 2.0)
-    divisors = np.column_stack(
-        [
-            prmtop.reals(flag, count) if flag in prmtop else np.full(count, default)
-            for flag, default in zip(("SCEE_SCALE_FACTOR", "SCNB_SCALE_FACTOR"), defaults, strict=True)
-        ]
-    )
+    divisors = np.tile(defaults, (count, 1))
+    for column, flag in enumerate(("SCEE_SCALE_FACTOR", "SCNB_SCALE_FACTOR")):
+        if flag in prmtop:
+            divisors[:, column] = prmtop.reals(flag, count)
     scales = np.divide(1, divisors, out=np.zeros_like(divisors), where=divisors != 0)
     return atoms[~has_sign][:, ::3], scales[kinds[~has_sign]]
 

@@ -44,16 +44,13 @@ def _read_system(prmtop: Prmtop, choice: str) -> System:
     is_extra_point = np.array(prmtop.names("AMBER_ATOM_TYPE", count)) == "EP"
     masses = as_floats(np.where(is_extra_point, 0, prmtop.reals("MASS", count)), "masses")
     bonds, angles, torsions = read_bonds(prmtop), read_angles(prmtop), read_torsions(prmtop)
-    stated = (
-        prmtop.integers("ATOMIC_NUMBER", count) if "ATOMIC_NUMBER" in prmtop else np.zeros(count, np.int64)
-    )
+    stated = prmtop.integers("ATOMIC_NUMBER", count) if "ATOMIC_NUMBER" in prmtop else np.zeros(count, int)
     elements = atomic_numbers(names, masses, bonds.atoms, stated)
     waters = find_waters(elements, bonds, angles)
 
     # Amber's SHAKE takes the first list. A converter that missed a hydrogen puts its bond in the second.
-    has_hydrogen = (np.arange(len(bonds.atoms)) < prmtop.counts["NBONH"]) | (elements[bonds.atoms] == 1).any(
-        axis=1
-    )
+    has_hydrogen = (elements[bonds.atoms] == 1).any(axis=1)
+    has_hydrogen[: prmtop.counts["NBONH"]] = True
     sites, unplaced, hosts = _read_sites(prmtop, masses, bonds, waters)
     # Amber drops the terms of extra points. In LEaP's waters they have no energy, and checkpoints know them.
     in_leap_water = np.repeat(np.isin(labels, LEAP_WATERS), np.diff(starts, append=count))
@@ -70,9 +67,8 @@ def _read_system(prmtop: Prmtop, choice: str) -> System:
         "impropers": read_impropers(prmtop),
         "cmap": cmap,
     }
-    terms = {
-        kind: [selected(each, np.all(stays[each.atoms], axis=1)) for each in terms[kind]] for kind in terms
-    }
+    for parts in terms.values():
+        parts[:] = [selected(part, np.all(stays[part.atoms], axis=1)) for part in parts]
     is_chemical = ~np.isin(bonds.atoms, waters.atoms[:, 1:]).all(axis=1)  # H-H in water serves SHAKE alone
     system = System(
         particles=read_particles(prmtop, unplaced, hosts),
@@ -102,11 +98,8 @@ def _read_sites(
     points, rows = np.unique(links.atoms[is_point], return_index=True)
     hosts = links.atoms[~is_point][rows]
     if any(flag.startswith("VIRTUAL_SITE_") for flag in prmtop.flags):
-        return (
-            replace(Sites.empty(), unsupported=("the extra points of %FLAG VIRTUAL_SITE_FRAMES",)),
-            points,
-            hosts,
-        )
+        name = "the extra points of %FLAG VIRTUAL_SITE_FRAMES"
+        return replace(Sites.empty(), unsupported=(name,)), points, hosts
     sites = water_sites(waters, points, hosts, links.parameters[rows, 0])
     if len(others := np.setdiff1d(np.flatnonzero(masses == 0), sites.indices)):
         name = f"an extra point that is not on a water's oxygen, as atom {others[0] + 1} of the prmtop is"

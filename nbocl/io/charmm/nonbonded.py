@@ -11,7 +11,7 @@ from ...model.errors import InputError
 from ...model.particles import Particles
 from ...model.settings import Settings
 from ..lennard_jones import LennardJones, MixingRule, TypeTable, combined_particles
-from ..neighbours import bonded_shells, inherited, on_one_host, without
+from ..neighbours import bonded_shells, excluded_with_sites, inherited, without
 from ..topologies import CHARMM
 from ..units import ANGSTROM, KCAL
 from .parameters import Entry, Parameters
@@ -40,7 +40,7 @@ def read_particles(
     psf: Psf, parameters: Parameters, names: list[str], types: Indices, sites: Indices, hosts: Indices
 ) -> Particles:
     """Return the particles, whose ``types`` index ``names``. A site has the exclusions of its host."""
-    own = [_wells(entry, 1, 2, 4, 5) for entry in filter(None, type_entries(parameters, names))]
+    own = [_wells(entry, 1, 4) for entry in filter(None, type_entries(parameters, names))]
     depth, half_minimum = np.transpose(own, (2, 1, 0))  # each has a row for ordinary pairs and one for 1-4
     mixing = "geometric" if "GEOM" in parameters.options else "lorentz-berthelot"
     sigma, every = 2 * SIGMA_PER_MINIMUM * half_minimum, np.arange(len(names))
@@ -51,9 +51,7 @@ def read_particles(
     part: LennardJones = MixingRule(sigma[0, types], depth[0, types], mixing)
     if has_fix := _apply_fixes(parameters, names, tables):
         # Types that differ in nothing share a row of the table.
-        has_fix |= {
-            name for pair, _ in parameters.fixes if parameters.elements.keys() >= {*pair} for name in pair
-        }
+        has_fix.update(*(pair for pair, _ in parameters.fixes if parameters.elements.keys() >= {*pair}))
         keys = [name if name in has_fix else tuple(wells[0]) for name, wells in zip(names, own, strict=True)]
         part = TypeTable(np.array(list(map(keys.index, keys)))[types], tables[0])
 
@@ -67,19 +65,16 @@ def read_particles(
     return combined_particles(psf.charges, [part], pairs, values, np.vstack([exclusions, pairs]))
 
 
-def _wells(entry: Entry, *columns: int) -> Floats:
-    """Return a depth in kJ/mol and a distance in nm, for ordinary and for 1-4 pairs, from these columns."""
-    depth, distance = (entry.values[column] for column in columns[:2])
-    later = [
-        entry.values[column] if column < len(entry.values) else same
-        for column, same in zip(columns[2:], (depth, distance), strict=True)
-    ]
-    if max(depth, later[0]) > 0:
+def _wells(entry: Entry, column: int, column_1_4: int) -> Floats:
+    """Return a depth in kJ/mol and a distance in nm, for ordinary and 1-4 pairs, from these columns on."""
+    ordinary, special = (entry.values[start : start + 2] for start in (column, column_1_4))
+    special += ordinary[len(special) :]
+    if max(ordinary[0], special[0]) > 0:
         raise InputError(
             f"{entry.place}: CHARMM takes a positive Emin for the Slater-Kirkwood rule, which nbocl lacks; "
             "write the depth of the well as a negative number"
         )
-    return np.abs([[depth, distance], later]) * [KCAL, ANGSTROM]
+    return np.abs([ordinary, special]) * [KCAL, ANGSTROM]
 
 
 def _apply_fixes(parameters: Parameters, names: list[str], tables: Floats) -> set[str]:
@@ -90,7 +85,7 @@ def _apply_fixes(parameters: Parameters, names: list[str], tables: Floats) -> se
         if not ones or not others:
             continue
         changed |= {names[index] for index in ones + others}
-        for table, (depth, minimum) in zip(tables, _wells(entry, 0, 1, 2, 3), strict=True):
+        for table, (depth, minimum) in zip(tables, _wells(entry, 0, 2), strict=True):
             for values, value in zip(table, (2 * depth * minimum**6, depth * minimum**12), strict=False):
                 values[np.ix_(ones, others)] = values[np.ix_(others, ones)] = value
     return changed
@@ -110,9 +105,7 @@ def _excluded_pairs(
     shells = list(bonded_shells(atoms, bonds[~np.isin(bonds, sites).any(axis=1)], 3))
     depth = 2 if abs(mode) == 5 else int(abs(mode)) - 1
     exclusions = np.vstack([psf.exclusions if mode > 0 else psf.exclusions[:0], *shells[:depth]])
-    exclusions = np.vstack(
-        [exclusions, inherited(atoms, exclusions, sites, hosts), on_one_host(atoms, sites, hosts)]
-    )
+    exclusions = excluded_with_sites(atoms, exclusions, sites, hosts)
     pairs = without(shells[2] if abs(mode) == 5 else shells[2][:0], exclusions)
     return exclusions, pairs, without(inherited(atoms, pairs, sites, hosts), exclusions)
 

@@ -203,9 +203,8 @@ class _Reader:
         entry, found = Entry(values, line.place, line.words[width + len(values) :], []), self.parameters
         if section == "cmap":
             wanted = 1 + round(values[0]) ** 2
-            while (
-                len(values) < wanted and (row := next(block, None)) and (more := leading_numbers(row.words))
-            ):
+            rows = (leading_numbers(row.words) for row in block)
+            while len(values) < wanted and (more := next(rows, None)):
                 values += more
             if len(values) != wanted:
                 raise line.error(f"this CMAP has {len(values) - 1} energies; give {wanted - 1}")

@@ -1,13 +1,11 @@
 """The sections of a psf, as CHARMM, psfgen, VMD and ParmEd write it."""
 
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...model.arrays import Floats, Indices
+from ...model.arrays import Indices
 from ..residues import Numbering
 
 HEADING = re.compile(r"(?m)^[ \t]*(\d+)(?:[ \t]+\d+)?[ \t]*!\s?([A-Z]+).*$")
@@ -26,9 +24,8 @@ class LonePair(NamedTuple):
     values: list[float]
 
 
-@dataclass(frozen=True, eq=False)
 class Psf:
-    """A psf. Atoms count from 0, and all names are in upper case.
+    """The contents of a psf. Atoms count from 0, and all names are in upper case.
 
     Attributes:
         types: Names, or numbers in CHARMM's older form.
@@ -38,22 +35,36 @@ class Psf:
         exclusions: Those that the file lists, beyond what its bonds give.
     """
 
-    names: list[str]
-    types: list[str]
-    charges: Floats
-    masses: Floats
-    is_fixed: NDArray[np.bool_]
-    residue_starts: list[int]
-    residue_names: list[str]
-    numbering: Numbering
-    terms: dict[str, Indices]
-    exclusions: Indices
-    lone_pairs: list[LonePair]
+    def __init__(self, text: str) -> None:
+        flags, sections = _sections(text.upper())
+        rows = _atom_rows(*sections["NATOM"])
+        self.names, self.types = [row[4] for row in rows], [row[5] for row in rows]
+        if "CMAP" in flags and "NCRTERM" not in sections and {"N", "CA", "C"} <= set(self.names):
+            raise ValueError(
+                "its first line says CMAP, but it ends before the !NCRTERM section; copy it again, or take "
+                "that word out if the protein is to have no such terms"
+            )
+        atoms, places = len(rows), [row[1:4] for row in rows]
+        self.residue_starts = [atom for atom in range(atoms) if not atom or places[atom] != places[atom - 1]]
+        segments, ids, self.residue_names = zip(*(places[atom] for atom in self.residue_starts), strict=True)
+        numbers, insertions = zip(*(RESIDUE_ID.findall(each)[0] for each in ids), strict=True)
+        self.numbering = Numbering(list(map(int, numbers)), insertions, [""] * len(ids), segments)
+
+        charges, masses = np.array([row[6:8] for row in rows], np.float64).T
+        for atom in np.flatnonzero(~np.isfinite(charges + masses))[:1]:
+            raise ValueError(f"atom {atom + 1} has the charge {charges[atom]} and the mass {masses[atom]}")
+        self.charges, self.masses = charges, masses
+        self.is_fixed = np.array([row[8:9] == ["1"] for row in rows])
+        self.terms: dict[str, Indices] = {}
+        for name, width in WIDTHS.items():
+            count, body = sections.get(name, (0, ""))
+            self.terms[name] = _atoms(name, _integers(name, body, count * width), atoms).reshape(count, width)
+        self.exclusions = _exclusions(*sections.get("NNB", (0, "")), atoms)
+        self.lone_pairs = _lone_pairs(*sections.get("NUMLP", (0, "")), atoms)
 
 
-def parse_psf(text: str) -> Psf:
-    """Return the contents of a psf."""
-    text = text.upper()
+def _sections(text: str) -> tuple[list[str], dict[str, tuple[int, str]]]:
+    """Return the words of the first line, and each section's count and text by its name."""
     flags = text.lstrip().partition("\n")[0].split()
     if flags[:1] != ["PSF"]:
         raise ValueError("it does not start with PSF")
@@ -69,37 +80,7 @@ def parse_psf(text: str) -> Psf:
     for name, (count, _) in sections.items():
         if count and name not in WIDTHS and name not in OTHER_SECTIONS:
             raise ValueError(f"it has a section !{name}, which nbocl cannot compute; give a psf without it")
-
-    rows = _atom_rows(*sections["NATOM"])
-    if "CMAP" in flags and "NCRTERM" not in sections and {"N", "CA", "C"} <= {row[4] for row in rows}:
-        raise ValueError(
-            "its first line says CMAP, but it ends before the !NCRTERM section; copy it again, or take that "
-            "word out if the protein is to have no such terms"
-        )
-    atoms, places = len(rows), [row[1:4] for row in rows]
-    starts = [index for index in range(atoms) if not index or places[index] != places[index - 1]]
-    segments, ids, residue_names = ([places[start][column] for start in starts] for column in range(3))
-    numbers, insertions = zip(*(RESIDUE_ID.findall(each)[0] for each in ids), strict=True)
-    charges, masses = np.array([row[6:8] for row in rows], np.float64).T
-    for atom in np.flatnonzero(~np.isfinite(charges + masses))[:1]:
-        raise ValueError(f"atom {atom + 1} has the charge {charges[atom]} and the mass {masses[atom]}")
-    terms = {}
-    for name, width in WIDTHS.items():
-        count, body = sections.get(name, (0, ""))
-        terms[name] = _atoms(name, _integers(name, body, count * width), atoms).reshape(count, width)
-    return Psf(
-        names=[row[4] for row in rows],
-        types=[row[5] for row in rows],
-        charges=charges,
-        masses=masses,
-        is_fixed=np.array([row[8:9] == ["1"] for row in rows]),
-        residue_starts=starts,
-        residue_names=residue_names,
-        numbering=Numbering(list(map(int, numbers)), insertions, [""] * len(starts), segments),
-        terms=terms,
-        exclusions=_exclusions(*sections.get("NNB", (0, "")), atoms),
-        lone_pairs=_lone_pairs(*sections.get("NUMLP", (0, "")), atoms),
-    )
+    return flags, sections
 
 
 def _atom_rows(count: int, body: str) -> list[list[str]]:

@@ -24,7 +24,7 @@ from .lone_pairs import lone_pair_sites
 from .nonbonded import read_particles, read_settings, type_entries
 from .parameter_files import read_parameters
 from .parameters import Parameters
-from .psf import Psf, parse_psf
+from .psf import Psf
 
 READING_ORDER = (Kind.CHARMM_TOPOLOGY, Kind.CHARMM_PARAMETERS, Kind.CHARMM_STREAM)
 MOST_NAMED = 5
@@ -39,7 +39,7 @@ def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]], constr
         )
     files = [file for file, _ in sorted(parameter_files, key=lambda entry: READING_ORDER.index(entry[1]))]
     with reading(path, Kind.PSF):
-        psf = parse_psf(read_text(path))
+        psf = Psf(read_text(path))
     parameters = read_parameters(files)
     try:
         with reading(path, Kind.PSF):
@@ -62,11 +62,11 @@ def _read_system(psf: Psf, parameters: Parameters, choice: str) -> System:
     names, types = _atom_types(psf, parameters)
     lone_pairs = [pair for pair in psf.lone_pairs if pair.hosts]
     masses, is_fixed = psf.masses.copy(), psf.is_fixed.copy()
-    masses[[pair.atom for pair in lone_pairs]] = 0
+    placed = [pair.atom for pair in lone_pairs]
+    masses[placed] = 0
     is_fixed[[pair.atom for pair in psf.lone_pairs if not pair.hosts]] = True
-    is_placed = np.isin(np.arange(len(masses)), [pair.atom for pair in lone_pairs])
     bonds, angles = (psf.terms[name] for name in ("NBOND", "NTHETA"))
-    bonds = bonds[~is_placed[bonds].any(axis=1)]
+    bonds = bonds[~np.isin(bonds, placed).any(axis=1)]
     stated = np.array([atomic_number(parameters.elements.get(name, "")) for name in names])
     elements = atomic_numbers(psf.names, masses, bonds, stated[types])
 
@@ -90,13 +90,11 @@ def _read_system(psf: Psf, parameters: Parameters, choice: str) -> System:
     of_water = water_sites(waters, points, owners, links.parameters[:, 0])
     sites = Sites.joined([lone_pair_sites(lone_pairs, masses, bonds), of_water])
     if len(unplaced := np.setdiff1d(np.flatnonzero((masses == 0) & ~is_fixed), sites.indices)):
-        sites = replace(
-            sites, unsupported=(f"atom {unplaced[0] + 1} of the psf, which has no mass and no hosts",)
-        )
+        name = f"atom {unplaced[0] + 1} of the psf, which has no mass and no hosts"
+        sites = replace(sites, unsupported=(name,))
     springs = selected(springs, ~is_link)
-    springs, bends, constraints = constrained(
-        choice, springs, bends, (elements[springs.atoms] == 1).any(axis=1), waters, is_fixed
-    )
+    is_to_hydrogen = (elements[springs.atoms] == 1).any(axis=1)
+    springs, bends, constraints = constrained(choice, springs, bends, is_to_hydrogen, waters, is_fixed)
     terms = {
         "bonds": [springs, lookup.urey_bradley(angles)],
         "angles": [bends],
@@ -139,9 +137,8 @@ def _atom_types(psf: Psf, parameters: Parameters) -> tuple[list[str], Indices]:
 
 def _require_all(lookup: Lookup, psf: Psf) -> None:
     """Refuse a psf that lacks parameters. Unknown types go first, since they explain the rest."""
-    unknown = [
-        row for row, entry in enumerate(type_entries(lookup.parameters, lookup.names)) if entry is None
-    ]
+    entries = type_entries(lookup.parameters, lookup.names)
+    unknown = [row for row, entry in enumerate(entries) if entry is None]
     first_atoms = np.unique(lookup.types, return_index=True)[1]
     residues = np.searchsorted(psf.residue_starts, first_atoms, side="right") - 1
     missing = [f"type {lookup.names[row]} (in {psf.residue_names[residues[row]]})" for row in unknown]

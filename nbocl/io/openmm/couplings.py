@@ -25,9 +25,8 @@ def read_couplings(system: Any, parameters: Mapping[str, float]) -> Couplings:
     barostats = []
     for force in system.getForces():
         if type(force).__name__ == "AndersenThermostat":
-            temperature, friction = (
-                _value(force, name, parameters) for name in ("Temperature", "CollisionFrequency")
-            )
+            temperature = _value(force, "Temperature", parameters)
+            friction = _value(force, "CollisionFrequency", parameters)
             if friction > 0:  # Langevin friction renews velocities at the same rate as its collisions
                 thermostat = {"temperature": temperature, "friction": friction}
         elif type(force).__name__.endswith("Barostat") and force.getFrequency() > 0:
@@ -53,12 +52,8 @@ def read_couplings(system: Any, parameters: Mapping[str, float]) -> Couplings:
 
 def couplings_parameters(system: Any, parameters: Mapping[str, float]) -> dict[str, float]:
     """Return those of a State's parameters that belong to the System's thermostat or barostat."""
-    names = {
-        getattr(force, name)()
-        for force in system.getForces()
-        for name in NAME_GETTERS
-        if hasattr(force, name)
-    }
+    forces = system.getForces()
+    names = {getattr(force, name)() for force in forces for name in NAME_GETTERS if hasattr(force, name)}
     return {name: value for name, value in parameters.items() if name in names}
 
 

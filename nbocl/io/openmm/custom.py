@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Floats, as_floats, as_indices, unordered_pair_keys
+from ...model.arrays import Floats, are_among, as_floats, as_indices
 from ...model.errors import InputError
 from ...model.term import RESERVED_NAMES, Centre, Term
 from .functions import read_functions, read_parameters
@@ -37,7 +37,7 @@ def holds_1_4_pairs(force: Any, system: Any) -> bool:
         excluded = read_rows(custom.getExclusionParticles, custom.getNumExclusions(), 2)
     else:
         return False
-    return bool(np.isin(unordered_pair_keys(pairs), unordered_pair_keys(excluded)).all())
+    return bool(are_among(pairs, excluded).all())
 
 
 def read_term(force: Any, masses: Floats) -> Term:
@@ -52,9 +52,8 @@ def read_term(force: Any, masses: Floats) -> Term:
     entries = np.array([row[:-1] for row in rows]).reshape(count, -1)
     if kind == "CustomCentroidBondForce":
         centres = [_centre(force, group, masses) for group in range(force.getNumGroups())]
-        atoms: Any = [
-            [centres[group] for group in row] for row in as_indices(entries, "groups", len(centres))
-        ]
+        groups = as_indices(entries, "groups", len(centres))
+        atoms: Any = [[centres[group] for group in row] for row in groups]
     else:
         atoms = as_indices(entries, "particles", len(masses))
     values = np.reshape([row[-1] for row in rows], (count, len(names)))

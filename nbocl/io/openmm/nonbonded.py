@@ -79,10 +79,8 @@ def read_nonbonded(
     if len(parts) == len(lj_forces) and set(truncations) == {shared}:
         return combined_particles(charges, parts, pairs, exception_values, pairs), settings
 
-    forces = [
-        lennard_jones_force(sigma, epsilon) if force is main else read_pair_force(force)
-        for force in lj_forces
-    ]
+    forces = [lennard_jones_force(sigma, epsilon)] if lj_forces[0] is main else []
+    forces += map(read_pair_force, customs)
     particles = combined_particles(charges, [own], pairs, exception_values, pairs)
     return with_expression(particles, *summed_expression(forces, truncations, shared, len(charges))), settings
 

@@ -26,9 +26,8 @@ class Truncation(NamedTuple):
 def read_truncation(force: Any, main: Any) -> Truncation:
     """Return how the NonbondedForce, or a CustomNonbondedForce beside it, is cut off."""
     periodic, endless = force.usesPeriodicBoundaryConditions(), force.getNonbondedMethod() == force.NoCutoff
-    if periodic != main.usesPeriodicBoundaryConditions() or (
-        endless and main.getNonbondedMethod() != main.NoCutoff
-    ):
+    main_has_cutoff = main.getNonbondedMethod() != main.NoCutoff
+    if periodic != main.usesPeriodicBoundaryConditions() or (endless and main_has_cutoff):
         raise InputError(
             f"Coulomb has {_describe_method(main)} but {describe(force)} has {_describe_method(force)}; "
             "nbocl computes them together, so give them the same kind of cutoff"
