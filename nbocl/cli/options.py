@@ -1,6 +1,6 @@
 """The options that commands share: which files make the system, its settings, and the device.
 
-A command takes a parameter of type :class:`SystemOptions` and is decorated with :func:`expand_options`.
+A command's parameter ``options`` is a :class:`SystemOptions`, or a subclass. See :func:`expand_options`.
 """
 
 import dataclasses
@@ -162,18 +162,19 @@ class SystemOptions(SettingOptions):
 
 
 def expand_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of a command's :class:`SystemOptions` parameter as options of its own."""
+    """Show typer the fields of a command's ``options`` as options of its own, a subclass's first."""
     own = dict(inspect.signature(command).parameters)
-    (name,) = (name for name, parameter in own.items() if parameter.annotation is SystemOptions)
-    del own[name]
-    shared = inspect.signature(SystemOptions).parameters
-    system_first = sorted(shared.values(), key=lambda each: hasattr(SettingOptions, each.name))
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own.values(), *system_first)]
+    kind = own.pop("options").annotation
+    fields = inspect.signature(kind).parameters
+    shared = [
+        fields[name] for base in kind.__mro__ for name in inspect.get_annotations(base) if name in fields
+    ]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own.values(), *shared)]
 
     @functools.wraps(command)
     def expanded(**values: Any) -> None:
-        options = SystemOptions(**{field: values.pop(field) for field in shared})
-        command(**values, **{name: options})
+        options = kind(**{name: values.pop(name) for name in fields})
+        command(**values, options=options)
 
     expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

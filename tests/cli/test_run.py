@@ -13,7 +13,7 @@ from runs import FILES, OFTEN, WATER, assert_fails, assert_same_run, contents, l
 from samples import AMBER14, CHAIN, DATA, bare_peptide, few_waters, gromacs_top, write_gro, write_pdb
 
 import nbocl
-from nbocl.cli.run import stage as module
+from nbocl.cli.run import command as module
 from nbocl.io.checkpoint import read_checkpoint
 
 LONG = [*WATER, *OFTEN, "--checkpoint-interval", 70, "--pressure", 1, "--steps", 1500]

@@ -4,11 +4,10 @@ import os
 import sys
 import warnings
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
-
-import typer
 
 from ...dynamics.replicas import Replicas
 from ...io.outputs import FILE_START, check_plot
@@ -16,11 +15,9 @@ from ...model import InputError
 from ...parallel.ranks import Alone
 from ..claims import Claims
 from ..job import job
-from ..options import Device, SystemOptions, expand_options
-from ..run import condition_options as shared
-from ..run.condition_options import dynamics, restraints, writing
+from ..options import expand_options
+from ..run.options import DynamicsOptions, dynamics, restraints, writing
 from ..run.plan import Plan, fresh_plan
-from ..run.protocol import given_options
 from ..run.resuming import resumed_plan
 from ..run.signals import StopRequest
 from ..run.stepping import advance, draw_first_velocities, minimise
@@ -41,11 +38,12 @@ MDP_TRAJECTORIES = ("nstxout", "nstvout", "nstfout", "nstxout-compressed")
 _windows = partial(in_panel, "Windows")
 
 
-@expand_options
-def free_energy(
-    context: typer.Context,
-    files: shared.Files,
-    options: SystemOptions,
+@dataclass(kw_only=True)
+class FreeEnergyOptions(DynamicsOptions):
+    """The command line of ``nbocl free-energy``."""
+
+    PROTOCOL = Sampling
+
     output: Annotated[
         Path,
         writing(
@@ -54,24 +52,24 @@ def free_energy(
             "--output",
             "-o",
         ),
-    ],
+    ]
     decouple: Annotated[
         str | None,
         _windows("The solute, for its solvation: a selection or an index group.", metavar="SELECTION"),
-    ] = None,
+    ] = None
     windows: Annotated[
         int | None, _windows(f"Their number, with --decouple. Default: {WINDOWS}.", min=3, max=MOST_WINDOWS)
-    ] = None,
+    ] = None
     umbrella: Annotated[
         tuple[str, str, str] | None,
         _windows(
             "For a potential of mean force: two groups, and distances between their centres of mass, in nm.",
             metavar="SELECTION SELECTION FROM:TO:WINDOWS",
         ),
-    ] = None,
+    ] = None
     umbrella_k: Annotated[
         float | None, _windows("In kJ/mol/nm². Default: 2kT over the square of the windows' spacing.")
-    ] = None,
+    ] = None
     sample_interval: Annotated[
         int | None,
         _windows(
@@ -79,7 +77,7 @@ def free_energy(
             "run.",
             min=1,
         ),
-    ] = None,
+    ] = None
     steps: Annotated[
         int | None,
         dynamics(
@@ -87,31 +85,19 @@ def free_energy(
             f"{Sampling.DEFAULT_STEPS}.",
             min=0,
         ),
-    ] = None,
-    dt: shared.Dt = None,
-    temperature: Annotated[str | None, dynamics("In K. Default: 300.", metavar="K")] = None,
-    thermostat: shared.Thermostat = None,
-    pressure: shared.Pressure = None,
-    barostat: shared.Barostat = None,
-    surface_tension: shared.SurfaceTension = None,
-    friction: shared.Friction = None,
-    hydrogen_mass: shared.HydrogenMass = None,
-    drift_tolerance: shared.DriftTolerance = None,
-    seed: shared.Seed = None,
-    restrain: shared.Restrain = None,
-    restraint_k: shared.RestraintK = None,
+    ] = None
+    temperature: Annotated[str | None, dynamics("In K. Default: 300.", metavar="K")] = None
     parameter: Annotated[
         list[str] | None,
         restraints("Set a named parameter in all windows. Repeatable.", metavar="NAME=VALUE"),
-    ] = None,
-    checkpoint_interval: shared.CheckpointInterval = 25000,
+    ] = None
     plot: Annotated[
         Path | None, writing("Draw the profile, convergence and overlap in this .png, .pdf or .svg file.")
-    ] = None,
-    resume: shared.Resume = False,
-    force: shared.Force = False,
-    device: Device = None,
-) -> None:
+    ] = None
+
+
+@expand_options
+def free_energy(options: FreeEnergyOptions) -> None:
     """Compute a solvation free energy or a potential of mean force, with all windows on the device at once.
 
     It minimises, equilibrates, samples with replica exchange, and estimates by MBAR.
@@ -120,32 +106,32 @@ def free_energy(
 
     Example: nbocl free-energy topol.top conf.gro --decouple "resname MOL" --pressure 1 -o result.json
     """
-    flags = given_options(context.params, Sampling)
-    with job(files, output, flags) as ranks, ExitStack() as stack:
-        outputs, claims = Outputs.beside(output), stack.enter_context(Claims(options.inputs(files), force))
+    output, plot = options.output, options.plot
+    with job(options.files, output, options.flags) as ranks, ExitStack() as stack:
+        outputs = Outputs.beside(output)
+        claims = stack.enter_context(Claims(options.inputs(options.files), options.force))
 
         def claim_outputs() -> StoredRun | None:
             load_pymbar()
             if plot is not None:
                 check_plot(plot)
-            stored = claim_run(claims, outputs.checkpoint, outputs, resume, Sampling.COMMAND)
+            stored = claim_run(claims, outputs.checkpoint, outputs, options.resume, Sampling.COMMAND)
             claims.claim([plot], is_own=bool(plot and stored and stored.drew(plot)))
             return stored
 
         stored = ranks.on_first(claim_outputs)
         with ranks.agreed():
-            plan = _plan(files, options, flags, stored)
+            plan = _plan(options, stored)
             position = stored.position_in(outputs.samples, stored.run["samples"]) if stored else FILE_START
         plan = plan.shared_by(ranks)
         protocol = cast(Sampling, plan.protocol)
         path = stored.run["path"] if stored else protocol.path(plan.system)
         entries = (stored.run if stored else {}) | plan.entries() | {"samples_version": VERSION, "path": path}
         entries |= {"plot": os.path.relpath(plot, output.parent)} if plot else {}
-        replicas = stack.enter_context(_started(plan, entries, stored, device, ranks))
+        replicas = stack.enter_context(_started(plan, entries, stored, options.device, ranks))
         with StopRequest() as stop:
-            sampler = Sampler(stack, ranks, outputs, replicas, plan, checkpoint_interval, entries, position)
-            if stored is None:
-                ranks.on_first(lambda: _remove_earlier_result(outputs))
+            interval = options.checkpoint_interval
+            sampler = Sampler(stack, ranks, outputs, replicas, plan, interval, entries, position)
             advance(replicas, sampler, plan, stop, ranks)
             sampler.save()
         if sampler.saved < plan.steps:
@@ -153,24 +139,18 @@ def free_energy(
         ranks.on_first(lambda: _report(protocol, plan, sampler.entries, outputs, plot))
 
 
-def _remove_earlier_result(outputs: Outputs) -> None:
-    """What --force replaces must not pass for this run's result if the run is stopped."""
-    for path in (outputs.result, outputs.reduced_energies):
-        path.unlink(missing_ok=True)
-
-
-def _plan(files: list[Path], options: SystemOptions, flags: dict[str, Any], stored: StoredRun | None) -> Plan:
+def _plan(options: FreeEnergyOptions, stored: StoredRun | None) -> Plan:
     if stored is None:
-        plan = fresh_plan(files, options, flags, None, Sampling)
+        plan = fresh_plan(options, None)
     elif (version := stored.run["samples_version"]) > VERSION:
         raise InputError(
             f"{stored.path} has samples of version {version}, and this nbocl reads up to {VERSION}; "
             "upgrade nbocl"
         )
     else:
-        if "dt" in flags:
-            _shorten_step(stored, flags["dt"])
-        plan = resumed_plan(files, options, flags, stored, Sampling)
+        if options.dt is not None:
+            _shorten_step(stored, options.dt)
+        plan = resumed_plan(options, stored)
     protocol = cast(Sampling, plan.protocol)
     protocol.check_steps(plan.steps)
     if plan.mdp and any(plan.mdp.get(name, "0") != "0" for name in MDP_TRAJECTORIES):
@@ -194,10 +174,8 @@ def _started(
 ) -> Replicas:
     """Return a replica for each window: minimised, or as the checkpoint has it."""
     protocol, path = cast(Sampling, plan.protocol), entries["path"]
-    common = {name: ramp.first for name, ramp in protocol.parameter.items()}
-    states = [common | dict(zip(path, values, strict=True)) for values in zip(*path.values(), strict=True)]
-    replicas = Replicas(plan.system, states, device=device, comm=ranks.comm, **protocol.conditions(0))
-    plan.announce(ranks.allgather(replicas.device), replicas.degrees_of_freedom)
+    states = [dict(zip(path, values, strict=True)) for values in zip(*path.values(), strict=True)]
+    replicas = cast(Replicas, plan.simulation(device, ranks, states))
     if (solute := plan.system._solute) is not None:
         aim = f"decouple {len(solute)} atom{'s' * (len(solute) != 1)}"
     else:

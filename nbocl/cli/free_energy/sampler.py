@@ -89,6 +89,9 @@ class Sampler:
             self._table = stack.enter_context(RecordFile(outputs.samples, True, position))
             if not position.length:
                 write_header(self._table, entries["path"], self._protocol.umbrella is not None)
+                # What --force replaces must not pass for this run's result if the run is stopped.
+                outputs.result.unlink(missing_ok=True)
+                outputs.reduced_energies.unlink(missing_ok=True)
 
         ranks.on_first(open_table)
         self._good[0] = self._good[0]._replace(position=ranks.on_first(lambda: self._table.position))

@@ -1,103 +1,33 @@
 """nbocl run."""
 
-from contextlib import nullcontext
+import os
+from contextlib import ExitStack, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
+from ...dynamics.replicas import Replicas
+from ...dynamics.simulation import Simulation
+from ...io.outputs import check_plot
+from ...io.structures import Snapshot, check_structure_name, write_structure
+from ...model import Error
 from ...parallel.ranks import Alone
+from ..claims import Claims
 from ..job import job
-from ..options import Device, SystemOptions, expand_options
-from . import condition_options as shared
-from .condition_options import dynamics, restraints, writing
-from .plan import Outputs
-from .protocol import given_options
-from .stage import Request, run_with_outputs, run_without_steps
-from .stored_run import replicas_in
-
-MOST_REPLICAS = 256
-"""Each keeps two files open, and many systems allow a process only 1,024."""
+from ..options import expand_options
+from .log_plot import plot_logs
+from .options import RunOptions
+from .output import Recorder, replicas_of
+from .plan import Outputs, Plan, fresh_plan, listed, numbered
+from .resuming import restore, resumed_plan, with_written
+from .signals import StopRequest
+from .stepping import advance, prepare
+from .stored_run import StoredRun, claim_run, replicas_in
 
 
 @expand_options
-def run(
-    context: typer.Context,
-    files: shared.Files,
-    options: SystemOptions,
-    steps: Annotated[
-        int | None, dynamics("The total number of steps, including any before a --resume.", min=0)
-    ] = None,
-    output: Annotated[
-        Path | None,
-        writing(
-            "The trajectory: .xtc, .trr, .dcd or .nc. Beside it go a .pdb to view it with, a .csv log and a "
-            ".chk checkpoint.",
-            "--output",
-            "-o",
-        ),
-    ] = None,
-    dt: shared.Dt = None,
-    temperature: Annotated[
-        str | None, dynamics("In K, or FROM:TO to change it over the run. Default: 300.", metavar="K")
-    ] = None,
-    thermostat: shared.Thermostat = None,
-    nve: Annotated[
-        bool,
-        dynamics("Constant energy. --temperature then only sets the initial velocities.", "--nve"),
-    ] = False,
-    pressure: shared.Pressure = None,
-    barostat: shared.Barostat = None,
-    surface_tension: shared.SurfaceTension = None,
-    friction: shared.Friction = None,
-    hydrogen_mass: shared.HydrogenMass = None,
-    drift_tolerance: shared.DriftTolerance = None,
-    minimize: Annotated[
-        bool, dynamics("Minimise the energy first, then draw fresh velocities.", "--minimize")
-    ] = False,
-    seed: shared.Seed = None,
-    replicas: Annotated[
-        int | None,
-        dynamics(
-            "Run this many independent copies at once. Each one's files have its number, as in run_0.xtc. "
-            "Under mpiexec, the ranks share them.",
-            min=1,
-            max=MOST_REPLICAS,
-        ),
-    ] = None,
-    restrain: shared.Restrain = None,
-    restraint_k: shared.RestraintK = None,
-    parameter: Annotated[
-        list[str] | None,
-        restraints(
-            "Set a named parameter, such as restraint_k. NAME=FROM:TO changes it over the run. Repeatable.",
-            metavar="NAME=VALUE",
-        ),
-    ] = None,
-    final: Annotated[
-        Path | None, writing("Write the last state to this .gro, .rst7, .pdb or .xml file.")
-    ] = None,
-    output_selection: Annotated[
-        str | None, writing("Write only these atoms to the trajectory and its .pdb.", metavar="SELECTION")
-    ] = None,
-    velocities: Annotated[
-        bool, writing("Write velocities too, to a .trr or .nc file.", "--velocities")
-    ] = False,
-    pressure_tensor: Annotated[
-        bool, writing("Add the pressure tensor and the box's lengths to the log.", "--pressure-tensor")
-    ] = False,
-    output_interval: Annotated[
-        int | None, writing("Steps between frames. Default: 5000, or a tenth of a shorter run.", min=1)
-    ] = None,
-    log_interval: Annotated[
-        int | None, writing("Steps between rows. Default: 500, or a fiftieth of a shorter run.", min=1)
-    ] = None,
-    checkpoint_interval: shared.CheckpointInterval = 25000,
-    plot: Annotated[Path | None, writing("Draw the log in this .png, .pdf or .svg file.")] = None,
-    resume: shared.Resume = False,
-    force: shared.Force = False,
-    device: Device = None,
-) -> None:
+def run(options: RunOptions) -> None:
     """Run molecular dynamics, and write a trajectory, a log and a checkpoint.
 
     Ctrl-C and SIGTERM leave a checkpoint. The same command with --resume continues from it.
@@ -105,12 +35,112 @@ def run(
 
     Example: nbocl run system.prmtop system.rst7 --minimize --pressure 1 --steps 500000 -o run.xtc
     """
-    flags = given_options(context.params)
-    if resume and output is not None and (checkpoint := Outputs.beside(output, None).checkpoint).is_file():
+    output, replicas = options.output, options.replicas
+    if options.resume and output and (checkpoint := Outputs.beside(output, None).checkpoint).is_file():
         replicas = replicas_in(checkpoint)
-    request = Request(files, options, flags, replicas, final, plot, resume, force)
-    with nullcontext(Alone()) if replicas is None else job(files, output, final, flags) as ranks:
-        if output is None:
-            run_without_steps(request, device, ranks)
+    arguments = options.files, output, options.final, options.flags
+    with nullcontext(Alone()) if replicas is None else job(*arguments) as ranks:
+        if options.plot is not None:
+            check_plot(options.plot)
+        if options.final is not None:
+            check_structure_name(options.final)
+        with Claims(options.inputs(options.files), options.force) as claims:
+            if output is None:
+                _run_without_steps(options, claims, ranks)
+            else:
+                _run_with_outputs(options, output, replicas, claims, ranks)
+
+
+def _run_with_outputs(
+    options: RunOptions, output: Path, replicas: int | None, claims: Claims, ranks: Alone
+) -> None:
+    """Start a run, or go on with it, until it ends, fails or is stopped."""
+    outputs = Outputs.beside(output, replicas)
+    with ExitStack() as stack:
+        stored = ranks.on_first(lambda: claim_run(claims, outputs.checkpoint, outputs.paths, options.resume))
+        final, extras = ranks.on_first(lambda: _claim_others(claims, options, replicas, outputs, stored))
+        with ranks.agreed():
+            plan = fresh_plan(options, output) if stored is None else resumed_plan(options, stored)
+            outputs = Outputs.beside(output, replicas, len(plan.protocol.tracks) > 1)
+            plan = plan if stored is None else with_written(plan, outputs, stored)
+        ranks.on_first(lambda: claims.claim(outputs.second_trajectories, is_own=stored is not None))
+        plan = plan.shared_by(ranks)
+        simulation = plan.simulation(options.device, ranks)
+        stack.enter_context(simulation)
+        if stored is None:
+            prepare(simulation, plan, ranks)
         else:
-            run_with_outputs(request, output, checkpoint_interval, device, ranks)
+            restore(simulation, plan, stored)
+            print(f"Resuming at step {simulation.steps}", flush=True)
+        stop = stack.enter_context(StopRequest())
+        recorder = Recorder(stack, ranks, outputs, simulation, plan, options.checkpoint_interval, extras)
+        failure = None
+        try:
+            advance(simulation, recorder, plan, stop, ranks)
+            recorder.save()
+        except Error as error:
+            failure = error
+        others = f"{outputs.structure}, {listed(outputs.logs)}, {outputs.checkpoint}"
+        if outputs.second_trajectories:
+            others = f"{listed(outputs.second_trajectories)}, {others}"
+        frames = f"{recorder.frames} frame{'s' * (recorder.frames != 1)}"
+        print(f"Wrote {frames} to {listed(outputs.trajectories)}, with {others}")
+        if final is not None and failure is None and recorder.saved == plan.steps:
+            _write_final(final, simulation, plan, ranks, recorder.failures)
+        if (plot := options.plot) is not None:
+            ranks.on_first(lambda: plot_logs(outputs.logs, plot, plan.protocol))
+            print(f"Drew the log in {plot}")
+    if failure is not None:
+        raise Error(f"{failure}. The outputs are kept, and the checkpoint is of step {recorder.saved}")
+    if recorder.saved < plan.steps:
+        stop.leave(recorder.saved)
+    if recorder.failures:
+        raise Error("\n".join([*recorder.failures.values(), "The other replicas have taken all their steps"]))
+
+
+def _run_without_steps(options: RunOptions, claims: Claims, ranks: Alone) -> None:
+    """Minimise or convert a state, and write nothing else."""
+    if (final := options.final) is None or options.steps or options.plot or options.resume:
+        raise typer.BadParameter("give it; only --steps 0 with --final needs none", param_hint="--output")
+    ranks.on_first(lambda: claims.claim(numbered(final, options.replicas)))
+    with ranks.agreed():
+        plan = fresh_plan(options, None)
+    if plan.steps:
+        raise typer.BadParameter(f"give it for the mdp's {plan.steps} steps", param_hint="--output")
+    plan = plan.shared_by(ranks)
+    with plan.simulation(options.device, ranks) as simulation:
+        prepare(simulation, plan, ranks)
+        _write_final(final, simulation, plan, ranks, {})
+
+
+def _claim_others(
+    claims: Claims, options: RunOptions, replicas: int | None, outputs: Outputs, stored: StoredRun | None
+) -> tuple[Path | None, dict[str, str | None]]:
+    """Claim the last state and the plot. Return the former's name, and the checkpoint's names for both.
+
+    A resumed run writes its last state unasked.
+    """
+    folder, final, plot = outputs.checkpoint.parent, options.final, options.plot
+    own = {name: stored and stored.run.get(name) for name in ("plot", "final")}
+    if final is None and own["final"]:
+        final = Path(os.path.normpath(folder / own["final"]))
+    paths = {"plot": plot, "final": final}
+    names = own | {name: os.path.relpath(path, folder) for name, path in paths.items() if path}
+    claims.claim([plot], is_own=bool(plot and stored and stored.drew(plot)))
+    claims.claim(numbered(final, replicas) if final else [], is_own=names["final"] == own["final"])
+    return final, names
+
+
+def _write_final(
+    name: Path, simulation: Simulation | Replicas, plan: Plan, ranks: Alone, failures: dict[int, str]
+) -> None:
+    """Write the last states. Velocities that were only just drawn are left for the next run to draw."""
+    only_minimised = plan.steps == 0 and (plan.protocol.minimize or plan.draws_velocities)
+    paths = numbered(name, plan.protocol.replicas)
+    for number, replica in enumerate(replicas_of(simulation)):
+        if number not in failures:
+            velocities = None if only_minimised else replica.velocities()
+            positions = replica.positions(wrap=True)
+            state = Snapshot(positions, replica.box, velocities, replica.time, dict(replica.parameters))
+            ranks.on_first(partial(write_structure, paths[number], plan.system, state))
+    print(f"Wrote the last state to {listed(paths)}")

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...io.loaded import Loaded
 from ...model import InputError, Settings, System
-from ..options import SystemOptions
+from .options import DynamicsOptions
 from .plan import coordinate_digests
 from .protocol import flag_of
 from .stored_run import StoredRun
@@ -48,22 +48,21 @@ def refuse_edited_mdp(loaded: Loaded, now: dict[str, str] | None, stored: Stored
             )
 
 
-def system_flags(options: SystemOptions, system: System) -> dict[str, Any]:
-    """Return the settings and the box that are on the command line."""
+def refuse_other_flags(
+    options: DynamicsOptions, system: System, stored: StoredRun, had: dict[str, Any]
+) -> None:
+    """Refuse options, settings and a box on the command line that differ from what the run ``had``."""
     names = [each.name for each in fields(Settings) if getattr(options, each.name) is not None]
-    flags = {name: getattr(system.settings, name) for name in names}
-    if options.box is not None:
-        flags["box"] = None if system.box is None else system.box.tolist()
-    return flags
-
-
-def refuse_contradictions(stored: StoredRun, flags: dict[str, Any], had: dict[str, Any]) -> None:
+    flags = options.flags | {name: getattr(system.settings, name) for name in names}
     for name, ramp in flags.get("parameter", {}).items():
         if ramp != (before := had["parameter"].get(name)):
             raise contradiction(stored, "parameter", f"{name}={ramp}", before and f"{name}={before}")
     for name, value in flags.items():
         if name not in ("steps", "parameter") and value != had[name]:
             raise contradiction(stored, name, value, had[name])
+    box = None if system.box is None else system.box.tolist()
+    if options.box is not None and box != stored.run["box"]:
+        raise contradiction(stored, "box", box, stored.run["box"])
 
 
 def contradiction(stored: StoredRun, name: str, given: object, before: object) -> InputError:

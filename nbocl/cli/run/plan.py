@@ -1,6 +1,7 @@
 """What a run is to do, and how a new one follows from its files and options."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ import typer
 from numpy.typing import NDArray
 
 from ...dynamics.conditions import with_systems_own
+from ...dynamics.replicas import Replicas
+from ...dynamics.simulation import Simulation
 from ...io.checkpoint_state import StoredState
 from ...io.gromacs.mdp import run_options
 from ...io.loaded import Loaded
@@ -20,8 +23,9 @@ from ...model import Indices, InputError, System
 from ...model.digest import digest_of
 from ...parallel.ranks import Alone
 from ..job import describe_devices
-from ..options import SystemOptions, describe_settings
+from ..options import describe_settings
 from .energy_groups import EnergyGroups
+from .options import DynamicsOptions
 from .protocol import Protocol
 
 WRITTEN_ATOMS = ("written_atoms", "second_written_atoms")
@@ -111,18 +115,32 @@ class Plan:
         seed, velocity_seed = ranks.allgather((self.protocol.seed, self.protocol.velocity_seed))[0]
         return replace(self, protocol=replace(self.protocol, seed=seed, velocity_seed=velocity_seed))
 
-    def announce(self, devices: list[str], degrees_of_freedom: int) -> None:
-        """Print what is to be run, for the user to check. Each rank has a device."""
-        system = self.system
-        print(describe_devices(devices))
-        print(f"System:   {len(system.particles)} atoms, {degrees_of_freedom} degrees of freedom")
+    def simulation(
+        self, device: str | None, ranks: Alone, windows: Sequence[dict[str, float]] = ()
+    ) -> Simulation | Replicas:
+        """Return the run's simulation or replicas, and print what is to be run, for the user to check.
+
+        Args:
+            windows: For a free energy, each replica's own parameters.
+        """
+        protocol, system = self.protocol, self.system
+        conditions, ramped = protocol.conditions(self.first_step), protocol.ramps.values(self.first_step)
+        common = {name: ramped.get(name, ramp.first) for name, ramp in protocol.parameter.items()}
+        simulation: Simulation | Replicas
+        if states := [common | window for window in windows] or [common] * (protocol.replicas or 0):
+            simulation = Replicas(system, states, device=device, comm=ranks.comm, **conditions)
+        else:
+            simulation = Simulation(system, device=device, **conditions)
+        print(describe_devices(ranks.allgather(simulation.device)))
+        print(f"System:   {len(system.particles)} atoms, {simulation.degrees_of_freedom} degrees of freedom")
         print(f"Settings: {describe_settings(system.settings)}")
-        print(f"Dynamics: {self.steps} {self.protocol}")
+        print(f"Dynamics: {self.steps} {protocol}")
         if held := _restrained_atoms(system):
             print(f"Restrained: {len(held)} atom{'s' * (len(held) != 1)}")
         for note in self.notes:
             print(f"Note:     {note}")
         sys.stdout.flush()
+        return simulation
 
     def entries(self) -> dict[str, Any]:
         """Return what a checkpoint's ``run`` must hold for the run to be resumed."""
@@ -135,14 +153,10 @@ class Plan:
     def arrays(self) -> dict[str, NDArray]:
         """Return the restraints' references for the checkpoint, since the files that gave them may change."""
         references = [term._reference for term in self.system._terms if term._reference is not None]
-        return {
-            name: array
-            for number, each in enumerate(references)
-            for name, array in zip(
-                reference_names(number), (each.positions, each.box, each.pivots), strict=True
-            )
-            if array is not None
-        }
+        arrays: dict[str, NDArray | None] = {}
+        for number, each in enumerate(references):
+            arrays |= zip(reference_names(number), (each.positions, each.box, each.pivots), strict=True)
+        return {name: array for name, array in arrays.items() if array is not None}
 
 
 def _restrained_atoms(system: System) -> set[int]:
@@ -172,14 +186,9 @@ def energy_groups(protocol: Protocol, loaded: Loaded) -> EnergyGroups | None:
     return EnergyGroups(protocol.energy_groups, loaded) if protocol.energy_groups else None
 
 
-def fresh_plan(
-    files: list[Path],
-    options: SystemOptions,
-    flags: dict[str, Any],
-    output: Path | None,
-    kind: type[Protocol] = Protocol,
-) -> Plan:
+def fresh_plan(options: DynamicsOptions, output: Path | None) -> Plan:
     """Return the plan of a new run. An mdp or an OpenMM System gives what the flags do not."""
+    files, flags, kind = options.files, options.flags, options.PROTOCOL
     output_format = None if output is None else written_format(output)
     if flags.get("velocities") and output_format not in WITH_VELOCITIES:
         raise InputError("--velocities needs a trajectory that holds them; give -o a .trr or .nc file")

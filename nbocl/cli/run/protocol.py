@@ -1,20 +1,16 @@
 """The options that determine a run: from the command line when it starts, or its checkpoint on resuming."""
 
 import secrets
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from ...dynamics.conditions import DEFAULTS
-from ...dynamics.replicas import Replicas
-from ...dynamics.simulation import Simulation
 from ...io.gromacs.mdp import NEEDS_THERMOSTAT
 from ...io.loaded import Loaded
 from ...model import InputError, System
 from ...model.hydrogen_mass import with_lightest_scaled
 from ...model.term import RESTRAINT_K, check_restraint_k, checked_parameters
-from ..setting_options import is_none, numbers_in
-from .ramps import Ramp, Ramps, parse_parameters
+from .ramps import Ramp, Ramps
 from .tracks import Track
 
 NEEDS = {"barostat": "pressure", "surface_tension": "pressure", "restraint_k": "restrain"}
@@ -142,7 +138,7 @@ class Protocol:
 
     @property
     def ramps(self) -> Ramps:
-        ramps = {} if self.temperature.first == self.temperature.last else {"temperature": self.temperature}
+        ramps = {"temperature": self.temperature} if self.temperature.changes else {}
         return Ramps(ramps | {name: r for name, r in self.parameter.items() if r.changes}, self.ramp_steps)
 
     def refuse_unused(self, loaded: Loaded) -> None:
@@ -157,20 +153,11 @@ class Protocol:
             return loaded.system
         return loaded.restrained(loaded.select(self.restrain, "--restrain"), self.restraint_k)
 
-    def simulation(self, system: System, step: int, device: str | None, comm: Any) -> Simulation | Replicas:
-        """Return a simulation of the system, or its replicas, under the conditions of this step."""
-        if self.replicas is None:
-            return Simulation(system, device=device, **self.conditions(step))
-        ramped = self.ramps.values(step)
-        state = {name: ramped.get(name, ramp.first) for name, ramp in self.parameter.items()}
-        return Replicas(system, [state] * self.replicas, device=device, comm=comm, **self.conditions(step))
-
     def conditions(self, step: int) -> dict[str, Any]:
         """Return the keywords of a simulation that starts at this step."""
         temperature = self.ramps.values(step).get("temperature", self.temperature.first)
-        return {"temperature": None if self.nve else temperature} | {
-            name: getattr(self, name) for name in PASSED_ON
-        }
+        passed_on = {name: getattr(self, name) for name in PASSED_ON}
+        return {"temperature": None if self.nve else temperature} | passed_on
 
     def __str__(self) -> str:
         method = "friction" if self.thermostat == "langevin" else f"{self.thermostat} at"
@@ -189,21 +176,3 @@ class Protocol:
             "" if self.velocity_seed is None else f"gen-seed {self.velocity_seed}",
         ]
         return ", ".join(filter(None, parts))
-
-
-def given_options(values: Mapping[str, Any], kind: type[Protocol] = Protocol) -> dict[str, Any]:
-    """Return ``--steps`` and the options of a protocol that are on the command line.
-
-    Those that shape the system are left to :class:`SystemOptions`.
-    """
-    names = {"steps", *(each.name for each in fields(kind))} - {"constraints", "define", "ramp_steps"}
-    # An option that was left out is None, False if it is a flag, or empty if it may be repeated.
-    given = {name: values[name] for name in sorted(names & values.keys()) if values[name] is not False}
-    given = {name: value for name, value in given.items() if value not in (None, (), [])}
-    if "temperature" in given:
-        given["temperature"] = Ramp.parse(given["temperature"], "--temperature")
-    if (text := given.get("pressure")) is not None:
-        given["pressure"] = None if is_none(text) else numbers_in(text, "--pressure", float, (1,))[0]
-    if "parameter" in given:
-        given["parameter"] = parse_parameters(given["parameter"])
-    return given

@@ -1,8 +1,6 @@
 """How a run goes on from its own checkpoint."""
 
 from dataclasses import asdict, fields, replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import typer
@@ -19,24 +17,10 @@ from ...model.arrays import frozen
 from ...model.digest import digest_of
 from ...model.parts import differences, parts_of, term_part
 from ...model.term import Reference
-from ..options import SystemOptions
 from . import earlier_runs
-from .contradictions import (
-    check_coordinates,
-    contradiction,
-    refuse_contradictions,
-    refuse_edited_mdp,
-    system_flags,
-)
-from .plan import (
-    WRITTEN_ATOMS,
-    Outputs,
-    Plan,
-    Written,
-    energy_groups,
-    mdp_record,
-    reference_names,
-)
+from .contradictions import check_coordinates, contradiction, refuse_edited_mdp, refuse_other_flags
+from .options import DynamicsOptions
+from .plan import WRITTEN_ATOMS, Outputs, Plan, Written, energy_groups, mdp_record, reference_names
 from .protocol import Protocol
 from .ramps import set_values
 from .stored_run import StoredRun
@@ -45,23 +29,17 @@ from .tracks import Track
 SELECTED_PARTS = term_part("restraint"), term_part("umbrella"), "decoupled atoms"
 
 
-def resumed_plan(
-    files: list[Path],
-    options: SystemOptions,
-    flags: dict[str, Any],
-    stored: StoredRun,
-    kind: type[Protocol] = Protocol,
-) -> Plan:
+def resumed_plan(options: DynamicsOptions, stored: StoredRun) -> Plan:
     """Return the plan of a checkpoint's run. Refuse files and options that contradict it."""
-    run, protocol = stored.run, kind(**stored.run["protocol"])
-    loaded = _read_as_stored(files, options, protocol, stored)
+    run, protocol = stored.run, options.PROTOCOL(**stored.run["protocol"])
+    loaded = _read_as_stored(options, protocol, stored)
     mdp = mdp_record(loaded)
     refuse_edited_mdp(loaded, mdp, stored)
     steps = run.get("steps")
     if mdp is not None and loaded.mdp is not None and mdp.get("nsteps") != run["mdp"].get("nsteps"):
         only_minimised = protocol.minimize and not steps  # then nsteps is the minimiser's
         steps = 0 if only_minimised else loaded.mdp.whole("nsteps", -1)
-    steps = flags.get("steps", steps)
+    steps = options.flags.get("steps", steps)
     if steps is None:
         raise typer.BadParameter(f"{stored.path} does not say how many to take", param_hint="--steps")
     if steps < stored.step:
@@ -69,8 +47,7 @@ def resumed_plan(
             f"--steps is {steps}, but {stored.path} is at step {stored.step} already; give the steps in all"
         )
     settings = Settings(**{each.name: stored.header["options"][each.name] for each in fields(Settings)})
-    had = {**vars(protocol), **asdict(settings), "box": run["box"]}
-    refuse_contradictions(stored, flags | system_flags(options, loaded.system), had)
+    refuse_other_flags(options, loaded.system, stored, vars(protocol) | asdict(settings))
 
     notes = check_coordinates(loaded, stored)
     loaded.refuse_unused_reference(is_restrained=protocol.restrain is not None)
@@ -109,9 +86,8 @@ def _has_selected_parts(system: System, protocol: Protocol, stored: StoredRun) -
     """Say whether what the run's selections add to the force field is as the checkpoint has it."""
     if "parts" not in stored.header or (protocol.restrain is None and protocol.COMMAND == "run"):
         return True
-    return not any(
-        part.startswith(SELECTED_PARTS) for part in differences(stored.header["parts"], parts_of(system))
-    )
+    changed = differences(stored.header["parts"], parts_of(system))
+    return not any(part.startswith(SELECTED_PARTS) for part in changed)
 
 
 def _written_atoms(track: Track, digest: str | None, loaded: Loaded) -> Indices | None:
@@ -135,15 +111,13 @@ def restore(simulation: Simulation | Replicas, plan: Plan, stored: StoredRun) ->
     if plan.doubt and plan.doubt.has_changed:
         # The files may now give a parameter another value, as an OpenMM State does.
         firsts = simulation._run.setup.force_field.named_parameters
-        set_values(
-            simulation, None, {name: firsts[name] for name in firsts.keys() - plan.protocol.parameter.keys()}
-        )
+        unset = firsts.keys() - plan.protocol.parameter.keys()
+        set_values(simulation, None, {name: firsts[name] for name in unset})
 
 
-def _read_as_stored(
-    files: list[Path], options: SystemOptions, protocol: Protocol, stored: StoredRun
-) -> Loaded:
+def _read_as_stored(options: DynamicsOptions, protocol: Protocol, stored: StoredRun) -> Loaded:
     """Read the files with the run's constraints and macros, and its state if they have no coordinates."""
+    files = options.files
     if not sort_files(files, options.forcefield, options.reference).with_coordinates:
         files = [*files, stored.path]
     if options.constraints not in (None, protocol.constraints or DEFAULT_CONSTRAINTS):
