@@ -10,6 +10,7 @@ import typer
 
 from ..model import Error, InputError
 from ..parallel.ranks import Alone, launched
+from .messages import counted
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def job(*arguments: object) -> Iterator[Alone]:
 def describe_devices(devices: list[str]) -> str:
     """Return a line for each of the ranks' devices, with the number of ranks on it."""
     return "\n".join(
-        f"Device:   {name}" + (f", {ranks} rank{'s' * (ranks != 1)}" if len(devices) > 1 else "")
+        f"Device:   {name}" + (f", {counted(ranks, 'rank')}" if len(devices) > 1 else "")
         for name, ranks in Counter(devices).items()
     )
 

@@ -23,13 +23,7 @@ from ..io.topologies import CONSTRAINTS
 from ..model.arrays import Floats
 from ..model.box import as_box
 from ..model.errors import InputError
-from ..model.settings import (
-    Settings,
-    coulomb_convention,
-    shifts_lj,
-    uses_mesh,
-    uses_pme,
-)
+from ..model.settings import Settings, coulomb_convention, shifts_lj, uses_mesh, uses_pme
 from ..model.system import System
 from ..opencl.staging import MODES
 from .setting_options import SettingOptions, in_panel, is_none, numbers_in
@@ -134,31 +128,25 @@ class SystemOptions(SettingOptions):
         return as_box(np.reshape(numbers, (3, 3)) if len(numbers) == 9 else np.resize(numbers, 3))
 
     def box_for(self, system: System, found: Floats | None, origin: object) -> Floats | None:
-        """Return the box in which to evaluate the loaded system, given the one found in a file or frame."""
-        box = None if system.settings.cutoff is None else found if self.box is None else system.box
-        self.require_box(system.settings, box, origin)
-        return box
+        """Return the box in which to evaluate the loaded system, given the one found in a file or frame.
 
-    def require_box(self, settings: Settings, box: Floats | None, origin: object) -> None:
-        """Stop if a cutoff would be applied without the box that the system probably has.
-
-        Args:
-            settings: As they will be used.
-            box: The box that was found, if any.
-            origin: The file in which it was looked for.
+        Stop if a cutoff would be applied without the box that the system probably has. The message names the
+        ``origin``, in which the box was looked for.
         """
-        if box is not None or settings.cutoff is None:
-            return
-        if uses_mesh(settings):
+        if system.settings.cutoff is None:
+            return None
+        box = found if self.box is None else system.box
+        if box is None and uses_mesh(system.settings):
             raise InputError(
                 f"{origin} gives no box, and PME needs one; give it in nm, as in --box 3.2 3.3 3.4, "
                 "or use --cutoff none for an isolated molecule"
             )
-        if not is_none(self.box):
+        if box is None and not is_none(self.box):
             raise InputError(
                 f"{origin} gives no box; give it in nm, as in --box 3.2 3.3 3.4, or use --box none to apply "
                 "the cutoff without periodic images"
             )
+        return box
 
 
 def expand_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -215,11 +203,6 @@ def describe_settings(settings: Settings) -> str:
         lj += f" from {settings.switch_distance:g} nm"
     if settings.lj_cutoff is not None:
         lj += f", LJ cutoff {settings.lj_cutoff:g} nm"
-    tail = (
-        "LJ-PME"
-        if settings.lj_pme
-        else "tail correction"
-        if settings.tail_correction
-        else "no tail correction"
-    )
-    return f"cutoff {settings.cutoff:g} nm, {coulomb}, {lj}, {tail}, {settings.convention} convention"
+    tail = "tail correction" if settings.tail_correction else "no tail correction"
+    lj += ", LJ-PME" if settings.lj_pme else f", {tail}"
+    return f"cutoff {settings.cutoff:g} nm, {coulomb}, {lj}, {settings.convention} convention"

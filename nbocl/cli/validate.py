@@ -12,8 +12,8 @@ from ..opencl import choose_device
 from ..validation.checks import Check, check_flavour, check_system
 from ..validation.errors import Errors
 from ..validation.flavours import all_flavours, covering_flavours
+from .messages import progress_bar
 from .options import Device, SystemOptions, describe_settings, expand_options
-from .progress import progress_bar
 
 HEADINGS = ("forces", "energy", "virial", "shift")
 

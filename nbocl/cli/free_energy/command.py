@@ -1,7 +1,6 @@
 """nbocl free-energy."""
 
 import os
-import sys
 import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,11 +9,12 @@ from pathlib import Path
 from typing import Annotated, Any, cast
 
 from ...dynamics.replicas import Replicas
-from ...io.outputs import FILE_START, check_plot
+from ...io.outputs import FILE_START
 from ...model import InputError
 from ...parallel.ranks import Alone
 from ..claims import Claims
 from ..job import job
+from ..messages import counted, warn
 from ..options import expand_options
 from ..run.options import DynamicsOptions, dynamics, restraints, writing
 from ..run.plan import Plan, fresh_plan
@@ -113,11 +113,7 @@ def free_energy(options: FreeEnergyOptions) -> None:
 
         def claim_outputs() -> StoredRun | None:
             load_pymbar()
-            if plot is not None:
-                check_plot(plot)
-            stored = claim_run(claims, outputs.checkpoint, outputs, options.resume, Sampling.COMMAND)
-            claims.claim([plot], is_own=bool(plot and stored and stored.drew(plot)))
-            return stored
+            return claim_run(claims, outputs.checkpoint, outputs, plot, options.resume, Sampling.COMMAND)
 
         stored = ranks.on_first(claim_outputs)
         with ranks.agreed():
@@ -177,7 +173,7 @@ def _started(
     states = [dict(zip(path, values, strict=True)) for values in zip(*path.values(), strict=True)]
     replicas = cast(Replicas, plan.simulation(device, ranks, states))
     if (solute := plan.system._solute) is not None:
-        aim = f"decouple {len(solute)} atom{'s' * (len(solute) != 1)}"
+        aim = f"decouple {counted(len(solute), 'atom')}"
     else:
         aim = f"are umbrellas of {protocol.umbrella_k:g} kJ/mol/nm²"
     print(f"Windows:  {len(states)} {aim}, with a sample every {protocol.sample_interval} steps", flush=True)
@@ -206,7 +202,7 @@ def _report(
     print(describe(result))
     print(f"Wrote {outputs.result}, with {', '.join(map(str, outputs[1:]))}", flush=True)
     for doubt in result["warnings"]:
-        print(f"warning: {doubt}", file=sys.stderr)
+        warn(doubt)
     if plot is not None:
         plot_result(result, plot)
         print(f"Drew the result in {plot}")

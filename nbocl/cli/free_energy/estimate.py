@@ -36,14 +36,6 @@ class Convergence(NamedTuple):
         return bool(abs(first - second) > LARGEST_DRIFT * np.hypot(*errors))
 
 
-class Profile(NamedTuple):
-    """A potential of mean force at distances in nm. It is NaN where there is no sample."""
-
-    distances: Floats
-    values: Floats
-    errors: Floats
-
-
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """What the samples say.
@@ -117,7 +109,7 @@ def _convergence(reduced: Floats, whole: Mbar) -> Convergence:
     return Convergence(list(counts), np.array(forward), np.array(backward))
 
 
-def profile(mbar: Mbar, distances: Floats, biases: Floats, centres: Floats) -> Profile:
+def profile(mbar: Mbar, distances: Floats, biases: Floats, centres: Floats) -> tuple[Floats, Floats, Floats]:
     """Return W(r) = −ln(p(r) / 4πr²), with its lowest point at 0, in bins of half the windows' spacing.
 
     Args:
@@ -125,6 +117,9 @@ def profile(mbar: Mbar, distances: Floats, biases: Floats, centres: Floats) -> P
         distances: Times × windows, in nm.
         biases: Likewise, each sample's umbrella energy in its own window.
         centres: Of the windows, evenly spaced, in nm.
+
+    Returns:
+        The bins' distances in nm, and W and its error, which are NaN where there is no sample.
     """
     points = np.linspace(centres.min(), centres.max(), 2 * len(centres) - 1)
     half_width = (points[1] - points[0]) / 2
@@ -137,4 +132,4 @@ def profile(mbar: Mbar, distances: Floats, biases: Floats, centres: Floats) -> P
         log_shells = np.log(np.diff(edges**3))[np.where(inside, bins, 0)]
         labels = np.where(inside, np.searchsorted(sampled, bins), -1)
         values[sampled], errors[sampled], _ = mbar.of_bins(labels, biases - log_shells)
-    return Profile(points, values, errors)
+    return points, values, errors

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..messages import counted
 from .result import LEAST_OVERLAP
 
 
@@ -25,7 +26,7 @@ def plot_result(result: dict[str, Any], path: Path) -> None:
     for axes in (left, middle):
         axes.spines[["top", "right"]].set_visible(False)
     if count := len(result["warnings"]):
-        title += f" ({count} warning{'s' * (count != 1)})"
+        title += f" ({counted(count, 'warning')})"
     figure.suptitle(title, parse_math=False)
     figure.savefig(path, dpi=130)
 

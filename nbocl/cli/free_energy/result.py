@@ -1,6 +1,7 @@
 """The result of a free-energy run as it is stored, in kJ/mol, and what may be wrong with it."""
 
 import json
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ import numpy as np
 
 from ...io.outputs import replacing
 from ...model import Floats, Settings
+from ..messages import counted
 from .estimate import FEWEST_INDEPENDENT, Estimate, profile
-from .incidents import with_incidents
 from .mbar import pymbar_arrays
 from .samples import Samples
 from .windows import CENTRE, Sampling
@@ -65,7 +66,8 @@ def result_of(
         "backward": (unit * sign * found.convergence.backward).tolist(),
     }
     result["warnings"] = _doubts(result, found, unit * sign * found.convergence.halves)
-    return with_incidents(result, entries)
+    _add_incidents(result, entries)
+    return result
 
 
 def _with_gaps(values: Floats) -> list[float | None]:
@@ -105,6 +107,29 @@ def _doubts(result: dict[str, Any], found: Estimate, halves: Floats) -> list[str
     return doubts
 
 
+def _add_incidents(result: dict[str, Any], entries: dict[str, Any]) -> None:
+    """Add what the samples do not show: the repeats after blow-ups, and where the box ends a profile."""
+    repeats, warnings = entries["repeats"], result["warnings"]
+    result["repeats"], result["windows"]["repeats"] = sum(repeats), repeats
+    if any(repeats):
+        worst = repeats.index(max(repeats))
+        warnings.append(
+            f"windows blew up {counted(sum(repeats), 'time')}, most often window {worst}, and "
+            "were repeated from their last good state with new velocities. That leaves out the paths that "
+            "blow up, so if it is frequent, start a new run with a shorter --dt"
+        )
+    # A wider sphere overlaps its own periodic image, so that its area is no longer 4πr².
+    curve, reach = result.get("profile"), entries.get("reach", math.inf)
+    if curve and curve["distance"][-1] >= reach:
+        kept = sum(distance < reach for distance in curve["distance"])
+        curve |= {name: curve[name][:kept] for name in ("distance", "pmf", "error")}
+        warnings.append(
+            f"the profile ends before {reach:.3f} nm, since the barostat shrank the box until an atom's "
+            "nearest image was only twice that far; for longer distances, start a new run in a larger box"
+        )
+    warnings += entries.get("warnings", [])
+
+
 def write_result(path: Path, result: dict[str, Any]) -> None:
     with replacing(path) as file:
         file.write(json.dumps(result, indent=1, allow_nan=False).encode() + b"\n")
@@ -125,11 +150,9 @@ def describe(result: dict[str, Any]) -> str:
     samples, acceptance, trips = result["samples"], result["acceptance"], result["round_trips"]
     lines = [
         f"Samples:  {samples['used']} of {samples['drawn']} a window, after dropping the first "
-        f"{samples['transient']:g} ps; worth {samples['independent']:.0f} "
-        "independent ones",
-        f"Exchange: {min(acceptance):.0%} to {max(acceptance):.0%} accepted, {trips} round "
-        f"trip{'s' * (trips != 1)}; neighbours overlap by at least "
-        f"{np.diagonal(result['overlap'], 1).min():.2f}",
+        f"{samples['transient']:g} ps; worth {samples['independent']:.0f} independent ones",
+        f"Exchange: {min(acceptance):.0%} to {max(acceptance):.0%} accepted, {counted(trips, 'round trip')}; "
+        f"neighbours overlap by at least {np.diagonal(result['overlap'], 1).min():.2f}",
     ]
     if "profile" not in result:
         lines.append(f"Solvation free energy: {result['delta_g']:.2f} ± {result['error']:.2f} kJ/mol")

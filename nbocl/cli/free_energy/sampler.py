@@ -78,8 +78,8 @@ class Sampler:
     ) -> None:
         self._ranks, self._replicas, self._protocol = ranks, replicas, cast(Sampling, plan.protocol)
         self.entries, self._arrays, self._checkpoint = entries, plan.arrays(), outputs.checkpoint
-        self._intervals = self._protocol.sample_interval, checkpoint_interval
-        self._steps_at_risk = math.ceil(STEPS_AT_RISK / self._intervals[0]) * self._intervals[0]
+        self.intervals = [self._protocol.sample_interval, checkpoint_interval]
+        self._steps_at_risk = math.ceil(STEPS_AT_RISK / self.intervals[0]) * self.intervals[0]
         self._good: deque[GoodState] = deque(maxlen=GOOD_STATES)
         self._tries, self._furthest = 0, 0  # the blow-ups since the run last got further, and their step
         entries.setdefault("repeats", [0] * len(replicas))
@@ -96,13 +96,9 @@ class Sampler:
         ranks.on_first(open_table)
         self._good[0] = self._good[0]._replace(position=ranks.on_first(lambda: self._table.position))
 
-    def steps_until_due(self) -> int:
-        step = self._replicas.steps
-        return min(interval - step % interval for interval in self._intervals)
-
     def record(self) -> None:
         step = self._replicas.steps
-        has_sample, has_checkpoint = (step % interval == 0 for interval in self._intervals)
+        has_sample, has_checkpoint = (step % interval == 0 for interval in self.intervals)
         try:
             if has_sample:
                 self._sample()

@@ -1,7 +1,7 @@
 """The options that determine a free-energy run, and the windows that follow from them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -86,18 +86,18 @@ class Sampling(Protocol):
     def fresh(cls, given: dict[str, Any], steps: int) -> Self:
         _check_choices(given)
         given = {name: given[name] for name in given.keys() - ONLY_FOR_RUN}
-        conditions = super().fresh(given, steps)
-        if conditions.nve or conditions.temperature.changes or conditions.temperature.first <= 0:
+        interval = max(1, min(SAMPLE_INTERVAL, steps // 20))
+        sampling = super().fresh({"sample_interval": interval} | given, steps)
+        if sampling.nve or sampling.temperature.changes or sampling.temperature.first <= 0:
             raise InputError(
                 "a free energy needs a thermostat at one temperature above 0 K; give --temperature, such as "
                 "298.15, and with an mdp that has no thermostat, --thermostat"
             )
-        defaults: dict[str, Any] = {"sample_interval": max(1, min(SAMPLE_INTERVAL, steps // 20))}
-        if conditions.umbrella is not None:
-            first, last, windows = Span.parse(conditions.umbrella[2])
-            stiffness = 2 * conditions.thermal_energy * ((windows - 1) / (last - first)) ** 2
-            defaults |= {"windows": windows, "umbrella_k": float(f"{stiffness:.3g}")}
-        return super().fresh(defaults | given | {"seed": conditions.seed}, steps)
+        if sampling.umbrella is None:
+            return sampling
+        first, last, windows = Span.parse(sampling.umbrella[2])
+        stiffness = 2 * sampling.thermal_energy * ((windows - 1) / (last - first)) ** 2
+        return replace(sampling, windows=windows, umbrella_k=sampling.umbrella_k or float(f"{stiffness:.3g}"))
 
     @property
     def thermal_energy(self) -> float:

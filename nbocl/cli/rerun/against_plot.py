@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..messages import counted
 from .selections import REST, NamedGroups
 from .statistics import RunningMean
 
@@ -51,7 +52,7 @@ def plot_against(path: Path, named: NamedGroups, averages: RunningMean, note: st
         axes.grid(axis="x", color="0.9")
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")
-        frames = f"{averages.count} frame{'s' * (averages.count != 1)}"
+        frames = counted(averages.count, "frame")
         figure.suptitle(f"Mean energy with {names[named.against]} over {frames}", fontsize="medium")
         figure.supxlabel(caption, fontsize="small", color="0.3")
         figure.savefig(path, dpi=130)

@@ -22,13 +22,13 @@ from ...model import Floats, InputError, term_names
 from ...opencl import choose_device
 from ..claims import Claims
 from ..job import describe_devices, job
+from ..messages import progress_bar, warn
 from ..options import Device, Memory, SystemOptions, describe_settings, expand_options
-from ..progress import progress_bar
 from ..setting_options import in_panel
 from .energies import VIRIAL_COLUMNS, Scorer, Scores, frames_to_score
 from .group_output import GroupFiles, GroupTables
 from .missing_atoms import naming_missing_atoms, note_on_partial_system
-from .output import EnergyWriter, warn
+from .output import EnergyWriter
 from .selections import named_groups
 
 # Frames pass from the reader's thread in blocks, since passing one costs more than a GPU takes to score it.

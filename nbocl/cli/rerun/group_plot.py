@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...model import Floats, Indices
+from ..messages import counted
 from .selections import REST, NamedGroups
 from .statistics import BlockAverages, RunningMean
 
@@ -59,7 +60,7 @@ def _heat_map(figure: Any, names: list[str], averages: RunningMean, side: float)
     axes.set_xticks(shown, labels, rotation=90, fontsize=size)
     axes.set_yticks(shown, labels, fontsize=size)
     axes.tick_params(length=2)
-    frames = f"{averages.count} frame{'s' * (averages.count != 1)}"
+    frames = counted(averages.count, "frame")
     axes.set_title(f"Mean energy between groups over {frames} (grey: within a group)", fontsize="medium")
     if count <= 12:
         for row, column in np.argwhere(~np.isnan(matrix)):

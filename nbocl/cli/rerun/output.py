@@ -1,12 +1,12 @@
 """The files that ``nbocl rerun`` writes, and what it says about them."""
 
-import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...io.outputs import NpyFile, RecordFile, write_row, write_rows
 from ...model import InputError
+from ..messages import counted, warn
 from .energies import Scores
 from .group_output import GroupTables
 
@@ -58,11 +58,7 @@ class EnergyWriter:
             warn(f"{failed} of {rows} frames could not be scored; the status column marks them")
         if self.output is not None:
             outputs = " and ".join(str(path) for path in (self.output, self.forces) if path)
-            print(f"Wrote {rows} frame{'s' * (rows != 1)} to {outputs}")
+            print(f"Wrote {counted(rows, 'frame')} to {outputs}")
         if self.groups is not None:
             print(f"In the groups' energies, {self.groups.finish()}.")
             print(f"Wrote them to {', '.join(map(str, self.groups.files.paths))}")
-
-
-def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)

@@ -9,12 +9,12 @@ import typer
 
 from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
-from ...io.outputs import check_plot
 from ...io.structures import Snapshot, check_structure_name, write_structure
 from ...model import Error
 from ...parallel.ranks import Alone
 from ..claims import Claims
 from ..job import job
+from ..messages import counted
 from ..options import expand_options
 from .log_plot import plot_logs
 from .options import RunOptions
@@ -40,8 +40,6 @@ def run(options: RunOptions) -> None:
         replicas = replicas_in(checkpoint)
     arguments = options.files, output, options.final, options.flags
     with nullcontext(Alone()) if replicas is None else job(*arguments) as ranks:
-        if options.plot is not None:
-            check_plot(options.plot)
         if options.final is not None:
             check_structure_name(options.final)
         with Claims(options.inputs(options.files), options.force) as claims:
@@ -55,10 +53,10 @@ def _run_with_outputs(
     options: RunOptions, output: Path, replicas: int | None, claims: Claims, ranks: Alone
 ) -> None:
     """Start a run, or go on with it, until it ends, fails or is stopped."""
-    outputs = Outputs.beside(output, replicas)
+    outputs, plot, resume = Outputs.beside(output, replicas), options.plot, options.resume
     with ExitStack() as stack:
-        stored = ranks.on_first(lambda: claim_run(claims, outputs.checkpoint, outputs.paths, options.resume))
-        final, extras = ranks.on_first(lambda: _claim_others(claims, options, replicas, outputs, stored))
+        stored = ranks.on_first(lambda: claim_run(claims, outputs.checkpoint, outputs.paths, plot, resume))
+        final, extras = ranks.on_first(lambda: _claim_final(claims, options, replicas, output.parent, stored))
         with ranks.agreed():
             plan = fresh_plan(options, output) if stored is None else resumed_plan(options, stored)
             outputs = Outputs.beside(output, replicas, len(plan.protocol.tracks) > 1)
@@ -83,11 +81,10 @@ def _run_with_outputs(
         others = f"{outputs.structure}, {listed(outputs.logs)}, {outputs.checkpoint}"
         if outputs.second_trajectories:
             others = f"{listed(outputs.second_trajectories)}, {others}"
-        frames = f"{recorder.frames} frame{'s' * (recorder.frames != 1)}"
-        print(f"Wrote {frames} to {listed(outputs.trajectories)}, with {others}")
+        print(f"Wrote {counted(recorder.frames, 'frame')} to {listed(outputs.trajectories)}, with {others}")
         if final is not None and failure is None and recorder.saved == plan.steps:
             _write_final(final, simulation, plan, ranks, recorder.failures)
-        if (plot := options.plot) is not None:
+        if plot is not None:
             ranks.on_first(lambda: plot_logs(outputs.logs, plot, plan.protocol))
             print(f"Drew the log in {plot}")
     if failure is not None:
@@ -113,20 +110,20 @@ def _run_without_steps(options: RunOptions, claims: Claims, ranks: Alone) -> Non
         _write_final(final, simulation, plan, ranks, {})
 
 
-def _claim_others(
-    claims: Claims, options: RunOptions, replicas: int | None, outputs: Outputs, stored: StoredRun | None
+def _claim_final(
+    claims: Claims, options: RunOptions, replicas: int | None, folder: Path, stored: StoredRun | None
 ) -> tuple[Path | None, dict[str, str | None]]:
-    """Claim the last state and the plot. Return the former's name, and the checkpoint's names for both.
+    """Claim the file for the last state, which a resumed run writes unasked.
 
-    A resumed run writes its last state unasked.
+    Returns:
+        Its path, and for the checkpoint its name and the plot's, relative to the checkpoint's ``folder``.
     """
-    folder, final, plot = outputs.checkpoint.parent, options.final, options.plot
+    final = options.final
     own = {name: stored and stored.run.get(name) for name in ("plot", "final")}
     if final is None and own["final"]:
         final = Path(os.path.normpath(folder / own["final"]))
-    paths = {"plot": plot, "final": final}
+    paths = {"plot": options.plot, "final": final}
     names = own | {name: os.path.relpath(path, folder) for name, path in paths.items() if path}
-    claims.claim([plot], is_own=bool(plot and stored and stored.drew(plot)))
     claims.claim(numbered(final, replicas) if final else [], is_own=names["final"] == own["final"])
     return final, names
 

@@ -1,7 +1,6 @@
 """The files that a run writes, kept in step with its checkpoint."""
 
 import csv
-import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from ...io.trajectories.writer import TrajectoryWriter
 from ...model import BlowUpError, Error, term_names
 from ...model.box import edge_lengths
 from ...parallel.ranks import Alone
+from ..messages import warn
 from .plan import Outputs, Plan, Written
 from .tracks import Track
 
@@ -63,8 +63,8 @@ class Recorder:
         if written[0].rows.length:
             self._columns = ranks.on_first(lambda: _columns_in(outputs.logs[0], self._columns))
         self._tracks, self._checkpoint_interval = protocol.tracks, checkpoint_interval
-        self._intervals = [protocol.log_interval, checkpoint_interval]
-        self._intervals += [interval for track in self._tracks for interval in track.intervals]
+        self.intervals = [protocol.log_interval, checkpoint_interval]
+        self.intervals += [interval for track in self._tracks for interval in track.intervals]
         if plan.energy_groups is not None:
             device = simulation._run.setup.workspace.device
             self._calculator = stack.enter_context(
@@ -99,11 +99,6 @@ class Recorder:
     def frames(self) -> int:
         """The number in the longest of the trajectories that ``--output`` names."""
         return max((first.frames for first, *_ in self._trajectories), default=0)
-
-    def steps_until_due(self) -> int:
-        """Return how many steps may be taken before :meth:`record` has something to write."""
-        step = self._simulation.steps
-        return min(interval - step % interval for interval in self._intervals)
 
     def sound_replicas(self) -> dict[int, Trajectory]:
         """Return those that have not blown up, by their numbers."""
@@ -144,7 +139,7 @@ class Recorder:
                 simulation[number].set_state(sound[0].positions(), sound[0].velocities(), sound[0].box)
                 if number not in self.failures:
                     self.failures[number] = message
-                    print(f"warning: {message}. The other replicas go on", file=sys.stderr)
+                    warn(f"{message}. The other replicas go on")
             return
         with suppress(Error):  # a box that has shrunk too far leaves a state to keep; a blow-up none
             if len(set(self._ranks.allgather(simulation.steps))) == 1:

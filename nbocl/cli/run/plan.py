@@ -23,6 +23,7 @@ from ...model import Indices, InputError, System
 from ...model.digest import digest_of
 from ...parallel.ranks import Alone
 from ..job import describe_devices
+from ..messages import counted
 from ..options import describe_settings
 from .energy_groups import EnergyGroups
 from .options import DynamicsOptions
@@ -136,7 +137,7 @@ class Plan:
         print(f"Settings: {describe_settings(system.settings)}")
         print(f"Dynamics: {self.steps} {protocol}")
         if held := _restrained_atoms(system):
-            print(f"Restrained: {len(held)} atom{'s' * (len(held) != 1)}")
+            print(f"Restrained: {counted(len(held), 'atom')}")
         for note in self.notes:
             print(f"Note:     {note}")
         sys.stdout.flush()

@@ -10,6 +10,7 @@ from ...io.loaded import Loaded
 from ...model import InputError, System
 from ...model.hydrogen_mass import with_lightest_scaled
 from ...model.term import RESTRAINT_K, check_restraint_k, checked_parameters
+from ..messages import counted
 from .ramps import Ramp, Ramps
 from .tracks import Track
 
@@ -171,7 +172,7 @@ class Protocol:
             "" if self.mass_factor is None else f"lightest masses times {self.mass_factor:g}",
             "" if self.drift_tolerance is None else f"drift tolerance {self.drift_tolerance:g}",
             *(f"{name} {ramp}" for name, ramp in self.parameter.items()),
-            "" if self.replicas is None else f"{self.replicas} replica{'s' * (self.replicas != 1)}",
+            "" if self.replicas is None else counted(self.replicas, "replica"),
             f"seed {self.seed}",
             "" if self.velocity_seed is None else f"gen-seed {self.velocity_seed}",
         ]

@@ -7,7 +7,7 @@ from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...model import Error
 from ...parallel.ranks import Alone
-from ..progress import progress_bar
+from ..messages import progress_bar
 from .output import replicas_of
 from .plan import Plan
 from .protocol import Protocol as RunProtocol
@@ -23,10 +23,9 @@ CHUNK_TIME = 0.25
 
 
 class Recording(Protocol):
-    """What a command does between steps."""
+    """What a command does between steps. It has something to do at the multiples of its ``intervals``."""
 
-    def steps_until_due(self) -> int:
-        """Return how many steps may be taken before :meth:`record` has something to do."""
+    intervals: list[int]
 
     def record(self) -> None:
         """Do whatever is due at the present step."""
@@ -94,8 +93,9 @@ def advance(
     with progress_bar(with_speed=True) as progress:
         task = progress.add_task("Steps", total=plan.steps, completed=step, speed=speed)
         while step < plan.steps and not stop.has_come(ranks):
-            due = recording.steps_until_due(), ramps.steps_until_due(step), plan.steps - step
-            taken, before = int(min(*ranks.allgather(chunk), *due)), time.perf_counter()
+            due = [interval - step % interval for interval in recording.intervals]
+            taken = int(min(*ranks.allgather(chunk), *due, ramps.steps_until_due(step), plan.steps - step))
+            before = time.perf_counter()
             try:
                 simulation.step(taken)
             except Error as error:

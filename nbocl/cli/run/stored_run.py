@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...io.checkpoint import read_checkpoint
 from ...io.gromacs.mdp import Mdp
-from ...io.outputs import FilePosition
+from ...io.outputs import FilePosition, check_plot
 from ...io.trajectories.writer import PATCHED_BYTES, written_format
 from ...model import InputError
 from ..claims import Claims
@@ -58,13 +58,15 @@ def replicas_in(path: Path) -> int | None:
 
 
 def claim_run(
-    claims: Claims, path: Path, outputs: Sequence[Path], resume: bool, command: str = "run"
+    claims: Claims, path: Path, outputs: Sequence[Path], plot: Path | None, resume: bool, command: str = "run"
 ) -> StoredRun | None:
-    """Claim a run's files. Return the run to continue from its checkpoint, or ``None`` for a fresh start.
+    """Claim a run's files and its plot. Return the run to continue, or ``None`` for a fresh start.
 
     Args:
         path: The checkpoint, which is among the ``outputs``.
     """
+    if plot is not None:
+        check_plot(plot)
     if path.resolve() in map(Path.resolve, claims.inputs):
         raise InputError(
             f"{path} is one of the inputs, and this run's own checkpoint; give -o another name for a new "
@@ -76,13 +78,13 @@ def claim_run(
             raise InputError(
                 f"{path} exists; give --resume to go on from it, --force to overwrite it, or another name"
             )
-        for other in [
-            each for each in outputs if each.is_file() and each.stat().st_size and not claims.force
-        ]:
-            lacking = f", but there is no checkpoint {path} to go on from" * resume
-            raise InputError(f"{other} exists{lacking}; give another name, or --force to overwrite it")
+        for other in outputs:
+            if other.is_file() and other.stat().st_size and not claims.force:
+                lacking = f", but there is no checkpoint {path} to go on from" * resume
+                raise InputError(f"{other} exists{lacking}; give another name, or --force to overwrite it")
         if resume:
             print(f"There is no checkpoint {path}, so the run starts afresh")
+        claims.claim([plot])
         return None
     stored = StoredRun(path, *read_checkpoint(path))
     if not stored.run or stored.run.get("command", "run") != command:
@@ -90,4 +92,5 @@ def claim_run(
             f"{path} was not written by nbocl {command}; to start a run from it, give it among the files, "
             "and give -o another name"
         )
+    claims.claim([plot], is_own=plot is not None and stored.drew(plot))
     return stored

@@ -1,7 +1,18 @@
-"""The progress bar."""
+"""What the commands show as they work: warnings, counts and the progress bar."""
+
+import sys
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return the count with its noun, as in "1 frame" or "2 frames"."""
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def progress_bar(wanted: bool = True, with_speed: bool = False) -> Progress:
