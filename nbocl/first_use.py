@@ -5,12 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from .bench.systems import water_lattice
-from .calculators.nonbonded import Nonbonded
 from .dynamics.simulation import Simulation
 from .model import DeviceError, Error, Settings
 from .opencl import Device
 from .validation.checks import ROUNDING_LIMITS, Comparison
-from .validation.errors import relative_errors
 
 SETTINGS = Settings(cutoff=0.9, ewald_alpha=1.2, pme_grid=(24, 24, 24), pme_order=5)
 """At this low α the grid's error is below float32's, so any error that shows is the device's."""
@@ -45,9 +43,7 @@ def _errors(device: Device) -> dict[str, float]:
     water = water_lattice(6)
     assert water.positions is not None
     comparison = Comparison(water.particles, SETTINGS, water.positions, water.box)
-    with Nonbonded(water.particles, SETTINGS, device) as nonbonded:
-        result = nonbonded.compute(water.positions, water.box, virial=True)
-    errors = relative_errors(result, comparison.expected, comparison.allowance)._asdict()
+    errors = comparison.errors(SETTINGS, device, domains=1, output="virial")._asdict()
 
     # The thermostat is too cold and weak to act, so a step from rest gives each molecule the momentum F Δt.
     resting = replace(water, velocities=np.zeros_like(water.positions))

@@ -9,13 +9,10 @@ import scipy
 from numpy.typing import NDArray
 
 from ..dynamics.simulation import Simulation
+from ..model import InputError, Particles, Settings, System
 from ..model.bonded import Bonded, Constraints, Terms
-from ..model.errors import InputError
 from ..model.molecules import Molecules
-from ..model.particles import Particles
-from ..model.settings import Settings
 from ..model.sites import Sites
-from ..model.system import System
 from ..model.term import Term
 from ..model.tiling import cell_offsets, tiled_particles
 
@@ -71,9 +68,8 @@ def _tiled_term(term: Term, copies: int, atoms: int) -> Term:
     for first in range(0, copies * atoms, atoms):
         centres = [centre._replace(atoms=centre.atoms + first) for centre in term._centres]
         rows += [[n + first if n >= 0 else centres[~n] for n in row] for row in term._entries.tolist()]
-    return replace(
-        term, atoms=rows, values={name: np.tile(column, copies) for name, column in term.values.items()}
-    )
+    values = {name: np.tile(column, copies) for name, column in term.values.items()}
+    return replace(term, atoms=rows, values=values)
 
 
 def water_box(atoms: int, device: str | None) -> System:

@@ -1,6 +1,5 @@
 """nbocl validate."""
 
-import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -83,10 +82,9 @@ def _print_table(checks: list[Check]) -> None:
     def cells(values: Errors) -> str:
         return "".join(f"{'-' if value is None else format(value, '.1e'):>9}" for value in values)
 
-    groups = list(dict.fromkeys(check.limits for check in checks))
-    ordered = sorted(checks, key=lambda check: groups.index(check.limits))
     print("\n" + "".join(f"{heading:>9}" for heading in HEADINGS))
-    for limits, rows in itertools.groupby(ordered, key=lambda check: check.limits):
+    for limits in dict.fromkeys(check.limits for check in checks):
         print(f"{cells(limits)}  limits")
-        for check in rows:
-            print(f"{cells(check.errors)}  {'ok    ' if check.passed else 'FAILED'}  {check.name}")
+        for check in checks:
+            if check.limits == limits:
+                print(f"{cells(check.errors)}  {'ok    ' if check.passed else 'FAILED'}  {check.name}")

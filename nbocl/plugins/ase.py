@@ -59,9 +59,8 @@ class Calculator(BaseCalculator):
 
     def check_state(self, atoms: Any, tol: float = 1e-15) -> list[str]:
         """Return what has changed since the last calculation, which may be the Potential's parameters."""
-        return super().check_state(atoms, tol) + ["parameters"] * (
-            self._computed_with != self._parameters_now()
-        )
+        changes = super().check_state(atoms, tol)
+        return changes if self._computed_with == self._parameters_now() else [*changes, "parameters"]
 
     def todict(self) -> dict[str, Any]:
         """Return the parameters that ASE stores with the results, which are none."""

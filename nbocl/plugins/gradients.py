@@ -1,7 +1,7 @@
 """The energy with its derivatives by positions, box and charges, for the autograd plugins. Not public."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,19 +19,20 @@ from ..model.term_values import row_values
 ARGUMENTS = "positions", "box", "charges"
 
 
-def without_units(positions: Any, box: Any, charges: Any) -> Iterator[Any]:
-    """Yield the three arguments, with any quantities converted to nm and e."""
-    return map(without_unit, (positions, box, charges), ARGUMENTS, ("nm", "nm", "e"))
+def checked_arguments(calculator: Nonbonded, convert: Callable[[Any], Any], *given: Any) -> list[Any]:
+    """Return the positions, the box and the charges in nm and e, converted to the framework's arrays.
 
-
-def check_call(calculator: Nonbonded, shapes: Sequence[tuple[int, ...] | None]) -> None:
-    """Refuse what can be told from the shapes of the three arguments, which is all that a JAX trace has."""
+    Only their shapes are checked, since those are all that a JAX trace has.
+    """
+    plain = map(without_unit, given, ARGUMENTS, ("nm", "nm", "e"))
+    arrays = [None if each is None else convert(each) for each in plain]
     check_kind(calculator, "calculator", Nonbonded)
     atoms = len(calculator.particles)
     allowed: list[list] = [[(atoms, 3)], [(3,), (3, 3), None], [(atoms,), None]]
-    for name, shape, choices in zip(ARGUMENTS, shapes, allowed, strict=True):
-        if shape not in choices:
+    for name, array, choices in zip(ARGUMENTS, arrays, allowed, strict=True):
+        if (shape := None if array is None else tuple(array.shape)) not in choices:
             raise InputError(f"{name} has shape {shape}; give {' or '.join(map(str, choices))}")
+    return arrays
 
 
 def check_box_derivative(calculator: Nonbonded, shape: tuple[int, ...]) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..calculators.nonbonded import Nonbonded
 from ..model import InputError
-from .gradients import check_box_derivative, check_call, energy_and_gradients, without_units
+from .gradients import check_box_derivative, checked_arguments, energy_and_gradients
 
 try:
     import jax
@@ -42,10 +42,7 @@ def energy(
         charges: N, in e, for this call alone; by default the calculator's own.
     """
     # These are copies, since the caller may change a numpy array before JAX gets to it.
-    arrays = [
-        None if each is None else jnp.array(each, float) for each in without_units(positions, box, charges)
-    ]
-    check_call(calculator, [None if each is None else each.shape for each in arrays])
+    arrays = checked_arguments(calculator, partial(jnp.array, dtype=float), positions, box, charges)
     calculator._await_deferred_calls = _await_results
     return _energy(calculator, *arrays)
 

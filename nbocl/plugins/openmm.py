@@ -14,9 +14,7 @@ from ..engine.pme.parameters import choose_pme_grid
 from ..io.openmm.functions import read_parameters
 from ..io.openmm.system import classify_forces, is_nonbonded, read_system
 from ..io.openmm.values import default_box, describe, unitless
-from ..model.errors import InputError
-from ..model.particles import Particles
-from ..model.settings import Settings, uses_mesh
+from ..model import InputError, Particles, Settings, uses_mesh
 from ..opencl.devices import choose_devices
 
 __all__ = ["offload"]

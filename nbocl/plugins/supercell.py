@@ -28,6 +28,7 @@ class Supercell:
     def __init__(self, particles: Particles, settings: Settings, device: Choice) -> None:
         self._particles, self._settings, self._device = particles, settings, device
         self._span = 2 * (longest_cutoff(settings) or math.inf)
+        self._fixed_grid = settings.pme_grid if uses_mesh(settings) else None
         self._tail = Tail(particles, settings, endless=True)
         self._nonbonded: Nonbonded | None = None
         self._tiling: tuple | None = None
@@ -36,14 +37,13 @@ class Supercell:
         """Return the forces, energy and virial of one cell, and if asked its atoms' energies."""
         atoms, cell = len(self._particles), as_box(box)
         positions = as_floats(positions, "positions", (atoms, 3))
-        fixed_grid = uses_mesh(self._settings) and self._settings.pme_grid is not None
         copies = (1, 1, 1)
         if not self._fits(cell):
-            if not fixed_grid:  # a user's grid refers to the cell vectors as given, so keep those
+            if not self._fixed_grid:  # a user's grid refers to the cell vectors as given, so keep those
                 cell = reduction(cell) @ cell
-            copies = self._copies(cell, fixed_grid)
+            copies = self._copies(cell)
         count = math.prod(copies)
-        nonbonded = self._calculator(positions, cell, copies, fixed_grid)
+        nonbonded = self._calculator(positions, cell, copies)
         tiled = ((cell_offsets(copies) @ cell)[:, None] + positions).reshape(-1, 3)
         try:
             whole = nonbonded.compute(tiled, np.array(copies)[:, None] * cell, virial=True, per_atom=per_atom)
@@ -66,7 +66,7 @@ class Supercell:
     def _fits(self, box: Floats) -> bool:
         return shortest_translation(box) >= self._span
 
-    def _copies(self, cell: Floats, fixed_grid: bool) -> tuple[int, int, int]:
+    def _copies(self, cell: Floats) -> tuple[int, int, int]:
         """Return how many copies along each vector keep every atom two cutoffs from its own images."""
         span, lengths = self._span, np.linalg.norm(cell, axis=1)
         copies = np.ceil(span / lengths)
@@ -75,7 +75,7 @@ class Supercell:
             if self._fits(copies[:, None] * cell):
                 x, y, z = map(int, copies)
                 # A user's grid is repeated with the cell, and the FFT takes only small prime factors.
-                if not fixed_grid or {x, y, z} <= set(FAST_SIZES) or max(x, y, z) > FAST_SIZES[-1]:
+                if not self._fixed_grid or {x, y, z} <= set(FAST_SIZES) or max(x, y, z) > FAST_SIZES[-1]:
                     return x, y, z
                 copies = np.array([FAST_SIZES[bisect.bisect_left(FAST_SIZES, each)] for each in (x, y, z)])
             else:
@@ -85,9 +85,7 @@ class Supercell:
             f"twice the cutoff of {span / 2:g} nm; check the units of both, or shorten the cutoff"
         )
 
-    def _calculator(
-        self, positions: Floats, cell: Floats, copies: tuple[int, int, int], fixed_grid: bool
-    ) -> Nonbonded:
+    def _calculator(self, positions: Floats, cell: Floats, copies: tuple[int, int, int]) -> Nonbonded:
         """Return the last calculator, unless the copies or the images of the excluded pairs have changed."""
         first, second = special_pairs(self._particles).T
         crossings = np.zeros((len(first), 3), np.int64)
@@ -100,8 +98,8 @@ class Supercell:
                 self._nonbonded.close()
                 self._nonbonded = None
             settings = replace(self._settings, tail_correction=False)
-            if fixed_grid and settings.pme_grid:
-                x, y, z = np.multiply(settings.pme_grid, copies)
+            if self._fixed_grid:
+                x, y, z = np.multiply(self._fixed_grid, copies)
                 settings = replace(settings, pme_grid=(x, y, z))
             particles = tiled_particles(self._particles, copies, crossings)
             self._nonbonded, self._tiling = Nonbonded(particles, settings, self._device), tiling

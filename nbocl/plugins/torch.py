@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from ..calculators.nonbonded import Nonbonded
 from ..model import InputError
-from .gradients import check_box_derivative, check_call, energy_and_gradients, without_units
+from .gradients import check_box_derivative, checked_arguments, energy_and_gradients
 
 try:
     import torch
@@ -33,8 +33,7 @@ def energy(
         box: Three lengths or three row vectors in nm, or ``None``.
         charges: N, in e, for this call alone; by default the calculator's own.
     """
-    tensors = [_as_tensor(each) for each in without_units(positions, box, charges)]
-    check_call(calculator, [None if each is None else tuple(each.shape) for each in tensors])
+    tensors = checked_arguments(calculator, _as_tensor, positions, box, charges)
     wanted = [each is not None and each.requires_grad and torch.is_grad_enabled() for each in tensors]
     if wanted[1]:
         check_box_derivative(calculator, tuple(tensors[1].shape))
@@ -42,9 +41,9 @@ def energy(
 
 
 def _as_tensor(value: Any) -> Any:
-    if value is None or (torch.is_tensor(value) and value.is_floating_point()):
-        return value
-    return value.double() if torch.is_tensor(value) else torch.tensor(value, dtype=torch.float64)
+    if not torch.is_tensor(value):
+        return torch.tensor(value, dtype=torch.float64)
+    return value if value.is_floating_point() else value.double()
 
 
 class _Energy(torch.autograd.Function):

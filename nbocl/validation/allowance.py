@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.arrays import Floats
+from ..model import Floats, Particles, Settings, coulomb_constant, lj_cutoff, uses_pme
 from ..model.box import box_for, reduction
-from ..model.particles import Particles
-from ..model.settings import Settings, coulomb_constant, lj_cutoff, uses_pme
 from ..reference import coulomb, van_der_waals
 from ..reference.pairs import Pairs, pair_blocks, pair_keys, wrapped
 

@@ -10,17 +10,9 @@ from scipy.fft import next_fast_len
 
 from .. import reference
 from ..calculators.nonbonded import Nonbonded
-from ..model.arrays import Floats
-from ..model.particles import Particles
-from ..model.settings import (
-    LARGEST_PME_GRID,
-    PME_ORDERS,
-    Settings,
-    ewald_alpha,
-    lj_ewald_beta,
-    uses_mesh,
-    uses_pme,
-)
+from ..model import Floats, Particles, Settings, ewald_alpha, uses_mesh, uses_pme
+from ..model.settings import LARGEST_PME_GRID, PME_ORDERS, lj_ewald_beta
+from ..opencl import Choice
 from .allowance import cutoff_allowance
 from .errors import Errors, relative_errors
 from .flavours import Flavour
@@ -53,7 +45,7 @@ class Comparison:
         self.expected = reference.compute(particles, settings, positions, box)
         self.allowance = cutoff_allowance(particles, settings, positions, box)
 
-    def errors(self, settings: Settings, device: str | None, domains: int, output: str) -> Errors:
+    def errors(self, settings: Settings, device: Choice, domains: int, output: str) -> Errors:
         """Return the device's errors, with the reference's settings or those with another PME grid."""
         with Nonbonded(self.particles, settings, device=device, domains=domains) as nonbonded:
             result = nonbonded.compute(

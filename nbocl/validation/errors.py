@@ -43,9 +43,8 @@ def relative_errors(result: Result, expected: Result, allowance: Allowance) -> E
         by_term = []
         for name in expected.terms:
             # Coulomb terms are the larger by far, and would hide an error in Lennard-Jones.
-            family = [
-                abs(value) for other, value in expected.terms.items() if other.startswith(name.split("_")[0])
-            ]
+            kind = name.split("_")[0]
+            family = [abs(value) for other, value in expected.terms.items() if other.startswith(kind)]
             difference = abs(result.terms[name] - expected.terms[name])
             scale = max(sum(family), SMALL_DISPLACEMENT * force_scale)
             by_term.append(_relative(difference, allowance.terms.get(name, 0), scale))
@@ -54,12 +53,10 @@ def relative_errors(result: Result, expected: Result, allowance: Allowance) -> E
     if result.virial is not None and result.shift_forces is not None:
         virial_scale = max(_norm(expected.virial), sum(map(abs, expected.terms.values())))
         shift_scale = max(_norm(expected.shift_forces), force_scale)
-        errors = errors._replace(
-            virial=_relative(_norm(result.virial - expected.virial), allowance.virial, virial_scale),
-            shift_forces=_relative(
-                _norm(result.shift_forces - expected.shift_forces), allowance.shift_forces, shift_scale
-            ),
-        )
+        virial = _relative(_norm(result.virial - expected.virial), allowance.virial, virial_scale)
+        difference = _norm(result.shift_forces - expected.shift_forces)
+        shift_forces = _relative(difference, allowance.shift_forces, shift_scale)
+        errors = errors._replace(virial=virial, shift_forces=shift_forces)
     return errors
 
 

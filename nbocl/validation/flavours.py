@@ -43,15 +43,8 @@ class Flavour(NamedTuple):
     def __str__(self) -> str:
         domains = "one domain" if self.domains == 1 else "two domains"
         modifier = "unmodified" if self.lj_modifier == "none" else self.lj_modifier
-        parts = [
-            self.coulomb,
-            self.convention,
-            self.lj_source,
-            modifier,
-            "LJ-PME" * self.lj_pme,
-            self.variant,
-        ]
-        return ", ".join(filter(None, [*parts, self.box, domains]))
+        lj = self.lj_source, modifier, "LJ-PME" * self.lj_pme
+        return ", ".join(filter(None, [self.coulomb, self.convention, *lj, self.variant, self.box, domains]))
 
     def is_possible(self) -> bool:
         if self.lj_pme and (
@@ -82,11 +75,8 @@ class Flavour(NamedTuple):
 def all_flavours() -> list[Flavour]:
     """Return every possible combination."""
     axes = (*COULOMB_METHODS, "no cutoff"), CONVENTIONS, LJ_SOURCES, LJ_MODIFIERS, BOXES, (1, 2), OUTPUTS
-    return list(
-        filter(
-            Flavour.is_possible, itertools.starmap(Flavour, itertools.product(*axes, VARIANTS, (False, True)))
-        )
-    )
+    flavours = itertools.starmap(Flavour, itertools.product(*axes, VARIANTS, (False, True)))
+    return [flavour for flavour in flavours if flavour.is_possible()]
 
 
 def covering_flavours(together: int = 2) -> list[Flavour]:

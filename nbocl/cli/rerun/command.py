@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
-import numpy as np
 import typer
 
 from ...calculators.nonbonded import Nonbonded
@@ -19,6 +18,7 @@ from ...io.loading import with_settings
 from ...io.trajectories.read_ahead import in_blocks, read_ahead
 from ...io.trajectories.reader import Frame, Trajectory
 from ...model import Floats, InputError, term_names
+from ...model.box import edge_lengths
 from ...opencl import choose_device
 from ..claims import Claims
 from ..job import describe_devices, job
@@ -192,8 +192,9 @@ def _print_summary(
     nonbonded: Nonbonded, devices: list[str], box: Floats | None, notes: list[str], messages: TextIO
 ) -> None:
     """Print the devices, with the number of ranks on each, the system, the settings and the notes."""
+    cell = "no box" if box is None else "box edges {:.4f} x {:.4f} x {:.4f} nm".format(*edge_lengths(box))
     print(describe_devices(devices), file=messages)
-    print(f"System:   {len(nonbonded.particles)} atoms, {_describe_box(box)}", file=messages)
+    print(f"System:   {len(nonbonded.particles)} atoms, {cell}", file=messages)
     print(f"Settings: {describe_settings(nonbonded.settings_for(box))}", file=messages, flush=True)
     for note in notes:
         print(f"Note:     {note}", file=messages, flush=True)
@@ -206,9 +207,3 @@ def _split_off_trajectory(files: list[Path], trajectory: Path | None) -> tuple[l
     if len(every) > 1:
         raise InputError(f"{every[0]} and {every[1]} are both trajectories; score one at a time")
     return [path for path in files if path not in listed], every[0] if every else None
-
-
-def _describe_box(box: Floats | None) -> str:
-    if box is None:
-        return "no box"
-    return f"box edges {' x '.join(f'{length:.4f}' for length in np.linalg.norm(box, axis=1))} nm"

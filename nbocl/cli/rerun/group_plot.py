@@ -71,7 +71,7 @@ def _heat_map(figure: Any, names: list[str], averages: RunningMean, side: float)
 
 
 def _time_series(axes: Any, named: NamedGroups, means: Floats, history: BlockAverages) -> None:
-    first, second = np.triu_indices(len(named.names))
+    first, second = named.pairs
     pairs = _strongest(named, means)
     frames, times = history.means([0, 1]).T
     timed = np.isfinite(times).all() and (np.diff(times) > 0).all()
@@ -93,7 +93,7 @@ def _strongest(named: NamedGroups, means: Floats) -> Indices:
 
     Pairs with the solvent or between bonded residues come last, since they would dwarf all the others.
     """
-    first, second = np.triu_indices(len(named.names))
+    first, second = named.pairs
     apart = first != second
     without_rest = apart & (np.array(named.names)[second] != REST)
     with_chosen = apart & (np.isin(first, named.chosen) | np.isin(second, named.chosen))

@@ -19,10 +19,9 @@ def naming_missing_atoms(trajectory: Path | None, loaded: Loaded) -> Iterator[No
     try:
         yield
     except InputError as error:
-        missing = None if trajectory is None else _missing(trajectory, loaded)
-        if missing is None:
-            raise
-        raise InputError(f"{trajectory} {missing}") from error
+        if trajectory and (missing := _missing(trajectory, loaded)):
+            raise InputError(f"{trajectory} {missing}") from error
+        raise
 
 
 def _missing(trajectory: Path, loaded: Loaded) -> str | None:
@@ -39,10 +38,8 @@ def note_on_partial_system(trajectory: Path, atoms: int) -> str | None:
     """Return a warning if the run that wrote the trajectory had more atoms than the system being scored."""
     with suppress(InputError, OSError):  # a rerun does not need the checkpoint
         header, arrays = read_checkpoint(trajectory.with_suffix(".chk"))
-        selection, every = (
-            header["run"].get("protocol", {}).get("output_selection"),
-            arrays["positions"].shape[1],
-        )
+        selection = header["run"].get("protocol", {}).get("output_selection")
+        every = arrays["positions"].shape[1]
         if selection and every > atoms:
             return (
                 f"{trajectory} holds only the selection {selection!r}; the energies lack the other "

@@ -48,10 +48,9 @@ def with_default_selection(arguments: list[str]) -> list[str]:
     filled = []
     for word, following in zip(arguments, [*arguments[1:], "-"], strict=False):
         has_suffix = Path(following).suffix and " " not in following
-        bare = word == "--by-residue" and (
-            following.startswith("-") or has_suffix or os.path.isfile(following)
-        )
-        filled += [word, "protein"] if bare else [word]
+        filled.append(word)
+        if word == "--by-residue" and (following.startswith("-") or has_suffix or os.path.isfile(following)):
+            filled.append("protein")
     return filled
 
 

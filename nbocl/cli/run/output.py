@@ -67,9 +67,8 @@ class Recorder:
         self.intervals += [interval for track in self._tracks for interval in track.intervals]
         if plan.energy_groups is not None:
             device = simulation._run.setup.workspace.device
-            self._calculator = stack.enter_context(
-                Nonbonded(plan.system.particles, plan.system.settings, device)
-            )
+            self._calculator = Nonbonded(plan.system.particles, plan.system.settings, device)
+            stack.enter_context(self._calculator)
         self._save(written)  # first, so that there is never an output without a checkpoint
         first = replicas_of(simulation)[0]
         start = Snapshot(first.positions(wrap=True), first.box) if is_new else None

@@ -18,8 +18,7 @@ class StopRequest:
         received: The signal, or ``None``.
     """
 
-    def __init__(self) -> None:
-        self.received: signal.Signals | None = None
+    received: signal.Signals | None = None
 
     def __enter__(self) -> Self:
         self._earlier = {number: signal.signal(number, self._note) for number in SIGNALS}
