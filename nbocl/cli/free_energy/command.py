@@ -20,7 +20,7 @@ from ..run.options import DynamicsOptions, dynamics, restraints, writing
 from ..run.plan import Plan, fresh_plan
 from ..run.resuming import resumed_plan
 from ..run.signals import StopRequest
-from ..run.stepping import advance, draw_first_velocities, minimise
+from ..run.stepping import advance, draw_first_velocities, minimize
 from ..run.stored_run import StoredRun, claim_run
 from ..setting_options import in_panel
 from .estimate import estimate
@@ -31,7 +31,7 @@ from .sampler import VERSION, Outputs, Sampler
 from .samples import read_samples
 from .windows import MOST_WINDOWS, SAMPLE_INTERVAL, WINDOWS, Sampling
 
-MINIMISER_STEPS = 200
+MINIMIZER_STEPS = 200
 """Enough to remove clashes. More would only cool the solvent, and lengthen the transient."""
 MDP_TRAJECTORIES = ("nstxout", "nstvout", "nstfout", "nstxout-compressed")
 
@@ -178,7 +178,7 @@ def _started(
         aim = f"are umbrellas of {protocol.umbrella_k:g} kJ/mol/nm²"
     print(f"Windows:  {len(states)} {aim}, with a sample every {protocol.sample_interval} steps", flush=True)
     if stored is None:
-        minimise(replicas, MINIMISER_STEPS, ranks)
+        minimize(replicas, MINIMIZER_STEPS, ranks)
         draw_first_velocities(replicas, protocol)
     else:
         # The samples so far were drawn under the earlier rules, so the result must say what has changed.

@@ -132,11 +132,11 @@ def _write_final(
     name: Path, simulation: Simulation | Replicas, plan: Plan, ranks: Alone, failures: dict[int, str]
 ) -> None:
     """Write the last states. Velocities that were only just drawn are left for the next run to draw."""
-    only_minimised = plan.steps == 0 and (plan.protocol.minimize or plan.draws_velocities)
+    only_minimized = plan.steps == 0 and (plan.protocol.minimize or plan.draws_velocities)
     paths = numbered(name, plan.protocol.replicas)
     for number, replica in enumerate(replicas_of(simulation)):
         if number not in failures:
-            velocities = None if only_minimised else replica.velocities()
+            velocities = None if only_minimized else replica.velocities()
             positions = replica.positions(wrap=True)
             state = Snapshot(positions, replica.box, velocities, replica.time, dict(replica.parameters))
             ranks.on_first(partial(write_structure, paths[number], plan.system, state))

@@ -37,8 +37,8 @@ def resumed_plan(options: DynamicsOptions, stored: StoredRun) -> Plan:
     refuse_edited_mdp(loaded, mdp, stored)
     steps = run.get("steps")
     if mdp is not None and loaded.mdp is not None and mdp.get("nsteps") != run["mdp"].get("nsteps"):
-        only_minimised = protocol.minimize and not steps  # then nsteps is the minimiser's
-        steps = 0 if only_minimised else loaded.mdp.whole("nsteps", -1)
+        only_minimized = protocol.minimize and not steps  # then nsteps is the minimiser's
+        steps = 0 if only_minimized else loaded.mdp.whole("nsteps", -1)
     steps = options.flags.get("steps", steps)
     if steps is None:
         raise typer.BadParameter(f"{stored.path} does not say how many to take", param_hint="--steps")

@@ -14,8 +14,8 @@ from .protocol import Protocol as RunProtocol
 from .ramps import set_values
 from .signals import StopRequest
 
-MINIMISER_STEPS = 1000
-MINIMISER_STEPS_ALONE = 10_000
+MINIMIZER_STEPS = 1000
+MINIMIZER_STEPS_ALONE = 10_000
 """Without dynamics to follow, the minimum itself is wanted."""
 FORCE_TOLERANCE = 10.0  # kJ/mol/nm
 CHUNK_TIME = 0.25
@@ -34,7 +34,7 @@ class Recording(Protocol):
         """Deal with an error in the steps after this one. Return only if the run can go on."""
 
 
-def minimise(
+def minimize(
     simulation: Simulation | Replicas, most_steps: int, ranks: Alone, largest_force: float | None = None
 ) -> float:
     """Return the RMS force that is left, in kJ/mol/nm. No atom's is to be over ``largest_force``."""
@@ -73,8 +73,8 @@ def prepare(simulation: Simulation | Replicas, plan: Plan, ranks: Alone) -> None
         velocities = start._velocities_for(simulation._run.setup.masses)
         replica.set_state(start.positions, velocities, None if replica.box is None else start.box)
     if protocol.minimize:
-        most_steps = protocol.minimizer_steps or (MINIMISER_STEPS if plan.steps else MINIMISER_STEPS_ALONE)
-        rms = minimise(simulation, most_steps, ranks, protocol.largest_force)
+        most_steps = protocol.minimizer_steps or (MINIMIZER_STEPS if plan.steps else MINIMIZER_STEPS_ALONE)
+        rms = minimize(simulation, most_steps, ranks, protocol.largest_force)
     if plan.draws_velocities:
         draw_first_velocities(simulation, protocol)
     else:
