@@ -46,6 +46,11 @@ FURTHER = """\
 TOPOLOGY = gromacs_top(molecule=FURTHER)
 
 
+@pytest.fixture(autouse=True)
+def in_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def write_inputs(topology=TOPOLOGY):
     Path("chain.top").write_text(topology)
     write_gro(Path("chain.gro"), np.vstack([CHAIN, CHAIN[4]]))
