@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...model import Floats, Indices
+from ..messages import counted
 from .selections import REST, NamedGroups
 from .statistics import BlockAverages, RunningMean
 
@@ -59,7 +60,7 @@ def _heat_map(figure: Any, names: list[str], averages: RunningMean, side: float)
     axes.set_xticks(shown, labels, rotation=90, fontsize=size)
     axes.set_yticks(shown, labels, fontsize=size)
     axes.tick_params(length=2)
-    frames = f"{averages.count} frame{'s' * (averages.count != 1)}"
+    frames = counted(averages.count, "frame")
     axes.set_title(f"Mean energy between groups over {frames} (grey: within a group)", fontsize="medium")
     if count <= 12:
         for row, column in np.argwhere(~np.isnan(matrix)):
@@ -70,7 +71,7 @@ def _heat_map(figure: Any, names: list[str], averages: RunningMean, side: float)
 
 
 def _time_series(axes: Any, named: NamedGroups, means: Floats, history: BlockAverages) -> None:
-    first, second = np.triu_indices(len(named.names))
+    first, second = named.pairs
     pairs = _strongest(named, means)
     frames, times = history.means([0, 1]).T
     timed = np.isfinite(times).all() and (np.diff(times) > 0).all()
@@ -92,7 +93,7 @@ def _strongest(named: NamedGroups, means: Floats) -> Indices:
 
     Pairs with the solvent or between bonded residues come last, since they would dwarf all the others.
     """
-    first, second = np.triu_indices(len(named.names))
+    first, second = named.pairs
     apart = first != second
     without_rest = apart & (np.array(named.names)[second] != REST)
     with_chosen = apart & (np.isin(first, named.chosen) | np.isin(second, named.chosen))

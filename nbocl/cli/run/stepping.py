@@ -7,15 +7,15 @@ from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...model import Error
 from ...parallel.ranks import Alone
-from ..progress import progress_bar
+from ..messages import progress_bar
 from .output import replicas_of
 from .plan import Plan
 from .protocol import Protocol as RunProtocol
 from .ramps import set_values
 from .signals import StopRequest
 
-MINIMISER_STEPS = 1000
-MINIMISER_STEPS_ALONE = 10_000
+MINIMIZER_STEPS = 1000
+MINIMIZER_STEPS_ALONE = 10_000
 """Without dynamics to follow, the minimum itself is wanted."""
 FORCE_TOLERANCE = 10.0  # kJ/mol/nm
 CHUNK_TIME = 0.25
@@ -23,10 +23,9 @@ CHUNK_TIME = 0.25
 
 
 class Recording(Protocol):
-    """What a command does between steps."""
+    """What a command does between steps. It has something to do at the multiples of its ``intervals``."""
 
-    def steps_until_due(self) -> int:
-        """Return how many steps may be taken before :meth:`record` has something to do."""
+    intervals: list[int]
 
     def record(self) -> None:
         """Do whatever is due at the present step."""
@@ -35,7 +34,7 @@ class Recording(Protocol):
         """Deal with an error in the steps after this one. Return only if the run can go on."""
 
 
-def minimise(
+def minimize(
     simulation: Simulation | Replicas, most_steps: int, ranks: Alone, largest_force: float | None = None
 ) -> float:
     """Return the RMS force that is left, in kJ/mol/nm. No atom's is to be over ``largest_force``."""
@@ -74,8 +73,8 @@ def prepare(simulation: Simulation | Replicas, plan: Plan, ranks: Alone) -> None
         velocities = start._velocities_for(simulation._run.setup.masses)
         replica.set_state(start.positions, velocities, None if replica.box is None else start.box)
     if protocol.minimize:
-        most_steps = protocol.minimizer_steps or (MINIMISER_STEPS if plan.steps else MINIMISER_STEPS_ALONE)
-        rms = minimise(simulation, most_steps, ranks, protocol.largest_force)
+        most_steps = protocol.minimizer_steps or (MINIMIZER_STEPS if plan.steps else MINIMIZER_STEPS_ALONE)
+        rms = minimize(simulation, most_steps, ranks, protocol.largest_force)
     if plan.draws_velocities:
         draw_first_velocities(simulation, protocol)
     else:
@@ -94,8 +93,9 @@ def advance(
     with progress_bar(with_speed=True) as progress:
         task = progress.add_task("Steps", total=plan.steps, completed=step, speed=speed)
         while step < plan.steps and not stop.has_come(ranks):
-            due = recording.steps_until_due(), ramps.steps_until_due(step), plan.steps - step
-            taken, before = int(min(*ranks.allgather(chunk), *due)), time.perf_counter()
+            due = [interval - step % interval for interval in recording.intervals]
+            taken = int(min(*ranks.allgather(chunk), *due, ramps.steps_until_due(step), plan.steps - step))
+            before = time.perf_counter()
             try:
                 simulation.step(taken)
             except Error as error:
