@@ -145,10 +145,9 @@ def dynamics():
 def terms():
     """Custom forces, and centres of small and large groups: more terms than the pair kernel takes on."""
     forces = custom_forces()
-    source = system_of([forces[name] for name in ("map", "centres", "tether", "direct")], 200)
-    positions = np.vstack([chains(), scattered(140, (3, 3, 3))])
-    # Gathering a large group moves its atoms between images, so it has none that the other terms use.
-    large = nbocl.Term("large", "r^2 + z1", [[range(61, 200), 0], [[0, 1], range(61, 200)]])
+    source = system_of([forces[name] for name in ("map", "centres", "tether", "direct")], 140)
+    positions = np.vstack([chains(), scattered(80, (3, 3, 3))])
+    large = nbocl.Term("large", "r^2 + z1", [[range(1, 140), 0], [[0, 1], range(1, 140)]])
     system = nbocl.from_openmm(source, positions).with_restraints([0, 7], 2, positions + 0.5)
     system = system.with_terms(*[large] * 4)
     with nbocl.Potential(system) as calculator:

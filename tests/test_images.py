@@ -167,6 +167,89 @@ def test_a_group_stays_in_one_piece_within_another_that_fills_the_box():
         assert potential.compute(positions, system.box).terms["pair"] == pytest.approx(0.5)
 
 
+def direct_force(kind, first, second):
+    """Return an OpenMM force without images, which ties two atoms to each other or to their places."""
+    if kind == "harmonic":
+        force = openmm.HarmonicBondForce()
+        force.addBond(first, second, 1.5, 10)
+    elif kind == "custom":
+        force = openmm.CustomBondForce("10*r")
+        force.addBond(first, second)
+    elif kind == "centroid":
+        force = openmm.CustomCentroidBondForce(2, "10*distance(g1, g2)")
+        force.addBond([force.addGroup([first, second]), force.addGroup([first])])
+        force.setUsesPeriodicBoundaryConditions(True)  # which does not hold within a group
+    else:
+        force = openmm.CustomExternalForce("10*x")
+        force.addParticle(first), force.addParticle(second)
+    force.setName(kind)
+    return force
+
+
+DIRECT_KINDS = ["harmonic", "custom", "centroid", "external"]
+ROW = np.array([[0.1, 1, 1], [2.9, 1, 1], [0.3, 1, 1], [7.9, 1, 1], [1.0, 1, 1]])
+
+
+def distance_from(group):
+    return nbocl.Term("pull", "distance(p1, p2)", [[group, 4]])
+
+
+def energies_of(source, positions, *terms):
+    """Yield the terms from a Potential, a Simulation, and the simulation's wrapped positions."""
+    system = nbocl.from_openmm(source, positions).with_terms(*terms)
+    with nbocl.Potential(system) as potential, nbocl.Simulation(system) as simulation:
+        yield potential.compute(positions, system.box).terms
+        yield simulation.measure().terms
+        yield potential.compute(simulation.positions(wrap=True), system.box).terms
+
+
+@pytest.mark.parametrize("kind", DIRECT_KINDS)
+def test_gathering_a_group_changes_no_force_without_images(kind):
+    """The force holds atom 1, which lies across a face from the rest of its group, and the far atom 3."""
+    source = lennard_jones_gas(5, 0)
+    source.addForce(direct_force(kind, 1, 3))
+    for terms in energies_of(source, ROW, distance_from([0, 1, 2])):
+        assert terms.pop("pull") == pytest.approx(0.9, rel=1e-5)
+        assert sum(terms.values()) == pytest.approx(openmm_state(source, ROW)[0], rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", DIRECT_KINDS)
+def test_a_group_that_fills_the_box_gives_way_to_a_force_without_images(kind):
+    random, source = np.random.default_rng(0), lennard_jones_gas(40, 0)
+    positions = random.uniform(0, 3, (40, 3)) + 3 * random.integers(-3, 4, (40, 3))
+    source.addForce(direct_force(kind, 1, 3))
+    for terms in energies_of(source, positions, distance_from(range(40))):
+        del terms["pull"]
+        assert sum(terms.values()) == pytest.approx(openmm_state(source, positions)[0], rel=1e-5)
+
+
+@pytest.mark.parametrize("calculator", [nbocl.Potential, nbocl.Simulation])
+@pytest.mark.parametrize("kind", DIRECT_KINDS)
+def test_a_group_that_a_force_without_images_holds_in_parts_is_refused(kind, calculator):
+    source = lennard_jones_gas(5, 0)
+    source.addForce(direct_force(kind, 0, 1))
+    system = nbocl.from_openmm(source, ROW).with_terms(distance_from([0, 1, 2]))
+    owner = "the bonds that are not periodic" if kind == "harmonic" else f"the term '{kind}'"
+    with (
+        pytest.raises(nbocl.Error, match=f"'pull' needs .* count for {owner}; give positions"),
+        calculator(system) as made,
+    ):
+        made.compute(ROW, system.box)
+
+
+def test_gathering_a_group_does_not_move_another_whose_place_counts():
+    place = nbocl.Term("place", "x1", [[[1, 3]]])
+    for terms in energies_of(lennard_jones_gas(5, 0), ROW, distance_from([0, 1, 2]), place):
+        assert (terms["pull"], terms["place"]) == pytest.approx((0.9, 2.4), rel=1e-5)
+
+
+def test_groups_that_need_a_molecule_in_two_images_are_refused():
+    ring = np.array([[0.5, 1, 1], [1.5, 1, 1], [2.5, 1, 1]])
+    terms = [nbocl.Term(f"pair {n}", "distance(p1, p2)", [[[n, (n + 1) % 3], n]]) for n in range(3)]
+    with pytest.raises(nbocl.Error, match=r"'pair \d' needs .* the term 'pair \d' and the term 'pair \d';"):
+        next(energies_of(lennard_jones_gas(3, 0), ring, *terms))
+
+
 @pytest.mark.parametrize("exceptions_are_periodic", [False, True])
 @pytest.mark.parametrize("bond_is_periodic", [False, True, None])
 def test_a_far_pair_takes_an_image_if_its_own_force_does(bond_is_periodic, exceptions_are_periodic):

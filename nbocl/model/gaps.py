@@ -11,10 +11,13 @@ LEAST_GAP = 0.3  # nm; points that leave no wider gap along an axis fill the box
 CONTACT = 0.6  # nm; the α carbons of two chains that touch come this close
 
 
-def cuts_around(points: Floats, heights: Floats) -> Floats:
-    """Return, for each axis, the middle of the widest gap between the points, or 0 if they fill the box."""
+def cuts_around(points: Floats, heights: Floats) -> tuple[Floats, Floats]:
+    """Return each axis's cut, and the width in nm of the widest gap between the points.
+
+    The cut is in the middle of that gap, or at 0 if the points fill the box.
+    """
     middles, widths = _widest_gaps(points)
-    return np.where(widths * heights > LEAST_GAP, middles, 0)
+    return np.where(widths * heights > LEAST_GAP, middles, 0), widths * heights
 
 
 def better_cuts(points: Floats, centres: Floats, heights: Floats) -> Floats:

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Floats, Indices, are_among
-from .bonded import Terms
 from .box import nearest_image, reduction, shortest_translation
-from .gaps import better_cuts, cuts_around
+from .gaps import better_cuts
+from .gathering import Claim, Gathering
 from .graphs import components, joining_shifts, means_by_label
 from .images import arms_of
+from .term import Term
 
 if TYPE_CHECKING:
     from .system import System
@@ -36,27 +37,30 @@ class Molecules:
         bonded, self._atoms = system._bonded, len(system.masses)
         direct, (bonds, parameters) = bonded.is_direct("bonds"), bonded.bonds
         self._links = np.vstack([bonds[~direct], system._constraints.pairs, _site_links(system)])
-        tables = [(getattr(bonded, name), rows) for name, rows in bonded.direct.items() if name != "bonds"]
-        others = np.vstack([_NO_PAIRS, *(_direct_arms(*table) for table in tables), *_custom_bonds(system)])
+        arms = [pairs for name, pairs in _direct_arms(system).items() if name != "bonds"]
+        others = np.vstack([_NO_PAIRS, *arms, *_custom_bonds(system)])
         others = others[are_among(others, system.particles.exclusions)]
         short = direct & (parameters[:, 0] < LONGEST_SPRING)
         self._springs = np.vstack([bonds[short], others])
         self._rests = np.concatenate([parameters[short, 0], np.full(len(others), TYPICAL_BOND)])
-        self._bonded_labels = components(self._atoms, np.vstack([self._links, self._springs]))
-        self._rounds, ties = _groups_of_several(system, self._bonded_labels), _ties(system)
-        self._labels = components(self._atoms, np.vstack([self._links, self._springs, ties]))
-        self._anchored = self._labels[_anchored_atoms(system)]
+        self._bonded_labels = labels = components(self._atoms, np.vstack([self._links, self._springs]))
+        groups, ties, anchors = _groups(system), _ties(system), _anchors(system)
+        of_several = [group for group in groups if np.ptp(labels[group.atoms])]
+        self._gathering = Gathering(labels, of_several, ties, anchors) if of_several else None
+        tied = np.vstack([_NO_PAIRS, *(tie.atoms for tie in ties), *(arms_of(g.atoms[None]) for g in groups)])
+        self._labels = components(self._atoms, np.vstack([self._links, self._springs, tied]))
+        self._anchored = self._labels[np.concatenate([anchor.atoms for anchor in anchors])]
         if only_needed:
-            needed = np.isin(self._labels, self._labels[ties])
-            self._rests = self._rests[needed[self._springs[:, 0]]]
-            self._links, self._springs = (
-                pairs[needed[pairs[:, 0]]] for pairs in (self._links, self._springs)
-            )
+            needed = np.isin(self._labels, self._labels[tied])
+            kept = needed[self._springs[:, 0]]
+            self._springs, self._rests = self._springs[kept], self._rests[kept]
+            self._links = self._links[needed[self._links[:, 0]]]
 
     @classmethod
     def where_needed(cls, system: "System") -> "Molecules | None":
         """Return the molecules that must be whole for the energy to be right, if there are any."""
-        return cls(system, only_needed=True) if len(_ties(system)) else None
+        is_needed = any(len(claim.atoms) for claim in _groups(system) + _ties(system))
+        return cls(system, only_needed=True) if is_needed else None
 
     def bonded_labels(self) -> Indices:
         """Return a label for each atom, the same for those that :meth:`whole` brings together."""
@@ -65,38 +69,21 @@ class Molecules:
     def joined(self, positions: NDArray, box: Floats | None) -> NDArray:
         """Return the positions with whole molecules, and with the molecules of each centre in one piece."""
         positions = self.whole(positions, box)
-        return positions + self.gathering_shifts(positions, box) if self._rounds else positions
+        return positions + self.gathering_shifts(positions, box) if self._gathering else positions
 
     def gathering_shifts(self, positions: NDArray, box: Floats | None) -> Floats:
         """Return a box vector for each atom of whole molecules, which puts each centre's in one piece."""
-        shifts = np.zeros(positions.shape)
-        if box is not None and self._rounds and np.isfinite(positions).all():
-            for groups in self._rounds:
-                shifts += self._shifts_for(groups, positions + shifts, reduction(box) @ box)
-        return shifts
-
-    def _shifts_for(self, groups: list[Indices], positions: Floats, cell: Floats) -> Floats:
-        reciprocal = np.linalg.inv(cell)
-        fractions = positions[np.concatenate(groups)] @ reciprocal
-        starts = np.cumsum([0, *map(len, groups)])
-        extents = np.maximum.reduceat(fractions, starts[:-1]) - np.minimum.reduceat(fractions, starts[:-1])
-        cells = np.zeros((self._bonded_labels.max() + 1, 3))
-        for group in np.flatnonzero((extents >= 0.5).any(axis=1)):  # a narrower group is in one piece
-            own = fractions[starts[group] : starts[group + 1]]
-            labels, molecules = np.unique(self._bonded_labels[groups[group]], return_inverse=True)
-            cuts = cuts_around(own, 1 / np.linalg.norm(reciprocal, axis=0))
-            beyond = np.floor(means_by_label(molecules, own) - cuts)
-            cells[labels] = beyond - beyond[0] + cells[labels[0]]
-        return -(cells @ cell)[self._bonded_labels]
+        if box is None or self._gathering is None or not np.isfinite(positions).all():
+            return np.zeros(positions.shape)
+        return self._gathering.shifts(positions, reduction(box) @ box)
 
     def whole(self, positions: NDArray, box: Floats | None) -> NDArray:
         """Return the positions with each atom in the image nearest the one to which it is bonded."""
         pairs, jumps, is_spring = self._bonds_in(positions, box)
         if not jumps.any():
             return positions
-        return positions + joining_shifts(
-            self._atoms, pairs, jumps, np.where(is_spring, 2.0, 1.0) if is_spring.any() else None
-        )
+        costs = np.where(is_spring, 2.0, 1.0) if is_spring.any() else None
+        return positions + joining_shifts(self._atoms, pairs, jumps, costs)
 
     def windings(self, positions: Floats, box: Floats | None) -> tuple[Indices, Floats]:
         """Return an atom and a box vector for each bond by which a molecule is joined to its own image."""
@@ -159,51 +146,54 @@ def _site_links(system: "System") -> Indices:
     return np.column_stack([sites.indices, sites.first_parents])[beside]
 
 
-def _direct_arms(table: Terms, rows: NDArray[np.bool_]) -> Indices:
-    return arms_of(table.atoms[rows])
+def _direct_arms(system: "System") -> dict[str, Indices]:
+    """Return the neighbours in the direct rows of each table of bonded terms."""
+    bonded = system._bonded
+    return {name: arms_of(getattr(bonded, name).atoms[rows]) for name, rows in bonded.direct.items()}
 
 
 def _custom_bonds(system: "System") -> list[Indices]:
     return [term._entries for term in system._terms if term._entries.shape[1] == 2 and not term._centres]
 
 
-def _anchored_atoms(system: "System") -> Indices:
-    """Return the atoms that would have another energy if their molecule moved by a box vector."""
-    sites = system._sites
-    placed = [term for term in system._terms if not (term._formula.is_periodic() or term._is_internal())]
-    mapped = [atoms[sites.table["map"] > 0] for atoms in (sites.indices, sites.first_parents)]
-    return np.concatenate([*mapped, *(term._atoms_in_use() for term in placed)])
+def _groups(system: "System") -> list[Claim]:
+    """Return the centres to gather. One with weights of its own is OpenMM's, and takes atoms as they lie."""
+    centres = ((term, centre) for term in system._terms for centre in term._centres)
+    return [_claim(term, centre.atoms) for term, centre in centres if centre.weights is None]
 
 
-def _ties(system: "System") -> Indices:
+def _ties(system: "System") -> list[Claim]:
     """Return pairs of atoms whose relative images count. An atom whose own image counts is tied to itself."""
-    ties = [_direct_arms(getattr(system._bonded, name), rows) for name, rows in system._bonded.direct.items()]
+    ties = [Claim(f"the {name} that are not periodic", arms) for name, arms in _direct_arms(system).items()]
     if system.particles._direct is not None:
-        ties.append(system.particles._direct)
+        ties.append(Claim("the exceptions that are not periodic", system.particles._direct))
     for term in system._terms:
-        ties += [arms_of(centre.atoms[None]) for centre in term._centres]
+        ties += [
+            _claim(term, arms_of(each.atoms[None])) for each in term._centres if each.weights is not None
+        ]
         if not term._formula.is_periodic():
-            entries = term._entries.copy()
-            firsts = np.array([centre.atoms[0] for centre in term._centres], np.int64)
-            entries[entries < 0] = firsts[~entries[entries < 0]]
-            ties.append(arms_of(np.column_stack([entries[:, 0], entries])))
+            rows = _rows_of_atoms(term)
+            ties.append(_claim(term, arms_of(np.column_stack([rows[:, 0], rows]))))
     if system._solute is not None:  # its pairs with its own images are not like those inside it
-        ties.append(np.column_stack([system._solute] * 2))
-    return np.vstack([_NO_PAIRS, *ties])
+        ties.append(Claim("the solute", np.column_stack([system._solute] * 2)))
+    return ties
 
 
-def _groups_of_several(system: "System", labels: Indices) -> list[list[Indices]]:
-    """Return the atoms of the centres of mass that have several molecules, in the rounds that gather them.
+def _anchors(system: "System") -> list[Claim]:
+    """Return the atoms that would have another energy if they moved by a box vector with all tied to them."""
+    sites = system._sites
+    mapped = np.column_stack([sites.indices, sites.first_parents])[sites.table["map"] > 0]
+    placed = [term for term in system._terms if not (term._formula.is_periodic() or term._is_internal())]
+    anchors = [_claim(term, _rows_of_atoms(term)[:, 0]) for term in placed]
+    return [*anchors, Claim("the virtual sites that are placed from the origin", mapped.ravel())]
 
-    The first round takes centres that share a molecule as one. Together those may fill the box, so the second
-    takes each by itself, and the smallest last. A centre with weights of its own is OpenMM's, which takes the
-    molecules in whichever images they are.
-    """
-    groups = [each.atoms for term in system._terms for each in term._centres if each.weights is None]
-    if not (groups := [atoms for atoms in groups if np.ptp(labels[atoms])]):
-        return []
-    members = np.unique(np.concatenate(groups))
-    united = components(len(labels), np.vstack([arms_of(labels[atoms][None]) for atoms in groups]))
-    order = np.argsort(keys := united[labels[members]], kind="stable")
-    unions = np.split(members[order], np.flatnonzero(np.diff(keys[order])) + 1)
-    return [unions] if len(unions) == len(groups) else [unions, sorted(groups, key=len, reverse=True)]
+
+def _rows_of_atoms(term: Term) -> Indices:
+    """Return a term's rows with each centre's lowest atom in its place. A centre is in that atom's image."""
+    rows = term._entries.copy()
+    rows[rows < 0] = np.array([centre.atoms.min() for centre in term._centres], np.int64)[~rows[rows < 0]]
+    return rows
+
+
+def _claim(term: Term, atoms: Indices) -> Claim:
+    return Claim(f"the term {term.name!r}", atoms)

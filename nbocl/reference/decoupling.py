@@ -41,7 +41,7 @@ def compute(
     rest = evaluate.compute(scaled, settings, positions, box)
 
     vectors, molecules = box_for(settings, box), Molecules(system)
-    whole = molecules.joined(as_positions(positions, len(particles)).astype(np.float64), vectors)
+    whole = molecules.whole(as_positions(positions, len(particles)).astype(np.float64), vectors)
     labels, in_box = molecules.bonded_labels(), wrapped(whole, vectors)
 
     def inside(first: Indices, second: Indices) -> Floats:
