@@ -13,11 +13,8 @@ def interacting(r: Floats, settings: Settings) -> tuple[Floats, Floats]:
         assert settings.cutoff is not None
         alpha = ewald_alpha(settings)
         screened = erfc(alpha * r) / r
-        shift = (
-            erfc(alpha * settings.cutoff) / settings.cutoff
-            if coulomb_convention(settings) == "gromacs"
-            else 0
-        )
+        is_shifted = coulomb_convention(settings) == "gromacs"
+        shift = erfc(alpha * settings.cutoff) / settings.cutoff if is_shifted else 0
         return screened - shift, -(screened + 2 * alpha / np.sqrt(np.pi) * np.exp(-((alpha * r) ** 2))) / r
     k_rf, c_rf = reaction_field(settings)
     return 1 / r + k_rf * r**2 - c_rf, -1 / r**2 + 2 * k_rf * r

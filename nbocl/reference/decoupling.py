@@ -1,26 +1,13 @@
 """The nonbonded terms of a system with a decoupled solute, as docs/decoupling.md defines them."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..model.arrays import Floats, Indices, as_positions
-from ..model.box import box_for, nearest_image
+from ..model import Floats, Indices, Particles, Result, Settings, System, as_positions, box_for, nearest_image
 from ..model.decoupling import DEFAULT_SIGMA, check_decoupling_suits, check_state, without_lj
 from ..model.molecules import Molecules
-from ..model.particles import Particles
-from ..model.result import Result, summed, term_names
-from ..model.settings import (
-    Settings,
-    coulomb_constant,
-    coulomb_convention,
-    has_tail,
-    lj_cutoff,
-    longest_cutoff,
-    uses_pme,
-)
-from ..model.system import System
+from ..model.result import summed
+from ..model.settings import coulomb_constant, coulomb_convention, has_tail, lj_cutoff, uses_pme
 from . import coulomb, evaluate
 from .lennard_jones import amplitudes, lennard_jones
 from .pairs import Pairs, pair_blocks, pair_keys, with_images, wrapped
@@ -49,8 +36,8 @@ def compute(
         direct = whole[first] - whole[second]
         return np.where((labels[first] == labels[second])[:, None], direct, nearest_image(direct, vectors))
 
-    sums, excluded = evaluate.Sums(len(particles), term_names(settings)), pair_keys(*particles.exclusions.T)
-    for near in pair_blocks(in_box, vectors, longest_cutoff(settings) or np.inf):
+    sums, excluded = evaluate.Sums(len(particles), settings), pair_keys(*particles.exclusions.T)
+    for near in pair_blocks(in_box, vectors, lj_cutoff(settings) or np.inf):
         pairs = near[(is_solute[near.first] | is_solute[near.second]) & ~near.are_among(excluded)]
         is_whole = is_solute[pairs.first] & is_solute[pairs.second]
         is_whole &= np.abs(pairs.separations - inside(pairs.first, pairs.second)).max(axis=1) < 1e-6
@@ -61,14 +48,11 @@ def compute(
     _restore_coulomb(sums, particles, settings, pairs[~pairs.are_among(excluded)], 1 - (1 - coulomb_off) ** 2)
 
     if vectors is not None and has_tail(settings):
-        (energy, virial), (rest_energy, rest_virial) = (
-            tail(p, settings, vectors) for p in (particles, scaled)
-        )
-        sums.add_whole(
-            "lj_tail", (1 - lj_off) * (energy - rest_energy), 0.0, (1 - lj_off) * (virial - rest_virial)
-        )
-    own = replace(rest, terms=sums.terms, virial=sums.virial, shift_forces=sums.shift_forces)
-    return summed([rest, own], rest.forces + sums.forces)
+        energy, virial = tail(particles, settings, vectors)
+        rest_energy, rest_virial = tail(scaled, settings, vectors)
+        share = 1 - lj_off
+        sums.add_whole("lj_tail", share * (energy - rest_energy), 0.0, share * (virial - rest_virial))
+    return summed([rest, sums.result(vectors)], rest.forces + sums.forces)
 
 
 def _add_soft_core(
@@ -88,9 +72,8 @@ def _restore_coulomb(
     sums: evaluate.Sums, particles: Particles, settings: Settings, pairs: Pairs, share: float
 ) -> None:
     """Give the pairs inside the solute the share of their energy that the scaled charges lack."""
-    form = (
-        evaluate.UNMODIFIED if uses_pme(settings) or coulomb_convention(settings) == "gromacs" else settings
-    )
+    is_plain = uses_pme(settings) or coulomb_convention(settings) == "gromacs"
+    form = evaluate.UNMODIFIED if is_plain else settings
     products = coulomb_constant(settings) * particles.charges[pairs.first] * particles.charges[pairs.second]
     acts = (products != 0) & (pairs.distances < (form.cutoff or np.inf))
     evaluate.refuse_clashes(pairs, acts)

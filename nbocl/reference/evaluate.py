@@ -46,27 +46,20 @@ def compute(
     vectors = box_for(settings, box)
     given = _finite_positions(positions, len(particles))
     coordinates = wrapped(given, vectors)
-    sums = Sums(len(particles), term_names(settings))
+    sums = Sums(len(particles), settings)
     _add_pairs_in_range(sums, particles, settings, coordinates, vectors)
     _add_exclusions(sums, particles, settings, given, vectors)
     _add_exceptions(sums, particles, settings, given, vectors)
     if vectors is not None:
         _add_long_range(sums, particles, settings, coordinates, vectors)
-    return Result(
-        forces=sums.forces,
-        energy=sum(sums.terms.values()),
-        terms=sums.terms,
-        virial=sums.virial,
-        shift_forces=sums.shift_forces,
-        shift_vectors=np.zeros((3, 3)) if vectors is None else vectors.copy(),
-    )
+    return sums.result(vectors)
 
 
 class Sums:
     """The running sums of one evaluation."""
 
-    def __init__(self, atoms: int, terms: tuple[str, ...]) -> None:
-        self.terms = dict.fromkeys(terms, 0.0)
+    def __init__(self, atoms: int, settings: Settings) -> None:
+        self.terms = dict.fromkeys(term_names(settings), 0.0)
         self.forces = np.zeros((atoms, 3))
         self.virial = np.zeros((3, 3))
         self.shift_forces = np.zeros((3, 3))
@@ -88,6 +81,11 @@ class Sums:
         self.forces += forces
         self.virial += virial
 
+    def result(self, box: Floats | None) -> Result:
+        """Return the sums, which were taken in this box."""
+        energy, shift_vectors = sum(self.terms.values()), np.zeros((3, 3)) if box is None else box.copy()
+        return Result(self.forces, energy, self.terms, self.virial, self.shift_forces, shift_vectors)
+
 
 def _add_pairs_in_range(
     sums: Sums, particles: Particles, settings: Settings, positions: Floats, box: Floats | None
@@ -100,12 +98,10 @@ def _add_pairs_in_range(
         has_lj = van_der_waals.acts_between(particles, settings, pairs.first, pairs.second)
         refuse_clashes(pairs, charged | has_lj)
         electric, lj = pairs[charged], pairs[has_lj]
-        sums.add(
-            "coulomb_short", electric, *products[charged] * coulomb.interacting(electric.distances, settings)
-        )
-        sums.add(
-            "lj", lj, *van_der_waals.pair_energies(particles, settings, lj.first, lj.second, lj.distances)
-        )
+        of_unit_charges = coulomb.interacting(electric.distances, settings)
+        sums.add("coulomb_short", electric, *products[charged] * of_unit_charges)
+        energies, slopes = van_der_waals.pair_energies(particles, settings, lj.first, lj.second, lj.distances)
+        sums.add("lj", lj, energies, slopes)
 
 
 def _add_exclusions(
@@ -139,15 +135,11 @@ def _add_long_range(
     sums: Sums, particles: Particles, settings: Settings, positions: Floats, box: Floats
 ) -> None:
     if uses_pme(settings):
-        charges = particles.charges / np.sqrt(settings.relative_permittivity)
-        sums.add_whole(
-            "coulomb_reciprocal", *ewald.reciprocal(charges, positions, box, ewald_alpha(settings))
-        )
+        charges, alpha = particles.charges / np.sqrt(settings.relative_permittivity), ewald_alpha(settings)
+        sums.add_whole("coulomb_reciprocal", *ewald.reciprocal(charges, positions, box, alpha))
     if settings.lj_pme:
-        roots = dispersion.roots(particles, np.arange(len(particles)))
-        sums.add_whole(
-            "lj_reciprocal", *dispersion.reciprocal(roots, positions, box, lj_ewald_beta(settings))
-        )
+        roots, beta = dispersion.roots(particles, np.arange(len(particles))), lj_ewald_beta(settings)
+        sums.add_whole("lj_reciprocal", *dispersion.reciprocal(roots, positions, box, beta))
     if has_tail(settings):
         energy, virial = tail(particles, settings, box)
         sums.add_whole("lj_tail", energy, 0.0, virial)

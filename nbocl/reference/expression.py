@@ -1,4 +1,4 @@
-"""A pair potential given as an expression: what the modifiers do to it, and its tail correction."""
+"""A pair potential given as an expression: its energy, and what the cutoff leaves out of it."""
 
 import functools
 
@@ -10,7 +10,8 @@ from ..model.arrays import Floats, Indices
 from ..model.box import volume
 from ..model.pair_expression import PairExpression, Summand
 from ..model.particles import Particles
-from ..model.settings import Settings, has_tail, lj_cutoff
+from ..model.settings import Settings, lj_cutoff
+from .lennard_jones import removed_from
 
 Types = tuple[Indices, Indices]
 
@@ -26,19 +27,6 @@ def pair_energies(
         modified = whole - _removed_by_modifier(expression, summand, own, types, r)
         total += np.where(r < (lj_cutoff(own) or np.inf), modified, 0)
     return total[0], total[1]
-
-
-def tail(particles: Particles, settings: Settings, box: Floats) -> tuple[float, Floats]:
-    """Return the tail correction's energy and virial, in kJ/mol."""
-    expression, atoms, by_volume, constant = particles._expression, len(particles), 0.0, 0.0
-    assert expression is not None
-    for summand in expression.summands:
-        if has_tail(own := summand.settings(settings)):
-            shares = _pair_shares(particles, settings.convention, summand.self_pairs)
-            integral, at_zero = missing_parts(expression, summand, own)
-            by_volume += atoms**2 / (2 * volume(box)) * np.vdot(shares, integral)
-            constant -= atoms / 2 * np.vdot(shares, at_zero) if settings.convention == "gromacs" else 0
-    return float(by_volume + constant), by_volume * np.eye(3)
 
 
 def impulse_pressure(particles: Particles, settings: Settings, box: Floats) -> float:
@@ -75,38 +63,11 @@ def missing_parts(expression: PairExpression, summand: Summand, settings: Settin
     return 4 * np.pi * np.sum(integrals, axis=0), omitted(0)
 
 
-def _pair_shares(particles: Particles, convention: str, self_pairs: bool) -> Floats:
-    """Return the share that each ordered pair of types has in the convention's mean."""
-    assert particles._expression is not None
-    atoms, counts = len(particles), np.bincount(particles.types, minlength=particles._expression.type_count)
-    pairs = np.outer(counts, counts) - np.diag(counts)
-    if convention == "openmm":
-        return (pairs + 2 * self_pairs * np.diag(counts)) / max(atoms * (atoms + 1), 1)
-    first, second = particles.types[particles.exclusions.T]
-    np.subtract.at(pairs, (first, second), 1)
-    np.subtract.at(pairs, (second, first), 1)
-    return pairs / max(pairs.sum(), 1)
-
-
 def _removed_by_modifier(
     expression: PairExpression, summand: Summand, settings: Settings, types: Types, r: Floats
-) -> Floats:
-    """Return two rows: Δ(r), which the modifier takes off the energy inside the cutoff, and dΔ/dr."""
-    cutoff, start = lj_cutoff(settings), settings.switch_distance
-    if cutoff is None or settings.lj_modifier == "none":
-        return np.zeros((2, len(r)))
-    if start is None:
-        return np.array([expression.evaluate([summand.energy], cutoff, types)[0], np.zeros_like(r)])
+) -> tuple[Floats, Floats]:
+    def u(n: int, x: Floats) -> Floats:
+        nth_derivative = functools.reduce(derivative, ["r"] * n, summand.energy)
+        return expression.evaluate([nth_derivative], x, types)[0]
 
-    width, first_derivative = cutoff - start, derivative(summand.energy, "r")
-    t = np.maximum(r - start, 0) / width
-    if settings.lj_modifier == "potential-switch":
-        energy, slope = expression.evaluate([summand.energy, first_derivative], np.maximum(r, start), types)
-        off, off_slope = 10 * t**3 - 15 * t**4 + 6 * t**5, 30 * t**2 * (1 - t) ** 2 / width
-        return np.array([off * energy, off * slope + off_slope * energy])
-
-    # Force switch: the force gains a t² + b t³, which brings it and its slope to zero at the cutoff.
-    roots = [summand.energy, first_derivative, derivative(first_derivative, "r")]
-    energy, slope, curvature = expression.evaluate(roots, cutoff, types)
-    a, b = 3 * slope - width * curvature, width * curvature - 2 * slope
-    return np.array([energy + width * (a * (t**3 - 1) / 3 + b * (t**4 - 1) / 4), a * t**2 + b * t**3])
+    return removed_from(u, r, settings)

@@ -1,4 +1,6 @@
-"""Lennard-Jones as a sum of powers, u(r) = Σ Aₚ r⁻ᵖ, and what the modifiers do to each power."""
+"""Lennard-Jones as a sum of powers, u(r) = Σ Aₚ r⁻ᵖ, and what its modifiers do to any potential."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -34,25 +36,32 @@ def lennard_jones(amplitudes: Floats, r: Floats, settings: Settings) -> tuple[Fl
 
 
 def removed_by_modifier(power: int, r: Floats, settings: Settings) -> tuple[Floats, Floats]:
-    """Return Δₚ(r), which the modifier subtracts from r⁻ᵖ inside the cutoff, and dΔₚ/dr."""
+    """Return :func:`removed_from` for the potential r⁻ᵖ."""
+    factors = 1, -power, power * (power + 1)
+    return removed_from(lambda n, x: factors[n] * x ** (-power - n), r, settings)
+
+
+def removed_from(u: Callable[[int, Floats], Floats], r: Floats, settings: Settings) -> tuple[Floats, Floats]:
+    """Return Δ(r), which the modifier subtracts from a potential inside the cutoff, and dΔ/dr.
+
+    Args:
+        u: Returns the potential's n-th derivative at some distances, for n up to 2.
+    """
     cutoff, start = lj_cutoff(settings), settings.switch_distance
-    zero = np.zeros_like(r)
-    if cutoff is not None and shifts_lj(settings):
-        return zero + cutoff**-power, zero
+    zero, at_cutoff = np.zeros_like(r), np.array(cutoff)
+    if shifts_lj(settings):
+        return zero + u(0, at_cutoff), zero
     if cutoff is None or start is None:
         return zero, zero
 
     width = cutoff - start
-    t = np.maximum(r - start, 0) / width
+    r = np.maximum(r, start)  # the switch is flat below its start, and u may be infinite at r = 0
+    t = (r - start) / width
     if settings.lj_modifier == "potential-switch":
-        fraction = 10 * t**3 - 15 * t**4 + 6 * t**5
-        fraction_slope = 30 * t**2 * (1 - t) ** 2 / width
-        r = np.maximum(r, start)  # nothing is removed below the start, even at r = 0
-        return fraction * r**-power, (fraction_slope - power * fraction / r) * r**-power
+        energy, off, off_slope = u(0, r), 10 * t**3 - 15 * t**4 + 6 * t**5, 30 * t**2 * (1 - t) ** 2 / width
+        return off * energy, off * u(1, r) + off_slope * energy
 
     # Force switch: the force gains a t² + b t³, which brings it and its slope to zero at the cutoff.
-    force = power * cutoff ** (-power - 1)
-    force_slope = -(power + 1) * force * width / cutoff  # with respect to t
-    a, b = force_slope - 3 * force, 2 * force - force_slope
-    removed = cutoff**-power + width * (a * (t**3 - 1) / 3 + b * (t**4 - 1) / 4)
-    return removed, a * t**2 + b * t**3
+    energy, slope, curvature = (u(n, at_cutoff) for n in range(3))
+    a, b = 3 * slope - width * curvature, width * curvature - 2 * slope
+    return energy + width * (a * (t**3 - 1) / 3 + b * (t**4 - 1) / 4), a * t**2 + b * t**3

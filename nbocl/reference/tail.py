@@ -3,31 +3,33 @@
 See Shirts, Mobley, Chodera and Pande, J. Phys. Chem. B 111, 13052 (2007).
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import scipy
 
 from ..model.arrays import Floats, Indices
 from ..model.box import volume
 from ..model.particles import Particles
-from ..model.settings import Settings, lj_cutoff
+from ..model.settings import Settings, has_tail, lj_cutoff
 from . import expression
 from .lennard_jones import POWERS, amplitudes, removed_by_modifier
 from .van_der_waals import pair_energies
 
+OfPairs = Callable[[Indices, Indices], Floats]
+"""Takes the first and the second atoms of M pairs, and returns rows of M values."""
+
 
 def tail(particles: Particles, settings: Settings, box: Floats) -> tuple[float, Floats]:
     """Return the tail correction's energy and virial, in kJ/mol."""
-    if particles._expression is not None:
-        return expression.tail(particles, settings, box)
-    atoms = len(particles)
-    means = _mean_amplitudes(particles, settings.convention)
-    integrals = [missing_integral(power, settings) for power in POWERS]
-    energy = float(atoms**2 / (2 * volume(box)) * means @ integrals)
+    mean_omitted = _omitted_by_powers if particles._expression is None else _omitted_by_expression
+    atoms, (integral, at_zero) = len(particles), mean_omitted(particles, settings)
+    energy = float(atoms**2 / (2 * volume(box)) * integral)
     virial = energy * np.eye(3)  # the energy goes as 1/V
     if settings.convention == "gromacs":
         # The integral counts N neighbours for each atom. One of them is the atom itself, so take it out.
-        at_zero = [removed_by_modifier(power, np.zeros(1), settings)[0][0] for power in POWERS]
-        energy -= float(atoms / 2 * means @ at_zero)
+        energy -= float(atoms / 2 * at_zero)
     return energy, virial
 
 
@@ -41,12 +43,12 @@ def impulse_pressure(particles: Particles, settings: Settings, box: Floats) -> f
     cutoff = lj_cutoff(settings)
     if cutoff is None or settings.lj_modifier != "none":
         return 0.0
-    examples, counts = _kinds(particles)
-    r, at_cutoff = np.full(len(examples), np.nextafter(cutoff, 0)), 0.0
-    for example, count in zip(examples, counts, strict=True):
-        energies, _ = pair_energies(particles, settings, np.full_like(examples, example), examples, r)
-        at_cutoff += count * energies @ counts
-    return float(2 * np.pi / 3 * cutoff**3 * at_cutoff / volume(box) ** 2)
+
+    def at_cutoff(first: Indices, second: Indices) -> Floats:
+        r = np.full(len(first), np.nextafter(cutoff, 0))
+        return pair_energies(particles, settings, first, second, r)[0]
+
+    return float(2 * np.pi / 3 * cutoff**3 * _sum_over_all_pairs(particles, at_cutoff) / volume(box) ** 2)
 
 
 def missing_integral(power: int, settings: Settings) -> float:
@@ -64,31 +66,46 @@ def missing_integral(power: int, settings: Settings) -> float:
     return 4 * np.pi * (inside + beyond)
 
 
-def _mean_amplitudes(particles: Particles, convention: str) -> Floats:
-    """Return ⟨Aₚ⟩, over the pairs that the convention's engine averages over."""
+def _omitted_by_powers(particles: Particles, settings: Settings) -> Floats:
+    """Return the means over pairs of the volume integral of what the pair sum omits, and of that at r = 0."""
+    means = _mean(particles, settings, partial(amplitudes, particles))
+    if settings.convention == "gromacs":
+        means[POWERS.index(12)] = 0  # DispCorr = EnerPres leaves out the repulsion
+    at_zero = [removed_by_modifier(power, np.zeros(1), settings)[0][0] for power in POWERS]
+    return np.array([[missing_integral(power, settings) for power in POWERS], at_zero]) @ means
+
+
+def _omitted_by_expression(particles: Particles, settings: Settings) -> Floats:
+    """Return the same for a pair potential that is given as an expression."""
+    assert particles._expression is not None
+    means = np.zeros(2)
+    for summand in particles._expression.summands:
+        if has_tail(own := summand.settings(settings)):
+            parts = np.array(expression.missing_parts(particles._expression, summand, own))
+            means += _mean(particles, own, partial(_looked_up, parts, particles.types), summand.self_pairs)
+    return means
+
+
+def _looked_up(tables: Floats, types: Indices, first: Indices, second: Indices) -> Floats:
+    return tables[:, types[first], types[second]]
+
+
+def _mean(particles: Particles, settings: Settings, values: OfPairs, self_pairs: bool = True) -> Floats:
+    """Return the mean of some values, over the pairs that the convention's engine averages over."""
     atoms, indices = len(particles), np.arange(len(particles))
-    all_pairs = _sum_over_all_pairs(particles)
-    self_pairs = amplitudes(particles, indices, indices).sum(axis=1)
-    if convention == "openmm":
-        total, count = (all_pairs + self_pairs) / 2, atoms * (atoms + 1) // 2
+    with_itself = values(indices, indices).sum(axis=1)
+    distinct = (_sum_over_all_pairs(particles, values) - with_itself) / 2
+    if settings.convention == "openmm":
+        total, count = distinct + self_pairs * with_itself, atoms * (atoms + 1) // 2
     else:
-        total = (all_pairs - self_pairs) / 2 - amplitudes(particles, *particles.exclusions.T).sum(axis=1)
-        total[POWERS.index(12)] = 0  # DispCorr = EnerPres leaves out the repulsion
+        total = distinct - values(*particles.exclusions.T).sum(axis=1)
         count = atoms * (atoms - 1) // 2 - len(particles.exclusions)
-    return total / count if count else np.zeros(len(POWERS))
+    return total / count if count else np.zeros_like(total)
 
 
-def _sum_over_all_pairs(particles: Particles) -> Floats:
-    """Return Σᵢ Σⱼ Aₚ over all N² pairs, visiting each kind of atom once."""
-    examples, counts = _kinds(particles)
-    total = np.zeros(len(POWERS))
-    for example, count in zip(examples, counts, strict=True):
-        total += count * amplitudes(particles, np.full_like(examples, example), examples) @ counts
-    return total
-
-
-def _kinds(particles: Particles) -> tuple[Indices, Indices]:
-    """Return one atom of each kind, and how many there are of it."""
+def _sum_over_all_pairs(particles: Particles, values: OfPairs) -> Floats:
+    """Return the sum of some values over all N² pairs, visiting each kind of atom once."""
     kinds = particles.types if len(particles.types) else particles.sigma + 1j * particles.epsilon
     _, examples, counts = np.unique(kinds, return_index=True, return_counts=True)
-    return examples, counts
+    rows = [values(np.full_like(examples, example), examples) @ counts for example in examples]
+    return np.dot(counts, rows)

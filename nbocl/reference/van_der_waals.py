@@ -31,9 +31,8 @@ def pair_energies(
         return expression.pair_energies(particles._expression, settings, types, r)
     energy, slope = lennard_jones(amplitudes(particles, first, second), r, settings)
     if settings.lj_pme:
-        on_mesh, mesh_slope = dispersion.products(particles, first, second) * dispersion.interacting(
-            r, settings
-        )
-        energy, slope = energy + on_mesh, slope + mesh_slope
+        products = dispersion.products(particles, first, second)
+        on_mesh, mesh_slope = dispersion.interacting(r, settings)
+        energy, slope = energy + products * on_mesh, slope + products * mesh_slope
     inside = r < (lj_cutoff(settings) or np.inf)
     return energy * inside, slope * inside
