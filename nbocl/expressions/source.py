@@ -121,9 +121,8 @@ class _Block:
             return base if sign * n == 1 else Node("power", (base,), sign * n)
 
         def at_hand(n: int) -> bool:
-            return (
-                n == 1 or sign * n in self.wanted[base] or raised(n) in self.names or raised(n) in self.inputs
-            )
+            is_needed = n == 1 or sign * n in self.wanted[base]
+            return is_needed or raised(n) in self.names or raised(n) in self.inputs
 
         parts = (n for n in range(size // 2, 0, -1) if at_hand(n) and at_hand(size - n))
         part = next(parts, 1 if size % 2 else size // 2)

@@ -77,6 +77,17 @@ def as_indices(values: ArrayLike, name: str, limit: int | None = None) -> Indice
     return frozen(array.astype(np.int64))
 
 
+def as_distinct_atoms(values: ArrayLike, name: str, verb: str, limit: int | None = None) -> Indices:
+    """Return a list of one or more indices, none repeated. The verb tells an error what they are for."""
+    atoms = as_indices(values, name, limit)
+    if atoms.ndim != 1 or not atoms.size:
+        raise InputError(f"{name} has shape {atoms.shape}; give a list of one or more indices to {verb}")
+    distinct, counts = np.unique(atoms, return_counts=True)
+    if counts.max() > 1:
+        raise InputError(f"{name} lists atom {distinct[counts.argmax()]} more than once; list each once")
+    return atoms
+
+
 def as_pairs(values: ArrayLike | None, name: str, atoms: int | None = None) -> Indices:
     """Return M × 2 indices of distinct atoms."""
     pairs = as_indices([] if values is None else values, name, atoms)

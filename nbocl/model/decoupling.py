@@ -8,7 +8,7 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Indices, as_indices, frozen
+from .arrays import Indices, as_distinct_atoms, frozen
 from .errors import InputError
 from .particles import Particles, special_pairs
 from .settings import Settings
@@ -22,11 +22,7 @@ DEFAULT_SIGMA = 0.3  # nm; of the soft core of a pair that lacks C6 or C12, as i
 
 def checked_solute(particles: Particles, atoms: ArrayLike) -> Indices:
     """Return the atoms in order, if they can be decoupled. Warn if they have a net charge."""
-    solute = as_indices(atoms, "atoms", len(particles))
-    if solute.ndim != 1 or not solute.size:
-        raise InputError(f"atoms has shape {solute.shape}; give a list of one or more indices to decouple")
-    if len(np.unique(solute)) < len(solute):
-        raise InputError(f"atoms lists atom {np.bincount(solute).argmax()} more than once; list each once")
+    solute = as_distinct_atoms(atoms, "atoms", "decouple", len(particles))
     if len(solute) > MOST_SOLUTE_ATOMS:
         raise InputError(
             f"the solute has {len(solute):,} atoms, and the limit is {MOST_SOLUTE_ATOMS:,}; decouple fewer"

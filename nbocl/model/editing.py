@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Floats, Indices, as_floats, as_indices, as_numbers, frozen
 from .errors import InputError
-from .particles import Exceptions, Particles, pair_coefficients
+from .particles import Particles, pair_coefficients
 
 EDITABLE = {"charges": "e", "sigma": "nm", "epsilon": "kJ/mol", "types": None}  # with their units
 
@@ -28,18 +28,14 @@ def read_only_copy(edited: Particles, new_charge: NDArray[np.bool_], new_lj: NDA
     i, j = old.pairs.T
 
     def following(marked: NDArray, scale: Floats, own: Floats, before: Floats) -> Floats:
-        return np.where((marked[i] | marked[j]) & ~np.isnan(scale), scale * own, before)
+        return frozen(np.where((marked[i] | marked[j]) & ~np.isnan(scale), scale * own, before))
 
     _, c6, c12 = pair_coefficients(edited, i, j)
-    particles.exceptions = Exceptions(
-        old.pairs,
-        following(new_charge, old.coulomb_scale, edited.charges[i] * edited.charges[j], old.charge_product),
-        following(new_lj, old.lj_scale, c6, old.c6),
-        following(new_lj, old.lj_scale, c12, old.c12),
-        old.coulomb_scale,
-        old.lj_scale,
-        _unexcluded=old._unexcluded,
-    )
+    products = edited.charges[i] * edited.charges[j]
+    particles.exceptions = new = copy.copy(old)
+    new.charge_product = following(new_charge, old.coulomb_scale, products, old.charge_product)
+    new.c6 = following(new_lj, old.lj_scale, c6, old.c6)
+    new.c12 = following(new_lj, old.lj_scale, c12, old.c12)
     return particles
 
 
@@ -70,9 +66,8 @@ def checked_changes(
         if array.shape not in ((), chosen.shape) or not abs(sum(numbers)) < np.inf:
             as_floats(array, name, chosen.shape)
         if name == "types":
-            array = as_indices(
-                array, name, particles._expression.type_count if particles._expression else len(particles.c6)
-            )
+            count = particles._expression.type_count if particles._expression else len(particles.c6)
+            array = as_indices(array, name, count)
         elif name != "charges" and min(numbers, default=0) < 0:
             raise InputError(f"{name} holds {min(numbers)}; it must not be negative")
         changes[name] = array

@@ -13,18 +13,16 @@ from .system import System
 def repartitioned_masses(system: System, hydrogen_mass: float) -> Floats:
     """Return the masses with each hydrogen's made up from its bonded atom's, except in rigid water."""
     masses = system.masses.copy()
-    is_hydrogen = (masses > 0) & (masses < 1.2)
+    is_hydrogen, has_mass = masses < 1.2, masses > 0
     if system.topology is not None:  # its hydrogens may be heavy already
-        is_hydrogen |= np.array([atom.element.atomic_number == 1 for atom in system.topology.atoms]) & (
-            masses > 0
-        )
+        is_hydrogen |= np.array([atom.element.atomic_number == 1 for atom in system.topology.atoms])
+    is_hydrogen &= has_mass
     rigid, bonds = system._constraints.pairs, _bonds(system)
     labels = components(len(masses), bonds)
-    is_small = np.bincount(labels, masses > 0)[labels] <= 3
+    is_small = np.bincount(labels, has_mass)[labels] <= 3
     is_hydrogen_to_change = is_hydrogen.copy()
     is_hydrogen_to_change[rigid[(is_hydrogen & is_small)[rigid].all(axis=1)]] = False
-    bonds = np.vstack([bonds, bonds[:, ::-1]])
-    bonds = bonds[is_hydrogen_to_change[bonds[:, 0]] & (~is_hydrogen & (masses > 0))[bonds[:, 1]]]
+    bonds = bonds[is_hydrogen_to_change[bonds[:, 0]] & (~is_hydrogen & has_mass)[bonds[:, 1]]]
     hydrogens, donors = bonds[np.unique(bonds[:, 0], return_index=True)[1]].T
     np.subtract.at(masses, donors, hydrogen_mass - masses[hydrogens])
     masses[hydrogens] = hydrogen_mass
@@ -44,7 +42,7 @@ def with_lightest_scaled(system: System, factor: float) -> System:
     masses = system.masses.copy()
     least = factor * masses[masses > 0].min()
     is_light = (masses > 0) & (masses < least)
-    bonds = np.unique(np.vstack([bonds := _bonds(system), bonds[:, ::-1]]), axis=0)
+    bonds = np.unique(_bonds(system), axis=0)
     # A distance between two light atoms, as in rigid water, is no chemical bond.
     light, donors = bonds[is_light[bonds[:, 0]] & ~is_light[bonds[:, 1]]].T
     for atom in light[1:][np.diff(light) == 0][:1]:
@@ -63,6 +61,8 @@ def with_lightest_scaled(system: System, factor: float) -> System:
 
 
 def _bonds(system: System) -> Indices:
+    """Return the bonded and the constrained pairs, and then all of them backwards."""
     custom = [term._entries for term in system._terms if term.name.endswith("bond") and not term._centres]
     pairs = [system._bonded.bonds.atoms, system._constraints.pairs, *custom]
-    return np.vstack([each for each in pairs if each.shape[1] == 2])
+    bonds = np.vstack([each for each in pairs if each.shape[1] == 2])
+    return np.vstack([bonds, bonds[:, ::-1]])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import eye_array
 
-from .arrays import Floats, Indices, unordered_pair_keys
+from .arrays import Floats, Indices, are_among
 from .graphs import graph_of
 
 # A chemical bond is so short and stiff that stretching it to 1 nm would take over 1,000 kJ/mol.
@@ -30,7 +30,7 @@ def arms_of(chains: Indices) -> Indices:
 def reaches_far(chains: Indices, links: Indices, most_links: int = 2) -> NDArray[np.bool_]:
     """Say in which rows of atoms some atom is more than so many of these links from the next."""
     arms = arms_of(chains)
-    far = ~np.isin(unordered_pair_keys(arms), unordered_pair_keys(links))
+    far = ~are_among(arms, links)
     if far.any():
         atoms = max(chains.max(), links.max(initial=0)) + 1
         graph = graph_of(atoms, links)

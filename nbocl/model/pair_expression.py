@@ -87,12 +87,10 @@ class PairExpression:
     ) -> list[Floats]:
         """Return the roots' values at the distances r, for these pairs of types or else as types × types."""
         shape = self.type_count, self.type_count
-        if types is None:
-            return evaluate(
-                roots, {**self.tables, **self.parameters, "r": r, "": np.broadcast_to(0.0, shape)}
-            )
-        looked_up = {name: np.broadcast_to(table, shape)[types] for name, table in self.tables.items()}
-        return evaluate(roots, {**looked_up, **self.parameters, "r": r, "": np.zeros(len(types[0]))})
+        tables = {**self.tables, "": np.broadcast_to(0.0, shape)}  # the nameless one gives the values' shape
+        if types is not None:
+            tables = {name: np.broadcast_to(table, shape)[types] for name, table in tables.items()}
+        return evaluate(roots, {**tables, **self.parameters, "r": r})
 
     def force_sizes(self, r: ArrayLike, types: tuple[NDArray, NDArray] | None = None) -> Floats:
         """Return the sum of the sizes of the summands' forces, in kJ/mol/nm, with no cutoff or modifier."""

@@ -122,9 +122,8 @@ class Particles:
         self.c6: Floats = frozen(np.zeros((0, 0)))
         self.c12: Floats = self.c6
         self.c4: Floats = self.c6
-        if exceptions is not None:
-            check_kind(exceptions, "exceptions", Exceptions)
         self.exceptions = Exceptions([], [], [], []) if exceptions is None else exceptions
+        check_kind(self.exceptions, "exceptions", Exceptions)
         excluded = as_pairs(exclusions, "exclusions", len(self))
         excepted = as_pairs(self.exceptions.pairs, "exception pairs", len(self))
         if self.exceptions._unexcluded is not None:
@@ -190,9 +189,7 @@ class Particles:
             exceptions: Pairs with Coulomb and Lennard-Jones parameters of their own.
         """
         tables = {} if tables is None else tables
-        if not isinstance(tables, Mapping) or not all(
-            isinstance(name, str) and name != "r" for name in tables
-        ):
+        if not isinstance(tables, Mapping) or "r" in tables or not all(isinstance(n, str) for n in tables):
             raise InputError(
                 "tables must be a dict from the names in the expression, other than r, to arrays"
             )
@@ -217,14 +214,12 @@ class Particles:
 
 def with_expression(source: Kind, expression: PairExpression, types: ArrayLike) -> Kind:
     """Return the particles with this pair potential in place of their own."""
-    particles, own = copy.copy(source), source.exceptions
+    particles = copy.copy(source)
     particles.mixing, particles._expression = "expression", expression
     particles.sigma = particles.epsilon = frozen(np.zeros(0))
     particles.types = _types(types, expression.type_count, len(source))
-    # The atoms have no C6 and C12 for an exception to follow.
-    particles.exceptions = Exceptions(
-        own.pairs, own.charge_product, own.c6, own.c12, own.coulomb_scale, _unexcluded=own._unexcluded
-    )
+    particles.exceptions = own = copy.copy(source.exceptions)
+    own.lj_scale = frozen(np.full(len(own), np.nan))  # the atoms have no C6 and C12 for a pair to follow
     return particles
 
 

@@ -116,9 +116,8 @@ def _lennard_jones(particles: Particles) -> Part:
 def _sites(sites: Sites) -> Part:
     table, parents = sites.table, sites.parents
     mapped = np.column_stack([table["matrix"].reshape(-1, 9), table["translation"]]) * table["map"][:, None]
-    own = _hashes(
-        np.column_stack([sites.indices, sites.first_parents]), table["cross"], table["local"], mapped
-    )
+    bases = np.column_stack([sites.indices, sites.first_parents])
+    own = _hashes(bases, table["cross"], table["local"], mapped)
     has_arm = (parents["atom"] != sites.first_parents[sites.owners]) & parents["weights"].any(axis=1)
     arms = _hashes(np.column_stack([sites.indices[sites.owners], parents["atom"]]), parents["weights"])
     return len(table), f"{np.concatenate([own, arms[has_arm]]).sum():016x}"

@@ -15,6 +15,8 @@ from .units import without_unit
 COULOMB_METHODS = ("pme", "reaction-field", "cutoff")
 LJ_MODIFIERS = ("none", "potential-shift", "potential-switch", "force-switch")
 CONVENTIONS = ("openmm", "gromacs")
+CHOICES: dict = {"coulomb": COULOMB_METHODS, "lj_modifier": LJ_MODIFIERS, "convention": CONVENTIONS}
+CHOICES |= dict.fromkeys(("tail_correction", "lj_pme", "coulomb_shift"), (True, False))
 PME_ORDERS = range(4, 9)
 LARGEST_PME_GRID = 16_384
 """The most points along one axis."""
@@ -67,23 +69,15 @@ class Settings:
     coulomb_shift: bool = True
 
     def __post_init__(self) -> None:
-        for name, choices in (
-            ("coulomb", COULOMB_METHODS),
-            ("lj_modifier", LJ_MODIFIERS),
-            ("convention", CONVENTIONS),
-            ("tail_correction", (True, False)),
-            ("lj_pme", (True, False)),
-            ("coulomb_shift", (True, False)),
-        ):
+        for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} is {getattr(self, name)!r}; choose from {choices}")
         self._check_number("tolerance", lambda value: 1e-12 <= value <= 0.1, "from 1e-12 to 0.1")
         self._check_number("dielectric", lambda value: value >= 1, "of at least 1")
         self._check_number("relative_permittivity", lambda value: 0 < value < math.inf, "above 0")
-        if self.cutoff is not None:
-            self._check_number("cutoff", lambda value: 0 < value < math.inf, "above 0, in nm, or None")
-        if self.ewald_alpha is not None:
-            self._check_number("ewald_alpha", lambda value: 0 < value < math.inf, "above 0, in 1/nm")
+        for name, unit in (("cutoff", "nm, or None"), ("ewald_alpha", "1/nm"), ("lj_cutoff", "nm, or None")):
+            if getattr(self, name) is not None:
+                self._check_number(name, lambda value: 0 < value < math.inf, f"above 0, in {unit}")
         self._check_lennard_jones()
         self._check_switch()
         self._check_mesh()
@@ -96,8 +90,6 @@ class Settings:
 
     def _check_lennard_jones(self) -> None:
         object.__setattr__(self, "lj_pme", bool(self.lj_pme))
-        if self.lj_cutoff is not None:
-            self._check_number("lj_cutoff", lambda value: 0 < value < math.inf, "above 0, in nm, or None")
         for name in ("lj_cutoff", "lj_pme"):
             if self.cutoff is None and getattr(self, name):
                 raise InputError(

@@ -79,10 +79,8 @@ def average_sites(indices: ArrayLike, parents: ArrayLike, weights: ArrayLike) ->
     given = as_floats(weights, "the weights of virtual sites", np.shape(parents))
     totals = given.sum(axis=1)
     scaled = np.abs(totals - 1) > WEIGHT_ROUNDING
-    matrices = (scaled * totals)[:, None, None] * np.eye(3)
-    return _sites(
-        indices, parents, given[:, :, None] * [1, 0, 0], map=scaled * Map.CARTESIAN, matrix=matrices
-    )
+    maps, matrices = scaled * Map.CARTESIAN, (scaled * totals)[:, None, None] * np.eye(3)
+    return _sites(indices, parents, given[:, :, None] * [1, 0, 0], map=maps, matrix=matrices)
 
 
 def local_coordinates_sites(
@@ -107,14 +105,10 @@ def symmetry_sites(
 ) -> Sites:
     """Return OpenMM's sites at R r + t, for a column vector r that is in nm or, where marked, fractional."""
     count = np.size(indices)
-    return _sites(
-        indices,
-        parents,
-        np.zeros((count, 1, 3)),
-        map=np.where(fractional, Map.FRACTIONAL, Map.CARTESIAN),
-        matrix=as_floats(rotations, "rotations", (count, 3, 3)).transpose(0, 2, 1),
-        translation=as_floats(translations, "translations", (count, 3)),
-    )
+    maps = np.where(fractional, Map.FRACTIONAL, Map.CARTESIAN)
+    matrices = as_floats(rotations, "rotations", (count, 3, 3)).transpose(0, 2, 1)
+    shifts = as_floats(translations, "translations", (count, 3))
+    return _sites(indices, parents, np.zeros((count, 1, 3)), map=maps, matrix=matrices, translation=shifts)
 
 
 def _sites(indices: ArrayLike, parents: ArrayLike, weights: Floats, **columns: ArrayLike) -> Sites:

@@ -145,8 +145,7 @@ class Sites:
             bases = positions[layer.first_parents]
             mapped = layer.table["map"] > 0
             if mapped.any():
-                matrices, translations = layer.selected(mapped).cartesian_maps(box)
-                bases[mapped] = np.einsum("si,sij->sj", bases[mapped], matrices) + translations
+                _, bases[mapped] = layer.selected(mapped)._maps(positions, box)
             positions[layer.indices] = bases + layer._frames(layer._arms(positions, box)).offsets(layer.table)
 
     def pass_forces(self, forces: Floats, positions: Floats, box: Floats | None) -> Floats:
@@ -164,16 +163,18 @@ class Sites:
             change += arms.T @ on_arms - frames.offsets(layer.table).T @ on_site
             on_base, mapped = on_site.copy(), layer.table["map"] > 0
             if mapped.any():
-                matrices, _ = layer.selected(mapped).cartesian_maps(box)
+                matrices, images = layer.selected(mapped)._maps(positions, box)
                 on_base[mapped] = np.einsum("sij,sj->si", matrices, on_site[mapped])
-                change += layer._virial_of_maps(positions, on_site, on_base)
+                cartesian = layer.table["map"] == Map.CARTESIAN  # a fractional map follows a strain
+                change += positions[layer.first_parents[cartesian]].T @ on_base[cartesian]
+                change -= images[cartesian[mapped]].T @ on_site[cartesian]
             on_arms[layer.starts] += on_base - np.add.reduceat(on_arms, layer.starts)
             forces[layer.indices] = 0
             np.add.at(forces, layer.parents["atom"], on_arms)
         return change
 
-    def cartesian_maps(self, box: Floats | None) -> tuple[Floats, Floats]:
-        """Return each site's M, and its t in nm, as they act on Cartesian row vectors in this box."""
+    def _maps(self, positions: Floats, box: Floats | None) -> tuple[Floats, Floats]:
+        """Return each site's M, as it acts on Cartesian row vectors in this box, and p₀ M + t in nm."""
         matrices, translations = self.table["matrix"].copy(), self.table["translation"].copy()
         fractional = self.table["map"] == Map.FRACTIONAL
         if fractional.any():
@@ -183,27 +184,19 @@ class Sites:
                 )
             matrices[fractional] = np.linalg.inv(box) @ matrices[fractional] @ box
             translations[fractional] = translations[fractional] @ box
-        return matrices, translations
+        return matrices, np.einsum("si,sij->sj", positions[self.first_parents], matrices) + translations
 
     @cached_property
     def _layers(self) -> list["Sites"]:
         return [self.selected(self.levels == level) for level in range(self.levels.max(initial=-1) + 1)]
 
     def _arms(self, positions: Floats, box: Floats | None) -> Floats:
-        return nearest_image(
-            positions[self.parents["atom"]] - positions[self.first_parents][self.owners], box
-        )
+        bases = positions[self.first_parents]
+        return nearest_image(positions[self.parents["atom"]] - bases[self.owners], box)
 
     def _frames(self, arms: Floats) -> "_Frames":
         sums = np.add.reduceat(self.parents["weights"][:, :, None] * arms[:, None], self.starts)
         return _Frames(*sums.transpose(1, 0, 2))
-
-    def _virial_of_maps(self, positions: Floats, on_site: Floats, on_base: Floats) -> Floats:
-        """A map of fractional coordinates follows a strain, so only Cartesian ones count."""
-        chosen = self.table["map"] == Map.CARTESIAN
-        bases, rows = positions[self.first_parents[chosen]], self.table[chosen]
-        images = np.einsum("si,sij->sj", bases, rows["matrix"]) + rows["translation"]
-        return bases.T @ on_base[chosen] - images.T @ on_site[chosen]
 
 
 class _Frames(NamedTuple):

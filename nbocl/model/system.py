@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Floats, Indices, as_floats, as_indices, as_numbers, as_positions, check_kind, frozen
+from .arrays import (
+    Floats,
+    Indices,
+    as_distinct_atoms,
+    as_floats,
+    as_indices,
+    as_numbers,
+    as_positions,
+    check_kind,
+    frozen,
+)
 from .bonded import Bonded, Constraints
 from .box import as_box
 from .decoupling import checked_solute
@@ -130,15 +140,7 @@ class System:
                 the system's positions.
         """
         count = len(self.particles)
-        chosen = as_indices(atoms, "atoms", count)
-        if chosen.ndim != 1 or not chosen.size:
-            raise InputError(
-                f"atoms has shape {chosen.shape}; give a list of one or more indices to restrain"
-            )
-        if len(np.unique(chosen)) < len(chosen):
-            raise InputError(
-                f"atoms lists atom {np.bincount(chosen).argmax()} more than once; list each once"
-            )
+        chosen = as_distinct_atoms(atoms, "atoms", "restrain", count)
         source = self.positions if reference is None else reference
         if source is None:
             raise InputError("the system has no positions; load coordinates too, or give a reference")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -10,23 +11,14 @@ from numpy.typing import ArrayLike
 
 from ..expressions.geometry import Formula, formula_of
 from ..expressions.tabulated import Tabulated
-from .arrays import Floats, Indices, as_floats, as_indices, frozen
+from .arrays import Floats, Indices, as_distinct_atoms, as_floats, as_indices, frozen
 from .errors import InputError
 from .units import ANY_UNIT
 
 # The tables that list energies by name have these columns too.
-RESERVED_NAMES = {
-    "frame",
-    "step",
-    "time",
-    "total",
-    "status",
-    "potential",
-    "kinetic",
-    "temperature",
-    "pressure",
-}
-RESERVED_NAMES |= {"volume", "density", *(f"virial_{row}{column}" for row in "xyz" for column in "xyz")}
+RESERVED_NAMES = {"frame", "step", "time", "total", "status"}
+RESERVED_NAMES |= {"potential", "kinetic", "temperature", "pressure", "volume", "density"}
+RESERVED_NAMES |= {f"virial_{row}{column}" for row in "xyz" for column in "xyz"}
 RESTRAINT_K = "restraint_k"
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 
@@ -112,14 +104,9 @@ class Term:
         parameters = checked_parameters(self.parameters)
         for name in values.keys() & parameters.keys():
             raise InputError(f"{name!r} is among both the values and the parameters; keep one")
+        points, has_reference = entries.shape[1], self._reference is not None
         formula = formula_of(
-            self.expression,
-            entries.shape[1],
-            values,
-            parameters,
-            self._functions,
-            self._periodic,
-            self._reference is not None,
+            self.expression, points, values, parameters, self._functions, self._periodic, has_reference
         )
         listed = [centre.atoms if centre.weights is None else centre for centre in centres]
         rows = (tuple(n if n >= 0 else listed[~n] for n in row.tolist()) for row in entries)
@@ -134,32 +121,20 @@ class Term:
 
     def _atoms_in_use(self) -> Indices:
         """Return every atom on which the energy depends, once."""
-        return np.unique(
-            np.concatenate([self._entries[self._entries >= 0], *(c.atoms for c in self._centres)])
-        )
+        members = [centre.atoms for centre in self._centres]
+        return np.unique(np.concatenate([self._entries[self._entries >= 0], *members]))
 
     def _is_internal(self) -> bool:
         """Say whether the energy stays the same when all atoms move alike."""
         return self._reference is None and self._formula.is_relative()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        private = {"_functions": self._functions, "_periodic": self._periodic, "_reference": self._reference}
-        return _term, (
-            self.name,
-            self.expression,
-            self.atoms,
-            dict(self.values),
-            dict(self.parameters),
-            private,
-        )
+        make = partial(Term, _functions=self._functions, _periodic=self._periodic, _reference=self._reference)
+        return make, (self.name, self.expression, self.atoms, dict(self.values), dict(self.parameters))
 
     def __repr__(self) -> str:
         shown = self.expression[:80] + "..." * (len(self.expression) > 80)
         return f"<Term {self.name!r}: {len(self._entries)} × {shown}>"
-
-
-def _term(*arguments: Any) -> Term:
-    return Term(*arguments[:-1], **arguments[-1])
 
 
 def restraint_term(atoms: Indices, k: float, reference: Reference) -> Term:
@@ -208,9 +183,7 @@ def _read_numbers(
     numbers: Mapping[str, ArrayLike] | None, name: str, shape: tuple[int, ...]
 ) -> dict[str, Floats]:
     numbers = {} if numbers is None else numbers
-    if not isinstance(numbers, Mapping) or not all(
-        isinstance(key, str) and ";" not in key for key in numbers
-    ):
+    if not isinstance(numbers, Mapping) or any(not isinstance(key, str) or ";" in key for key in numbers):
         raise InputError(f"{name} must be a dict of numbers by their names in the expression")
     arrays = {key: as_floats(value, f"{name}[{key!r}]", shape, ANY_UNIT) for key, value in numbers.items()}
     for key, array in arrays.items():
@@ -240,7 +213,8 @@ def _read_atoms(atoms: Any) -> tuple[Indices, tuple[Centre, ...]]:
     for place in np.flatnonzero(grouped):
         entry = entries[place]
         if id(entry) not in known:
-            centre = entry if isinstance(entry, Centre) else _read_group(entry)
+            is_read = isinstance(entry, Centre)
+            centre = entry if is_read else Centre(as_distinct_atoms(entry, "a group", "average"))
             content = tuple(None if part is None else part.tobytes() for part in centre)
             if content not in known:
                 known[content] = centre.atoms[0] if len(centre.atoms) == 1 else ~len(centres)
@@ -248,16 +222,6 @@ def _read_atoms(atoms: Any) -> tuple[Indices, tuple[Centre, ...]]:
             known[id(entry)] = known[content]
         indices[place] = known[id(entry)]
     return frozen(indices.reshape(len(rows), len(rows[0]))), tuple(centres)
-
-
-def _read_group(group: ArrayLike) -> Centre:
-    atoms = as_indices(group, "atoms")
-    if atoms.ndim != 1 or not atoms.size:
-        raise InputError(f"a group of atoms has shape {atoms.shape}; give a list of one or more indices")
-    unique, counts = np.unique(atoms, return_counts=True)
-    if counts.max() > 1:
-        raise InputError(f"a group lists atom {unique[counts.argmax()]} more than once; list each once")
-    return Centre(atoms)
 
 
 def _is_list(value: object) -> bool:

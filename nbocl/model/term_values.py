@@ -43,9 +43,6 @@ def row_values(
         difference = np.transpose(evaluate(head, known)) - np.transpose(evaluate(tail, known))
         vector = nearest_image(difference, box if periodic else None)
         known |= {node.detail: column for node, column in zip(components, vector.T, strict=True)}
-    outputs = np.transpose(
-        evaluate([formula.energy, *sum(formula.forces + formula.virial, ())], known, precision)
-    )
-    return RowValues(
-        outputs[:, 0], outputs[:, 1:-9].reshape(*term._entries.shape, 3), outputs[:, -9:].reshape(-1, 3, 3)
-    )
+    roots = [formula.energy, *sum(formula.forces + formula.virial, ())]
+    energies, forces, virials = np.split(np.transpose(evaluate(roots, known, precision)), [1, -9], axis=1)
+    return RowValues(energies[:, 0], forces.reshape(*term._entries.shape, 3), virials.reshape(-1, 3, 3))
