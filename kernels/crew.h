@@ -6,7 +6,7 @@
  * So a launch begins with a roll call. Those that answer are its *crew*, and share out every task; any that start
  * later leave at once. A crew of any size gives the same bits.
  *
- * Each member goes through the tasks in their order. When it has done its parts of one, it raises that task's count
+ * Each member goes through its tasks in their order. When it has done its parts of one, it raises that task's count
  * of reports. It begins a task when the counts of those that the task waits for are complete. */
 #define restrict /* what one task only reads, another writes */
 #include "groups.h"
@@ -16,6 +16,7 @@ $Task
 $Counters
 
 #define FUSED_KERNEL KERNEL_OF(THREADS)
+#define ALL_TASKS UINT_MAX
 
 #if KERNELS_PTX
 #define PATIENCE 100 /* looks at the counters, of about 0.3 µs each */
@@ -90,11 +91,13 @@ INLINE uint compute_unit(void) { return get_group_id(0); }
 /* A member's share of a task. Parts are counted through all replicas. */
 typedef struct {
     int first, end;
-    int parts;             /* of one replica */
-    int members;           /* how many report in each step */
-    int reports;           /* whether this one does */
-    int due, seen;         /* the count of reports that ends the task in this step; as this member last saw it */
-    uint waits, open_ends; /* as in Task */
+    int parts;     /* of one replica */
+    int members;   /* how many report in a round in which it acts */
+    int reports;   /* whether this one does */
+    int due, seen; /* the count of reports that ends the task in this round; as this member last saw it */
+    uint waits;    /* as in Task, like the next two */
+    uint when, interval;
+    uint phase; /* the step at which the launch stops, modulo the interval */
 } Share;
 
 /* What a member knows, in local memory. */
@@ -102,20 +105,21 @@ typedef struct {
     int units, seats; /* there are so many members on each of so many compute units */
     int unit, seat;   /* this one's; a work-group that came too late has no such unit */
     int is_last;      /* to leave */
-    Share shares[TASKS];
+    Share shares[MOST_TASKS];
 } Crew;
 
 INLINE bool is_first_thread(void) { return thread_index() == 0; }
 
 /* A task goes to the members on a range of compute units, seat by seat, and to no more of them than it has parts. */
-INLINE Share share_of(Task task, local const Crew *crew)
+INLINE Share share_of(Task task, local const Crew *crew, long stop_step)
 {
     int first_unit = crew->units * task.first_sixteenth / SIXTEENTHS, unit = crew->unit - first_unit;
     int units = max(crew->units * task.end_sixteenth / SIXTEENTHS - first_unit, 1);
     int first_seat = task.last_seat_only ? crew->seats - 1 : 0, own = (crew->seat - first_seat) * units + unit;
     int all_parts = task.parts * task.replicas, members = min(units * (crew->seats - first_seat), all_parts);
     bool works = unit >= 0 && unit < units && own >= 0 && own < members;
-    Share share = {0, 0, task.parts, members, works, 0, 0, task.waits, task.open_ends};
+    Share share = {0, 0, task.parts, members, works, 0, 0, task.waits, task.when, task.interval};
+    share.phase = task.interval ? stop_step % task.interval : 0;
     if (task.all_report)
         share.members = crew->units * crew->seats, share.reports = true;
     if (works) {
@@ -129,7 +133,7 @@ INLINE Share share_of(Task task, local const Crew *crew)
 
 /* Answer the roll call, and say whether this work-group is in the crew. The call ends when all have answered, or when
  * the first has run out of patience. Unless all have come and fill the units evenly, each member counts as a unit. */
-INLINE bool join_crew(local Crew *crew, global Counters *counters)
+INLINE bool join_crew(local Crew *crew, global Counters *counters, long stop_step)
 {
     if (is_first_thread()) {
         int groups = get_num_groups(0), units = counters->units, seats = groups / units, unit = compute_unit();
@@ -147,8 +151,8 @@ INLINE bool join_crew(local Crew *crew, global Counters *counters)
             crew->units = answers % UNEVEN, crew->seats = 1, crew->unit = place, crew->seat = 0;
     }
     group_sync();
-    FOR_THREADS(task, TASKS)
-        crew->shares[task] = share_of(counters->tasks[task], crew);
+    FOR_THREADS(task, MOST_TASKS)
+        crew->shares[task] = share_of(counters->tasks[task], crew, stop_step);
     group_sync();
     return uniform_in_team(crew->unit < crew->units);
 }
@@ -156,25 +160,23 @@ INLINE bool join_crew(local Crew *crew, global Counters *counters)
 /* Every work-group ends with this. The last clears the counters for the next launch. */
 INLINE void leave_crew(local Crew *crew, global Counters *counters)
 {
-    group_sync(); /* so that all of this member's reports come before its leaving */
     if (is_first_thread())
         crew->is_last = count_and_acquire(&counters->left) == get_num_groups(0) - 1;
     group_sync();
     FOR_THREADS(unit, crew->is_last ? counters->units : 0)
         counters->seats_taken[unit] = 0;
-    FOR_THREADS(task, crew->is_last ? TASKS : 0)
+    FOR_THREADS(task, crew->is_last ? MOST_TASKS : 0)
         counters->reports[task][0] = 0;
     if (is_first_thread() && crew->is_last)
         counters->arrived = counters->answers = counters->left = 0;
 }
 
 /* Work-item n of a member looks after task n: it alone uses that task's `due` and `seen`, and watches its count. On a
- * GPU this must not be a loop. With a loop around the spinning one, NVIDIA's compiler no longer trusts that a team's
- * lanes stay together, and spills so many registers that a step takes a tenth longer. */
+ * GPU this must not be a loop, or NVIDIA's compiler would doubt that a team's lanes stay together; see fused.cl. */
 #if THREADS > 1
-#define FOR_OWN_TASKS(task) int task = thread_index(); if (task < TASKS)
+#define FOR_OWN_TASKS(task) int task = thread_index(); if (task < MOST_TASKS)
 #else
-#define FOR_OWN_TASKS(task) for (int task = 0; task < TASKS; task++)
+#define FOR_OWN_TASKS(task) for (int task = 0; task < MOST_TASKS; task++)
 #endif
 
 /* Wait until the tasks with these bits have ended. What they wrote is then visible. */
@@ -192,35 +194,56 @@ INLINE void await(local Crew *crew, global Counters *counters, uint tasks)
     group_sync();
 }
 
-/* Wait until this task and all before it have ended. */
-INLINE void await_all(local Crew *crew, global Counters *counters, int task)
+/* What decides which tasks act. */
+typedef struct {
+    uint steps_left; /* in this launch, after this one */
+    bool searches, is_last, is_search_alone;
+} Round;
+
+/* The same test as `When.holds` in opencl/stages.py. */
+INLINE bool acts_in(Round round, local const Share *share)
 {
-    if (task >= 0)
-        await(crew, counters, crew->shares[task].open_ends);
+    if (share->when == WHEN_SEARCH || round.is_search_alone)
+        return share->when == WHEN_SEARCH && (round.searches || round.is_search_alone);
+    if (share->interval)
+        return (round.steps_left % share->interval == share->phase) == (share->when == WHEN_EVERY);
+    return share->when == WHEN_ALWAYS || round.is_last;
 }
 
-/* Run this member's parts of a task, and report. Each part takes `width` work-items: a team, or all. */
+/* Count the reports that a round will bring, and return a bit for each task that this member takes part in. */
+INLINE uint begin_round(local Crew *crew, Round round)
+{
+    uint own = 0;
+    for (int first = 0; first < MOST_TASKS; first += LANES) {
+        local Share *share = crew->shares + first + thread_index() % LANES;
+        bool acts = acts_in(round, share);
+        if (acts && thread_index() < LANES)
+            share->due += share->members;
+        own |= team_ballot(0, acts && share->reports) << first;
+    }
+    return uniform_in_team(own);
+}
+
+/* A case of the switch: this member's parts of a task, and its report. Each part takes `width` work-items, a team or
+ * all. The wait is inside the case, so that the task's first instructions are fetched during it. */
 #define RUN_TASK(task, width, call) \
-    { \
-        local Share *share = crew->shares + task; \
-        if (uniform_in_team(share->reports)) { \
+    case task: { \
+        local const Share *share = crew->shares + task; \
+        if (uniform_in_team(share->waits)) \
             await(crew, counters, share->waits); \
-            int own = uniform_in_team(thread_index() / width); \
-            ROLLED for (int item = uniform_in_team(share->first) + own; item < uniform_in_team(share->end); \
-                        item += THREADS / width) { \
-                int parts = uniform_in_team(share->parts), replica = MANY_REPLICAS ? item / parts : 0; \
-                Part part = {item - replica * parts, parts, replica, memory.of_task_##task + own}; \
-                call; \
-                if (width == THREADS) \
-                    group_sync(); \
-                else \
-                    team_sync(); \
-            } \
-            group_sync(); \
+        int own = uniform_in_team(thread_index() / width); \
+        ROLLED for (int item = uniform_in_team(share->first) + own; item < uniform_in_team(share->end); \
+                    item += THREADS / width) { \
+            int parts = uniform_in_team(share->parts), replica = MANY_REPLICAS ? item / parts : 0; \
+            Part part = {item - replica * parts, parts, replica, memory.of_task_##task + own}; \
+            call; \
+            if (width == THREADS) \
+                group_sync(); \
+            else \
+                team_sync(); \
         } \
-        if (thread_index() == task % THREADS) { \
-            if (share->reports) \
-                release(counters->reports[task]); \
-            share->due += share->members; \
-        } \
+        group_sync(); \
+        if (is_first_thread()) \
+            release(counters->reports[task]); \
+        break; \
     }

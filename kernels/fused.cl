@@ -2,32 +2,35 @@
 #include "crew.h"
 $functions
 
-/* The steps in which a task acts, as in `When` of opencl/stages.py. A search may also be due because an earlier task
- * has found the list stale, so all members first wait for the tasks up to the one before. */
-#define WHEN_ALWAYS(unused) true
-#define WHEN_EVERY(interval) uniform_in_team((step_number + 1) % interval == 0)
-#define WHEN_BETWEEN(interval) !WHEN_EVERY(interval)
-#define WHEN_END(unused) step_number + 1 == end_step
-#define WHEN_SEARCH(task_before) \
-    step_number + 1 == search_step || \
-        (stale_step && (await_all(crew, counters, task_before), uniform_in_team(*stale_step == step_number + 1)))
-
-/* Take the steps from `step_number` up to `stop_step`.
+/* Take the steps from `step_number` up to `stop_step`. Each is a *round* of the tasks that act in it. If one of them
+ * finds the pair list stale, a further round follows, of the search alone.
  *
  * Work:    any number of work-groups.
- * Reads:   stale_step, unless it is null. */
+ * Reads:   stale_step, unless it is null.
+ *
+ * A member jumps to each of its own tasks. To pass the others one by one would cost a miss of the instruction cache
+ * for each. Every condition of these loops goes through `uniform_in_team`. Where NVIDIA's compiler doubts that a team's
+ * lanes stay together, it spills so many registers that a step takes a tenth longer. */
 FUSED_KERNEL void run_stages(global Counters *counters, long step_number, long stop_step, long search_step,
     long end_step, global long *stale_step $arguments)
 {
     local $memory memory;
     local Crew own_crew;
     local Crew *crew = &own_crew;
-    if (join_crew(crew, counters))
-        ROLLED while (true) {
-            $tasks
-            if (++step_number == stop_step)
-                break;
-            await_all(crew, counters, TASKS - 1);
+    bool goes_on = join_crew(crew, counters, stop_step), is_search_alone = false;
+    ROLLED while (uniform_in_team(goes_on)) {
+        long next_step = step_number + 1;
+        Round round = {stop_step - next_step, next_step == search_step, next_step == end_step, is_search_alone};
+        ROLLED for (uint left = begin_round(crew, round); left; left = uniform_in_team(left & (left - 1))) {
+            switch (uniform_in_team(31 - clz(left & -left))) {
+                $tasks
+            }
         }
+        if (stale_step || step_number + 1 < stop_step)
+            await(crew, counters, ALL_TASKS);
+        is_search_alone = stale_step && !round.searches && !is_search_alone &&
+                          uniform_in_team(*stale_step == step_number + 1);
+        goes_on = is_search_alone || ++step_number < stop_step;
+    }
     leave_crew(crew, counters);
 }

@@ -88,10 +88,10 @@ INLINE Interaction lj_interaction(const ForceData *data, float2 i, const Neighbo
     Interaction lj = pair_expression(data->table, data->named_parameters, i.x, j->lj_first, r_squared, inverse_r);
 #elif LJ_TABLE
     Interaction lj = lennard_jones(look_up(data->table, i.x, j->lj_first), r_squared, inverse_r);
-#elif PLAIN_LORENTZ_BERTHELOT
-    Interaction lj = {lorentz_berthelot_scale(i, j->lj_first, j->lj_second, inverse_r), 0};
 #else
-    Interaction lj = lennard_jones(mix_by_rule(i, j->lj_first, j->lj_second), r_squared, inverse_r);
+    Interaction lj = PLAIN_LORENTZ_BERTHELOT && !WITH_ENERGIES && !DECOMPOSES
+                         ? (Interaction){lorentz_berthelot_scale(i, j->lj_first, j->lj_second, inverse_r), 0}
+                         : lennard_jones(mix_by_rule(i, j->lj_first, j->lj_second), r_squared, inverse_r);
 #endif
 #if LJ_PME
     Interaction mesh = mesh_dispersion(r_squared, inverse_r);
@@ -127,8 +127,8 @@ INLINE Pair evaluate(const ForceData *data, Cluster *i, int a, Neighbours *j, re
     integer counts = r_squared < CUTOFF_SQUARED;
     if (masked)
         counts &= (j->mask & 1 << a) != 0;
-#if KERNELS_CPU && !WITH_SUMS && !DECOMPOSES
-    if (!with_lj) {
+#if KERNELS_CPU && !DECOMPOSES
+    if (!with_lj && !WITH_ENERGIES) {
         Interaction alone = {coulomb_scale(charge, j->charge, r_squared)};
         return (Pair){within(COULOMB_CUTOFF_SQUARED, r_squared, alone).scale, counts};
     }
@@ -151,9 +151,9 @@ INLINE Pair evaluate(const ForceData *data, Cluster *i, int a, Neighbours *j, re
     i->force_x[a] += j->charge * potential, i->force_y[a] += share;
     j->force_x += charge * potential, j->force_y += share;
 #else
-    if (WITH_SUMS)
+    if (WITH_ENERGIES)
         i->sums[SUM_COULOMB_SHORT] += COUNTED(charges * unit.energy);
-    if (WITH_SUMS && with_lj)
+    if (WITH_ENERGIES && with_lj)
         i->sums[SUM_LJ] += COUNTED(lj.energy);
 #endif
     return (Pair){with_lj ? charges * unit.scale + lj.scale : charges * unit.scale, counts};

@@ -28,7 +28,18 @@ typedef struct {
     global Sums *sums;
     global const float *named_parameters; /* indexed by PARAMETER_ and the name in capitals */
     EnergyGroups groups;
+    int wanted_sums;
 } ForceData;
+
+/* What the pair kernel adds up beside the forces: a member of `WantedSums` in engine/forces/term.py. A fused launch may hold
+ * that kernel twice, so there it is a field, which becomes a constant once the functions have been inlined. */
+#if FUSED
+#define WANTED_SUMS data->wanted_sums
+#elif !defined(WANTED_SUMS)
+#define WANTED_SUMS 0
+#endif
+#define WITH_SUMS (WANTED_SUMS > 0)
+#define WITH_ENERGIES (WANTED_SUMS > 1)
 
 INLINE int group_at(const ForceData *data, int slot)
 {

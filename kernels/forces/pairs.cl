@@ -1,4 +1,7 @@
 /* The pair kernel. engine/forces/pairs.py fills in the listed terms' headers, arguments and calls. */
+#if !FUSED
+#define WANTED_SUMS $wanted_sums
+#endif
 #include "forces/pairs.h"
 $listed_headers
 
@@ -8,7 +11,7 @@ $listed_headers
  *          They share out the listed interactions too, except on NVIDIA. There `listed_teams` further teams come first
  *          for those; if that is negative, there are no others.
  * Reads:   the list, and the atoms of its two sides, which for the local list are the same buffers.
- * Writes:  adds to i_forces and j_forces and, if WITH_SUMS, to the energies and the virial in `sums`.
+ * Writes:  adds to i_forces and j_forces and, as wanted, to the virial and the energies in `sums`.
  * Assumes: no atom has moved further than `allowed_move` since the search. Whoever moves atoms checks that.
  *
  * The listed terms are in this kernel because a launch costs the host more than they cost a GPU. */
@@ -27,18 +30,18 @@ TEAM_KERNEL void pair_forces(global const Geometry *restrict geometry, global co
         return;
     AtomData i = {i_exact, i_slot_of, i_xq, i_lj, own_forces(i_forces, i_slots, team.number), i_slots};
     AtomData j = {j_exact, j_slot_of, j_xq, j_lj, own_forces(j_forces, j_slots, team.number), j_slots};
-    ForceData data = {geometry, i, j, table, sums, named_parameters};
+    ForceData own = {geometry, i, j, table, sums, named_parameters, {0}, $wanted_sums}, *data = &own;
     if (!KERNELS_PTX || listed_teams < 0 || (listed_teams && team.number < listed_teams)) {
         team.count = !KERNELS_PTX || listed_teams < 0 ? team.count : listed_teams;
         float partial[SUM_COUNT] = {0};
         int first = LISTED_RUN * team.number;
         $listed_calls
         if (WITH_SUMS)
-            add_sums(sums, &memory->scratch, partial, SUM_COUNT);
+            add_sums(sums, &memory->scratch, partial, WITH_ENERGIES ? SUM_COUNT : 8);
         if (KERNELS_PTX)
             return;
     }
     PairList list = {rows, entries, masks, thread_rows, capacity};
     team.number -= listed_teams;
-    list_forces(&data, &list, team, memory);
+    list_forces(data, &list, team, memory);
 }

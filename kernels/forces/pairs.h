@@ -1,4 +1,4 @@
-/* How the teams share out a pair list, and the listed interactions that are fused into the same launch. */
+/* How the teams share out a pair list, and the listed interactions that share its launch. */
 #if KERNELS_CPU
 #include "forces/pairs_cpu.h"
 #else
@@ -20,7 +20,7 @@ typedef struct {
         ROLLED for (int n = first + LANE; n < min(first + LISTED_RUN, size); n += LANES) \
             call; \
         if (WITH_SUMS && LANES == 1) \
-            add_sums(data.sums, &memory->scratch, partial, SUM_COUNT); \
+            add_sums(data->sums, &memory->scratch, partial, SUM_COUNT); \
     } \
     first -= ((size) + LISTED_RUN - 1) & -LISTED_RUN;
 

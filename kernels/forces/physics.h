@@ -126,8 +126,7 @@ INLINE Interaction power_law(real inverse_power, float p, real r, real past, flo
 }
 
 /* The commonest case has a function of its own, since (σ/r)⁶ takes fewer operations than C6 and C12. */
-#define PLAIN_LORENTZ_BERTHELOT \
-    (LORENTZ_BERTHELOT && !FORCE_SWITCH && !POTENTIAL_SWITCH && !WITH_SUMS && !BY_ATOM && !BY_GROUP)
+#define PLAIN_LORENTZ_BERTHELOT (LORENTZ_BERTHELOT && !FORCE_SWITCH && !POTENTIAL_SWITCH)
 
 INLINE real lorentz_berthelot_scale(float2 i, real j_first, real j_second, real inverse_r)
 {

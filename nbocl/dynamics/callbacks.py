@@ -99,7 +99,7 @@ class Callbacks(ForceTerm):
         return self._messages[locality].request_stages(locality)
 
     def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
-        return self._messages[locality].reply_stages(locality, self._answer, request.with_sums)
+        return self._messages[locality].reply_stages(locality, self._answer, bool(request.sums))
 
     def explain(
         self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine.constants import MOST_SUMS
 from ..engine.force_field import ForceField
+from ..engine.pme.parameters import STEP_SHARPENING
 from ..model import Floats
 
 
@@ -30,7 +31,7 @@ class HostPart(NamedTuple):
     by_volume: float  # the energy is this over V,
     constant: float  # and this
     without_box: float  # or else this
-    uniform_virial: float  # times V
+    uniform_virial: float  # times V, on the steps' mesh
 
 
 class HostTerms:
@@ -51,7 +52,9 @@ class HostTerms:
 
 def _host_part(field: ForceField, row: tuple[float, ...]) -> HostPart:
     field, no_sums = with_parameters(field, row), np.zeros(MOST_SUMS)
-    at_1, at_2, without_box = (
-        math.fsum(field.energies(no_sums, no_sums, volume).values()) for volume in (1.0, 2.0, math.inf)
-    )
-    return HostPart(2 * (at_1 - at_2), 2 * at_2 - at_1, without_box, uniform_virial(field, 1.0))
+    terms = [field.energies(no_sums, no_sums, volume) for volume in (1.0, 2.0, math.inf)]
+    at_1, at_2, without_box = (math.fsum(each.values()) for each in terms)
+    virial = uniform_virial(field, 1.0)
+    if field.pme is not None and field.pme.has_step_mesh:  # the background's virial is its energy, ∝ 1/α²
+        virial += (STEP_SHARPENING**-2 - 1) * terms[0]["coulomb_reciprocal"]
+    return HostPart(2 * (at_1 - at_2), 2 * at_2 - at_1, without_box, virial)

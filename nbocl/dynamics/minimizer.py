@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ..engine.constants import LARGEST_FORCE
+from ..engine.forces.term import WantedSums
 from ..model import BlowUpError
 from ..opencl import Launch, Program, Stage, struct, teams_for
 from .device_state import DeviceState
@@ -109,7 +110,7 @@ def descent_stages(history: History, state: DeviceState) -> list[Stage]:
     defines = {**RUN_DEFINES, "PAIRS": PAIRS, "DOTS": DOTS, "FIRST_COMPLIANCE": FIRST_COMPLIANCE}
     program, records = Program(workspace, "dynamics/minimizer.cl", defines), (history, state, state.atom_data)
     return [
-        *pipeline.force_stages(with_sums=False, on_step_mesh=True),
+        *pipeline.force_stages(WantedSums.NONE, on_step_mesh=True),
         *integrator_stages(state, ("take_forces",), checks_list=False),
         Stage(Launch(program, "measure_trial", history.dot_teams, *records)),
         Stage(Launch(program, "judge_trial", 1, *records)),

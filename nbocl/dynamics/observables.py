@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..engine.constants import FIXED_PER_UNIT
 from ..engine.energies import tensor_of
 from ..engine.force_field import ForceField
-from ..engine.forces.term import StateEnergies
+from ..engine.forces.term import StateEnergies, WantedSums
 from ..model import Floats
 from ..opencl import Launch, PinnedPair, Program, Stage
 from .device_state import DeviceState
@@ -67,7 +67,7 @@ class Observer:
     def __init__(self, state: DeviceState) -> None:
         self._state, self._reading = state, PinnedPair(state.setup.workspace, state.queue, OBSERVABLES)
         self.executor = state.executor(
-            [*state.pipeline.force_stages(with_sums=True), *observable_stages(state, 0)]
+            [*state.pipeline.force_stages(WantedSums.ALL), *observable_stages(state, 0)]
         )
         self.executor.set(observables=self._reading.outlet)
         self._at_states: tuple[bytes, list[StateEnergies] | None] | None = None

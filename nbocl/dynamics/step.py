@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from ..opencl.stages import Stage, between, every
+from ..engine.forces.term import WantedSums
+from ..opencl.stages import Stage, every
 from .barostat import barostat_stages
 from .device_state import DeviceState
 from .integrator import integrator_stages
@@ -17,15 +18,17 @@ def step_stages(state: DeviceState) -> list[Stage]:
     """Return the stages of a step. An interval of 0 means that there is no such thermostat or barostat."""
     pipeline, setup = state.pipeline, state.setup
     coupling, box_coupling = setup.coupling_interval, setup.coupling_interval * setup.has_barostat
+    forces = pipeline.force_stages(WantedSums.NONE, on_step_mesh=True)
+    forces_and_virial = pipeline.force_stages(WantedSums.VIRIAL, on_step_mesh=True)
+    move = integrator_stages(state, setup.operations(is_coupled=False))
+    coupled_move = integrator_stages(state, setup.operations(is_coupled=True))
     return [
-        *between(box_coupling, pipeline.force_stages(with_sums=False, on_step_mesh=True)),
-        *every(box_coupling, pipeline.force_stages(with_sums=True, on_step_mesh=True)),
+        *every(box_coupling, forces_and_virial, otherwise=forces),
         *(stage for make in FURTHER_STAGES for stage in make(state)),
         *every(coupling, observable_stages(state, kick_time=setup.dt * setup.has_v_rescale)),
         *every(coupling, thermostat_stages(state)),
         *every(box_coupling, barostat_stages(state)),
-        *between(coupling, integrator_stages(state, setup.operations(is_coupled=False))),
-        *every(coupling, integrator_stages(state, setup.operations(is_coupled=True))),
+        *every(coupling, coupled_move, otherwise=move),
         *pipeline.sort_stages(),
         *pipeline.search_stages(),
     ]

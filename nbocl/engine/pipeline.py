@@ -16,7 +16,7 @@ from .box import GEOMETRY, Box, Geometry
 from .constants import NO_CUTOFF
 from .energies import SUMS
 from .force_field import ForceField
-from .forces.term import ForceRequest, Locality, MeshOutput, Queues, StateEnergies
+from .forces.term import ForceRequest, Locality, MeshOutput, Queues, StateEnergies, WantedSums
 from .neighbours.cell_grid import CellGrid, plan_cell_grid
 from .neighbours.pair_list import Capacity, ExcludedPairs, PairList
 from .neighbours.rebuild import BUFFER_SHARE
@@ -176,19 +176,19 @@ class Pipeline:
         return [Stage(launch, when=When("search")) for launch in self.localities[locality].pair_list.launches]
 
     def force_stages(
-        self, with_sums: bool, on_step_mesh: bool = False, with_mesh: bool = True, locality: int = 0
+        self, sums: WantedSums, on_step_mesh: bool = False, with_mesh: bool = True, locality: int = 0
     ) -> Iterator[Stage]:
         """Yield the stages of all terms. They hold for as long as ``mesh_key`` and the cell grid stay.
 
-        The mesh takes longest, so its spreading and transforms are enqueued before the pairs.
+        The mesh takes longest, so its spreading comes first, and its other stages right after the pairs.
         """
-        own, request = self.localities[locality], ForceRequest(self._box, with_sums, on_step_mesh)
+        own, request = self.localities[locality], ForceRequest(self._box, sums, on_step_mesh)
         real_space = self.queues.halo if locality else self.queues.pairs
         terms = [term for term in self.force_field.terms if not term.on_mesh or (with_mesh and own.is_local)]
         queues = {term: self.queues.mesh if term.on_mesh else real_space for term in terms}
         for term in sorted(terms, key=lambda term: term.on_mesh):
             yield from (replace(stage, queue=queues[term]) for stage in term.early_stages(own, request))
-        for term in terms:
+        for term in [terms[0], *sorted(terms[1:], key=lambda term: not term.on_mesh)]:
             yield from (replace(stage, queue=queues[term]) for stage in term.stages(own, request))
         yield from (Stage(launch, real_space) for launch in own.adding_up)
 

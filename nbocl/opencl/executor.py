@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -39,7 +39,7 @@ class Executor:
     Args:
         crew: The work-groups of a fused launch, or ``None`` for separate launches.
         stale_step: A ``long`` that a stage may set to the next step's number. A fused launch then searches
-            before that step, without the host.
+            before that step, without the host. Only the reading of results may follow the search in the list.
     """
 
     def __init__(
@@ -50,11 +50,8 @@ class Executor:
         stale_step: Buffer | None = None,
     ) -> None:
         self.stages, self._queue, self._crew, self._stale_step = stages, queue, crew, stale_step
-        # A fused kernel tests by itself whether a stage acts. The host must decide for a stage that cannot be
-        # fused, and between two builds of one kernel, which cannot share a program.
-        is_one_program = crew is not None and fusion.macros_agree([each for each in stages if each.can_fuse])
-        decided_by_host = [stage for stage in stages if not (is_one_program and stage.can_fuse)]
-        self._intervals = {stage.when.interval for stage in decided_by_host} - {0}
+        # A fused kernel tests by itself whether a stage acts. For any other, the host must know.
+        self._intervals = {stage.when.interval for stage in stages if not stage.can_fuse} - {0}
         self._conditions = list({stage.when for stage in stages} - {ALWAYS})
         self._commands: dict[tuple[bool, ...], list[Command]] = {}
         self._fused: dict[tuple[Stage, ...], Stage] = {}
@@ -118,8 +115,7 @@ class Executor:
                 yield run[0]
                 continue
             if run not in self._fused:
-                members = [replace(s, when=ALWAYS) if s.when.interval in self._intervals else s for s in run]
-                self._fused[run] = Stage(fusion.fuse(members, self._crew, self._stale_step))
+                self._fused[run] = Stage(fusion.fuse(run, self._crew, self._stale_step))
             yield self._fused[run]
 
     def _on_queues(self, stages: Sequence[Stage]) -> list[Command]:

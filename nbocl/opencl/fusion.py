@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pyopencl as cl
@@ -12,12 +12,13 @@ from .features import lanes
 from .memory import Buffer, Events, Workspace
 from .programs import GROUP_REGISTERS, STEP_ARGUMENTS, Launch, Program
 from .sources import Argument
-from .stages import ALWAYS, SIXTEENTHS, Placement, Stage, When
+from .stages import ALWAYS, SIXTEENTHS, Placement, Stage, WhenKind
 from .structs import DECLARATIONS, TYPES, struct
 from .timeline import times_kernels_alone
 
 MOST_TASKS = 32  # a task's waits are the bits of one word
 MOST_UNITS = 256
+WHEN_KINDS = get_args(WhenKind)
 ATOMS_A_UNIT = 900
 """Fusing pays up to so many atoms for each compute unit. Beyond, the host keeps up with separate launches."""
 REPLICA_ATOMS_A_UNIT = 150
@@ -34,7 +35,8 @@ TASK = struct(
     last_seat_only="int",
     all_report="int",  # whether later tasks also wait for the members that have no parts
     waits="uint",  # a bit for each task that must end before this one begins
-    open_ends="uint",  # a bit for each task, up to this one, that no other of those waits for
+    when="int",  # the stage's, as an index into WHEN_KINDS
+    interval="int",
 )
 COUNTERS = struct(  # each count that is watched has a cache line of its own
     "Counters",
@@ -101,31 +103,23 @@ def runs(stages: Sequence[Stage]) -> Iterator[tuple[Stage, ...]]:
     yield tuple(run)
 
 
-def macros_agree(stages: Sequence[Stage]) -> bool:
-    """Say whether the stages' programs give each macro the same value, as the parts of one program must."""
-    definitions = {pair for task in _tasks(stages) for pair in task.launch.program.defines.items()}
-    return len(definitions) == len(dict(definitions))
-
-
 def fuse(stages: Sequence[Stage], crew: Crew, stale_step: Buffer | None) -> "FusedLaunch":
     """Return one launch that runs these stages. Its source does not depend on any size."""
-    assert macros_agree(stages)
     tasks = _tasks(stages)
     workspace = tasks[0].launch.program.workspace
     group_size = workspace.device.backend.group_size
-    defines = {name: value for task in tasks for name, value in task.launch.program.defines.items()}
+    defines: dict[str, int | float | str] = {}
+    for macro, value in (pair for task in tasks for pair in task.launch.program.defines.items()):
+        assert defines.setdefault(macro, value) == value, f"the stages disagree on {macro}"
     defines |= {"FUSED": 1, "THREADS": group_size, "MANY_REPLICAS": workspace.replicas > 1}
-    defines |= {"SIXTEENTHS": SIXTEENTHS, "TASKS": len(tasks)}
+    defines |= {"SIXTEENTHS": SIXTEENTHS, "MOST_TASKS": MOST_TASKS}
+    defines |= {f"WHEN_{kind.upper()}": number for number, kind in enumerate(WHEN_KINDS)}
 
     # Two programs may name a kernel alike, so each one's kernels become functions with its number.
     texts = list(dict.fromkeys(task.launch.program.source for task in tasks))
     functions = [sources.as_functions(text, number) for number, text in enumerate(texts)]
     arguments, statements = Arguments(), []
-    for number, (stage, launch, placement) in enumerate(tasks):
-        if number == 0 or stage.when != tasks[number - 1].stage.when:
-            statements += ["}"] * (number > 0)
-            interval = arguments.fixed("int", stage.when.interval) if stage.when.interval else number - 1
-            statements.append(f"if (WHEN_{stage.when.kind.upper()}({interval})) {{")
+    for number, (_, launch, placement) in enumerate(tasks):
         width = "LANES" if launch.group_size == lanes(workspace.device) else "THREADS"
         function = f"{launch.name}_{texts.index(launch.program.source)}"
         call = f"{function}(part, {', '.join(arguments.passed_to(launch, placement))})"
@@ -135,14 +129,15 @@ def fuse(stages: Sequence[Stage], crew: Crew, stale_step: Buffer | None) -> "Fus
         "functions": "\n".join([*functions, DECLARATIONS[words.name]]),
         "arguments": "".join([f", {words.name} fixed", *arguments.declarations]),
         "memory": _local_memory(tasks, group_size),
-        "tasks": "\n".join([*statements, "}"]),
+        "tasks": "\n".join(statements),
     }
     program = Program(Workspace(workspace.device), "fused.cl", defines, crew.registers, **snippets)
 
     counters = np.zeros(1, COUNTERS.dtype)
     counters["units"] = min(workspace.device.compute_units, MOST_UNITS, crew.groups)
     counters["tasks"][0, : len(tasks)] = _task_table(tasks, workspace.replicas)
-    own = {"counters": workspace.shared(COUNTERS, counters), "stale_step": stale_step}
+    has_search = any(stage.when.kind == "search" for stage in stages)
+    own = {"counters": workspace.shared(COUNTERS, counters), "stale_step": stale_step if has_search else None}
     return FusedLaunch(program, crew.groups, arguments, group_size=group_size, **own)
 
 
@@ -229,30 +224,34 @@ def _tasks(stages: Sequence[Stage]) -> list[Task]:
 def _task_table(tasks: Sequence[Task], replicas: int) -> list[tuple]:
     """Return a row of the struct ``Task`` for each."""
     reserved = max(task.placement.reserves for task in tasks)
-    rows: list[tuple] = []
-    ended_before: list[set[int]] = []  # for each task, all that have ended when it begins
-
-    def implied_by(awaited: set[int], when: When) -> set[int]:
-        """A wait for a task is one for all that it waits for, unless it may be skipped while they run."""
-        pairs = [(task, earlier) for task in awaited for earlier in ended_before[task]]
-        return {n for task, n in pairs if tasks[task].stage.when in (ALWAYS, when, tasks[n].stage.when)}
-
-    for number, (stage, _, placement) in enumerate(tasks):
-        working = {n for n in range(number + 1) if tasks[n].parts}
-        needed = {n for n in working if tasks[n].stage is not stage and stage.must_follow(tasks[n].stage)}
-        implied = implied_by(needed, stage.when)
-        ended_before.append(needed | implied)
-        masks = (
-            sum(1 << n for n in each) for each in (needed - implied, working - implied_by(working, ALWAYS))
-        )
+    searching = [task for task in tasks if task.stage.when.kind == "search"]
+    rows = []
+    for task, waits in zip(tasks, _waits(tasks), strict=True):
+        stage, _, placement = task
         units = reserved * placement.avoids_reserved, placement.reserves or SIXTEENTHS
         # All members report to a search, so that each has read `stale_step` before a later step changes it.
-        all_report = stage.when.kind == "search" and all(
-            t.stage.when != stage.when for t in tasks[number + 1 :]
-        )
+        all_report = [task] == searching[-1:]
         last_seat_only = placement.last_seat_only and reserved > 0
-        rows.append((tasks[number].parts, replicas, *units, last_seat_only, all_report, *masks))
+        when = WHEN_KINDS.index(stage.when.kind), stage.when.interval
+        rows.append((task.parts, replicas, *units, last_seat_only, all_report, waits, *when))
     return rows
+
+
+def _waits(tasks: Sequence[Task]) -> Iterator[int]:
+    """Yield, for each task, a bit for each of the fewest earlier ones that it can wait for."""
+    ended: list[set[int]] = []  # for each task, all that have ended when it begins
+    for stage, *_ in tasks:
+        earlier = [(n, task.stage) for n, task in enumerate(tasks[: len(ended)]) if task.parts]
+        needed = {n for n, other in earlier if other is not stage and stage.must_follow(other)}
+        # A wait for one task covers all that it waits for, unless it can be idle in a step in which both act.
+        implied = {
+            n
+            for via in needed
+            for n in ended[via]
+            if tasks[via].stage.when in (ALWAYS, stage.when, tasks[n].stage.when)
+        }
+        ended.append(needed | implied)
+        yield sum(1 << n for n in needed - implied)
 
 
 def _local_memory(tasks: Sequence[Task], group_size: int) -> str:

@@ -4,12 +4,14 @@ A list's order is its meaning. The executor lets a stage overtake an earlier one
 buffer that the other uses, which it reads from the kernels' signatures: a ``const`` pointer is only read.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pyopencl as cl
 
 from .memory import Buffer, Events
@@ -17,6 +19,8 @@ from .programs import Launch
 
 Enqueue = Callable[[cl.CommandQueue, Events], cl.Event]
 """A ``Launch``, or a function of the host that takes a queue and the events to wait for."""
+
+WhenKind = Literal["always", "every", "between", "search", "end"]
 
 SIXTEENTHS = 16  # in which a fused launch shares out the compute units
 
@@ -28,11 +32,11 @@ class When(NamedTuple):
     after which the pair list is rebuilt, and ``end`` the last step that is being enqueued.
     """
 
-    kind: Literal["always", "every", "between", "search", "end"] = "always"
+    kind: WhenKind = "always"
     interval: int = 0
 
     def holds(self, step: int, search_step: int, end_step: int) -> bool:
-        """Say whether a stage acts in this step. ``kernels/fused.cl`` has the same tests for the device."""
+        """Say whether a stage acts in this step. ``kernels/crew.h`` has the same tests for the device."""
         if self.interval:
             return ((step + 1) % self.interval == 0) == (self.kind == "every")
         return self.kind == "always" or step + 1 == (search_step if self.kind == "search" else end_step)
@@ -90,14 +94,28 @@ class Stage:
         return bool(uses & earlier_changes or changes & earlier_uses)
 
 
-def every(interval: int, stages: Iterable[Stage]) -> list[Stage]:
-    """Return the stages, to act in the last step of each ``interval``; or none, if that is 0.
+def every(interval: int, stages: Iterable[Stage], otherwise: Iterable[Stage] = ()) -> Iterator[Stage]:
+    """Yield stages that act in the last step of each ``interval``, or never if that is 0.
 
-    The functions that make stages are generators, so those that are left out cost nothing.
+    Each stage of ``otherwise`` takes the place of its counterpart in all other steps. Stages are made by
+    generators, so those that never act cost nothing.
     """
-    return [replace(stage, when=When("every", interval)) for stage in stages] if interval else []
+    for periodic, usual in itertools.zip_longest(stages if interval else (), otherwise):
+        if periodic is None or (usual is not None and _are_alike(periodic.work, usual.work)):
+            yield usual
+            continue
+        yield replace(periodic, when=When("every", interval))
+        if usual is not None:
+            yield replace(usual, when=When("between", interval))
 
 
-def between(interval: int, stages: Iterable[Stage]) -> list[Stage]:
-    """Return the stages, to act in the steps that :func:`every` leaves out."""
-    return [replace(stage, when=When("between", interval)) if interval else stage for stage in stages]
+def _are_alike(first: Enqueue, second: Enqueue) -> bool:
+    """Say whether both launch the same kernel with the same arguments."""
+    if not (isinstance(first, Launch) and isinstance(second, Launch)):
+        return False
+    kernels = [
+        (each.program.source, each.program.defines, each.name, each.groups) for each in (first, second)
+    ]
+    return kernels[0] == kernels[1] and all(
+        map(np.array_equal, first.values.values(), second.values.values())
+    )

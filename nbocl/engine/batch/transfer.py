@@ -11,6 +11,7 @@ from ...opencl import Executor, Launch, Program, Stage, Staging, Workspace, team
 from ...opencl.staging import NOTHING
 from ..constants import DEFINES
 from ..domain.transfer import LOAD_STATUS, REPORT
+from ..forces.term import WantedSums
 from ..pipeline import Pipeline
 
 
@@ -76,7 +77,7 @@ class BatchTransfer:
     def _stages(self, with_sums: bool) -> list[Stage]:
         pipeline = self._pipeline
         searching = [*pipeline.sort_stages(), *pipeline.search_stages()]
-        forces = pipeline.force_stages(with_sums)
+        forces = pipeline.force_stages(WantedSums.ALL if with_sums else WantedSums.NONE)
         return [Stage(self._shifts), Stage(self._load), *searching, *forces, Stage(self._collect)]
 
     def wait(self) -> NDArray:

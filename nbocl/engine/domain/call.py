@@ -15,7 +15,7 @@ from ..box import Box
 from ..constants import FIXED_PER_UNIT, MOST_ATOMS, MOST_SUMS
 from ..energies import tensor_of
 from ..force_field import ForceField
-from ..forces.term import Queues
+from ..forces.term import Queues, WantedSums
 from ..neighbours.rebuild import SearchPredictor
 from ..pipeline import Pipeline
 from ..pme.exchange import SplitPme
@@ -183,7 +183,9 @@ class Call:
             *pipeline.sort_stages(locality),
             *[Stage(self._marker_a)] * (has_halo and locality == HOME),
             *pipeline.search_stages(locality),
-            *pipeline.force_stages(with_sums, with_mesh=with_mesh, locality=locality),
+            *pipeline.force_stages(
+                WantedSums.ALL if with_sums else WantedSums.NONE, with_mesh=with_mesh, locality=locality
+            ),
             *[Stage(transfer.collecting)] * self._is_one_list,
         ]
 

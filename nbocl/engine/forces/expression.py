@@ -94,7 +94,7 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
         if locality.workspace.device.backend.has_thread_forces:
             teams = min(teams, locality.pair_list.threads)
         named = {**dict.fromkeys(OWN_FIELDS), "row_count": 0, **self._arguments, "size": self._size}
-        named |= {"energy_slot": locality.numbers.energies[self._term.name], "with_sums": request.with_sums}
+        named |= {"energy_slot": locality.numbers.energies[self._term.name], "with_sums": bool(request.sums)}
         launch = Launch(self._program(locality), "term_forces", teams, locality, locality.i, **named)
         return [Stage(launch, placements=())]  # what is too large for the pair kernel is so for a fused one
 

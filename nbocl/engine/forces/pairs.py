@@ -10,7 +10,7 @@ from ..constants import CLUSTER
 from ..particle_parameters import ParticleParameters
 from ..pme.parameters import STEP_SHARPENING
 from .potentials import mesh_dispersion, potential_defines, self_potential
-from .term import ForceRequest, ForceTerm, Listed, Locality
+from .term import ForceRequest, ForceTerm, Listed, Locality, WantedSums
 
 TEAMS_A_UNIT = 24  # that take pairs at once on one of a GPU's compute units
 MOST_PIECE_BITS = 3
@@ -53,10 +53,11 @@ class Pairs(ForceTerm):
 
     def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         listed, device = locality.listed.values(), locality.workspace.device
-        own_defines = {"WITH_SUMS": request.with_sums, **(self._step_defines if request.on_step_mesh else {})}
-        program = pair_program(locality, "forces/pairs.cl", own_defines, 64, **_snippets(listed))
+        own_defines = self._step_defines if request.on_step_mesh else {}
+        snippets = {**_snippets(listed), "wanted_sums": str(request.sums)}
+        program = pair_program(locality, "forces/pairs.cl", own_defines, 64, **snippets)
         i, piece_bits = locality.i, _piece_bits(locality)
-        sizes = [each.size if request.with_sums else each.size_for_forces for each in listed]
+        sizes = [each.size if request.sums is WantedSums.ALL else each.size_for_forces for each in listed]
         listed_teams = sum(teams_for(device, size) for size in sizes) * device.backend.has_listed_teams
         arguments: dict[str, object] = {"geometry": i.geometry, "table": i.table, "i": i, "j": locality.j}
         arguments |= {"i_forces": locality.i_forces, "j_forces": locality.j_forces}
@@ -75,8 +76,8 @@ class Pairs(ForceTerm):
 
 
 def pair_program(locality: Locality, file: str, outputs: Defines, registers: int, **snippets: str) -> Program:
-    """Return a program that includes the pair loop, with any of WITH_SUMS, BY_ATOM and BY_GROUP set."""
-    modes: Defines = {"WITH_SUMS": 0, "BY_ATOM": 0, "BY_GROUP": 0, **outputs}
+    """Return a program that includes the pair loop, with BY_ATOM or BY_GROUP set, or neither."""
+    modes: Defines = {"BY_ATOM": 0, "BY_GROUP": 0, **outputs}
     return Program(locality.workspace, file, {**locality.defines, **modes}, registers, **snippets)
 
 
@@ -96,9 +97,10 @@ def _piece_bits(locality: Locality) -> int:
 def _snippets(listed: Iterable[Listed]) -> dict[str, str]:
     headers = arguments = calls = ""
     for source, function, own, *_ in listed:
-        headers, arguments, passed = f"{headers}{source}\n", f"{arguments}, int {function}_size", ""
+        headers += f"#ifndef LISTED_{function}\n#define LISTED_{function}\n{source}\n#endif\n"
+        arguments, passed = f"{arguments}, int {function}_size", ""
         for name, value in own.items():
             kind = f"global const {value.type.name} *restrict" if isinstance(value, Buffer) else "int"
             arguments, passed = f"{arguments}, {kind} {function}_{name}", f"{passed}, {function}_{name}"
-        calls += f"RUN_LISTED({function}_size, {function}(&data, n, partial{passed}))\n"
+        calls += f"RUN_LISTED({function}_size, {function}(data, n, partial{passed}))\n"
     return {"listed_headers": headers, "listed_arguments": arguments, "listed_calls": calls}

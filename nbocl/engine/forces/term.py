@@ -1,6 +1,7 @@
 """What a force term is, and what it gets to work with."""
 
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
@@ -23,11 +24,19 @@ class Queues(NamedTuple):
     halo: cl.CommandQueue  # all nonlocal work
 
 
+class WantedSums(IntEnum):
+    """What an evaluation adds up beside the forces. The barostat needs no energies, and is faster without."""
+
+    NONE = 0
+    VIRIAL = 1  # less that of rigid pairs, which their constraints undo; the energies' slots mean nothing
+    ALL = 2
+
+
 class ForceRequest(NamedTuple):
     """What is asked of the terms in one evaluation."""
 
     box: Box
-    with_sums: bool  # whether they add up their energies and the virial
+    sums: WantedSums
     on_step_mesh: bool  # whether PME uses the steps' own grid and α
 
 
@@ -42,10 +51,10 @@ class Listed(NamedTuple):
     """Interactions that are given by a list, and that the pair kernel evaluates along with its pairs."""
 
     source: str  # OpenCL C that defines the function, or includes a header that does
-    function: str  # called as function(&data, n, sums, arguments...) for each interaction n
+    function: str  # called as function(data, n, sums, arguments...) for each interaction n
     arguments: Mapping[str, Buffer | int]
     size: int  # how many interactions there are
-    size_for_forces: int  # how many of them, from the first, are needed when no energy or virial is
+    size_for_forces: int  # how many of them, from the first, are needed when no energy is
 
 
 class StateEnergies(Protocol):

@@ -65,7 +65,7 @@ class Pme(ForceTerm):
     def _sums_for(self, locality: Locality, request: ForceRequest) -> tuple[Buffer | None, int]:
         """Return the sums to add to, if any, and the first energy's slot in them."""
         slot = int(locality.defines[f"SUM_{self.energy_names[0].upper()}"])
-        return locality.mesh_output.mesh_sums if request.with_sums else None, slot
+        return locality.mesh_output.mesh_sums if request.sums else None, slot
 
 
 def host_stage(work: Enqueue, locality: Locality) -> Stage:
