@@ -226,8 +226,8 @@ INLINE uint begin_round(local Crew *crew, Round round)
 
 /* A case of the switch: this member's parts of a task, and its report. Each part takes `width` work-items, a team or
  * all. The wait is inside the case, so that the task's first instructions are fetched during it. */
-#define RUN_TASK(task, width, call) \
-    case task: { \
+#define RUN_TASK(task, own_memory, width, call) \
+    { \
         local const Share *share = crew->shares + task; \
         if (uniform_in_team(share->waits)) \
             await(crew, counters, share->waits); \
@@ -235,7 +235,7 @@ INLINE uint begin_round(local Crew *crew, Round round)
         ROLLED for (int item = uniform_in_team(share->first) + own; item < uniform_in_team(share->end); \
                     item += THREADS / width) { \
             int parts = uniform_in_team(share->parts), replica = MANY_REPLICAS ? item / parts : 0; \
-            Part part = {item - replica * parts, parts, replica, memory.of_task_##task + own}; \
+            Part part = {item - replica * parts, parts, replica, own_memory + own}; \
             call; \
             if (width == THREADS) \
                 group_sync(); \

@@ -22,8 +22,9 @@ FUSED_KERNEL void run_stages(global Counters *counters, long step_number, long s
         long next_step = step_number + 1;
         Round round = {stop_step - next_step, next_step == search_step, next_step == end_step, is_search_alone};
         ROLLED for (uint left = begin_round(crew, round); left; left = uniform_in_team(left & (left - 1))) {
-            switch (uniform_in_team(31 - clz(left & -left))) {
-                $tasks
+            int task = uniform_in_team(31 - clz(left & -left));
+            switch (task) {
+                $cases
             }
         }
         if (stale_step || step_number + 1 < stop_step)

@@ -150,8 +150,8 @@ class Pipeline:
         """
         overflowed = False
         for number, (masked, core, cell) in enumerate(overflows):
-            self._capacities[number] = self._capacities[number].with_room(masked, core)
-            overflowed |= bool(masked or core or cell)
+            if masked or core or cell:
+                self._capacities[number], overflowed = self._capacities[number].with_room(masked, core), True
         return overflowed
 
     def send_changes(self) -> None:

@@ -118,18 +118,14 @@ def fuse(stages: Sequence[Stage], crew: Crew, stale_step: Buffer | None) -> "Fus
     # Two programs may name a kernel alike, so each one's kernels become functions with its number.
     texts = list(dict.fromkeys(task.launch.program.source for task in tasks))
     functions = [sources.as_functions(text, number) for number, text in enumerate(texts)]
-    arguments, statements = Arguments(), []
-    for number, (_, launch, placement) in enumerate(tasks):
-        width = "LANES" if launch.group_size == lanes(workspace.device) else "THREADS"
-        function = f"{launch.name}_{texts.index(launch.program.source)}"
-        call = f"{function}(part, {', '.join(arguments.passed_to(launch, placement))})"
-        statements.append(f"RUN_TASK({number}, {width}, {call})")
+    arguments = Arguments()
+    cases = "\n".join(_cases(tasks, texts, arguments))
     words = struct(f"Words{len(arguments.words) // 4}", words=f"uint[{len(arguments.words) // 4}]")
     snippets = {
         "functions": "\n".join([*functions, DECLARATIONS[words.name]]),
         "arguments": "".join([f", {words.name} fixed", *arguments.declarations]),
         "memory": _local_memory(tasks, group_size),
-        "tasks": "\n".join(statements),
+        "cases": cases,
     }
     program = Program(Workspace(workspace.device), "fused.cl", defines, crew.registers, **snippets)
 
@@ -219,6 +215,29 @@ class FusedLaunch(Launch):
 def _tasks(stages: Sequence[Stage]) -> list[Task]:
     launches = [(stage, stage.work) for stage in stages if isinstance(stage.work, Launch)]
     return [Task(stage, launch, placement) for stage, launch in launches for placement in stage.placements]
+
+
+def _cases(tasks: Sequence[Task], texts: list[str], arguments: Arguments) -> Iterator[str]:
+    """Yield the cases of the kernel's switch.
+
+    Periodic tasks that differ only in their arguments share one. With a second copy of the convolution,
+    NVIDIA's compiler spills registers in the other transforms, and every step takes a twentieth longer.
+    """
+    sharing: dict[tuple, list[int]] = {}
+    for number, (stage, launch, placement) in enumerate(tasks):
+        function = f"{launch.name}_{texts.index(launch.program.source)}"
+        key = function, str(placement.constants), stage.when.interval or f"task {number}"
+        sharing.setdefault(key, []).append(number)
+    for (function, *_), (first, *others) in sharing.items():
+        launch = tasks[first].launch
+        passed = list(arguments.passed_to(launch, tasks[first].placement))
+        for number in others:
+            pairs = zip(arguments.passed_to(*tasks[number][1:]), passed, strict=True)
+            passed = [own if own == rest else f"task == {number} ? {own} : {rest}" for own, rest in pairs]
+        yield "".join(f"case {number}: " for number in (first, *others))
+        width = "LANES" if launch.group_size == lanes(launch.program.device) else "THREADS"
+        call = f"{function}(part, {', '.join(passed)})"
+        yield f"RUN_TASK({'task' if others else first}, memory.of_task_{first}, {width}, {call})"
 
 
 def _task_table(tasks: Sequence[Task], replicas: int) -> list[tuple]:
