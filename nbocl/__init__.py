@@ -9,7 +9,6 @@ from .calculators.distributed import DistributedNonbonded
 from .calculators.domain import Domain
 from .calculators.nonbonded import Nonbonded
 from .calculators.potential import Potential
-from .calculators.series import Series
 from .dynamics.measurement import Measurement
 from .dynamics.replicas import Replicas
 from .dynamics.simulation import Simulation
@@ -18,7 +17,7 @@ from .io.openmm.system import from_openmm
 from .model.errors import Error
 from .model.groups import GroupEnergies, Groups
 from .model.particles import Exceptions, Particles
-from .model.result import Result
+from .model.result import Result, Series
 from .model.settings import Settings
 from .model.system import System
 from .model.term import Term

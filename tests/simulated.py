@@ -21,7 +21,7 @@ from site_samples import OPENMM_SITES
 from solutes import SOLUTE, THIN, all_states, chain_in_gas, term_at_states
 
 import nbocl
-from nbocl.calculators import frame_queue, series
+from nbocl.calculators import frame_queue
 from nbocl.dynamics import barostat
 from nbocl.dynamics import networks as network_tables
 from nbocl.engine.neighbours import cell_grid
@@ -259,7 +259,7 @@ def batch():
     particles, settings = small_atoms(11), nbocl.Settings(ewald_alpha=0.9, pme_order=8)
     scales = np.array([2.6, 1, 2.6])[:, None, None]
     frames, boxes = scales * scattered(11, BOX), scales * BOX
-    series.FEWEST_FRAMES = frame_queue.FEWEST_FRAMES = 2
+    frame_queue.FEWEST_FRAMES = 2
     with nbocl.Nonbonded(particles, settings) as nonbonded:
         nonbonded._batch_size = lambda: 2
         assert len({nonbonded.settings_for(box).pme_grid for box in boxes}) == 2

@@ -24,7 +24,7 @@ from ..parallel import slabs
 from ..parallel.distributed_mesh import grid_directions, grid_key
 from ..parallel.evaluation import Evaluation
 from ..parallel.halos import Halos
-from ..parallel.ranks import Ranks
+from ..parallel.ranks import MpiRanks
 
 MIGRATION_MARGIN = 0.8
 """The share of the halos' margin after which atoms migrate, so that ``compute`` seldom finds it used up."""
@@ -66,7 +66,7 @@ class DistributedNonbonded:
         atoms: ArrayLike | None = None,
         memory: str | None = None,
     ) -> None:
-        self._ranks = ranks = Ranks(comm)
+        self._ranks = ranks = MpiRanks(comm)
         self._particles, self._settings = particles, Settings() if settings is None else settings
         with ranks.agreed():
             check_kind(particles, "particles", Particles)
@@ -185,8 +185,7 @@ class DistributedNonbonded:
         return self
 
     def __exit__(self, _kind: object, failure: object, _traceback: object) -> None:
-        if isinstance(failure, SystemExit):
-            self._ranks.abort_at_exit(failure)
+        self._ranks.abort_if_exiting(failure)
         self.close()
 
     def _margin_used(self, positions: NDArray, box: Box) -> float:

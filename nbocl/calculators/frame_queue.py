@@ -3,12 +3,15 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine.batch.evaluator import Batch, BatchEvaluator, Wanted
 from ..model import InputError
+from ..model.result import map_arrays
+from .pending import Pending
 
 FEWEST_FRAMES = 32
 """A shorter series goes a frame at a time, which spares it a batch's buffers and kernels."""
@@ -27,9 +30,10 @@ class FrameQueue:
 
     Args:
         lock: The calculator's. It is free while frames are made, and while outcomes are used.
-        size: The frames in a batch.
+        size: The frames in a batch, or 0 if each goes alone.
         evaluator: Returns the calculator's present one, with no other queue's batch under way.
-        alone: Takes the positions and the box of a frame for which a batch has no result.
+        alone: Takes the positions and the box of a frame for which no batch has a result. If it returns a
+            ``Pending``, the next frame is started before that is waited for.
     """
 
     def __init__(
@@ -45,10 +49,10 @@ class FrameQueue:
         self._positions: list[Any] = []  # gathered for the next batch
         self._boxes: list[Any] = []
         self._launched: deque[tuple[BatchEvaluator, Batch, list[Any]]] = deque()
-        self._outcomes: deque[Any] = deque()
+        self._outcomes: deque[tuple[int, Any]] = deque()
 
-    def outcomes(self, blocks: Iterable[Block]) -> Iterator[Any]:
-        """Yield, in order, ``Stacked`` results of frames, what ``alone`` returns for one, or its InputError.
+    def outcomes(self, blocks: Iterable[Block]) -> Iterator[tuple[int, Any]]:
+        """Yield, in order, counts of frames, with their ``Series``, or what ``alone`` gives or raises.
 
         If making a block fails, the frames before it come first.
         """
@@ -60,8 +64,10 @@ class FrameQueue:
                 block, failure = None, error
             with self._lock:
                 self.finish() if block is None else self._add(block)
-            while self._outcomes:
-                yield self._outcomes.popleft()
+            is_running = block is not None and self._outcomes and isinstance(self._outcomes[-1][1], Pending)
+            while len(self._outcomes) > bool(is_running):
+                count, outcome = self._outcomes.popleft()
+                yield count, _or_error(outcome.result) if isinstance(outcome, Pending) else outcome
             if failure is not None:
                 raise failure
             if block is None:
@@ -87,7 +93,7 @@ class FrameQueue:
             self._launched.pop()[0].reset()
 
     def _add(self, block: Block) -> None:
-        if not block.is_checked:
+        if not (block.is_checked and self.size):
             self.finish()
             self._outcomes.extend(map(self._evaluate_alone, block.positions, block.boxes))
             return
@@ -107,22 +113,23 @@ class FrameQueue:
 
     def _collect_first(self) -> None:
         evaluator, batch, boxes = self._launched[0]
-        frames, stacked = evaluator.results(batch)
-        outcomes: list[Any] = [stacked]
-        if len(frames) < len(boxes):
-            outcomes, first = [], 0
-            for frame in [*np.setdiff1d(np.arange(len(boxes)), frames).tolist(), len(boxes)]:
-                end = int(np.searchsorted(frames, frame))
-                if end > first:
-                    outcomes.append(stacked.take(np.arange(first, end)))
-                if frame < len(boxes):
-                    outcomes.append(self._evaluate_alone(batch.positions[frame], boxes[frame]))
-                first = end
+        frames, series = evaluator.results(batch)
+        outcomes, first = [], 0
+        for missing in [*np.setdiff1d(np.arange(len(boxes)), frames).tolist(), len(boxes)]:
+            if (end := int(np.searchsorted(frames, missing))) > first:
+                outcomes.append((end - first, map_arrays(itemgetter(slice(first, end)), series)))
+            if missing < len(boxes):
+                outcomes.append(self._evaluate_alone(batch.positions[missing], boxes[missing]))
+            first = end
         self._outcomes.extend(outcomes)
         self._launched.popleft()
 
-    def _evaluate_alone(self, positions: Any, box: Any) -> Any:
-        try:
-            return self._alone(positions, box)
-        except InputError as error:
-            return error
+    def _evaluate_alone(self, positions: Any, box: Any) -> tuple[int, Any]:
+        return 1, _or_error(self._alone, positions, box)
+
+
+def _or_error(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except InputError as error:
+        return error

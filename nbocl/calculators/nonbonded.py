@@ -1,11 +1,12 @@
 """The force calculator."""
 
+import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pyopencl as cl
@@ -20,12 +21,13 @@ from ..engine.particle_parameters import ParticleParameters
 from ..model import DeviceError, Groups, InputError, Particles, Result, Settings, System, ewald_alpha
 from ..model.arrays import check_kind
 from ..model.editing import checked_changes
+from ..model.result import Series
 from ..opencl import DeviceArray, explains_faults, output_on, positions_on, staging_for
 from ..opencl.devices import Choice, choose_devices, refuse_forked_child
 from ..parallel.multi_device import MultiDevice
 from .frame_queue import FrameQueue
 from .pending import Pending
-from .series import Series, is_short, series_in_batches, series_of
+from .series import blocks_of, joined
 
 
 @explains_faults
@@ -211,29 +213,23 @@ class Nonbonded:
             boxes: In place of that, a box for each frame.
             forces: Whether to keep the forces, which take 24 bytes an atom for each frame.
         """
-        atoms = len(self._particles)
-        if self._batch_size() and not (is_short(frames) or per_atom or groups is not None):
-            scratch = None if forces else np.empty((atoms, 3), np.float32)
+        atoms, size = len(self._particles), 0 if per_atom or groups is not None else self._batch_size()
+        is_counted = forces and isinstance(frames, Sized) and getattr(frames, "ndim", 1) > 0
+        kept = np.empty((len(cast(Sized, frames)), atoms, 3)) if is_counted else None
+        scratch, numbers = None if forces else np.empty((atoms, 3), np.float32), itertools.count()
 
-            def alone(positions: ArrayLike, vectors: ArrayLike | None) -> Result:
-                calculator = self._second() if self._staging_is_out else self  # which leaves that array alone
-                return calculator.compute(positions, vectors, energy, virial, scratch)
+        def alone(positions: ArrayLike, vectors: ArrayLike | None) -> Pending:
+            # Without batches every frame comes here, so two calculators can take turns and write in place.
+            number = None if size else next(numbers)
+            out = scratch if kept is None or number is None else kept[number]
+            # The second calculator also leaves the caller's staging array alone.
+            calculator = self._second() if self._staging_is_out or (number or 0) % 2 else self
+            return calculator.submit(
+                positions, vectors, energy, virial, out, per_atom=per_atom, groups=groups
+            )
 
-            with self._frame_queue(Wanted(energy, virial, forces, virial), alone) as queue:
-                return series_in_batches(queue, atoms, frames, box, boxes, forces)
-        wanted: dict[str, Any] = {"energy": energy, "virial": virial, "per_atom": per_atom, "groups": groups}
-
-        def submit(
-            number: int, positions: ArrayLike, vectors: ArrayLike | None, out: NDArray | None
-        ) -> Pending:
-            with self._lock:
-                calculator = self._second() if number % 2 else self
-                pending = calculator.submit(positions, vectors, out=out, **wanted)
-                if self._staging_is_out and not isinstance(frames, np.ndarray):
-                    self._finish_pending()  # since whatever makes the next frame may write it there
-                return pending
-
-        return series_of(submit, atoms, frames, box, boxes, forces)
+        with self._frame_queue(size, Wanted(energy, virial, forces, virial), alone) as queue:
+            return joined(queue.outcomes(blocks_of(atoms, size, frames, box, boxes)), forces, kept)
 
     def update(
         self,
@@ -339,9 +335,11 @@ class Nonbonded:
         return batch_size(self._devices[0], len(self._particles)) if len(self._devices) == 1 else 0
 
     @contextmanager
-    def _frame_queue(self, wanted: Wanted, alone: Callable[[Any, Any], Any]) -> Iterator[FrameQueue]:
+    def _frame_queue(
+        self, size: int, wanted: Wanted, alone: Callable[[Any, Any], Any]
+    ) -> Iterator[FrameQueue]:
         """Return a queue for one series. Its frames are finished before any change of parameters."""
-        queue = FrameQueue(self._lock, self._batch_size(), self._batch_evaluator, wanted, alone)
+        queue = FrameQueue(self._lock, size, self._batch_evaluator, wanted, alone)
         with self._lock:
             self._open()
             self._frame_queues.append(queue)

@@ -9,12 +9,12 @@ from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_st
 import typer
 
 from ..model import Error, InputError
-from ..parallel.ranks import Alone, launched
+from ..parallel.ranks import Ranks, launched
 from .messages import counted
 
 
 @contextmanager
-def job(*arguments: object) -> Iterator[Alone]:
+def job(*arguments: object) -> Iterator[Ranks]:
     """Yield the ranks, which must all have been given these arguments. All but the first are silent."""
     ranks = launched()
     with nullcontext() if ranks.rank == 0 else _silenced():

@@ -14,7 +14,7 @@ from ..engine import diagnosis
 from ..engine.force_field import ForceField
 from ..engine.neighbours.rebuild import NEVER, SearchSchedule
 from ..engine.pipeline import Pipeline
-from ..model import BlowUpError, Floats, InputError, OutOfRangeError, volume
+from ..model import BlowUpError, Floats, InputError, OutOfRangeError
 from ..opencl import Executor, PinnedPair, Stage, Workspace
 from ..opencl.stages import When
 from .barostat import Barostat
@@ -22,7 +22,7 @@ from .device_state import DeviceState
 from .host_terms import with_parameters
 from .integrator import integrator_stages
 from .interrupts import held_interrupts
-from .observables import Observer, Totals, device_energies
+from .observables import Observer, device_energies
 from .run_data import CLOCK, HALTS, RunSetup
 from .state import State
 from .step import step_stages
@@ -78,10 +78,11 @@ class MdLoop:
                 self._follow_list_lifetime()
                 self._recover(self._enqueue_until_halted(end, interrupts))
 
-    def catch_up(self) -> None:
-        """Bring ``step`` up to date, if a run was interrupted."""
+    def steps_taken(self) -> int:
+        """Return ``step``, after bringing it up to date if a run was interrupted."""
         if self._interrupted:
             self.step = int(self.state.read_clock()["step"])
+        return self.step
 
     def read_state(self, even_if_blown_up: bool = False) -> State:
         """Return the present state."""
@@ -118,17 +119,10 @@ class MdLoop:
             self._observed(lambda: self._observer.observe(clear=False))
             return self.state.take_forces(replica)
 
-    def observe(self, kick_time: float) -> list[Totals]:
-        """Return each replica's totals, with the kinetic energy after a kick of this many ps."""
+    def observe(self, kick_time: float) -> tuple[NDArray, Floats | None]:
+        """Return each replica's observables, with the kinetic energy after a kick of so many ps, and box."""
         with self._working():
-            observables, boxes = (
-                self._observed(lambda: self._observer.observe(kick_time)),
-                self.state.read_boxes(),
-            )
-        return [
-            Totals.of(self._field_of(replica), each, np.inf if boxes is None else volume(boxes[replica]))
-            for replica, each in enumerate(observables)
-        ]
+            return self._observed(lambda: self._observer.observe(kick_time)), self.state.read_boxes()
 
     def potential_energies(self, states: Floats) -> tuple[Floats, Floats | None]:
         """Return each replica's energy in kJ/mol at each of these rows of parameters, and the boxes.
@@ -158,14 +152,15 @@ class MdLoop:
         return energies + self._setup.host_terms.energies(states, volumes), boxes
 
     def explain_out_of_range(self, replica: int) -> OutOfRangeError:
-        """Return the error for a replica whose totals were out of range."""
+        """Return the error for a replica whose observables were out of range."""
         state, particles = self.read_state(), self._setup.force_field.parameters.particles
         forces, (positions, box) = self.read_forces(replica), state.of_replica(replica)
-        error = self._field_of(replica).explain(positions, box)
+        error = self.field_of(replica).explain(positions, box)
         error = error or diagnosis.out_of_range(particles, np.arange(len(forces)), positions, forces, box)
         return self._setup.naming(replica, type(error)(f"at step {self.step}, {error}"))
 
-    def _field_of(self, replica: int) -> ForceField:
+    def field_of(self, replica: int) -> ForceField:
+        """Return the force field, with its host's parts set to a replica's parameters."""
         return with_parameters(self._setup.force_field, self.state.parameter_rows[replica])
 
     @cached_property
@@ -289,6 +284,8 @@ class MdLoop:
                 if clock["halts"].any():
                     break
                 batches.popleft()
+            if batches:  # the last batch has yet to write its reading
+                self._readings.reverse()
             end = min(step + self._batch, target)
             batches.append(self._enqueue_steps(step, end, schedule))
             step = end
@@ -298,7 +295,6 @@ class MdLoop:
 
     def _enqueue_steps(self, step: int, end: int, schedule: SearchSchedule) -> tuple[cl.Event, NDArray]:
         """Enqueue a batch of steps, and return when and where the host can read the clock after them."""
-        self._readings.reverse()
         reading = self._readings[0]
         self._stepping.set(reading=reading.outlet)
         while step < end:
@@ -345,6 +341,6 @@ class MdLoop:
         before = positions - self._setup.dt * state.velocities[replica]
         error = diagnosis.blow_up(particles, self.step, atom, before, box)
         for x in (before, positions):
-            if np.isfinite(x).all() and (cause := self._field_of(replica).explain(x, box)):
+            if np.isfinite(x).all() and (cause := self.field_of(replica).explain(x, box)):
                 error = BlowUpError(f"the run blew up in step {self.step}: {cause}")
         return self._setup.naming(replica, error)

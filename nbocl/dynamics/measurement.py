@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..model import Floats
+from ..engine.constants import FIXED_PER_UNIT
+from ..engine.energies import tensor_of
+from ..engine.force_field import ForceField
+from ..model import Floats, volume
 from ..model.arrays import frozen
 from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
-from .observables import Totals
-from .run_data import RunSetup
+from .host_terms import uniform_virial
+from .run_data import CENTRES, KINETIC, SUM_FIELDS, RunSetup
 
 
 @dataclass(frozen=True)
@@ -42,19 +45,25 @@ class Measurement:
     pressure_tensor: Floats = field(default_factory=lambda: np.full((3, 3), math.nan), compare=False)
 
 
-def measurement_of(setup: RunSetup, totals: Totals, step: int, time: float) -> Measurement:
-    """Return a replica's totals in the user's units."""
-    has_box = totals.volume < math.inf
-    size = totals.volume if has_box else math.nan
+def measurement_of(
+    setup: RunSetup, force_field: ForceField, observables: np.void, box: Floats | None, step: int, time: float
+) -> Measurement:
+    """Return a replica's observables in the user's units. docs/dynamics.md defines the pressure."""
+    sums, mesh, groups = (observables[name] / FIXED_PER_UNIT for name in SUM_FIELDS)
+    size, kinetic = math.nan if box is None else volume(box), float(groups[KINETIC])
+    terms = force_field.energies(sums, mesh, math.inf if box is None else size)
+    elements = (sums + mesh - groups)[:6] + 2 * groups[CENTRES : CENTRES + 6]
+    elements[:3] += 0.0 if box is None else uniform_virial(force_field, size)
+    pressure = tensor_of(elements / size)
     return Measurement(
         step=step,
         time=time,
-        terms=totals.terms,
-        potential=math.fsum(totals.terms.values()),
-        kinetic=totals.kinetic,
-        temperature=2 * totals.kinetic / (BOLTZMANN * max(setup.degrees_of_freedom, 1)),
-        pressure=sum(totals.pressure.diagonal().tolist()) / 3 / BAR if has_box else math.nan,
+        terms=terms,
+        potential=math.fsum(terms.values()),
+        kinetic=kinetic,
+        temperature=2 * kinetic / (BOLTZMANN * max(setup.degrees_of_freedom, 1)),
+        pressure=sum(pressure.diagonal().tolist()) / 3 / BAR,
         volume=size,
         density=setup.total_mass / size * GRAMS_PER_ML,
-        pressure_tensor=frozen(totals.pressure / BAR if has_box else np.full((3, 3), math.nan)),
+        pressure_tensor=frozen(pressure / BAR),
     )

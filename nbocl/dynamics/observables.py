@@ -1,20 +1,16 @@
 """The sums of ``kernels/dynamics/observables.cl``, from which energies, temperature and pressure follow."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.constants import FIXED_PER_UNIT
-from ..engine.energies import tensor_of
-from ..engine.force_field import ForceField
 from ..engine.forces.term import StateEnergies, WantedSums
 from ..model import Floats
 from ..opencl import Launch, PinnedPair, Program, Stage
 from .device_state import DeviceState
-from .host_terms import uniform_virial
-from .run_data import CENTRES, KINETIC, OBSERVABLES, RUN_DEFINES, SUM_FIELDS
+from .run_data import OBSERVABLES, RUN_DEFINES
 
 
 def device_energies(observables: NDArray) -> Floats:
@@ -28,25 +24,6 @@ def virial_diagonals(observables: NDArray) -> Floats:
     """Return the diagonal of the virial that the device has summed for each replica, in kJ/mol."""
     sums = observables["sums"] + observables["mesh_sums"] - observables["group_sums"]
     return sums[:, :3] / FIXED_PER_UNIT
-
-
-class Totals(NamedTuple):
-    """One replica's observables, in kJ/mol and nm."""
-
-    terms: dict[str, float]
-    kinetic: float
-    pressure: Floats  # the 3 × 3 tensor, for the strain that docs/dynamics.md describes
-    volume: float
-    out_of_range: bool  # whether a force or an energy was, so that the others mean nothing
-
-    @classmethod
-    def of(cls, field: ForceField, observables: np.void, volume: float) -> "Totals":
-        sums, mesh, groups = (observables[name] / FIXED_PER_UNIT for name in SUM_FIELDS)
-        elements = (sums + mesh - groups)[:6] + 2 * groups[CENTRES : CENTRES + 6]
-        elements[:3] += uniform_virial(field, volume)
-        pressure = tensor_of(elements / volume)
-        terms, kinetic = field.energies(sums, mesh, volume), float(groups[KINETIC])
-        return cls(terms, kinetic, pressure, volume, bool(observables["out_of_range"]))
 
 
 def observable_stages(state: DeviceState, kick_time: float) -> Iterator[Stage]:

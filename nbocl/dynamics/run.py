@@ -1,8 +1,9 @@
-"""A run of one or more replicas on one device: what :class:`Simulation` and :class:`Replicas` both drive."""
+"""A run of one or more replicas. :class:`Simulation` and :class:`Replicas` are views of it."""
 
 import math
+import secrets
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -13,18 +14,21 @@ from numpy.typing import ArrayLike
 
 from ..engine.box import checked_box
 from ..engine.constants import LARGEST_FORCE
-from ..model import BlowUpError, DeviceError, Floats, InputError, Settings, System, box_for, nearest_image
+from ..model import BlowUpError, DeviceError, Floats, InputError, System, box_for, nearest_image
 from ..model.arrays import as_count, as_floats, as_positions
 from ..model.molecules import Molecules
-from ..opencl import refuse_forked_child
-from .callbacks import Callbacks
-from .conditions import Conditions, apart_from_numbers
+from ..opencl import choose_device, refuse_forked_child
+from ..parallel.ranks import MpiRanks, Ranks
+from .callbacks import Callbacks, checked_callbacks
+from .conditions import Conditions, apart_from_numbers, with_systems_own
+from .exchange import ExchangeRecord
 from .md_loop import MdLoop
 from .measurement import Measurement, measurement_of
 from .minimizer import minimize
-from .preparation import check_box_suits, exact_positions, under_conditions
+from .preparation import check_box_suits, checked_settings, exact_positions, set_up, under_conditions
 from .run_data import RunSetup
 from .state import State
+from .thermodynamic_states import ThermodynamicState, checked_states, completed, parameter_rows, reduced
 from .velocities import Draws, constrained_at_equal_energy, first_velocities, for_other_masses, for_other_step
 
 Value = TypeVar("Value")
@@ -34,119 +38,151 @@ SAFE_STRETCH = 0.1
 
 
 class Run:
-    """Its methods are described at :class:`Simulation`'s. A ``replica`` is an index among this run's own.
+    """Its methods are described at the views'. A ``replica`` is an index among this rank's own.
+
+    Args:
+        arguments: Those of the view's constructor. Without ``states`` there is one replica.
 
     Attributes:
+        own: The numbers of this rank's replicas.
+        states: Of all ranks' replicas. The ``record`` of exchanges says which replica has which.
         failures: What was said of each replica that has blown up, until it is given a new state.
         time_offset: In ps; not 0 after a change of the time step.
-        draws: Gives the velocities.
         largest_force: On any atom, in kJ/mol/nm, when the minimiser last ended.
     """
 
-    def __init__(self, system: System, settings: Settings, setup: RunSetup, parameters: Floats) -> None:
-        assert system.positions is not None
-        self.system, self.settings, self.setup, self.molecules = system, settings, setup, Molecules(system)
+    def __init__(self, system: System, arguments: Mapping[str, Any]) -> None:
+        self.ranks = ranks = Ranks() if arguments.get("comm") is None else MpiRanks(arguments["comm"])
+        with ranks.agreed():
+            self.system, self.settings = system, checked_settings(system, arguments["settings"])
+            given = checked_states(arguments.get("states", [{}]), with_systems_own(system, arguments))
+            self.given_seed = None if arguments["seed"] is None else as_count(arguments["seed"], "seed")
+            callbacks = checked_callbacks(arguments["callbacks"], len(system.particles))
+            if len(given) < ranks.size:
+                raise InputError(f"{ranks.size} ranks cannot share {len(given)} replicas; start fewer ranks")
+        common = given, self.given_seed, self.settings, len(system.particles)
+        if any(other != common for other in ranks.allgather(common)):
+            raise InputError("the ranks have different systems, states or seeds; give all ranks the same")
+        seed = ranks.allgather(secrets.randbits(31))[0] if self.given_seed is None else self.given_seed
+
+        self.own: list[int] = np.array_split(np.arange(len(given)), ranks.size)[ranks.rank].tolist()
+        self.record, self.draws = ExchangeRecord.at_start(len(given)), Draws(seed)
         self.loop: MdLoop | None = None
         self.failures: dict[int, str] = {}
-        self.time_offset, self._lock = 0.0, threading.RLock()
+        self.time_offset, self.largest_force, self._lock = 0.0, math.inf, threading.RLock()
         self._readings: dict[str, Any] = {}
         self._edits: dict[int, State] = {}  # the new states of single replicas that the device has yet to get
-        self.draws, self.largest_force = Draws(setup.seed), math.inf
-
-        box, count = box_for(settings, system.box), len(parameters)
-        exact = exact_positions(setup.groups, self.molecules, system.positions, box)
-        given = system._velocities_for(setup.masses)
-        each = [first_velocities(setup, replica) if given is None else given for replica in range(count)]
-        velocities = np.array(each) * (setup.masses > 0)[:, None]
-        boxes = None if box is None else np.array([box] * count)
-        state = State(0, np.array([exact] * count), velocities, parameters, boxes)
-        self.start(state if given is system.velocities else constrained_at_equal_energy(setup, state))
+        with ranks.agreed():
+            conditions = [given[number].conditions for number in self.own]
+            device = choose_device(arguments["device"], turn=ranks.local_rank)
+            numbers = self.own if "states" in arguments else None
+            self.setup = set_up(system, self.settings, conditions, seed, device, callbacks, numbers)
+            self.states, self.molecules = completed(given, self.setup), Molecules(system)
+            self.start(self._first_state())
 
     @contextmanager
-    def holding(self, replica: int | None = None, even_in_callback: bool = False) -> Iterator[MdLoop]:
-        """Yield the loop, for this thread alone. If a replica is given, it must not have blown up."""
-        refuse_forked_child()
+    def using(
+        self, replica: int | None = None, changes: bool = False, edited: bool = True
+    ) -> Iterator[MdLoop]:
+        """Yield the loop, for this thread alone.
+
+        Args:
+            replica: One that must not have blown up.
+            changes: Whether the block outdates all that has been read.
+            edited: Whether the loop must first be given the states that are waiting for it.
+        """
+        refuse_forked_child()  # before the lock, which a thread of the parent may hold
         with self._lock:
-            if self.loop is None:
-                raise DeviceError("this simulation has been closed; make a new one")
-            last_term = self.setup.force_field.terms[-1]
-            if isinstance(last_term, Callbacks) and last_term.is_calling and not even_in_callback:
+            loop, last_term = self._open(), self.setup.force_field.terms[-1]
+            if isinstance(last_term, Callbacks) and last_term.is_calling:
                 raise InputError(
                     "a callback is using its own simulation in the middle of a step; it may read only steps, "
                     "time and the conditions, so do the rest between calls of step"
                 )
             if replica is not None and replica in self.failures:
                 raise BlowUpError(self.failures[replica])
-            yield self.loop
-
-    @contextmanager
-    def reading(self, replica: int | None = None) -> Iterator[MdLoop]:
-        """Likewise yield the loop, once it has every replica's latest state."""
-        with self.holding(replica):
-            yield self._edited_loop()
-
-    @contextmanager
-    def changing(self) -> Iterator[MdLoop]:
-        """Yield the loop, for something that outdates all that has been read."""
-        with self.reading() as loop:
             try:
-                yield loop
+                yield self._edited_loop() if edited else loop
             finally:
-                self._readings.clear()
+                if changes:
+                    self._readings.clear()
+
+    def for_replica(self, number: int, method: Callable[..., Value], *arguments: object) -> Value:
+        """Call a method with a replica's index on the rank that has it, and return its result on all."""
+        self._open()
+        with self.ranks.agreed():
+            results = [method(self.own.index(number), *arguments)] if number in self.own else []
+        return next(result for each in self.ranks.allgather(results) for result in each)
 
     def check_none_failed(self) -> None:
         if self.failures:
             raise BlowUpError("\n".join(message for _, message in sorted(self.failures.items())))
 
+    def all_failures(self) -> dict[int, str]:
+        """Return what was said of each replica that has blown up, on any rank, by its number."""
+        own = [(self.own[replica], message) for replica, message in self.failures.items()]
+        return dict(pair for each in self.ranks.allgather(own) for pair in each)
+
     @property
     def steps(self) -> int:
-        with self.holding(even_in_callback=True) as loop:
-            loop.catch_up()
-            return loop.step
+        refuse_forked_child()
+        with self._lock:
+            return self._open().steps_taken()
 
     @property
     def time(self) -> float:
         return self.time_offset + self.steps * self.setup.dt
 
     def box(self, replica: int) -> Floats | None:
-        with self.holding(replica) as loop:
-            loop = self._edited_loop() if replica in self._edits else loop
+        with self.using(replica, edited=replica in self._edits) as loop:
             boxes = self._kept("boxes", loop.state.read_boxes)
         return None if boxes is None else boxes[replica].copy()
 
     def positions(self, replica: int, wrap: bool) -> Floats:
-        with self.holding(replica):
-            positions, box = self._state_for(replica).of_replica(replica)
-            return self.molecules.wrapped(positions, box) if wrap else positions
+        positions, box = self._state_for(replica).of_replica(replica)
+        return self.molecules.wrapped(positions, box) if wrap else positions
 
     def velocities(self, replica: int) -> Floats:
-        with self.holding(replica):
-            return self._state_for(replica).velocities[replica].astype(np.float64)
+        return self._state_for(replica).velocities[replica].astype(np.float64)
 
     def forces(self, replica: int) -> Floats:
-        with self.reading(replica) as loop:
+        with self.using(replica) as loop:
             return self._forces(loop, replica)
 
     def measure(self, replica: int) -> Measurement:
-        with self.reading(replica) as loop:
+        with self.using(replica) as loop:
             # Leapfrog conserves the energy at whole steps; the middle scheme's velocities need no kick.
             kick_time = self.setup.dt / 2 if self.setup.conditions[0].temperature is None else 0.0
-            totals = self._kept("totals", lambda: loop.observe(kick_time))[replica]
-            if totals.out_of_range:
+            observables, boxes = self._kept("observables", lambda: loop.observe(kick_time))
+            if observables[replica]["out_of_range"]:
                 raise loop.explain_out_of_range(replica)
-            return measurement_of(self.setup, totals, loop.step, self.time_offset + loop.step * self.setup.dt)
+            box, time = (
+                None if boxes is None else boxes[replica],
+                self.time_offset + loop.step * self.setup.dt,
+            )
+            return measurement_of(
+                self.setup, loop.field_of(replica), observables[replica], box, loop.step, time
+            )
 
-    def potential_energies(self, states: Floats) -> tuple[Floats, Floats | None]:
-        """Return each replica's energy in kJ/mol at each of these rows of parameters, and the boxes."""
-        with self.reading() as loop:
+    def reduced_energies(self) -> tuple[Floats, Floats | None]:
+        """Return all ranks' replicas × states of reduced energies, and the replicas' boxes."""
+        if self.states[0].conditions.temperature is None:
+            raise InputError("reduced energies and exchanges need a temperature; give the states one")
+        with self.ranks.agreed(), self.using() as loop:
             self.check_none_failed()
-            return self._kept(f"energies {states.tobytes().hex()}", lambda: loop.potential_energies(states))
+            energies, boxes = self._kept(
+                "energies", lambda: loop.potential_energies(parameter_rows(self.states))
+            )
+        rows, all_boxes = zip(
+            *self.ranks.allgather((reduced(self.states, energies, boxes), boxes)), strict=True
+        )
+        return np.concatenate(rows), None if boxes is None else np.concatenate(all_boxes)
 
     def set_state(
         self, replica: int, positions: ArrayLike | None, velocities: ArrayLike | None, box: ArrayLike | None
     ) -> None:
         atoms, is_all_new = len(self.setup.masses), positions is not None and velocities is not None
-        with self.holding(None if is_all_new else replica) as loop:
+        with self.using(None if is_all_new else replica, edited=False) as loop:
             new = self._edits.get(replica) or self._unedited(replica, partial(loop.read_state, is_all_new))
             x, old_box = new.of_replica(0)
             if box is not None:
@@ -174,7 +210,7 @@ class Run:
         kelvin = None if temperature is None else float(as_floats(temperature, "temperature", (), "K"))
         if kelvin is not None and kelvin < 0:
             raise InputError(f"temperature is {temperature!r}; give a number of at least 0, in K")
-        with self.holding(replica) as loop:
+        with self.using(replica, edited=False) as loop:
             read_state = cache(loop.read_state)
             for each in range(len(self.setup.streams)) if replica is None else [replica]:
                 state = self._edits.get(each) or self._unedited(each, read_state)
@@ -183,49 +219,68 @@ class Run:
                 self._edited_loop()
 
     def minimize(self, tolerance: float, max_steps: int, report: Callable[[int], object] | None) -> float:
-        tolerance = float(as_floats(tolerance, "tolerance", (), "kJ/mol/nm"))
-        max_steps = as_count(max_steps, "max_steps")
-        with self.changing() as loop:
-            self.check_none_failed()
-            state, force, self.largest_force = minimize(
-                self.setup, loop.read_state(), tolerance, max_steps, report
+        with self.ranks.agreed(), self.using(changes=True) as loop:
+            limits = (
+                float(as_floats(tolerance, "tolerance", (), "kJ/mol/nm")),
+                as_count(max_steps, "max_steps"),
             )
+            self.check_none_failed()
+            state, force, self.largest_force = minimize(self.setup, loop.read_state(), *limits, report)
             self.start(state)
-            return force
+        return max(self.ranks.allgather(force))
 
     def step(self, steps: int) -> None:
-        """Take steps. If one of several replicas blows up, the others take them all before that is raised."""
-        with self.changing() as loop:
+        with self.ranks.agreed():
+            steps, taken = as_count(steps, "steps"), self.steps
             self.check_none_failed()
-            loop.catch_up()
-            target = loop.step + steps
+        target = max(self.ranks.allgather(taken)) + steps  # an error may have stopped some ranks earlier
+        with self.ranks.agreed(), self.using(changes=True) as loop:
             try:
-                loop.run(steps)
+                loop.run(target - loop.steps_taken())
             except BlowUpError:
                 if not (self.setup.names_replicas and loop.failures):
                     raise
                 self._finish_without_failed(loop, target)
             self.check_none_failed()
 
-    def change_conditions(self, conditions: Sequence[Conditions]) -> None:
-        """Give each replica other conditions, from the next step on."""
-        with self.changing() as loop:
-            old, new, time = self.setup.conditions[0], conditions[0], self.time
-            if old.pressure is None and new.pressure is not None:
-                boxes = loop.state.read_boxes()
-                for box in [None] if boxes is None else boxes:
-                    check_box_suits(new, box)
-            setup = under_conditions(self.setup, conditions)
-            keeps_lists = apart_from_numbers(vars(old)) == apart_from_numbers(vars(new))
-            if loop.failures:  # the conditions are for the state that will replace this one
-                self.setup = setup
-            elif keeps_lists and not new.shifts_velocities_from(old.dt):
-                self.setup = setup
-                loop.set_conditions(setup)
-            else:
-                self.carry_over(setup, loop.read_state(), setup.masses, old.dt)
-            if new.dt != old.dt:
-                self.time_offset = time - loop.step * new.dt
+    def change(self, parameters: Mapping[str, float], only: int | None = None, /, **conditions: Any) -> None:
+        """Change all of the states, or ``only`` the one with that index."""
+        states = list(self.states)
+        for number in range(len(states)) if only is None else [only]:
+            old = states[number]
+            states[number] = ThermodynamicState(
+                replace(old.conditions, **conditions), {**old.parameters, **parameters}
+            )
+        self.assign(completed(states, self.setup), self.record)
+
+    def assign(self, states: list[ThermodynamicState], record: ExchangeRecord) -> None:
+        """Give each replica, from the next step on, the state that the record assigns to it."""
+        held = [states[number] for number in record.assignment[self.own]]
+        conditions, parameters = tuple(state.conditions for state in held), parameter_rows(held)
+        with self.ranks.agreed(), self.using(changes=True) as loop:
+            if not np.array_equal(parameters, loop.state.parameter_rows):
+                loop.set_parameters(parameters)
+            if conditions != self.setup.conditions:
+                self._change_conditions(loop, conditions)
+        self.states, self.record = states, record
+
+    def _change_conditions(self, loop: MdLoop, conditions: Sequence[Conditions]) -> None:
+        old, new, time = self.setup.conditions[0], conditions[0], self.time
+        if old.pressure is None and new.pressure is not None:
+            boxes = loop.state.read_boxes()
+            for box in [None] if boxes is None else boxes:
+                check_box_suits(new, box)
+        setup = under_conditions(self.setup, conditions)
+        keeps_lists = apart_from_numbers(vars(old)) == apart_from_numbers(vars(new))
+        if loop.failures:  # the conditions are for the state that will replace this one
+            self.setup = setup
+        elif keeps_lists and not new.shifts_velocities_from(old.dt):
+            self.setup = setup
+            loop.set_conditions(setup)
+        else:
+            self.carry_over(setup, loop.read_state(), setup.masses, old.dt)
+        if new.dt != old.dt:
+            self.time_offset = time - loop.step * new.dt
 
     def carry_over(self, setup: RunSetup, state: State, masses: Floats, dt: float) -> None:
         """Go on, at the same temperature, from a state of a run that had these masses and this step."""
@@ -250,6 +305,25 @@ class Run:
                 queue.finish()
             self.loop = None
             self._readings.clear()
+        self.ranks.close()
+        self.ranks = Ranks()
+
+    def _open(self) -> MdLoop:
+        if self.loop is None:
+            raise DeviceError("this simulation has been closed; make a new one")
+        return self.loop
+
+    def _first_state(self) -> State:
+        """Return each of this rank's replicas at the system's positions, with velocities."""
+        setup, system, count = self.setup, self.system, len(self.own)
+        assert system.positions is not None
+        box, given = box_for(self.settings, system.box), system._velocities_for(setup.masses)
+        exact = exact_positions(setup.groups, self.molecules, system.positions, box)
+        each = [first_velocities(setup, replica) if given is None else given for replica in range(count)]
+        velocities = np.array(each) * (setup.masses > 0)[:, None]
+        boxes = None if box is None else np.array([box] * count)
+        state = State(0, np.array([exact] * count), velocities, parameter_rows(self.states)[self.own], boxes)
+        return state if given is system.velocities else constrained_at_equal_energy(setup, state)
 
     def _edit(self, replica: int, new: State) -> None:
         """Give a replica a new state; or fail, with no change.
@@ -283,9 +357,8 @@ class Run:
 
     def _state_for(self, replica: int) -> State:
         """Return a state of all replicas in which this one is up to date."""
-        loop = self._edited_loop() if replica in self._edits else self.loop
-        assert loop is not None
-        return self._kept("state", loop.read_state)
+        with self.using(replica, edited=replica in self._edits) as loop:
+            return self._kept("state", loop.read_state)
 
     def _unedited(self, replica: int, read_state: Callable[[], State]) -> State:
         """Return one replica's state as the device has it."""

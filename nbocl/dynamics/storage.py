@@ -1,7 +1,7 @@
 """A run's checkpoints: what goes into one, and how a run goes on from one."""
 
 import warnings
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,26 +10,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.constants import EXACT_PER_NM
-from ..io.checkpoint import VERSION
+from ..io.checkpoint import VERSION, read_checkpoint, write_checkpoint
 from ..io.recognition import check_system, provenance
-from ..model import InputError, box_for
+from ..model import Floats, InputError, box_for
 from ..model.digest import atoms_digest, force_field_digest
 from .conditions import Conditions, apart_from_numbers
+from .exchange import ExchangeRecord
 from .md_loop import MdLoop
 from .preparation import masses_for, under_conditions
 from .run import Run
 from .state import State
+from .thermodynamic_states import ThermodynamicState, parameter_rows
 
 Header = dict[str, Any]
 Arrays = dict[str, NDArray]
 CALLER = 5  # the frames from a warning here to the line that called ``restore``
+REPLICAS_VERSION = 1  # of the header's section ``replicas``, and of the arrays that go with it
+COMMON_ARRAYS = ("step", "time", "masses", "charges", "schedule")  # the others have a row for each replica
 
 
 class Storage:
-    """Writes a run into a checkpoint's header and arrays, and back. docs/checkpoints.md lists them."""
+    """Writes a run into a checkpoint's header and arrays, and back. docs/checkpoints.md lists them.
 
-    def __init__(self, run: Run, given_seed: int | None) -> None:
-        self._run, self._given_seed = run, given_seed
+    A checkpoint of :class:`Replicas` also holds the states, the exchanges, and each rank's schedule.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
 
     @cached_property
     def _fixed_identity(self) -> Header:
@@ -53,19 +60,86 @@ class Storage:
         return provenance(self._run.system)
 
     def contents(self) -> tuple[Header, Arrays]:
-        """Return the present state."""
+        """Return the present state of all ranks' replicas."""
         run = self._run
-        with run.reading() as loop:
+        with run.ranks.agreed(), run.using() as loop:
             arrays = loop.read_state().as_arrays() | {"time": np.asarray(run.time)}
             arrays |= {"masses": run.setup.masses, "charges": run.system.particles.charges}
-            return {**self.identity, **self._provenance, "seed": run.setup.seed}, arrays
+            header = {**self.identity, **self._provenance, "seed": run.setup.seed}
+        if not run.setup.names_replicas:
+            return header, arrays
+        parts, failures = run.ranks.allgather(arrays), list(run.all_failures().items())
+        if len(steps := {int(part["step"]) for part in parts}) > 1:
+            raise InputError(
+                f"an error has left the ranks at the steps {sorted(steps)}; call step(0) to bring them "
+                "together"
+            )
+        arrays = parts[0] | {
+            name: np.concatenate([p[name] for p in parts]) for name in arrays if name not in COMMON_ARRAYS
+        }
+        arrays |= {name: np.asarray(value) for name, value in vars(run.record).items()}
+        arrays["schedules"] = np.array([part["schedule"] for part in parts])
+        states = [state.as_dict() for state in run.states]
+        return header | {
+            "replicas": {"version": REPLICAS_VERSION, "states": states, "failures": failures}
+        }, arrays
 
-    def check(self, path: Path, header: Header, state: State, is_reread: bool | None) -> bool:
-        """Refuse a checkpoint of another system, and say whether its files are now read differently.
+    def save(self, path: Path, command: Header | None = None, its_arrays: Arrays | None = None) -> None:
+        """Write a checkpoint, with the entries and the arrays of any command that drives the run."""
+        header, arrays = self.contents()
+        header, arrays = header | {"run": command or {}}, arrays | (its_arrays or {})
+        self._run.ranks.on_first(lambda: write_checkpoint(path, header, arrays))
 
-        ``is_reread`` says that, if the caller has checked the files.
+    def restore(
+        self, path: Path, is_reread: bool | None = None, contents: tuple[Header, Arrays] | None = None
+    ) -> None:
+        """Go on from the checkpoint at a path, or from ``contents`` that were kept for it.
+
+        ``is_reread`` says whether the files are now read differently, if the caller has checked them.
         """
-        system = self._run.system
+        run, record, failures = self._run, self._run.record, {}
+        with run.ranks.agreed():
+            header, arrays = contents or read_checkpoint(path)
+            self._check_replicas(path, header, len(arrays["positions"]))
+            schedules = arrays.get("schedules", [arrays["schedule"]])
+            has_same_ranks = len(schedules) == run.ranks.size
+            state = State.from_arrays(arrays | {"schedule": schedules[run.ranks.rank * has_same_ranks]})
+            is_reread = self._check_system(path, header, state, is_reread)
+        if run.setup.names_replicas:
+            record = ExchangeRecord(*(arrays[field.name] for field in fields(ExchangeRecord)))
+            failures = dict(header["replicas"]["failures"])
+        state = self._with_own_parameters(header, state)
+        states = self._states_with(path, state.parameters[np.argsort(record.assignment)])
+        conditions = [states[number].conditions for number in record.assignment[run.own]]
+        with run.ranks.agreed():
+            own = self._under_present_rules(path, header, state).of_replicas(run.own)
+            self._go_on(header, arrays, own, conditions, plan_afresh=is_reread or not has_same_ranks)
+        run.failures = {run.own.index(number): text for number, text in failures.items() if number in run.own}
+        run.states, run.record = states, record
+
+    def _check_replicas(self, path: Path, header: Header, stored: int) -> None:
+        count, section = len(self._run.states), header.get("replicas")
+        if not self._run.setup.names_replicas:
+            if stored != 1:
+                raise InputError(f"{path} holds {stored} replicas, and a Simulation is one; give another")
+        elif section is None:
+            raise InputError(
+                f"{path} is a checkpoint of a single simulation; to start replicas from its state, give it "
+                "to nbocl.load as the coordinates"
+            )
+        elif section["version"] > REPLICAS_VERSION:
+            raise InputError(
+                f"the replicas in {path} have format version {section['version']}, and this nbocl reads up "
+                f"to {REPLICAS_VERSION}; upgrade nbocl"
+            )
+        elif stored != count:
+            raise InputError(
+                f"{path} holds {stored} replicas, not {count}; give the states that it was made with"
+            )
+
+    def _check_system(self, path: Path, header: Header, state: State, is_reread: bool | None) -> bool:
+        """Refuse a checkpoint of another system, and say whether its files are now read differently."""
+        system, given_seed = self._run.system, self._run.given_seed
         if is_reread is None:
             doubt = check_system(path, header, state.of_replica(0), system, whole=False)
             is_reread = doubt is not None
@@ -75,23 +149,35 @@ class Storage:
             raise InputError(
                 f"only one of {path} and this simulation has a box; give the settings that it was made with"
             )
-        if self._given_seed not in (None, header["seed"]):
+        if given_seed not in (None, header["seed"]):
             warnings.warn(
-                f"the run goes on with the seed {header['seed']} of {path}, not with {self._given_seed}, so "
+                f"the run goes on with the seed {header['seed']} of {path}, not with {given_seed}, so "
                 "all runs restored from it are the same; for independent ones, give the checkpoint to "
                 "nbocl.load as the coordinates, and each Simulation its own seed",
                 stacklevel=CALLER,
             )
         return is_reread
 
-    def with_own_parameters(self, header: Header, state: State) -> State:
+    def _states_with(self, path: Path, rows: Floats) -> list[ThermodynamicState]:
+        """Return the run's states with a checkpoint's values of the parameters."""
+        states = self._run.states
+        if self._run.setup.names_replicas and not np.array_equal(rows, parameter_rows(states)):
+            warnings.warn(
+                f"the states in {path} have other values of the parameters, and the replicas go on with "
+                "those; see .states",
+                stacklevel=CALLER,
+            )
+        values = (dict(zip(states[0].parameters, row, strict=True)) for row in rows.tolist())
+        return [replace(state, parameters=each) for state, each in zip(states, values, strict=True)]
+
+    def _with_own_parameters(self, header: Header, state: State) -> State:
         """Return a stored state with this force field's parameters. One that it lacks has its first value."""
         firsts = self._run.setup.force_field.named_parameters
         rows = [dict(zip(header["parameters"], row, strict=True)) for row in state.parameters]
         values = [[row.get(name, first) for name, first in firsts.items()] for row in rows]
         return replace(state, parameters=np.array(values))
 
-    def under_present_rules(self, path: Path, header: Header, state: State) -> State:
+    def _under_present_rules(self, path: Path, header: Header, state: State) -> State:
         """Return a stored state as the present rules want it, with a warning of those that have changed."""
         run = self._run
         if header.get("version", VERSION) >= 4 or state.boxes is None:
@@ -113,13 +199,13 @@ class Storage:
         )
         return replace(state, exact=state.exact + np.rint(shifts * EXACT_PER_NM).astype(np.int64))
 
-    def go_on(
+    def _go_on(
         self, header: Header, arrays: Arrays, state: State, conditions: list[Conditions], plan_afresh: bool
     ) -> None:
         """Go on from a checkpoint's checked state, with these conditions for its replicas."""
         run, options = self._run, header["options"]
         state = replace(state, velocities=state.velocities * (run.setup.masses > 0)[:, None])
-        with run.changing():
+        with run.using(changes=True):
             setup = replace(under_conditions(run.setup, conditions), seed=header["seed"])
             # Version 1 has no digest of the force field.
             is_same = all(header.get(name, value) == value for name, value in self._fixed_identity.items())

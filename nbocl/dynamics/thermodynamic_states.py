@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.force_field import ForceField
 from ..model import BAR, BOLTZMANN, Floats, InputError
 from ..model.term import checked_parameters
 from .conditions import Conditions
+from .run_data import RunSetup
 
 AIMS = ("temperature", "pressure")
 
@@ -40,16 +40,16 @@ def checked_states(given: Any, common: Mapping[str, Any]) -> list[ThermodynamicS
     for number, state in enumerate(given):
         if not isinstance(state, Mapping):
             raise InputError(f"state {number} is {state!r}; give a dict, such as {{'temperature': 300}}")
-        with _naming_state(number):
+        with _naming_state(number, len(given)):
             conditions = Conditions(**{**common, **{name: state[name] for name in AIMS if name in state}})
             conditions.check_choices_act()
             parameters = checked_parameters({name: state[name] for name in state if name not in AIMS})
         states.append(ThermodynamicState(conditions, parameters))
-    check_same_ensemble(states)
+    _check_same_ensemble(states)
     return states
 
 
-def check_same_ensemble(states: Sequence[ThermodynamicState]) -> None:
+def _check_same_ensemble(states: Sequence[ThermodynamicState]) -> None:
     """Refuse states of which only some have a thermostat, or a barostat."""
     for name in AIMS:
         lacks = [getattr(state.conditions, name) is None for state in states]
@@ -60,10 +60,11 @@ def check_same_ensemble(states: Sequence[ThermodynamicState]) -> None:
             )
 
 
-def completed(states: Sequence[ThermodynamicState], field: ForceField) -> list[ThermodynamicState]:
-    """Return the states with all of a force field's parameters, checked and in its order."""
-    firsts = field.named_parameters
-    for name in firsts.keys() & AIMS:
+def completed(states: Sequence[ThermodynamicState], setup: RunSetup) -> list[ThermodynamicState]:
+    """Return the states with all of the force field's parameters, checked and in its order."""
+    _check_same_ensemble(states)
+    firsts = setup.force_field.named_parameters
+    for name in firsts.keys() & AIMS if setup.names_replicas else ():
         raise InputError(f"the system has a parameter {name!r}, which a state could not set; rename it")
     known = [*AIMS, *firsts]
     for number, state in enumerate(states):
@@ -71,8 +72,8 @@ def completed(states: Sequence[ThermodynamicState], field: ForceField) -> list[T
             close = difflib.get_close_matches(name, known, n=1)
             remedy = f"did you mean {close[0]!r}?" if close else f"a state may set {', '.join(known)}"
             raise InputError(f"state {number} sets {name!r}, which is no parameter of the system; {remedy}")
-        with _naming_state(number):
-            field.check_parameters({**firsts, **state.parameters})
+        with _naming_state(number, len(states)):
+            setup.force_field.check_parameters({**firsts, **state.parameters})
     return [replace(state, parameters={**firsts, **state.parameters}) for state in states]
 
 
@@ -92,8 +93,8 @@ def reduced(states: Sequence[ThermodynamicState], energies: Floats, boxes: Float
 
 
 @contextmanager
-def _naming_state(number: int) -> Iterator[None]:
+def _naming_state(number: int, count: int) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"state {number}: {error}") from None
+        raise type(error)(f"state {number}: {error}" if count > 1 else str(error)) from None

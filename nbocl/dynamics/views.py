@@ -1,18 +1,34 @@
 """The methods that :class:`Simulation`, :class:`Replicas` and one of its replicas have in common."""
 
 import difflib
-from collections.abc import Callable
-from typing import ClassVar, TypeVar
+import os
+from collections.abc import Callable, MutableMapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
+from ..io.checkpoint import check_checkpoint_name
 from ..model import Floats
 from ..model.arrays import as_floats
+from ..model.parameters import Parameters
 from ..opencl import explains_faults
 from .measurement import Measurement
 from .run import Run
+from .storage import Storage
 
-Value = TypeVar("Value")
+
+def condition(name: str, description: str) -> Any:
+    """Return the property of one of the conditions. A new value of it counts from the next step on."""
+
+    def read(view: "RunView") -> Any:
+        return getattr(view._run.states[view._state or 0].conditions, name)
+
+    def write(view: "RunView", value: Any) -> None:
+        view._run.change({}, view._state, **{name: value})
+
+    return property(read, write, doc=description)
 
 
 class RunView:
@@ -58,31 +74,101 @@ class RunView:
                 raise AttributeError(f"a {kind.__name__} has no attribute {name!r} to set; {remedy}")
         super().__setattr__(name, value)
 
+    @property
+    def _state(self) -> int | None:
+        """The index of the state that this view shows and changes, or ``None`` for all."""
+        return None
+
+
+@explains_faults
+class WholeRun(RunView):
+    """All replicas of a run, which it owns."""
+
+    dt = condition("dt", "The time step in ps.")
+    friction = condition("friction", "Of the thermostat, in 1/ps.")
+
+    def minimize(
+        self, tolerance: float = 10.0, max_steps: int = 1000, report: Callable[[int], object] | None = None
+    ) -> float:
+        """Lower the potential energy, and return the largest RMS force of any replica, in kJ/mol/nm.
+
+        Args:
+            tolerance: For the RMS of the force's components, less what constraints hold. It goes on to half
+                of this, where OpenMM's minimiser ends too.
+            max_steps: The most moves to try. Each costs one evaluation of the forces.
+            report: Called now and then with the steps taken so far.
+        """
+        return self._run.minimize(tolerance, max_steps, report)
+
+    def step(self, steps: int = 1) -> None:
+        """Take this many steps. Neither how a run is cut into calls nor what is read changes a bit.
+
+        If one of several replicas blows up, the others take all the steps before that is raised.
+        """
+        self._run.step(steps)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one checkpoint of all replicas, in place of any that is there."""
+        check_checkpoint_name(Path(path))
+        self._storage.save(Path(path))
+
+    def restore(self, path: str | os.PathLike[str]) -> None:
+        """Go on from a checkpoint of the same system, with its seed. On the same device no bit changes."""
+        self._storage.restore(Path(path))
+
+    def close(self) -> None:
+        """Free the device's memory, and the copy of any communicator."""
+        self._run.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, failure: BaseException | None, __: object) -> None:
+        self._run.ranks.abort_if_exiting(failure)
+        self.close()
+
+    @cached_property
+    def _storage(self) -> Storage:
+        return Storage(self._run)
+
 
 @explains_faults
 class Trajectory(RunView):
-    """One replica of a run."""
+    """One replica of a run. Its temperature, pressure and parameters are those of its present state."""
+
+    _number = 0
+
+    temperature = condition("temperature", "Of the thermostat, in K; ``None`` for constant energy.")
+    pressure = condition("pressure", "Of the barostat, in bar; ``None`` for constant volume.")
+
+    @property
+    def parameters(self) -> MutableMapping[str, float]:
+        """The named parameters. A new value counts from the next step on, and costs no compilation."""
+        return Parameters(
+            lambda: self._run.states[self._state].parameters,
+            lambda changes: self._run.change(changes, self._state),
+        )
 
     @property
     def box(self) -> Floats | None:
         """Three row vectors in nm, or ``None``."""
-        return self._for_replica(self._run.box)
+        return self._run.for_replica(self._number, self._run.box)
 
     def positions(self, wrap: bool = False) -> Floats:
         """Return N × 3 positions in nm, with whole molecules: continuous in time, or wrapped into the box."""
-        return self._for_replica(self._run.positions, wrap)
+        return self._run.for_replica(self._number, self._run.positions, wrap)
 
     def velocities(self) -> Floats:
         """Return N × 3 velocities in nm/ps. They are those of half a step ago."""
-        return self._for_replica(self._run.velocities)
+        return self._run.for_replica(self._number, self._run.velocities)
 
     def forces(self) -> Floats:
         """Return N × 3 forces in kJ/mol/nm, without the constraints'. Virtual sites pass theirs on."""
-        return self._for_replica(self._run.forces)
+        return self._run.for_replica(self._number, self._run.forces)
 
     def measure(self) -> Measurement:
         """Return the energies, temperature, pressure and density. It costs about as much as two steps."""
-        return self._for_replica(self._run.measure)
+        return self._run.for_replica(self._number, self._run.measure)
 
     def set_state(
         self,
@@ -97,12 +183,13 @@ class Trajectory(RunView):
             velocities: N × 3, in nm/ps, half a step behind the positions.
             box: Three lengths or three row vectors, in nm. The atoms are not scaled with it.
         """
-        self._for_replica(self._run.set_state, positions, velocities, box)
+        self._run.for_replica(self._number, self._run.set_state, positions, velocities, box)
 
     def draw_velocities(self, temperature: float) -> None:
         """Replace the velocities by random ones at this temperature in K, with no net momentum."""
-        self._for_replica(self._run.draw_velocities, float(as_floats(temperature, "temperature", (), "K")))
+        kelvin = float(as_floats(temperature, "temperature", (), "K"))
+        self._run.for_replica(self._number, self._run.draw_velocities, kelvin)
 
-    def _for_replica(self, method: Callable[..., Value], *arguments: object) -> Value:
-        """Call a method of the run with this replica's index."""
-        return method(0, *arguments)
+    @property
+    def _state(self) -> int:
+        return int(self._run.record.assignment[self._number])

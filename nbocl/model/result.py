@@ -1,8 +1,9 @@
-"""What one evaluation returns."""
+"""What one evaluation returns, and what a series of them does."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +46,41 @@ class Result:
     atom_energies: Floats | None = None
     potentials: Floats | None = None
     groups: GroupEnergies | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The fields of :class:`Result`, each with a first axis for the frames; ``None`` where not asked for.
+
+    In ``groups``, only ``coulomb`` and ``lj`` have that axis.
+    """
+
+    forces: NDArray | None = None
+    energy: Floats | None = None
+    terms: dict[str, Floats] | None = None
+    virial: Floats | None = None
+    shift_forces: Floats | None = None
+    shift_vectors: Floats | None = None
+    atom_energies: Floats | None = None
+    potentials: Floats | None = None
+    groups: GroupEnergies | None = None
+
+
+def map_arrays(function: Callable[..., NDArray], *parts: Any) -> Any:
+    """Return the series that a function makes of the matching arrays of some results, or of some series."""
+    first = parts[0]
+    if isinstance(first, Result | Series):
+        return Series(**map_arrays(function, *map(vars, parts)))
+    if isinstance(first, GroupEnergies):
+        return replace(first, **map_arrays(function, *({"coulomb": p.coulomb, "lj": p.lj} for p in parts)))
+    if isinstance(first, dict):
+        return {name: map_arrays(function, *(part[name] for part in parts)) for name in first}
+    return None if first is None else function(*parts)
+
+
+def as_series(result: Result | Series) -> Series:
+    """Return a series as it is, and a result as a series of one frame."""
+    return result if isinstance(result, Series) else map_arrays(lambda array: np.asarray(array)[None], result)
 
 
 def term_names(settings: Settings) -> tuple[str, ...]:

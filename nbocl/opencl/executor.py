@@ -68,10 +68,19 @@ class Executor:
         search_step, event = end if then_search else NO_STEP, None
         while step < end:
             commands, stop = self._commands_for(step, search_step, end), step + 1
-            if len(commands) == 1 and isinstance(commands[0].work, fusion.FusedLaunch):
-                stop = min([end, *(max(stop, step + -stop % interval) for interval in self._intervals)])
-            numbers = {"step_number": step, "stop_step": stop, "search_step": search_step, "end_step": end}
-            event, wait_for, step = self._enqueue(commands, numbers, event, wait_for), None, stop
+            if isinstance(fused := commands[0].work, fusion.FusedLaunch) and len(commands) == 1:
+                stop = min(end, self._next_change(step)) if self._intervals else end
+                fused.set(step_number=step, stop_step=stop, search_step=search_step, end_step=end)
+                event = fused(self._queue, wait_for)
+            else:
+                numbers = {
+                    "step_number": step,
+                    "stop_step": stop,
+                    "search_step": search_step,
+                    "end_step": end,
+                }
+                event = self._enqueue(commands, numbers, event, wait_for)
+            step, wait_for = stop, None
         return event
 
     def set(self, **values: Any) -> None:
@@ -97,6 +106,10 @@ class Executor:
             for name in launch.values:
                 launches[name].append(launch)
         return launches
+
+    def _next_change(self, step: int) -> int:
+        """Return the first later step that may need other launches than this one."""
+        return min(step + max(-(step + 1) % interval, 1) for interval in self._intervals)
 
     def _commands_for(self, step: int, search_step: int, end: int) -> list[Command]:
         key = tuple([condition.holds(step, search_step, end) for condition in self._conditions])
@@ -135,14 +148,12 @@ class Executor:
                 commands[number].is_awaited = True
             names = stage.work.step_arguments if isinstance(stage.work, Launch) else []
             commands.append(Command(stage.work, queue, waits, names))
-        return commands
+        return commands or [Command(cl.enqueue_marker, self._queue, [], [])]
 
     def _enqueue(
         self, commands: list[Command], numbers: dict[str, int], start: cl.Event | None, wait_for: Events
     ) -> cl.Event:
         """Enqueue one step, or one fused launch. ``start`` is the event of the step before, if known."""
-        if not commands:
-            return cl.enqueue_marker(self._queue, wait_for)
         events: dict[int, cl.Event] = {}
         for number, command in enumerate(commands):
             if START in command.waits and START not in events:

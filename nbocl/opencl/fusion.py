@@ -209,7 +209,8 @@ class FusedLaunch(Launch):
             elif value is not self.values[place]:
                 assert place not in self._arguments.shared, f"other stages take {place} too"
                 self.set(**{place: value})
-        self.set(fixed=bytes(words))
+        if words != self.values["fixed"]:
+            self.set(fixed=bytes(words))
 
 
 def _tasks(stages: Sequence[Stage]) -> list[Task]:

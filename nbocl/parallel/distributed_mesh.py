@@ -13,7 +13,7 @@ from ..engine.pme.part import MeshPart, Share, turned
 from ..model import Floats, Indices
 from ..model.box import inverse
 from .halo_exchange import HaloExchange
-from .ranks import Ranks
+from .ranks import MpiRanks
 from .slabs import MARGIN
 
 SLACK = 0.05  # of a grid spacing; more than rounding can move an atom
@@ -45,7 +45,7 @@ class MeshPlan:
     """
 
     def __init__(
-        self, ranks: Ranks, grid: PmeGrid, normal: Floats, work: Floats, atoms: Indices, positions: NDArray
+        self, ranks: MpiRanks, grid: PmeGrid, normal: Floats, work: Floats, atoms: Indices, positions: NDArray
     ) -> None:
         axis = int(np.abs(grid.box @ normal).argmax())
         grid = turned(grid, axis)
@@ -77,7 +77,7 @@ class Transposes:
         is_mixed: Whether some ranks' devices lay out a row differently. Rows then go float by float.
     """
 
-    def __init__(self, ranks: Ranks, shares: list[Share], part: MeshPart, is_mixed: bool) -> None:
+    def __init__(self, ranks: MpiRanks, shares: list[Share], part: MeshPart, is_mixed: bool) -> None:
         self._ranks, floats, length = ranks, ranks.mpi.FLOAT, part.by_planes.shape[-1]
         kept = (
             floats.Create_indexed_block(1, part.row_order) if is_mixed else floats.Create_contiguous(length)

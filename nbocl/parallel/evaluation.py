@@ -11,7 +11,7 @@ from ..engine.pme.parameters import PmeGrid
 from ..model import Floats, Indices, Result
 from .distributed_mesh import MeshPlan, Transposes
 from .halo_exchange import HaloExchange
-from .ranks import Ranks
+from .ranks import MpiRanks
 
 
 class Attempts:
@@ -30,7 +30,7 @@ class Attempts:
                 self.failure = error
         return None
 
-    def raise_earliest(self, ranks: Ranks) -> None:
+    def raise_earliest(self, ranks: MpiRanks) -> None:
         """Raise on all ranks the failure of the earliest step. Later ones may come of what that rank sent."""
         has_failed, negated_fewest = ranks.largest([self.failure is not None, -self.taken])
         if has_failed:
@@ -48,7 +48,7 @@ class Evaluation:
 
     transposes: Transposes | None = None
 
-    def __init__(self, ranks: Ranks, call: RankCall, pack: int) -> None:
+    def __init__(self, ranks: MpiRanks, call: RankCall, pack: int) -> None:
         self._ranks, self._call = ranks, call
         self._is_mixed = len(set(ranks.allgather(pack))) > 1
 

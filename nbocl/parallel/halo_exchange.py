@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..model import Floats, Indices
-from .ranks import Ranks
+from .ranks import MpiRanks
 
 
 class HaloExchange:
@@ -21,7 +21,7 @@ class HaloExchange:
         halo: The atoms that this rank receives, in the order in which they arrive.
     """
 
-    def __init__(self, ranks: Ranks, atoms: Indices, wanted: list[Indices]) -> None:
+    def __init__(self, ranks: MpiRanks, atoms: Indices, wanted: list[Indices]) -> None:
         self._ranks = ranks
         self._exports = {rank: rows for rank, rows in enumerate(wanted) if len(rows)}
         offered = ranks.comm.alltoall([atoms[rows] for rows in wanted])

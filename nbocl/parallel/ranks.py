@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,16 +21,15 @@ SPIN = 2e-4  # s; a wait this short is over before a sleep would be
 LONGEST_NAP = 3e-4  # s
 
 
-class Alone:
-    """A process that shares its work with no other."""
+class Ranks:
+    """The processes that share a job. This class is for a single one, which needs no MPI."""
 
     rank, local_rank, size = 0, 0, 1
     comm: Any = None
 
-    @contextmanager
-    def agreed(self) -> Iterator[None]:
+    def agreed(self) -> AbstractContextManager[None]:
         """Raise on every rank if the block raises on any. All ranks must enter it."""
-        yield
+        return nullcontext()
 
     def allgather(self, value: Item) -> list[Item]:
         """Return each rank's value."""
@@ -50,8 +49,14 @@ class Alone:
         for item in items:
             take(item)
 
+    def abort_if_exiting(self, failure: object) -> None:
+        """Have a failing exit end the other ranks too, where MPI would wait for them."""
 
-class Ranks(Alone):
+    def close(self) -> None:
+        """Free the communicator."""
+
+
+class MpiRanks(Ranks):
     """The processes of a communicator. Every method is collective, except :meth:`wait`.
 
     Attributes:
@@ -135,23 +140,21 @@ class Ranks(Alone):
             if (waited := time.perf_counter() - began) > SPIN:
                 time.sleep(min(waited / 16, LONGEST_NAP))
 
-    def abort_at_exit(self, status: SystemExit) -> None:
-        """Have a failing exit end the other ranks too, where MPI would wait for them."""
-        from mpi4py.run import set_abort_status
+    def abort_if_exiting(self, failure: object) -> None:
+        if isinstance(failure, SystemExit) and self.size > 1:
+            from mpi4py.run import set_abort_status
 
-        if self.size > 1:
-            set_abort_status(status)
+            set_abort_status(failure)
 
     def close(self) -> None:
-        """Free the communicator."""
         self.comm.free()
 
 
-def launched() -> Alone:
+def launched() -> Ranks:
     """Return the ranks that a launcher such as mpiexec has started, without MPI if there are no others."""
     if (size := _launched_size()) == 1:
-        return Alone()
-    ranks = Ranks()
+        return Ranks()
+    ranks = MpiRanks()
     if size is not None and ranks.size < size:
         raise DeviceError(
             f"{size} processes were launched, but MPI sees {ranks.size}; use the mpiexec of the MPI library "

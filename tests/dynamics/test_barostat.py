@@ -123,7 +123,7 @@ def test_an_openmm_systems_barostat_is_the_default(force, tension, moving):
     """``moving`` numbers the axes that scale alike, with 0 for one that is held."""
     with nbocl.Simulation(holding(force), seed=1) as simulation:
         assert (simulation.temperature, simulation.pressure) == (280, 50)
-        assert simulation._conditions.surface_tension == tension
+        assert simulation._run.setup.conditions[0].surface_tension == tension
         lengths = np.append(strains(simulation, 1, 50)[0], 0)
     np.testing.assert_array_equal(
         np.equal.outer(lengths, lengths), np.equal.outer([*moving, 0], [*moving, 0])

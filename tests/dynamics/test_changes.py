@@ -153,7 +153,7 @@ def test_a_subclass_may_have_attributes_of_its_own():
 
     with Labelled(pair(), temperature=300) as simulation:
         simulation.label, simulation.temperature = "hot", 400
-        assert (simulation.label, simulation._conditions.temperature) == ("hot", 400)
+        assert (simulation.label, simulation._run.setup.conditions[0].temperature) == ("hot", 400)
 
 
 def test_the_forces_are_openmms_with_those_of_the_sites_passed_on():

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from loops import measured
 from models import BAR, water
 from pool import SKEWED
 from scipy.spatial import cKDTree
@@ -60,7 +61,7 @@ def test_two_different_states_step_in_the_same_launches_as_each_would_alone():
         launches = [span.name for span in timeline.take() if span.name != "download"]
         assert [launches.count(name) for name in ("convolve", "pair_forces", "integrate")] == [1, 1, 1]
     both.run(39)  # through searches, and a move of the barostat
-    state, totals = both.read_state(), both.observe(0.0)
+    state, totals = both.read_state(), measured(both)
     assert totals[1].kinetic > 1.2 * totals[0].kinetic
     for replica, (conditions, scale) in enumerate([(COLD, 1.0), (HOT, 1.01)]):
         alone = start([conditions], [scale], streams=(replica,))
@@ -131,7 +132,7 @@ def test_a_sheared_strain_gives_the_energies_and_the_pressure_tensor_of_its_box(
     positions = moved_apart(state.of_replica(0)[0], counts * STRAIN_UNIT)
     exact = np.rint(positions * 2.0**40).astype(np.int64)
     state = dataclasses.replace(state, exact=exact[None], strains=counts[None])
-    (totals,), box = MdLoop(loop._setup, state).observe(0.0), state.boxes[0]
+    (totals,), box = measured(MdLoop(loop._setup, state)), state.boxes[0]
     assert np.abs(box - box.T).max() > 0.005
 
     expected = nbocl.reference.compute(system.particles, settings(), positions, box)
@@ -146,4 +147,4 @@ def test_a_sheared_strain_gives_the_energies_and_the_pressure_tensor_of_its_box(
     impulse = 2 * np.pi / 3 * system.settings.cutoff**3 * at_cutoff * (525 / totals.volume) ** 2
     tensor = (expected.virial - (inner + inner.T) / 2) / totals.volume + impulse * np.eye(3)
     assert np.abs(tensor[np.triu_indices(3, 1)]).max() > 100 * BAR
-    np.testing.assert_allclose(totals.pressure / BAR, tensor / BAR, atol=5)  # the mesh's error again
+    np.testing.assert_allclose(totals.pressure_tensor, tensor / BAR, atol=5)  # the mesh's error again

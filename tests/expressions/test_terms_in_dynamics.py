@@ -6,6 +6,7 @@ import numpy as np
 import openmm
 import pytest
 from custom_forces import BOX, filled, system_of
+from loops import measured
 
 import nbocl
 from nbocl.dynamics.conditions import Conditions
@@ -137,7 +138,7 @@ def test_replicas_have_their_own_parameters_and_centres():
     )
     frames, rests = np.array([POSITIONS, POSITIONS[::-1]]), np.array([[0.5], [0.9]])
     state = State(0, np.rint(frames * 2.0**40).astype(np.int64), 0 * frames, rests, np.array([BOX, BOX]))
-    for totals, positions, (rest,) in zip(MdLoop(setup, state).observe(0.0), frames, rests, strict=True):
+    for totals, positions, (rest,) in zip(measured(MdLoop(setup, state)), frames, rests, strict=True):
         assert totals.terms["umbrella"] == pytest.approx(
             500 * (separation(system, positions) - rest) ** 2, rel=5e-6
         )

@@ -11,7 +11,7 @@ from typing import Annotated, Any, cast
 from ...dynamics.replicas import Replicas
 from ...io.outputs import FILE_START
 from ...model import InputError
-from ...parallel.ranks import Alone
+from ...parallel.ranks import Ranks
 from ..claims import Claims
 from ..job import job
 from ..messages import counted, warn
@@ -166,7 +166,7 @@ def _shorten_step(stored: StoredRun, dt: float) -> None:
 
 
 def _started(
-    plan: Plan, entries: dict[str, Any], stored: StoredRun | None, device: str | None, ranks: Alone
+    plan: Plan, entries: dict[str, Any], stored: StoredRun | None, device: str | None, ranks: Ranks
 ) -> Replicas:
     """Return a replica for each window: minimised, or as the checkpoint has it."""
     protocol, path = cast(Sampling, plan.protocol), entries["path"]
@@ -183,7 +183,7 @@ def _started(
     else:
         # The samples so far were drawn under the earlier rules, so the result must say what has changed.
         with warnings.catch_warnings(record=True, action="always") as changes:
-            replicas._restore(stored.path, is_reread=plan.doubt is not None)
+            replicas._storage.restore(stored.path, is_reread=plan.doubt is not None)
         said = [str(each.message) for each in changes]
         said += [plan.doubt.note] if plan.doubt and plan.doubt.has_changed else []
         entries["warnings"] = entries.get("warnings", []) + said

@@ -14,7 +14,7 @@ from ...io.checkpoint import write_checkpoint
 from ...io.outputs import FilePosition, RecordFile
 from ...model import BlowUpError, Error, InputError, OutOfRangeError
 from ...model.box import shortest_translations
-from ...parallel.ranks import Alone
+from ...parallel.ranks import Ranks
 from ..run.plan import Plan
 from .samples import write_header, write_samples
 from .windows import Sampling
@@ -68,7 +68,7 @@ class Sampler:
     def __init__(
         self,
         stack: ExitStack,
-        ranks: Alone,
+        ranks: Ranks,
         outputs: Outputs,
         replicas: Replicas,
         plan: Plan,
@@ -105,7 +105,7 @@ class Sampler:
         except OutOfRangeError as error:
             with suppress(BlowUpError):  # the next step fails too, and so shows which windows are at fault
                 self._replicas.step()
-            self.recover(BlowUpError(error) if self._replicas._failures() else error, step)
+            self.recover(BlowUpError(error) if self._replicas._run.all_failures() else error, step)
             return
         if has_checkpoint:
             self.save()
@@ -122,14 +122,14 @@ class Sampler:
             raise Error(
                 f"{error}. The samples are kept, and the checkpoint is of step {self.saved}"
             ) from error
-        failed = list(replicas._failures())
+        failed = list(replicas._run.all_failures())
         for window in replicas.assignment[failed].tolist():
             self.entries["repeats"][window] += 1
         self._tries, self._furthest = self._tries + 1, max(self._furthest, replicas.steps)
         good = self._good.pop()
         if self._tries % TRIES_FROM_ONE == 0 and self._good:  # this state seems to be past saving
             good = self._good.pop()
-        replicas._go_on(self._checkpoint, good.header, good.arrays, is_reread=False)
+        replicas._storage.restore(self._checkpoint, is_reread=False, contents=(good.header, good.arrays))
         for number in failed:
             replicas[number].draw_velocities(self._protocol.temperature.first)
         # The checkpoint goes back before the table does, so that a crash cannot leave it ahead.
@@ -147,7 +147,7 @@ class Sampler:
 
     def _sample(self) -> None:
         replicas, protocol = self._replicas, self._protocol
-        reduced, boxes = replicas._reduced_energies_and_boxes()
+        reduced, boxes = replicas._run.reduced_energies()
         distances = None if protocol.umbrella is None else protocol.distances(reduced)
         if distances is not None and boxes is not None:
             reach = float(shortest_translations(boxes).min()) / 2
@@ -158,7 +158,7 @@ class Sampler:
 
     def _keep(self, position: FilePosition) -> None:
         """Make the present state the last good one."""
-        self._good.append(GoodState(*self._replicas._contents(), position))
+        self._good.append(GoodState(*self._replicas._storage.contents(), position))
         if self._replicas.steps > self._furthest:
             self._tries = 0
 

@@ -1,6 +1,5 @@
 """From a trajectory's frames to their energies."""
 
-import itertools
 import math
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -12,10 +11,11 @@ from numpy.typing import NDArray
 
 from ...calculators.frame_queue import Block
 from ...calculators.nonbonded import Nonbonded
-from ...engine.batch.evaluator import Stacked, Wanted
+from ...engine.batch.evaluator import Wanted
 from ...engine.diagnosis import unusable_position
 from ...io.trajectories.reader import Frame, Trajectory
 from ...model import ClashError, Floats, GroupEnergies, Groups, InputError, OutOfRangeError, Result, System
+from ...model.result import Series, as_series
 from ..options import SystemOptions
 
 VIRIAL_COLUMNS = tuple(f"virial_{row}{column}" for row in "xyz" for column in "xyz")
@@ -79,14 +79,6 @@ class Scorer:
 
     def scores(self, blocks: Iterable[list[Frame]]) -> Generator[Scores, None, None]:
         """Yield the scores of all frames, in order."""
-        if self.groups is not None or not self.nonbonded._batch_size():
-            for frame in itertools.chain.from_iterable(blocks):
-                try:
-                    outcome: Result | Failure | InputError = self._alone(frame.positions, frame.box)
-                except InputError as error:
-                    outcome = error
-                yield self._scores_of([frame], outcome)
-            return
         waiting: deque[Frame] = deque()
 
         def taken_in(frames: list[Frame]) -> Block:
@@ -94,9 +86,10 @@ class Scorer:
             return Block([frame.positions for frame in frames], [frame.box for frame in frames])
 
         wanted = Wanted(True, self.virial, self.keep_forces or self._passes_forces, shift_forces=False)
-        with self.nonbonded._frame_queue(wanted, self._alone) as queue:
-            for each in queue.outcomes(map(taken_in, blocks)):
-                count = each.frames if isinstance(each, Stacked) else 1
+        if not (size := self.nonbonded._batch_size() if self.groups is None else 0):
+            blocks = ([frame] for block in blocks for frame in block)  # so that each row is written at once
+        with self.nonbonded._frame_queue(size, wanted, self._alone) as queue:
+            for count, each in queue.outcomes(map(taken_in, blocks)):
                 yield self._scores_of([waiting.popleft() for _ in range(count)], each)
 
     @property
@@ -114,26 +107,26 @@ class Scorer:
         except OutOfRangeError as error:
             return Failure("clash" if isinstance(error, ClashError) else "out-of-range", str(error))
 
-    def _scores_of(self, frames: Sequence[Frame], outcome: Stacked | Result | Failure | InputError) -> Scores:
+    def _scores_of(self, frames: Sequence[Frame], outcome: Series | Result | Failure | InputError) -> Scores:
         if isinstance(outcome, InputError):
             raise InputError(f"frame {frames[0].number}: {outcome}") from outcome
         labels = [frame.number for frame in frames], [frame.time for frame in frames]
         if isinstance(outcome, Failure):
             numbers = np.full((1, len(self.terms) + 1 + len(VIRIAL_COLUMNS) * self.virial), np.nan)
-            unknown = (
-                np.full((1, *frames[0].positions.shape), np.nan, np.float32) if self.keep_forces else None
+            unknown = np.full((1, *frames[0].positions.shape), np.nan, np.float32)
+            return Scores(
+                np.column_stack([*labels, numbers]), unknown if self.keep_forces else None, *outcome
             )
-            return Scores(np.column_stack([*labels, numbers]), unknown, *outcome)
         groups = outcome.groups if isinstance(outcome, Result) else None
-        stacked = Stacked.of(outcome, with_forces=True) if isinstance(outcome, Result) else outcome
-        assert stacked.terms is not None and stacked.energy is not None
-        forces, virials = stacked.forces, stacked.virial
+        series = as_series(outcome)
+        assert series.terms is not None and series.energy is not None
+        forces, virials = series.forces, series.virial
         if self._passes_forces and forces is not None:
             for row, frame in enumerate(frames):
                 virial = None if virials is None else virials[row]
                 forces[row] = self.system.pass_site_forces(forces[row], frame.positions, frame.box, virial)
-        terms = [stacked.terms[name] for name in self.terms]
+        terms = [series.terms[name] for name in self.terms]
         elements = [] if virials is None else [virials.reshape(-1, 9)]
-        rows = np.column_stack([*labels, *terms, stacked.energy, *elements])
+        rows = np.column_stack([*labels, *terms, series.energy, *elements])
         kept = np.asarray(forces, np.float32) if self.keep_forces else None
         return Scores(rows, kept, groups=groups)

@@ -11,7 +11,7 @@ from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...io.structures import Snapshot, check_structure_name, write_structure
 from ...model import Error
-from ...parallel.ranks import Alone
+from ...parallel.ranks import Ranks
 from ..claims import Claims
 from ..job import job
 from ..messages import counted
@@ -39,7 +39,7 @@ def run(options: RunOptions) -> None:
     if options.resume and output and (checkpoint := Outputs.beside(output, None).checkpoint).is_file():
         replicas = replicas_in(checkpoint)
     arguments = options.files, output, options.final, options.flags
-    with nullcontext(Alone()) if replicas is None else job(*arguments) as ranks:
+    with nullcontext(Ranks()) if replicas is None else job(*arguments) as ranks:
         if options.final is not None:
             check_structure_name(options.final)
         with Claims(options.inputs(options.files), options.force) as claims:
@@ -50,7 +50,7 @@ def run(options: RunOptions) -> None:
 
 
 def _run_with_outputs(
-    options: RunOptions, output: Path, replicas: int | None, claims: Claims, ranks: Alone
+    options: RunOptions, output: Path, replicas: int | None, claims: Claims, ranks: Ranks
 ) -> None:
     """Start a run, or go on with it, until it ends, fails or is stopped."""
     outputs, plot, resume = Outputs.beside(output, replicas), options.plot, options.resume
@@ -95,7 +95,7 @@ def _run_with_outputs(
         raise Error("\n".join([*recorder.failures.values(), "The other replicas have taken all their steps"]))
 
 
-def _run_without_steps(options: RunOptions, claims: Claims, ranks: Alone) -> None:
+def _run_without_steps(options: RunOptions, claims: Claims, ranks: Ranks) -> None:
     """Minimise or convert a state, and write nothing else."""
     if (final := options.final) is None or options.steps or options.plot or options.resume:
         raise typer.BadParameter("give it; only --steps 0 with --final needs none", param_hint="--output")
@@ -129,7 +129,7 @@ def _claim_final(
 
 
 def _write_final(
-    name: Path, simulation: Simulation | Replicas, plan: Plan, ranks: Alone, failures: dict[int, str]
+    name: Path, simulation: Simulation | Replicas, plan: Plan, ranks: Ranks, failures: dict[int, str]
 ) -> None:
     """Write the last states. Velocities that were only just drawn are left for the next run to draw."""
     only_minimized = plan.steps == 0 and (plan.protocol.minimize or plan.draws_velocities)

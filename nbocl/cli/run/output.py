@@ -15,7 +15,7 @@ from ...io.structures import Snapshot, write_pdb
 from ...io.trajectories.writer import TrajectoryWriter
 from ...model import BlowUpError, Error, term_names
 from ...model.box import edge_lengths
-from ...parallel.ranks import Alone
+from ...parallel.ranks import Ranks
 from ..messages import warn
 from .plan import Outputs, Plan, Written
 from .tracks import Track
@@ -48,7 +48,7 @@ class Recorder:
     def __init__(
         self,
         stack: ExitStack,
-        ranks: Alone,
+        ranks: Ranks,
         outputs: Outputs,
         simulation: Simulation | Replicas,
         plan: Plan,
@@ -129,7 +129,7 @@ class Recorder:
         """Go on without the replicas that have blown up, if any are left. Or else keep what can be kept."""
         simulation = self._simulation
         if isinstance(simulation, Replicas) and isinstance(error, BlowUpError):
-            failed = simulation._failures()
+            failed = simulation._run.all_failures()
             sound = [each for number, each in self.sound_replicas().items() if number not in failed]
             if not (failed and sound):
                 raise error
@@ -161,7 +161,7 @@ class Recorder:
 
     def _save(self, written: list[Written]) -> None:
         entries = {"written": written, "failures": sorted(self.failures.items())}
-        self._simulation._save(self._path, self._entries | entries, self._arrays)
+        self._simulation._storage.save(self._path, self._entries | entries, self._arrays)
         self.saved = self._simulation.steps
 
     def _row(self, replica: Trajectory) -> list[Any]:

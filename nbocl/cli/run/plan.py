@@ -21,7 +21,7 @@ from ...io.recognition import Doubt
 from ...io.trajectories.writer import WITH_VELOCITIES, written_format
 from ...model import Indices, InputError, System
 from ...model.digest import digest_of
-from ...parallel.ranks import Alone
+from ...parallel.ranks import Ranks
 from ..job import describe_devices
 from ..messages import counted
 from ..options import describe_settings
@@ -111,13 +111,13 @@ class Plan:
     failures: dict[int, str] = field(default_factory=dict)
     doubt: Doubt | None = None
 
-    def shared_by(self, ranks: Alone) -> "Plan":
+    def shared_by(self, ranks: Ranks) -> "Plan":
         """Return the plan with the first rank's seeds, since each may have drawn its own."""
         seed, velocity_seed = ranks.allgather((self.protocol.seed, self.protocol.velocity_seed))[0]
         return replace(self, protocol=replace(self.protocol, seed=seed, velocity_seed=velocity_seed))
 
     def simulation(
-        self, device: str | None, ranks: Alone, windows: Sequence[dict[str, float]] = ()
+        self, device: str | None, ranks: Ranks, windows: Sequence[dict[str, float]] = ()
     ) -> Simulation | Replicas:
         """Return the run's simulation or replicas, and print what is to be run, for the user to check.
 

@@ -91,23 +91,12 @@ class Ramps:
         step = simulation.steps
         before = self.values(step - 1)
         changes = {name: value for name, value in self.values(step).items() if value != before[name]}
-        set_values(simulation, changes.pop("temperature", None), changes)
+        conditions: dict[str, Any] = (
+            {"temperature": changes.pop("temperature")} if "temperature" in changes else {}
+        )
+        if changes or conditions:
+            simulation._run.change(changes, **conditions)
 
     @property
     def _level(self) -> int:
         return max(1, min(LONGEST_LEVEL, self.steps // LEVELS))
-
-
-def set_values(
-    simulation: Simulation | Replicas, temperature: float | None, parameters: dict[str, float]
-) -> None:
-    """Give every replica these parameters and, unless it is ``None``, this temperature."""
-    if isinstance(simulation, Simulation):
-        if temperature is not None:
-            simulation.temperature = temperature
-        for name, value in parameters.items():
-            simulation.parameters[name] = value
-    elif temperature is not None:
-        simulation._change_all(parameters, temperature=temperature)
-    elif parameters:
-        simulation._change_all(parameters)

@@ -22,7 +22,6 @@ from .contradictions import check_coordinates, contradiction, refuse_edited_mdp,
 from .options import DynamicsOptions
 from .plan import WRITTEN_ATOMS, Outputs, Plan, Written, energy_groups, mdp_record, reference_names
 from .protocol import Protocol
-from .ramps import set_values
 from .stored_run import StoredRun
 from .tracks import Track
 
@@ -107,12 +106,12 @@ def _written_atoms(track: Track, digest: str | None, loaded: Loaded) -> Indices 
 
 def restore(simulation: Simulation | Replicas, plan: Plan, stored: StoredRun) -> None:
     """Put the simulation into the checkpoint's state."""
-    simulation._restore(stored.path, is_reread=plan.doubt is not None)
+    simulation._storage.restore(stored.path, is_reread=plan.doubt is not None)
     if plan.doubt and plan.doubt.has_changed:
         # The files may now give a parameter another value, as an OpenMM State does.
         firsts = simulation._run.setup.force_field.named_parameters
         unset = firsts.keys() - plan.protocol.parameter.keys()
-        set_values(simulation, None, {name: firsts[name] for name in unset})
+        simulation._run.change({name: firsts[name] for name in unset})
 
 
 def _read_as_stored(options: DynamicsOptions, protocol: Protocol, stored: StoredRun) -> Loaded:

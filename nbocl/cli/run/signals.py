@@ -6,7 +6,7 @@ from typing import Self
 
 import typer
 
-from ...parallel.ranks import Alone
+from ...parallel.ranks import Ranks
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -28,7 +28,7 @@ class StopRequest:
         for number, handler in self._earlier.items():
             signal.signal(number, handler)
 
-    def has_come(self, ranks: Alone) -> bool:
+    def has_come(self, ranks: Ranks) -> bool:
         """Say whether any of the ranks has had a signal. If so, they all count as having had it."""
         for number in filter(None, ranks.allgather(self.received)):
             self.received = number

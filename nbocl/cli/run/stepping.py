@@ -6,12 +6,11 @@ from typing import Protocol
 from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...model import Error
-from ...parallel.ranks import Alone
+from ...parallel.ranks import Ranks
 from ..messages import progress_bar
 from .output import replicas_of
 from .plan import Plan
 from .protocol import Protocol as RunProtocol
-from .ramps import set_values
 from .signals import StopRequest
 
 MINIMIZER_STEPS = 1000
@@ -35,7 +34,7 @@ class Recording(Protocol):
 
 
 def minimize(
-    simulation: Simulation | Replicas, most_steps: int, ranks: Alone, largest_force: float | None = None
+    simulation: Simulation | Replicas, most_steps: int, ranks: Ranks, largest_force: float | None = None
 ) -> float:
     """Return the RMS force that is left, in kJ/mol/nm. No atom's is to be over ``largest_force``."""
     tolerance, taken = FORCE_TOLERANCE, [0]
@@ -64,11 +63,11 @@ def draw_first_velocities(simulation: Simulation | Replicas, protocol: RunProtoc
     simulation.draw_velocities(protocol.temperature.first if own is None else own)
 
 
-def prepare(simulation: Simulation | Replicas, plan: Plan, ranks: Alone) -> None:
+def prepare(simulation: Simulation | Replicas, plan: Plan, ranks: Ranks) -> None:
     """Make a new run's first state. Any clash is raised here, before outputs are overwritten."""
     protocol, replicas = plan.protocol, replicas_of(simulation)
     simulation._run.time_offset = protocol.start_time
-    set_values(simulation, None, {name: ramp.first for name, ramp in protocol.parameter.items()})
+    simulation._run.change({name: ramp.first for name, ramp in protocol.parameter.items()})
     for replica, start in zip(replicas, plan.starts, strict=False):
         velocities = start._velocities_for(simulation._run.setup.masses)
         replica.set_state(start.positions, velocities, None if replica.box is None else start.box)
@@ -85,7 +84,7 @@ def prepare(simulation: Simulation | Replicas, plan: Plan, ranks: Alone) -> None
 
 
 def advance(
-    simulation: Simulation | Replicas, recording: Recording, plan: Plan, stop: StopRequest, ranks: Alone
+    simulation: Simulation | Replicas, recording: Recording, plan: Plan, stop: StopRequest, ranks: Ranks
 ) -> None:
     """Take the plan's steps, or fewer if asked to stop, and say how fast that went."""
     step, ramps, started, chunk, speed = plan.first_step, plan.protocol.ramps, time.perf_counter(), 1, ""

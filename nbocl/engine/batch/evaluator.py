@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model import Floats, Indices, InputError, Result, System, uses_mesh
+from ...model import Indices, InputError, System, uses_mesh
+from ...model.result import Series, map_arrays
 from ...opencl import Device, Staging, Workspace, explains_faults, new_queue
 from ..box import checked_box
 from ..constants import FIXED_PER_UNIT
@@ -35,34 +37,6 @@ class Wanted(NamedTuple):
     virial: bool
     forces: bool
     shift_forces: bool
-
-
-class Stacked(NamedTuple):
-    """The results of some frames: fields of a ``Result``, each with a first axis for the frames."""
-
-    frames: int
-    forces: NDArray | None = None
-    energy: Floats | None = None
-    terms: dict[str, Floats] | None = None
-    virial: Floats | None = None
-    shift_forces: Floats | None = None
-    shift_vectors: Floats | None = None
-
-    @classmethod
-    def of(cls, result: Result, with_forces: bool) -> "Stacked":
-        """Return one frame's."""
-        one = cls(1, *(_rows(getattr(result, name), np.newaxis) for name in cls._fields[1:]))
-        return one if with_forces else one._replace(forces=None)
-
-    def take(self, rows: Indices) -> "Stacked":
-        """Return a copy of some frames' results."""
-        return Stacked(len(rows), *(_rows(field, rows) for field in self[1:]))
-
-
-def _rows(field: Any, rows: Indices | None) -> Any:
-    if isinstance(field, dict):
-        return {name: _rows(values, rows) for name, values in field.items()}
-    return None if field is None else np.asarray(field)[rows]
 
 
 @dataclass(eq=False)
@@ -126,7 +100,7 @@ class BatchEvaluator:
         self._enqueue(batch)
         return batch
 
-    def results(self, batch: Batch) -> tuple[Indices, Stacked]:
+    def results(self, batch: Batch) -> tuple[Indices, Series]:
         """Wait, and return the places of the frames that have results, in order, and those results."""
         while len(batch.boxes.frames):
             if batch.transfer is None or batch.transfer not in self._transfers:
@@ -138,10 +112,10 @@ class BatchEvaluator:
             if not (masked or core):
                 order = np.argsort(batch.boxes.frames)
                 order = order[faults[order] == 0]
-                stacked = self._read(batch, batch.transfer, reports).take(order)
+                series = map_arrays(itemgetter(order), self._read(batch, batch.transfer, reports))
                 if faults.any():  # they may have left NaN in the accumulators
                     self.reset()
-                return batch.boxes.frames[order], stacked
+                return batch.boxes.frames[order], series
             if faults.any():  # the overflow may be theirs
                 batch.boxes = batch.boxes[faults == 0]
             elif self._has_room(Capacity().with_room(masked, core), self._grid):
@@ -149,7 +123,7 @@ class BatchEvaluator:
             else:
                 batch.boxes = batch.boxes[np.arange(0)]
             self.reset()
-        return batch.boxes.frames, Stacked(0)
+        return batch.boxes.frames, Series()
 
     def _enqueue(self, batch: Batch) -> None:
         if not len(batch.boxes.frames):
@@ -191,21 +165,20 @@ class BatchEvaluator:
         size = self._workspace.replicas * capacity.list_bytes(grid.slots(self._atoms))
         return size <= room_on(self._workspace.device)
 
-    def _read(self, batch: Batch, transfer: BatchTransfer, reports: NDArray) -> Stacked:
+    def _read(self, batch: Batch, transfer: BatchTransfer, reports: NDArray) -> Series:
         """Return the results by replica. The forces are still those of the staging."""
         wanted, vectors, field = batch.wanted, batch.boxes.vectors, self._field
-        stacked = Stacked(len(reports), transfer.forces() if wanted.forces else None)
         sums, mesh_sums = (reports[name] / FIXED_PER_UNIT for name in ("sums", "mesh_sums"))
+        found: dict[str, Any] = {"forces": transfer.forces() if wanted.forces else None}
         if wanted.energy:
-            terms = field.stacked_energies(sums, mesh_sums, batch.boxes.volumes)
-            stacked = stacked._replace(terms=terms, energy=np.sum(list(terms.values()), axis=0))
+            found["terms"] = field.stacked_energies(sums, mesh_sums, batch.boxes.volumes)
+            found["energy"] = np.sum(list(found["terms"].values()), axis=0)
         if wanted.virial:
-            stacked = stacked._replace(virial=field.stacked_virials(sums, mesh_sums, batch.boxes.volumes))
-        if not wanted.shift_forces:
-            return stacked
-        if vectors is None:
-            zeros = np.zeros((len(reports), 3, 3))
-            return stacked._replace(shift_forces=zeros, shift_vectors=zeros)
-        with np.errstate(invalid="ignore"):  # a faulty frame's moments
-            shift_forces = reciprocals(vectors) @ tensor_of(sums) - transfer.moments()
-        return stacked._replace(shift_forces=shift_forces, shift_vectors=vectors)
+            found["virial"] = field.stacked_virials(sums, mesh_sums, batch.boxes.volumes)
+        if wanted.shift_forces and vectors is None:
+            found["shift_forces"] = found["shift_vectors"] = np.zeros((len(reports), 3, 3))
+        elif wanted.shift_forces and vectors is not None:
+            with np.errstate(invalid="ignore"):  # a faulty frame's moments
+                found["shift_forces"] = reciprocals(vectors) @ tensor_of(sums) - transfer.moments()
+            found["shift_vectors"] = vectors
+        return Series(**found)
