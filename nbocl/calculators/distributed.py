@@ -217,9 +217,8 @@ class DistributedNonbonded:
     def _find_halos(self, axis: slabs.SlabAxis, positions: NDArray, box: Box) -> None:
         ranks, self._halos, self._planned_box = self._ranks, None, box
         halos = Halos(axis, positions, box.vectors, longest_cutoff(self._settings))
-        wanted = halos.find(
-            self._atoms, self._owners, special_pairs(self._particles), ranks.size, ranks.gather
-        )
+        pairs = special_pairs(self._particles)
+        wanted = halos.find(self._atoms, self._owners, pairs, ranks.size, ranks.gather)
         self._evaluation.assign(self._atoms, wanted)
         if box.pme_grid is not None:
             normal = axis.normal(box.vectors)
@@ -257,10 +256,7 @@ def _as_payload(values: ArrayLike) -> NDArray:
 
 
 def _checksums(particles: Particles) -> tuple[int, ...]:
-    values = (
-        *vars(particles).values(),
-        *vars(particles.exceptions).values(),
-        digest_of(describe_pair_expression(particles._expression)),
-    )
+    of_expression = digest_of(describe_pair_expression(particles._expression))
+    values = *vars(particles).values(), *vars(particles.exceptions).values(), of_expression
     arrays = (np.asarray(value) for value in values if isinstance(value, np.ndarray | str))
     return tuple(zlib.crc32(array.tobytes()) for array in arrays)

@@ -112,9 +112,8 @@ def find_update_groups(
     column_of = np.full(len(masses), MOST_MEMBERS)
     column_of[ordered] = _rows_and_columns(labels[ordered])[1]
 
-    sizes, site_counts = (
-        np.bincount(labels[atoms], minlength=len(masses)) for atoms in (real, sites.indices)
-    )
+    sizes = np.bincount(labels[real], minlength=len(masses))
+    site_counts = np.bincount(labels[sites.indices], minlength=len(masses))
     first_ends = constraints.pairs[:, 0]
     low, high = np.sort(column_of[constraints.pairs], axis=1).T
     closing = (low == 1) & (high == 2) & (sizes[labels[first_ends]] == 3)
@@ -136,9 +135,8 @@ def find_update_groups(
     lengths[row_of[first_ends[own]], np.where(closing, 2, high - 1)[own]] = constraints.lengths[own]
     triangles[row_of[first_ends[own & closing]]] = True
 
-    sited, weights = _site_tables(
-        sites.selected(fits[labels[sites.indices]]), row_of, column_of, len(members)
-    )
+    own_sites = sites.selected(fits[labels[sites.indices]])
+    sited, weights = _site_tables(own_sites, row_of, column_of, len(members))
     order = np.argsort(-(members >= 0).sum(axis=1) - triangles / 2, kind="stable")  # alike in one team
     tables = members[order], sited[order], lengths[order], triangles[order], weights[order]
     return UpdateGroups(len(masses), *tables)
@@ -153,10 +151,8 @@ def _site_tables(sites: Sites, row_of: Indices, column_of: Indices, count: int) 
     rows = row_of[sites.first_parents[order]]
     _, columns = _rows_and_columns(rows)
     table, on_arms = np.full((count, MOST_SITES), -1), np.zeros((count, MOST_SITES, 3))
-    table[rows, columns], on_arms[rows, columns] = (
-        sites.indices[order],
-        np.column_stack([origin, cross])[order],
-    )
+    table[rows, columns] = sites.indices[order]
+    on_arms[rows, columns] = np.column_stack([origin, cross])[order]
     return table, on_arms
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..engine.box import MOST_STRETCH
+from ..engine.forces.potentials import reaction_field
 from ..engine.neighbours.rebuild import BUFFER_SHARE
 from ..model import BOLTZMANN, Floats, Indices, Settings, System, ewald_alpha, uses_pme, volume
 from ..model.particles import Particles, pair_coefficients
@@ -41,12 +42,8 @@ class ListLifetime:
         self._kinds = kinds.T
         charges = np.bincount(which, np.abs(particles.charges))
         # The term with the shorter cutoff has the wider buffer, so this overstates its error.
-        forces = (
-            coulomb_constant(settings)
-            * _coulomb_force(settings, settings.cutoff)
-            * np.outer(charges, charges)
-        )
-        forces += _lj_forces(particles, which, for_lj)
+        at_cutoff = coulomb_constant(settings) * _coulomb_force(settings, settings.cutoff)
+        forces = at_cutoff * np.outer(charges, charges) + _lj_forces(particles, which, for_lj)
         self._weights = 2 * math.pi * (cutoff + buffer) ** 2 / (volume(system.box) * len(masses)) * forces
 
     def steps(self, conditions: Conditions) -> int:
@@ -66,9 +63,8 @@ class ListLifetime:
         variances = flight / whole + np.minimum(flight * np.maximum(1 / own - 1 / whole, 0), 2 / 3 * arm**2)
         pair_variances = variances[:, :, None] + variances[:, None, :]
         x = self._buffer / np.sqrt(pair_variances)
-        depths = (
-            pair_variances / 2 * ((1 + x**2) * ndtr(-x) - x * np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi))
-        )
+        moments = (1 + x**2) * ndtr(-x) - x * np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
+        depths = pair_variances / 2 * moments
         return np.asarray((self._weights * depths).sum(axis=(1, 2)) / (steps * conditions.dt))
 
 
@@ -88,6 +84,4 @@ def _coulomb_force(settings: Settings, cutoff: float) -> float:
     if uses_pme(settings):
         split = ewald_alpha(settings) * cutoff
         return (math.erfc(split) + 2 * split / math.sqrt(math.pi) * math.exp(-(split**2))) / cutoff**2
-    inside = settings.relative_permittivity if settings.convention == "gromacs" else 1
-    dielectric = settings.dielectric / inside if settings.coulomb == "reaction-field" else 1
-    return 3 / (2 * dielectric + 1) / cutoff**2
+    return 1 / cutoff**2 - 2 * reaction_field(settings)[0] * cutoff

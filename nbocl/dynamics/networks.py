@@ -18,9 +18,8 @@ from ..opencl.programs import GROUP_REGISTERS, Defines
 NARROWEST, WIDEST = 64, 512  # work-groups; a wider one has too few registers for the solver
 MOST_TURNS = 12  # atoms that a work-item keeps in its registers
 
-BUNDLE_START = struct(
-    "BundleStart", atom="int", constraint="int", site="int", top_level="int"
-)  # of its sites
+# `top_level` is the highest level among the bundle's sites.
+BUNDLE_START = struct("BundleStart", atom="int", constraint="int", site="int", top_level="int")
 NETWORK_ATOM = struct(
     "NetworkAtom", atom="int", first_end="int", first_role="int", mass="float", inverse_mass="float"
 )
@@ -105,15 +104,11 @@ class NetworkData:
         np.maximum.at(starts["top_level"], bundle_of, site_table["level"])
 
         self._largest = int(max(np.diff(starts[kind]).max() for kind in ("atom", "constraint")))
-        self.starts, self.members = (
-            workspace.shared(BUNDLE_START, starts),
-            workspace.shared(NETWORK_ATOM, members),
-        )
+        self.starts = workspace.shared(BUNDLE_START, starts)
+        self.members = workspace.shared(NETWORK_ATOM, members)
         self.constraints = workspace.shared(NETWORK_CONSTRAINT, constraints)
-        self.sites, self.parents = (
-            workspace.shared(NETWORK_SITE, site_table),
-            workspace.shared(SITE_PARENT, parents),
-        )
+        self.sites = workspace.shared(NETWORK_SITE, site_table)
+        self.parents = workspace.shared(SITE_PARENT, parents)
         self.ends, self.roles = workspace.shared("int", ends), workspace.shared("int", roles)
         self.work_arrays = workspace.empty("float4", 4 * count + 3 * len(constraints) + len(parents))
 
@@ -129,9 +124,8 @@ class NetworkData:
             width //= 2
         while True:  # only a compiled kernel knows its own limit
             sized = {**defines, **maps, "WIDTH": width, "TURNS": self._turns(width)}
-            program = Program(
-                self._workspace, file, sized, min(GROUP_REGISTERS // width, 255), operations=operations
-            )
+            registers = min(GROUP_REGISTERS // width, 255)
+            program = Program(self._workspace, file, sized, registers, operations=operations)
             if width <= max(program.largest_groups[kernel], NARROWEST):
                 break
             width //= 2
@@ -149,9 +143,8 @@ def _independent(masses: Floats, pairs: Indices) -> int:
     """Count the constraints, but no more in one connected set than make it rigid."""
     labels = components(len(masses), pairs)
     atoms, fixed = np.bincount(labels), np.bincount(labels, masses == 0)
-    most = 3 * (atoms - fixed) - np.select(
-        [fixed == 0, fixed == 1, fixed == 2], [6, 3, 1]
-    )  # less a rigid body's
+    rigid_motions = np.select([fixed == 0, fixed == 1, fixed == 2], [6, 3, 1])
+    most = 3 * (atoms - fixed) - rigid_motions
     counts = np.bincount(labels[pairs[:, 0]], minlength=len(atoms))
     return int(np.where(atoms > 2, np.minimum(counts, most), counts).sum())
 
@@ -167,10 +160,8 @@ def _constraint_table(constraints: Constraints, member_of: Indices, inverse_mass
 def _site_table(sites: Sites, member_of: Indices) -> NDArray:
     table, given = np.zeros(len(sites.table), NETWORK_SITE.dtype), sites.table
     table["in_frame"] = np.column_stack([given["local"], given["cross"]])
-    table["matrix"][..., :3], table["translation"][:, :3] = (
-        given["matrix"].swapaxes(1, 2),
-        given["translation"],
-    )
+    table["matrix"][..., :3] = given["matrix"].swapaxes(1, 2)
+    table["translation"][:, :3] = given["translation"]
     table["map"], table["member"], table["level"] = given["map"], member_of[sites.indices], sites.levels
     table["first_parent"], table["parent_count"] = sites.starts, given["parent_count"]
     return table[np.argsort(table["member"])]

@@ -41,10 +41,8 @@ class Accumulators:
         kind, each = alias("Accumulator", "float4"), thread_bytes(slots) // 16
         self.total, self.partial = (workspace.zeros(kind, n) for n in (slots, threads * each))
         program, teams = Program(workspace, "forces/threads.cl", DEFINES), teams_for(workspace.device, slots)
-        own = dict(
-            slots=slots, threads=threads, reached=reached, thread_forces=self.partial, forces=self.total
-        )
-        self.adding_up = [Launch(program, "add_up_threads", teams, **own)]
+        buffers = dict(reached=reached, thread_forces=self.partial, forces=self.total)
+        self.adding_up = [Launch(program, "add_up_threads", teams, slots=slots, threads=threads, **buffers)]
 
     def read(self, queue: cl.CommandQueue, replica: int) -> Floats:
         """Wait for the queue, and return the total on each atom, in kJ/mol/nm."""

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -101,8 +101,7 @@ class Geometry:
 
     def __init__(self, grid: CellGrid, settings: Settings) -> None:
         self.cell_grid, self.record = grid, np.zeros((), GEOMETRY.dtype)
-        record_grid(self.record, settings, grid.cells, grid.lattice, grid.origin)
-        (record_no_box if grid.reduction is None else record_periodic)(self.record, grid.lattice)
+        record_grid(self.record, settings, grid.cells, grid.lattice, grid.origin, grid.reduction is not None)
         self.rounding, self.shrinkage = ROUNDING * float(grid.lattice.diagonal().max()), 1.0
         self._rows, self._unlattice = rows_of(self.record), np.linalg.inv(grid.lattice)
         self._nearest_squared = float(self.record["nearest_squared"])
@@ -115,12 +114,8 @@ class Geometry:
             return
         reduced, given = grid.reduction.dot(box.vectors), box.reciprocal.T
         spanned = box.vectors if box.pme_grid is None else box.pme_grid.box
-        inverses = (
-            inverse(reduced),
-            given,
-            given if spanned is box.vectors else inverse(spanned),
-            self._unlattice,
-        )
+        for_pme = given if spanned is box.vectors else inverse(spanned)
+        inverses = inverse(reduced), given, for_pme, self._unlattice
         record_box(self._rows, grid.lattice, box.vectors, reduced, inverses)
         self.shrinkage, stretch = _stretches(self._unlattice.dot(reduced))
         self.fits = self.shrinkage > 1 - LARGEST_STRAIN and stretch < 1 + LARGEST_STRAIN
@@ -141,9 +136,9 @@ def _stretches(deformation: Floats) -> tuple[float, float]:
 
 
 def record_grid(
-    record: NDArray, settings: Settings, cells: tuple[int, int, int], lattice: Floats, origin: Floats
+    record: NDArray, settings: Settings, cells: Sequence[int], lattice: Floats, origin: Floats, periodic: bool
 ) -> None:
-    """Write what describes the cell grid. Lengths are in nm."""
+    """Write all that the cell grid alone decides. Without a box that is everything. Lengths are in nm."""
     brick = lattice.diagonal(0, -2, -1)
     record["rounding"] = ROUNDING * brick.max(axis=-1)
     record["cutoff"] = longest_cutoff(settings) or NO_CUTOFF
@@ -151,26 +146,19 @@ def record_grid(
     record["lattice"][..., :3] = lattice
     record["cells"][..., :3], record["cells_per_nm"][..., :3] = cells, cells / brick
     record["shifts"][..., SHIFTS, :3] = -2 * FAR_AWAY
-
-
-def record_no_box(record: NDArray, lattice: Floats) -> None:
-    """Write the rest, for atoms without a box."""
-    record["to_grid"][..., :3] = record["from_grid"][..., :3] = np.eye(3)
-    record["shrinkage"], record["nearest_squared"] = 1.0, np.inf
-    record["escape_squared"] = (np.linalg.norm(lattice.diagonal(0, -2, -1), axis=-1) + 3) ** 2
-
-
-def record_periodic(record: NDArray, lattice: Floats) -> None:
-    """Write what holds for any box that is the lattice, turned."""
-    record["periodic"], record["escape_squared"], record["shrinkage"] = True, np.inf, 1.0
-    record["nearest_squared"] = (lattice.diagonal(0, -2, -1).min(axis=-1) / 2) ** 2
+    record["periodic"], record["shrinkage"] = periodic, 1.0
+    if periodic:
+        record["nearest_squared"], record["escape_squared"] = (brick.min(axis=-1) / 2) ** 2, np.inf
+    else:
+        record["to_grid"][..., :3] = record["from_grid"][..., :3] = np.eye(3)
+        record["nearest_squared"] = np.inf
+        record["escape_squared"] = (np.linalg.norm(brick, axis=-1) + 3) ** 2
 
 
 def rows_of(record: NDArray) -> dict[str, NDArray]:
     """Return a view of each field that is rows of three."""
-    return {
-        name: record[name][..., :3] for name in GEOMETRY.dtype.names or () if GEOMETRY.dtype[name].ndim == 2
-    }
+    names = GEOMETRY.dtype.names or ()
+    return {name: record[name][..., :3] for name in names if GEOMETRY.dtype[name].ndim == 2}
 
 
 def record_box(

@@ -21,8 +21,7 @@ class GroupConstants(NamedTuple):
     """What the groups' parameters give, whatever the frame."""
 
     charges: Floats
-    self_energies: Floats
-    lj_self_energies: Floats | None
+    self_energies: list[Floats]  # of Coulomb and, under LJ-PME, of Lennard-Jones
     tail_by_volume: Floats | None
     tail_constant: Floats | None
 
@@ -101,19 +100,16 @@ class Decomposition:
         if self._output.host[-1]:
             raise self._diagnose()
         output = self._output.host[:-1].reshape(2, count + 1, count + 1)
-        coulomb, lj = output[:, :count, :count].astype(np.float64)
-        coulomb.flat[:: count + 1] += constants.self_energies
-        if constants.lj_self_energies is not None:
-            lj.flat[:: count + 1] += constants.lj_self_energies
+        coulomb, lj = matrices = output[:, :count, :count].astype(np.float64)
+        for matrix, self_energies in zip(matrices, constants.self_energies, strict=False):
+            matrix.flat[:: count + 1] += self_energies
         if constants.tail_by_volume is not None and volume < math.inf:
             lj += constants.tail_by_volume * (1 / volume)
         if constants.tail_constant is not None and volume < math.inf:
             lj += constants.tail_constant
         if self._meshes is not None and len(groups.mesh):
             on_mesh = self._long_range_matrices(box, groups, constants)
-            coulomb += on_mesh[0]
-            if self._settings.lj_pme:
-                lj += on_mesh[1]
+            matrices[: len(on_mesh)] += on_mesh
         return GroupEnergies(coulomb, lj, self._complete, self._note)
 
     def _charges(self) -> Floats:
@@ -155,12 +151,10 @@ class Decomposition:
         if has_tail(settings):
             matrices = self._tail.by_group(self._labels, count + 1)
             tail = [matrix[:count, :count].copy() if matrix.any() else None for matrix in matrices]
-        self_energies = self_potential(settings) / 2 * self._sums(charges**2)
-        roots = self._parameters.roots
-        lj_self_energies = (
-            None if roots is None else mesh_dispersion(settings, 0) / 2 * self._sums(roots.exact**2)
-        )
-        return GroupConstants(self._sums(charges), self_energies, lj_self_energies, *tail)
+        self_energies = [self_potential(settings) / 2 * self._sums(charges**2)]
+        if (roots := self._parameters.roots) is not None:
+            self_energies.append(mesh_dispersion(settings, 0) / 2 * self._sums(roots.exact**2))
+        return GroupConstants(self._sums(charges), self_energies, *tail)
 
     def _sums(self, values: Floats) -> Floats:
         """Return each group's sum. The atoms that are in none have the label after the last group's."""

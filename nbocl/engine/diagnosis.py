@@ -93,10 +93,8 @@ def _distances(
 ) -> Floats:
     """Return the atoms' distances in nm from the one in this row; infinite for those that it ignores."""
     distances = np.linalg.norm(nearest_image(positions.astype(float) - positions[row], box), axis=1)
-    excluded, excepted = (
-        pairs[(pairs == atoms[row]).any(axis=1)]
-        for pairs in (particles.exclusions, particles.exceptions.pairs)
-    )
+    tables = particles.exclusions, particles.exceptions.pairs
+    excluded, excepted = (pairs[(pairs == atoms[row]).any(axis=1)] for pairs in tables)
     distances[np.isin(atoms, np.setdiff1d(excluded, excepted))] = distances[row] = np.inf
     return distances
 

@@ -56,9 +56,8 @@ class ParticleParameters:
         unit, self.roots = math.sqrt(coulomb_constant(settings)), None
         self.charges = Sources(self.particles.charges, self.atoms["charge"], unit)
         if settings.lj_pme:
-            self.roots = Sources(
-                self._roots_of(np.arange(len(particles))), np.zeros_like(self._lj[:, 0]), 1.0
-            )
+            roots = self._roots_of(np.arange(len(particles)))
+            self.roots = Sources(roots, np.zeros(len(roots), np.float32), 1.0)
             self.defines["C6_ROOT(first, second)"] = C6_ROOTS[particles.mixing]
         self.unsent: set[int] = set()  # the atoms that have changed since the last upload
         self.ever_changed = False

@@ -63,10 +63,7 @@ def turn_to_build(source: str) -> Iterator[None]:
 
 def check_cache_has_room() -> None:
     """Raise before a build if its files could not be written, since LLVM would end the process."""
-    folders = {
-        "XDG_CACHE_HOME": str(user_cache_path()),
-        "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", ""),
-    }
+    folders = {"XDG_CACHE_HOME": str(user_cache_path()), "POCL_CACHE_DIR": os.getenv("POCL_CACHE_DIR", "")}
     for variable, folder in folders.items():
         if not os.path.isdir(folder):
             continue

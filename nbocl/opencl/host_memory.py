@@ -19,7 +19,8 @@ LOCATION_HOST = 1  # CL_MEM_LOCATION_HOST_NV
 
 def has_host_buffers(device: Device) -> bool:
     """Say whether :func:`host_buffer` serves this device. The loader is looked up as on Linux."""
-    return device.backend.is_nvidia and sys.platform == "linux" and _has_extension(device.handle)
+    is_linux = sys.platform == "linux"
+    return device.backend.is_nvidia and is_linux and "cl_nv_create_buffer" in device.handle.extensions
 
 
 def host_buffer(device: Device, size: int) -> cl.Buffer:
@@ -33,11 +34,6 @@ def host_buffer(device: Device, size: int) -> cl.Buffer:
             "close other calculators and programs"
         )
     return cl.MemoryObject.from_int_ptr(handle, retain=False)
-
-
-@functools.cache
-def _has_extension(handle: cl.Device) -> bool:
-    return "cl_nv_create_buffer" in handle.extensions
 
 
 @functools.cache

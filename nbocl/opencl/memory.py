@@ -118,8 +118,7 @@ def _type(kind: CType | str) -> CType:
 
 def copy(queue: cl.CommandQueue, target: Buffer, source: cl.Buffer, **options: Any) -> cl.Event:
     """Enqueue a copy between buffers, with the options of ``pyopencl.enqueue_copy``."""
-    event = cl.enqueue_copy(queue, target.handle, source, **options)
-    return noted("copy", queue, event)
+    return noted("copy", queue, cl.enqueue_copy(queue, target.handle, source, **options))
 
 
 def migrate(queue: cl.CommandQueue, buffers: list[Buffer], after: Events = None, flags: int = 0) -> cl.Event:

@@ -17,6 +17,7 @@ from .timeline import noted
 ACCESS = cl.map_flags.READ | cl.map_flags.WRITE
 EVERYTHING, NOTHING = slice(None), slice(0)
 PAGE = 4096  # bytes
+COARSE_GRAIN_BUFFER, FINE_GRAIN_BUFFER = 1, 2  # CL_DEVICE_SVM_*; a pyopencl built for OpenCL 1.2 lacks them
 SVM_ALIGNMENT = 128  # bytes; the largest that every driver must grant
 
 
@@ -28,6 +29,7 @@ class Staging(ABC):
     """
 
     mode: ClassVar[str]
+    svm_needed: ClassVar[int] = 0  # the capability for shared virtual memory that the mode needs, if any
     host: NDArray[np.uint8]  # the bytes, always at the same address. Touch them only while the host has them
     buffer: Any  # the same, as a kernel's argument
     direct: Any = None  # if kernels can reach `host` itself with no hand-over, the argument for that
@@ -35,10 +37,10 @@ class Staging(ABC):
     @abstractmethod
     def __init__(self, workspace: Workspace, queue: cl.CommandQueue, size: int) -> None: ...
 
-    @staticmethod
-    def suits(device: Device) -> bool:
+    @classmethod
+    def suits(cls, device: Device) -> bool:
         """Say whether the device has this mode."""
-        return True
+        return not cls.svm_needed or bool(_svm_capabilities(device) & cls.svm_needed)
 
     @abstractmethod
     def to_device(self, part: slice = EVERYTHING) -> None:
@@ -119,14 +121,11 @@ class CoarseSvm(Mapping):
     """Shared virtual memory that is coherent at each map and unmap."""
 
     mode = "svm-coarse"
+    svm_needed = COARSE_GRAIN_BUFFER
 
     def __init__(self, workspace: Workspace, queue: cl.CommandQueue, size: int) -> None:
         self.host, self.buffer = _shared(workspace.device, size, 0)
         self._start(queue)
-
-    @staticmethod
-    def suits(device: Device) -> bool:
-        return bool(_svm_capabilities(device) & cl.device_svm_capabilities.COARSE_GRAIN_BUFFER)
 
     def _map(self) -> tuple[Any, cl.Event]:
         mapping = self.buffer.map(self._queue, flags=ACCESS, is_blocking=False)
@@ -137,15 +136,12 @@ class FineSvm(Staging):
     """Shared virtual memory that is coherent whenever a command starts or ends, so hand-overs are free."""
 
     mode = "svm-fine"
+    svm_needed = FINE_GRAIN_BUFFER
 
     def __init__(self, workspace: Workspace, queue: cl.CommandQueue, size: int) -> None:
         self.host, self.buffer = _shared(workspace.device, size, cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER)
         self.host[:] = 0
         _outlive_commands(self, queue)
-
-    @staticmethod
-    def suits(device: Device) -> bool:
-        return bool(_svm_capabilities(device) & cl.device_svm_capabilities.FINE_GRAIN_BUFFER)
 
     def to_device(self, part: slice = EVERYTHING) -> None:
         pass
@@ -154,12 +150,7 @@ class FineSvm(Staging):
         return last
 
 
-MODES: dict[str, type[Staging]] = {
-    Pinned.mode: Pinned,
-    Mapped.mode: Mapped,
-    CoarseSvm.mode: CoarseSvm,
-    FineSvm.mode: FineSvm,
-}
+MODES: dict[str, type[Staging]] = {kind.mode: kind for kind in (Pinned, Mapped, CoarseSvm, FineSvm)}
 
 
 def modes_of(device: Device) -> list[str]:

@@ -31,39 +31,33 @@ def grid_key(box: Box) -> tuple | None:
     return None if box.pme_grid is None else (box.pme_grid.points, grid_directions(box).tolist())
 
 
-class MeshPlan:
-    """Each rank gets a run of the planes that lie across the slabs, and a run of the columns along them.
+def plan_mesh(
+    ranks: Ranks, grid: PmeGrid, normal: Floats, work: Floats, atoms: Indices, positions: NDArray
+) -> tuple[list[Share], HaloExchange]:
+    """Return each rank's share, and the exchange that brings the visitors and takes their forces back.
 
-    Making it is collective. It holds until an atom has moved ``MARGIN`` across the slabs.
+    A rank gets a run of the planes that lie across the slabs, and a run of the columns along them. Planning
+    is collective. The plan holds until an atom has moved ``MARGIN`` across the slabs.
 
     Args:
         normal: The gradient of the height across the slabs, which must be along one of the grid's axes.
         work: Each rank's share of it.
-
-    Attributes:
-        visits: Brings the visitors' positions, and takes their forces back.
     """
-
-    def __init__(
-        self, ranks: Ranks, grid: PmeGrid, normal: Floats, work: Floats, atoms: Indices, positions: NDArray
-    ) -> None:
-        axis = int(np.abs(grid.box @ normal).argmax())
-        grid = turned(grid, axis)
-        runs = [_runs(points, work) for points in grid.points[:2]]
-        self.shares = [Share(axis, planes, columns) for planes, columns in zip(*runs, strict=True)]
-        on_grid = positions @ np.linalg.inv(grid.box) % 1 * grid.points
-        leeway = MARGIN * float(np.linalg.norm(normal)) * grid.points[0] + SLACK
-        first, last = (
-            np.floor(on_grid[:, 0] + way).astype(int) for way in (-leeway, leeway + grid.order - 1)
-        )
-        wanted = []
-        for rank, (_, planes, _) in enumerate(self.shares):
-            ahead = (planes.start - first) % grid.points[0]
-            reaches = (ahead <= last - first) | (ahead > grid.points[0] - len(planes))
-            rows = np.flatnonzero(reaches & (len(planes) > 0) & (rank != ranks.rank))
-            x, y, z = on_grid[rows].T
-            wanted.append(rows[np.lexsort((z, y // BLOCK, x // BLOCK))])
-        self.visits = HaloExchange(ranks, atoms, wanted)
+    axis = int(np.abs(grid.box @ normal).argmax())
+    grid = turned(grid, axis)
+    runs = [_runs(points, work) for points in grid.points[:2]]
+    shares = [Share(axis, planes, columns) for planes, columns in zip(*runs, strict=True)]
+    on_grid = positions @ np.linalg.inv(grid.box) % 1 * grid.points
+    leeway = MARGIN * float(np.linalg.norm(normal)) * grid.points[0] + SLACK
+    first, last = (np.floor(on_grid[:, 0] + way).astype(int) for way in (-leeway, leeway + grid.order - 1))
+    wanted = []
+    for rank, (_, planes, _) in enumerate(shares):
+        ahead = (planes.start - first) % grid.points[0]
+        reaches = (ahead <= last - first) | (ahead > grid.points[0] - len(planes))
+        rows = np.flatnonzero(reaches & (len(planes) > 0) & (rank != ranks.rank))
+        x, y, z = on_grid[rows].T
+        wanted.append(rows[np.lexsort((z, y // BLOCK, x // BLOCK))])
+    return shares, HaloExchange(ranks, atoms, wanted)
 
 
 def _runs(points: int, work: Floats) -> list[range]:

@@ -9,7 +9,7 @@ from ..engine.box import Box
 from ..engine.domain.rank_call import RankCall
 from ..engine.pme.parameters import PmeGrid
 from ..model import Floats, Indices, Result
-from .distributed_mesh import MeshPlan, Transposes
+from .distributed_mesh import Transposes, plan_mesh
 from .halo_exchange import HaloExchange
 from .ranks import Ranks
 
@@ -61,16 +61,13 @@ class Evaluation:
     def share_mesh(
         self, grid: PmeGrid, normal: Floats, work: Floats, atoms: Indices, positions: NDArray
     ) -> None:
-        """Take a part of the mesh, after :meth:`assign`. The arguments are those of :class:`MeshPlan`."""
+        """Take a part of the mesh, after :meth:`assign`. The arguments are those of :func:`plan_mesh`."""
         ranks = self._ranks
         self.close()
-        plan = MeshPlan(ranks, grid, normal, work, atoms, positions)
+        shares, self.visits = plan_mesh(ranks, grid, normal, work, atoms, positions)
         with ranks.agreed():
-            self.part, self.visits = (
-                self._call.new_part(grid, plan.shares[ranks.rank], plan.visits.halo),
-                plan.visits,
-            )
-            self.transposes = Transposes(ranks, plan.shares, self.part, self._is_mixed)
+            self.part = self._call.new_part(grid, shares[ranks.rank], self.visits.halo)
+            self.transposes = Transposes(ranks, shares, self.part, self._is_mixed)
 
     def run(self, positions: NDArray, box: Box, energy: bool, virial: bool, out: NDArray | None) -> Result:
         """Return the forces on this rank's atoms, and its part of the sums."""
@@ -84,7 +81,6 @@ class Evaluation:
             attempt(self.part.wait_planes)
             transposes.to_columns()
             attempt(self.part.convolve, energy or virial)
-            attempt(self.part.wait_columns)
             transposes.to_planes()
             attempt(self.part.gather)
             attempt(call.launch_mesh)

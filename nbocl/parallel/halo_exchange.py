@@ -33,9 +33,7 @@ class HaloExchange:
 
     def exchange_positions(self, positions: NDArray) -> Floats:
         """Send this rank's positions where they are needed, and return its halo's."""
-        out = {
-            rank: positions.take(rows, 0).astype(float, copy=False) for rank, rows in self._exports.items()
-        }
+        out = {rank: np.asarray(positions.take(rows, 0), float) for rank, rows in self._exports.items()}
         self._exchange(out, {rank: self._positions[part] for rank, part in self._imports.items()})
         return self._positions
 

@@ -8,16 +8,7 @@ from numpy.typing import NDArray
 
 from ...model import Floats, Indices, InputError, Settings, longest_cutoff, uses_mesh
 from ...model.box import DELTA, MOST_TILT, NEIGHBOUR_CELLS, reduction
-from ..box import (
-    LONGEST_BOX,
-    Box,
-    checked_box,
-    record_box,
-    record_grid,
-    record_no_box,
-    record_periodic,
-    rows_of,
-)
+from ..box import LONGEST_BOX, Box, checked_box, record_box, record_grid, rows_of
 from ..constants import COORDINATE_BITS
 from ..neighbours.cell_grid import MARGIN, NEAR
 from ..pme.parameters import FAST_SIZES, NEEDLESS_LENGTH, pme_order, points_per_nm
@@ -50,13 +41,10 @@ class FrameBoxes:
 
     def write(self, settings: Settings, cells: tuple[int, int, int], records: NDArray) -> None:
         """Fill in a geometry for each frame, with these cell counts. The device adds the shifts."""
-        record_grid(records, settings, cells, self.lattices, self.origins)
-        if self.vectors is None or self.reduced is None:
-            record_no_box(records, self.lattices)
-        else:
+        record_grid(records, settings, cells, self.lattices, self.origins, self.vectors is not None)
+        if self.vectors is not None and self.reduced is not None:
             spanned = self.vectors if self.spanned is None else self.spanned
             inverses = reciprocals(np.array([self.reduced, self.vectors, spanned, self.lattices])).mT
-            record_periodic(records, self.lattices)
             record_box(rows_of(records), self.lattices, self.vectors, self.reduced, inverses)
             records["volume"] = self.volumes
 

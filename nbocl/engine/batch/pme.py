@@ -67,11 +67,8 @@ class BatchPme(Pme):
                     del kept[points]
             mesh = self.meshes.for_grid(grid)
             self.meshes.close()  # the launches keep it
-            solving = [
-                each
-                for each in mesh.solving(atoms.geometry, *self._sums_for(locality, request))
-                if each.groups
-            ]
+            passes = mesh.solving(atoms.geometry, *self._sums_for(locality, request))
+            solving = [each for each in passes if each.groups]
             return [*mesh.spreading(atoms), *solving, mesh.gathering(atoms, locality.mesh_output)]
 
         def enqueue(queue: cl.CommandQueue, wait_for: Events) -> cl.Event:

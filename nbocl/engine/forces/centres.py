@@ -6,14 +6,12 @@ rows in which their centre stands.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...model import Floats
 from ...model.term import Term
-from ...opencl import struct
+from ...opencl import Buffer, Workspace, struct
 
 MEMBER = struct("CentreMember", 8, atom="int", share="float")
 SPAN = struct("CentreSpan", first="int", end="int", origin="int")  # offsets are taken from the atom `origin`
@@ -25,18 +23,8 @@ MOST_USES = 64
 """How many rows one work-item evaluates."""
 
 
-class CentreTables(NamedTuple):
-    """By the names in ``TermData``, and the ranges of members that make each partial sum."""
-
-    members: NDArray
-    centres: NDArray
-    uses: NDArray
-    pushes: NDArray
-    parts: NDArray
-
-
-def centre_tables(term: Term, masses: Floats, is_cpu: bool) -> CentreTables:
-    """Return the tables of a term that has centres."""
+def centre_buffers(workspace: Workspace, term: Term, masses: Floats) -> dict[str, Buffer]:
+    """Return the tables, by their names in ``TermData``. Any ``parts`` span the partial sums' members."""
     sizes = np.array([len(centre.atoms) for centre in term._centres])
     starts = np.cumsum(sizes) - sizes
     members = np.zeros(sizes.sum(), MEMBER.dtype)
@@ -60,16 +48,19 @@ def centre_tables(term: Term, masses: Floats, is_cpu: bool) -> CentreTables:
         else:
             centres.append((start, end, origin))
         # A longer run of members saves evaluations, and a shorter one keeps more of a GPU's lanes at work.
-        length = 4096 if is_cpu else max(min(uses, MOST_USES), 4)
+        length = 4096 if workspace.device.backend.is_serial else max(min(uses, MOST_USES), 4)
         blocks = _runs(first_use, first_use + uses, MOST_USES)
         pushes += [(*block, *run) for block in blocks for run in _runs(start, end, length)]
-    return CentreTables(
-        members,
-        np.array(centres, SPAN.dtype),
-        places[np.argsort(which, kind="stable")],
-        np.array(pushes, PUSH.dtype),
-        np.array(parts, SPAN.dtype),
-    )
+    buffers = {
+        "members": workspace.shared(MEMBER, members),
+        "centres": workspace.shared(SPAN, np.array(centres, SPAN.dtype)),
+        "uses": workspace.shared("int2", places[np.argsort(which, kind="stable")]),
+        "pushes": workspace.shared(PUSH, np.array(pushes, PUSH.dtype)),
+    }
+    if parts:
+        buffers["parts"] = workspace.shared(SPAN, np.array(parts, SPAN.dtype))
+        buffers["partials"] = workspace.empty("long4", len(parts))
+    return buffers
 
 
 def _runs(start: int, end: int, length: int) -> list[tuple[int, int]]:

@@ -14,9 +14,9 @@ from ...opencl import struct
 from ..box import Box
 from ..particle_parameters import ParticleParameters
 from ..pme.pme import Pme, background_energy
-from .decoupling_states import SoluteStates, solute_launch
+from .decoupling_states import solute_launch, solute_states
 from .potentials import self_potential
-from .term import ForceTerm, Listed, Locality
+from .term import ForceTerm, Listed, Locality, StateEnergies
 
 SOLUTE_ATOM = struct("SoluteAtom", 16, lj="float2", charge="float", atom="int")  # as in AtomParameters
 SOLUTE_PAIR = struct(
@@ -81,10 +81,12 @@ class Decoupling(ForceTerm):
     def follow_parameters(self, locality: Locality, queue: cl.CommandQueue) -> None:
         self._scaling(queue).wait()
 
-    def at_states(self, locality: Locality, box: Box, states: Floats, queue: cl.CommandQueue) -> SoluteStates:
+    def at_states(
+        self, locality: Locality, box: Box, states: Floats, queue: cl.CommandQueue
+    ) -> StateEnergies:
         mesh = None if self._meshes is None else self._meshes.for_grid(box.pme_grid)
         arguments = self._arguments | {"pair_count": len(self._pairs), "interacting": self._interacting}
-        return SoluteStates(locality, mesh, arguments, states, queue)
+        return solute_states(locality, mesh, arguments, states, queue)
 
     def host_energies(self, volume: float) -> Mapping[str, float]:
         self_energy = (self._coupling**2 - 1) * self._self_energy

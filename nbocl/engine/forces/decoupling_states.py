@@ -12,7 +12,7 @@ from ...opencl import Executor, Launch, PinnedPair, Program, teams_for
 from ..constants import CLUSTER
 from ..pme.mesh import Mesh, MeshAtoms
 from .pairs import pair_program
-from .term import Locality
+from .term import Locality, StateEnergies
 
 LJ_STATES = 6  # that a team sums, after its two Coulomb factors
 LARGEST_ENERGY = 1e30  # kJ/mol; of an overlap in a state that feels it
@@ -25,46 +25,41 @@ def solute_launch(name: str, locality: Locality, arguments: Mapping[str, Any]) -
     return Launch(program, name, teams, locality.i, **arguments)
 
 
-class SoluteStates:
+def solute_states(
+    locality: Locality, mesh: Mesh | None, arguments: dict, states: Floats, queue: cl.CommandQueue
+) -> StateEnergies:
     """The Coulomb energy is a c + b c² for c = 1 − ``coulomb_off``, so two sums serve all states.
 
     Their reciprocal parts come from one mesh that holds the solute alone: a from its potential at the other
     atoms, and b from that at its own.
     """
+    coulomb_off, lj_off = (states[:, locality.numbers.parameters[name]] for name in COUPLED)
+    workspace, atoms, couplings = locality.workspace, locality.i, 1 - coulomb_off
+    distinct, lj_columns = np.unique(lj_off, return_inverse=True)
+    lj_offs = np.pad(distinct, (0, -len(distinct) % LJ_STATES), mode="edge")
+    batches, teams = len(lj_offs) // LJ_STATES, teams_for(workspace.device, atoms.slots)
 
-    def __init__(
-        self, locality: Locality, mesh: Mesh | None, arguments: dict, states: Floats, queue: cl.CommandQueue
-    ) -> None:
-        coulomb_off, lj_off = (states[:, locality.numbers.parameters[name]] for name in COUPLED)
-        workspace, atoms = locality.workspace, locality.i
-        self._couplings = 1 - coulomb_off
-        distinct, self._lj_columns = np.unique(lj_off, return_inverse=True)
-        lj_offs = np.pad(distinct, (0, -len(distinct) % LJ_STATES), mode="edge")
-        batches, teams = len(lj_offs) // LJ_STATES, teams_for(workspace.device, atoms.slots)
-        self._shape = workspace.replicas, batches, teams, 2 + LJ_STATES
+    launches, potentials = [], None
+    if mesh is not None:
+        slots = -(-arguments["solute_atoms"] // CLUSTER) * CLUSTER
+        alone = MeshAtoms(atoms.geometry, workspace.zeros("float4", slots), atoms.atom_at, slots, atoms.lj)
+        potentials = workspace.empty("float2", atoms.atoms)
+        launches += [
+            solute_launch("copy_solute", locality, arguments | {"solute_xq": alone.xq}),
+            *mesh.spreading(alone),
+            *mesh.solving(atoms.geometry, None),
+            Launch(mesh.splines, "gather_potentials", teams, mesh, atoms, potentials=potentials),
+        ]
+    output = PinnedPair(workspace, queue, "float", batches * teams * (2 + LJ_STATES))
+    own = {"potentials": potentials, "teams": teams, "output": output.buffer}
+    own |= {"lj_offs": workspace.shared("float", lj_offs), **arguments}
+    program = pair_program(locality, "forces/solute_states.cl", {"IDLE_TEAMS": 0}, 128)
+    launches.append(Launch(program, "solute_states", batches * teams, atoms, **own))
 
-        launches, potentials = [], None
-        if mesh is not None:
-            slots = -(-arguments["solute_atoms"] // CLUSTER) * CLUSTER
-            alone = MeshAtoms(
-                atoms.geometry, workspace.zeros("float4", slots), atoms.atom_at, slots, atoms.lj
-            )
-            potentials = workspace.empty("float2", atoms.atoms)
-            launches += [
-                solute_launch("copy_solute", locality, arguments | {"solute_xq": alone.xq}),
-                *mesh.spreading(alone),
-                *mesh.solving(atoms.geometry, None),
-                Launch(mesh.splines, "gather_potentials", teams, mesh, atoms, potentials=potentials),
-            ]
-        self._output = output = PinnedPair(workspace, queue, "float", int(np.prod(self._shape[1:])))
-        own = {"potentials": potentials, "teams": teams, "output": output.buffer}
-        own |= {"lj_offs": workspace.shared("float", lj_offs), **arguments}
-        program = pair_program(locality, "forces/solute_states.cl", {"IDLE_TEAMS": 0}, 128)
-        launches.append(Launch(program, "solute_states", batches * teams, atoms, **own))
-        self.executor = Executor.in_order(queue, *launches, lambda *_: output.download())
-
-    def read(self) -> Floats:
-        sums = self._output.host.reshape(self._shape).sum(axis=2, dtype=np.float64)
+    def read() -> Floats:
+        sums = output.host.reshape(workspace.replicas, batches, teams, -1).sum(axis=2, dtype=np.float64)
         linear, quadratic = sums[:, 0, :1], sums[:, 0, 1:2]
-        lj = sums[..., 2:].reshape(len(sums), -1)[:, self._lj_columns]
-        return np.fmin(lj, LARGEST_ENERGY) + (linear + quadratic * self._couplings) * self._couplings
+        lj = sums[..., 2:].reshape(len(sums), -1)[:, lj_columns]
+        return np.fmin(lj, LARGEST_ENERGY) + (linear + quadratic * couplings) * couplings
+
+    return StateEnergies(Executor.in_order(queue, *launches, lambda *_: output.download()), read)

@@ -1,7 +1,6 @@
 """The terms that are given by an expression: restraints, biases and OpenMM's custom forces."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -9,14 +8,13 @@ import pyopencl as cl
 from ...model import Floats, OutOfRangeError, System
 from ...model.term import RESTRAINT_K, Term, check_restraint_k
 from ...model.term_values import row_values
-from ...opencl import Buffer, Launch, Program, Stage
+from ...opencl import Buffer, Executor, Launch, PinnedPair, Program, Stage
 from ...opencl.stages import Placement
 from ..box import Box
 from ..constants import DEFINES, EXACT_PER_NM, LARGEST_FORCE
-from .centres import MEMBER, PUSH, SPAN, centre_tables
+from .centres import centre_buffers
 from .expression_source import TermSource
-from .expression_states import ExpressionAtStates
-from .term import ForceRequest, ForceTerm, Listed, Locality
+from .term import ForceRequest, ForceTerm, Listed, Locality, StateEnergies
 
 # What a GPU's pair kernel takes on. More would exhaust its arguments, or slow its compilation.
 MOST_LISTED_TERMS = 8
@@ -54,9 +52,8 @@ class ExpressionTerm(ForceTerm):
     def listed(self, locality: Locality) -> Listed | None:
         self._upload(locality)
         name, source = f"term{self._number}", self._source
-        taken = sum(
-            len(each.arguments) for term, each in locality.listed.items() if isinstance(term, ExpressionTerm)
-        )
+        earlier = [each for term, each in locality.listed.items() if isinstance(term, ExpressionTerm)]
+        taken = sum(len(each.arguments) for each in earlier)
         if (
             not locality.workspace.device.backend.lists_expressions
             or self._number >= MOST_LISTED_TERMS
@@ -82,9 +79,8 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
         if self._parts is None:
             return ()
         program = Program(locality.workspace, "forces/centres.cl", DEFINES)
-        launch = Launch(
-            program, "sum_centres", self._parts.count, locality.i, parts=self._parts, **self._arguments
-        )
+        named = {"parts": self._parts, **self._arguments}
+        launch = Launch(program, "sum_centres", self._parts.count, locality.i, **named)
         return [Stage(launch, placements=(Placement(last_seat_only=True),))]
 
     def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
@@ -100,10 +96,21 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
 
     def at_states(
         self, locality: Locality, box: Box, states: Floats, queue: cl.CommandQueue
-    ) -> ExpressionAtStates:
+    ) -> StateEnergies:
+        workspace, rows = locality.workspace, len(self._source.rows)
+        teams = len(states) * max(-(-rows // 32), 1)
+        energies = PinnedPair(workspace, queue, "float", teams)
+        named = {**dict.fromkeys(OWN_FIELDS), **self._arguments, "row_count": rows}
+        named["energies"] = energies.buffer
+        named |= {"states": workspace.shared("float", states.ravel()), "parameter_count": states.shape[1]}
         program = self._program(locality, "forces/expression_states.cl")
-        arguments = dict.fromkeys(OWN_FIELDS) | self._arguments
-        return ExpressionAtStates(program, locality, arguments, len(self._source.rows), states, queue)
+        launch = Launch(program, "term_at_states", teams * bool(rows), locality.i, **named)
+
+        def read() -> Floats:
+            parts = energies.host.reshape(workspace.replicas, len(states), -1)
+            return np.where(np.isfinite(parts), parts, np.inf).sum(axis=2, dtype=np.float64)
+
+        return StateEnergies(Executor.in_order(queue, launch, lambda *_: energies.download()), read)
 
     def explain(
         self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
@@ -132,23 +139,15 @@ INLINE void {name}(const ForceData *data, int n, float *sums, {declared})
             arguments["tables"] = workspace.shared("float", source.tables)
         if term._reference is not None:
             box = np.zeros((3, 3)) if self._first_box is None else self._first_box
-            arguments["first_box"] = workspace.shared(
-                "long4", np.pad(np.rint(box * EXACT_PER_NM), ((0, 0), (0, 1)))
-            )
+            exact = np.pad(np.rint(box * EXACT_PER_NM), ((0, 0), (0, 1)))
+            arguments["first_box"] = workspace.shared("long4", exact)
         if term._centres:
-            tables = centre_tables(term, self._masses, workspace.device.backend.is_serial)
-            kinds: dict[str, Any] = {"members": MEMBER, "centres": SPAN, "uses": "int2", "pushes": PUSH}
-            arguments |= {name: workspace.shared(kind, getattr(tables, name)) for name, kind in kinds.items()}
-            arguments["row_count"] = len(source.rows)
-            self._size += len(tables.pushes)
-            if len(tables.parts):
-                self._parts = workspace.shared(SPAN, tables.parts)
-                arguments["partials"] = workspace.empty("long4", len(tables.parts))
+            buffers = centre_buffers(workspace, term, self._masses)
+            self._size += buffers["pushes"].count
+            self._parts = buffers.pop("parts", None)
+            arguments |= {**buffers, "row_count": len(source.rows)}
         self._arguments = arguments
 
     def _program(self, locality: Locality, path: str = "forces/expression.cl") -> Program:
-        snippets: dict[str, Any] = {
-            "item_function": self._source.item_function("term"),
-            "row_type": self._source.row_type.name,
-        }
-        return Program(locality.workspace, path, DEFINES, **snippets)
+        function, row_type = self._source.item_function("term"), self._source.row_type.name
+        return Program(locality.workspace, path, DEFINES, item_function=function, row_type=row_type)

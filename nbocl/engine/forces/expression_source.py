@@ -97,10 +97,8 @@ class TermSource:
         positions, pivots = reference.positions, reference.pivots
         fractions = 0 * pivots if first_box is None else pivots @ np.linalg.inv(first_box)
         self._inputs |= zip(REFERENCE_OFFSET, map(self._value_column, (positions - pivots).T), strict=True)
-        place, shares = (
-            ", ".join(map(self._exact_column, positions.T)),
-            ", ".join(map(self._value_column, fractions.T)),
-        )
+        place = ", ".join(map(self._exact_column, positions.T))
+        shares = ", ".join(map(self._value_column, fractions.T))
         point = f"strained_reference(term, (long3)({place}), (float3)({shares}))"
         self._lines.append(f"points[{self._term._entries.shape[1]}] = {point};")
 

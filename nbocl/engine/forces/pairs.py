@@ -66,9 +66,8 @@ class Pairs(ForceTerm):
             own = {"size": size, **each.arguments}
             arguments |= {f"{each.function}_{name}": value for name, value in own.items()}
         teams = pair_teams(locality) << piece_bits
-        launch = Launch(
-            program, "pair_forces", listed_teams + teams, locality, locality.pair_list, **arguments
-        )
+        records = locality, locality.pair_list
+        launch = Launch(program, "pair_forces", listed_teams + teams, *records, **arguments)
         of_pairs = Placement(avoids_reserved=True, parts=teams, constants={"listed_teams": 0})
         # The listed terms mostly wait for memory, so the seat that the transforms fill last takes them.
         of_listed = Placement(last_seat_only=True, parts=listed_teams, constants={"listed_teams": -1})

@@ -23,6 +23,7 @@ def potential_defines(settings: Settings) -> Defines:
     energy, scale = _screening(settings)
     shifted = uses_pme(settings) and coulomb_convention(settings) == "gromacs"
     switch = settings.switch_distance or 0.0
+    mesh_shift = mesh_dispersion(settings, for_lj) / 6 if settings.lj_pme and shifts_lj(settings) else 0.0
     return {
         "CUTOFF_SQUARED": max(cutoff, for_lj) ** 2,
         "COULOMB_CUTOFF_SQUARED": cutoff**2,
@@ -39,9 +40,7 @@ def potential_defines(settings: Settings) -> Defines:
         "INVERSE_SWITCH_WIDTH": 1 / (for_lj - switch),
         "LJ_PME": settings.lj_pme,
         "LJ_BETA_SQUARED": lj_ewald_beta(settings) ** 2 if settings.lj_pme else 0.0,
-        "LJ_MESH_SHIFT": mesh_dispersion(settings, for_lj) / 6
-        if settings.lj_pme and shifts_lj(settings)
-        else 0.0,
+        "LJ_MESH_SHIFT": mesh_shift,
         **{f"POWER_{p}": ", ".join(map(literal, power_law(settings, p))) for p in POWERS},
     }
 
@@ -55,7 +54,7 @@ def self_potential(settings: Settings) -> float:
     """Return the screening's potential, in 1/nm, at the unit charge that it comes from."""
     if uses_pme(settings):
         return -2 * ewald_alpha(settings) / math.sqrt(math.pi)
-    return -_reaction_field(settings)[1] if screens_exclusions(settings) else 0.0
+    return -reaction_field(settings)[1] if screens_exclusions(settings) else 0.0
 
 
 def mesh_dispersion(settings: Settings, r: float) -> float:
@@ -77,7 +76,7 @@ def power_law(settings: Settings, p: int) -> tuple[float, float, float]:
     return cutoff**-p / p - a * width**3 / 3 - b * width**4 / 4, a, b
 
 
-def _reaction_field(settings: Settings) -> tuple[float, float]:
+def reaction_field(settings: Settings) -> tuple[float, float]:
     """Return k and c of the potential 1/r + k r² − c."""
     if settings.cutoff is None or (settings.coulomb, coulomb_convention(settings)) == ("cutoff", "openmm"):
         return 0.0, 0.0
@@ -91,7 +90,7 @@ def _screening(settings: Settings) -> tuple[str, str]:
     """Return expressions for S, of u = 2 r² / cutoff² − 1, and for −S′/r times a factor, of s = r²."""
     cutoff = settings.cutoff or NO_CUTOFF
     if not uses_pme(settings):
-        k, c = _reaction_field(settings)
+        k, c = reaction_field(settings)
         return _horner([c - k * cutoff**2 / 2, -k * cutoff**2 / 2], "u"), f"(factor * {literal(2 * k)})"
     split = ewald_alpha(settings) * cutoff
     if split > SHARPEST_SPLIT:

@@ -38,9 +38,8 @@ class Tail:
     def set_parameters(self, values: Mapping[str, float]) -> None:
         """Follow the named parameters of a pair expression."""
         if (expression := self._particles._expression) and expression.parameters:
-            changed = tuple(
-                (name, values[name]) for name, first in expression.parameters.items() if values[name] != first
-            )
+            firsts = expression.parameters
+            changed = tuple((name, values[name]) for name in firsts if values[name] != firsts[name])
             if (forms := expression_forms(expression, self._settings, changed)).matrices is not self._forms:
                 self._use(forms)
 
@@ -101,10 +100,8 @@ class Tail:
 
     def _count(self, parameters: Sequence[NDArray], signs: Floats) -> None:
         if self._has_types:
-            features, diagonals = (
-                np.bincount(parameters[0], signs, len(self._features)),
-                self._forms.diagonal(0, 1, 2),
-            )
+            features = np.bincount(parameters[0], signs, len(self._features))
+            diagonals = self._forms.diagonal(0, 1, 2)
             own, size = diagonals @ features, abs(diagonals).sum(axis=0) @ features
         else:
             powers, depth = parameters[0][:, None] ** EXPONENTS, 4 * parameters[1]

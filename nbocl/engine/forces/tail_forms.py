@@ -36,9 +36,7 @@ def lennard_jones_forms(particles: Particles, settings: Settings) -> Forms:
         jump[:3] = cutoff ** (3.0 - np.array(POWERS))
         jump[3] = cutoff**3 * mesh_dispersion(settings, cutoff) if settings.lj_pme else 0
     if cutoff is not None and has_tail(settings):
-        powers = (
-            POWERS[:2] if settings.convention == "gromacs" else POWERS
-        )  # GROMACS leaves out the repulsion
+        powers = POWERS[:2] if settings.convention == "gromacs" else POWERS  # GROMACS omits the repulsion
         integral[: len(powers)] = [_left_out(settings, cutoff, p) for p in powers]
         at_zero[: len(powers)] = [p * power_law(settings, p)[0] for p in powers]
     return Forms(_matrices(particles), integral, at_zero, jump)
@@ -98,9 +96,9 @@ def _left_out(settings: Settings, cutoff: float, p: int) -> float:
     width = cutoff - start
     if settings.lj_modifier == "potential-switch":
         removed = Polynomial([0, 0, 0, 10, -15, 6])
-        inside = scipy.integrate.quad(
+        inside, _ = scipy.integrate.quad(
             lambda r: removed((r - start) / width) * r ** (2 - p), start, cutoff, epsabs=0
-        )[0]
+        )
     else:
         shift, a, b = power_law(settings, p)
         bend = Polynomial([start, 1]) ** 2 * Polynomial([0, 0, 0, a / 3, b / 4])

@@ -1,9 +1,9 @@
 """What a force term is, and what it gets to work with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import pyopencl as cl
 
@@ -57,17 +57,15 @@ class Listed(NamedTuple):
     size_for_forces: int  # how many of them, from the first, are needed when no energy is
 
 
-class StateEnergies(Protocol):
-    """Finds a term's energies at several states, which are rows of values of the named parameters."""
+class StateEnergies(NamedTuple):
+    """Finds a term's energies at several states, which are rows of values of the named parameters.
+
+    They hold all that the device computes and that depends on the term's parameters, up to a constant for
+    each replica.
+    """
 
     executor: Executor  # run it after an evaluation has finished and its sums have been taken
-
-    def read(self) -> Floats:
-        """Once the queue has finished, return replicas × states in kJ/mol; infinite where out of range.
-
-        They hold all that the device computes and that depends on the term's parameters, up to a constant
-        for each replica.
-        """
+    read: Callable[[], Floats]  # then, after the queue: replicas × states in kJ/mol; inf if out of range
 
 
 class Numbers(NamedTuple):

@@ -77,10 +77,8 @@ def plan_cell_grid(positions: NDArray, box: Floats | None, atoms: int, reach: fl
     brick = np.diag(lattice)
 
     bins = np.clip(brick // reach, 1, 2**20)
-    _, counts = np.unique(
-        np.ravel_multi_index(np.floor(fractions * bins).astype(int).T, bins.astype(int) + 1),
-        return_counts=True,
-    )
+    bin_of = np.ravel_multi_index(np.floor(fractions * bins).astype(int).T, bins.astype(int) + 1)
+    _, counts = np.unique(bin_of, return_counts=True)
     neighbours = float(counts @ (counts - 1)) * len(usable) / max(len(sample), 1) ** 2
     density = max(neighbours * bins.prod(), len(usable), 1) / brick.prod()
 

@@ -114,9 +114,8 @@ class PairList:
         program = Program(workspace, "neighbours/search.cl", DEFINES, registers=64)
         self.searching = Launch(program, "search_pairs", clusters, self, j, i=i, j=j, radius=0.0, **tables)
         self.launches, self.thread_rows, self.reached = [self.searching], None, None
-        room = workspace.device.handle.max_mem_alloc_size // (
-            workspace.replicas * thread_bytes(max(i.slots, j.slots))
-        )
+        bytes_a_thread = workspace.replicas * thread_bytes(max(i.slots, j.slots))
+        room = workspace.device.handle.max_mem_alloc_size // bytes_a_thread
         self.threads = max(1, min(workspace.device.compute_units, clusters // FEWEST_ROWS, room))
         if workspace.device.backend.has_thread_forces:
             self.thread_rows = workspace.empty("int2", self.threads)

@@ -113,9 +113,8 @@ class SharedMeshPme(SplitPme):
         geometry, xq, atom_at, lj, *_ = *copies, home.lj
         atoms = MeshAtoms(geometry, xq, atom_at, home.slots, lj)
         spreading, gathering = mesh.spreading(atoms), mesh.gathering(atoms, locality.mesh_output)
-        solving = Executor.in_order(
-            self.meshes.queue, *mesh.solving(geometry, *self._sums_for(locality, request))
-        )
+        passes = mesh.solving(geometry, *self._sums_for(locality, request))
+        solving = Executor.in_order(self.meshes.queue, *passes)
 
         def spread(queue: cl.CommandQueue, placed: Events) -> cl.Event:
             self._due = solving, gathering, outputs

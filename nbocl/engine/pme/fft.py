@@ -48,21 +48,11 @@ FFT_TABLES = struct("FftTables", **_table_fields(LONGEST_LOCAL_LINE))
 LONG_FFT_TABLES = struct("LongFftTables", radices="long4", **_table_fields(LARGEST_PME_GRID))
 
 
-class Plan(NamedTuple):
-    """The fields of ``FFT_PLAN``."""
+class Pass(NamedTuple):
+    """How one of the solver's kernels divides a layer."""
 
-    radices: tuple[int, ...]
-    depth: int
-    rows: int
-    row_parts: int
-    lines: int
-    whole_planes: bool
-
-    def record(self) -> NDArray:
-        record = np.zeros((), FFT_PLAN.dtype)
-        for name, value in self._asdict().items():
-            record[name] = value
-        return record
+    parts: int  # the work-groups
+    tile_size: int  # the complex numbers that each of them needs
 
 
 @functools.cache
@@ -85,9 +75,14 @@ def has_long_lines(points: tuple[int, int, int]) -> bool:
     return max(points) > LONGEST_LOCAL_LINE
 
 
+def row_depth(device: Device, z: int) -> int:
+    """Return the complex numbers in a row of the spectrum, for so many points along z."""
+    return math.ceil((z // 2 + 1) / device.backend.pack)
+
+
 def row_floats(device: Device, z: int) -> int:
-    """Return the length of a row of the spectrum, for so many points along z."""
-    return 2 * device.backend.pack * _depth(device, z)
+    """Return the floats in such a row."""
+    return 2 * device.backend.pack * row_depth(device, z)
 
 
 def row_order(device: Device, z: int) -> list[int]:
@@ -114,34 +109,40 @@ def defines(device: Device, points: tuple[int, int, int]) -> Defines:
     }
 
 
-def plan(device: Device, points: tuple[int, int, int], planes: int) -> Plan:
-    """Return how work-groups divide the transforms, on a device that holds so many of the planes along x."""
+def plan(device: Device, points: tuple[int, int, int], planes: int, columns: int) -> tuple[NDArray, dict]:
+    """Return the ``FFT_PLAN`` and each kernel's :class:`Pass`, for so many of a grid's planes and columns."""
     x, y, z = points
-    depth, capacity = _depth(device, z), local_bytes(device) // 8
+    depth, capacity = row_depth(device, z), local_bytes(device) // 8
     if device.backend.is_serial:
         rows, lines, whole_planes = 2 * device.backend.pack, 1, False
     elif has_long_lines(points):
         rows, lines, whole_planes = 16, 16, False
     else:
-        whole_planes = room_for_rows(device, y, z) + y <= capacity
-        fitting = (n for n in (32, 16, 8, 4, 2) if room_for_rows(device, n, z) <= capacity)
+        whole_planes = _row_tile(device, y, z) + y <= capacity
+        fitting = (n for n in (32, 16, 8, 4, 2) if _row_tile(device, n, z) <= capacity)
         rows = y if whole_planes else next(fitting)
         choices = (16, 8, 4, 2, 1) if whole_planes else (32, 16, 8, 4, 2, 1)
-        lines = next(n for n in choices if room_for_columns(device, n, max(x, y)) <= capacity)
-    packed = (0,) * 4 if has_long_lines(points) else _packed_radices(points)
-    return Plan(packed, depth, rows, math.ceil(planes * y / rows), lines, whole_planes)
+        lines = next(n for n in choices if _column_tile(device, n, max(x, y)) <= capacity)
+    along_z = Pass(math.ceil(planes * y / rows), _row_tile(device, rows, z))
+    along_y = Pass(0 if whole_planes else math.ceil(planes * depth / lines), _column_tile(device, lines, y))
+    along_x = Pass(math.ceil(columns * depth / lines), _column_tile(device, lines, x))
+
+    record = np.zeros((), FFT_PLAN.dtype)
+    record["radices"] = 0 if has_long_lines(points) else _packed_radices(points)
+    record["rows"], record["row_parts"], record["whole_planes"] = rows, along_z.parts, whole_planes
+    record["depth"], record["lines"] = depth, lines
+    passes = dict(forward_rows=along_z, inverse_rows=along_z, transform_columns=along_y, convolve=along_x)
+    return record, passes
 
 
-def room_for_rows(device: Device, rows: int, z: int) -> int:
+def _row_tile(device: Device, rows: int, z: int) -> int:
     """Return the complex numbers that a work-group needs for so many rows along z, with their tables."""
-    lines, table = (
-        math.ceil(rows / (2 * device.backend.pack)),
-        math.ceil((z + z // 2 + 1) / device.backend.pack),
-    )
-    return z * (lines | 1) + (not device.backend.is_serial) * rows * _depth(device, z) + table
+    lines = math.ceil(rows / (2 * device.backend.pack))
+    table = math.ceil((z + z // 2 + 1) / device.backend.pack)
+    return z * (lines | 1) + (not device.backend.is_serial) * rows * row_depth(device, z) + table
 
 
-def room_for_columns(device: Device, lines: int, length: int) -> int:
+def _column_tile(device: Device, lines: int, length: int) -> int:
     """Return the complex numbers that a work-group needs for lines along x or y, with tables and sums."""
     sums = 1 if device.backend.is_serial else PARTIAL_SUMS
     return lines * length + math.ceil(2 * length / device.backend.pack) + sums
@@ -152,19 +153,16 @@ def tables_type(points: tuple[int, int, int]) -> CType:
     return LONG_FFT_TABLES._replace(name=FFT_TABLES.name) if has_long_lines(points) else FFT_TABLES
 
 
-def tables(points: tuple[int, int, int], order: int) -> NDArray:
-    """Return the record of :func:`tables_type` for a grid."""
+def tables(points: tuple[int, int, int], order: int, columns: range) -> NDArray:
+    """Return the record of :func:`tables_type`, for convolving these of a grid's columns along y."""
     x, y, z = points
-    record, waves_z, places = (
-        np.zeros((), tables_type(points).dtype),
-        np.arange(z // 2 + 1),
-        np.argsort(_frequencies(z)),
-    )
+    record = np.zeros((), tables_type(points).dtype)
+    waves_z, places = np.arange(z // 2 + 1), np.argsort(_frequencies(z))
     mirrored = np.column_stack([places[waves_z], places[-waves_z]]).astype(np.int32).view(np.float32)
     contents = {
         "for_rows": np.vstack([_roots(z), mirrored, _roots(y)]),
         "along_x": np.vstack([_roots(x), _waves_and_weights(x, order)]),
-        "along_y": _waves_and_weights(y, order),
+        "along_y": _waves_and_weights(y, order)[columns],
         "waves_z": waves_z,
         "weights_z": _weights(z, order)[waves_z],
     }
@@ -175,24 +173,18 @@ def tables(points: tuple[int, int, int], order: int) -> NDArray:
     return record
 
 
-def _depth(device: Device, z: int) -> int:
-    return math.ceil((z // 2 + 1) / device.backend.pack)
-
-
 def _packed_radices(points: tuple[int, int, int]) -> tuple[int, ...]:
     return *(int.from_bytes(radices(length), "little") for length in points), 0
 
 
 def _roots(length: int) -> NDArray[np.float32]:
-    return (
-        np.exp(-2j * np.pi * np.arange(length) / length).astype(np.complex64).view(np.float32).reshape(-1, 2)
-    )
+    roots = np.exp(-2j * np.pi * np.arange(length) / length)
+    return roots.astype(np.complex64).view(np.float32).reshape(-1, 2)
 
 
 def _waves_and_weights(length: int, order: int) -> Floats:
-    return np.column_stack([np.fft.fftfreq(length, 1 / length), _weights(length, order)])[
-        _frequencies(length)
-    ]
+    by_frequency = np.column_stack([np.fft.fftfreq(length, 1 / length), _weights(length, order)])
+    return by_frequency[_frequencies(length)]
 
 
 def _frequencies(length: int) -> NDArray:

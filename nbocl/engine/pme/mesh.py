@@ -40,7 +40,7 @@ class Mesh:
     layers go through the same launches.
 
     Args:
-        planes: Those along x that it holds, if it is only a part. Its spectrum is then the caller's.
+        part: Its planes along x and its columns along y, if not all. The spectrum is then the caller's.
 
     Attributes:
         units: What a charge of 1 e, and a root of 1, is on its layer.
@@ -52,66 +52,71 @@ class Mesh:
         workspace: Workspace,
         pme_grid: PmeGrid,
         parameters: ParticleParameters,
-        planes: range | None = None,
+        part: tuple[range, range] | None = None,
     ) -> None:
-        self.workspace, self._device, (x, y, z) = workspace, workspace.device, pme_grid.points
-        self._on_cpu = on_cpu = workspace.device.backend.is_serial
-        self._planes = held = range(x) if planes is None else planes
-        self._plan = plan = fft.plan(workspace.device, pme_grid.points, len(held))
-        self.plan, width, order = plan.record(), workspace.device.backend.pack, pme_grid.order
-        settings = parameters.settings
+        self.workspace = workspace
+        self._device = device = workspace.device
+        (x, y, z), order, settings = pme_grid.points, pme_grid.order, parameters.settings
+        self._on_cpu, self._with_roots = device.backend.is_serial, settings.lj_pme
+        self._planes, self._columns = planes, columns = part or (range(x), range(y))
         self.layers = layers = uses_pme(settings) + settings.lj_pme
-        row = 8 * math.ceil((z + (7 if on_cpu else order - 1)) / 8)  # a CPU takes 8 points from any start
-        self.grid, points = (x, y, z, row, held.start, len(held)), layers * max(len(held), 1) * y * row
-        self._tile_sizes = {
-            "forward_rows": (rows := fft.room_for_rows(self._device, plan.rows, z)),
-            "inverse_rows": rows,
-            "transform_columns": fft.room_for_columns(self._device, plan.lines, y),
-            "convolve": fft.room_for_columns(self._device, plan.lines, x),
-        }
-        tiles = self._tile_numbers() if fft.has_long_lines(pme_grid.points) else 0
-        largest_buffer = max(4 * points, 8 * width * max(layers * len(held) * y * plan.depth, tiles))
-        workspace.check_fits(largest_buffer, f"a PME grid of {(x, y, z)}", "choose a coarser one")
-        self.charges = workspace.zeros(alias("Charge", "float" if on_cpu else "int"), points)
-        self.potential = workspace.zeros("float", points)
-        complex_type = alias("Complex", f"float{2 * width}")
-        self.spectrum = workspace.zeros(complex_type, layers * x * y * plan.depth) if planes is None else None
-        self.tiles = workspace.empty(complex_type, tiles) if tiles else None
-        self.tables = workspace.shared(fft.tables_type(pme_grid.points), fft.tables(pme_grid.points, order))
-        # The kernels take these in pairs: for the charges, and for the roots.
-        crowding = max(1, len(parameters.atoms) / (x * y * z))
-        largest_charge, largest_root = parameters.scales
-        scales = [
-            self._fixed_point(each, crowding)
-            for each in (largest_charge * parameters.charges.unit, largest_root)
-        ]
-        self.units = scales[0] * parameters.charges.unit, scales[1]
-        self.scales = scales[0], scales[1] / math.sqrt(6)  # the device's roots are of 6 C6
-        self.unscales = [0.5 / scale for scale in scales]
-        splits = ewald_alpha(settings) * pme_grid.sharpening, lj_ewald_beta(settings)
-        self.decays = [(math.pi / split) ** 2 for split in splits]
-        self._with_roots = settings.lj_pme
+        self.plan, self._passes = fft.plan(device, pme_grid.points, len(planes), len(columns))
+        overhang = 7 if self._on_cpu else order - 1  # a CPU takes 8 points from any start
+        row = 8 * math.ceil((z + overhang) / 8)
+        self.grid = x, y, z, row, planes.start, len(planes)
 
-        self._gather_lanes = 1 if on_cpu else 2 if order <= 5 else 4
-        splines = (3 * order + 3 << MOST_PART_BITS) + 12  # the words of SpreadMemory that are not the tile
+        points = layers * max(len(planes), 1) * y * row
+        waves = layers * len(planes) * y * fft.row_depth(device, z)
+        has_tiles = fft.has_long_lines(pme_grid.points)
+        tiles = has_tiles * layers * max(parts * tile_size for parts, tile_size in self._passes.values())
+        complex_type = alias("Complex", f"float{2 * device.backend.pack}")
+        largest_buffer = max(4 * points, complex_type.dtype.itemsize * max(waves, tiles))
+        workspace.check_fits(largest_buffer, f"a PME grid of {(x, y, z)}", "choose a coarser one")
+        self.charges = workspace.zeros(alias("Charge", "float" if self._on_cpu else "int"), points)
+        self.potential = workspace.zeros("float", points)
+        self.spectrum = None if part else workspace.zeros(complex_type, waves)
+        self.tiles = workspace.empty(complex_type, tiles) if has_tiles else None
+        tables = fft.tables(pme_grid.points, order, columns)
+        self.tables = workspace.shared(fft.tables_type(pme_grid.points), tables)
+
         self.defines: dict[str, int | float | str] = {
             **DEFINES,
             "ORDER": order,
             "LAYERS": layers,
-            "PART_OF_GRID": planes is not None,
+            "PART_OF_GRID": part is not None,
             "LJ_PME": settings.lj_pme,
             "C6_ROOT(first, second)": parameters.defines.get("C6_ROOT(first, second)", 0),
         }
-        own = {"GATHER_LANES": self._gather_lanes, "MOST_PART_SLOTS": 2**MOST_PART_BITS}
-        own["TILE_CAPACITY"] = fft.local_bytes(self._device) // 4 - splines
-        self._threads = min(self._device.backend.group_size, self._device.handle.max_work_group_size)
+        self._set_factors(pme_grid, parameters)
+        self._make_programs(pme_grid)
+
+    def _set_factors(self, pme_grid: PmeGrid, parameters: ParticleParameters) -> None:
+        """Set the numbers that the kernels take in pairs: for the charges, and for the roots."""
+        crowding = max(1, len(parameters.atoms) / math.prod(pme_grid.points))
+        largest_charge, largest_root = parameters.scales
+        for_charges = _fixed_point(largest_charge * parameters.charges.unit, crowding)
+        for_roots = _fixed_point(largest_root, crowding)
+        self.units = for_charges * parameters.charges.unit, for_roots
+        self.scales = for_charges, for_roots / math.sqrt(6)  # the device's roots are of 6 C6
+        self.unscales = 0.5 / for_charges, 0.5 / for_roots
+        splits = ewald_alpha(parameters.settings) * pme_grid.sharpening, lj_ewald_beta(parameters.settings)
+        self.decays = [(math.pi / split) ** 2 for split in splits]
+
+    def _make_programs(self, pme_grid: PmeGrid) -> None:
+        """Make the splines' and the solver's programs, with the largest work-groups that both can have."""
+        workspace, device, order = self.workspace, self._device, pme_grid.order
+        self._gather_lanes = 1 if self._on_cpu else 2 if order <= 5 else 4
+        splines = (3 * order + 3 << MOST_PART_BITS) + 12  # the words of SpreadMemory that are not the tile
+        of_splines = {"GATHER_LANES": self._gather_lanes, "MOST_PART_SLOTS": 2**MOST_PART_BITS}
+        of_splines["TILE_CAPACITY"] = fft.local_bytes(device) // 4 - splines
+        of_fft = fft.defines(device, pme_grid.points)
+        further = ", global Complex *tiles, int tile_size" if self.tiles else ""
+        self._threads = min(device.backend.group_size, device.handle.max_work_group_size)
         while True:
             common = self.defines | {"THREADS": self._threads}
-            self.splines = Program(workspace, "pme/splines.cl", common | own, 80)
-            of_fft = fft.defines(self._device, pme_grid.points)
-            further = ", global Complex *tiles, int tile_size" if tiles else ""
+            self.splines = Program(workspace, "pme/splines.cl", common | of_splines, 80)
             self._solver = Program(workspace, "pme/solve.cl", {**common, **of_fft}, 64, tiles=further)
-            if self._threads <= 32 or self._device.backend.is_nvidia or self._kernels_fit():
+            if self._threads <= 32 or device.backend.is_nvidia or self._kernels_fit():
                 break
             self._threads //= 2
         # A column of atoms spans more points along skewed axes, so fewer of them fit a tile.
@@ -141,7 +146,7 @@ class Mesh:
         Some may have no work-groups. They are kept, so that a fused kernel's source suits every grid.
         """
         forward, inverse = self.plane_passes(self.spectrum)
-        along_x = self.convolution(self.grid[1], geometry=geometry, sums=sums, energy_slot=slot, share=share)
+        along_x = self.convolution(geometry=geometry, sums=sums, energy_slot=slot, share=share)
         return [*forward, along_x, *inverse]
 
     def gathering(self, atoms: AtomData | MeshAtoms, output: MeshOutput) -> Launch:
@@ -149,36 +154,21 @@ class Mesh:
         teams = teams_for(self._device, self._gather_lanes * atoms.slots)
         return Launch(self.splines, "gather_forces", teams, self, atoms, output, lj=self._lj(atoms))
 
-    def convolution(self, columns: int, **arguments: object) -> Launch:
-        """Return the pass along x for a spectrum with so many points along y."""
-        return self._pass("convolve", self._column_parts(columns), **arguments)
+    def convolution(self, **arguments: object) -> Launch:
+        """Return the pass along x, over its columns."""
+        x, _, *rest = self.grid
+        return self._pass("convolve", grid=(x, len(self._columns), *rest), **arguments)
 
     def plane_passes(self, spectrum: object) -> tuple[list[Launch], list[Launch]]:
         """Return the transforms of the planes along z and y, and those back."""
-        plan = self._plan
-        parts = 0 if plan.whole_planes else self._column_parts(len(self._planes))
-        rows = [
-            self._pass(f"{way}_rows", plan.row_parts, spectrum=spectrum) for way in ("forward", "inverse")
-        ]
-        columns = [self._pass("transform_columns", parts, spectrum=spectrum, is_inverse=n) for n in range(2)]
+        rows = [self._pass(name, spectrum=spectrum) for name in ("forward_rows", "inverse_rows")]
+        columns = [self._pass("transform_columns", spectrum=spectrum, is_inverse=n) for n in range(2)]
         return [rows[0], columns[0]], [columns[1], rows[1]]
 
-    def _pass(self, name: str, parts: int, **arguments: object) -> Launch:
-        arguments |= dict(group_size=self._threads, tile_size=self._tile_sizes[name])
+    def _pass(self, name: str, **arguments: object) -> Launch:
+        parts, tile_size = self._passes[name]
+        arguments |= dict(group_size=self._threads, tile_size=tile_size)
         return Launch(self._solver, name, self.layers * parts, self, **arguments)
-
-    def _column_parts(self, sheets: int) -> int:
-        """Return the work-groups that a layer takes for the lines along x or y of so many sheets."""
-        return math.ceil(sheets * self._plan.depth / self._plan.lines)
-
-    def _tile_numbers(self) -> int:
-        """Return the complex numbers in all work-groups' tiles, for the pass that needs the most."""
-        parts = {
-            "forward_rows": self._plan.row_parts,
-            "transform_columns": self._column_parts(len(self._planes)),
-            "convolve": self._column_parts(self.grid[1]),
-        }
-        return self.layers * max(count * self._tile_sizes[name] for name, count in parts.items())
 
     def _kernels_fit(self) -> bool:
         """Say whether they take work-groups of the present size. Only a compiled kernel knows its limit."""
@@ -189,12 +179,13 @@ class Mesh:
         """Pass the buffer only if it is read, since each makes a launch slower."""
         return atoms.lj if self._with_roots else None
 
-    def _fixed_point(self, largest: float, crowding: float) -> float:
-        """Return a scale that leaves a point room for 64 times what it is likely to get at most.
 
-        A CPU spreads in floats, but takes the same scale, so that its spectrum can be mixed with a GPU's.
-        """
-        return 2.0 ** (24 - math.ceil(math.log2((largest or 1) * crowding)))
+def _fixed_point(largest: float, crowding: float) -> float:
+    """Return a scale that leaves a point room for 64 times what it is likely to get at most.
+
+    A CPU spreads in floats, but takes the same scale, so that its spectrum can be mixed with a GPU's.
+    """
+    return 2.0 ** (24 - math.ceil(math.log2((largest or 1) * crowding)))
 
 
 class Meshes:

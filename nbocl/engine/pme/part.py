@@ -62,9 +62,8 @@ class MeshPart:
 
         part.spread_visitors(positions, box)
         ...  # the domain's local launch spreads the home atoms
-        part.wait_planes()   # then: by_planes → by_columns
-        part.convolve(with_sums)
-        part.wait_columns()  # then: by_columns → by_planes
+        part.wait_planes()        # then: by_planes → by_columns
+        part.convolve(with_sums)  # then: by_columns → by_planes
         part.gather()
 
     Attributes:
@@ -78,23 +77,16 @@ class MeshPart:
     ) -> None:
         workspace, self._queue, self._axis = meshes.workspace, meshes.queue, share.axis
         grid, device = turned(grid, share.axis), workspace.device
-        self.mesh = mesh = Mesh(workspace, grid, meshes.parameters, share.planes)
+        self.mesh = mesh = Mesh(workspace, grid, meshes.parameters, (share.planes, share.columns))
         x, y, z = grid.points
         self.row_order, row = fft.row_order(device, z), fft.row_floats(device, z)
-        shapes = (mesh.layers, len(share.planes), y, row), (mesh.layers, x, len(share.columns), row)
-        (self._planes, self.by_planes), (self._columns, self.by_columns) = (
-            _staged(mode, meshes, shape) for shape in shapes
-        )
+        self._planes, self.by_planes = _staged(mode, meshes, (mesh.layers, len(share.planes), y, row))
+        self._columns, self.by_columns = _staged(mode, meshes, (mesh.layers, x, len(share.columns), row))
         self._geometry, self._sums = PinnedPair(workspace, self._queue, GEOMETRY), workspace.zeros(SUMS)
-        self.geometry = self._geometry.buffer
-        forward, back = mesh.plane_passes(self._planes.buffer)
-        tables = fft.tables(grid.points, grid.order)
-        tables["along_y"][: len(share.columns)] = tables["along_y"][share.columns]
-        own = dict(
-            grid=(x, len(share.columns), *mesh.grid[2:]), tables=workspace.shared(mesh.tables.type, tables)
+        self.geometry = geometry = self._geometry.buffer
+        self._convolution = mesh.convolution(
+            spectrum=self._columns.buffer, geometry=geometry, sums=None, energy_slot=ENERGY_SLOT, share=1
         )
-        own |= dict(spectrum=self._columns.buffer, geometry=self.geometry, energy_slot=ENERGY_SLOT, share=1)
-        self._convolution = mesh.convolution(len(share.columns), sums=None, **own)
 
         slots, parameters = -(-len(visitors) // CLUSTER) * CLUSTER, meshes.parameters.atoms[visitors]
         (self._xq, xq), (self._forces, forces) = (_staged(mode, meshes, (slots, 4)) for _ in range(2))
@@ -102,10 +94,9 @@ class MeshPart:
         xq[: len(visitors), 3] = parameters["charge"]
         self._positions, self._on_visitors = xq[: len(visitors), :3], forces[: len(visitors), :3]
         lj = workspace.shared("float2", np.pad(parameters["lj"], [(0, slots - len(visitors)), (0, 0)]))
-        atoms = MeshAtoms(
-            self.geometry, self._xq.buffer, workspace.shared("int", np.arange(slots)), slots, lj
-        )
+        atoms = MeshAtoms(geometry, self._xq.buffer, workspace.shared("int", np.arange(slots)), slots, lj)
         spreading = mesh.spreading(atoms) if slots else []
+        forward, back = mesh.plane_passes(self._planes.buffer)
         back.append(mesh.gathering(atoms, MeshOutput(self._forces.buffer)))
         self._spreading, self._forward, self._convolving, self._back = (
             Executor.in_order(self._queue, *each) for each in (spreading, forward, [self._convolution], back)
@@ -142,14 +133,10 @@ class MeshPart:
         self.transform().wait()
 
     def convolve(self, with_sums: bool) -> None:
-        """Enqueue the work on the columns."""
+        """Do the work on the columns, and wait for it."""
         self._columns.to_device()
         self._convolution.set(sums=self._sums if with_sums else None)
-        self._convolved = self._columns.to_host(self._convolving.run())
-        self._queue.flush()
-
-    def wait_columns(self) -> None:
-        self._convolved.wait()
+        self._columns.to_host(self._convolving.run()).wait()
 
     def gather(self) -> None:
         """Enqueue the transforms back to the potential, and the visitors' forces."""
@@ -176,10 +163,7 @@ class MeshPart:
     def sizes(self) -> dict[str, int]:
         """Return the bytes of its grids, and the points that its FFTs pass over in an evaluation."""
         grids = self.mesh.charges.handle.size + self.mesh.potential.handle.size
-        z, (planes, columns) = (
-            self.mesh.grid[2],
-            (each[..., 0].size for each in (self.by_planes, self.by_columns)),
-        )
+        z, planes, columns = self.mesh.grid[2], self.by_planes[..., 0].size, self.by_columns[..., 0].size
         return {
             "grid bytes": grids + self.by_planes.nbytes + self.by_columns.nbytes,
             "FFT points": 2 * z * (2 * planes + columns),

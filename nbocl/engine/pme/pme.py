@@ -32,9 +32,7 @@ class Pme(ForceTerm):
         self.meshes, self.has_step_mesh, settings = meshes, has_step_mesh, meshes.parameters.settings
         self._background = coulomb_constant(settings) * background_energy(settings)
         # One for each layer of the mesh, in slots that follow each other.
-        self.energy_names = ("coulomb_reciprocal",) * uses_pme(settings) + (
-            "lj_reciprocal",
-        ) * settings.lj_pme
+        self.energy_names = ["coulomb_reciprocal"] * uses_pme(settings) + ["lj_reciprocal"] * settings.lj_pme
 
     def reset(self) -> None:
         self.meshes.discard_charges()
