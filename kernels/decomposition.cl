@@ -18,14 +18,14 @@ TEAM_KERNEL void decompose_energies(global const Geometry *restrict geometry, gl
         return;
     AtomData atoms = {exact, slot_of, xq, lj, own_forces(i_forces, slots, team.number), slots};
     long added = 0;
-    ForceData data = {geometry, atoms, atoms, table, sums, named_parameters,
-                      {atom_at, labels + 1, matrix, groups, largest, &added}};
+    EnergyGroups by_group = {atom_at, labels + 1, matrix, groups, largest, &added};
+    ForceData own = {geometry, atoms, atoms, table, sums, named_parameters, by_group}, *data = &own;
     float partial[SUM_COUNT];
     int first = LISTED_RUN * team.number;
-    RUN_LISTED(size, excluded_pair(&data, n, partial, excluded))
+    RUN_LISTED(size, excluded_pair(data, n, partial, excluded))
     PairList list = {rows, entries, masks, thread_rows, capacity};
-    list_forces(&data, &list, team, memory);
-    check_added(&data.groups, sums);
+    list_forces(data, &list, team, memory);
+    check_added(&data->groups, sums);
 }
 
 /* Move what `decompose_energies` left for each atom to `shares` (BY_ATOM) or to the matrix, and clear it.
