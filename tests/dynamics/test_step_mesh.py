@@ -87,8 +87,6 @@ SYSTEMS = {
     "fewest atoms, and a net charge": lambda: first_atoms(FEWEST_ATOMS),
     "least density": lambda: slab(1.001 * LEAST_DENSITY),
 }
-TOO_COARSE = ("octahedron", "triclinic", "short cutoff", "fewest atoms, and a net charge")
-too_coarse = pytest.mark.xfail(strict=True, reason="the steps' grid does not allow for the box's skew")
 
 
 @functools.cache
@@ -102,18 +100,10 @@ def forces_and_errors(name):
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
-def test_the_steps_have_their_own_mesh_with_the_default_accuracy(name):
+def test_the_steps_have_their_own_mesh_which_is_nearer_to_ewald_than_a_calls(name):
     forces, step_error, call_error = forces_and_errors(name)
     assert not forces.are_of_one_mesh
-    assert max(step_error, call_error) < 1e-3  # twice the default tolerance
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[too_coarse] * (name in TOO_COARSE)) for name in SYSTEMS]
-)
-def test_a_steps_forces_are_as_near_to_ewalds_as_a_calls(name):
-    _, step_error, call_error = forces_and_errors(name)
-    assert step_error < call_error
+    assert step_error < call_error < 1e-3  # twice the default tolerance
 
 
 def test_a_smaller_or_thinner_system_has_one_mesh():

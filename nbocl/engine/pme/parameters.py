@@ -71,9 +71,15 @@ def suits_step_mesh(settings: Settings, atoms: int, box_volume: float) -> bool:
 
 
 def step_grid(settings: Settings, grid: PmeGrid) -> PmeGrid:
-    """Return the grid that steps use in place of this one."""
-    per_nm = STEP_SHARPENING * ewald_alpha(settings) * STEP_FINENESS
-    x, y, z = (_fast_size(length * per_nm, STEP_ORDER) for length in edge_lengths(grid.box))
+    """Return the grid that steps use in place of this one.
+
+    A skewed box multiplies the force error along an edge by that edge over the box's width across it. The
+    error falls as the spacing to the power of the order less one, so the grid is finer by that root.
+    """
+    lengths = np.array(edge_lengths(grid.box))
+    skews = (lengths * np.linalg.norm(np.linalg.inv(grid.box), axis=0)).round(9)
+    per_nm = STEP_SHARPENING * ewald_alpha(settings) * STEP_FINENESS * skews ** (1 / (STEP_ORDER - 1))
+    x, y, z = (_fast_size(points, STEP_ORDER) for points in lengths * per_nm)
     return PmeGrid(grid.box, (x, y, z), STEP_ORDER, STEP_SHARPENING)
 
 
