@@ -13,6 +13,7 @@ import nbocl
 from nbocl.io.input_files import sort_files
 from nbocl.io.loading import read_inputs
 from nbocl.model import nearest_image
+from nbocl.model.tiling import tiled_particles
 from nbocl.plugins.openmm import offload
 
 FIELD = nbocl.Settings(cutoff=0.9, coulomb="reaction-field")
@@ -291,6 +292,10 @@ def test_a_far_exception_has_openmms_energy(method, takes_images):
     exact = nbocl.reference.compute(system.particles, system.settings, positions, system.box)
     assert exact.energy == pytest.approx(energy, abs=2e-3)
     np.testing.assert_allclose(exact.forces, forces, atol=5e-3)
+    if not takes_images:  # the pair then lies alike in each copy of a supercell
+        doubled = tiled_particles(system.particles, (2, 1, 1)), system.settings
+        supercell = np.vstack([positions, positions + system.box[0]]), [6, 3, 3]
+        assert nbocl.reference.compute(*doubled, *supercell).energy == pytest.approx(2 * energy, abs=4e-3)
     with nbocl.Nonbonded(system.particles, settings) as nonbonded:
         assert nonbonded.compute(positions, system.box).energy == pytest.approx(energy, abs=0.05)
     with nbocl.Simulation(

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Indices
-from .particles import Exceptions, Particles, exception_rows, special_pairs, with_expression
+from .particles import Exceptions, Particles, are_direct, exception_rows, special_pairs, with_expression
 
 
 def cell_offsets(copies: tuple[int, ...]) -> Indices:
@@ -24,8 +24,8 @@ def tiled_particles(
             to lie beside the first. By default every pair stays within its copy.
     """
     offsets, atoms, own_pairs = cell_offsets(copies), len(source), special_pairs(source)
-    if crossings is None:
-        crossings = np.zeros((len(own_pairs), 3), np.int64)
+    is_direct = are_direct(source, own_pairs)  # such a pair takes no image, in the supercell either
+    crossings = np.where(is_direct[:, None], 0, np.zeros(3, int) if crossings is None else crossings)
 
     def tiled(array: NDArray) -> NDArray:
         return np.concatenate([array] * len(offsets))
@@ -43,7 +43,10 @@ def tiled_particles(
     charges = tiled(source.charges)
     if source._expression is not None:
         bare = Particles(charges, 0.0, 0.0, "geometric", *listed)
-        return with_expression(bare, source._expression, tiled(source.types))
-    if source.mixing == "table":
-        return Particles.from_table(charges, tiled(source.types), source.c6, source.c12, source.c4, *listed)
-    return Particles(charges, tiled(source.sigma), tiled(source.epsilon), source.mixing, *listed)
+        made = with_expression(bare, source._expression, tiled(source.types))
+    elif source.mixing == "table":
+        made = Particles.from_table(charges, tiled(source.types), source.c6, source.c12, source.c4, *listed)
+    else:
+        made = Particles(charges, tiled(source.sigma), tiled(source.epsilon), source.mixing, *listed)
+    made._direct = None if source._direct is None else pairs[:, is_direct].reshape(-1, 2)
+    return made
