@@ -12,21 +12,9 @@ from typing import BinaryIO, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model import InputError
-
 BLOCK_SIZE = 1 << 20
 MOST_BLOCKS = 1024
 """A file is checked in blocks: all of them up to this many, and then this many at most, evenly spaced."""
-
-
-def check_plot(path: Path) -> None:
-    """Stop, before any work is done, if the picture could not be drawn."""
-    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"cannot draw a picture named {path}; end its name in .png, .pdf or .svg")
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError as error:
-        raise InputError("--plot needs matplotlib; install it with pip install 'nbocl[plot]'") from error
 
 
 @contextmanager

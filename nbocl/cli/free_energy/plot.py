@@ -6,29 +6,25 @@ from typing import Any
 import numpy as np
 
 from ..messages import counted
+from ..plots import drawing
 from .result import LEAST_OVERLAP
 
 
 def plot_result(result: dict[str, Any], path: Path) -> None:
     """Draw the profile, the convergence and the overlap."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(13, 4.2), layout="constrained")
-    left, middle, right = figure.subplots(1, 3, width_ratios=(1.2, 1.1, 1))
-    if "profile" in result:
-        title = "Potential of mean force between {} and {}".format(*result["umbrella"])
-        _draw_profile(left, result["profile"])
-    else:
-        title = f"Solvation of {result['decouple']}: {result['delta_g']:.2f} ± {result['error']:.2f} kJ/mol"
-        _draw_path(left, result["windows"])
-    _draw_convergence(middle, result)
-    _draw_overlap(right, np.array(result["overlap"]))
-    for axes in (left, middle):
-        axes.spines[["top", "right"]].set_visible(False)
-    if count := len(result["warnings"]):
-        title += f" ({counted(count, 'warning')})"
-    figure.suptitle(title, parse_math=False)
-    figure.savefig(path, dpi=130)
+    with drawing(path, 13, 4.2) as figure:
+        left, middle, right = figure.subplots(1, 3, width_ratios=(1.2, 1.1, 1))
+        if "profile" in result:
+            title = "Potential of mean force between {} and {}".format(*result["umbrella"])
+            _draw_profile(left, result["profile"])
+        else:
+            title = "Solvation of {decouple}: {delta_g:.2f} ± {error:.2f} kJ/mol".format(**result)
+            _draw_path(left, result["windows"])
+        _draw_convergence(middle, result)
+        _draw_overlap(right, np.array(result["overlap"]))
+        if count := len(result["warnings"]):
+            title += f" ({counted(count, 'warning')})"
+        figure.suptitle(title)
 
 
 def _draw_band(axes: Any, x: Any, values: Any, errors: Any, **style: Any) -> None:
@@ -58,7 +54,7 @@ def _draw_convergence(axes: Any, result: dict[str, Any]) -> None:
     quantity = "Last window less the first" if "profile" in result else "Solvation free energy"
     axes.set(title="Convergence", xlabel="Time used, of each window (ps)", ylabel=f"{quantity} (kJ/mol)")
     axes.set_xlim(left=0)
-    axes.legend(frameon=False)
+    axes.legend()
 
 
 def _draw_overlap(axes: Any, overlap: np.ndarray) -> None:

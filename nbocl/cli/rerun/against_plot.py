@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..messages import counted
+from ..plots import drawing
 from .selections import REST, NamedGroups
 from .statistics import RunningMean
 
@@ -19,9 +20,6 @@ def plot_against(path: Path, named: NamedGroups, averages: RunningMean, note: st
     Args:
         averages: Of the rows Coulomb, LJ and total, with a column for each group.
     """
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
     assert named.against is not None
     names, means, spreads = named.names, averages.mean, averages.standard_deviation
     others = [group for group in range(len(names)) if group != named.against]
@@ -38,8 +36,7 @@ def plot_against(path: Path, named: NamedGroups, averages: RunningMean, note: st
         remarks.append(f"With the rest of the system: {means[2, rest]:z.1f} ± {spreads[2, rest]:.1f} kJ/mol")
     caption = textwrap.fill(". ".join([*remarks, note[0].upper() + note[1:]]) + ".", 105)
 
-    with rc_context({"text.parse_math": False}):  # a $ in a name is no formula
-        figure = Figure(figsize=(7.5, 2.4 + 0.28 * len(shown)), layout="constrained")
+    with drawing(path, 7.5, 2.4 + 0.28 * len(shown)) as figure:
         axes = figure.subplots()
         whiskers = {"elinewidth": 0.8, "ecolor": "0.25"}
         for part, (label, colour, offset) in enumerate(BARS):
@@ -50,9 +47,7 @@ def plot_against(path: Path, named: NamedGroups, averages: RunningMean, note: st
         axes.set_yticks(rows, [names[group] for group in shown])
         axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="Energy (kJ/mol)", axisbelow=True)
         axes.grid(axis="x", color="0.9")
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize="small")
         frames = counted(averages.count, "frame")
         figure.suptitle(f"Mean energy with {names[named.against]} over {frames}", fontsize="medium")
         figure.supxlabel(caption, fontsize="small", color="0.3")
-        figure.savefig(path, dpi=130)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...io.outputs import NpyFile, RecordFile, check_plot, csv_line, csv_text, write_row
+from ...io.outputs import NpyFile, RecordFile, csv_line, csv_text, write_row
 from ...model import GroupEnergies, InputError
+from ..plots import check_plot
 from .against_plot import plot_against
 from .group_plot import plot_groups
 from .selections import NamedGroups

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...model import Floats, Indices
 from ..messages import counted
+from ..plots import drawing
 from .selections import REST, NamedGroups
 from .statistics import BlockAverages, RunningMean
 
@@ -25,18 +26,13 @@ def plot_groups(
         averages: The means of the matrix's upper triangle, with the total energy in the last row.
         history: Block averages of the frame's number, its time, and the total energy's upper triangle.
     """
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
     side = min(15.0, max(5.5, 0.09 * len(named.names)))  # inches
-    with rc_context({"text.parse_math": False}):  # a $ in a name is no formula
-        figure = Figure(figsize=(side + 2, side + 4.5), layout="constrained")
+    with drawing(path, side + 2, side + 4.5) as figure:
         rows = figure.add_gridspec(2, height_ratios=[side + 0.8, 3.7])
         above, below = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
         _heat_map(above, named.names, averages, side)
         _time_series(below.subplots(), named, averages.mean[-1], history)
         below.supxlabel(textwrap.fill(f"{note}.", int(14 * (side + 2))), fontsize="small", color="0.3")
-        figure.savefig(path, dpi=130)
 
 
 def _heat_map(figure: Any, names: list[str], averages: RunningMean, side: float) -> None:
@@ -48,12 +44,8 @@ def _heat_map(figure: Any, names: list[str], averages: RunningMean, side: float)
     matrix[first, second] = matrix[second, first] = averages.mean[-1]
     np.fill_diagonal(matrix, np.nan)  # energies within a group would dominate the colour scale
     limit = float(np.abs(np.nan_to_num(matrix)).max(initial=LINEAR_RANGE))
-    image = axes.imshow(
-        matrix,
-        cmap=colormaps["RdBu_r"].with_extremes(bad="0.75"),
-        norm=SymLogNorm(LINEAR_RANGE, linscale=0.5, vmin=-limit, vmax=limit),
-        interpolation="nearest",
-    )
+    scale = SymLogNorm(LINEAR_RANGE, linscale=0.5, vmin=-limit, vmax=limit)
+    image = axes.imshow(matrix, colormaps["RdBu_r"].with_extremes(bad="0.75"), scale, interpolation="nearest")
     figure.colorbar(image, label="Coulomb + LJ (kJ/mol)", format="{x:g}", shrink=min(1, 5 / side))
     shown = range(count - 1, -1, -math.ceil(count / MAX_LABELS))
     labels, size = [names[group] for group in shown], min(10.0, 60 * side / len(shown))
@@ -78,14 +70,12 @@ def _time_series(axes: Any, named: NamedGroups, means: Floats, history: BlockAve
     marker = "." if len(frames) < 30 else ""
     lines = axes.plot(times if timed else frames, history.means(2 + pairs), linewidth=1, marker=marker)
     labels = [f"{named.names[first[pair]]} – {named.names[second[pair]]}" for pair in pairs]
-    axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+    axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small")
     averaged = f", as means of {history.length} frames" * (history.length > 1)
     axes.set_title(f"The strongest pairs{averaged}", fontsize="medium")
     axes.set(xlabel="Time (ps)" if timed else "Frame", ylabel="Coulomb + LJ (kJ/mol)")
     if not timed:
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-    axes.ticklabel_format(axis="y", useOffset=False)
-    axes.spines[["top", "right"]].set_visible(False)
 
 
 def _strongest(named: NamedGroups, means: Floats) -> Indices:

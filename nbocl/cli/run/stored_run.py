@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from ...io.checkpoint import read_checkpoint
 from ...io.gromacs.mdp import Mdp
-from ...io.outputs import FilePosition, check_plot
+from ...io.outputs import FilePosition
 from ...io.trajectories.writer import PATCHED_BYTES, written_format
 from ...model import InputError
 from ..claims import Claims
+from ..plots import check_plot
 
 
 class StoredRun(NamedTuple):
