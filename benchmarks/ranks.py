@@ -22,6 +22,7 @@ import mdtraj
 import numpy as np
 import openmm
 import pyopencl as cl
+from mesh_sizes import mesh_sizes
 from openmm import app, unit
 
 import nbocl
@@ -151,8 +152,7 @@ def count_mesh(folder, comm):
     particles, settings, box, frames = load(folder)
     with nbocl.DistributedNonbonded(particles, settings, device="cpu") as nonbonded:
         nonbonded.migrate(frames[0][nonbonded.atoms], box)
-        evaluation = nonbonded._evaluation
-        sizes = evaluation.part.sizes() | {"grid bytes sent": evaluation.transposes.bytes_sent()}
+        evaluation, sizes = nonbonded._evaluation, mesh_sizes(nonbonded)
         sizes |= {"visitors": len(evaluation.visits.halo), "halo atoms": len(evaluation.exchange.halo)}
     return {name: max(comm.allgather(size)) for name, size in sizes.items()}
 

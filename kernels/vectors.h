@@ -97,30 +97,19 @@ INLINE float16 inverse_root16(float16 x)
     return guess + 0.5f * guess * (1 - x * guess * guess);
 }
 
-#define INTERLEAVE_LOW(a, b) __builtin_shufflevector(a, b, 0, 16, 1, 17, 4, 20, 5, 21, 8, 24, 9, 25, 12, 28, 13, 29)
-#define INTERLEAVE_HIGH(a, b) \
-    __builtin_shufflevector(a, b, 2, 18, 3, 19, 6, 22, 7, 23, 10, 26, 11, 27, 14, 30, 15, 31)
-
-/* Transpose each of the four 4 × 4 blocks that lie side by side in four vectors. */
-INLINE void transpose_blocks(float16 *rows)
-{
-    float16 low02 = INTERLEAVE_LOW(rows[0], rows[2]), high02 = INTERLEAVE_HIGH(rows[0], rows[2]);
-    float16 low13 = INTERLEAVE_LOW(rows[1], rows[3]), high13 = INTERLEAVE_HIGH(rows[1], rows[3]);
-    rows[0] = INTERLEAVE_LOW(low02, low13), rows[1] = INTERLEAVE_HIGH(low02, low13);
-    rows[2] = INTERLEAVE_LOW(high02, high13), rows[3] = INTERLEAVE_HIGH(high02, high13);
-}
-
 #define LOW_8(a, b) __builtin_shufflevector(a, b, 0, 8, 1, 9, 4, 12, 5, 13)
 #define HIGH_8(a, b) __builtin_shufflevector(a, b, 2, 10, 3, 11, 6, 14, 7, 15)
+#define LOW_16(a, b) __builtin_shufflevector(a, b, 0, 16, 1, 17, 4, 20, 5, 21, 8, 24, 9, 25, 12, 28, 13, 29)
+#define HIGH_16(a, b) __builtin_shufflevector(a, b, 2, 18, 3, 19, 6, 22, 7, 23, 10, 26, 11, 27, 14, 30, 15, 31)
 
-/* The same for two blocks. */
-INLINE void transpose_halves(float8 *rows)
-{
-    float8 low02 = LOW_8(rows[0], rows[2]), high02 = HIGH_8(rows[0], rows[2]);
-    float8 low13 = LOW_8(rows[1], rows[3]), high13 = HIGH_8(rows[1], rows[3]);
-    rows[0] = LOW_8(low02, low13), rows[1] = HIGH_8(low02, low13);
-    rows[2] = LOW_8(high02, high13), rows[3] = HIGH_8(high02, high13);
-}
+/* Transpose each of the 4 × 4 blocks that lie side by side in four vectors of n. */
+#define TRANSPOSE_BLOCKS(n, rows) \
+    float##n low02 = LOW_##n(rows[0], rows[2]), high02 = HIGH_##n(rows[0], rows[2]); \
+    float##n low13 = LOW_##n(rows[1], rows[3]), high13 = HIGH_##n(rows[1], rows[3]); \
+    rows[0] = LOW_##n(low02, low13), rows[1] = HIGH_##n(low02, low13); \
+    rows[2] = LOW_##n(high02, high13), rows[3] = HIGH_##n(high02, high13);
+INLINE void transpose_halves(float8 *rows) { TRANSPOSE_BLOCKS(8, rows) }
+INLINE void transpose_blocks(float16 *rows) { TRANSPOSE_BLOCKS(16, rows) }
 
 INLINE void transpose8(float8 *rows)
 {

@@ -22,3 +22,9 @@ INLINE void halt_after(global Clock *clock, global ReplicaState *replica, long s
     atomic_or(&clock->halts[~step & 1], reason);
     atomic_or(&replica->halts, reason);
 }
+
+INLINE void report_blow_up(global Clock *clock, global ReplicaState *replica, long step, int atom)
+{
+    atomic_max(&replica->blown_up, atom);
+    halt_after(clock, replica, step, HALT_BLOWN_UP);
+}

@@ -56,12 +56,6 @@ INLINE void complete_group(Group *group, const pack3 *forces)
     find_bonds(group->type, group->arms, group->bonds);
 }
 
-INLINE void report_blow_up(const Outlets *out, int atom)
-{
-    atomic_max(&out->replica->blown_up, atom);
-    halt_after(out->clock, out->replica, out->step_number, HALT_BLOWN_UP);
-}
-
 /* Either defines FOR_GROUPS, which gives each turn its Occupants: the atoms that are loaded and stored. */
 #if KERNELS_CPU
 #include "dynamics/group_cpu.h"

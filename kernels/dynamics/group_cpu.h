@@ -142,7 +142,7 @@ INLINE void store_group(const Group *group, const Occupants *occupants, const Ou
             if (blown_up < 0)
                 *(global float2 *)xq = positions[n].xy, xq[2] = positions[n].z;
             else if (blown_up == place)
-                report_blow_up(out, atom);
+                report_blow_up(out->clock, out->replica, out->step_number, atom);
             if (place < MEMBERS)
                 out->velocities[atom] = velocities[n];
         }

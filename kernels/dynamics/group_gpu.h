@@ -116,7 +116,7 @@ INLINE void store_group(const Group *group, const Occupants *occupants, const Ou
             store_position(own.atom, own.slot, x, here, out->exact, out->xq);
             farthest = GREATER(farthest, distances_of(here));
         } else if (n == group->blown_up)
-            report_blow_up(out, own.atom);
+            report_blow_up(out->clock, out->replica, out->step_number, own.atom);
         if (n < MEMBERS)
             out->velocities[own.atom] = shared->velocities[n];
     }

@@ -35,7 +35,7 @@ INLINE void solve(Bundle *bundle, global float4 *vectors, float curvature, float
     int suspect = -1;
     float last_norm = 0; /* p · A p, for the last stride p */
     bool converged;
-    _Pragma("unroll 1") for (int iteration = 0;; iteration++) {
+    ROLLED for (int iteration = 0;; iteration++) {
         Trial own = {{(float4)0, bundle->blown_up < 0 ? 0 : INFINITY}, -1};
         try_jacobi_step(bundle, &iterates, curvature, &own);
         Reduction all = reduce_bundle(bundle, own.reduction);

@@ -34,10 +34,8 @@ BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global co
         store_position(atom, slot_of[atom], x, here, exact, xq);
         farthest = GREATER(farthest, distances_of(here));
     }
-    if (bundle->blown_up >= 0) {
-        atomic_max(&replica->blown_up, bundle->blown_up);
-        halt_after(clock, replica, step_number, HALT_BLOWN_UP);
-    }
+    if (bundle->blown_up >= 0)
+        report_blow_up(clock, replica, step_number, bundle->blown_up);
     float allowed = move_limit(geometry, radius, step_number, search_step);
     if (bundle->first.atom + LANE < bundle->end.atom)
         check_distances(geometry, clock, replica, step_number, allowed, farthest);

@@ -121,7 +121,7 @@ INLINE void project_velocities(Bundle *bundle)
  * changes a length by at most a tenth of its due, bring them near. */
 INLINE void impose_constraints(Bundle *bundle, const Step *step)
 {
-    _Pragma("unroll 1") for (int round = 0; round < 30; round++) {
+    ROLLED for (int round = 0; round < 30; round++) {
         find_bonds(bundle);
         FOR_CONSTRAINTS(c) {
             float3 bond = bundle->bonds[c].xyz;

@@ -2,14 +2,6 @@
  * that lacks the interaction, even at a distance of zero. */
 #include "forces/cluster.h"
 
-#if KERNELS_CPU
-#define AS_REAL(bits) __builtin_astype(bits, real)
-#define AS_INTEGER(value) __builtin_astype(value, integer)
-#else
-#define AS_REAL as_float
-#define AS_INTEGER as_int
-#endif
-
 /* Return x^(-1/3). A third of the exponent's bits is right to 4%, and each of Newton's steps squares the error. */
 INLINE real inverse_cube_root(real x)
 {

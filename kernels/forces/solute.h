@@ -7,20 +7,6 @@
 $SoluteAtom
 $SolutePair
 
-#if KERNELS_CPU
-#define REAL_WIDTH 16
-#define ELEMENT(values, n) (values)[n]
-#define ADD_UP(values) sum16(values)
-#define ANY(comparison) (bits_of((comparison).lo | (comparison).hi) != 0)
-#define ROUNDED(x) ((x) + 0x1.8p23f - 0x1.8p23f) /* a float of that size has no fraction */
-#else
-#define REAL_WIDTH 1
-#define ELEMENT(values, n) (values)
-#define ADD_UP(values) (values)
-#define ANY(comparison) (comparison)
-#define ROUNDED(x) rint(x)
-#endif
-
 typedef struct {
     real x, y, z, squared;
 } Separations;
@@ -49,7 +35,7 @@ INLINE Separations separations_from(global const Geometry *geometry, float3 i, c
     }
     Separations rounded = less_boxes(geometry, d, boxes), best = rounded;
     /* Where a skewed box's faces are less than two cutoffs apart, that image may lie beyond the nearer face. */
-    _Pragma("unroll 1") for (int corner = 1; corner < (is_thin ? 8 : 0); corner++) {
+    ROLLED for (int corner = 1; corner < (is_thin ? 8 : 0); corner++) {
         UNROLL for (int axis = 0; axis < 3; axis++)
             boxes[axis] = further[axis] * (float)(corner >> axis & 1);
         Separations other = less_boxes(geometry, rounded, boxes);
@@ -96,7 +82,7 @@ INLINE void solute_with_rest(const ForceData *data, SoluteBlock block, float *su
     Neighbours *j = &block.j;
     real own_sums[8] = {0};
     bool has_pairs = false;
-    _Pragma("unroll 1") for (int a = block.first; a < block.end; a++) {
+    ROLLED for (int a = block.first; a < block.end; a++) {
         SoluteAtom i = solute[a];
         int slot = data->i.slot_of[i.atom];
         Separations d = separations_from(data->geometry, data->i.xq[slot].xyz, j);

@@ -13,7 +13,7 @@
 
 INLINE void add_lj_states(float *sums, Coefficients c, real r_squared, global const float *lj_offs, bool is_one_pair)
 {
-    _Pragma("unroll 1") for (int k = 0; k < LJ_STATES; k++) {
+    ROLLED for (int k = 0; k < LJ_STATES; k++) {
         real energy = soft_core(c, r_squared, lj_offs[k]).energy;
         sums[FIRST_LJ + k] += is_one_pair ? FIRST(energy) : ADD_UP(energy);
     }

@@ -40,15 +40,22 @@ INLINE Radices reversed(Radices radices)
 /* x is the real part and y the imaginary. Mesa miscompiles a struct of two floats, so a GPU has the vector type. On a
  * CPU a number holds WIDTH lines side by side. */
 #if KERNELS_CPU
+#include "vectors.h"
 typedef float8 wide;
 typedef struct __attribute__((aligned(8 * WIDTH))) {
     wide x, y;
 } Complex;
 #define COMPLEX(x, y) (Complex){x, y}
+#define LOAD(from) load8(from)
+#define ACROSS(values) sum8(values)
+#define EXP exp8
 #else
 typedef float wide;
 typedef float2 Complex;
 #define COMPLEX(x, y) (Complex)(x, y)
+#define LOAD(from) (*(from))
+#define ACROSS(values) (values)
+#define EXP exp
 #endif
 
 /* Element e of line l is tile[e * pitch + l]. */

@@ -1,13 +1,6 @@
 /* The Ewald kernels in reciprocal space. */
 #include "pme/fft.h"
 
-#if KERNELS_CPU
-#include "vectors.h"
-#define EXP exp8
-#else
-#define EXP exp
-#endif
-
 /* What a wave is multiplied by, times π V; and the derivative of its logarithm by m, over m. */
 typedef struct {
     wide value, slope;

@@ -50,14 +50,6 @@ GROUP_KERNEL void transform_columns(GridShape grid, FftPlan plan, global const F
     move_columns(&columns, true);
 }
 
-#if KERNELS_CPU
-#define LOAD(from) load8(from)
-#define ACROSS(values) sum8(values)
-#else
-#define LOAD(from) (*(from))
-#define ACROSS(values) (values)
-#endif
-
 /* Transform along x, multiply by the influence function, and transform back. The three are one kernel so that the
  * lines stay in their tile between them.
  *

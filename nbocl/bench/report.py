@@ -36,9 +36,7 @@ def figures(workload: Workload, seconds: float) -> dict[str, Any]:
     }
 
 
-def trace_events(
-    number: int, name: str, spans: list[Span], start: float | None = None
-) -> list[dict[str, Any]]:
+def trace_events(number: int, name: str, spans: list[Span], start: float | None = None) -> list[dict]:
     """Return the spans in the trace format that Perfetto and Chrome read: one track for each queue.
 
     Times are counted from ``start``, by default that of the first span.
@@ -48,9 +46,6 @@ def trace_events(
     for thread, queue in enumerate(sorted({span.queue for span in spans}), start=1):
         track = {"pid": number, "tid": thread}
         events.append({"ph": "M", "name": "thread_name", "args": {"name": queue}, **track})
-        events += [
-            {"ph": "X", "name": span.name, "ts": span.start - start, "dur": span.end - span.start, **track}
-            for span in spans
-            if span.queue == queue
-        ]
+        for command, _, begun, ended in (span for span in spans if span.queue == queue):
+            events.append({"ph": "X", "name": command, "ts": begun - start, "dur": ended - begun, **track})
     return events

@@ -36,11 +36,8 @@ def tiled(system: System, times: int | tuple[int, int, int]) -> System:
     def indices(array: NDArray) -> NDArray:
         return np.concatenate([array + copy * len(source) for copy in range(len(cells))])
 
-    terms = {
-        name: Terms(indices(table.atoms), values(table.parameters))
-        for name, table in vars(system._bonded).items()
-        if isinstance(table, Terms)
-    }
+    tables = {name: table for name, table in vars(system._bonded).items() if isinstance(table, Terms)}
+    terms = {name: Terms(indices(table.atoms), values(table.parameters)) for name, table in tables.items()}
     direct = {name: values(rows) for name, rows in system._bonded.direct.items()}
     whole = Molecules(system).joined(system.positions, system.box)
     grid = system.settings.pme_grid

@@ -53,9 +53,8 @@ class Workload:
         self._frames = itertools.cycle(self.frames + self.frames[-2:0:-1])  # back and forth, with no jump
 
     def new_simulation(self, drift_tolerance: float | None = None) -> Simulation:
-        return Simulation(
-            self.system, temperature=300, drift_tolerance=drift_tolerance, seed=0, device=self._device
-        )
+        system, device = self.system, self._device
+        return Simulation(system, temperature=300, drift_tolerance=drift_tolerance, seed=0, device=device)
 
     def new_calculator(self) -> Nonbonded:
         return Nonbonded(self.system.particles, self.system.settings, self._device)

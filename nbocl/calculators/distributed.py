@@ -189,11 +189,10 @@ class DistributedNonbonded:
         self.close()
 
     def _margin_used(self, positions: NDArray, box: Box) -> float:
-        if self._halos is None or (
-            box is not self._planned_box and grid_key(box) != grid_key(self._planned_box)
-        ):
+        if self._halos is None:
             return math.inf
-        return self._halos.margin_used(positions, box.vectors)
+        has_same_grid = box is self._planned_box or grid_key(box) == grid_key(self._planned_box)
+        return self._halos.margin_used(positions, box.vectors) if has_same_grid else math.inf
 
     def _cut(self, positions: NDArray, box: Box) -> tuple[slabs.SlabAxis, Indices]:
         common = positions, box.vectors, longest_cutoff(self._settings), self._shares, self._ranks.gather

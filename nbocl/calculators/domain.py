@@ -97,10 +97,8 @@ class Domain:
         exactly one of the two.
         """
         self._check_open()
-        home, halo = (
-            as_indices(home, "home", self._atoms).ravel(),
-            as_indices(halo, "halo", self._atoms).ravel(),
-        )
+        home = as_indices(home, "home", self._atoms).ravel()
+        halo = as_indices(halo, "halo", self._atoms).ravel()
         times = np.bincount(np.concatenate([home, halo]), minlength=1)
         if times.max() > 1:
             raise InputError(f"atom {times.argmax()} is given more than once in home and halo; give it once")
@@ -152,9 +150,7 @@ class Domain:
     def copy_back_local(self) -> None:
         """Enqueue the sum of both queues' home forces, and its download with the energies and the virial."""
         if self._mesh_is_due:
-            raise DeviceError(
-                "copy_back_local needs the mesh forces; call wait_charges and launch_mesh first"
-            )
+            raise DeviceError("copy_back_local needs mesh forces; call wait_charges and launch_mesh first")
         self._advance("copy_back_local", self._call.copy_back_local)
 
     def wait_nonlocal(self) -> Floats:

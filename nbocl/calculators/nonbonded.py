@@ -218,15 +218,13 @@ class Nonbonded:
         kept = np.empty((len(cast(Sized, frames)), atoms, 3)) if is_counted else None
         scratch, numbers = None if forces else np.empty((atoms, 3), np.float32), itertools.count()
 
-        def alone(positions: ArrayLike, vectors: ArrayLike | None) -> Pending:
+        def alone(positions: ArrayLike, box: ArrayLike | None) -> Pending:
             # Without batches every frame comes here, so two calculators can take turns and write in place.
             number = None if size else next(numbers)
             out = scratch if kept is None or number is None else kept[number]
             # The second calculator also leaves the caller's staging array alone.
             calculator = self._second() if self._staging_is_out or (number or 0) % 2 else self
-            return calculator.submit(
-                positions, vectors, energy, virial, out, per_atom=per_atom, groups=groups
-            )
+            return calculator.submit(positions, box, energy, virial, out, per_atom=per_atom, groups=groups)
 
         with self._frame_queue(size, Wanted(energy, virial, forces, virial), alone) as queue:
             return joined(queue.outcomes(blocks_of(atoms, size, frames, box, boxes)), forces, kept)

@@ -11,7 +11,6 @@ from typing import Any
 import pyopencl as cl
 
 from ..model import DeviceError, Error, Result
-from ..model.errors import host_memory_error
 from ..opencl import refuse_forked_child
 from ..opencl.faults import device_error
 
@@ -72,10 +71,8 @@ class Pending:
                     self._outcome = self._wait()
             except Error as error:
                 self._outcome = error
-            except cl.Error as error:
+            except (cl.Error, MemoryError) as error:
                 self._outcome = device_error(error)
-            except MemoryError as error:
-                self._outcome = host_memory_error(error)
             except BaseException as interruption:  # some results may already have been read and cleared
                 self._outcome = DeviceError(
                     f"this evaluation was cut short by {type(interruption).__name__}; submit it again"

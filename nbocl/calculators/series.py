@@ -90,6 +90,4 @@ def _iterator(values: Iterable[ArrayLike], name: str) -> Iterator[ArrayLike]:
     try:
         return iter(values)
     except TypeError as error:
-        raise InputError(
-            f"{name} is {values!r}; give an array or an iterable, with an item a frame"
-        ) from error
+        raise InputError(f"{name} is {values!r}; give an iterable with an item for each frame") from error

@@ -154,9 +154,8 @@ def expand_options(command: Callable[..., None]) -> Callable[..., None]:
     own = dict(inspect.signature(command).parameters)
     kind = own.pop("options").annotation
     fields = inspect.signature(kind).parameters
-    shared = [
-        fields[name] for base in kind.__mro__ for name in inspect.get_annotations(base) if name in fields
-    ]
+    names = [name for base in kind.__mro__ for name in inspect.get_annotations(base)]
+    shared = [fields[name] for name in names if name in fields]
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own.values(), *shared)]
 
     @functools.wraps(command)

@@ -32,10 +32,8 @@ def barostat_stages(state: DeviceState) -> Iterator[Stage]:
 
 def _straining(state: DeviceState) -> Launch:
     """Return the launch that makes the geometry that of the present strain."""
-    planned = state.setup.workspace.filled(
-        GEOMETRY, np.array([each.record for each in state.pipeline.geometries])
-    )
-    teams = teams_for(state.setup.workspace.device, SHIFTS + 3)
+    workspace, records = state.setup.workspace, [each.record for each in state.pipeline.geometries]
+    planned, teams = workspace.filled(GEOMETRY, records), teams_for(workspace.device, SHIFTS + 3)
     return state.launch("dynamics/barostat.cl", "strain_geometry", teams, planned=planned)
 
 
@@ -102,9 +100,8 @@ class Barostat:
                 for buffer, original in zip(changed, originals, strict=True):
                     buffer.write(state.queue, original)
                 self._strain(state.queue)
-            slopes = (virial_diagonals(before) - virial_diagonals(after)) / (
-                PROBE_STRAIN * self._volumes[:, None]
-            )
+            falls = virial_diagonals(before) - virial_diagonals(after)
+            slopes = falls / (PROBE_STRAIN * self._volumes[:, None])
             stiffness[..., axes] = slopes[..., None] / len(axes)
         state.stiffness = stiffness
         self.size_moves()

@@ -1,6 +1,7 @@
 """Forces from the user's Python functions, which the host calls while the device works on the rest."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -49,9 +50,7 @@ class Callback:
         try:
             energy = as_numbers(returned[0], "its energy", "kJ/mol")
             if energy.size != 1:
-                raise InputError(
-                    f"its energy has shape {energy.shape}; return one number, and then the forces"
-                )
+                raise InputError(f"its energy has shape {energy.shape}; return one number, then the forces")
             if not abs(energy := energy.item()) < LARGEST_SUM:
                 raise OutOfRangeError(f"its energy is {energy}; keep it within ±{LARGEST_SUM:g} kJ/mol")
             forces = as_positions(returned[1], len(self.atoms), "its forces", "kJ/mol/nm")
@@ -60,8 +59,7 @@ class Callback:
                 raise OutOfRangeError(
                     f"its force on atom {self.atoms[row]} is {forces[row].tolist()}; return finite forces"
                 )
-            has_virial = len(returned) == 3
-            return energy, forces, _as_virial(returned[2]) if has_virial else None
+            return energy, forces, _as_virial(returned[2]) if len(returned) == 3 else None
         except InputError as error:
             raise type(error)(f"{self.name}: {error}") from None
 
@@ -86,10 +84,8 @@ class Callbacks(ForceTerm):
     def __init__(self, callbacks: Sequence[Callback], queues: Queues, is_periodic: bool) -> None:
         self._queues, self._is_periodic, self.is_calling = queues, is_periodic, False
         self._atoms = np.concatenate([callback.atoms for callback in callbacks])
-        ends = np.cumsum([len(callback.atoms) for callback in callbacks]).tolist()
-        self._parts = [
-            (each, slice(end - len(each.atoms), end)) for each, end in zip(callbacks, ends, strict=True)
-        ]
+        spans = pairwise(accumulate((len(callback.atoms) for callback in callbacks), initial=0))
+        self._parts = [(callback, slice(*span)) for callback, span in zip(callbacks, spans, strict=True)]
         self._messages: WeakKeyDictionary[Locality, Messages] = WeakKeyDictionary()
         self._last_forces = np.zeros((len(self._atoms), 3), np.float32)
 

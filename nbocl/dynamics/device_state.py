@@ -32,11 +32,8 @@ class DeviceState:
 
     def __init__(self, setup: RunSetup, pipeline: Pipeline, state: State) -> None:
         self.setup, self.pipeline, self.queue, workspace = setup, pipeline, setup.queues.main, setup.workspace
-        self.planned_boxes, self.stiffness, self._noise_keys = (
-            state.planned_boxes,
-            state.stiffness,
-            state.noise_keys,
-        )
+        self.planned_boxes, self.stiffness = state.planned_boxes, state.stiffness
+        self._noise_keys = state.noise_keys
         planned = [None] * len(state.exact) if state.planned_boxes is None else state.planned_boxes
         boxes, search = [checked_box(setup.force_field.settings, box) for box in planned], state.last_search
         positions = list(state.exact / EXACT_PER_NM)

@@ -25,6 +25,5 @@ def integrator_stages(
     snippets = {"operations": calls("&group"), "with_noise": str(int(not NOISY.isdisjoint(operations)))}
     defines = RUN_DEFINES | setup.groups.defines(device)
     program = Program(setup.workspace, "dynamics/integrator.cl", defines, 128, **snippets)
-    yield Stage(
-        Launch(program, "integrate", setup.groups.teams(device), *records, dt=setup.dt, radius=radius)
-    )
+    teams = setup.groups.teams(device)
+    yield Stage(Launch(program, "integrate", teams, *records, dt=setup.dt, radius=radius))

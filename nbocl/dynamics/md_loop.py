@@ -58,9 +58,8 @@ class MdLoop:
         self._setup, self._pipeline = setup, Pipeline(setup.workspace, setup.force_field, setup.queues)
         self._pipeline.assign(np.arange(len(setup.masses)), np.arange(0))
         self._step_stages, self.failures, self._interrupted = step_stages, {}, False
-        self._readings = [
-            PinnedPair(Workspace(setup.workspace.device), setup.queues.main, CLOCK) for _ in range(2)
-        ]
+        of_one_replica = Workspace(setup.workspace.device)
+        self._readings = [PinnedPair(of_one_replica, setup.queues.main, CLOCK) for _ in range(2)]
         self._load(state, None, is_new)
 
     def run(self, steps: int) -> None:
@@ -132,16 +131,12 @@ class MdLoop:
         columns = {row: n for n, row in enumerate(dict.fromkeys(map(tuple, states.tolist())))}
         distinct = np.array(list(columns))
         with self._working():
-            observed = self._observed(
-                lambda: self._observer.observe(also=self._observer.at_states(distinct) or ())
-            )
+            observed = self._observed(lambda: self._observer.observe(states=distinct))
         for replica in np.flatnonzero(observed["out_of_range"]).tolist():
             raise self.explain_out_of_range(replica)
         if (terms := self._observer.at_states(distinct)) is None:
             with self._working():
-                energies = np.column_stack(
-                    [device_energies(self._observer.observe_at(row)) for row in distinct]
-                )
+                energies = np.column_stack([self._observer.energies_at(row) for row in distinct])
         else:
             parts = sum((term.read() for term in terms), np.zeros((len(observed), len(distinct))))
             own = [columns[tuple(row)] for row in self.state.parameter_rows.tolist()]
@@ -202,20 +197,14 @@ class MdLoop:
 
     def _plan_searches(self, state: State, earlier: SearchSchedule | None) -> None:
         """Choose how many steps to enqueue at a time, and at which of them to search."""
-        device, atoms, is_fused = (
-            self._setup.workspace.device,
-            state.exact.size // 3,
-            self.state.crew is not None,
-        )
+        device, atoms = self._setup.workspace.device, state.exact.size // 3
+        is_fused, self._batches_ahead = self.state.crew is not None, 2
         if is_fused:
-            self._batch, self._ahead = (
-                int(np.clip(FUSED_ATOM_STEPS_A_UNIT * device.compute_units // atoms, 1, 64)),
-                2,
-            )
+            self._batch = int(np.clip(FUSED_ATOM_STEPS_A_UNIT * device.compute_units // atoms, 1, 64))
         elif device.backend.waits_cheaply:
-            self._batch, self._ahead = 1, 1
+            self._batch = self._batches_ahead = 1
         else:
-            self._batch, self._ahead = int(np.clip(ATOM_STEPS_IN_A_BATCH // atoms, 2, 16)), 2
+            self._batch = int(np.clip(ATOM_STEPS_IN_A_BATCH // atoms, 2, 16))
         first = SearchSchedule(state.step, NEVER if is_fused or device.backend.waits_cheaply else 8)
         if self._setup.list_lifetime is not None:
             first = SearchSchedule(state.step, self._setup.list_lifetime, patience=NEVER)
@@ -260,10 +249,9 @@ class MdLoop:
 
     def _search_now(self) -> None:
         """Rebuild the list, and let a run that a stale one has halted go on."""
-        cl.enqueue_fill_buffer(
-            self.state.queue, self.state.clock.handle, np.uint32(0), CLOCK.offset("halts"), 8
-        )
-        self.state.forces.clear(self.state.queue)
+        queue = self.state.queue
+        cl.enqueue_fill_buffer(queue, self.state.clock.handle, np.uint32(0), CLOCK.offset("halts"), 8)
+        self.state.forces.clear(queue)
         self._searching.run(then_search=True)
 
     def _follow_list_lifetime(self) -> None:
@@ -278,7 +266,7 @@ class MdLoop:
         step, schedule = self.step, replace(self._schedule)
         batches: deque[tuple[cl.Event, NDArray]] = deque()  # under way, and where each one's clock will be
         while step < target and not (batches and interrupts):
-            if len(batches) == self._ahead:
+            if len(batches) == self._batches_ahead:
                 event, clock = batches[0]
                 event.wait()
                 if clock["halts"].any():

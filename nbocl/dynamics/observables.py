@@ -1,6 +1,6 @@
 """The sums of ``kernels/dynamics/observables.cl``, from which energies, temperature and pressure follow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,39 +43,37 @@ class Observer:
 
     def __init__(self, state: DeviceState) -> None:
         self._state, self._reading = state, PinnedPair(state.setup.workspace, state.queue, OBSERVABLES)
-        self.executor = state.executor(
-            [*state.pipeline.force_stages(WantedSums.ALL), *observable_stages(state, 0)]
-        )
+        forces = state.pipeline.force_stages(WantedSums.ALL)
+        self.executor = state.executor([*forces, *observable_stages(state, kick_time=0)])
         self.executor.set(observables=self._reading.outlet)
         self._at_states: tuple[bytes, list[StateEnergies] | None] | None = None
 
-    def observe(
-        self, kick_time: float = 0.0, clear: bool = True, also: Sequence[StateEnergies] = ()
-    ) -> NDArray:
+    def observe(self, kick_time: float = 0.0, clear: bool = True, states: Floats | None = None) -> NDArray:
         """Return each replica's observables.
 
         Args:
             kick_time: In ps, of the kick after which the kinetic energy is taken.
             clear: Whether to clear the forces, as the next step needs.
-            also: Energies at other states, which then come with the same wait.
+            states: Rows of named parameters. The energies of :meth:`at_states` then come with the same wait.
         """
+        terms = None if states is None else self.at_states(states)
         self.executor.set(kick_time=kick_time, clear=clear)
         collected = self.executor.run()
-        for energies in also:
-            energies.executor.run()
+        for term in terms or ():
+            term.executor.run()
         self._reading.fetch(collected).wait()
-        if also:
+        if terms:
             self._state.queue.finish()
         # As bytes, since numpy copies a struct field by field.
         return np.frombuffer(bytes(self._reading.bytes), OBSERVABLES.dtype)
 
-    def observe_at(self, row: Floats) -> NDArray:
-        """Return the observables that the replicas would have with these values of the named parameters."""
+    def energies_at(self, row: Floats) -> Floats:
+        """Return the :func:`device_energies` that these values of the named parameters would give."""
         pipeline, own = self._state.pipeline, self._state.parameter_rows
         pipeline.set_parameters(np.tile(row, (len(own), 1)))
         observables = self.observe()
         pipeline.set_parameters(own)
-        return observables
+        return device_energies(observables)
 
     def at_states(self, states: Floats) -> list[StateEnergies] | None:
         """Return what :meth:`Pipeline.at_states` does, which is kept while the states stay."""

@@ -27,7 +27,7 @@ from .measurement import Measurement, measurement_of
 from .minimizer import minimize
 from .preparation import check_box_suits, checked_settings, exact_positions, set_up, under_conditions
 from .run_data import RunSetup
-from .state import State
+from .state import NOT_GIVEN, State
 from .thermodynamic_states import ThermodynamicState, checked_states, completed, parameter_rows, reduced
 from .velocities import Draws, constrained_at_equal_energy, first_velocities, for_other_masses, for_other_step
 
@@ -156,13 +156,9 @@ class Run:
             observables, boxes = self._kept("observables", lambda: loop.observe(kick_time))
             if observables[replica]["out_of_range"]:
                 raise loop.explain_out_of_range(replica)
-            box, time = (
-                None if boxes is None else boxes[replica],
-                self.time_offset + loop.step * self.setup.dt,
-            )
-            return measurement_of(
-                self.setup, loop.field_of(replica), observables[replica], box, loop.step, time
-            )
+            box, field = None if boxes is None else boxes[replica], loop.field_of(replica)
+            time = self.time_offset + loop.step * self.setup.dt
+            return measurement_of(self.setup, field, observables[replica], box, loop.step, time)
 
     def reduced_energies(self) -> tuple[Floats, Floats | None]:
         """Return all ranks' replicas × states of reduced energies, and the replicas' boxes."""
@@ -170,12 +166,10 @@ class Run:
             raise InputError("reduced energies and exchanges need a temperature; give the states one")
         with self.ranks.agreed(), self.using() as loop:
             self.check_none_failed()
-            energies, boxes = self._kept(
-                "energies", lambda: loop.potential_energies(parameter_rows(self.states))
-            )
-        rows, all_boxes = zip(
-            *self.ranks.allgather((reduced(self.states, energies, boxes), boxes)), strict=True
-        )
+            parameters = parameter_rows(self.states)
+            energies, boxes = self._kept("energies", lambda: loop.potential_energies(parameters))
+        by_rank = self.ranks.allgather((reduced(self.states, energies, boxes), boxes))
+        rows, all_boxes = zip(*by_rank, strict=True)
         return np.concatenate(rows), None if boxes is None else np.concatenate(all_boxes)
 
     def set_state(
@@ -220,10 +214,8 @@ class Run:
 
     def minimize(self, tolerance: float, max_steps: int, report: Callable[[int], object] | None) -> float:
         with self.ranks.agreed(), self.using(changes=True) as loop:
-            limits = (
-                float(as_floats(tolerance, "tolerance", (), "kJ/mol/nm")),
-                as_count(max_steps, "max_steps"),
-            )
+            tolerance = float(as_floats(tolerance, "tolerance", (), "kJ/mol/nm"))
+            limits = tolerance, as_count(max_steps, "max_steps")
             self.check_none_failed()
             state, force, self.largest_force = minimize(self.setup, loop.read_state(), *limits, report)
             self.start(state)
@@ -247,10 +239,8 @@ class Run:
         """Change all of the states, or ``only`` the one with that index."""
         states = list(self.states)
         for number in range(len(states)) if only is None else [only]:
-            old = states[number]
-            states[number] = ThermodynamicState(
-                replace(old.conditions, **conditions), {**old.parameters, **parameters}
-            )
+            old, values = states[number].conditions, {**states[number].parameters, **parameters}
+            states[number] = ThermodynamicState(replace(old, **conditions), values)
         self.assign(completed(states, self.setup), self.record)
 
     def assign(self, states: list[ThermodynamicState], record: ExchangeRecord) -> None:
@@ -297,7 +287,7 @@ class Run:
     def start(self, state: State, setup: RunSetup | None = None) -> None:
         """Plan the grids for a new state, and bring it onto the constraints; or fail, with no change."""
         setup = setup or self.setup
-        self.setup, self.loop = setup, MdLoop(setup, state.unprobed(), is_new=True)
+        self.setup, self.loop = setup, MdLoop(setup, replace(state, stiffness=NOT_GIVEN), is_new=True)
 
     def close(self) -> None:
         with self._lock:

@@ -14,6 +14,9 @@ from ..engine.neighbours.rebuild import SearchSchedule
 from ..model import Floats
 
 GRID_FIELDS = [field.name for field in fields(CellGrid)]
+STORED_FIELDS = {"exact": "positions", "planned_boxes": "box", "strains": "strain"}
+STORED_FIELDS |= {name: name for name in ("velocities", "parameters", "stiffness", "noise_keys")}
+"""The name in a checkpoint of each of a state's arrays."""
 NOT_GIVEN: Any = None
 
 
@@ -38,9 +41,7 @@ class State:
     strains: NDArray[np.int32] | None = None  # R × 3 × 3: the barostat's change since, in STRAIN_UNIT
     last_search: LastSearch | None = None  # None if the atoms are yet to be sorted
     stiffness: Floats = NOT_GIVEN  # R × 3 × 3, for `box_response`; NaN if it is yet to be measured
-    noise_keys: NDArray[np.int64] = (
-        NOT_GIVEN  # R numbers that join the seed; each draw of velocities has its own
-    )
+    noise_keys: NDArray[np.int64] = NOT_GIVEN  # R numbers that join the seed; each draw of velocities has one
 
     def __post_init__(self) -> None:
         if self.stiffness is NOT_GIVEN:
@@ -80,28 +81,14 @@ class State:
         """Return the same state, with its grids to be planned afresh."""
         return replace(self, planned_boxes=self.boxes, strains=None, last_search=None)
 
-    def unprobed(self) -> "State":
-        """Return the same state, with its stiffness to be measured afresh."""
-        return replace(self, stiffness=NOT_GIVEN)
-
     def as_arrays(self) -> dict[str, NDArray]:
         """Return a sorted state by the names that docs/checkpoints.md lists."""
-        assert self.last_search is not None
-        grids = self.last_search.cell_grids
-        arrays = {
-            "step": self.step,
-            "positions": self.exact,
-            "velocities": self.velocities,
-            "parameters": self.parameters,
-            "box": self.planned_boxes,
-            "strain": self.strains,
-            "x_at_search": self.last_search.x_at_search,
-            "schedule": astuple(self.last_search.schedule),
-            "stiffness": self.stiffness,
-            "noise_keys": self.noise_keys,
-        }
+        search = self.last_search
+        assert search is not None
+        arrays = {"step": self.step, **{name: getattr(self, field) for field, name in STORED_FIELDS.items()}}
+        arrays |= {"x_at_search": search.x_at_search, "schedule": astuple(search.schedule)}
         for name in GRID_FIELDS:
-            values = [getattr(grid, name) for grid in grids]
+            values = [getattr(grid, name) for grid in search.cell_grids]
             arrays[name] = None if values[0] is None else values
         return {name: np.asarray(value) for name, value in arrays.items() if value is not None}
 
@@ -112,14 +99,5 @@ class State:
         rows = zip(reductions, *(arrays[name] for name in GRID_FIELDS[1:]), strict=True)
         grids = [CellGrid(r, lattice, at, tuple(cells.tolist()), rho) for r, lattice, at, cells, rho in rows]
         search = LastSearch(grids, arrays["x_at_search"], SearchSchedule(*arrays["schedule"].tolist()))
-        step, exact, velocities = int(arrays["step"]), arrays["positions"], arrays["velocities"]
-        of_boxes = arrays.get("box"), arrays["strain"], search
-        return cls(
-            step,
-            exact,
-            velocities,
-            arrays["parameters"],
-            *of_boxes,
-            arrays["stiffness"],
-            arrays["noise_keys"],
-        )
+        stored: dict[str, Any] = {field: arrays.get(name) for field, name in STORED_FIELDS.items()}
+        return cls(int(arrays["step"]), last_search=search, **stored)

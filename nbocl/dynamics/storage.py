@@ -74,15 +74,13 @@ class Storage:
                 f"an error has left the ranks at the steps {sorted(steps)}; call step(0) to bring them "
                 "together"
             )
-        arrays = parts[0] | {
-            name: np.concatenate([p[name] for p in parts]) for name in arrays if name not in COMMON_ARRAYS
-        }
+        by_replica = [name for name in arrays if name not in COMMON_ARRAYS]
+        arrays = parts[0] | {name: np.concatenate([part[name] for part in parts]) for name in by_replica}
         arrays |= {name: np.asarray(value) for name, value in vars(run.record).items()}
         arrays["schedules"] = np.array([part["schedule"] for part in parts])
         states = [state.as_dict() for state in run.states]
-        return header | {
-            "replicas": {"version": REPLICAS_VERSION, "states": states, "failures": failures}
-        }, arrays
+        header["replicas"] = {"version": REPLICAS_VERSION, "states": states, "failures": failures}
+        return header, arrays
 
     def save(self, path: Path, command: Header | None = None, its_arrays: Arrays | None = None) -> None:
         """Write a checkpoint, with the entries and the arrays of any command that drives the run."""
@@ -133,9 +131,7 @@ class Storage:
                 f"to {REPLICAS_VERSION}; upgrade nbocl"
             )
         elif stored != count:
-            raise InputError(
-                f"{path} holds {stored} replicas, not {count}; give the states that it was made with"
-            )
+            raise InputError(f"{path} holds {stored} replicas, not {count}; give the states it was made with")
 
     def _check_system(self, path: Path, header: Header, state: State, is_reread: bool | None) -> bool:
         """Refuse a checkpoint of another system, and say whether its files are now read differently."""

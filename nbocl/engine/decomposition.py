@@ -200,9 +200,8 @@ def _note(settings: Settings, groups: Groups, periodic: bool) -> str:
     if uses_pme(settings) and not len(groups.mesh):
         parts.append("Coulomb is short-range only, without PME's mesh part and background")
     elif uses_pme(settings):
-        parts.append(
-            f"{which} have PME's mesh part, and the background by the product of the groups' charges"
-        )
+        background = "the background by the product of the groups' charges"
+        parts.append(f"{which} have PME's mesh part, and {background}")
     if settings.lj_pme:
         parts.append("LJ-PME's self term is on the diagonal")
         parts.append(f"{which} have its mesh part" if len(groups.mesh) else "LJ is without its mesh part")

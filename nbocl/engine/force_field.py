@@ -10,9 +10,8 @@ from .constants import DEFINES, MOST_SUMS
 from .energies import energy_slots, tensor_of
 from .forces.bonded import BONDED_TERMS, BondedTerm
 from .forces.decoupling import Decoupling
-from .forces.dispersion_correction import DispersionCorrection
 from .forces.exclusions import Exclusions, IsRigid
-from .forces.expression import expression_terms
+from .forces.expression import ExpressionTerm
 from .forces.pairs import Pairs
 from .forces.term import ForceTerm, Numbers
 from .particle_parameters import ParticleParameters
@@ -44,35 +43,24 @@ class ForceField:
         self._nonbonded_names = term_names(self.settings)
         self.exclusions = Exclusions(parameters.particles, parameters.settings, is_rigid)
         # The listed terms run in this order, so the slow ones come before the exclusions.
-        others = (
-            [] if system is None else [*expression_terms(system), *(make(system) for make in SYSTEM_TERMS)]
-        )
-        if system is not None and system._solute is not None:
-            parameters.decouple(system._solute)
-            others.append(Decoupling(system, parameters, pme))
-        self.terms = terms = [
-            Pairs(parameters, pme is not None and pme.has_step_mesh),
-            *others,
-            self.exclusions,
-        ]
-        terms += filter(None, [pme, DispersionCorrection(parameters.tail) if with_tail else None, last_term])
+        others = [] if system is None else _terms_of(system, parameters, pme)
+        pairs = Pairs(parameters, with_tail, has_step_mesh=pme is not None and pme.has_step_mesh)
+        self.terms = terms = [pairs, *others, self.exclusions, *filter(None, [pme, last_term])]
         own_names = [name for term in terms if not term.on_mesh for name in term.energy_names]
         self._slots = energy_slots([*own_names, *(name for term in terms for name in term.user_energies)])
         self._mesh_slots = energy_slots(name for term in terms if term.on_mesh for name in term.energy_names)
         self.sum_count = -(-(6 + len(self._slots)) // 8) * 8  # the slots in use, in whole eights
-        self.named_parameters = merged_parameters(
-            (_describe(term), {**term.named_parameters, **term.user_parameters}) for term in terms
-        )
+        by_term = ((_describe(term), {**term.named_parameters, **term.user_parameters}) for term in terms)
+        self.named_parameters = merged_parameters(by_term)
         self.parameter_values = dict(self.named_parameters)  # the present ones, of the first replica
         self.numbers = Numbers(self._slots, {name: n for n, name in enumerate(self.named_parameters)})
         indices, own_slots = self.numbers.parameters, {name: self._slots[name] for name in own_names}
+        built_in = [name for term in terms for name in term.named_parameters]
         self.defines = {
             **DEFINES,
             **{name: value for term in terms for name, value in term.defines.items()},
             **{f"SUM_{name.upper()}": slot for name, slot in (own_slots | self._mesh_slots).items()},
-            **{
-                f"PARAMETER_{name.upper()}": indices[name] for term in terms for name in term.named_parameters
-            },
+            **{f"PARAMETER_{name.upper()}": indices[name] for name in built_in},
             "SUM_COUNT": self.sum_count,
         }
 
@@ -90,9 +78,8 @@ class ForceField:
 
     def explain(self, positions: Floats, box: Floats | None) -> OutOfRangeError | None:
         """Return the error of the first term that finds itself out of range at these positions, if any."""
-        return next(
-            filter(None, (term.explain(positions, box, self.parameter_values) for term in self.terms)), None
-        )
+        errors = (term.explain(positions, box, self.parameter_values) for term in self.terms)
+        return next(filter(None, errors), None)
 
     def energies(self, sums: Floats, mesh_sums: Floats, volume: float) -> dict[str, float]:
         """Return the energies by name, in kJ/mol, from what the device has summed and what the host adds."""
@@ -129,6 +116,12 @@ class ForceField:
     def stacked_virials(self, sums: Floats, mesh_sums: Floats, volumes: Floats) -> Floats:
         """Return the same for a row of sums for each volume."""
         return tensor_of(sums + mesh_sums) + np.multiply.outer(self.host_virial(1.0) / volumes, np.eye(3))
+
+
+def _terms_of(system: System, parameters: ParticleParameters, pme: Pme | None) -> list[ForceTerm]:
+    expressions = [ExpressionTerm(system, term, number) for number, term in enumerate(system._terms)]
+    decoupling = [] if system._solute is None else [Decoupling(system, parameters, pme)]
+    return [*expressions, *(make(system) for make in SYSTEM_TERMS), *decoupling]
 
 
 def _describe(term: ForceTerm) -> str:

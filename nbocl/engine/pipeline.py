@@ -103,9 +103,8 @@ class Pipeline:
         if len(boxes) > 1 and box.pme_grid is not None:  # replicas share the finest grid of any
             grids = [each.pme_grid for each in boxes if each.pme_grid]
             points = np.max([grid.points for grid in grids], axis=0).tolist()
-            longest = np.array(
-                [max(edges, key=np.linalg.norm) for edges in zip(*(g.box for g in grids), strict=True)]
-            )
+            by_axis = np.swapaxes([grid.box for grid in grids], 0, 1)
+            longest = np.array([max(edges, key=np.linalg.norm) for edges in by_axis])
             box = replace(box, pme_grid=replace(box.pme_grid, box=longest, points=tuple(points)))
         self._use_box(box)
         self._margins = [(each.shrinkage, each.rounding) for each in self.geometries]
@@ -195,12 +194,9 @@ class Pipeline:
     def crew(self) -> fusion.Crew | None:
         """Return the work-groups of this pipeline's fused launches, or ``None`` if it has separate ones."""
         atoms, pme = len(self.atoms[0]), self.force_field.pme
-        is_whole = len(self.atoms) == 1 and not isinstance(pme, SplitPme)
-        return (
-            fusion.full_crew(self.workspace, atoms)
-            if is_whole and fusion.fuses(self.workspace, atoms)
-            else None
-        )
+        if len(self.atoms) > 1 or isinstance(pme, SplitPme) or not fusion.fuses(self.workspace, atoms):
+            return None
+        return fusion.full_crew(self.workspace, atoms)
 
     def _follow_parameters(self) -> None:
         for locality in self.localities:

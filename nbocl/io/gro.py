@@ -51,10 +51,8 @@ def read_gro_frame(file: IO[str]) -> GroFrame | None:
     point = lines[0].index(".", 20)
     width = lines[0].index(".", point + 1) - point
     fields = 6 if len(lines[0].rstrip()) >= 20 + 6 * width else 3
-    starts = range(20, 20 + fields * width, width)
-    values = np.array(
-        [[float(line[start : start + width].strip() or "nan") for start in starts] for line in lines]
-    )
+    columns = [slice(start, start + width) for start in range(20, 20 + fields * width, width)]
+    values = np.array([[float(line[column].strip() or "nan") for column in columns] for line in lines])
     xx, yy, zz, xy, xz, yx, yz, zx, zy = map(float, (cell + ["0"] * 6)[:9])
     box = stated_box([[xx, xy, xz], [yx, yy, yz], [zx, zy, zz]])
     has_velocities = fields == 6 and np.isfinite(values[:, 3:]).all()  # added solvent often has none

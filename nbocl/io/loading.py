@@ -124,9 +124,8 @@ def read_inputs(
             "leave the define out. To restrain atoms, use --restrain or System.with_restraints"
         )
 
-    structures = {
-        file: read_coordinates(*file) for file in files.with_coordinates if file.kind is not Kind.CHECKPOINT
-    }
+    not_checkpoints = [file for file in files.with_coordinates if file.kind is not Kind.CHECKPOINT]
+    structures = {file: read_coordinates(*file) for file in not_checkpoints}
     named = [each for file, each in structures.items() if file.kind in STRUCTURES]
     atom_names = named[0].read_topology() if named and (kind is Kind.SYSTEM or kind in STRUCTURES) else None
     values = {name: value for each in structures.values() for name, value in each.parameters.items()}

@@ -45,9 +45,8 @@ class Model(NamedTuple):
             numbers = _residue_numbers([line[22:26] for line in atoms], [line[26] for line in atoms])
         except ValueError:
             return None
-        insertions, chains, segments = (
-            [line[a:b].strip() for line in atoms] for a, b in ((26, 27), (21, 22), (72, 76))
-        )
+        columns = slice(26, 27), slice(21, 22), slice(72, 76)
+        insertions, chains, segments = ([line[column].strip() for line in atoms] for column in columns)
         names = [(line[17:21].strip(), line[12:16].strip()) for line in atoms]
         return Numbering(numbers, insertions, chains, segments, names)
 
@@ -113,9 +112,8 @@ def _residue_numbers(fields: list[str], insertions: list[str]) -> list[int]:
         if not is_decimal and not (numbers and text.strip().isalnum()):
             raise ValueError(text)
         # In hexadecimal, such as 2710 for 10000, many numbers have no letter.
-        counting = (
-            not is_decimal or (before, text) == ("9999", "2710") or (counting and _follows(before, text))
-        )
+        turns_hexadecimal = not is_decimal or (before, text) == ("9999", "2710")
+        counting = turns_hexadecimal or (counting and _follows(before, text))
         numbers.append(numbers[-1] + 1 if counting else int(text))
         before = text
     return unwrapped(numbers, 4)

@@ -77,10 +77,8 @@ class ReferenceState:
         pivots[atoms] = scaling.pivots(system, atoms, positions, self.box)
         # GROMACS 2026 starts the centre of mass from where the file has it, whatever that file's box is.
         box = system.box if scaling.mode == "com" and system.box is not None else self.box
-        return [
-            Reference(frozen(positions[each]), box, frozen(pivots[each]), scaling.mode is None)
-            for each in rows
-        ]
+        keeps_shape = scaling.mode is None
+        return [Reference(frozen(positions[each]), box, frozen(pivots[each]), keeps_shape) for each in rows]
 
 
 def with_anchored(
@@ -91,6 +89,5 @@ def with_anchored(
         unsupported = (*system._bonded.unsupported, NO_REFERENCE)
         return replace(system, _bonded=replace(system._bonded, unsupported=unsupported))
     references = state.references(system, [term.atoms[:, 0] for term in terms], scaling)
-    return system.with_terms(
-        *(replace(term, _reference=reference) for term, reference in zip(terms, references, strict=True))
-    )
+    anchored = (replace(term, _reference=each) for term, each in zip(terms, references, strict=True))
+    return system.with_terms(*anchored)

@@ -6,6 +6,7 @@ values 3 and XQ, and the prime of O5' opens a string. Here every value stays tex
 
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyparsing as pp
@@ -98,14 +99,13 @@ def _grammar() -> pp.ParserElement:
     def any_of(*words: str) -> pp.ParserElement:
         return pp.Regex(f"(?:{'|'.join(words)}){WORD_END}")
 
-    def joined(operator: str, clauses: list[Clause]) -> Clause:
+    def joined(operator: str, clauses: Sequence[Clause]) -> Clause:
         return clauses[0] if len(clauses) == 1 else Logic(operator, tuple(clauses))
 
     def listed(tokens: pp.ParseResults) -> Clause:
         name, *items = tokens
-        return joined(
-            "or", [Range(name, *item) if len(item) == 2 else Comparison(name, "==", *item) for item in items]
-        )
+        clauses = [Range(name, *item) if len(item) == 2 else Comparison(name, "==", *item) for item in items]
+        return joined("or", clauses)
 
     def mirrored(tokens: pp.ParseResults) -> Clause:
         """Read ``5 < resid``, which may go on as in ``5 < resid < 9``."""

@@ -168,9 +168,8 @@ def _ties(system: "System") -> list[Claim]:
     if system.particles._direct is not None:
         ties.append(Claim("the exceptions that are not periodic", system.particles._direct))
     for term in system._terms:
-        ties += [
-            _claim(term, arms_of(each.atoms[None])) for each in term._centres if each.weights is not None
-        ]
+        weighted = [centre for centre in term._centres if centre.weights is not None]
+        ties += [_claim(term, arms_of(centre.atoms[None])) for centre in weighted]
         if not term._formula.is_periodic():
             rows = _rows_of_atoms(term)
             ties.append(_claim(term, arms_of(np.column_stack([rows[:, 0], rows]))))

@@ -55,12 +55,8 @@ def shape_keeping_pivots(
     pairs, jumps = _contacts_between(points + shifts, box, molecule, np.bincount(labels)[labels[atoms]])
     bodies, moves = components(len(restrained), pairs), joining_shifts(len(restrained), pairs, jumps)
     open_contacts = jumps - (moves[pairs[:, 1]] - moves[pairs[:, 0]])  # the windings of the bodies
-    of_bodies = _drawn_together(
-        of_molecules + moves[molecule],
-        bodies[molecule],
-        bodies[np.concatenate([wound, pairs[:, 0]])],
-        np.vstack([windings, open_contacts]),
-    )
+    wound, windings = bodies[np.concatenate([wound, pairs[:, 0]])], np.vstack([windings, open_contacts])
+    of_bodies = _drawn_together(of_molecules + moves[molecule], bodies[molecule], wound, windings)
     return of_bodies - moves[molecule] - shifts
 
 

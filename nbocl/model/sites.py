@@ -69,11 +69,9 @@ class Sites:
     def joined(cls, parts: Iterable["Sites"]) -> "Sites":
         """Return the sites of all the parts, whose atoms are numbered alike."""
         every = [cls.empty(), *parts]
-        return cls(
-            np.concatenate([part.table for part in every]),
-            np.concatenate([part.parents for part in every]),
-            tuple(sorted({name for part in every for name in part.unsupported})),
-        )
+        table = np.concatenate([part.table for part in every])
+        parents = np.concatenate([part.parents for part in every])
+        return cls(table, parents, tuple(sorted({name for part in every for name in part.unsupported})))
 
     def tiled(self, copies: int, atoms: int, first: int = 0) -> "Sites":
         """Return the sites of copies of a molecule or cell of this many atoms, numbered from ``first``."""

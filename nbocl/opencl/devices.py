@@ -88,9 +88,10 @@ def choose_device(choice: Choice = None, turn: int = 0) -> Device:
         turn: Which of the best platform's matching devices to take, modulo their number; for MPI ranks.
     """
     device = choice if isinstance(choice, Device) else _find(choice, turn)
-    if POCL in device.platform and _pocl_lacks_linker(device):
+    # Without a linker, PoCL's wheel aborts the process at the first launch. Other builds bring their own.
+    if "PoCL 3.0" in device.version and shutil.which("ld") is None:
         raise DeviceError(
-            "PoCL needs the linker `ld` to run kernels, and it is not on the PATH; install binutils"
+            "PoCL needs the linker `ld` to run kernels, and it is not on PATH; install binutils"
         )
     return device
 
@@ -206,9 +207,7 @@ def _matches(device: Device, wanted: str) -> bool:
 
 def _sub_device(whole: Device, which: int, count: int) -> Device:
     if not 1 <= which <= count:
-        raise InputError(
-            f"there is no sub-device {which}/{count}; count them from 1, as in cpu:1/2 and cpu:2/2"
-        )
+        raise InputError(f"there is no sub-device {which}/{count}; count from 1, as in cpu:1/2 and cpu:2/2")
     if count == 1:
         return whole
     if count > whole.most_sub_devices:
@@ -226,11 +225,6 @@ def _sub_device(whole: Device, which: int, count: int) -> Device:
 @functools.cache
 def _divided(handle: cl.Device, units: int) -> list[cl.Device]:
     return handle.create_sub_devices([cl.device_partition_property.EQUALLY, units])
-
-
-def _pocl_lacks_linker(device: Device) -> bool:
-    """PoCL's wheel aborts the process at the first launch without one. Other builds bring their own."""
-    return "PoCL 3.0" in device.version and shutil.which("ld") is None
 
 
 @functools.cache

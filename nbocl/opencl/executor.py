@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from . import fusion
 from .memory import Buffer, Events
-from .programs import Launch
+from .programs import STEP_ARGUMENTS, Launch
 from .stages import ALWAYS, Enqueue, Stage, When
 
 NO_STEP = -1
@@ -73,13 +73,7 @@ class Executor:
                 fused.set(step_number=step, stop_step=stop, search_step=search_step, end_step=end)
                 event = fused(self._queue, wait_for)
             else:
-                numbers = {
-                    "step_number": step,
-                    "stop_step": stop,
-                    "search_step": search_step,
-                    "end_step": end,
-                }
-                event = self._enqueue(commands, numbers, event, wait_for)
+                event = self._enqueue(commands, (step, stop, search_step, end), event, wait_for)
             step, wait_for = stop, None
         return event
 
@@ -151,16 +145,19 @@ class Executor:
         return commands or [Command(cl.enqueue_marker, self._queue, [], [])]
 
     def _enqueue(
-        self, commands: list[Command], numbers: dict[str, int], start: cl.Event | None, wait_for: Events
+        self, commands: list[Command], steps: tuple[int, ...], start: cl.Event | None, wait_for: Events
     ) -> cl.Event:
-        """Enqueue one step, or one fused launch. ``start`` is the event of the step before, if known."""
+        """Enqueue one step, or one fused launch, for these values of ``STEP_ARGUMENTS``.
+
+        ``start`` is the event of the step before, if known.
+        """
         events: dict[int, cl.Event] = {}
         for number, command in enumerate(commands):
             if START in command.waits and START not in events:
                 events[START] = start or cl.enqueue_marker(self._queue)
                 self._queue.flush()
             for name in command.step_arguments:
-                command.work.set(**{name: numbers[name]})  # type: ignore[attr-defined]
+                command.work.set(**{name: steps[STEP_ARGUMENTS.index(name)]})  # type: ignore[attr-defined]
             waits = [events[each] for each in command.waits] if command.waits else wait_for
             events[number], wait_for = command.work(command.queue, waits), None
             if command.is_awaited:

@@ -14,9 +14,9 @@ Class = TypeVar("Class", bound=type)
 SHORTAGES = ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "INVALID_BUFFER_SIZE")
 
 
-def device_error(error: cl.Error) -> DeviceError:
-    """Return the error that says what to do about the driver's."""
-    if "OUT_OF_HOST_MEMORY" in str(error):
+def device_error(error: cl.Error | MemoryError) -> DeviceError:
+    """Return the error that says what to do about the driver's, or about Python's lack of memory."""
+    if not isinstance(error, cl.Error) or "OUT_OF_HOST_MEMORY" in str(error):
         return host_memory_error(error)
     if isinstance(error, cl.MemoryError) or any(name in str(error) for name in SHORTAGES):
         return DeviceError(
@@ -39,9 +39,7 @@ def _explaining(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
             return method(*arguments, **keywords)
-        except cl.Error as error:
+        except (cl.Error, MemoryError) as error:
             raise device_error(error) from error
-        except MemoryError as error:
-            raise host_memory_error(error) from error
 
     return call

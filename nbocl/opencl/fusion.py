@@ -260,16 +260,12 @@ def _task_table(tasks: Sequence[Task], replicas: int) -> list[tuple]:
 def _waits(tasks: Sequence[Task]) -> Iterator[int]:
     """Yield, for each task, a bit for each of the fewest earlier ones that it can wait for."""
     ended: list[set[int]] = []  # for each task, all that have ended when it begins
+    whens = [task.stage.when for task in tasks]
     for stage, *_ in tasks:
         earlier = [(n, task.stage) for n, task in enumerate(tasks[: len(ended)]) if task.parts]
         needed = {n for n, other in earlier if other is not stage and stage.must_follow(other)}
         # A wait for one task covers all that it waits for, unless it can be idle in a step in which both act.
-        implied = {
-            n
-            for via in needed
-            for n in ended[via]
-            if tasks[via].stage.when in (ALWAYS, stage.when, tasks[n].stage.when)
-        }
+        implied = {n for via in needed for n in ended[via] if whens[via] in (ALWAYS, stage.when, whens[n])}
         ended.append(needed | implied)
         yield sum(1 << n for n in needed - implied)
 

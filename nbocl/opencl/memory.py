@@ -165,16 +165,14 @@ class PinnedPair:
 
     def upload(self, end: int | None = None, start: int = 0) -> cl.Event:
         """Enqueue a transfer of the elements up to ``end``, or all, to the device."""
-        source, offset = self.host[start:end], start * self.host.itemsize
-        self._transfer = cl.enqueue_copy(
-            self._queue, self.buffer.handle, source, dst_offset=offset, is_blocking=False
-        )
-        return noted("upload", self._queue, self._transfer)
+        offset = start * self.host.itemsize
+        return self._copy("upload", self.buffer.handle, self.host[start:end], dst_offset=offset)
 
     def download(self, end: int | None = None, start: int = 0) -> cl.Event:
         """Enqueue a transfer of the elements up to ``end``, or all, to the host."""
-        target, offset = self.host[start:end], start * self.host.itemsize
-        self._transfer = cl.enqueue_copy(
-            self._queue, target, self.buffer.handle, src_offset=offset, is_blocking=False
-        )
-        return noted("download", self._queue, self._transfer)
+        offset = start * self.host.itemsize
+        return self._copy("download", self.host[start:end], self.buffer.handle, src_offset=offset)
+
+    def _copy(self, name: str, target: Any, source: Any, **offset: int) -> cl.Event:
+        self._transfer = cl.enqueue_copy(self._queue, target, source, is_blocking=False, **offset)
+        return noted(name, self._queue, self._transfer)

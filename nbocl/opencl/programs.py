@@ -102,10 +102,8 @@ class Launch:
         """Have the kernel ready now, and not only at its first launch."""
         if self._kernel is None:
             if self.group_size > (most := self.program.largest_groups[self.name]):
-                size = self.group_size
-                raise DeviceError(
-                    f"{self.name} needs {size} work-items, but the device allows {most}; try another"
-                )
+                needs = f"{self.name} needs {self.group_size} work-items"
+                raise DeviceError(f"{needs}, but the device allows {most}; try another")
             kernel = self.program.kernel(self.name)
             for name, value in self.values.items():
                 self._bind(kernel, name, value)

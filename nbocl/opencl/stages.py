@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
@@ -113,9 +114,6 @@ def _are_alike(first: Enqueue, second: Enqueue) -> bool:
     """Say whether both launch the same kernel with the same arguments."""
     if not (isinstance(first, Launch) and isinstance(second, Launch)):
         return False
-    kernels = [
-        (each.program.source, each.program.defines, each.name, each.groups) for each in (first, second)
-    ]
-    return kernels[0] == kernels[1] and all(
-        map(np.array_equal, first.values.values(), second.values.values())
-    )
+    kernel_of = attrgetter("program.source", "program.defines", "name", "groups")
+    has_same_values = all(map(np.array_equal, first.values.values(), second.values.values()))
+    return kernel_of(first) == kernel_of(second) and has_same_values

@@ -73,9 +73,8 @@ class Transposes:
 
     def __init__(self, ranks: MpiRanks, shares: list[Share], part: MeshPart, is_mixed: bool) -> None:
         self._ranks, floats, length = ranks, ranks.mpi.FLOAT, part.by_planes.shape[-1]
-        kept = (
-            floats.Create_indexed_block(1, part.row_order) if is_mixed else floats.Create_contiguous(length)
-        )
+        order = part.row_order
+        kept = floats.Create_indexed_block(1, order) if is_mixed else floats.Create_contiguous(length)
         row = kept.Create_resized(0, 4 * length)
         self._types = [kept, row]
         self._by_planes = self._blocks(part.by_planes, 2, [share.columns for share in shares], row)
@@ -86,12 +85,6 @@ class Transposes:
 
     def to_planes(self) -> None:
         self._ranks.all_to_all(self._by_columns, self._by_planes)
-
-    def bytes_sent(self) -> int:
-        """Return what this rank sends to the others in an evaluation."""
-        messages = self._by_planes, self._by_columns
-        sizes = [np.multiply(counts, [each.size for each in types]) for _, counts, _, types in messages]
-        return int(np.delete(sizes, self._ranks.rank, axis=1).sum())
 
     def close(self) -> None:
         while self._types:

@@ -59,9 +59,8 @@ def missing_integral(power: int, settings: Settings) -> float:
     def shell(r: float) -> float:
         return r**2 * removed_by_modifier(power, np.array([r]), settings)[0][0]
 
-    inside, _ = scipy.integrate.quad(
-        shell, 0, cutoff, points=[settings.switch_distance or 0], epsabs=0, epsrel=1e-12
-    )
+    kinks = [settings.switch_distance or 0]
+    inside, _ = scipy.integrate.quad(shell, 0, cutoff, points=kinks, epsabs=0, epsrel=1e-12)
     beyond = cutoff ** (3 - power) / (power - 3)
     return 4 * np.pi * (inside + beyond)
 

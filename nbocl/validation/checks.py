@@ -48,9 +48,8 @@ class Comparison:
     def errors(self, settings: Settings, device: Choice, domains: int, output: str) -> Errors:
         """Return the device's errors, with the reference's settings or those with another PME grid."""
         with Nonbonded(self.particles, settings, device=device, domains=domains) as nonbonded:
-            result = nonbonded.compute(
-                self.positions, self.box, energy=output != "forces", virial=output == "virial"
-            )
+            energy, virial = output != "forces", output == "virial"
+            result = nonbonded.compute(self.positions, self.box, energy, virial)
         return relative_errors(result, self.expected, self.allowance)
 
 

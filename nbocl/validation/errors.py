@@ -24,10 +24,8 @@ class Errors(NamedTuple):
 
     def within(self, limits: "Errors") -> bool:
         """Say whether every error is finite and no larger than its limit."""
-        return all(
-            error is None or (np.isfinite(error) and (limit is None or error <= limit))
-            for error, limit in zip(self, limits, strict=True)
-        )
+        found = [(error, limit) for error, limit in zip(self, limits, strict=True) if error is not None]
+        return all(np.isfinite(error) and (limit is None or error <= limit) for error, limit in found)
 
 
 def relative_errors(result: Result, expected: Result, allowance: Allowance) -> Errors:

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from internals import domain_of
+from internals import pipeline_of
 from pool import FIELD, SKEWED, TURN, pairs_within, scattered, small_atoms
 from protocol import evaluate
 from samples import AMBER14, DATA
@@ -23,9 +23,8 @@ def droplet(atoms):
 
 def work(nonbonded):
     """Return the cells, the list's entries, and the comparisons that rank the atoms within their cells."""
-    domain = domain_of(nonbonded)
-    (locality,) = domain._call.pipeline.localities
-    rows, cells = locality.pair_list.rows.read(domain.queue), locality.i.tickets.read(domain.queue)[0, :, 0]
+    (locality,), queue = pipeline_of(nonbonded).localities, nonbonded.queue
+    rows, cells = locality.pair_list.rows.read(queue), locality.i.tickets.read(queue)[0, :, 0]
     entries = sum(rows[section].sum() for section in ("masked", "core", "skin"))
     return np.array([locality.i.cell_starts.count, entries, (np.bincount(cells) ** 2).sum()])
 

@@ -5,6 +5,7 @@ The first rank leaves what it saw in the folder, for the tests to judge.
 
 import os
 import pickle
+import runpy
 import sys
 import threading
 import time
@@ -174,8 +175,9 @@ def mesh_shares(comm):
         result, _ = assembled(comm, nonbonded.atoms, nonbonded.compute(own, BOX, virial=True))
         nonbonded._ranks.comm, reductions = counted(real := nonbonded._ranks.comm, "Iallreduce")
         nonbonded.compute(own, BOX, energy=False)
-        nonbonded._ranks.comm, evaluation = real, nonbonded._evaluation
-        sizes = evaluation.part.sizes() | {"bytes sent": evaluation.transposes.bytes_sent()}
+        nonbonded._ranks.comm = real
+        benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "mesh_sizes.py"))
+        sizes = benchmark["mesh_sizes"](nonbonded)
         return {"result": result, "sizes": comm.allgather(sizes), "reductions": len(reductions)}
 
 

@@ -35,7 +35,7 @@ def test_the_ranks_agree_with_one_domain(seen, ranks):
     assert_as_one_domain(seen[ranks]["result"], OWN_GRID)
 
 
-@pytest.mark.parametrize("size", ["grid bytes", "FFT points", "bytes sent"])
+@pytest.mark.parametrize("size", ["grid bytes", "FFT points", "grid bytes sent"])
 def test_a_ranks_part_at_least_halves_from_two_ranks_to_eight(seen, size):
     two, eight = (max(sizes[size] for sizes in seen[ranks]["sizes"]) for ranks in (2, 8))
     assert 0 < 2 * eight <= two

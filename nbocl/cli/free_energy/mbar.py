@@ -108,12 +108,9 @@ class Mbar:
         for block, shares, _ in mixture.blocks():
             coupling += (by_sample[block.start * windows : block.stop * windows].T @ shares).T
         squares = np.bincount(labels, weights**2)
-        return self._differences(
-            log_sums[zero] - log_sums,
-            by_time - by_time[:, [zero]],
-            coupling - coupling[:, [zero]],
-            (squares + squares[zero]) * (np.arange(count) != zero),
-        )
+        squares = (squares + squares[zero]) * (np.arange(count) != zero)
+        by_time, coupling = by_time - by_time[:, [zero]], coupling - coupling[:, [zero]]
+        return self._differences(log_sums[zero] - log_sums, by_time, coupling, squares)
 
     def _of_windows(self, chosen: slice) -> Differences:
         """A sample's weight in a window is its share over the number of times."""

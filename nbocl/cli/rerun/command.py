@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -144,17 +145,14 @@ def rerun(
                 boxed, notes = with_settings(replace(system, box=box), loaded.source, loaded.mdp)
                 system = replace(system, settings=options.settings(boxed.settings))
             chosen = choose_device(device, turn=ranks.local_rank)
-            nonbonded = stack.enter_context(
-                Potential(system, device=chosen, memory=memory)
-                if bonded
-                else Nonbonded(system.particles, system.settings, chosen, memory=memory)
-            )
+            calculator: Any = partial(Potential, system) if bonded else partial(Nonbonded, system.particles)
+            nonbonded = stack.enter_context(calculator(system.settings, chosen, memory=memory))
         devices = ranks.allgather(nonbonded.device)
         with ranks.agreed():
             if is_root:
                 _print_summary(nonbonded, devices, box, notes, sys.stderr if output is None else sys.stdout)
-                if trajectory and (partial := note_on_partial_system(trajectory, len(system.particles))):
-                    warn(partial)
+                if trajectory and (note := note_on_partial_system(trajectory, len(system.particles))):
+                    warn(note)
 
         nonbonded_terms = term_names(system.settings)
         terms = (*nonbonded_terms, *further_energy_names(system, nonbonded_terms) * bonded)

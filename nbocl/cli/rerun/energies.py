@@ -114,9 +114,8 @@ class Scorer:
         if isinstance(outcome, Failure):
             numbers = np.full((1, len(self.terms) + 1 + len(VIRIAL_COLUMNS) * self.virial), np.nan)
             unknown = np.full((1, *frames[0].positions.shape), np.nan, np.float32)
-            return Scores(
-                np.column_stack([*labels, numbers]), unknown if self.keep_forces else None, *outcome
-            )
+            forces = unknown if self.keep_forces else None
+            return Scores(np.column_stack([*labels, numbers]), forces, *outcome)
         groups = outcome.groups if isinstance(outcome, Result) else None
         series = as_series(outcome)
         assert series.terms is not None and series.energy is not None

@@ -152,10 +152,8 @@ class Recorder:
         """Write a checkpoint of the present step, which must have been recorded."""
 
         def sync() -> list[Written]:
-            return [
-                Written(first.sync(), log.sync(), *(each.sync() for each in second))
-                for (first, *second), log in zip(self._trajectories, self._logs, strict=True)
-            ]
+            files = zip(self._trajectories, self._logs, strict=True)
+            return [Written(*(file.sync() for file in (first, log, *rest))) for (first, *rest), log in files]
 
         self._save(self._ranks.on_first(sync))
 

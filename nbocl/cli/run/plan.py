@@ -171,10 +171,9 @@ def reference_names(number: int) -> tuple[str, ...]:
 
 def coordinate_digests(loaded: Loaded) -> list[tuple[str, str | None]]:
     """Return digests for each file with coordinates: of its positions and box, and of a checkpoint's run."""
-    return [
-        (digest_of([(state.positions, state.box) for state in states]), getattr(states[0], "run", None))
-        for states in loaded.states
-    ]
+    frames = ([(state.positions, state.box) for state in states] for states in loaded.states)
+    runs = (getattr(states[0], "run", None) for states in loaded.states)
+    return list(zip(map(digest_of, frames), runs, strict=True))
 
 
 def mdp_record(loaded: Loaded) -> dict[str, str] | None:

@@ -91,9 +91,7 @@ class Ramps:
         step = simulation.steps
         before = self.values(step - 1)
         changes = {name: value for name, value in self.values(step).items() if value != before[name]}
-        conditions: dict[str, Any] = (
-            {"temperature": changes.pop("temperature")} if "temperature" in changes else {}
-        )
+        conditions = {"temperature": changes.pop("temperature")} if "temperature" in changes else {}
         if changes or conditions:
             simulation._run.change(changes, **conditions)
 

@@ -30,10 +30,9 @@ class StopRequest:
 
     def has_come(self, ranks: Ranks) -> bool:
         """Say whether any of the ranks has had a signal. If so, they all count as having had it."""
-        for number in filter(None, ranks.allgather(self.received)):
-            self.received = number
-            return True
-        return False
+        if received := next(filter(None, ranks.allgather(self.received)), None):
+            self.received = received
+        return received is not None
 
     def leave(self, step: int) -> None:
         """End the command as the signal would have, if there was one. The checkpoint is of this step."""

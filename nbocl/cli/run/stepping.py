@@ -67,7 +67,8 @@ def prepare(simulation: Simulation | Replicas, plan: Plan, ranks: Ranks) -> None
     """Make a new run's first state. Any clash is raised here, before outputs are overwritten."""
     protocol, replicas = plan.protocol, replicas_of(simulation)
     simulation._run.time_offset = protocol.start_time
-    simulation._run.change({name: ramp.first for name, ramp in protocol.parameter.items()})
+    if isinstance(simulation, Simulation):  # replicas have these among their states
+        simulation.parameters.update({name: ramp.first for name, ramp in protocol.parameter.items()})
     for replica, start in zip(replicas, plan.starts, strict=False):
         velocities = start._velocities_for(simulation._run.setup.masses)
         replica.set_state(start.positions, velocities, None if replica.box is None else start.box)

@@ -175,7 +175,7 @@ class Call:
             shift_forces -= transfer.moments()
         return Result(forces, energy, terms, virial, shift_forces, box.vectors.copy())
 
-    def _stages(self, locality: int, with_sums: bool, with_mesh: bool) -> list[Stage]:
+    def _stages(self, locality: int, sums: WantedSums, with_mesh: bool) -> list[Stage]:
         """Return all that a locality's queue does in a call, between the upload and the download."""
         pipeline, transfer, has_halo = self.pipeline, self._transfers[locality], len(self.given) > 1
         return [
@@ -183,9 +183,7 @@ class Call:
             *pipeline.sort_stages(locality),
             *[Stage(self._marker_a)] * (has_halo and locality == HOME),
             *pipeline.search_stages(locality),
-            *pipeline.force_stages(
-                WantedSums.ALL if with_sums else WantedSums.NONE, with_mesh=with_mesh, locality=locality
-            ),
+            *pipeline.force_stages(sums, with_mesh=with_mesh, locality=locality),
             *[Stage(transfer.collecting)] * self._is_one_list,
         ]
 
@@ -194,7 +192,7 @@ class Call:
         with_sums, with_mesh = self._sum_count > 0, not self._repeating or self._crew is not None
         key = locality, with_sums, with_mesh, self.given[locality].on_device
         if key not in self._executors:
-            stages = self._stages(locality, with_sums, with_mesh)
+            stages = self._stages(locality, WantedSums.ALL if with_sums else WantedSums.NONE, with_mesh)
             self._executors[key] = Executor(self.given[locality].queue, stages, self._crew)
         return self._executors[key]
 
@@ -253,7 +251,7 @@ class Call:
                 self._mesh_sums = self._transfers[HOME].mesh_sums / FIXED_PER_UNIT
             searched = self._searching or stale or overflowed
             self._predictor.observe_move(None if self._is_new_grid else moved, searched)
-        self._predictor.observe_list(outcomes[HOME].allowed_move)
+        self._predictor.allowed_move = outcomes[HOME].allowed_move
         self._repeating = stale or overflowed
         self._accepted = not self._repeating
         if self._repeating:

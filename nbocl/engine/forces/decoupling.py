@@ -40,6 +40,7 @@ class Decoupling(ForceTerm):
     def __init__(self, system: System, parameters: ParticleParameters, pme: Pme | None) -> None:
         solute, settings, charges = system._solute, parameters.settings, parameters.charges
         assert solute is not None
+        parameters.decouple(solute)
         self._meshes, self._coupling = None if pme is None else pme.meshes, 1.0
         self._atoms = np.zeros(len(solute), SOLUTE_ATOM.dtype)
         self._atoms["atom"] = solute
@@ -67,11 +68,9 @@ class Decoupling(ForceTerm):
 
     def listed(self, locality: Locality) -> Listed:
         shared, device = locality.workspace.shared, locality.workspace.device
-        self._arguments = self._arguments or {
-            "solute": shared(SOLUTE_ATOM, self._atoms),
-            "solute_atoms": len(self._atoms),
-            "pairs": shared(SOLUTE_PAIR, self._pairs),
-        }
+        if not self._arguments:
+            solute, pairs = shared(SOLUTE_ATOM, self._atoms), shared(SOLUTE_PAIR, self._pairs)
+            self._arguments = {"solute": solute, "solute_atoms": len(self._atoms), "pairs": pairs}
         own = {"named_parameters": locality.named_parameters, **self._arguments}
         own["coulomb_off"] = locality.numbers.parameters["coulomb_off"]
         self._scaling = solute_launch("scale_solute", locality, own)

@@ -45,13 +45,8 @@ class Exclusions(ForceTerm):
         pairs["is_direct"] = are_direct(particles, exclusions)
         rows = exception_rows(particles)
         self._is_needed = np.full(len(pairs), screens_exclusions(settings) or settings.lj_pme)
-        factors = {
-            "charge_product": coulomb_constant(settings),
-            "c6": 6,
-            "c12": 12,
-            "coulomb_scale": 1,
-            "lj_scale": 1,
-        }
+        factors = {"charge_product": coulomb_constant(settings), "c6": 6, "c12": 12}
+        factors |= {"coulomb_scale": 1, "lj_scale": 1}
         for name, factor in factors.items():
             pairs[name][rows] = factor * getattr(exceptions, name)
             self._is_needed |= np.abs(pairs[name]) > 0

@@ -25,11 +25,6 @@ OWN_FIELDS = ("row_count", "tables", "first_box", "members", "centres", "partial
 """The end of the struct ``TermData``."""
 
 
-def expression_terms(system: System) -> list[ForceTerm]:
-    """Return a force term for each of the system's."""
-    return [ExpressionTerm(system, term, number) for number, term in enumerate(system._terms)]
-
-
 class ExpressionTerm(ForceTerm):
     """On a GPU the pair kernel evaluates it, to save a launch.
 

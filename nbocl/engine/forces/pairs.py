@@ -1,5 +1,6 @@
 """The pairs within the cutoff, and the kernel that evaluates them together with the listed terms."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -19,12 +20,14 @@ MOST_PIECE_BITS = 3
 class Pairs(ForceTerm):
     """Lennard-Jones and short-range Coulomb interactions. It must be the first term, for the first slots.
 
-    With ``has_step_mesh``, an evaluation may ask for the α of that mesh.
+    Args:
+        with_tail: Whether to add the home atoms' share of the Lennard-Jones tail.
+        has_step_mesh: Whether an evaluation may ask for the α of the steps' own mesh.
     """
 
     energy_names = ("lj", "coulomb_short")
 
-    def __init__(self, parameters: ParticleParameters, has_step_mesh: bool) -> None:
+    def __init__(self, parameters: ParticleParameters, with_tail: bool, has_step_mesh: bool) -> None:
         settings, expression = parameters.settings, parameters.particles._expression
         self.defines = {**parameters.defines, **potential_defines(settings)}
         self._step_defines: Defines = {}
@@ -33,7 +36,7 @@ class Pairs(ForceTerm):
             self._step_defines = potential_defines(sharper)
         if expression is not None:  # as the first term, it knows its parameters' places
             self.user_parameters = expression.parameters
-        self._tail = parameters.tail
+        self._tail, self._with_tail = parameters.tail, with_tail
         self._self_terms = {"coulomb_short": (parameters.charges, self_potential(settings) / 2)}
         if parameters.roots is not None:
             self._self_terms["lj"] = parameters.roots, mesh_dispersion(settings, 0) / 2
@@ -43,13 +46,17 @@ class Pairs(ForceTerm):
         self._squares = {name: sources.squares_of(home) for name, (sources, _) in self._self_terms.items()}
 
     def set_parameters(self, values: Mapping[str, float]) -> None:
-        self._tail.set_parameters(values)  # here, since the impulse counts even without the tail's term
+        self._tail.set_parameters(values)
 
     def host_energies(self, volume: float) -> Mapping[str, float]:
-        return {  # only a whole system has updates to follow
-            name: factor * (sources.squares if self.share == 1 else self._squares[name])
-            for name, (sources, factor) in self._self_terms.items()
-        }
+        has_tail = self._with_tail and volume < math.inf
+        energies = {"lj_tail": self.share * self._tail.energy(volume)} if has_tail else {}
+        for name, (sources, factor) in self._self_terms.items():  # only a whole system has updates to follow
+            energies[name] = factor * (sources.squares if self.share == 1 else self._squares[name])
+        return energies
+
+    def host_virial(self, volume: float) -> float:
+        return self.share * self._tail.virial(volume) if self._with_tail else 0.0
 
     def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         listed, device = locality.listed.values(), locality.workspace.device

@@ -31,9 +31,10 @@ class Tail:
     def __init__(self, particles: Particles, settings: Settings, endless: bool = False) -> None:
         self._particles, self._settings, self._endless = particles, settings, endless
         self._has_types, expression = particles.mixing in ("table", "expression"), particles._expression
-        self._use(
-            expression_forms(expression, settings) if expression else lennard_jones_forms(particles, settings)
-        )
+        if expression is None:
+            self._use(lennard_jones_forms(particles, settings))
+        else:
+            self._use(expression_forms(expression, settings))
 
     def set_parameters(self, values: Mapping[str, float]) -> None:
         """Follow the named parameters of a pair expression."""
@@ -177,11 +178,8 @@ class Tail:
         if self._totals is None:
             every = self._forms @ self._features @ self._features
             counted = every + self._correction
-            self._totals = (
-                float(self._by_volume @ counted),
-                float(self._constant @ counted),
-                float(self._impulse @ every),
-            )
+            by_volume, constant = float(self._by_volume @ counted), float(self._constant @ counted)
+            self._totals = by_volume, constant, float(self._impulse @ every)
         return self._totals
 
 

@@ -17,11 +17,11 @@ class SearchPredictor:
     def __init__(self) -> None:
         self._moved = 0.0  # the largest displacement since the search, in nm, at the last call
         self._pace = 0.0  # how much that grew in one call
-        self._allowed = 0.0
+        self.allowed_move = 0.0  # under the present list, in nm
 
     def is_due(self) -> bool:
         """Say whether the next call is likely to find the list stale."""
-        return self._moved + self._pace >= self._allowed
+        return self._moved + self._pace >= self.allowed_move
 
     def buffer_pays(self, cutoff: float) -> bool:
         """Say whether successive frames are close enough to share a list."""
@@ -32,10 +32,6 @@ class SearchPredictor:
         if moved is not None:
             self._pace = max(moved - self._moved, 0.0)
         self._moved = 0.0 if searched or moved is None else moved
-
-    def observe_list(self, allowed: float) -> None:
-        """Take note of how far atoms may move under the present list."""
-        self._allowed = allowed
 
 
 @dataclass

@@ -84,9 +84,8 @@ class MeshPart:
         self._columns, self.by_columns = _staged(mode, meshes, (mesh.layers, x, len(share.columns), row))
         self._geometry, self._sums = PinnedPair(workspace, self._queue, GEOMETRY), workspace.zeros(SUMS)
         self.geometry = geometry = self._geometry.buffer
-        self._convolution = mesh.convolution(
-            spectrum=self._columns.buffer, geometry=geometry, sums=None, energy_slot=ENERGY_SLOT, share=1
-        )
+        for_sums = {"sums": None, "energy_slot": ENERGY_SLOT, "share": 1}
+        self._convolution = mesh.convolution(spectrum=self._columns.buffer, geometry=geometry, **for_sums)
 
         slots, parameters = -(-len(visitors) // CLUSTER) * CLUSTER, meshes.parameters.atoms[visitors]
         (self._xq, xq), (self._forces, forces) = (_staged(mode, meshes, (slots, 4)) for _ in range(2))
@@ -98,9 +97,8 @@ class MeshPart:
         spreading = mesh.spreading(atoms) if slots else []
         forward, back = mesh.plane_passes(self._planes.buffer)
         back.append(mesh.gathering(atoms, MeshOutput(self._forces.buffer)))
-        self._spreading, self._forward, self._convolving, self._back = (
-            Executor.in_order(self._queue, *each) for each in (spreading, forward, [self._convolution], back)
-        )
+        executors = (Executor.in_order(self._queue, *each) for each in (spreading, forward, back))
+        self._spreading, self._forward, self._back = executors
         self._box: Box | None = None
 
     def spread_visitors(self, positions: Floats, box: Box) -> None:
@@ -136,7 +134,7 @@ class MeshPart:
         """Do the work on the columns, and wait for it."""
         self._columns.to_device()
         self._convolution.set(sums=self._sums if with_sums else None)
-        self._columns.to_host(self._convolving.run()).wait()
+        self._columns.to_host(self._convolution(self._queue)).wait()
 
     def gather(self) -> None:
         """Enqueue the transforms back to the potential, and the visitors' forces."""
@@ -159,15 +157,6 @@ class MeshPart:
         if sums["out_of_range"]:
             raise OutOfRangeError("the mesh's energy is out of range; check that the charges are in e")
         return sums["totals"].sum(axis=0)[: ENERGY_SLOT + self.mesh.layers] / FIXED_PER_UNIT
-
-    def sizes(self) -> dict[str, int]:
-        """Return the bytes of its grids, and the points that its FFTs pass over in an evaluation."""
-        grids = self.mesh.charges.handle.size + self.mesh.potential.handle.size
-        z, planes, columns = self.mesh.grid[2], self.by_planes[..., 0].size, self.by_columns[..., 0].size
-        return {
-            "grid bytes": grids + self.by_planes.nbytes + self.by_columns.nbytes,
-            "FFT points": 2 * z * (2 * planes + columns),
-        }
 
 
 def _staged(mode: type[Staging], meshes: Meshes, shape: tuple[int, ...]) -> tuple[Staging, NDArray]:

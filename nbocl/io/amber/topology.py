@@ -56,9 +56,8 @@ def _read_system(prmtop: Prmtop, choice: str) -> System:
     in_leap_water = np.repeat(np.isin(labels, LEAP_WATERS), np.diff(starts, append=count))
     stays = (masses > 0) | in_leap_water
     listed = (masses[bonds.atoms] > 0).all(axis=1) | ~(has_hydrogen | (choice == "all-bonds"))
-    springs, bends, constraints = constrained(
-        choice, selected(bonds, listed), angles, has_hydrogen[listed], waters, np.zeros(count, bool)
-    )
+    kept, none = selected(bonds, listed), np.zeros(count, bool)
+    springs, bends, constraints = constrained(choice, kept, angles, has_hydrogen[listed], waters, none)
     cmap, maps = read_cmap(prmtop)
     terms = {
         "bonds": [springs, *read_urey_bradley(prmtop)],

@@ -44,9 +44,8 @@ def read_particles(
     depth, half_minimum = np.transpose(own, (2, 1, 0))  # each has a row for ordinary pairs and one for 1-4
     mixing = "geometric" if "GEOM" in parameters.options else "lorentz-berthelot"
     sigma, every = 2 * SIGMA_PER_MINIMUM * half_minimum, np.arange(len(names))
-    tables = np.array(
-        [MixingRule(sigma[row], depth[row], mixing).coefficients(every[:, None], every) for row in (0, 1)]
-    )
+    rules = [MixingRule(sigma[row], depth[row], mixing) for row in (0, 1)]
+    tables = np.array([rule.coefficients(every[:, None], every) for rule in rules])
 
     part: LennardJones = MixingRule(sigma[0, types], depth[0, types], mixing)
     if has_fix := _apply_fixes(parameters, names, tables):

@@ -106,9 +106,8 @@ class BondedTypes:
             return table.get(names)
         if (function, names) not in self._dihedrals:
             matches = [table[key] for key in product(*((name, WILDCARD) for name in names)) if key in table]
-            self._dihedrals[function, names] = min(
-                matches, key=lambda entry: (entry.names.count(WILDCARD), entry.rank), default=None
-            )
+            best = min(matches, key=lambda entry: (entry.names.count(WILDCARD), entry.rank), default=None)
+            self._dihedrals[function, names] = best
         return self._dihedrals[function, names]
 
     def read_cmap(self, line: Line) -> None:

@@ -9,18 +9,15 @@ from ...expressions.tabulated import Tabulated
 
 def read_parameters(force: Any) -> dict[str, float]:
     """Return the default value of each of a custom force's global parameters."""
-    return {
-        force.getGlobalParameterName(index): force.getGlobalParameterDefaultValue(index)
-        for index in range(force.getNumGlobalParameters())
-    }
+    numbers = range(force.getNumGlobalParameters())
+    return {force.getGlobalParameterName(n): force.getGlobalParameterDefaultValue(n) for n in numbers}
 
 
 def read_functions(force: Any) -> dict[str, Tabulated]:
     """Return a custom force's tabulated functions by name."""
     count = force.getNumTabulatedFunctions() if hasattr(force, "getNumTabulatedFunctions") else 0
     return {
-        force.getTabulatedFunctionName(index): _tabulated(force.getTabulatedFunction(index))
-        for index in range(count)
+        force.getTabulatedFunctionName(n): _tabulated(force.getTabulatedFunction(n)) for n in range(count)
     }
 
 

@@ -88,12 +88,8 @@ def _read_mesh(main: Any, lj_pme: bool, box: Floats) -> dict[str, Any]:
             )
     if not alpha or main.getNonbondedMethod() not in (main.PME, main.LJPME):
         return {"tolerance": tolerance}
-    return {
-        "tolerance": tolerance,
-        "ewald_alpha": alpha,
-        "pme_grid": tuple(grid),
-        "pme_order": OPENMM_SPLINE_ORDER,
-    }
+    mesh = {"ewald_alpha": alpha, "pme_grid": tuple(grid), "pme_order": OPENMM_SPLINE_ORDER}
+    return {"tolerance": tolerance, **mesh}
 
 
 def _describe_method(force: Any) -> str:

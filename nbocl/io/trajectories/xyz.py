@@ -39,9 +39,8 @@ def xyz_frames(lines: Lines) -> Iterator[Content]:
 
 def _extended_header(comment: str) -> tuple[Floats | None, int]:
     """Return the box that a comment line states, and the column at which the positions start."""
-    stated = {
-        key.lower(): value.strip('"') for key, value in re.findall(r'(\w+)\s*=\s*("[^"]*"|\S+)', comment)
-    }
+    assignments = re.findall(r'(\w+)\s*=\s*("[^"]*"|\S+)', comment)
+    stated = {key.lower(): value.strip('"') for key, value in assignments}
     start = 1
     if "pos" in (columns := stated.get("properties", "").split(":"))[::3]:
         start = sum(map(int, columns[2 : columns.index("pos") : 3]))

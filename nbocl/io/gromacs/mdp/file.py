@@ -84,10 +84,8 @@ class Mdp:
     def differs(self, name: str, usual: tuple[str, ...]) -> bool:
         """Say whether the file gives an option any word or number that is not among these."""
         words = self.entries[name].value.split() if name in self.entries else []
-        return any(
-            all(word.lower() != other and _number(word) != _number(other) for other in usual)
-            for word in words
-        )
+        others = [word for word in words if word.lower() not in usual]
+        return any(all(_number(word) != _number(each) for each in usual) for word in others)
 
     def refuse(self, lacking: Mapping[str, Lacking]) -> None:
         """Stop at the first of these features that is on."""
