@@ -189,7 +189,8 @@ class Transfer:
         target |= {"doubles": out.dtype == np.float64, "output": self.collecting.values["output"]}
         if self._deliver is None:
             source = {"first": REPORT.dtype.itemsize // 4, "count": out.size}
-            program, teams = self.collecting.program, teams_for(workspace.device, out.size)
+            program = Program(workspace, "domain/deliver.cl", {})
+            teams = teams_for(workspace.device, out.size)
             self._deliver = Launch(program, "deliver_forces", teams, **source, **target)
         self._deliver.set(**target)
         self._output.to_device(NOTHING)
