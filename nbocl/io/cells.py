@@ -3,10 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..model.arrays import Floats
+from ..model import Floats, InputError, without_unit
 from ..model.box import as_box
-from ..model.errors import InputError
-from ..model.units import without_unit
 from .units import ANGSTROM
 
 OPENMM_DEFAULT_BOX = 2.0 * np.eye(3)  # nm; a State has it if its System was given no box
@@ -28,9 +26,8 @@ def cell_vectors(lengths: ArrayLike, angles: ArrayLike) -> Floats:
     try:
         directions = np.linalg.cholesky([[1, gamma, beta], [gamma, 1, alpha], [beta, alpha, 1]])
     except np.linalg.LinAlgError as error:
-        raise InputError(
-            f"no box has the angles {np.asarray(angles).tolist()}; give them in degrees"
-        ) from error
+        given = np.asarray(angles).tolist()
+        raise InputError(f"no box has the angles {given}; give them in degrees") from error
     return np.array(lengths, np.float64)[:, None] * directions
 
 

@@ -65,9 +65,8 @@ def read_stored_states(path: Path, system: System, origin: Path, wanted: int) ->
     cells = [None] * replicas if boxes is None else list(map(as_box, boxes))
     masses = arrays.get("masses")
     if header["system"] != atoms_digest(system):
-        if not (
-            bonds_fit(system, positions[0], cells[0]) if masses is None else _has_same_atoms(system, arrays)
-        ):
+        fit = bonds_fit(system, positions[0], cells[0]) if masses is None else _has_same_atoms(system, arrays)
+        if not fit:
             raise InputError(
                 f"{path} is a checkpoint of another system: its atoms differ from those of {origin} in "
                 f"order, charge or mass; {remedy}"

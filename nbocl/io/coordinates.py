@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model import Floats, InputError
-from ..model.units import without_unit
+from ..model import Floats, InputError, without_unit
 from .amber.restart import parse_restart, read_netcdf_restart
 from .cells import stated_box
 from .charmm.crd import parse_crd

@@ -64,15 +64,11 @@ XML_ROOTS = {"System": Kind.SYSTEM, "State": Kind.STATE, "ForceField": Kind.FORC
 UNREADABLE = "check that the file is whole, and of the kind that its name says"
 NO_ROOM = "free some space or choose another place; what was written before is intact"
 REMEDIES = {
-    errno.ENOENT: "check the name",
-    errno.ENOTDIR: "check the name",
     errno.EISDIR: "give the name of a file",
-    errno.EACCES: "change the permissions or choose another place",
-    errno.EPERM: "change the permissions or choose another place",
     errno.EROFS: "choose another place",
-    errno.ENOSPC: NO_ROOM,
-    errno.EDQUOT: NO_ROOM,
-    errno.EFBIG: NO_ROOM,
+    **dict.fromkeys((errno.ENOENT, errno.ENOTDIR), "check the name"),
+    **dict.fromkeys((errno.EACCES, errno.EPERM), "change the permissions or choose another place"),
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), NO_ROOM),
 }
 
 

@@ -69,15 +69,10 @@ def sort_files(
             "psf or OpenMM System, or a PDB or mmCIF file with a force field"
         )
     points = None if reference is None else _reference(reference)
-    return InputFiles(
-        defining,
-        charmm_files,
-        force_fields,
-        [file for file in (checkpoint, coordinates, structure) if file],
-        points,
-        mdp.path if mdp else None,
-        [path for path, _ in _of_kind(given, Kind.INDEX)],
-    )
+    with_coordinates = [file for file in (checkpoint, coordinates, structure) if file]
+    mdp_path = mdp.path if mdp else None
+    indexes = [path for path, _ in _of_kind(given, Kind.INDEX)]
+    return InputFiles(defining, charmm_files, force_fields, with_coordinates, points, mdp_path, indexes)
 
 
 def _identify(files: Sequence[PathLike]) -> list[File]:

@@ -4,10 +4,8 @@ import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from ..model.arrays import Indices
-from ..model.errors import InputError
+from ..model import Indices, InputError, System
 from ..model.pivots import with_shared_pivots
-from ..model.system import System
 from ..model.term import restraint_term
 from .coordinates import Coordinates
 from .files import Kind

@@ -10,12 +10,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..model.arrays import Floats, as_floats
+from ..model import Floats, Settings, as_floats
 from ..model.box import as_box
 from ..model.digest import atoms_digest, files_digest
 from ..model.errors import InputError, explains_shortage
 from ..model.molecules import Molecules
-from ..model.settings import Settings
 from ..model.system import Moving, Origin, System
 from .amber.topology import read_amber
 from .cells import OPENMM_DEFAULT_BOX

@@ -195,8 +195,7 @@ def _with_chains(topology: Any, places: list[tuple[str | None, object]]) -> Any:
         residue = copy.add_residue(old.name, chain, old.resSeq, old.segment_id)
         _remember(residue, name_in_file(old))
         for atom in old.atoms:
-            atoms.append(copy.add_atom(atom.name, atom.element, residue))
-            _remember(atoms[-1], name_in_file(atom))
+            atoms.append(_remember(copy.add_atom(atom.name, atom.element, residue), name_in_file(atom)))
     for bond in topology.bonds:
         copy.add_bond(atoms[bond[0].index], atoms[bond[1].index], bond.type, bond.order)
     return copy

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..model import Floats, Indices, System
-from ..model.arrays import frozen
+from ..model import Floats, Indices, System, frozen
 from ..model.pivots import shape_keeping_pivots
 from ..model.term import Reference, Term
 

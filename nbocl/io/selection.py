@@ -164,9 +164,8 @@ class _Groups:
         listed = self._listed or f". The groups are {_some(names)}"
         if name.isdecimal():
             # GROMACS's tools would take it for a group's number, and mdtraj for a truth value.
-            return (
-                f"{name} is only a number; give a group's name, or write 'index {name}' for an atom{listed}"
-            )
+            remedy = f"give a group's name, or write 'index {name}' for an atom"
+            return f"{name} is only a number; {remedy}{listed}"
         is_atom = name in self.table.texts("name").spellings()
         close = [] if is_atom else get_close_matches(name, names, 1)
         remedy = f"did you mean {close[0]}?" if close else f"write a field before it, as in 'name {name}'"

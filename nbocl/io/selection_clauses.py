@@ -14,32 +14,18 @@ from .atom_table import AtomTable, Mask
 from .residues import atomic_number
 from .selection_grammar import CONNECTIVES, FIELDS, Clause, Comparison, Logic, Range, SelectionError, Word
 
+KINDS_OF_ATOM = ("protein", "backbone", "sidechain", "nucleic", "water")
 CLASSES = {
     **dict.fromkeys(("all", "everything"), "all"),
     **dict.fromkeys(("none", "nothing"), "none"),
-    **{
-        prefix + name: name
-        for name in ("protein", "backbone", "sidechain", "nucleic", "water")
-        for prefix in ("", "is_")
-    },
+    **{prefix + name: name for name in KINDS_OF_ATOM for prefix in ("", "is_")},
     "waters": "water",
 }
 """Each spelling of a keyword that is a clause by itself, and the one under which it is looked up."""
 
 KEYWORDS = {word.lower() for word in (*FIELDS, *CLASSES, *CONNECTIVES)}
-FOREIGN_KEYWORDS = {
-    "resnum",
-    "segid",
-    "serial",
-    "noh",
-    "hydrogen",
-    "heavy",
-    "within",
-    "around",
-    "same",
-    "byres",
-}
-"""Those of VMD, MDAnalysis and PyMOL, which would pass for further names in a list."""
+FOREIGN_WORDS = {"resnum", "segid", "serial", "noh", "hydrogen", "heavy", "within", "around", "same", "byres"}
+"""The keywords of VMD, MDAnalysis and PyMOL, which would pass for further names in a list."""
 NUMERIC_FIELDS = ("index", "resid", "resSeq", "chainid", "n_bonds", "mass")
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -144,38 +130,33 @@ class Clauses:
                     f"no atom can have the {field} {value.text}; it counts 0, 1, 2 and so on"
                 )
         atoms = self._having(field, value.text)
-        if not atoms.any():
-            self._refuse_slip(field, value)
+        if not atoms.any() and (slip := self._slip(field, value)):
+            raise SelectionError(slip)
         return atoms
 
-    def _refuse_slip(self, field: str, value: Word) -> None:
-        """Refuse a value that no atom has, if it seems to be meant as something that some atoms do have."""
+    def _slip(self, field: str, value: Word) -> str | None:
+        """Say what is wrong with a value that no atom has, if it seems to be meant as one that some have."""
         text, absent = value.text, f"no atom has the {field} {value.text!r}"
         if field == "mass":
-            raise SelectionError(f"{absent} exactly; give a range, as in 'mass 11 to 13'")
+            return f"{absent} exactly; give a range, as in 'mass 11 to 13'"
         if field in NUMERIC_FIELDS:
-            return
+            return None
         alike = [each for each in self._table.texts(field).spellings() if each.casefold() == text.casefold()]
         if alike and not any((field, each) in self._values for each in alike):
-            raise SelectionError(f"{absent}, but some have {alike[0]!r}; case counts, so write that")
+            return f"{absent}, but some have {alike[0]!r}; case counts, so write that"
         if field == "element" and not (atomic_number(text) and text.istitle()):
-            raise SelectionError(f"{text!r} is no chemical element; give a symbol, as in 'element Cl'")
-        if re.search(r"[*?\[]", text) and not self._has_twin(field, text):
-            raise SelectionError(
-                f"{absent}, and names have no wildcards; use a regular expression, as in {field} =~ 'C.*'"
-            )
+            return f"{text!r} is no chemical element; give a symbol, as in 'element Cl'"
+        # A star is also the old way to write a prime, and a selection may have both spellings.
+        is_old_prime = "*" in text and (field, text.replace("*", "'")) in self._values
+        if re.search(r"[*?\[]", text) and not is_old_prime:
+            return f"{absent}, and names have no wildcards; use a regular expression, as in {field} =~ 'C.*'"
         if re.search(r"[,;| ]|\w\+\w", text):
-            raise SelectionError(f"{absent}; list several with spaces between them, and quote each by itself")
+            return f"{absent}; list several with spaces between them, and quote each by itself"
         if text.lower() in KEYWORDS and not value.is_quoted:
-            raise SelectionError(f"{absent}; join clauses with 'and' or 'or', in lower case")
-        if text.lower() in FOREIGN_KEYWORDS and not value.is_quoted:
-            raise SelectionError(
-                f"{absent}, and nbocl lacks that keyword; see docs/selections.md for its own"
-            )
-
-    def _has_twin(self, field: str, text: str) -> bool:
-        """Say whether a star is the old way to write a prime, in a selection that has both spellings."""
-        return "*" in text and (field, text.replace("*", "'")) in self._values
+            return f"{absent}; join clauses with 'and' or 'or', in lower case"
+        if text.lower() in FOREIGN_WORDS and not value.is_quoted:
+            return f"{absent}, and nbocl lacks that keyword; see docs/selections.md for its own"
+        return None
 
     def _number(self, field: str, value: Word) -> float:
         if field not in NUMERIC_FIELDS:

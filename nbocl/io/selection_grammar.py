@@ -12,12 +12,7 @@ from dataclasses import dataclass
 import pyparsing as pp
 
 FIELDS = {
-    "name": "name",
-    "index": "index",
-    "n_bonds": "n_bonds",
-    "mass": "mass",
-    "chain": "chain",
-    "chainid": "chainid",
+    **{name: name for name in ("name", "index", "n_bonds", "mass", "chain", "chainid")},
     **dict.fromkeys(("resname", "resn"), "resname"),
     **dict.fromkeys(("resSeq", "residue"), "resSeq"),
     **dict.fromkeys(("resid", "resi"), "resid"),

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..model.arrays import Floats
-from ..model.settings import Settings
-from ..model.system import System
+from ..model import Floats, Settings, System
 from ..model.term import Term
 
 CONSTRAINTS = ("none", "h-bonds", "all-bonds")

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Floats, as_indices, frozen
+from ...model import Floats, InputError, as_indices, frozen
 from ...model.bonded import Bonded, Constraints
-from ...model.errors import InputError
 from ...model.term import Term, parameters_of
 from ..bonded_tables import SHAPES, bonded_of
 from .custom import CUSTOM_FORCES, read_term

@@ -7,15 +7,8 @@ from ...model.constants import WATER_COMPRESSIBILITY
 from ...model.system import Couplings
 from .values import unitless
 
-NAME_GETTERS = (
-    "Temperature",
-    "CollisionFrequency",
-    "Pressure",
-    "PressureX",
-    "PressureY",
-    "PressureZ",
-    "SurfaceTension",
-)
+PRESSURE_GETTERS = ("Pressure", "PressureX", "PressureY", "PressureZ")
+NAME_GETTERS = ("Temperature", "CollisionFrequency", "SurfaceTension", *PRESSURE_GETTERS)
 """The methods by which a thermostat or a barostat gives the names of its parameters."""
 
 

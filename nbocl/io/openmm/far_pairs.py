@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Indices, are_among, frozen
-from ...model.errors import InputError
+from ...model import Indices, InputError, System, frozen
+from ...model.arrays import are_among
 from ...model.graphs import components
 from ...model.images import is_chemical, reaches_far
-from ...model.system import System
 from .values import custom_terms, describe, read_rows
 
 

@@ -15,10 +15,8 @@ def read_parameters(force: Any) -> dict[str, float]:
 
 def read_functions(force: Any) -> dict[str, Tabulated]:
     """Return a custom force's tabulated functions by name."""
-    count = force.getNumTabulatedFunctions() if hasattr(force, "getNumTabulatedFunctions") else 0
-    return {
-        force.getTabulatedFunctionName(n): _tabulated(force.getTabulatedFunction(n)) for n in range(count)
-    }
+    numbers = range(force.getNumTabulatedFunctions() if hasattr(force, "getNumTabulatedFunctions") else 0)
+    return {force.getTabulatedFunctionName(n): _tabulated(force.getTabulatedFunction(n)) for n in numbers}
 
 
 def _tabulated(function: Any) -> Tabulated:

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...model.arrays import Floats, Indices, unordered_pair_keys
-from ...model.errors import InputError
+from ...model import Floats, Indices, InputError, Settings
+from ...model.arrays import unordered_pair_keys
 from ...model.particles import Particles, with_expression
-from ...model.settings import Settings
 from ..lennard_jones import LennardJones, MixingRule, TypeTable, combined_particles, distinct_types
 from .pair_expressions import lennard_jones_force, read_pair_force, summed_expression
 from .settings import read_settings, read_truncation, shared_truncation
@@ -170,6 +169,6 @@ def _add_pair_force(force: Any, excluded: Indices, c6: Floats, c12: Floats) -> N
         own6, own12 = (float(match[1]) * values["epsilon"] * values["sigma"] ** power for power in (6, 12))
     else:
         own6, own12 = values["C"], values["A"]
-    keys = unordered_pair_keys(pairs)
-    np.add.at(c6, np.searchsorted(excluded, keys), own6)
-    np.add.at(c12, np.searchsorted(excluded, keys), own12)
+    rows = np.searchsorted(excluded, unordered_pair_keys(pairs))
+    np.add.at(c6, rows, own6)
+    np.add.at(c12, rows, own12)

@@ -7,10 +7,8 @@ import numpy as np
 
 from ...expressions.graph import Node, call, names_in, substitute, variable
 from ...expressions.parser import parse
-from ...model.arrays import Floats, Indices
-from ...model.errors import InputError
+from ...model import Floats, Indices, InputError, Settings
 from ...model.pair_expression import PROBE_DISTANCES, PairExpression, Summand, check_type_count
-from ...model.settings import Settings
 from ...model.term import merged_parameters
 from ..lennard_jones import distinct_types
 from .functions import read_functions, read_parameters

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.fft import next_fast_len
 
-from ...model.arrays import Floats
-from ...model.errors import InputError
-from ...model.settings import Settings
+from ...model import Floats, InputError, Settings
 from .values import describe, unitless
 
 OPENMM_SPLINE_ORDER = 5
@@ -55,12 +53,11 @@ def read_settings(main: Any, lj: Truncation, box: Floats) -> Settings:
     method, cutoff = main.getNonbondedMethod(), unitless(main.getCutoffDistance())
     if method == main.NoCutoff:
         return Settings(cutoff=None)
-    modifier = "none" if lj.switch_distance is None else "potential-switch"
     return Settings(
         cutoff=cutoff,
         coulomb="pme" if method in (main.PME, main.LJPME, main.Ewald) else "reaction-field",
         dielectric=main.getReactionFieldDielectric(),
-        lj_modifier=modifier,
+        lj_modifier="none" if lj.switch_distance is None else "potential-switch",
         switch_distance=lj.switch_distance,
         tail_correction=lj.tail,
         lj_cutoff=None if lj.cutoff == cutoff else lj.cutoff,

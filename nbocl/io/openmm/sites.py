@@ -7,8 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ...model import site_kinds
-from ...model.arrays import Floats, Indices, as_indices
+from ...model import Floats, Indices, as_indices, site_kinds
 from ...model.sites import Sites
 from .values import default_box, unitless
 

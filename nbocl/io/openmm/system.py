@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...model.arrays import as_floats, as_positions, frozen
+from ...model import System, as_floats, as_positions, frozen
 from ...model.box import as_box
 from ...model.errors import InputError, explains_shortage
-from ...model.system import System
 from .bonded import STANDARD_FORCES, read_bonded, read_constraints
 from .couplings import read_couplings
 from .custom import CUSTOM_FORCES, holds_1_4_pairs
@@ -121,11 +120,10 @@ def classify_forces(system: Any) -> tuple[Any, list[Any], list[Any], list[Any]]:
         raise InputError(
             f"the system has {len(mains)} forces of class NonbondedForce; nbocl needs exactly one"
         )
-    main, atoms = mains[0] if mains else empty_nonbonded_force(customs[0]), system.getNumParticles()
-    if main.getNumParticles() != atoms:
-        raise InputError(
-            f"the system has {atoms} particles, but its nonbonded force {main.getNumParticles()}"
-        )
+    main = mains[0] if mains else empty_nonbonded_force(customs[0])
+    atoms, particles = system.getNumParticles(), main.getNumParticles()
+    if particles != atoms:
+        raise InputError(f"the system has {atoms} particles, but its nonbonded force {particles}")
     return main, customs, pair_forces, bonded
 
 

@@ -10,9 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ...model.errors import InputError
-from ...model.settings import Settings
-from ...model.system import System
+from ...model import InputError, Settings, System
 from ..bonded_tables import lost_bonds, with_bonds_checked
 from ..files import Kind, explained, is_compressed, open_binary, open_text, read_text, reading
 from ..neighbours import without
