@@ -42,12 +42,8 @@ def bonded_of(
         terms[kind] = Terms(as_indices(table[:, :width], kind, atoms), frozen(table[:, width:-1].copy()))
     links = np.vstack([terms["bonds"].atoms[is_chemical(terms["bonds"].parameters)], constraints.pairs])
     direct = {kind: reaches_far(terms[kind].atoms, links) & (tables[kind][:, -1] == 0) for kind in terms}
-    return Bonded(
-        **terms,
-        cmap_maps=tuple(maps),
-        unsupported=tuple(unsupported),
-        direct={kind: frozen(rows) for kind, rows in direct.items() if rows.any()},
-    )
+    marked = {kind: frozen(rows) for kind, rows in direct.items() if rows.any()}
+    return Bonded(**terms, cmap_maps=tuple(maps), unsupported=tuple(unsupported), direct=marked)
 
 
 def bonded_without_images(

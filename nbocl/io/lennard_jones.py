@@ -50,14 +50,9 @@ def combined_particles(
     active = values.any(axis=0)
     (first, second), values = pairs[active].T, values[:, active]
     mixed = np.sum([part.coefficients(first, second) for part in parts], axis=0)
-    exceptions = Exceptions(
-        pairs[active],
-        charge_product=values[0],
-        c6=values[1],
-        c12=values[2],
-        coulomb_scale=_scale_factors(values[:1], (charges[first] * charges[second])[None]),
-        lj_scale=_scale_factors(values[1:], mixed[:2]),
-    )
+    coulomb_scale = _scale_factors(values[:1], (charges[first] * charges[second])[None])
+    lj_scale = _scale_factors(values[1:], mixed[:2])
+    exceptions = Exceptions(pairs[active], values[0], values[1], values[2], coulomb_scale, lj_scale)
     if len(parts) == 1 and isinstance(rule := parts[0], MixingRule):
         return Particles(charges, rule.sigma, rule.epsilon, rule.mixing, exclusions, exceptions)
     examples, types = distinct_types(np.hstack([part.type_keys() for part in parts]))

@@ -68,15 +68,14 @@ def _read_system(prmtop: Prmtop, choice: str) -> System:
     }
     for parts in terms.values():
         parts[:] = [selected(part, np.all(stays[part.atoms], axis=1)) for part in parts]
-    is_chemical = ~np.isin(bonds.atoms, waters.atoms[:, 1:]).all(axis=1)  # H-H in water serves SHAKE alone
+    # A bond between water's hydrogens serves SHAKE alone.
+    chemical = bonds.atoms[~np.isin(bonds.atoms, waters.atoms[:, 1:]).all(axis=1)]
     system = System(
         particles=read_particles(prmtop, unplaced, hosts),
         settings=Settings(cutoff=None),
         positions=None,
         box=None,
-        topology=named_topology(
-            names, elements, starts.tolist(), labels, _numbering(prmtop), bonds.atoms[is_chemical]
-        ),
+        topology=named_topology(names, elements, starts.tolist(), labels, _numbering(prmtop), chemical),
         masses=masses,
         velocities=None,
         _bonded=bonded_without_images(terms, maps, constraints, count),

@@ -9,7 +9,6 @@ import numpy as np
 
 from ...model.arrays import Floats, Indices
 from ...model.bonded import Terms
-from ...model.errors import InputError
 from ..bonded_tables import backbone_map
 from ..units import ANGLE_STIFFNESS, ANGSTROM, BOND_STIFFNESS, KCAL
 from .parameters import Entry, Parameters, Types
@@ -84,16 +83,14 @@ def _spring(stiffness: float | None = None, length: float = 0) -> Rows:
 
 
 def _angle(terms: list[Entry]) -> Rows:
-    (stiffness, angle, *_), place, rest, _ = terms[0]
+    (stiffness, angle, *spring), line, rest, _ = terms[0]
     if angle < 0 or rest[:1] == ["COS"]:
-        raise InputError(
-            f"{place}: this angle is harmonic in its cosine, which nbocl lacks in CHARMM's files; "
+        raise line.error(
+            "this angle is harmonic in its cosine, which nbocl lacks in CHARMM's files; "
             "give the system as a GROMACS topology"
         )
-    if len(terms[0].values) == 3 and terms[0].values[2]:
-        raise InputError(
-            f"{place}: this angle has a Urey-Bradley constant but no distance; give both, or neither"
-        )
+    if len(spring) == 1 and spring[0]:
+        raise line.error("this angle has a Urey-Bradley constant but no distance; give both, or neither")
     yield [math.radians(angle), ANGLE_STIFFNESS * stiffness]
 
 
@@ -101,7 +98,7 @@ def _torsion_values(term: Entry) -> tuple[float, float, float]:
     """Return k in kJ/mol, the periodicity, and the phase in radians."""
     height, period, phase = term.values[:3] if len(term.values) > 2 else (term.values[0], 0, term.values[1])
     if period < 0 or period % 1:
-        raise InputError(f"{term.place}: the periodicity is {period:g}; give a whole number from 0 up")
+        raise term.line.error(f"the periodicity is {period:g}; give a whole number from 0 up")
     return KCAL * height, period, math.radians(phase)
 
 
@@ -109,8 +106,8 @@ def _periodic(terms: list[Entry]) -> Rows:
     earlier = terms[0].replaced
     if len(earlier) > 1 and {term.values[1] for term in earlier} - {term.values[1] for term in terms}:
         warnings.warn(
-            f"{terms[0].place} replaces all {len(earlier)} terms of the dihedral at {earlier[0].place}; "
-            "programs differ here, so repeat those that are to stay",
+            f"{terms[0].line.place} replaces all {len(earlier)} terms of the dihedral at "
+            f"{earlier[0].line.place}; programs differ here, so repeat those that are to stay",
             stacklevel=1,
         )
     for row, (height, period, phase) in enumerate(map(_torsion_values, terms)):

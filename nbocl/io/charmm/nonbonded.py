@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ...model.arrays import Floats, Indices, unordered_pair_keys
-from ...model.errors import InputError
 from ...model.particles import Particles
 from ...model.settings import Settings
 from ..lennard_jones import LennardJones, MixingRule, TypeTable, combined_particles
@@ -69,8 +68,8 @@ def _wells(entry: Entry, column: int, column_1_4: int) -> Floats:
     ordinary, special = (entry.values[start : start + 2] for start in (column, column_1_4))
     special += ordinary[len(special) :]
     if max(ordinary[0], special[0]) > 0:
-        raise InputError(
-            f"{entry.place}: CHARMM takes a positive Emin for the Slater-Kirkwood rule, which nbocl lacks; "
+        raise entry.line.error(
+            "CHARMM takes a positive Emin for the Slater-Kirkwood rule, which nbocl lacks; "
             "write the depth of the well as a negative number"
         )
     return np.abs([ordinary, special]) * [KCAL, ANGSTROM]
@@ -100,7 +99,7 @@ def _excluded_pairs(
     """
     mode, atoms, bonds = parameters.option("NBXM", 5), len(psf.charges), psf.terms["NBOND"]
     if abs(mode) not in (1, 2, 3, 4, 5):
-        raise InputError(f"{parameters.options['NBXM'].place}: NBXMOD is {mode:g}; give 1 to 5, or -1 to -5")
+        raise parameters.options["NBXM"].line.error(f"NBXMOD is {mode:g}; give 1 to 5, or -1 to -5")
     shells = list(bonded_shells(atoms, bonds[~np.isin(bonds, sites).any(axis=1)], 3))
     depth = 2 if abs(mode) == 5 else int(abs(mode)) - 1
     exclusions = np.vstack([psf.exclusions if mode > 0 else psf.exclusions[:0], *shells[:depth]])
@@ -113,24 +112,22 @@ def read_settings(parameters: Parameters) -> Settings:
     """Return the settings of the NONBONDED lines, with PME, and CHARMM36's for what those leave out."""
     options = parameters.options
     if "RDIE" in options:
-        raise InputError(
-            f"{options['RDIE'].place}: RDIE asks for a dielectric that grows with the distance, which nbocl "
-            "lacks; write CDIE for a constant one"
+        raise options["RDIE"].line.error(
+            "RDIE asks for a dielectric that grows with the distance, which nbocl lacks; "
+            "write CDIE for a constant one"
         )
     if (permittivity := parameters.option("EPS", 1)) <= 0:
-        raise InputError(
-            f"{options['EPS'].place}: EPS is {permittivity:g}; give a positive dielectric constant"
-        )
+        raise options["EPS"].line.error(f"EPS is {permittivity:g}; give a positive dielectric constant")
     cutoff = parameters.option("CTOF", 12)
     start = parameters.option("CTON", cutoff - 2)
     if cutoff <= 0:
-        raise InputError(f"{options['CTOF'].place}: CTOFNB is {cutoff:g}; give a positive distance")
+        raise options["CTOF"].line.error(f"CTOFNB is {cutoff:g}; give a positive distance")
     form = next((name for name in LJ_MODIFIERS if name in options), "VFSW")
     modifier = LJ_MODIFIERS[form]
     if form in ("VSWI", "VSHI"):
         warnings.warn(
-            f"{options[form].place} has {options[form].rest[0]}, for which nbocl takes its own {modifier}; "
-            "the two differ slightly near the cutoff",
+            f"{options[form].line.place} has {options[form].rest[0]}, for which nbocl takes its own "
+            f"{modifier}; the two differ slightly near the cutoff",
             stacklevel=2,
         )
     has_switch = modifier.endswith("switch") and 0 <= start < cutoff

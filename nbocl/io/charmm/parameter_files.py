@@ -175,7 +175,7 @@ class _Reader:
     def _read_options(self, section: str, line: Line, words: list[str]) -> None:
         options = self.parameters.options
         if section == "hbond" and (cutoff := line.after("CUTHB")):
-            options["CUTH"] = Entry(leading_numbers([cutoff]) or [0], line.place, [], [])
+            options["CUTH"] = Entry(leading_numbers([cutoff]) or [0], line, [], [])
         # CHARMM36 keeps its cutoffs beside a file that was written for an older form of the potential.
         is_older = "VFSW" in options and not {"VSWI", "VSHI"}.isdisjoint(word[:4] for word in words)
         remaining = iter(words if section == "nonbonded" else ())
@@ -190,7 +190,7 @@ class _Reader:
             for other in group:
                 options.pop(other, None)
             if not (is_older and name in ("CTON", "CTOF")):
-                options[name] = Entry(values, line.place, [word], [])
+                options[name] = Entry(values, line, [word], [])
 
     def _read_entry(self, section: str, line: Line, block: Iterator[Line], previous: Types | None) -> Types:
         """Store a line of parameters, and return its types. ``previous`` are those of the line before."""
@@ -200,7 +200,7 @@ class _Reader:
             raise line.error(
                 f"{line.text!r} is no whole {section} parameter; give {width} atom types and {least} numbers"
             )
-        entry, found = Entry(values, line.place, line.words[width + len(values) :], []), self.parameters
+        entry, found = Entry(values, line, line.words[width + len(values) :], []), self.parameters
         if section == "cmap":
             wanted = 1 + round(values[0]) ** 2
             rows = (leading_numbers(row.words) for row in block)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from .script import Line
+
 Types = tuple[str, ...]
 WILDCARD = "X"
 NAME_PATTERNS = {"*": ".*", "%": ".", "#": r"\d*", "+": r"\d"}
@@ -19,13 +21,13 @@ class Entry(NamedTuple):
 
     Attributes:
         values: Its numbers, in the file's units.
-        place: Its file and line number.
+        line: Where it stands, for messages.
         rest: The words after the numbers.
         replaced: The earlier terms of the same dihedral, if this line starts a new set.
     """
 
     values: list[float]
-    place: str
+    line: Line
     rest: list[str]
     replaced: list["Entry"]
 

@@ -9,6 +9,7 @@ import math
 import operator
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -216,14 +217,11 @@ class Script:
 def leading_numbers(words: list[str]) -> list[float]:
     """Return the numbers with which these words begin. Fortran may write an exponent with D."""
     numbers = []
-    for word in words:
-        try:
-            number = float(word.replace("D", "E"))
-        except ValueError:
-            break
-        if not math.isfinite(number):
-            break
-        numbers.append(number)
+    with suppress(ValueError):
+        for word in words:
+            if not math.isfinite(number := float(word.replace("D", "E"))):
+                break
+            numbers.append(number)
     return numbers
 
 

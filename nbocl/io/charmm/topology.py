@@ -47,10 +47,8 @@ def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]], constr
     except _MissingParameters as error:
         given = ", ".join(map(str, files[:MOST_NAMED])) + ", ..." * (len(files) > MOST_NAMED)
         raise InputError(f"cannot find parameters for {path} in {given}: {error}") from error
-    if psf.is_fixed.any():
-        warnings.warn(
-            f"{path} marks {psf.is_fixed.sum()} atoms as fixed, so they will not move", stacklevel=2
-        )
+    if fixed := psf.is_fixed.sum():
+        warnings.warn(f"{path} marks {fixed} atoms as fixed, so they will not move", stacklevel=2)
     return Source(system, read_settings(parameters), _read_box(parameters), included=parameters.files)
 
 
@@ -137,8 +135,7 @@ def _atom_types(psf: Psf, parameters: Parameters) -> tuple[list[str], Indices]:
 
 def _require_all(lookup: Lookup, psf: Psf) -> None:
     """Refuse a psf that lacks parameters. Unknown types go first, since they explain the rest."""
-    entries = type_entries(lookup.parameters, lookup.names)
-    unknown = [row for row, entry in enumerate(entries) if entry is None]
+    unknown = [row for row, entry in enumerate(type_entries(lookup.parameters, lookup.names)) if not entry]
     first_atoms = np.unique(lookup.types, return_index=True)[1]
     residues = np.searchsorted(psf.residue_starts, first_atoms, side="right") - 1
     missing = [f"type {lookup.names[row]} (in {psf.residue_names[residues[row]]})" for row in unknown]

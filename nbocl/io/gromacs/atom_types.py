@@ -102,28 +102,21 @@ class AtomTypes:
         # The bonded type and the atomic number are optional. Where the particle type stands shows how many.
         optional = next((n for n in (2, 0) if len(words[n + 2]) == 1 and words[n + 2].isalpha()), 1)
         line.require(6 + optional, "a mass, a charge, a particle type, and V and W")
-        leading, (mass, charge, particle, v, w) = words[:optional], words[optional : optional + 5]
+        leading, fields, particle = words[:optional], words[optional:], words[optional + 2]
         if particle.upper() not in PARTICLE_TYPES:
             raise line.error(
                 f"the particle type is {particle!r}; give A for an atom, or V for a virtual site"
             )
         has_number = optional == 2 or (optional == 1 and leading[0].lstrip("-").isdigit())
         atomic_number = line.integer(leading.pop(), "the atomic number") if has_number else None
-        atom_type = AtomType(
-            name,
-            leading[0] if leading else name,
-            atomic_number,
-            line.real(mass, "the mass"),
-            line.real(charge, "the charge"),
-            particle.upper(),
-            line.real(v, "V"),
-            line.real(w, "W"),
-            line,
-        )
+        bonded_type = leading[0] if leading else name
+        mass, charge = line.real(fields[0], "the mass"), line.real(fields[1], "the charge")
+        v, w = line.real(fields[3], "V"), line.real(fields[4], "W")
+        atom_type = AtomType(name, bonded_type, atomic_number, mass, charge, particle.upper(), v, w, line)
         if self.by_name.get(name, atom_type)[:-1] != atom_type[:-1]:
             line.warn(f"this atom type {name} replaces the one at {self.by_name[name].line.place}")
         self.by_name[name] = atom_type
-        self.bonded_types.add(atom_type.bonded_type)
+        self.bonded_types.add(bonded_type)
 
     def read_nonbonded(self, line: Line) -> None:
         line.require(5, "two atom types, the function type, and V and W")

@@ -14,7 +14,7 @@ from . import functions
 from .blocks import Block, tiled_atoms, tiled_values
 from .bonded_types import CmapType
 from .functions import FLAT_BOTTOM_AXES, IN_DEGREES, Function
-from .molecule_type import Interaction, MoleculeType
+from .molecule_type import Interaction, MoleculeType, atoms_of
 
 # The manual's conversion of Fourier coefficients, a row for each, to those of Ryckaert and Bellemans.
 FOURIER_SERIES = np.array(
@@ -75,7 +75,7 @@ def constraints_of(blocks: Sequence[Block]) -> Constraints:
                 f"the constraint's length is {each.parameters[0]:g}; nbocl has no flexible constraints, so "
                 "give a length above 0"
             )
-    pairs = tiled_atoms(blocks, lambda molecule: _atoms(distances(molecule), 2))
+    pairs = tiled_atoms(blocks, lambda molecule: atoms_of(distances(molecule), 2))
     lengths = tiled_values(blocks, lambda molecule: _parameters(distances(molecule), 1))
     return Constraints(frozen(pairs), frozen(lengths.ravel()))
 
@@ -106,14 +106,10 @@ def _joined(*parts: tuple[Indices, Floats]) -> Terms:
 def _rows(blocks: Sequence[Block], function: Function, width: int, count: int | None = None) -> Terms:
     """Return the system's interactions of one function type, with angles in radians."""
     names = function.parameters.split()
-    atoms = tiled_atoms(blocks, lambda molecule: _atoms(molecule.interactions[function], width))
+    atoms = tiled_atoms(blocks, lambda molecule: atoms_of(molecule.interactions[function], width))
     values = tiled_values(blocks, lambda each: _parameters(each.interactions[function], count or len(names)))
     values[:, [column for column, name in enumerate(names) if name in IN_DEGREES]] *= np.pi / 180
     return Terms(atoms, values)
-
-
-def _atoms(interactions: Sequence[Interaction], width: int) -> Indices:
-    return np.array([each.atoms for each in interactions], np.int64).reshape(-1, width)
 
 
 def _parameters(interactions: Sequence[Interaction], count: int) -> Floats:

@@ -23,13 +23,14 @@ WILDCARD = "X"
 MULTIPLE = 9  # the function type of dihedrals whose adjacent lines add up
 
 Names = tuple[str, ...]
+Values = tuple[float, ...]
 
 
 class Entry(NamedTuple):
     """Parameters for a row of bonded types. Only a dihedral can have more than one term."""
 
     names: Names
-    terms: list[tuple[float, ...]]
+    terms: list[Values]
     rank: int  # of two entries that match equally well, the lower counts
     perturbed: list[Line]  # the lines of its terms whose B state differs
 
@@ -76,9 +77,7 @@ class BondedTypes:
             for side in {names, names[::-1]}:
                 self._tables[function][side].perturbed.append(line)
 
-    def _add(
-        self, function: Function, names: Names, values: tuple[float, ...], adds: bool, line: Line
-    ) -> None:
+    def _add(self, function: Function, names: Names, values: Values, adds: bool, line: Line) -> None:
         table = self._tables[function]
         mirrored = (1 - values[0], *values[1:]) if function is LINEAR_ANGLE else values
         sides = {names[::-1]: mirrored, names: values}

@@ -5,6 +5,7 @@ interaction functions.
 """
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 
 from .lines import Line
 
@@ -120,13 +121,15 @@ CONSTRAINTS = (CONSTRAINT, UNCONNECTED_CONSTRAINT)
 PAIRS = (PAIR, CHARGED_PAIR, NONBONDED_PAIR)
 ANCHORED = (POSITION_RESTRAINT, FLAT_BOTTOMED_RESTRAINT)
 
-_ARMS = "r1 = distance(p1, p2); r2 = distance(p3, p2)"
+_CUBIC = "k*(r - b0)^2 * (1 + kcub*(r - b0))"
+_FENE = "-k/2*bm^2*log(1 - (r/bm)^2)"
+
+_bond = partial(Function, connects=True, geometry="length")
 
 
-def _bond(name: str, parameters: str, term: str, expression: str, has_b_state: bool = True) -> Function:
-    return Function(
-        name, parameters, term, expression, has_b_state=has_b_state, connects=True, geometry="length"
-    )
+def _cross_term(other: str, parameters: str, energy: str) -> Function:
+    name, expression = f"a bond-{other} cross term", f"{energy}; r1 = distance(p1, p2); r2 = distance(p3, p2)"
+    return Function(name, parameters, f"bond_{other}_cross", expression, has_b_state=False)
 
 
 def _restricted(what: str, at_rest: str, term: str, geometry: str = "") -> Function:
@@ -153,17 +156,10 @@ FUNCTIONS = {
         1: BOND,
         2: _bond("a G96 bond", "b0 k", "bond", "k/4 * ((r - b0)*(r + b0))^2"),
         3: _bond("a Morse bond", "b0 D beta", "morse_bond", "D*(1 - exp(-beta*(r - b0)))^2"),
-        4: _bond("a cubic bond", "b0 k kcub", "cubic_bond", "k*(r - b0)^2 * (1 + kcub*(r - b0))", False),
+        4: _bond("a cubic bond", "b0 k kcub", "cubic_bond", _CUBIC, has_b_state=False),
         5: CONNECTION,
         6: HARMONIC_POTENTIAL,
-        7: Function(
-            "a FENE bond",
-            "bm k",
-            "fene_bond",
-            "-k/2*bm^2*log(1 - (r/bm)^2)",
-            has_b_state=False,
-            connects=True,
-        ),
+        7: Function("a FENE bond", "bm k", "fene_bond", _FENE, has_b_state=False, connects=True),
         8: _tabulated("bond", connects=True),
         9: _tabulated("bond"),
         10: Function(
@@ -179,20 +175,8 @@ FUNCTIONS = {
     "angles": {
         1: ANGLE,
         2: Function("a G96 angle", "theta0 k", "angle", "k/2*(cos(theta) - cos(theta0))^2", geometry="angle"),
-        3: Function(
-            "a bond-bond cross term",
-            "r1e r2e k",
-            "bond_bond_cross",
-            f"k*(r1 - r1e)*(r2 - r2e); {_ARMS}",
-            has_b_state=False,
-        ),
-        4: Function(
-            "a bond-angle cross term",
-            "r1e r2e r3e k",
-            "bond_angle_cross",
-            f"k*(distance(p1, p3) - r3e)*(r1 - r1e + r2 - r2e); {_ARMS}",
-            has_b_state=False,
-        ),
+        3: _cross_term("bond", "r1e r2e k", "k*(r1 - r1e)*(r2 - r2e)"),
+        4: _cross_term("angle", "r1e r2e r3e k", "k*(distance(p1, p3) - r3e)*(r1 - r1e + r2 - r2e)"),
         5: UREY_BRADLEY,
         6: Function(
             "a quartic angle",

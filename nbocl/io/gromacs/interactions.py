@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from . import functions
 from .atom_types import AtomTypes
-from .bonded_types import BondedTypes, Entry
+from .bonded_types import BondedTypes, Names
 from .functions import ATOM_COUNTS, Function, function_of
 from .leap_order import LEAP_MACRO, REARRANGED, LeapOrder
 from .lines import Line
@@ -28,10 +28,9 @@ class InteractionReader:
     def read_atom(self, molecule: MoleculeType, line: Line) -> None:
         line.require(5, "the atom's number and type, its residue's number and name, and its own name")
         number, type_name, residue_number, residue_name, name, *rest = line.words
-        if line.integer(number, "the atom's number") != len(molecule.atoms) + 1:
-            raise line.error(
-                f"atom {number} follows atom {len(molecule.atoms)}; number them 1, 2, 3 and so on"
-            )
+        previous = len(molecule.atoms)
+        if line.integer(number, "the atom's number") != previous + 1:
+            raise line.error(f"atom {number} follows atom {previous}; number them 1, 2, 3 and so on")
         if not RESIDUE_NUMBER.fullmatch(residue_number):
             raise line.error(f"the residue's number is {residue_number!r}; give a whole number")
         for group in rest[:1]:
@@ -91,12 +90,14 @@ class InteractionReader:
         elif function.site or not function.parameters:
             terms = [()]
         else:
-            if (entry := self._entry(function, molecule, atoms)) is None:
-                raise _without_parameters(function, _bonded_types(molecule, atoms), words[count + 1 :], line)
+            names = _bonded_types(molecule, atoms)
+            if (entry := self._bonded_types.find(function, names)) is None:
+                raise _without_parameters(function, names, words[count + 1 :], line)
             terms = entry.terms
             molecule.note_b_state(next(iter(entry.perturbed), None))
         if function in REARRANGED and LEAP_MACRO in self._macros:
-            atoms = self._leap_order.arranged(function, atoms, self._entry(function, molecule, atoms))
+            entry = self._bonded_types.find(function, _bonded_types(molecule, atoms))
+            atoms = self._leap_order.arranged(function, atoms, entry)
         if not given and function.parameters and len(words) > count + 1:
             line.warn(f"{words[count + 1]} is no number and no macro, so the types' parameters are used")
 
@@ -106,9 +107,6 @@ class InteractionReader:
             raise line.error(f"the restraint's geometry is {given[0]:g}; give one from 1 to 8")
         molecule.interactions[function] += [Interaction(atoms, term, line, mirrored) for term in terms]
         return function
-
-    def _entry(self, function: Function, molecule: MoleculeType, atoms: Sequence[int]) -> Entry | None:
-        return self._bonded_types.find(function, _bonded_types(molecule, atoms))
 
     def _cmap(self, atoms: Sequence[Atom], line: Line) -> tuple[float, ...]:
         names, residues = zip(*((atom.type.bonded_type, atom.residue_name) for atom in atoms), strict=True)
@@ -131,13 +129,11 @@ def _atoms(molecule: MoleculeType, words: Sequence[str], line: Line) -> tuple[in
     return atoms
 
 
-def _bonded_types(molecule: MoleculeType, atoms: Sequence[int]) -> tuple[str, ...]:
+def _bonded_types(molecule: MoleculeType, atoms: Sequence[int]) -> Names:
     return tuple(molecule.atoms[atom].type.bonded_type for atom in atoms)
 
 
-def _without_parameters(
-    function: Function, names: Sequence[str], rest: Sequence[str], line: Line
-) -> Exception:
+def _without_parameters(function: Function, names: Names, rest: Sequence[str], line: Line) -> Exception:
     if rest:
         return line.error(
             f"{rest[0]} stands for the parameters of {function.name}, but is not defined; give it with "

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,23 +39,22 @@ class Line(NamedTuple):
             raise self.error(f"{what} is {word!r}; give a whole number") from None
 
     def real(self, word: str, what: str) -> float:
-        try:
-            if math.isfinite(value := float(word)):
-                return value
-        except ValueError:
-            pass
-        raise self.error(f"{what} is {word!r}; give a number, as in -1.5e-3")
+        if not math.isfinite(value := number_or_nan(word)):
+            raise self.error(f"{what} is {word!r}; give a number, as in -1.5e-3")
+        return value
 
     def parameters(self, words: Sequence[str]) -> tuple[float, ...]:
         """Return the numbers with which these words begin. From the first name on, the rest is a remark."""
-        values = []
-        for word in words:
-            if is_remark(word):
-                break
-            values.append(self.real(word, "a parameter"))
-        return tuple(values)
+        return tuple(self.real(word, "a parameter") for word in takewhile(_may_be_number, words))
 
 
-def is_remark(word: str) -> bool:
-    """Say whether a word is clearly not meant as a number."""
-    return not (word[0].isdigit() or word[0] in "+-.−–" or word.lower() in ("nan", "inf"))
+def number_or_nan(word: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        return math.nan
+
+
+def _may_be_number(word: str) -> bool:
+    """Say whether a word may be meant as a number."""
+    return word[0].isdigit() or word[0] in "+-.−–" or word.lower() in ("nan", "inf")

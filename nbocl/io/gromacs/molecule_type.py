@@ -1,7 +1,7 @@
 """A ``[ moleculetype ]``: its atoms and interactions, with atoms counted from 0."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -67,11 +67,11 @@ class MoleculeType:
         return [each for function, listed in self.interactions.items() if test(function) for each in listed]
 
     def chemical_bonds(self) -> Indices:
-        return _pairs([each.atoms for each in self.having(lambda function: function.connects)])
+        return atoms_of(self.having(lambda function: function.connects), 2)
 
     def excluded_pairs(self) -> Indices:
         """Return the pairs that are within nrexcl bonds or in ``[ exclusions ]``. Some may be repeated."""
-        count, pairs, total = len(self.atoms), [_pairs(self.exclusions)], 0
+        count, pairs, total = len(self.atoms), [np.array(self.exclusions, np.int64).reshape(-1, 2)], 0
         for shell in takewhile(len, bonded_shells(count, self.chemical_bonds(), self.nrexcl)):
             if (total := total + len(shell)) > MOST_EXCLUSIONS_PER_ATOM * count + MOST_EXCLUSIONS_BEYOND:
                 raise self.line.error(f"nrexcl {self.nrexcl} excludes over {total:,} pairs; 3 is usual")
@@ -112,5 +112,5 @@ class MoleculeType:
         return distances
 
 
-def _pairs(rows: list) -> Indices:
-    return np.array(rows, np.int64).reshape(-1, 2)
+def atoms_of(interactions: Sequence[Interaction], width: int) -> Indices:
+    return np.array([each.atoms for each in interactions], np.int64).reshape(-1, width)

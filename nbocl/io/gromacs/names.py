@@ -12,7 +12,7 @@ from ...model.arrays import Indices
 from ..residues import Numbering, atomic_numbers, named_topology
 from .blocks import Block, tiled_atoms, tiled_values
 from .functions import SETTLE
-from .molecule_type import MoleculeType
+from .molecule_type import MoleculeType, atoms_of
 
 
 def topology_of(blocks: Sequence[Block]) -> Any:
@@ -47,7 +47,7 @@ def _residues(molecule: MoleculeType) -> list[tuple[int, int, str]]:
 
 
 def _bonds(molecule: MoleculeType) -> Indices:
-    oxygens = np.array([water.atoms for water in molecule.interactions[SETTLE]], np.int64).reshape(-1, 1)
+    oxygens = atoms_of(molecule.interactions[SETTLE], 1)
     bonds = np.vstack([molecule.chemical_bonds(), oxygens + np.array([0, 1]), oxygens + np.array([0, 2])])
     return np.unique(np.sort(bonds, axis=1), axis=0)
 

@@ -25,7 +25,7 @@ def particles_of(blocks: list[Block], between: list[Block], atom_types: AtomType
     molecules = dict.fromkeys(block.molecule for block in blocks)
     used = list({atom.type.name: atom.type for molecule in molecules for atom in molecule.atoms}.values())
     rows = {atom_type.name: row for row, atom_type in enumerate(used)}
-    table, is_overridden = _table(used, atom_types)
+    table = _table(used, rows, atom_types)
     types = tiled_values(blocks, lambda molecule: np.array([rows[atom.type.name] for atom in molecule.atoms]))
     charges = tiled_values(blocks, lambda molecule: np.array([atom.charge for atom in molecule.atoms]))
 
@@ -35,12 +35,10 @@ def particles_of(blocks: list[Block], between: list[Block], atom_types: AtomType
     # A pair counts as often as it is listed.
     _, firsts, places = np.unique(unordered_pair_keys(listed), return_index=True, return_inverse=True)
     columns = tiled_values(blocks + between, lambda molecule: pairs(molecule)[1]).T
-    exceptions = Exceptions(
-        listed[firsts],
-        *(np.bincount(places, column) for column in columns),
-        _unexcluded=~are_among(listed[firsts], exclusions),
-    )
+    distinct, sums = listed[firsts], [np.bincount(places, column) for column in columns]
+    exceptions = Exceptions(distinct, *sums, _unexcluded=~are_among(distinct, exclusions))
 
+    is_overridden = any(names <= rows.keys() for names in atom_types.nonbonded)
     if not is_overridden and (mixed := _sigma_and_epsilon(used, atom_types.defaults.rule)) is not None:
         mixing = "lorentz-berthelot" if atom_types.defaults.rule == 2 else "geometric"
         return Particles(charges, mixed[0][types], mixed[1][types], mixing, exclusions, exceptions)
@@ -50,22 +48,20 @@ def particles_of(blocks: list[Block], between: list[Block], atom_types: AtomType
     return Particles.from_table(charges, merged[types], c6, c12, None, exclusions, exceptions)
 
 
-def _table(used: Sequence[AtomType], atom_types: AtomTypes) -> tuple[Floats, bool]:
-    """Return C6 and C12 for each pair of these types, and whether ``[ nonbond_params ]`` sets any."""
-    rows, is_overridden = {atom_type.name: row for row, atom_type in enumerate(used)}, False
+def _table(used: Sequence[AtomType], rows: dict[str, int], atom_types: AtomTypes) -> Floats:
+    """Return C6 and C12 for each pair of these types, from ``[ nonbond_params ]`` or else by the rule."""
     combined = atom_types.defaults.combined(*np.transpose([(each.v, each.w) for each in used]))
     for names, values in atom_types.nonbonded.items():
         if names <= rows.keys():
             one, other = rows[min(names)], rows[max(names)]
             combined[:, one, other] = combined[:, other, one] = values
-            is_overridden = True
     for _, one, other in np.argwhere(np.isnan(combined))[:1]:
         negative = min(used[one], used[other], key=lambda each: min(each.v, each.w))
         raise negative.line.error(
             f"the rule cannot combine the negative parameter of {negative.name}; make it positive, or give "
             f"the pair {used[one].name} {used[other].name} in [ nonbond_params ]"
         )
-    return atom_types.defaults.coefficients(*combined), is_overridden
+    return atom_types.defaults.coefficients(*combined)
 
 
 def _sigma_and_epsilon(used: Sequence[AtomType], rule: int) -> tuple[Floats, Floats] | None:

@@ -46,7 +46,7 @@ class Preprocessor:
         self._by_word: dict[str, set[str]] = defaultdict(set)  # by the first word of the name
         self._counter, self.repetition = itertools.count(), Repetition()
         for entry in define:
-            self._define(*entry.partition("=")[::2])
+            self._define(*entry.split("=", 1))
         self.unused = set(self.macros)
 
     def __iter__(self) -> Iterator[Line]:
@@ -54,13 +54,11 @@ class Preprocessor:
         for text, path, number in self._active_lines(self._path, 0):
             if not pieces:
                 place = path, number
-            if text.endswith("\\"):
-                pieces.append(text[:-1])
-                continue
-            if pieces:
-                text, pieces = " ".join([*pieces, text]), []
-            if words := text.partition(";")[0].split():
-                yield Line(words, *place)
+            pieces.append(text.removesuffix("\\"))
+            if not text.endswith("\\"):
+                if words := " ".join(pieces).partition(";")[0].split():
+                    yield Line(words, *place)
+                pieces = []
         if words := " ".join(pieces).partition(";")[0].split():
             yield Line(words, *place)
 
@@ -115,11 +113,11 @@ class Preprocessor:
         if not argument:
             raise line.error(f"the #{directive} names no macro; add the name")
         if directive == "define":
-            self._define(*[*argument.split(maxsplit=1), ""][:2])
+            self._define(*argument.split(maxsplit=1))
         else:
             self.macros.pop(argument, None)
 
-    def _define(self, name: str, value: str) -> None:
+    def _define(self, name: str, value: str = "") -> None:
         if name not in self.macros:
             self._ranks[name] = next(self._counter)
         self.macros[name] = value

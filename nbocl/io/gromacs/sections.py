@@ -134,10 +134,8 @@ class Sections:
     def _read_molecule_type(self, line: Line) -> None:
         line.require(2, "the molecule's name and nrexcl")
         name, nrexcl = line.words[0], line.integer(line.words[1], "nrexcl")
-        if name in self._types:
-            raise line.error(
-                f"{name} is defined at {self._types[name].line.place} too; remove one of the two"
-            )
+        if earlier := self._types.get(name):
+            raise line.error(f"{name} is defined at {earlier.line.place} too; remove one of the two")
         self._types[name] = MoleculeType(name, nrexcl, line)
 
     def _read_molecules(self, line: Line) -> None:

@@ -11,6 +11,7 @@ from ....model import InputError
 from ...files import Kind, open_text, reading
 from ...topologies import CONSTRAINTS
 from ..defines import as_defines
+from ..lines import number_or_nan
 from .options import IRRELEVANT_FAMILIES, NAMES, OBEYED, RENAMED, Lacking
 
 Meaning = TypeVar("Meaning")
@@ -64,7 +65,7 @@ class Mdp:
 
     def numbers(self, name: str) -> list[float]:
         """Return an option's one or more finite numbers."""
-        numbers = list(map(_number, self.text(name).split()))
+        numbers = list(map(number_or_nan, self.text(name).split()))
         if not numbers or not all(map(math.isfinite, numbers)):
             raise self.error(name, "give numbers alone, with a point for decimals; a comment begins with ;")
         return numbers
@@ -85,7 +86,7 @@ class Mdp:
         """Say whether the file gives an option any word or number that is not among these."""
         words = self.entries[name].value.split() if name in self.entries else []
         others = [word for word in words if word.lower() not in usual]
-        return any(all(_number(word) != _number(each) for each in usual) for word in others)
+        return any(all(number_or_nan(word) != number_or_nan(each) for each in usual) for word in others)
 
     def refuse(self, lacking: Mapping[str, Lacking]) -> None:
         """Stop at the first of these features that is on."""
@@ -144,10 +145,3 @@ def _known_name(written: str, place: str) -> str | None:
     near = [KNOWN[key] for key in difflib.get_close_matches(plain(written), KNOWN, 1, 0.8)]
     remedy = f"write {near[0]}, if that was meant" if near else "correct it, or remove the line"
     raise InputError(f"{place}: {written[:60]!r} is no option of an mdp file; {remedy}")
-
-
-def _number(word: str) -> float:
-    try:
-        return float(word)
-    except ValueError:
-        return math.nan
