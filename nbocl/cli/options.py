@@ -20,11 +20,9 @@ from ..io.input_files import sort_files
 from ..io.loaded import Loaded
 from ..io.loading import read_inputs
 from ..io.topologies import CONSTRAINTS
-from ..model.arrays import Floats
+from ..model import Floats, InputError, System
 from ..model.box import as_box
-from ..model.errors import InputError
 from ..model.settings import Settings, coulomb_convention, shifts_lj, uses_mesh, uses_pme
-from ..model.system import System
 from ..opencl.staging import MODES
 from .setting_options import SettingOptions, in_panel, is_none, numbers_in
 

@@ -128,8 +128,8 @@ class Particles:
         excepted = as_pairs(self.exceptions.pairs, "exception pairs", len(self))
         if self.exceptions._unexcluded is not None:
             excepted = excepted[~self.exceptions._unexcluded]
-        low, high = np.sort(np.vstack([excluded, excepted]), axis=1).T
-        keys, _ = np.unique(low << 32 | high, return_counts=True)  # which sorts; rows and hashes are slow
+        keys = unordered_pair_keys(np.vstack([excluded, excepted]))
+        keys, _ = np.unique(keys, return_counts=True)  # which sorts; rows and hashes are slow
         self.exclusions: Indices = frozen(np.column_stack([keys >> 32, keys & 0xFFFFFFFF]))
 
     @classmethod

@@ -126,13 +126,10 @@ class Settings:
             object.__setattr__(self, "pme_order", int(self.pme_order))
         if self.pme_grid is not None:
             grid, least = np.asarray(self.pme_grid, object), self.pme_order or PME_ORDERS[-1]
-            if grid.shape != (3,) or not all(
-                isinstance(points, Integral) and least <= int(points) <= LARGEST_PME_GRID for points in grid
-            ):
-                raise InputError(
-                    f"pme_grid is {self.pme_grid!r}; "
-                    f"give three whole numbers from {least} to {LARGEST_PME_GRID}"
-                )
+            is_whole = grid.shape == (3,) and all(isinstance(points, Integral) for points in grid)
+            if not is_whole or min(grid) < least or max(grid) > LARGEST_PME_GRID:
+                wanted = f"three whole numbers from {least} to {LARGEST_PME_GRID}"
+                raise InputError(f"pme_grid is {self.pme_grid!r}; give {wanted}")
             object.__setattr__(self, "pme_grid", tuple(int(points) for points in grid))
 
 

@@ -10,9 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..calculators.nonbonded import Nonbonded
 from ..calculators.potential import Potential
-from ..model import Floats, InputError, System, without_unit
-from ..model.arrays import as_floats, check_kind
-from ..model.box import nearest_image
+from ..model import Floats, InputError, System, as_floats, check_kind, nearest_image, without_unit
 from ..model.term import Term
 from ..model.term_values import row_values
 

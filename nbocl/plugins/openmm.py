@@ -15,7 +15,7 @@ from ..io.openmm.functions import read_parameters
 from ..io.openmm.system import classify_forces, is_nonbonded, read_system
 from ..io.openmm.values import default_box, describe, unitless
 from ..model import InputError, Particles, Settings, uses_mesh
-from ..opencl.devices import choose_devices
+from ..opencl.devices import Choice, choose_devices
 
 __all__ = ["offload"]
 
@@ -59,9 +59,7 @@ def offload(system: Any, device: int | str | None = None) -> Any:
 class _Computation:
     """The PythonForce's callback. Its calculator cannot be pickled, so it is made at the first call."""
 
-    def __init__(
-        self, particles: Particles, settings: Settings, device: int | str | None, periodic: bool
-    ) -> None:
+    def __init__(self, particles: Particles, settings: Settings, device: Choice, periodic: bool) -> None:
         self._arguments, self._periodic = (particles, settings, device), periodic
         self._parameters = {} if particles._expression is None else particles._expression.parameters
 

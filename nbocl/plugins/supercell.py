@@ -9,12 +9,9 @@ import numpy as np
 from ..calculators.nonbonded import Nonbonded
 from ..engine.forces.tail import Tail
 from ..engine.pme.parameters import FAST_SIZES
-from ..model.arrays import Floats, as_floats
+from ..model import ClashError, Floats, InputError, Result, Settings, as_floats, longest_cutoff, uses_mesh
 from ..model.box import as_box, nearest_image, reduction, shortest_translation, volume
-from ..model.errors import ClashError, InputError
 from ..model.particles import Particles, special_pairs
-from ..model.result import Result
-from ..model.settings import Settings, longest_cutoff, uses_mesh
 from ..model.tiling import cell_offsets, tiled_particles
 from ..opencl.devices import Choice
 

@@ -6,9 +6,8 @@ See Essmann et al., J. Chem. Phys. 103, 8577 (1995).
 import numpy as np
 from scipy.special import erfcx, gammainc
 
-from ..model.arrays import Floats, Indices
+from ..model import Floats, Indices, Particles
 from ..model.box import reduction, volume
-from ..model.particles import Particles
 from ..model.settings import Settings, lj_cutoff, lj_ewald_beta, shifts_lj
 from . import ewald
 from .lennard_jones import POWERS, amplitudes

@@ -3,20 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..model.arrays import Floats, as_positions
-from ..model.box import box_for
+from ..model import Floats, Settings, as_positions, box_for, coulomb_constant, ewald_alpha, uses_pme
 from ..model.errors import ClashError, InputError, explains_shortage
 from ..model.particles import Particles, check_settings_suit
 from ..model.result import Result, term_names
-from ..model.settings import (
-    Settings,
-    coulomb_constant,
-    ewald_alpha,
-    has_tail,
-    lj_ewald_beta,
-    longest_cutoff,
-    uses_pme,
-)
+from ..model.settings import has_tail, lj_ewald_beta, longest_cutoff
 from . import coulomb, dispersion, ewald, van_der_waals
 from .lennard_jones import lennard_jones
 from .pairs import Pairs, listed_pairs, pair_blocks, pair_keys, wrapped

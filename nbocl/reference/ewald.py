@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..model.arrays import Floats, Indices
+from ..model import COULOMB, Floats, Indices
 from ..model.box import reduction, volume
-from ..model.constants import COULOMB
 
 SMALLEST_GAUSSIAN = 1e-14
 """The sum ends where exp(−k²/4α²) falls below this."""

@@ -6,11 +6,8 @@ import numpy as np
 import scipy
 
 from ..expressions.derivatives import derivative
-from ..model.arrays import Floats, Indices
-from ..model.box import volume
+from ..model import Floats, Indices, Particles, Settings, lj_cutoff, volume
 from ..model.pair_expression import PairExpression, Summand
-from ..model.particles import Particles
-from ..model.settings import Settings, lj_cutoff
 from .lennard_jones import removed_from
 
 Types = tuple[Indices, Indices]

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..model.arrays import Floats, Indices
-from ..model.particles import Particles
+from ..model import Floats, Indices, Particles
 from ..model.settings import Settings, lj_cutoff, shifts_lj
 
 POWERS = (12, 6, 4)

@@ -9,9 +9,7 @@ from functools import partial
 import numpy as np
 import scipy
 
-from ..model.arrays import Floats, Indices
-from ..model.box import volume
-from ..model.particles import Particles
+from ..model import Floats, Indices, Particles, volume
 from ..model.settings import Settings, has_tail, lj_cutoff
 from . import expression
 from .lennard_jones import POWERS, amplitudes, removed_by_modifier

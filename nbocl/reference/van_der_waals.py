@@ -3,9 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.arrays import Floats, Indices
-from ..model.particles import Particles
-from ..model.settings import Settings, lj_cutoff
+from ..model import Floats, Indices, Particles, Settings, lj_cutoff
 from . import dispersion, expression
 from .lennard_jones import amplitudes, lennard_jones
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..model.arrays import Floats
-from ..model.particles import Particles
+from ..model import Floats, Particles
 from ..model.settings import CONVENTIONS, COULOMB_METHODS, LJ_MODIFIERS, Settings
 from .fluid import LJ_SOURCES, fluid_particles, fluid_positions
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import mdtraj
@@ -11,6 +12,7 @@ from chains import SETTINGS, ExpectedShares
 from samples import AMBER14, DATA, bare_peptide, few_waters, write_pdb, write_trajectory
 
 import nbocl
+from nbocl.cli.options import SystemOptions
 from nbocl.cli.rerun.selections import named_groups, with_default_selection
 from nbocl.cli.rerun.statistics import BlockAverages, RunningMean
 from nbocl.io.checkpoint import write_checkpoint
@@ -223,15 +225,15 @@ def test_the_tables_need_a_name_and_overwrite_nothing(command, system):
     assert "no effect without PME" in command(*without_pme, "-o", "f.csv").err
 
 
-def test_residues_of_equal_name_and_number_are_told_apart(system):
+def test_residues_of_equal_name_and_number_are_told_apart():
     topology = mdtraj.Topology()
     for chain_id, numbers in (("A", [1, 2]), ("B", [1, 1])):
         chain = topology.add_chain(chain_id)
         for number in numbers:
             topology.add_atom("CA", mdtraj.element.carbon, topology.add_residue("GLY", chain, number))
-    named = named_groups(
-        type(system)(**vars(system) | {"topology": topology, "masses": np.ones(4)}), [], "all", []
-    )
+    loaded = SystemOptions(forcefield=AMBER14).read([DATA / "peptide.pdb"])
+    loaded = replace(loaded, system=replace(loaded.system, topology=topology, masses=np.ones(4)))
+    named = named_groups(loaded, [], "all", [], None)
     assert named.names == ["A:GLY1", "A:GLY2", "B:GLY1#2", "B:GLY1#3"]
 
 

@@ -11,7 +11,6 @@ from typing import Annotated, Any, cast
 from ...dynamics.replicas import Replicas
 from ...io.outputs import FILE_START
 from ...model import InputError
-from ...parallel.ranks import Ranks
 from ..claims import Claims
 from ..job import job
 from ..messages import counted, warn
@@ -120,19 +119,18 @@ def free_energy(options: FreeEnergyOptions) -> None:
             plan = _plan(options, stored)
             position = stored.position_in(outputs.samples, stored.run["samples"]) if stored else FILE_START
         plan = plan.shared_by(ranks)
-        protocol = cast(Sampling, plan.protocol)
-        path = stored.run["path"] if stored else protocol.path(plan.system)
-        entries = (stored.run if stored else {}) | plan.entries() | {"samples_version": VERSION, "path": path}
+        path = stored.run["path"] if stored else cast(Sampling, plan.protocol).path(plan.system)
+        entries = (stored.run if stored else {}) | plan.entries()
+        entries |= {"samples_version": VERSION, "path": path, "samples": position}
         entries |= {"plot": os.path.relpath(plot, output.parent)} if plot else {}
-        replicas = stack.enter_context(_started(plan, entries, stored, options.device, ranks))
+        replicas = stack.enter_context(_started(plan, entries, stored, options.device))
         with StopRequest() as stop:
-            interval = options.checkpoint_interval
-            sampler = Sampler(stack, ranks, outputs, replicas, plan, interval, entries, position)
-            advance(replicas, sampler, plan, stop, ranks)
+            sampler = Sampler(stack, outputs, replicas, plan, entries)
+            advance(replicas, sampler, plan, stop)
             sampler.save()
         if sampler.saved < plan.steps:
             stop.leave(sampler.saved)
-        ranks.on_first(lambda: _report(protocol, plan, sampler.entries, outputs, plot))
+        ranks.on_first(lambda: _report(plan, sampler.entries, outputs, plot))
 
 
 def _plan(options: FreeEnergyOptions, stored: StoredRun | None) -> Plan:
@@ -165,20 +163,18 @@ def _shorten_step(stored: StoredRun, dt: float) -> None:
         )
 
 
-def _started(
-    plan: Plan, entries: dict[str, Any], stored: StoredRun | None, device: str | None, ranks: Ranks
-) -> Replicas:
+def _started(plan: Plan, entries: dict[str, Any], stored: StoredRun | None, device: str | None) -> Replicas:
     """Return a replica for each window: minimised, or as the checkpoint has it."""
     protocol, path = cast(Sampling, plan.protocol), entries["path"]
     states = [dict(zip(path, values, strict=True)) for values in zip(*path.values(), strict=True)]
-    replicas = cast(Replicas, plan.simulation(device, ranks, states))
+    replicas = cast(Replicas, plan.simulation(device, states))
     if (solute := plan.system._solute) is not None:
         aim = f"decouple {counted(len(solute), 'atom')}"
     else:
         aim = f"are umbrellas of {protocol.umbrella_k:g} kJ/mol/nm²"
     print(f"Windows:  {len(states)} {aim}, with a sample every {protocol.sample_interval} steps", flush=True)
     if stored is None:
-        minimize(replicas, MINIMIZER_STEPS, ranks)
+        minimize(replicas, plan, MINIMIZER_STEPS)
         draw_first_velocities(replicas, protocol)
     else:
         # The samples so far were drawn under the earlier rules, so the result must say what has changed.
@@ -191,10 +187,8 @@ def _started(
     return replicas
 
 
-def _report(
-    protocol: Sampling, plan: Plan, entries: dict[str, Any], outputs: Outputs, plot: Path | None
-) -> None:
-    samples = read_samples(outputs.samples)
+def _report(plan: Plan, entries: dict[str, Any], outputs: Outputs, plot: Path | None) -> None:
+    protocol, samples = cast(Sampling, plan.protocol), read_samples(outputs.samples)
     found = estimate(samples.reduced, samples.energies, protocol.sample_interval * protocol.dt)
     result = result_of(protocol, plan.system.settings, entries, samples, found)
     write_reduced_energies(outputs.reduced_energies, samples, found.used, protocol.thermal_energy)

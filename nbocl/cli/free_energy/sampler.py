@@ -14,9 +14,8 @@ from ...io.checkpoint import write_checkpoint
 from ...io.outputs import FilePosition, RecordFile
 from ...model import BlowUpError, Error, InputError, OutOfRangeError
 from ...model.box import shortest_translations
-from ...parallel.ranks import Ranks
 from ..run.plan import Plan
-from .samples import write_header, write_samples
+from .samples import sample_rows, write_header
 from .windows import Sampling
 
 VERSION = 1
@@ -57,28 +56,21 @@ class Sampler:
 
     Args:
         stack: Closes the table.
-        entries: For the checkpoint's ``run``. They hold the path, and get what the samples do not show:
-            each window's ``repeats`` and, for umbrellas, their ``reach``.
-        position: Up to which the table is kept.
+        entries: For the checkpoint's ``run``. They hold the ``path``, and in ``samples`` the position up to
+            which the table is kept. They get what the samples do not show: each window's ``repeats`` and, for
+            umbrellas, their ``reach``.
 
     Attributes:
         saved: The step of the latest checkpoint.
     """
 
     def __init__(
-        self,
-        stack: ExitStack,
-        ranks: Ranks,
-        outputs: Outputs,
-        replicas: Replicas,
-        plan: Plan,
-        checkpoint_interval: int,
-        entries: dict[str, Any],
-        position: FilePosition,
+        self, stack: ExitStack, outputs: Outputs, replicas: Replicas, plan: Plan, entries: dict[str, Any]
     ) -> None:
+        ranks, position = plan.ranks, entries["samples"]
         self._ranks, self._replicas, self._protocol = ranks, replicas, cast(Sampling, plan.protocol)
         self.entries, self._arrays, self._checkpoint = entries, plan.arrays(), outputs.checkpoint
-        self.intervals = [self._protocol.sample_interval, checkpoint_interval]
+        self.intervals = [self._protocol.sample_interval, plan.checkpoint_interval]
         self._steps_at_risk = math.ceil(STEPS_AT_RISK / self.intervals[0]) * self.intervals[0]
         self._good: deque[GoodState] = deque(maxlen=GOOD_STATES)
         self._tries, self._furthest = 0, 0  # the blow-ups since the run last got further, and their step
@@ -119,9 +111,8 @@ class Sampler:
         """
         replicas = self._replicas
         if not isinstance(error, BlowUpError):
-            raise Error(
-                f"{error}. The samples are kept, and the checkpoint is of step {self.saved}"
-            ) from error
+            kept = f"The samples are kept, and the checkpoint is of step {self.saved}"
+            raise Error(f"{error}. {kept}") from error
         failed = list(replicas._run.all_failures())
         for window in replicas.assignment[failed].tolist():
             self.entries["repeats"][window] += 1
@@ -152,8 +143,8 @@ class Sampler:
         if distances is not None and boxes is not None:
             reach = float(shortest_translations(boxes).min()) / 2
             self.entries["reach"] = min(reach, self.entries.get("reach", reach))
-        row = replicas.time, self.entries["path"], replicas.assignment, reduced, distances
-        self._ranks.on_first(lambda: write_samples(self._table, *row))
+        sample = replicas.time, self.entries["path"], replicas.assignment, reduced, distances
+        self._ranks.on_first(lambda: self._table.append(sample_rows(*sample)))
         replicas.exchange()
 
     def _keep(self, position: FilePosition) -> None:

@@ -31,22 +31,17 @@ def write_header(table: RecordFile, path: dict[str, list[float]], has_distance: 
     write_row(table, [*names, *(f"u_{window}" for window in range(windows))])
 
 
-def write_samples(
-    table: RecordFile,
-    time: float,
-    path: dict[str, list[float]],
-    assignment: Indices,
-    reduced: Floats,
-    distances: Floats | None,
-) -> None:
-    """Add one time's rows as one record. The last three arguments have a row for each replica."""
+def sample_rows(
+    time: float, path: dict[str, list[float]], assignment: Indices, reduced: Floats, distances: Floats | None
+) -> bytes:
+    """Return one time's rows as one record. The last three arguments have a row for each replica."""
     windows, replicas = np.arange(len(assignment)), np.argsort(assignment)
     own = reduced[replicas, windows]
     columns: list[ArrayLike] = [np.full(len(own), time), windows, replicas, *path.values()]
     columns += [own] if distances is None else [distances[replicas], own]
     line = ",".join(["%.10g"] * len(columns) + ["%.6g"] * len(windows)) + "\n"
     rows = np.column_stack([*columns, reduced[replicas] - own[:, None]])
-    table.append((line * len(rows) % tuple(rows.ravel().tolist())).encode())
+    return (line * len(rows) % tuple(rows.ravel().tolist())).encode()
 
 
 def read_samples(table: Path) -> Samples:

@@ -9,9 +9,7 @@ import typer
 
 from ...engine.box import LONGEST_BOX
 from ...io.loaded import Loaded
-from ...model import Floats, InputError, System
-from ...model.box import shortest_translation
-from ...model.constants import BOLTZMANN
+from ...model import BOLTZMANN, Floats, InputError, System, shortest_translation
 from ...model.term import Term, parameters_of
 from ..run.protocol import Protocol
 from .estimate import FEWEST_SAMPLES

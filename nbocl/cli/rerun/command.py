@@ -121,7 +121,7 @@ def rerun(
             loaded.refuse_unused()
             system, named = loaded.system, None
             if group_files:
-                named = named_groups(system, group or [], by_residue, mesh or [], against, loaded.groups)
+                named = named_groups(loaded, group or [], by_residue, mesh or [], against)
             if forces is not None or virial:
                 system._sites.require_complete()
             elif system._sites.unsupported and is_root:

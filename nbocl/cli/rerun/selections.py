@@ -2,14 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...io.gromacs.index import IndexGroup
+from ...io.loaded import Loaded
 from ...io.selection import protein_atoms, select
 from ...model import Groups, Indices, InputError, System, uses_mesh
 
@@ -55,31 +54,26 @@ def with_default_selection(arguments: list[str]) -> list[str]:
 
 
 def named_groups(
-    system: System,
-    named: list[str],
-    by_residue: str | None,
-    mesh: list[str],
-    against: str | None = None,
-    index: Sequence[IndexGroup] = (),
+    loaded: Loaded, named: list[str], by_residue: str | None, mesh: list[str], against: str | None
 ) -> NamedGroups:
-    """Return the groups that the options describe, with the help of these index groups."""
-    topology, atom_count = system.topology, len(system.masses)
+    """Return the groups that the options describe, with the help of the files' index groups."""
+    topology, atom_count = loaded.system.topology, len(loaded.system.masses)
     selected: dict[str, Indices] = {}
     in_residues = np.zeros(0, np.int64)
     if by_residue is not None:
-        in_residues = select(by_residue, f"--by-residue {by_residue!r}", topology, index)
+        in_residues = loaded.select(by_residue, "--by-residue")
     elif not named and topology is not None:  # --against alone
         in_residues = protein_atoms(topology)
     labels, names = _by_residue(topology, in_residues, atom_count)
     for text in named:
-        is_index_group = any(text.casefold() == group.name.casefold() for group in index)
+        is_index_group = any(text.casefold() == group.name.casefold() for group in loaded.groups)
         name, selection = (text, text) if is_index_group else _split(text)
         if name in (*names, *selected, REST, ALL):
             raise InputError(f"the name {name!r} of --group {text!r} is taken; choose another")
-        selected[name] = select(selection, f"--group {text!r}", topology, index)
+        selected[name] = select(selection, f"--group {text!r}", topology, loaded.groups)
     if against is not None and against not in (*names, *selected, REST):
         try:
-            selected[against] = select(against, f"--against {against!r}", topology, index)
+            selected[against] = loaded.select(against, "--against")
         except InputError as error:
             known = f". The groups so far are {_listed([*names, *selected])}" * bool(names or selected)
             raise InputError(f"{error}{known}") from error
@@ -101,7 +95,7 @@ def named_groups(
     elif against == REST:
         raise InputError(f"--against is {REST!r}, but every atom is in a group; give one of {_listed(names)}")
     row = None if against is None else names.index(against)
-    return NamedGroups(Groups(labels, _with_mesh(system, names, mesh)), names, chosen, row)
+    return NamedGroups(Groups(labels, _with_mesh(loaded.system, names, mesh)), names, chosen, row)
 
 
 def _by_residue(topology: "mdtraj.Topology | None", atoms: Indices, count: int) -> tuple[Indices, list[str]]:
@@ -133,11 +127,8 @@ def _residue_names(residues: list["mdtraj.core.topology.Residue"]) -> list[str]:
     if len(set(names)) < len(names):
         chains = [(residue.chain.chain_id or "").strip() or residue.chain.index for residue in residues]
         names = [f"{chain}:{name}" for chain, name in zip(chains, names, strict=True)]
-    uses = Counter(names)
-    return [
-        name if uses[name] == 1 else f"{name}#{residue.index}"
-        for name, residue in zip(names, residues, strict=True)
-    ]
+    uses, indices = Counter(names), [residue.index for residue in residues]
+    return [name if uses[name] == 1 else f"{name}#{n}" for name, n in zip(names, indices, strict=True)]
 
 
 def _with_mesh(system: System, names: list[str], mesh: list[str]) -> list[int] | bool:

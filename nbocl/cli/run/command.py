@@ -7,8 +7,6 @@ from pathlib import Path
 
 import typer
 
-from ...dynamics.replicas import Replicas
-from ...dynamics.simulation import Simulation
 from ...io.structures import Snapshot, check_structure_name, write_structure
 from ...model import Error
 from ...parallel.ranks import Ranks
@@ -19,7 +17,7 @@ from ..options import expand_options
 from .log_plot import plot_logs
 from .options import RunOptions
 from .output import Recorder, replicas_of
-from .plan import Outputs, Plan, fresh_plan, listed, numbered
+from .plan import Dynamics, Outputs, Plan, fresh_plan, listed, numbered
 from .resuming import restore, resumed_plan, with_written
 from .signals import StopRequest
 from .stepping import advance, prepare
@@ -63,18 +61,18 @@ def _run_with_outputs(
             plan = plan if stored is None else with_written(plan, outputs, stored)
         ranks.on_first(lambda: claims.claim(outputs.second_trajectories, is_own=stored is not None))
         plan = plan.shared_by(ranks)
-        simulation = plan.simulation(options.device, ranks)
+        simulation = plan.simulation(options.device)
         stack.enter_context(simulation)
         if stored is None:
-            prepare(simulation, plan, ranks)
+            prepare(simulation, plan)
         else:
             restore(simulation, plan, stored)
             print(f"Resuming at step {simulation.steps}", flush=True)
         stop = stack.enter_context(StopRequest())
-        recorder = Recorder(stack, ranks, outputs, simulation, plan, options.checkpoint_interval, extras)
+        recorder = Recorder(stack, outputs, simulation, plan, extras)
         failure = None
         try:
-            advance(simulation, recorder, plan, stop, ranks)
+            advance(simulation, recorder, plan, stop)
             recorder.save()
         except Error as error:
             failure = error
@@ -83,7 +81,7 @@ def _run_with_outputs(
             others = f"{listed(outputs.second_trajectories)}, {others}"
         print(f"Wrote {counted(recorder.frames, 'frame')} to {listed(outputs.trajectories)}, with {others}")
         if final is not None and failure is None and recorder.saved == plan.steps:
-            _write_final(final, simulation, plan, ranks, recorder.failures)
+            _write_final(final, simulation, plan, recorder.failures)
         if plot is not None:
             ranks.on_first(lambda: plot_logs(outputs.logs, plot, plan.protocol))
             print(f"Drew the log in {plot}")
@@ -105,9 +103,9 @@ def _run_without_steps(options: RunOptions, claims: Claims, ranks: Ranks) -> Non
     if plan.steps:
         raise typer.BadParameter(f"give it for the mdp's {plan.steps} steps", param_hint="--output")
     plan = plan.shared_by(ranks)
-    with plan.simulation(options.device, ranks) as simulation:
-        prepare(simulation, plan, ranks)
-        _write_final(final, simulation, plan, ranks, {})
+    with plan.simulation(options.device) as simulation:
+        prepare(simulation, plan)
+        _write_final(final, simulation, plan, {})
 
 
 def _claim_final(
@@ -128,9 +126,7 @@ def _claim_final(
     return final, names
 
 
-def _write_final(
-    name: Path, simulation: Simulation | Replicas, plan: Plan, ranks: Ranks, failures: dict[int, str]
-) -> None:
+def _write_final(name: Path, simulation: Dynamics, plan: Plan, failures: dict[int, str]) -> None:
     """Write the last states. Velocities that were only just drawn are left for the next run to draw."""
     only_minimized = plan.steps == 0 and (plan.protocol.minimize or plan.draws_velocities)
     paths = numbered(name, plan.protocol.replicas)
@@ -139,5 +135,5 @@ def _write_final(
             velocities = None if only_minimized else replica.velocities()
             positions = replica.positions(wrap=True)
             state = Snapshot(positions, replica.box, velocities, replica.time, dict(replica.parameters))
-            ranks.on_first(partial(write_structure, paths[number], plan.system, state))
+            plan.ranks.on_first(partial(write_structure, paths[number], plan.system, state))
     print(f"Wrote the last state to {listed(paths)}")

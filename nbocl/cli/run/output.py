@@ -15,9 +15,8 @@ from ...io.structures import Snapshot, write_pdb
 from ...io.trajectories.writer import TrajectoryWriter
 from ...model import BlowUpError, Error, term_names
 from ...model.box import edge_lengths
-from ...parallel.ranks import Ranks
 from ..messages import warn
-from .plan import Outputs, Plan, Written
+from .plan import Dynamics, Outputs, Plan, Written
 from .tracks import Track
 
 COLUMNS = ("step", "time", "potential", "kinetic", "total", "temperature", "pressure", "volume", "density")
@@ -26,7 +25,7 @@ TENSOR_COLUMNS = tuple(f"pressure_{row}{column}" for row in "xyz" for column in 
 RAMP_PREFIX = "set_"
 
 
-def replicas_of(simulation: Simulation | Replicas) -> list[Simulation | Replica]:
+def replicas_of(simulation: Dynamics) -> list[Simulation | Replica]:
     return [simulation] if isinstance(simulation, Simulation) else list(simulation)
 
 
@@ -46,24 +45,17 @@ class Recorder:
     """
 
     def __init__(
-        self,
-        stack: ExitStack,
-        ranks: Ranks,
-        outputs: Outputs,
-        simulation: Simulation | Replicas,
-        plan: Plan,
-        checkpoint_interval: int,
-        extras: dict[str, Any],
+        self, stack: ExitStack, outputs: Outputs, simulation: Dynamics, plan: Plan, extras: dict[str, Any]
     ) -> None:
-        self._path, self._simulation, self._plan, self._ranks = outputs.checkpoint, simulation, plan, ranks
+        self._path, self._simulation, self._plan = outputs.checkpoint, simulation, plan
         self._entries, self._arrays = plan.entries() | extras, plan.arrays()
         self.failures = dict(plan.failures)
         protocol, written = plan.protocol, plan.written or [Written()] * len(outputs.logs)
         is_new, self._columns = not written[0].frames.length, _columns(plan)
         if written[0].rows.length:
-            self._columns = ranks.on_first(lambda: _columns_in(outputs.logs[0], self._columns))
-        self._tracks, self._checkpoint_interval = protocol.tracks, checkpoint_interval
-        self.intervals = [protocol.log_interval, checkpoint_interval]
+            self._columns = plan.ranks.on_first(lambda: _columns_in(outputs.logs[0], self._columns))
+        self._tracks = protocol.tracks
+        self.intervals = [protocol.log_interval, plan.checkpoint_interval]
         self.intervals += [interval for track in self._tracks for interval in track.intervals]
         if plan.energy_groups is not None:
             device = simulation._run.setup.workspace.device
@@ -90,7 +82,7 @@ class Recorder:
                 if is_new:
                     write_row(self._logs[-1], self._columns)
 
-        ranks.on_first(open_files)
+        plan.ranks.on_first(open_files)
         if is_new:
             self.record()
 
@@ -121,8 +113,8 @@ class Recorder:
             for number, row in rows.items():
                 write_row(self._logs[number], row)
 
-        self._ranks.on_first(write)
-        if step % self._checkpoint_interval == 0:
+        self._plan.ranks.on_first(write)
+        if step % self._plan.checkpoint_interval == 0:
             self.save()
 
     def recover(self, error: Error, step: int) -> None:
@@ -141,7 +133,7 @@ class Recorder:
                     warn(f"{message}. The other replicas go on")
             return
         with suppress(Error):  # a box that has shrunk too far leaves a state to keep; a blow-up none
-            if len(set(self._ranks.allgather(simulation.steps))) == 1:
+            if len(set(self._plan.ranks.allgather(simulation.steps))) == 1:
                 if simulation.steps > step:
                     self._plan.protocol.ramps.follow(simulation)
                     self.record()
@@ -155,7 +147,7 @@ class Recorder:
             files = zip(self._trajectories, self._logs, strict=True)
             return [Written(*(file.sync() for file in (first, log, *rest))) for (first, *rest), log in files]
 
-        self._save(self._ranks.on_first(sync))
+        self._save(self._plan.ranks.on_first(sync))
 
     def _save(self, written: list[Written]) -> None:
         entries = {"written": written, "failures": sorted(self.failures.items())}

@@ -29,6 +29,8 @@ from .energy_groups import EnergyGroups
 from .options import DynamicsOptions
 from .protocol import Protocol
 
+Dynamics = Simulation | Replicas
+
 WRITTEN_ATOMS = ("written_atoms", "second_written_atoms")
 """The entries of a checkpoint's ``run`` that have digests of the atoms in the two trajectories."""
 THERMAL_DRIFT = 20
@@ -94,11 +96,13 @@ class Plan:
         written: For each replica; None for a new run.
         failures: What was said of each replica that has blown up.
         doubt: Why its force field is not confirmed to be its checkpoint's, if it is not.
+        ranks: Those that share the run.
     """
 
     protocol: Protocol
     system: System
     steps: int
+    checkpoint_interval: int
     written_atoms: list[Indices | None]
     energy_groups: EnergyGroups | None
     mdp: dict[str, str] | None
@@ -110,24 +114,24 @@ class Plan:
     written: list[Written] | None = None
     failures: dict[int, str] = field(default_factory=dict)
     doubt: Doubt | None = None
+    ranks: Ranks = field(default_factory=Ranks)
 
     def shared_by(self, ranks: Ranks) -> "Plan":
-        """Return the plan with the first rank's seeds, since each may have drawn its own."""
+        """Return the plan for these ranks, with the first one's seeds, since each may have drawn its own."""
         seed, velocity_seed = ranks.allgather((self.protocol.seed, self.protocol.velocity_seed))[0]
-        return replace(self, protocol=replace(self.protocol, seed=seed, velocity_seed=velocity_seed))
+        protocol = replace(self.protocol, seed=seed, velocity_seed=velocity_seed)
+        return replace(self, protocol=protocol, ranks=ranks)
 
-    def simulation(
-        self, device: str | None, ranks: Ranks, windows: Sequence[dict[str, float]] = ()
-    ) -> Simulation | Replicas:
+    def simulation(self, device: str | None, windows: Sequence[dict[str, float]] = ()) -> Dynamics:
         """Return the run's simulation or replicas, and print what is to be run, for the user to check.
 
         Args:
             windows: For a free energy, each replica's own parameters.
         """
-        protocol, system = self.protocol, self.system
+        protocol, system, ranks = self.protocol, self.system, self.ranks
         conditions, ramped = protocol.conditions(self.first_step), protocol.ramps.values(self.first_step)
         common = {name: ramped.get(name, ramp.first) for name, ramp in protocol.parameter.items()}
-        simulation: Simulation | Replicas
+        simulation: Dynamics
         if states := [common | window for window in windows] or [common] * (protocol.replicas or 0):
             simulation = Replicas(system, states, device=device, comm=ranks.comm, **conditions)
         else:
@@ -225,6 +229,7 @@ def fresh_plan(options: DynamicsOptions, output: Path | None) -> Plan:
         protocol,
         system,
         given["steps"],
+        options.checkpoint_interval,
         written_atoms=[track.atoms(loaded) for track in protocol.tracks],
         energy_groups=energy_groups(protocol, loaded),
         mdp=mdp_record(loaded),

@@ -111,21 +111,18 @@ class Protocol:
 
     def _check_ramps(self) -> None:
         """Refuse now what would otherwise stop the run near its end."""
-        if self.temperature.changes and self.nve:
-            raise InputError(
-                f"--temperature {self.temperature} needs the thermostat that --nve turns off; leave one out"
-            )
-        if self.temperature.changes and min(self.temperature) <= 0:
-            raise InputError(
-                f"--temperature is {self.temperature}; give numbers above 0, in K, such as 1:300"
-            )
+        ramp = self.temperature
+        if ramp.changes and self.nve:
+            raise InputError(f"--temperature {ramp} needs the thermostat that --nve turns off; leave one out")
+        if ramp.changes and min(ramp) <= 0:
+            raise InputError(f"--temperature is {ramp}; give numbers above 0, in K, such as 1:300")
         if "temperature" in self.parameter and self.ramps.changing.get("temperature"):
             raise InputError(
                 "a parameter named temperature cannot be ramped; use --temperature, or rename it"
             )
         if self.ramps.changing and not self.ramp_steps:
             raise InputError("FROM:TO changes a value over --steps, which is 0; give steps, or one value")
-        checked_parameters({name: ramp.last for name, ramp in self.parameter.items()})
+        checked_parameters({name: each.last for name, each in self.parameter.items()})
         if self.restrain is not None and RESTRAINT_K in self.parameter:
             check_restraint_k(min(self.parameter[RESTRAINT_K]))
 

@@ -5,22 +5,19 @@ from dataclasses import asdict, fields, replace
 import numpy as np
 import typer
 
-from ...dynamics.replicas import Replicas
-from ...dynamics.simulation import Simulation
 from ...dynamics.state import State
 from ...io.input_files import sort_files
 from ...io.loaded import Loaded
 from ...io.loading import DEFAULT_CONSTRAINTS
 from ...io.recognition import check_system
-from ...model import Indices, InputError, Settings, System, nearest_image
-from ...model.arrays import frozen
+from ...model import Indices, InputError, Settings, System, frozen, nearest_image
 from ...model.digest import digest_of
 from ...model.parts import differences, parts_of, term_part
 from ...model.term import Reference
 from . import earlier_runs
 from .contradictions import check_coordinates, contradiction, refuse_edited_mdp, refuse_other_flags
 from .options import DynamicsOptions
-from .plan import WRITTEN_ATOMS, Outputs, Plan, Written, energy_groups, mdp_record, reference_names
+from .plan import WRITTEN_ATOMS, Dynamics, Outputs, Plan, Written, energy_groups, mdp_record, reference_names
 from .protocol import Protocol
 from .stored_run import StoredRun
 from .tracks import Track
@@ -71,6 +68,7 @@ def resumed_plan(options: DynamicsOptions, stored: StoredRun) -> Plan:
         protocol,
         system,
         steps,
+        options.checkpoint_interval,
         written_atoms=[_written_atoms(track, run.get(name), loaded) for track, name in written],
         energy_groups=energy_groups(protocol, loaded),
         mdp=mdp or run.get("mdp"),
@@ -104,7 +102,7 @@ def _written_atoms(track: Track, digest: str | None, loaded: Loaded) -> Indices 
     return atoms
 
 
-def restore(simulation: Simulation | Replicas, plan: Plan, stored: StoredRun) -> None:
+def restore(simulation: Dynamics, plan: Plan, stored: StoredRun) -> None:
     """Put the simulation into the checkpoint's state."""
     simulation._storage.restore(stored.path, is_reread=plan.doubt is not None)
     if plan.doubt and plan.doubt.has_changed:

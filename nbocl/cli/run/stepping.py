@@ -6,10 +6,9 @@ from typing import Protocol
 from ...dynamics.replicas import Replicas
 from ...dynamics.simulation import Simulation
 from ...model import Error
-from ...parallel.ranks import Ranks
 from ..messages import progress_bar
 from .output import replicas_of
-from .plan import Plan
+from .plan import Dynamics, Plan
 from .protocol import Protocol as RunProtocol
 from .signals import StopRequest
 
@@ -33,9 +32,7 @@ class Recording(Protocol):
         """Deal with an error in the steps after this one. Return only if the run can go on."""
 
 
-def minimize(
-    simulation: Simulation | Replicas, most_steps: int, ranks: Ranks, largest_force: float | None = None
-) -> float:
+def minimize(simulation: Dynamics, plan: Plan, most_steps: int, largest_force: float | None = None) -> float:
     """Return the RMS force that is left, in kJ/mol/nm. No atom's is to be over ``largest_force``."""
     tolerance, taken = FORCE_TOLERANCE, [0]
     with progress_bar() as progress:
@@ -47,15 +44,15 @@ def minimize(
 
         while True:
             rms = simulation.minimize(tolerance, most_steps - sum(taken), report)
-            reached = max(ranks.allgather(simulation._run.largest_force))
-            steps = max(ranks.allgather(sum(taken)))
+            reached = max(plan.ranks.allgather(simulation._run.largest_force))
+            steps = max(plan.ranks.allgather(sum(taken)))
             # An RMS force above the tolerance means that the minimiser can go no further.
             if largest_force is None or reached <= largest_force or steps >= most_steps or rms > tolerance:
                 return rms
             tolerance, taken = min(rms, 2 * rms * largest_force / reached), [steps, 0]
 
 
-def draw_first_velocities(simulation: Simulation | Replicas, protocol: RunProtocol) -> None:
+def draw_first_velocities(simulation: Dynamics, protocol: RunProtocol) -> None:
     """Draw the velocities with which a new run starts."""
     if protocol.velocity_seed is not None:
         simulation._run.draws.seed = protocol.velocity_seed
@@ -63,7 +60,7 @@ def draw_first_velocities(simulation: Simulation | Replicas, protocol: RunProtoc
     simulation.draw_velocities(protocol.temperature.first if own is None else own)
 
 
-def prepare(simulation: Simulation | Replicas, plan: Plan, ranks: Ranks) -> None:
+def prepare(simulation: Dynamics, plan: Plan) -> None:
     """Make a new run's first state. Any clash is raised here, before outputs are overwritten."""
     protocol, replicas = plan.protocol, replicas_of(simulation)
     simulation._run.time_offset = protocol.start_time
@@ -74,7 +71,7 @@ def prepare(simulation: Simulation | Replicas, plan: Plan, ranks: Ranks) -> None
         replica.set_state(start.positions, velocities, None if replica.box is None else start.box)
     if protocol.minimize:
         most_steps = protocol.minimizer_steps or (MINIMIZER_STEPS if plan.steps else MINIMIZER_STEPS_ALONE)
-        rms = minimize(simulation, most_steps, ranks, protocol.largest_force)
+        rms = minimize(simulation, plan, most_steps, protocol.largest_force)
     if plan.draws_velocities:
         draw_first_velocities(simulation, protocol)
     else:
@@ -84,17 +81,16 @@ def prepare(simulation: Simulation | Replicas, plan: Plan, ranks: Ranks) -> None
         print(f"Minimised to {potential:.1f} kJ/mol, with an RMS force of {rms:.3g} kJ/mol/nm", flush=True)
 
 
-def advance(
-    simulation: Simulation | Replicas, recording: Recording, plan: Plan, stop: StopRequest, ranks: Ranks
-) -> None:
+def advance(simulation: Dynamics, recording: Recording, plan: Plan, stop: StopRequest) -> None:
     """Take the plan's steps, or fewer if asked to stop, and say how fast that went."""
     step, ramps, started, chunk, speed = plan.first_step, plan.protocol.ramps, time.perf_counter(), 1, ""
     unit = "ns/day each" if isinstance(simulation, Replicas) else "ns/day"
     with progress_bar(with_speed=True) as progress:
         task = progress.add_task("Steps", total=plan.steps, completed=step, speed=speed)
-        while step < plan.steps and not stop.has_come(ranks):
-            due = [interval - step % interval for interval in recording.intervals]
-            taken = int(min(*ranks.allgather(chunk), *due, ramps.steps_until_due(step), plan.steps - step))
+        while step < plan.steps and not stop.has_come(plan.ranks):
+            due: list[float] = [interval - step % interval for interval in recording.intervals]
+            due += [ramps.steps_until_due(step), plan.steps - step]
+            taken = int(min(*plan.ranks.allgather(chunk), *due))
             before = time.perf_counter()
             try:
                 simulation.step(taken)
