@@ -15,7 +15,7 @@ from .functions import PAIR, function_of
 from .lines import Line
 
 RULES = {"1": 1, "2": 2, "3": 3, "geometric": 1, "arithmetic": 2, "geomsigeps": 3}
-PARTICLE_TYPES = "ANSBVD"  # atom, nucleus, shell, bond, and virtual site under two names
+PARTICLE_TYPES = tuple("ANSBVD")  # atom, nucleus, shell, bond, and virtual site under two names
 
 TypePair = frozenset[str]
 
