@@ -6,14 +6,15 @@ $functions
  * finds the pair list stale, a further round follows, of the search alone.
  *
  * Work:    any number of work-groups.
+ * steps:   those two, the step before which the host wants a search, and the first that it is not enqueuing.
  * Reads:   stale_step, unless it is null.
  *
  * A member jumps to each of its own tasks. To pass the others one by one would cost a miss of the instruction cache
  * for each. Every condition of these loops goes through `uniform_in_team`. Where NVIDIA's compiler doubts that a team's
  * lanes stay together, it spills so many registers that a step takes a tenth longer. */
-FUSED_KERNEL void run_stages(global Counters *counters, long step_number, long stop_step, long search_step,
-    long end_step, global long *stale_step $arguments)
+FUSED_KERNEL void run_stages(global Counters *counters, long4 steps, global long *stale_step $arguments)
 {
+    long step_number = steps.x, stop_step = steps.y, search_step = steps.z, end_step = steps.w;
     local $memory memory;
     local Crew own_crew;
     local Crew *crew = &own_crew;

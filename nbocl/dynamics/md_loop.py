@@ -263,7 +263,7 @@ class MdLoop:
 
     def _enqueue_until_halted(self, target: int, interrupts: list) -> np.void:
         """Wait for the device to reach a step or to halt, and return its clock."""
-        step, schedule = self.step, replace(self._schedule)
+        step, schedule, last = self.step, SearchSchedule(**vars(self._schedule)), None
         batches: deque[tuple[cl.Event, NDArray]] = deque()  # under way, and where each one's clock will be
         while step < target and not (batches and interrupts):
             if len(batches) == self._batches_ahead:
@@ -274,23 +274,18 @@ class MdLoop:
                 batches.popleft()
             if batches:  # the last batch has yet to write its reading
                 self._readings.reverse()
-            end = min(step + self._batch, target)
-            batches.append(self._enqueue_steps(step, end, schedule))
-            step = end
+            end, reading = min(step + self._batch, target), self._readings[0]
+            self._stepping.set(reading=reading.outlet)
+            while step < end:
+                stop = min(end, schedule.searched + schedule.interval)
+                last, step = self._stepping.run(step, stop, schedule.reach(stop), last=last), stop
+            batches.append((reading.fetch(last), reading.host))
+            self.state.queue.flush()
         event, clock = batches[-1]
         event.wait()
+        if self.state.crew is None:  # a search may have followed the last step
+            self._setup.queues.pairs.finish()
         return clock[0]
-
-    def _enqueue_steps(self, step: int, end: int, schedule: SearchSchedule) -> tuple[cl.Event, NDArray]:
-        """Enqueue a batch of steps, and return when and where the host can read the clock after them."""
-        reading = self._readings[0]
-        self._stepping.set(reading=reading.outlet)
-        while step < end:
-            stop = min(end, schedule.searched + schedule.interval)
-            finished, step = self._stepping.run(step, stop, then_search=schedule.reach(stop)), stop
-        event = reading.fetch(finished)
-        self.state.queue.flush()
-        return event, reading.host
 
     def _recover(self, clock: np.void) -> None:
         """Catch up with the clock of a device that has finished, and deal with what halted it."""

@@ -117,5 +117,5 @@ def descent_stages(history: History, state: DeviceState) -> list[Stage]:
         Stage(Launch(program, "plan_moves", teams_for(workspace.device, state.atom_data.atoms), *records)),
         *integrator_stages(state, ("drift",)),
         *pipeline.sort_stages(),
-        *pipeline.search_stages(),
+        *pipeline.search_stages(queue=pipeline.queues.pairs),
     ]

@@ -30,5 +30,5 @@ def step_stages(state: DeviceState) -> list[Stage]:
         *every(box_coupling, barostat_stages(state)),
         *every(coupling, coupled_move, otherwise=move),
         *pipeline.sort_stages(),
-        *pipeline.search_stages(),
+        *pipeline.search_stages(queue=pipeline.queues.pairs),
     ]

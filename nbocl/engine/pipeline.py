@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
+import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..model import Floats, Indices, longest_cutoff
@@ -170,9 +171,10 @@ class Pipeline:
         """Return the stages that sort the home atoms, or the halo, in a step that searches."""
         return [Stage(launch, when=When("search")) for launch in self.localities[locality].j.sorting]
 
-    def search_stages(self, locality: int = 0) -> list[Stage]:
-        """Return those that then rebuild the pair list."""
-        return [Stage(launch, when=When("search")) for launch in self.localities[locality].pair_list.launches]
+    def search_stages(self, locality: int = 0, queue: cl.CommandQueue | None = None) -> list[Stage]:
+        """Return those that then rebuild the pair list. On the pairs' queue, the next mesh need not wait."""
+        launches = self.localities[locality].pair_list.launches
+        return [Stage(launch, queue, When("search")) for launch in launches]
 
     def force_stages(
         self, sums: WantedSums, on_step_mesh: bool = False, with_mesh: bool = True, locality: int = 0

@@ -5,36 +5,50 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from struct import Struct
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
 from . import fusion
 from .memory import Buffer, Events
-from .programs import STEP_ARGUMENTS, Launch
+from .programs import Launch
 from .stages import ALWAYS, Enqueue, Stage, When
 
 NO_STEP = -1
-START = -1  # among a command's waits, it stands for all that was enqueued before the step
+START = -1  # in place of a command's number, it stands for all that a queue was given before the step
+
+# The argument `steps` of kernels/fused.cl. The same bytes come back for every call, and so are not set again.
+_packed_steps = lru_cache(maxsize=8)(Struct("4q").pack)
 
 
-@dataclass
+@dataclass(eq=False)
 class Command:
-    """A stage as it is enqueued."""
+    """A stage as it is enqueued, or a marker."""
 
     work: Enqueue
     queue: cl.CommandQueue
-    waits: list[int]  # the earlier commands, on other queues, whose events it waits for
-    step_arguments: list[str]  # the step numbers that its kernel takes
+    waits: Sequence["Command"] = ()  # earlier ones, on other queues
+    step_arguments: Sequence[str] = ()  # the step numbers that its kernel takes
     is_awaited: bool = False  # by another queue, so that its own must be flushed
+    event: cl.Event = None  # of its latest run
+
+
+class Plan(NamedTuple):
+    """The commands of one kind of step."""
+
+    start: Command  # the marker before them on the executor's own queue, which is enqueued only if awaited
+    commands: list[Command]
+    last: Command  # on that queue
 
 
 class Executor:
-    """Enqueues a list of stages, once for each step. The list must end on the executor's own queue.
+    """Enqueues a list of stages, once for each step.
 
     A kernel gets the step in any argument named ``step_number``. It may also take ``search_step``, the step
-    before which the list is rebuilt, and ``end_step``, the first that is not being enqueued.
+    before which the list is rebuilt. Only a search may end a list on another queue than the executor's own.
+    It then overlaps the next step.
 
     Args:
         crew: The work-groups of a fused launch, or ``None`` for separate launches.
@@ -50,10 +64,10 @@ class Executor:
         stale_step: Buffer | None = None,
     ) -> None:
         self.stages, self._queue, self._crew, self._stale_step = stages, queue, crew, stale_step
+        self._intervals = list({stage.when.interval for stage in stages} - {0})
         # A fused kernel tests by itself whether a stage acts. For any other, the host must know.
-        self._intervals = {stage.when.interval for stage in stages if not stage.can_fuse} - {0}
-        self._conditions = list({stage.when for stage in stages} - {ALWAYS})
-        self._commands: dict[tuple[bool, ...], list[Command]] = {}
+        self._splitting = {stage.when.interval for stage in stages if not stage.can_fuse} - {0}
+        self._plans: dict[tuple[bool, ...], Plan] = {}
         self._fused: dict[tuple[Stage, ...], Stage] = {}
 
     @classmethod
@@ -62,20 +76,32 @@ class Executor:
         return cls(queue, [Stage(work) for work in works])
 
     def run(
-        self, step: int = 0, end: int = 1, then_search: bool = False, wait_for: Events = None
+        self,
+        step: int = 0,
+        end: int = 1,
+        then_search: bool = False,
+        wait_for: Events = None,
+        last: Any = None,
     ) -> cl.Event:
-        """Enqueue the steps up to ``end``, and return the last event. The first stage gets ``wait_for``."""
-        search_step, event = end if then_search else NO_STEP, None
+        """Enqueue the steps up to ``end``, and return the last event of the executor's own queue.
+
+        Args:
+            wait_for: What the first stage waits for.
+            last: What the run before returned, if nothing has changed a buffer since. It saves a marker.
+        """
+        search_step = end if then_search else NO_STEP
         while step < end:
-            commands, stop = self._commands_for(step, search_step, end), step + 1
-            if isinstance(fused := commands[0].work, fusion.FusedLaunch) and len(commands) == 1:
-                stop = min(end, self._next_change(step)) if self._intervals else end
-                fused.set(step_number=step, stop_step=stop, search_step=search_step, end_step=end)
-                event = fused(self._queue, wait_for)
+            plan, stop = self._plan_for(step, search_step, end), step + 1
+            if len(plan.commands) == 1 and isinstance(fused := plan.last.work, fusion.FusedLaunch):
+                stop = min(end, self._next_change(step)) if self._splitting else end
+                fused.set(steps=_packed_steps(step, stop, search_step, end))
+                last = fused(self._queue, wait_for)
             else:
-                event = self._enqueue(commands, (step, stop, search_step, end), event, wait_for)
+                numbers: dict[str, Any] = {"step_number": step, "search_step": search_step}
+                numbers["steps"] = _packed_steps(step, stop, search_step, end)
+                last = self._enqueue(plan, numbers, last, wait_for)
             step, wait_for = stop, None
-        return event
+        return last
 
     def set(self, **values: Any) -> None:
         """Change these arguments in every kernel that takes them."""
@@ -85,11 +111,10 @@ class Executor:
 
     def compile(self) -> None:
         """Build the kernels of every kind of step now, so that no later step waits for the compiler."""
-        intervals = {condition.interval for condition in self._conditions} - {0}
-        for count in range(len(intervals) + 1):
-            for coinciding in itertools.combinations(intervals, count):
+        for count in range(len(self._intervals) + 1):
+            for coinciding in itertools.combinations(self._intervals, count):
                 end = math.lcm(*coinciding)
-                for command in self._commands_for(end - 1, end, end):
+                for command in self._plan_for(end - 1, end, end).commands:
                     if isinstance(command.work, Launch):
                         command.work.compile()
 
@@ -103,20 +128,22 @@ class Executor:
 
     def _next_change(self, step: int) -> int:
         """Return the first later step that may need other launches than this one."""
-        return min(step + max(-(step + 1) % interval, 1) for interval in self._intervals)
+        return min(step + max(-(step + 1) % interval, 1) for interval in self._splitting)
 
-    def _commands_for(self, step: int, search_step: int, end: int) -> list[Command]:
-        key = tuple([condition.holds(step, search_step, end) for condition in self._conditions])
-        if key not in self._commands:
-            idle = {condition for condition, holds in zip(self._conditions, key, strict=True) if not holds}
+    def _plan_for(self, step: int, search_step: int, end: int) -> Plan:
+        key: tuple[bool, ...] = step + 1 == search_step, step + 1 == end
+        for interval in self._intervals:
+            key += ((step + 1) % interval == 0,)
+        if key not in self._plans:
+            idle = {stage.when for stage in self.stages if not stage.when.holds(step, search_step, end)}
             stages = self.stages if self._crew is None else self._fuse(idle)
-            self._commands[key] = self._on_queues([stage for stage in stages if stage.when not in idle])
-        return self._commands[key]
+            self._plans[key] = self._on_queues([stage for stage in stages if stage.when not in idle])
+        return self._plans[key]
 
     def _fuse(self, idle: Collection[When]) -> Iterator[Stage]:
         """Yield one stage for each run of stages that can be fused, and the others as they are."""
         assert self._crew is not None
-        left_out = {condition for condition in idle if condition.interval in self._intervals}
+        left_out = {condition for condition in idle if condition.interval in self._splitting}
         for run in fusion.runs([stage for stage in self.stages if stage.when not in left_out]):
             if len(run) == 1 and (run[0].when == ALWAYS or not run[0].can_fuse):
                 yield run[0]
@@ -125,41 +152,41 @@ class Executor:
                 self._fused[run] = Stage(fusion.fuse(run, self._crew, self._stale_step))
             yield self._fused[run]
 
-    def _on_queues(self, stages: Sequence[Stage]) -> list[Command]:
+    def _on_queues(self, stages: Sequence[Stage]) -> Plan:
         """Return the commands, each waiting for what it must follow on other queues than its own."""
         stages = [stage for stage in stages if not isinstance(stage.work, Launch) or stage.work.groups]
-        commands: list[Command] = []
+        own, commands = self._queue, list[Command]()
+        # The search after the step before may still be running.
+        searches = [each for each in self.stages if each.when.kind == "search" and self._crew is None]
+        queues = {own, *(search.queue or own for search in searches)}
+        markers = {queue: Command(cl.enqueue_marker, queue) for queue in queues}
         awaited: dict[tuple[cl.CommandQueue, cl.CommandQueue], int] = {}  # the latest, by the two queues
         for stage in stages:
-            queue, latest = stage.queue or self._queue, {self._queue: START}
+            queue, latest, waits = stage.queue or own, {own: START}, []
+            latest |= {search.queue or own: START for search in searches if stage.must_follow(search)}
             latest |= {each.queue: n for n, each in enumerate(commands) if stage.must_follow(stages[n])}
-            waits = []
             for other, number in latest.items():
                 if other != queue and number > awaited.get((queue, other), START - 1):
                     awaited[queue, other] = number
-                    waits.append(number)
-            for number in set(waits) - {START}:
-                commands[number].is_awaited = True
+                    waits.append(markers[other] if number == START else commands[number])
+                    waits[-1].is_awaited = True
             names = stage.work.step_arguments if isinstance(stage.work, Launch) else []
             commands.append(Command(stage.work, queue, waits, names))
-        return commands or [Command(cl.enqueue_marker, self._queue, [], [])]
+        start = markers.pop(own)
+        commands = [marker for marker in markers.values() if marker.is_awaited] + commands or [start]
+        return Plan(start, commands, [each for each in commands if each.queue == own][-1])
 
-    def _enqueue(
-        self, commands: list[Command], steps: tuple[int, ...], start: cl.Event | None, wait_for: Events
-    ) -> cl.Event:
-        """Enqueue one step, or one fused launch, for these values of ``STEP_ARGUMENTS``.
-
-        ``start`` is the event of the step before, if known.
-        """
-        events: dict[int, cl.Event] = {}
-        for number, command in enumerate(commands):
-            if START in command.waits and START not in events:
-                events[START] = start or cl.enqueue_marker(self._queue)
-                self._queue.flush()
+    def _enqueue(self, plan: Plan, numbers: dict, last: cl.Event | None, wait_for: Events) -> cl.Event:
+        """Enqueue one step, with these values of the step arguments. ``last`` ended the step before."""
+        if plan.start.is_awaited:
+            plan.start.event = last or cl.enqueue_marker(self._queue)
+            self._queue.flush()
+        for command in plan.commands:
             for name in command.step_arguments:
-                command.work.set(**{name: steps[STEP_ARGUMENTS.index(name)]})  # type: ignore[attr-defined]
-            waits = [events[each] for each in command.waits] if command.waits else wait_for
-            events[number], wait_for = command.work(command.queue, waits), None
+                command.work.set(**{name: numbers[name]})  # type: ignore[attr-defined]
+            if command.waits:
+                wait_for = [each.event for each in command.waits]
+            command.event, wait_for = command.work(command.queue, wait_for), None
             if command.is_awaited:
                 command.queue.flush()
-        return events[number]
+        return plan.last.event

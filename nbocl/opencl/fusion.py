@@ -188,15 +188,15 @@ class FusedLaunch(Launch):
     """A launch of ``run_stages``. It follows every change to the arguments of the launches that it holds."""
 
     def __init__(self, program: Program, groups: int, arguments: Arguments, **own: Any) -> None:
-        self._arguments, self._followed = arguments, [launch.changes for launch, _ in arguments.places]
-        own |= {"fixed": bytes(arguments.words), **arguments.pointers}
+        self._arguments, self._outdated = arguments, set[int]()
+        for number, (launch, _) in enumerate(arguments.places):
+            launch.followers.append((self._outdated, number))
+        own |= {"steps": bytes(32), "fixed": bytes(arguments.words), **arguments.pointers}
         super().__init__(program, "run_stages", groups, **own)
 
     def __call__(self, queue: cl.CommandQueue, wait_for: Events = None) -> cl.Event:
-        for number, (launch, places) in enumerate(self._arguments.places):
-            if launch.changes != self._followed[number]:
-                self._follow(launch, places)
-                self._followed[number] = launch.changes
+        while self._outdated:
+            self._follow(*self._arguments.places[self._outdated.pop()])
         return super().__call__(queue, wait_for)
 
     def _follow(self, launch: Launch, places: dict[Argument, int | str]) -> None:

@@ -20,7 +20,7 @@ from .timeline import noted
 
 Defines = Mapping[str, int | float | str]
 FAST_PACKERS = {"int": Struct("i").pack, "long": Struct("q").pack, "float": Struct("f").pack}
-STEP_ARGUMENTS = ("step_number", "stop_step", "search_step", "end_step")  # which an executor sets
+STEP_ARGUMENTS = ("step_number", "search_step", "steps")  # which an executor sets
 GROUP_REGISTERS = 65_536  # that one work-group may use on NVIDIA
 
 
@@ -75,11 +75,10 @@ class Launch:
         named: Arguments and, unless it is a team, the ``group_size``.
 
     Attributes:
-        changes: How often an argument has been set to another value.
+        followers: For each fused launch that holds it, a set and the number to put there upon a change.
     """
 
     _kernel: cl.Kernel | None = None  # until it is needed; that of a launch that is fused never is
-    changes = 0
 
     def __init__(self, program: Program, name: str, groups: int, /, *records: object, **named: Any) -> None:
         self.program, self.name, self.groups, self.signature = program, name, groups, program.signatures[name]
@@ -92,8 +91,9 @@ class Launch:
             for index, (argument, kind, is_pointer, _) in enumerate(self.signature)
         }
         self.step_arguments = [each for each in STEP_ARGUMENTS if each in self._packers]
-        named |= dict.fromkeys(self.step_arguments, 0)
+        named = dict.fromkeys(self.step_arguments, 0) | named
         self.values: dict[str, Any] = {}  # a kernel does not keep its buffers alive
+        self.followers: list[tuple[set[int], int]] = []
         self.resize(groups)
         strides = {f"{argument}_stride" for argument in self._packers}
         self.set(**{each: _find(each, records, named) for each in self._packers if each not in strides})
@@ -122,7 +122,8 @@ class Launch:
                 if self._kernel is not None:
                     self._bind(self._kernel, name, value)
                 self.values[name] = value
-                self.changes += 1
+                for outdated, number in self.followers:
+                    outdated.add(number)
                 if self._replicas > 1 and self._packers[name][2] is None:
                     self.set(**{f"{name}_stride": value.stride if isinstance(value, Buffer) else 0})
 

@@ -199,10 +199,10 @@ def test_more_atoms_than_a_list_can_number_are_refused(monkeypatch):
 
 @pytest.mark.usefixtures("separate_launches")
 def test_the_step_and_the_box_are_the_devices_after_an_interrupt(monkeypatch):
-    def interrupt_late(executor, commands, numbers, *rest):
-        if numbers[0] == 25:
+    def interrupt_late(executor, plan, numbers, *rest):
+        if numbers["step_number"] == 25:
             raise KeyboardInterrupt
-        return enqueue(executor, commands, numbers, *rest)
+        return enqueue(executor, plan, numbers, *rest)
 
     enqueue = Executor._enqueue
     with nbocl.Simulation(water(), temperature=300, pressure=1, seed=1) as simulation:
