@@ -200,13 +200,21 @@ typedef struct {
     bool searches, is_last, is_search_alone;
 } Round;
 
+INLINE bool ends_interval(Round round, local const Share *share)
+{
+    return round.steps_left % share->interval == share->phase;
+}
+
+/* A task's argument that is 0 except in the last step of each interval. */
+#define PERIODIC(task, value) (uniform_in_team(ends_interval(round, crew->shares + task)) ? value : 0)
+
 /* The same test as `When.holds` in opencl/stages.py. */
 INLINE bool acts_in(Round round, local const Share *share)
 {
     if (share->when == WHEN_SEARCH || round.is_search_alone)
         return share->when == WHEN_SEARCH && (round.searches || round.is_search_alone);
-    if (share->interval)
-        return (round.steps_left % share->interval == share->phase) == (share->when == WHEN_EVERY);
+    if (share->when == WHEN_EVERY || share->when == WHEN_BETWEEN)
+        return ends_interval(round, share) == (share->when == WHEN_EVERY);
     return share->when == WHEN_ALWAYS || round.is_last;
 }
 

@@ -1,7 +1,7 @@
 """Making one kernel of a run of stages. ``kernels/crew.h`` explains how that kernel runs them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -12,7 +12,7 @@ from .features import lanes
 from .memory import Buffer, Events, Workspace
 from .programs import GROUP_REGISTERS, STEP_ARGUMENTS, Launch, Program
 from .sources import Argument
-from .stages import ALWAYS, SIXTEENTHS, Placement, Stage, WhenKind
+from .stages import SIXTEENTHS, Placement, Stage, When, WhenKind, differences
 from .structs import DECLARATIONS, TYPES, struct
 from .timeline import times_kernels_alone
 
@@ -65,6 +65,8 @@ class Task(NamedTuple):
     stage: Stage
     launch: Launch
     placement: Placement
+    when: When
+    periodic: Collection[str] = ()  # the arguments that are 0 except in the last step of each interval
 
     @property
     def parts(self) -> int:
@@ -105,7 +107,7 @@ def runs(stages: Sequence[Stage]) -> Iterator[tuple[Stage, ...]]:
 
 def fuse(stages: Sequence[Stage], crew: Crew, stale_step: Buffer | None) -> "FusedLaunch":
     """Return one launch that runs these stages. Its source does not depend on any size."""
-    tasks = _tasks(stages)
+    tasks = list(_tasks(stages))
     workspace = tasks[0].launch.program.workspace
     group_size = workspace.device.backend.group_size
     defines: dict[str, int | float | str] = {}
@@ -160,19 +162,21 @@ class Arguments:
         self.words += TYPES[kind].pack(value)
         return f"FIXED({kind}, {first_word})"
 
-    def passed_to(self, launch: Launch, placement: Placement) -> Iterator[str]:
-        """Add a launch's arguments, and yield the C expression for each."""
+    def passed_to(self, task: Task) -> Iterator[str]:
+        """Add a task's arguments, and yield the C expression for each."""
+        launch, constants, number = task.launch, task.placement.constants, len(self.places)
         places: dict[Argument, int | str] = {}
         for argument in launch.signature:
             name, value = argument.name, launch.values[argument.name]
-            if name in placement.constants or name in STEP_ARGUMENTS:
-                yield str(placement.constants.get(name, name))
-            elif argument.is_pointer:
-                places[argument] = self._pointer(f"task{len(self.places)}_{name}", argument.kind, value)
-                yield f"FRESH_POINTER({places[argument]})"
+            if name in constants or name in STEP_ARGUMENTS:
+                yield str(constants.get(name, name))
+                continue
+            if argument.is_pointer:
+                places[argument] = passed = self._pointer(f"task{number}_{name}", argument.kind, value)
             else:
-                places[argument] = len(self.words)
-                yield f"FRESH({argument.kind}, {self.fixed(argument.kind, value)})"
+                places[argument], passed = len(self.words), self.fixed(argument.kind, value)
+            passed = f"PERIODIC({number}, {passed})" if name in task.periodic else passed
+            yield f"FRESH_POINTER({passed})" if argument.is_pointer else f"FRESH({argument.kind}, {passed})"
         self.places.append((launch, places))
 
     def _pointer(self, name: str, kind: str, value: Any) -> str:
@@ -213,46 +217,45 @@ class FusedLaunch(Launch):
             self.set(fixed=bytes(words))
 
 
-def _tasks(stages: Sequence[Stage]) -> list[Task]:
-    launches = [(stage, stage.work) for stage in stages if isinstance(stage.work, Launch)]
-    return [Task(stage, launch, placement) for stage, launch in launches for placement in stage.placements]
+def _tasks(stages: Sequence[Stage]) -> Iterator[Task]:
+    """Yield a task for each placement of each stage.
+
+    A periodic stage also does the work of a counterpart that only lacks some of its buffers. With two copies
+    of the convolution, NVIDIA's compiler spills registers, and every step takes a twentieth longer.
+    """
+    waiting = list(stages)
+    while waiting:
+        stage, periodic = waiting.pop(0), list[str]()
+        when = stage.when
+        if when.kind == "every" and waiting and waiting[0].when == When("between", when.interval):
+            differing = differences(stage.work, waiting[0].work)
+            if differing and all(own is None or name.endswith("_stride") for name, own in differing.items()):
+                when, periodic = When("always", waiting.pop(0).when.interval), list(differing)
+        assert isinstance(stage.work, Launch)
+        yield from (Task(stage, stage.work, placement, when, periodic) for placement in stage.placements)
 
 
 def _cases(tasks: Sequence[Task], texts: list[str], arguments: Arguments) -> Iterator[str]:
-    """Yield the cases of the kernel's switch.
-
-    Periodic tasks that differ only in their arguments share one. With a second copy of the convolution,
-    NVIDIA's compiler spills registers in the other transforms, and every step takes a twentieth longer.
-    """
-    sharing: dict[tuple, list[int]] = {}
-    for number, (stage, launch, placement) in enumerate(tasks):
-        function = f"{launch.name}_{texts.index(launch.program.source)}"
-        key = function, str(placement.constants), stage.when.interval or f"task {number}"
-        sharing.setdefault(key, []).append(number)
-    for (function, *_), (first, *others) in sharing.items():
-        launch = tasks[first].launch
-        passed = list(arguments.passed_to(launch, tasks[first].placement))
-        for number in others:
-            pairs = zip(arguments.passed_to(*tasks[number][1:]), passed, strict=True)
-            passed = [own if own == rest else f"task == {number} ? {own} : {rest}" for own, rest in pairs]
-        yield "".join(f"case {number}: " for number in (first, *others))
+    """Yield the cases of the kernel's switch."""
+    for number, task in enumerate(tasks):
+        launch, passed = task.launch, ", ".join(arguments.passed_to(task))
         width = "LANES" if launch.group_size == lanes(launch.program.device) else "THREADS"
-        call = f"{function}(part, {', '.join(passed)})"
-        yield f"RUN_TASK({'task' if others else first}, memory.of_task_{first}, {width}, {call})"
+        call = f"{launch.name}_{texts.index(launch.program.source)}(part, {passed})"
+        yield f"case {number}: RUN_TASK({number}, memory.of_task_{number}, {width}, {call})"
 
 
 def _task_table(tasks: Sequence[Task], replicas: int) -> list[tuple]:
     """Return a row of the struct ``Task`` for each."""
     reserved = max(task.placement.reserves for task in tasks)
-    searching = [task for task in tasks if task.stage.when.kind == "search"]
+    searching = [task for task in tasks if task.when.kind == "search"]
     rows = []
     for task, waits in zip(tasks, _waits(tasks), strict=True):
-        stage, _, placement = task
+        placement = task.placement
         units = reserved * placement.avoids_reserved, placement.reserves or SIXTEENTHS
         # All members report to a search, so that each has read `stale_step` before a later step changes it.
         all_report = [task] == searching[-1:]
         last_seat_only = placement.last_seat_only and reserved > 0
-        when = WHEN_KINDS.index(stage.when.kind), stage.when.interval
+        when = WHEN_KINDS.index(task.when.kind), task.when.interval
         rows.append((task.parts, replicas, *units, last_seat_only, all_report, waits, *when))
     return rows
 
@@ -260,12 +263,16 @@ def _task_table(tasks: Sequence[Task], replicas: int) -> list[tuple]:
 def _waits(tasks: Sequence[Task]) -> Iterator[int]:
     """Yield, for each task, a bit for each of the fewest earlier ones that it can wait for."""
     ended: list[set[int]] = []  # for each task, all that have ended when it begins
-    whens = [task.stage.when for task in tasks]
-    for stage, *_ in tasks:
-        earlier = [(n, task.stage) for n, task in enumerate(tasks[: len(ended)]) if task.parts]
-        needed = {n for n, other in earlier if other is not stage and stage.must_follow(other)}
+    for task in tasks:
+        earlier = [(n, each.stage) for n, each in enumerate(tasks[: len(ended)]) if each.parts]
+        needed = {n for n, other in earlier if other is not task.stage and task.stage.must_follow(other)}
         # A wait for one task covers all that it waits for, unless it can be idle in a step in which both act.
-        implied = {n for via in needed for n in ended[via] if whens[via] in (ALWAYS, stage.when, whens[n])}
+        implied = {
+            n
+            for via in needed
+            for n in ended[via]
+            if tasks[via].when.kind == "always" or tasks[via].when in (task.when, tasks[n].when)
+        }
         ended.append(needed | implied)
         yield sum(1 << n for n in needed - implied)
 
@@ -273,7 +280,7 @@ def _waits(tasks: Sequence[Task]) -> Iterator[int]:
 def _local_memory(tasks: Sequence[Task], group_size: int) -> str:
     """Return the type of the local memory that the tasks take in turn."""
     fields = []
-    for number, (_, launch, _) in enumerate(tasks):
+    for number, (_, launch, *_) in enumerate(tasks):
         body = launch.program.source.partition(f"KERNEL void {launch.name}(")[2].partition("\n}")[0]
         kind = next(iter(re.findall(r"LOCAL\((\w+),", body)), "int")
         fields.append(f"{kind} of_task_{number}[{group_size // launch.group_size}];")

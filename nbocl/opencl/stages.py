@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -102,7 +102,7 @@ def every(interval: int, stages: Iterable[Stage], otherwise: Iterable[Stage] = (
     generators, so those that never act cost nothing.
     """
     for periodic, usual in itertools.zip_longest(stages if interval else (), otherwise):
-        if periodic is None or (usual is not None and _are_alike(periodic.work, usual.work)):
+        if periodic is None or (usual is not None and differences(periodic.work, usual.work) == {}):
             yield usual
             continue
         yield replace(periodic, when=When("every", interval))
@@ -110,10 +110,9 @@ def every(interval: int, stages: Iterable[Stage], otherwise: Iterable[Stage] = (
             yield replace(usual, when=When("between", interval))
 
 
-def _are_alike(first: Enqueue, second: Enqueue) -> bool:
-    """Say whether both launch the same kernel with the same arguments."""
-    if not (isinstance(first, Launch) and isinstance(second, Launch)):
-        return False
-    kernel_of = attrgetter("program.source", "program.defines", "name", "groups")
-    has_same_values = all(map(np.array_equal, first.values.values(), second.values.values()))
-    return kernel_of(first) == kernel_of(second) and has_same_values
+def differences(first: Enqueue, second: Enqueue) -> dict[str, Any] | None:
+    """Return the second launch's arguments that are not the first's, or ``None`` if their kernels differ."""
+    kernel = attrgetter("program.source", "program.defines", "name", "groups")
+    if not isinstance(first, Launch) or not isinstance(second, Launch) or kernel(first) != kernel(second):
+        return None
+    return {name: own for name, own in second.values.items() if not np.array_equal(own, first.values[name])}

@@ -38,7 +38,7 @@ TEAM_KERNEL void append_digit(int digit, global long *number)
 
 TEAM_KERNEL void copy_number(global const long *number, global long *copy)
 {
-    if (LANE == 0)
+    if (LANE == 0 && copy)
         *copy = *number;
 }
 """
@@ -99,8 +99,10 @@ class Digits:
     def appending(self, digit, **more):
         return Stage(Launch(self.program, "append_digit", 1, self, digit=digit), **more)
 
-    def copying(self, **more):
-        return Stage(Launch(self.program, "copy_number", 1, self), **more)
+    def copying(self, is_idle=False, **more):
+        return Stage(
+            Launch(self.program, "copy_number", 1, self, copy=None if is_idle else self.copy), **more
+        )
 
     def executor(self, stages, is_fused):
         return Executor(self.main, stages, fusion.full_crew(self.workspace, 1) if is_fused else None)
@@ -125,6 +127,15 @@ def test_periodic_stages_act_by_the_steps_number_however_a_run_is_cut(is_fused):
     for first, end in ((0, 2), (2, 3), (3, 10)):
         executor.run(first, end)
     assert digits.read()[0] == int("".join(["1", "1", "3", "14", "1", "3", "1", "14", "3", "1"]))
+
+
+def test_a_buffer_that_only_the_periodic_stage_takes_is_left_alone_in_other_steps(is_fused):
+    digits = Digits()
+    in_turn = every(3, [digits.copying()], otherwise=[digits.copying(is_idle=True)])
+    executor = digits.executor([digits.appending(1), *in_turn, digits.appending(2)], is_fused)
+    for first, end, copy in ((0, 2, 0), (2, 5, 12121), (5, 8, 12121212121)):
+        executor.run(first, end)
+        assert digits.read() == (int("12" * end), copy)
 
 
 @pytest.mark.skipif(choose_device().kernels == "portable", reason="those are never fused")
