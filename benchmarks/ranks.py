@@ -168,7 +168,7 @@ def trace(folder, comm):
             if step == WARM_UP:
                 recording.take()
                 exchanges.clear()
-        lead = device_clock_lead(nonbonded._domain.queue)
+        lead = device_clock_lead(nonbonded._call._local)
         spans = [span._replace(start=span.start - lead, end=span.end - lead) for span in recording.take()]
     return comm.gather(spans + exchanges)
 

@@ -14,6 +14,7 @@ from bounds import Expected
 from pool import BOX, FIELD, PME, scattered, small_atoms
 
 import nbocl
+from nbocl.engine.domain.call import Call
 from nbocl.opencl import programs
 
 PARTICLES = small_atoms(40, exclusions=[[0, 1], [2, 30]])
@@ -87,12 +88,12 @@ def test_ctrl_c_anywhere_in_an_update_makes_all_of_it_or_none():
 
 
 def test_an_interrupted_close_leaves_nothing_that_answers(monkeypatch):
-    def close_and_interrupt(domain):
-        close(domain)
+    def close_and_interrupt(call):
+        close(call)
         raise KeyboardInterrupt
 
-    close, nonbonded = nbocl.Domain.close, nbocl.Nonbonded(PARTICLES, FIELD)
-    monkeypatch.setattr(nbocl.Domain, "close", close_and_interrupt)
+    close, nonbonded = Call.close, nbocl.Nonbonded(PARTICLES, FIELD)
+    monkeypatch.setattr(Call, "close", close_and_interrupt)
     with pytest.raises(KeyboardInterrupt):
         nonbonded.close()
     with pytest.raises(nbocl.Error, match="has been closed"):

@@ -16,6 +16,7 @@ import nbocl
 from nbocl.bench.systems import water_lattice
 from nbocl.calculators.frame_queue import FEWEST_FRAMES
 from nbocl.dynamics import minimizer
+from nbocl.engine.forces import expression
 from nbocl.model.bonded import Constraints
 from nbocl.opencl import devices, features, memory, programs, sources, trust
 
@@ -44,6 +45,7 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     monkeypatch.setattr(features, "wave_width", lambda _: 64)
     monkeypatch.setattr(cl, "enqueue_nd_range_kernel", lambda queue, *_: cl.enqueue_marker(queue))
     monkeypatch.setattr(memory.Workspace, "empty", memory.Workspace.zeros)  # leftovers would read as faults
+    monkeypatch.setattr(expression, "MOST_LISTED_TERMS", 1)  # so that the second term has a kernel of its own
     water = water_lattice(6)
     with nbocl.Nonbonded(water.particles, water.settings, portable()) as nonbonded:
         out = cl.array.empty(nonbonded.queue, water.positions.shape, np.float32)
@@ -72,12 +74,8 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     with nbocl.Simulation(solvated, device=portable()) as simulation:
         pipeline = simulation._run.loop._pipeline
         for term in pipeline.force_field.terms:
-            term.at_states(
-                pipeline.localities[0],
-                pipeline._box,
-                np.eye(len(simulation.parameters)),
-                pipeline.queues.main,
-            )
+            states = np.eye(len(simulation.parameters))
+            term.at_states(pipeline.localities[0], pipeline._box, states, pipeline.queues.main)
     with nbocl.Simulation(pulled, temperature=300, thermostat="v-rescale", device=portable()) as simulation:
         simulation._run.loop._stepping.compile()
 

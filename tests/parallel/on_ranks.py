@@ -108,7 +108,7 @@ def faults(comm):
         attempt("clash", nonbonded.compute, clashing, BOX, virial=True)
         for step in STEPS:
             nonbonded.compute(own, BOX)  # after a failure, the next call makes a new part of the mesh
-            taker = nonbonded._domain if hasattr(nonbonded._domain, step) else nonbonded._evaluation.part
+            taker = nonbonded._call if hasattr(nonbonded._call, step) else nonbonded._evaluation.part
             if at_fault:
                 setattr(taker, step, break_down)
             attempt(step, nonbonded.compute, own, BOX, virial=True)
@@ -125,7 +125,7 @@ def overlap(comm):
         (own,) = nonbonded.migrate(POSITIONS[nonbonded.atoms], BOX)
         nonbonded.compute(own, BOX, virial=True)
         recording.take()
-        gate, unfinished = cl.UserEvent(nonbonded._domain.queue.context), []
+        gate, unfinished = cl.UserEvent(nonbonded._call._local.context), []
 
         def exchange_then_open(positions):
             halo = HaloExchange.exchange_positions(nonbonded._evaluation.exchange, positions)
@@ -136,7 +136,7 @@ def overlap(comm):
             return halo
 
         nonbonded._evaluation.exchange.exchange_positions = exchange_then_open
-        cl.enqueue_barrier(nonbonded._domain.queue, wait_for=[gate])
+        cl.enqueue_barrier(nonbonded._call._local, wait_for=[gate])
         nonbonded.compute(own, BOX, virial=True)
     return comm.allgather(("pair_forces", "local") in unfinished)
 
@@ -186,7 +186,7 @@ def transposes_beside_the_pairs(comm):
     with nbocl.DistributedNonbonded(PARTICLES, SETTINGS, comm) as nonbonded:
         (own,) = nonbonded.migrate(POSITIONS[nonbonded.atoms], BOX)
         nonbonded.compute(own, BOX)
-        part, queue = nonbonded._evaluation.part, nonbonded._domain.queue
+        part, queue = nonbonded._evaluation.part, nonbonded._call._local
         gate, openers = cl.UserEvent(queue.context), []
 
         def open_gate(opener):

@@ -36,7 +36,8 @@ def test_domains_agree_with_one_while_atoms_change_owner(run, kind, count):
     with nbocl.Nonbonded(PARTICLES, SETTINGS, device=chosen) as nonbonded:
         for positions, box, expected in run:
             assert_agree(nonbonded.compute(positions, box, virial=True), expected, positions, box)
-            owners.append(owners_in(nonbonded))
+            if count > 1:
+                owners.append(owners_in(nonbonded))
     if count > 1:
         cuts = np.diff(owners, axis=0).any(axis=1).sum()
         assert 2 <= cuts <= len(run) // 2

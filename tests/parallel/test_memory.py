@@ -52,7 +52,7 @@ def test_each_mode_hands_over_in_its_own_way(memory):
         names = [span.name for span in recording.take() if span.queue == "local" and "_" not in span.name]
         assert nonbonded.memory == memory
     copies = [] if has_host_buffers(DEVICE) else ["upload", "download"]
-    assert names == {"pinned": copies, "svm-fine": []}.get(memory, ["unmap", "map"] * 2)
+    assert names == {"pinned": copies, "svm-fine": []}.get(memory, ["unmap", "unmap", "map", "map"])
 
 
 def test_the_default_copies_only_to_a_device_with_memory_of_its_own():
