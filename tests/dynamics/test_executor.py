@@ -3,9 +3,11 @@
 import inspect
 import re
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from models import gas, moving
 
@@ -22,7 +24,7 @@ from nbocl.opencl import (
     new_queue,
     sources,
 )
-from nbocl.opencl.stages import every
+from nbocl.opencl.stages import When, every
 from nbocl.opencl.timeline import recording
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
@@ -117,6 +119,20 @@ def test_stages_that_share_a_buffer_keep_their_order_on_any_queue(is_fused):
     stages = [digits.appending(1, **on_side), digits.appending(2), digits.copying(**on_side)]
     digits.executor([*stages, digits.appending(3)], is_fused).run(0, 3)
     assert digits.read() == (123_123_123, 123_123_12)
+
+
+def test_a_step_waits_for_a_search_that_is_still_running_on_another_queue():
+    digits = Digits()
+    search = digits.copying(queue=digits.side, when=When("search"))
+    executor, gate = digits.executor([digits.appending(1), search], False), cl.UserEvent(digits.side.context)
+    executor.compile()
+    cl.enqueue_barrier(digits.side, wait_for=[gate])
+    executor.run(1, 2, last=executor.run(0, 1, then_search=True))
+    digits.main.flush()
+    time.sleep(0.2)  # in which the second step would overtake the search, if it could
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    digits.side.finish()
+    assert digits.read() == (11, 1)
 
 
 def test_periodic_stages_act_by_the_steps_number_however_a_run_is_cut(is_fused):
