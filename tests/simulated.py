@@ -22,8 +22,8 @@ from solutes import SOLUTE, THIN, all_states, chain_in_gas, term_at_states
 
 import nbocl
 from nbocl.calculators import frame_queue
-from nbocl.dynamics import barostat
 from nbocl.dynamics import networks as network_tables
+from nbocl.dynamics import run_data
 from nbocl.engine.neighbours import cell_grid
 from nbocl.engine.pme import fft
 from nbocl.opencl import trust
@@ -132,7 +132,7 @@ def dynamics():
     source = field.createSystem(model.topology, app.PME, nonbondedCutoff=0.6, constraints=app.HBonds)
     (force,) = (force for force in source.getForces() if isinstance(force, openmm.NonbondedForce))
     force.setPMEParameters(1.5, 10, 10, 10)
-    barostat.INTERVAL = 2
+    run_data.COUPLING_STEPS = 2
     system = nbocl.from_openmm(source, positions=model.positions)
     with nbocl.Simulation(system, temperature=300, pressure=1, seed=1) as simulation:
         simulation.step(2)
@@ -170,7 +170,7 @@ def networks():
     force.setNonbondedMethod(force.CutoffPeriodic)
     source.setDefaultPeriodicBoxVectors(*3 * np.eye(3))
     source.addForce(force)
-    barostat.INTERVAL = 2
+    run_data.COUPLING_STEPS = 2
     system = nbocl.from_openmm(source, positions=1.02 * np.vstack([CHAIN, CHAIN[:3]]))
     with nbocl.Simulation(system, temperature=300, pressure=1, seed=1) as simulation:
         simulation.minimize(max_steps=1)
@@ -192,7 +192,7 @@ def couplings():
     force.setNonbondedMethod(force.CutoffPeriodic)
     source.setDefaultPeriodicBoxVectors(*3 * np.eye(3))
     source.addForce(force)
-    barostat.INTERVAL = 2
+    run_data.COUPLING_STEPS = 2
     system = nbocl.from_openmm(source, positions=np.vstack([CHAIN, CHAIN[:2] + 1]))
     options = dict(thermostat="v-rescale", barostat="semi-isotropic", surface_tension=100)
     with nbocl.Simulation(system, temperature=300, pressure=1, seed=1, **options) as simulation:
