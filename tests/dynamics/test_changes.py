@@ -281,10 +281,11 @@ def test_a_box_that_reaches_twice_the_cutoff_leaves_a_state_to_read_save_and_go_
         assert bits(restored) == expected
 
 
+@pytest.mark.usefixtures("separate_launches")
 @pytest.mark.parametrize("before", ["measure_groups", "rescale_box", "strain_geometry"])
 def test_ctrl_c_in_a_barostat_step_leaves_it_whole(monkeypatch, heeds_ctrl_c, before):
     def interrupting(launch, *arguments):
-        if launch.name == before or (launch.name, before) == ("run_stages", "measure_groups"):
+        if launch.name == before:
             monkeypatch.undo()
             signal.raise_signal(signal.SIGINT)
         return enqueue(launch, *arguments)

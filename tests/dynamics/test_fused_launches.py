@@ -107,6 +107,7 @@ def test_ctrl_c_ends_a_long_run_which_can_then_go_on(heeds_ctrl_c):
         simulation.step(5)
         assert reached < 200_000 and simulation.steps == reached + 5
         assert abs(simulation.measure().temperature - 300) < 50
+        assert (bits(simulation), simulation.measure()) == run(reached + 5, **NPT)
 
 
 def test_a_blow_up_ends_a_launch_at_its_step():

@@ -387,12 +387,12 @@ def test_ctrl_c_between_a_steps_launches_changes_no_bit(monkeypatch, heeds_ctrl_
 
     enqueue, launches = Launch.__call__, itertools.count()
     with warm(*menagerie()) as whole, warm(*menagerie()) as stopped:
-        whole.step(60)
+        whole.step(100)  # more than a batch of fused launches
         monkeypatch.setattr(Launch, "__call__", interrupting)
         with pytest.raises(KeyboardInterrupt):
-            stopped.step(60)
-        assert 5 < stopped.steps < 60
-        stopped.step(60 - stopped.steps)
+            stopped.step(100)
+        assert 5 < stopped.steps < 100
+        stopped.step(100 - stopped.steps)
         np.testing.assert_array_equal(stopped.positions(), whole.positions())
 
 
