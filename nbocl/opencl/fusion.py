@@ -172,11 +172,12 @@ class Arguments:
                 yield str(constants.get(name, name))
                 continue
             if argument.is_pointer:
-                places[argument] = passed = self._pointer(f"task{number}_{name}", argument.kind, value)
+                places[argument] = self._pointer(f"task{number}_{name}", argument.kind, value)
+                passed = f"FRESH_POINTER({places[argument]})"
             else:
-                places[argument], passed = len(self.words), self.fixed(argument.kind, value)
-            passed = f"PERIODIC({number}, {passed})" if name in task.periodic else passed
-            yield f"FRESH_POINTER({passed})" if argument.is_pointer else f"FRESH({argument.kind}, {passed})"
+                places[argument] = len(self.words)
+                passed = f"FRESH({argument.kind}, {self.fixed(argument.kind, value)})"
+            yield f"PERIODIC({number}, {passed})" if name in task.periodic else passed
         self.places.append((launch, places))
 
     def _pointer(self, name: str, kind: str, value: Any) -> str:

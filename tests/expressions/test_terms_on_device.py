@@ -60,6 +60,7 @@ def test_centres_of_large_groups(which):
     assert_agrees(compute(nbocl.from_openmm(system), positions), openmm_answers(system, positions))
 
 
+@pytest.mark.usefixtures("separate_launches")
 def test_a_gpus_pair_kernel_takes_on_restraints_and_centres_with_no_further_launch():
     positions, (pair, _) = large_groups()
     positions[:60], device = chains(), choose_device()
