@@ -74,7 +74,7 @@ def with_replica_axis(source: str) -> str:
 
 def as_functions(source: str, number: int) -> str:
     """Return a source in which each kernel is a function ``{name}_{number}`` of a ``Part``."""
-    return re.sub(r"\w+_KERNEL void (\w+)\(", rf"INLINE void \1_{number}(Part part, ", source)
+    return re.sub(r"\n[A-Z]+_KERNEL void (\w+)\(", rf"\nINLINE void \1_{number}(Part part, ", source)
 
 
 def _arguments(text: str) -> list[Argument]:
