@@ -80,7 +80,7 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
         simulation._run.loop._stepping.compile()
 
     folder = sources.resources.files("nbocl.kernels")
-    assert {program.file for program in made} | {"fused.cl", "forces/threads.cl"} == {
+    assert {program.file for program in made} | {"fused.cl", "dynamics/clock.cl", "forces/threads.cl"} == {
         path.relative_to(folder).as_posix() for path in folder.rglob("*.cl")
     }
     offered = dict.fromkeys(("LONG_ATOMICS", "SUBGROUPS", "SUBGROUP_BALLOTS", "SUBGROUP_SHUFFLES"), True)

@@ -164,9 +164,12 @@ class MdLoop:
 
     @cached_property
     def _stepping(self) -> Executor:
-        """The steps, which end by reading the clock. All that they will need is compiled at once."""
-        reading = self.state.launch("dynamics/clock.cl", "read_clock", 1, reading=None)
-        stepping = self.state.executor([*self._step_stages(self.state), Stage(reading, when=When("end"))])
+        """The steps. All that they will need is compiled at once."""
+        stages = self._step_stages(self.state)
+        if self.state.crew is not None:  # in a fused launch this costs less than a copy, and otherwise more
+            reading = self.state.launch("dynamics/clock.cl", "read_clock", 1, reading=None)
+            stages.append(Stage(reading, when=When("end")))
+        stepping = self.state.executor(stages)
         stepping.compile()
         if self._setup.has_barostat:
             self._observer.executor.compile()
@@ -279,7 +282,8 @@ class MdLoop:
             while step < end:
                 stop = min(end, schedule.searched + schedule.interval)
                 last, step = self._stepping.run(step, stop, schedule.reach(stop), last=last), stop
-            batches.append((reading.fetch(last), reading.host))
+            copied = reading.fetch(last) if self.state.crew else reading.download(source=self.state.clock)
+            batches.append((copied, reading.host))
             self.state.queue.flush()
         event, clock = batches[-1]
         event.wait()

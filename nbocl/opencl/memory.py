@@ -168,10 +168,10 @@ class PinnedPair:
         offset = start * self.host.itemsize
         return self._copy("upload", self.buffer.handle, self.host[start:end], dst_offset=offset)
 
-    def download(self, end: int | None = None, start: int = 0) -> cl.Event:
-        """Enqueue a transfer of the elements up to ``end``, or all, to the host."""
+    def download(self, end: int | None = None, start: int = 0, source: Buffer | None = None) -> cl.Event:
+        """Enqueue a transfer of the elements up to ``end``, or all, from ``source`` or ``buffer``."""
         offset = start * self.host.itemsize
-        return self._copy("download", self.host[start:end], self.buffer.handle, src_offset=offset)
+        return self._copy("download", self.host[start:end], (source or self.buffer).handle, src_offset=offset)
 
     def _copy(self, name: str, target: Any, source: Any, **offset: int) -> cl.Event:
         self._transfer = cl.enqueue_copy(self._queue, target, source, is_blocking=False, **offset)
