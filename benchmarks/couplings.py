@@ -87,7 +87,7 @@ def water(name):
 
 
 def water_topology(system):
-    particles, lengths = system.particles, system._constraints.lengths
+    particles, lengths = system.particles, system.constraints.lengths
     lines = ["[ defaults ]", "1 2", "[ atomtypes ]"]
     lines += [f"T{n} 0 0 A {particles.sigma[n]} {particles.epsilon[n]}" for n in range(3)]
     lines += ["[ moleculetype ]", "SOL 2", "[ atoms ]"]

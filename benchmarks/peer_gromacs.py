@@ -21,7 +21,7 @@ BAROSTAT = {"pcoupl": "C-rescale", "tau-p": 5, "compressibility": 4.5e-5, "nstpc
 
 def topology(system, copies, bonded=True):
     """Return the text of a top file for an Amber-like solute that is followed by rigid three-site water."""
-    particles, (constrained, lengths) = system.particles, system._constraints
+    particles, (constrained, lengths) = system.particles, system.constraints
     is_hydrogen = system.masses < 1.2
     solute = constrained[is_hydrogen[constrained].all(axis=1)].min() - 1
     kinds, types = np.unique(

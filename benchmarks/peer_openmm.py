@@ -29,7 +29,7 @@ def as_openmm(system):
     special = dict(zip(map(tuple, np.sort(exceptions.pairs).tolist()), own, strict=True))
     for pair in map(tuple, particles.exclusions.tolist()):
         nonbonded.addException(*pair, *special.get(pair, (0, 1, 0)))
-    for pair, length in zip(*(array.tolist() for array in system._constraints), strict=True):
+    for pair, length in zip(*(array.tolist() for array in system.constraints), strict=True):
         copy.addConstraint(*pair, length)
     bonds, angles, torsions = (
         openmm.HarmonicBondForce(),

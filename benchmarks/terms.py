@@ -20,9 +20,7 @@ ROUNDS, SECONDS = 7, 0.3
 
 
 def variants(system: nbocl.System) -> dict[str, nbocl.System]:
-    labels = components(
-        len(system.masses), np.vstack([system._bonded.bonds.atoms, system._constraints.pairs])
-    )
+    labels = components(len(system.masses), np.vstack([system._bonded.bonds.atoms, system.constraints.pairs]))
     protein = np.flatnonzero(labels == np.bincount(labels).argmax())
     heavy = protein[system.masses[protein] > 4]
 

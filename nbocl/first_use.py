@@ -51,7 +51,7 @@ def _errors(device: Device) -> dict[str, float]:
         run.step()
         positions, momenta = run.positions(), water.masses[:, None] * run.velocities()
     found, expected = np.reshape([momenta, DT * comparison.expected.forces], (2, -1, 3, 3)).sum(axis=2)
-    pairs, lengths = water._constraints
+    pairs, lengths = water.constraints
     distances = np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1)
     errors["momenta"] = np.linalg.norm(found - expected) / np.linalg.norm(expected)
     errors["constraints"] = np.abs(distances / lengths - 1).max()

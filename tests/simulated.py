@@ -176,7 +176,7 @@ def networks():
         simulation.minimize(max_steps=1)
         network_tables.MOST_TURNS = 0  # the steps take the solver of large networks
         simulation.step(2)
-        positions, (pairs, lengths) = simulation.positions(), system._constraints
+        positions, (pairs, lengths) = simulation.positions(), system.constraints
         np.testing.assert_allclose(system.place_sites(positions, simulation.box), positions, atol=1e-6)
     np.testing.assert_allclose(np.linalg.norm(np.subtract(*positions[pairs.T]), axis=1), lengths, rtol=1e-6)
 

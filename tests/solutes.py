@@ -30,7 +30,7 @@ def system_of(particles, settings, positions, box, bonds=()):
         box=box,
         masses=np.full(len(particles), 12.0),
         _bonded=replace(empty._bonded, bonds=Terms(pairs, np.zeros((len(pairs), 2)))),
-        _constraints=Constraints(np.zeros((0, 2), int), np.zeros(0)),
+        constraints=Constraints(np.zeros((0, 2), int), np.zeros(0)),
     )
 
 

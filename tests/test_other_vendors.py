@@ -59,9 +59,9 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     with nbocl.Domain(water.particles, water.settings, portable(), long_range=True) as domain:
         domain.launch_local(water.positions, water.box)
     _, sites = gromacs_kinds()  # which tie the first waters into a network
-    free = Constraints(*(array[21:] for array in water._constraints))
+    free = Constraints(*(array[21:] for array in water.constraints))
     masses = np.where(np.isin(np.arange(648), sites.indices), 0, water.masses)
-    water = replace(water, masses=masses, _constraints=free, _sites=sites)
+    water = replace(water, masses=masses, constraints=free, _sites=sites)
     pulled = water.with_restraints([0]).with_terms(nbocl.Term("pull", "erf(r)", [[range(200), 300]]))
     callbacks = [(lambda positions, box: (0, 0 * positions), [0])]
     with nbocl.Simulation(

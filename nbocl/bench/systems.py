@@ -50,7 +50,7 @@ def tiled(system: System, times: int | tuple[int, int, int]) -> System:
         masses=values(system.masses),
         velocities=None if system.velocities is None else values(system.velocities),
         _bonded=replace(system._bonded, **terms, direct=direct),  # type: ignore[arg-type]
-        _constraints=Constraints(indices(system._constraints.pairs), values(system._constraints.lengths)),
+        constraints=Constraints(indices(system.constraints.pairs), values(system.constraints.lengths)),
         _sites=sites.tiled(len(cells), len(source)),
         _terms=tuple(_tiled_term(term, len(cells), len(source)) for term in system._terms),
     )
@@ -104,6 +104,6 @@ def water_lattice(across: int) -> System:
         masses=np.tile([15.9994, 1.008, 1.008], count),
         velocities=None,
         _bonded=Bonded(*no_terms, (), ()),  # type: ignore[call-arg, arg-type]
-        _constraints=Constraints(bonds, np.tile(lengths, count)),
+        constraints=Constraints(bonds, np.tile(lengths, count)),
         _sites=Sites.empty(),
     )

@@ -22,7 +22,7 @@ class Potential(Nonbonded):
     """All of a system's forces, for an integrator of your own. Its calls are those of :class:`Nonbonded`.
 
     Virtual sites are placed from their parents, which take their forces. A constrained bond has no energy, so
-    keep it at its length yourself, or load the system without constraints. ``atom_energies`` and ``groups``
+    hold ``system.constraints`` yourself, or load the system without any. ``atom_energies`` and ``groups``
     share out the nonbonded terms alone. A system with decoupling allows no :meth:`update`.
 
     Args:

@@ -55,7 +55,7 @@ def set_up(
     common, box = conditions[0], box_for(settings, system.box)
     check_box_suits(common, box)
     masses = masses_for(system, common.hydrogen_mass)
-    groups, networks = partition(masses, system._constraints, system._sites)
+    groups, networks = partition(masses, system.constraints, system._sites)
     lifetimes = None if common.drift_tolerance is None else ListLifetime(system, settings, groups, masses)
 
     # The main queue takes the longest chain of a step: the mesh, the integrator and the search.
@@ -64,7 +64,7 @@ def set_up(
     parameters = ParticleParameters(system.particles, settings)
     has_step_mesh = box is not None and suits_step_mesh(settings, len(masses), volume(box))
     pme = Pme(Meshes(workspace, main, parameters), has_step_mesh) if uses_mesh(settings) else None
-    is_rigid = partial(groups.are_rigid, constraints=system._constraints)
+    is_rigid = partial(groups.are_rigid, constraints=system.constraints)
     last_term = Callbacks(callbacks, queues, box is not None) if callbacks else None
     field = ForceField(parameters, pme, system, is_rigid, last_term=last_term)
     parts = workspace, field, HostTerms(field), queues, groups, networks, masses

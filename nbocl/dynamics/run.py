@@ -321,7 +321,7 @@ class Run:
         Loading one replica loads them all. So a state that is sure to be accepted waits on the host until it
         is needed, and a loop that gives each replica its own takes a time in proportion to their number.
         """
-        (positions, box), (pairs, lengths) = new.of_replica(0), self.system._constraints
+        (positions, box), (pairs, lengths) = new.of_replica(0), self.system.constraints
         arms = nearest_image(positions[pairs[:, 0]] - positions[pairs[:, 1]], box)
         is_safe = (abs(np.linalg.norm(arms, axis=1) - lengths) < SAFE_STRETCH * lengths).all()
         if is_safe and len(self.setup.streams) > 1:

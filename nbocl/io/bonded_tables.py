@@ -68,7 +68,7 @@ def backbone_map(energies: Floats) -> Floats:
 
 def lost_bonds(system: System, bonds: Indices) -> Indices:
     """Return those of a file's bonds that are neither term nor constraint. A virtual site needs no bond."""
-    kept = [system._bonded.bonds.atoms, system._bonded.urey_bradley.atoms, system._constraints.pairs]
+    kept = [system._bonded.bonds.atoms, system._bonded.urey_bradley.atoms, system.constraints.pairs]
     kept += [term._entries for term in system._terms if term._entries.shape[1] == 2 and not term._centres]
     return without(bonds[(system.masses[bonds] > 0).all(axis=1)], np.vstack(kept))
 

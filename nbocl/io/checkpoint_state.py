@@ -87,7 +87,7 @@ def read_stored_states(path: Path, system: System, origin: Path, wanted: int) ->
 
 def _has_same_atoms(system: System, arrays: dict[str, NDArray]) -> bool:
     """Compare what defines and constraints leave alone: the charges, and the mass of each molecule."""
-    links = system.particles.exclusions, system._bonded.bonds.atoms, system._constraints.pairs
+    links = system.particles.exclusions, system._bonded.bonds.atoms, system.constraints.pairs
     gained = np.bincount(components(len(system.masses), np.vstack(links)), arrays["masses"] - system.masses)
     same_charges = np.allclose(arrays["charges"], system.particles.charges, rtol=0, atol=1e-6)
     return same_charges and bool(np.abs(gained).max() < 0.1)
@@ -95,7 +95,7 @@ def _has_same_atoms(system: System, arrays: dict[str, NDArray]) -> bool:
 
 def bonds_fit(system: System, positions: Floats, box: Floats | None) -> bool:
     """Say whether there are bonds, all about as long as they should be, as only the same molecules are."""
-    bonds, constraints = system._bonded.bonds, system._constraints
+    bonds, constraints = system._bonded.bonds, system.constraints
     first, second = np.vstack([bonds.atoms, constraints.pairs]).T
     lengths = np.linalg.norm(nearest_image(positions[first] - positions[second], box), axis=1)
     at_rest = np.concatenate([bonds.parameters[:, 0], constraints.lengths])

@@ -34,7 +34,7 @@ from .other_box import beside, gathered_if_scattered
 from .residues import renumbered
 from .restraints import ReferenceState, with_anchored
 from .selection import missing_from
-from .topologies import CONSTRAINTS, Source
+from .topologies import CONSTRAINTS, Rigidity, Source
 
 DEFAULT_CONSTRAINTS = "h-bonds"
 CHECKED_EARLY = 200_000  # atoms; a smaller system is built first, for a message that says which are missing
@@ -48,6 +48,7 @@ def load(
     constraints: str | None = None,
     define: str | Sequence[str] | None = None,
     reference: PathLike | None = None,
+    rigid_water: bool = True,
 ) -> System:
     """Return the System that a topology and its coordinates describe. docs/files.md lists the formats.
 
@@ -64,8 +65,10 @@ def load(
             an empty list turns those off.
         reference: Coordinates or a checkpoint, with the points to which a topology's position restraints
             hold the atoms. By default those are the system's positions.
+        rigid_water: If False, water keeps its angle, and ``constraints`` treats its bonds as any others.
     """
-    loaded = read_inputs(sort_files(files, forcefield, reference), box, include_dir, constraints, define)
+    given = sort_files(files, forcefield, reference)
+    loaded = read_inputs(given, box, include_dir, constraints, define, rigid_water=rigid_water)
     loaded.refuse_unused()
     for note in loaded.notes:
         warnings.warn(note, stacklevel=2)
@@ -94,6 +97,7 @@ def read_inputs(
     define: str | Sequence[str] | None,
     replicas: int = 1,
     keeps_box: bool = True,
+    rigid_water: bool = True,
 ) -> Loaded:
     """Read a system's files, as :func:`load` does.
 
@@ -103,9 +107,12 @@ def read_inputs(
     """
     if constraints is not None and (not isinstance(constraints, str) or constraints not in CONSTRAINTS):
         raise InputError(f"constraints is {constraints!r}; give one of {', '.join(map(repr, CONSTRAINTS))}")
+    if not isinstance(rigid_water, bool):
+        raise InputError(f"rigid_water is {rigid_water!r}; give True or False")
     origin, kind = files.topology
-    if kind is Kind.SYSTEM and constraints is not None:
-        raise InputError(f"{origin} has its own constraints; leave out constraints={constraints!r}")
+    if kind is Kind.SYSTEM and (constraints is not None or not rigid_water):
+        choice = f"constraints={constraints!r}" if constraints else "rigid_water=False"
+        raise InputError(f"{origin} has its own constraints; leave out {choice}")
     if kind is Kind.SYSTEM and files.mdp:
         raise InputError(f"{origin} has its own settings and constraints; leave out {files.mdp}")
     given_box = None if box is None else as_box(box)
@@ -135,20 +142,21 @@ def read_inputs(
             if atoms > CHECKED_EARLY and len(coordinates.positions) != atoms:
                 raise _other_size(file.path, len(coordinates.positions), origin, atoms)
 
-    bonds = constraints or DEFAULT_CONSTRAINTS
+    rigidity = Rigidity(constraints or DEFAULT_CONSTRAINTS, rigid_water)
     if kind is Kind.TOP:
-        source = read_gromacs(origin, folders, bonds, macros, check_size)
+        source = read_gromacs(origin, folders, rigidity, macros, check_size)
     elif kind is Kind.PRMTOP:
-        source = read_amber(origin, bonds)
+        source = read_amber(origin, rigidity)
     elif kind is Kind.PSF:
-        source = read_charmm(origin, files.charmm_files, bonds)
+        source = read_charmm(origin, files.charmm_files, rigidity)
     elif kind is Kind.SYSTEM:
         source = read_serialized(origin, values)
     else:
-        source = apply_force_field(origin, atom_names, files.force_fields, bonds)
+        source = apply_force_field(origin, atom_names, files.force_fields, rigidity)
     parameters = files.force_fields or [str(path.absolute()) for path, _ in files.charmm_files]
+    choices = rigidity.bonds, sorted(macros), *["flexible water"] * (not rigid_water)
     digests = Origin(
-        files_digest([origin, *parameters, *source.included], (bonds, sorted(macros))),
+        files_digest([origin, *parameters, *source.included], choices),
         files_digest([*files.indexes, *included_files(files.force_fields)]),
         atoms_digest(source.system),
     )

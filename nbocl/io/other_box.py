@@ -42,7 +42,7 @@ def beside(system: System, reference: Floats, own_box: Floats) -> Floats:
 
 def _is_true_box(system: System, positions: Floats, box: Floats, other: Floats) -> bool:
     """Say whether no atom overlaps another's image in a box, and no other box joins the bonds better."""
-    first, second = np.vstack([system._bonded.bonds.atoms, system._constraints.pairs]).T
+    first, second = np.vstack([system._bonded.bonds.atoms, system.constraints.pairs]).T
     separations = [nearest_image(positions[first] - positions[second], each) for each in (box, other)]
     own_length, other_length = np.linalg.norm(separations, axis=2).sum(axis=1)
     _, jumps = contacts(positions[system.masses > 0], box, OVERLAP, 1)

@@ -11,6 +11,7 @@ from ..model.arrays import Floats, Indices, frozen, unordered_pair_keys
 from ..model.bonded import Constraints, Terms
 from ..model.graphs import components
 from ..model.sites import Sites
+from .topologies import Rigidity
 
 # O-H in nm and H-O-H in degrees of the models meant to bend: SPC/Fw, q-SPC/Fw, TIP3P/Fw, TIP4P/2005f.
 FLEXIBLE_WATERS = np.array([[0.1012, 113.24], [0.1, 112.0], [0.096, 104.5], [0.09419, 107.4]])
@@ -63,7 +64,7 @@ def find_waters(numbers: Indices, bonds: Terms, angles: Terms) -> Waters:
 
 
 def constrained(
-    choice: str,
+    choice: Rigidity,
     bonds: Terms,
     angles: Terms,
     has_hydrogen: NDArray[np.bool_],
@@ -73,17 +74,20 @@ def constrained(
     """Return the bonds and angles that stay terms, and the constraints that replace the others.
 
     Args:
-        choice: "none", "h-bonds" or "all-bonds". Water is rigid under all three.
+        choice: The user's.
         bonds: All of them.
         angles: Likewise.
         has_hydrogen: Which bonds are to a hydrogen.
         waters: As ``find_waters`` gives them.
         is_fixed: Which atoms do not move. Two of those need no constraint.
     """
-    held = np.isin(bonds.atoms, waters.atoms[waters.is_rigid]).all(axis=1)
-    held |= (choice == "all-bonds") | (has_hydrogen & (choice == "h-bonds"))
+    is_rigid = waters.is_rigid & choice.water
+    held = (choice.bonds == "all-bonds") | (has_hydrogen & (choice.bonds == "h-bonds"))
+    if not choice.water:  # Amber's water has a bond between its hydrogens in place of an angle
+        held &= ~np.isin(bonds.atoms, waters.atoms[:, 1:]).all(axis=1)
+    held |= np.isin(bonds.atoms, waters.atoms[is_rigid]).all(axis=1)
     held &= ~is_fixed[bonds.atoms].all(axis=1)
-    by_angle = waters.is_rigid & (waters.angle_rows >= 0) & ~is_fixed[waters.atoms[:, 1:]].all(axis=1)
+    by_angle = is_rigid & (waters.angle_rows >= 0) & ~is_fixed[waters.atoms[:, 1:]].all(axis=1)
     rows = waters.angle_rows[by_angle]
     pairs = np.vstack([bonds.atoms[held], angles.atoms[rows][:, ::2]])
     lengths = np.concatenate([bonds.parameters[held, 0], waters.lengths[by_angle, 2]])

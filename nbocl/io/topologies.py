@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ..model import Floats, Settings, System
 from ..model.term import Term
@@ -10,6 +11,13 @@ from ..model.term import Term
 CONSTRAINTS = ("none", "h-bonds", "all-bonds")
 AMBER = Settings(cutoff=0.9)
 CHARMM = Settings(cutoff=1.2, lj_modifier="force-switch", switch_distance=1.0, tail_correction=False)
+
+
+class Rigidity(NamedTuple):
+    """What the user wants constrained."""
+
+    bonds: str  # one of CONSTRAINTS
+    water: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,7 @@ def describe(system: System) -> Description:
         "particles": _particles(system.particles),
         "masses": system.masses,
         "_bonded": _bonded(system._bonded),
-        "_constraints": (system._constraints.pairs, system._constraints.lengths),
+        "_constraints": (system.constraints.pairs, system.constraints.lengths),
         "_sites": _sites(system._sites),
         "_terms": [describe_term(term) for term in system._terms],
         "_solute": system._solute,

@@ -17,7 +17,7 @@ def repartitioned_masses(system: System, hydrogen_mass: float) -> Floats:
     if system.topology is not None:  # its hydrogens may be heavy already
         is_hydrogen |= np.array([atom.element.atomic_number == 1 for atom in system.topology.atoms])
     is_hydrogen &= has_mass
-    rigid, bonds = system._constraints.pairs, _bonds(system)
+    rigid, bonds = system.constraints.pairs, _bonds(system)
     labels = components(len(masses), bonds)
     is_small = np.bincount(labels, has_mass)[labels] <= 3
     is_hydrogen_to_change = is_hydrogen.copy()
@@ -63,6 +63,6 @@ def with_lightest_scaled(system: System, factor: float) -> System:
 def _bonds(system: System) -> Indices:
     """Return the bonded and the constrained pairs, and then all of them backwards."""
     custom = [term._entries for term in system._terms if term.name.endswith("bond") and not term._centres]
-    pairs = [system._bonded.bonds.atoms, system._constraints.pairs, *custom]
+    pairs = [system._bonded.bonds.atoms, system.constraints.pairs, *custom]
     bonds = np.vstack([each for each in pairs if each.shape[1] == 2])
     return np.vstack([bonds, bonds[:, ::-1]])

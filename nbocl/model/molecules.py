@@ -36,7 +36,7 @@ class Molecules:
     def __init__(self, system: "System", only_needed: bool = False) -> None:
         bonded, self._atoms = system._bonded, len(system.masses)
         direct, (bonds, parameters) = bonded.is_direct("bonds"), bonded.bonds
-        self._links = np.vstack([bonds[~direct], system._constraints.pairs, _site_links(system)])
+        self._links = np.vstack([bonds[~direct], system.constraints.pairs, _site_links(system)])
         arms = [pairs for name, pairs in _direct_arms(system).items() if name != "bonds"]
         others = np.vstack([_NO_PAIRS, *arms, *_custom_bonds(system)])
         others = others[are_among(others, system.particles.exclusions)]

@@ -45,7 +45,7 @@ def parts_of(system: System) -> dict[str, Part]:
         "Lennard-Jones parameters": _lennard_jones(particles),
         "exclusions": _part(particles.exclusions),
         "1-4 pairs": _part(exceptions.pairs[values.any(axis=1)], values[values.any(axis=1)]),
-        "constraints": _part(*system._constraints),
+        "constraints": _part(*system.constraints),
         "virtual sites": _sites(sites),
     }
     for table, (name, constants) in BONDED.items():

@@ -80,6 +80,7 @@ class System:
         topology: Names of atoms and residues, and bonds; ``None`` if the files have none.
         masses: In g/mol; 0 for virtual sites.
         velocities: N × 3, in nm/ps, or ``None``.
+        constraints: ``pairs`` of atoms, M × 2, and the ``lengths`` in nm at which they are held.
     """
 
     particles: Particles
@@ -89,8 +90,8 @@ class System:
     topology: "mdtraj.Topology | None"
     masses: Floats
     velocities: Floats | None
+    constraints: Constraints
     _bonded: Bonded
-    _constraints: Constraints
     _sites: Sites
     _terms: tuple[Term, ...] = ()
     _moving: Moving | None = None

@@ -62,4 +62,4 @@ def test_eight_tiles_have_eight_times_the_energy_and_the_same_forces():
     assert large.energy == pytest.approx(8 * small.energy, rel=1e-10)
     np.testing.assert_allclose(large.forces, np.tile(small.forces, (8, 1)), atol=1e-6)
     assert len(eight._bonded.angles.atoms) == 8 * len(one._bonded.angles.atoms)
-    assert eight._constraints.pairs.max() == one._constraints.pairs.max() + 7 * len(one.masses)
+    assert eight.constraints.pairs.max() == one.constraints.pairs.max() + 7 * len(one.masses)

@@ -101,7 +101,7 @@ def verlet(system, positions, velocities, dt, steps):
 
 def constraint_error(system, positions):
     """Return the largest relative error of a constrained distance."""
-    pairs, lengths = system._constraints
+    pairs, lengths = system.constraints
     return np.abs(np.linalg.norm(positions[pairs[:, 0]] - positions[pairs[:, 1]], axis=1) / lengths - 1).max()
 
 

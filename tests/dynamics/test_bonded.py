@@ -135,6 +135,6 @@ def test_a_nearly_straight_angle_has_the_force_of_its_closed_form(bend):
 def test_a_simulation_starts_from_the_stored_total_potential_energy(case):
     run = cases.run(case, "no_cutoff" if "vacuum" in case else "pme_default")
     # The stored value is of the files' coordinates, which a simulation would first move onto its constraints.
-    loose = type(run.system._constraints)(np.zeros((0, 2), int), np.zeros(0))
-    with nbocl.Simulation(dataclasses.replace(run.system, _constraints=loose), run.settings) as simulation:
+    loose = type(run.system.constraints)(np.zeros((0, 2), int), np.zeros(0))
+    with nbocl.Simulation(dataclasses.replace(run.system, constraints=loose), run.settings) as simulation:
         assert simulation.measure().potential == pytest.approx(run.total_energy, rel=2e-5)

@@ -35,7 +35,7 @@ def test_the_pressure_tensor_of_a_restrained_peptide_is_the_slope_of_the_energy_
     system = system.with_restraints(range(peptide_atoms), 1e5, reference)
     with nbocl.Simulation(system, settings, temperature=300, seed=1) as simulation:
         now, positions, velocities = simulation.measure(), simulation.positions(), simulation.velocities()
-    pairs, atoms = system._constraints.pairs.astype(np.int32), len(positions)
+    pairs, atoms = system.constraints.pairs.astype(np.int32), len(positions)
     _, groups = csgraph.connected_components(coo_array((np.ones(len(pairs)), pairs.T), (atoms,) * 2).tocsr())
     weights = (groups == np.arange(groups.max() + 1)[:, None]) * system.masses
     masses, momenta = weights.sum(axis=1, keepdims=True), weights @ velocities

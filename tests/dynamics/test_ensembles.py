@@ -58,7 +58,7 @@ def test_the_pressure_is_the_slope_of_openmms_energy_as_rigid_groups_are_moved_a
     force.setPMEParameters(settings.ewald_alpha, *settings.pme_grid)
     with nbocl.Simulation(system, settings, temperature=300, seed=1) as simulation:
         now, positions, velocities = simulation.measure(), simulation.positions(), simulation.velocities()
-    pairs, atoms = system._constraints.pairs.astype(np.int32), len(positions)
+    pairs, atoms = system.constraints.pairs.astype(np.int32), len(positions)
     _, groups = csgraph.connected_components(
         coo_array((np.ones(len(pairs)), pairs.T), (atoms, atoms)).tocsr()
     )

@@ -112,14 +112,14 @@ def periodic_menagerie():
 
 
 def separations(system, positions, box):
-    pairs, _ = system._constraints
+    pairs, _ = system.constraints
     direct = positions[pairs[:, 1]] - positions[pairs[:, 0]]
     return direct - np.rint(direct @ np.linalg.inv(box)) @ box
 
 
 def constraint_gradients(system, positions, box):
     """Return the gradient of half of each squared length."""
-    pairs, bonds = system._constraints.pairs, separations(system, positions, box)
+    pairs, bonds = system.constraints.pairs, separations(system, positions, box)
     gradients = np.zeros((len(pairs), len(positions), 3))
     gradients[np.arange(len(pairs))[:, None], pairs] = np.stack([-bonds, bonds], axis=1)
     return gradients
@@ -315,7 +315,7 @@ def test_under_the_barostat_constraints_hold_fixed_atoms_follow_the_box_and_bits
             run.step(steps)
             run.measure()
             lengths = np.linalg.norm(separations(system, run.positions(), run.box), axis=1)
-            np.testing.assert_allclose(lengths, system._constraints.lengths, rtol=1e-6)
+            np.testing.assert_allclose(lengths, system.constraints.lengths, rtol=1e-6)
             np.testing.assert_allclose(
                 system.place_sites(run.positions(), run.box), run.positions(), atol=2e-6
             )

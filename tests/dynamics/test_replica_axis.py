@@ -90,8 +90,8 @@ def test_replicas_of_networks_step_as_each_would_alone():
     positions = Molecules(water()).joined(water().positions, water().box)
     distances, nearest = cKDTree(positions[::3]).query(positions[:120:3], k=[2])
     ties = Constraints(np.column_stack([np.arange(0, 120, 3), 3 * nearest]), distances[:, 0])
-    tied = Constraints(*map(np.concatenate, zip(water()._constraints, ties, strict=True)))
-    system = dataclasses.replace(water(), _constraints=tied)
+    tied = Constraints(*map(np.concatenate, zip(water().constraints, ties, strict=True)))
+    system = dataclasses.replace(water(), constraints=tied)
     both = start([COLD, HOT], [1.0, 1.01], system=system)
     alone = start([HOT], [1.01], streams=(1,), system=system)
     for loop in (both, alone):

@@ -44,7 +44,7 @@ def compare(seed, folder):
     if isinstance(theirs, Refusal) and "Assertion failed" in str(theirs):
         return "GROMACS crashes"
     if isinstance(theirs, Refusal) and "virtual sites involved in constraints" in str(theirs):
-        assert system.masses[system._constraints.pairs].all(), "nbocl constrains a site too"
+        assert system.masses[system.constraints.pairs].all(), "nbocl constrains a site too"
         return "GROMACS constrains a site"
     assert not isinstance(theirs, Refusal), f"only GROMACS refuses: {theirs}"
 

@@ -131,7 +131,7 @@ def renamed(terms):
 
 
 def degrees_of_freedom(system):
-    return 3 * np.count_nonzero(system.masses) - len(system._constraints.pairs)
+    return 3 * np.count_nonzero(system.masses) - len(system.constraints.pairs)
 
 
 def on_host(system, cutoff):

@@ -24,7 +24,7 @@ def pair(first, second):
 
 
 def held(system):
-    return {tuple(sorted(atoms)): length for atoms, length in zip(*system._constraints, strict=True)}
+    return {tuple(sorted(atoms)): length for atoms, length in zip(*system.constraints, strict=True)}
 
 
 @pytest.mark.parametrize("number", [6, 0, -1])

@@ -81,7 +81,7 @@ def test_water_is_rigid_and_bonds_to_hydrogen_are_constrained():
     system = cases.system("amber-ala2-tip3p")
     hydrogens = (system.masses < 2).sum()
     waters = sum(residue.is_water for residue in system.topology.residues)
-    pairs, lengths = system._constraints
+    pairs, lengths = system.constraints
     assert len(pairs) == hydrogens + waters
     distances = np.linalg.norm(system.positions[pairs[:, 0]] - system.positions[pairs[:, 1]], axis=1)
     np.testing.assert_allclose(distances, lengths, atol=1e-3)

@@ -188,7 +188,7 @@ def test_each_bond_is_either_a_term_or_a_constraint_whatever_its_names(tmp_path,
     atoms = atoms_with(c0="DUM CA 0 12 0", c1="OM CB 0 16 0", c2="LP1 CB 0 12 0", c4="H5 CC 0 1.008 0")
     system = load(tmp_path, {"atoms": atoms}, choice)
     assert len(system._bonded.bonds.atoms) == springs
-    every = np.vstack([system._bonded.bonds.atoms, system._constraints.pairs]).tolist()
+    every = np.vstack([system._bonded.bonds.atoms, system.constraints.pairs]).tolist()
     assert sorted(every) == [[0, 1], [1, 2], [2, 3], [3, 4]]
 
 
@@ -201,7 +201,7 @@ def test_water_of_any_name_is_rigid_and_has_its_extra_point(tmp_path, shape):
     bonds = "CA CB 450 1.0\nCB CB 0 1.6\nCA CC 0 0.15"
     angle = f"CB CA CB 55 {np.degrees(2 * np.arcsin(0.8))}"
     system = load(tmp_path, psf, "none", BONDS=bonds, ANGLES=angle)
-    np.testing.assert_allclose(system._constraints.lengths, [0.1, 0.1, 0.16])
+    np.testing.assert_allclose(system.constraints.lengths, [0.1, 0.1, 0.16])
     assert len(system._bonded.bonds.atoms) == len(system._bonded.angles.atoms) == 0
     assert len(system.particles.exclusions) == 6
     placed = system.place_sites([[0, 0, 0], [0.06, 0.08, 0], [0.06, -0.08, 0], [1, 1, 1]], None)
@@ -240,7 +240,7 @@ def test_fixed_atoms_stay_fixed(tmp_path):
     with pytest.warns(UserWarning, match="marks 2 atoms as fixed"):
         system = load(tmp_path, {"atoms": atoms})
     assert (system.masses == 0).tolist() == [False] * 3 + [True] * 2
-    assert len(system._constraints.pairs) == 0
+    assert len(system.constraints.pairs) == 0
 
 
 def test_numbered_types_need_their_mass_lines(tmp_path):

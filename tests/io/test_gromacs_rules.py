@@ -10,6 +10,7 @@ from samples import CHAIN, gromacs_top, write_gro
 
 import nbocl
 from nbocl.io.gromacs.topology import read_gromacs
+from nbocl.io.topologies import Rigidity
 from nbocl.model.digest import force_field_digest
 
 WATER = """[ moleculetype ]
@@ -96,7 +97,7 @@ def test_a_type_that_is_defined_again_replaces_the_first_with_a_warning(tmp_path
     types = "[ constrainttypes ]\nA A 1 0.2\nA A 1 0.25"
     with pytest.warns(UserWarning, match="line 8: these parameters for A A replace earlier ones"):
         system = load(tmp_path, gromacs_top(parameters=types, molecule="[ constraints ]\n1 3 1"))
-    assert system._constraints.lengths.tolist() == [0.25]
+    assert system.constraints.lengths.tolist() == [0.25]
 
 
 @pytest.mark.parametrize("name", ["SOL", "SPCE", "T3P"])
@@ -106,6 +107,14 @@ def test_what_is_rigid_follows_the_topology_and_not_the_names(tmp_path, name):
     assert degrees_of_freedom(load(tmp_path, text, define=["FLEXIBLE"], constraints="none")) == 15 + 2 * 9
     assert degrees_of_freedom(load(tmp_path, text, define=["FLEXIBLE"])) == 15 + 2 * 7
     assert degrees_of_freedom(load(tmp_path, text, constraints="all-bonds")) == 11 + 2 * 6
+
+
+def test_flexible_water_takes_the_topologys_own_branch_or_is_refused(tmp_path):
+    options = dict(constraints="none", rigid_water=False)
+    assert degrees_of_freedom(load(tmp_path, with_water(), **options)) == 15 + 2 * 9
+    assert degrees_of_freedom(load(tmp_path, gromacs_top(), **options)) == 15
+    with pytest.raises(nbocl.Error, match=r"line \d+: FLEXIBLE leaves this water rigid"):
+        load(tmp_path, with_water().replace("FLEXIBLE", "BENDS"), **options)
 
 
 def test_a_switch_that_nothing_uses_is_refused_and_a_value_gets_a_warning(tmp_path):
@@ -129,7 +138,7 @@ def test_a_bond_to_a_virtual_site_is_never_constrained(tmp_path, constraints):
     text = gromacs_top(molecule=site).replace("[ bonds ]", "6 A 1 MOL HSH 6 0 0\n[ bonds ]", 1)
     system = load(tmp_path, text, constraints=constraints)
     assert system._bonded.bonds.parameters[system._bonded.bonds.atoms[:, 1] == 5].tolist() == [[0.19, 70]]
-    assert len(system._constraints.pairs) == (4 if constraints == "all-bonds" else 0)
+    assert len(system.constraints.pairs) == (4 if constraints == "all-bonds" else 0)
 
 
 def test_the_tyk2_ligand_has_a_constraint_for_each_real_hydrogen(tmp_path):
@@ -137,7 +146,7 @@ def test_the_tyk2_ligand_has_a_constraint_for_each_real_hydrogen(tmp_path):
     files = ["amber99sb-star-ildn-mut.ff/forcefield.itp", "ffMOL.itp", "merged.itp"]
     text = "".join(f'#include "{name}"\n' for name in files) + "[ system ]\nx\n[ molecules ]\nMOL 1\n"
     system = load(tmp_path, text, include_dir=case, constraints="h-bonds")
-    assert sorted(system._constraints.pairs.max(axis=1) + 1) == list(range(22, 33))
+    assert sorted(system.constraints.pairs.max(axis=1) + 1) == list(range(22, 33))
 
 
 @pytest.mark.parametrize(
@@ -159,7 +168,7 @@ def test_the_first_b_state_that_differs_is_noted(tmp_path, changes, culprit):
     text, path = gromacs_top(**changes), tmp_path / "topol.top"
     path.write_text(text)
     line = culprit and text[: text.index(culprit)].count("\n") + 1
-    assert read_gromacs(path, [], "none").perturbed == (culprit and f"{path}, line {line}")
+    assert read_gromacs(path, [], Rigidity("none")).perturbed == (culprit and f"{path}, line {line}")
 
 
 def test_residues_keep_their_numbers_and_the_solvent_is_numbered_on(tmp_path):

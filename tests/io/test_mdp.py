@@ -205,7 +205,7 @@ def test_an_equilibration_of_the_tutorials():
     system = load(EQUILIBRATION)
     assert math.erfc(system.settings.ewald_alpha * 1.1) == pytest.approx(1e-5)
     assert (system.settings.pme_grid, system.settings.tail_correction) == ((16, 20, 20), True)
-    assert len(system._constraints.pairs) == 4 * 27 and [0, 4] in system.particles.exclusions.tolist()
+    assert len(system.constraints.pairs) == 4 * 27 and [0, 4] in system.particles.exclusions.tolist()
     options, notes = for_run(EQUILIBRATION)
     assert options == {
         "steps": 50000,
@@ -285,14 +285,14 @@ def test_a_minimisation_takes_no_steps_of_dynamics():
 
 
 def test_what_is_left_out_has_the_defaults_of_gromacs():
-    assert len(load("; empty")._constraints.pairs) == 0
+    assert len(load("; empty").constraints.pairs) == 0
     at_rest = {"nve": True, "velocity_temperature": 0, "stops_drift": True}
     assert for_run("; empty") == ({"steps": 0, "dt": 0.001, "log_interval": 1000, **at_rest}, [])
     assert for_run("gen-vel = yes")[0]["temperature"] == 300
 
 
 def test_flags_override_it():
-    assert len(load(EQUILIBRATION, constraints="none")._constraints.pairs) == 0
+    assert len(load(EQUILIBRATION, constraints="none").constraints.pairs) == 0
     for define, partner in ((None, 4), (["EXTRA=4"], None), ([], None)):
         assert ([0, 4] in load(EQUILIBRATION, define=define).particles.exclusions.tolist()) == bool(partner)
     system = SystemOptions(cutoff="1.0", tail_correction=False, define=["none"]).load(list(map(Path, FILES)))

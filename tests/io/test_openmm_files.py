@@ -28,7 +28,7 @@ def test_a_bond_that_a_force_field_leaves_out_stops_dynamics(tmp_path):
         (tmp_path / "own.xml").write_text(FORCE_FIELD.format(partner=partner, k=k))
         return nbocl.load(write_pdb(tmp_path / "water.pdb", few_waters(2)), tmp_path / "own.xml", **keywords)
 
-    assert len(load("H")._constraints.pairs) == 4 and not load("H")._bonded.unsupported
+    assert len(load("H").constraints.pairs) == 4 and not load("H")._bonded.unsupported
     assert not load("H", k=0, constraints="none")._bonded.unsupported
     with pytest.raises(nbocl.Error, match=r"(?s)4 of the topology's bonds.*no parameters.*HOH1-O"):
         load("O")._bonded.require_complete()

@@ -9,6 +9,7 @@ from nbocl.io.amber.prmtop import Prmtop
 from nbocl.io.charmm.parameter_files import read_parameters
 from nbocl.io.gromacs import molecule_type
 from nbocl.io.gromacs.topology import read_gromacs
+from nbocl.io.topologies import Rigidity
 
 DOUBLING_MACROS = "".join(f"#define M{n} M{n + 1} M{n + 1}\n" for n in range(12))
 
@@ -21,7 +22,7 @@ def low_limit(monkeypatch):
 
 def read_top(folder, text, **keywords):
     (folder / "topol.top").write_text(text)
-    return read_gromacs(folder / "topol.top", [], "none", **keywords)
+    return read_gromacs(folder / "topol.top", [], Rigidity("none"), **keywords)
 
 
 def test_files_that_each_include_the_next_twice(tmp_path):

@@ -15,7 +15,7 @@ from ..cells import compact_box
 from ..files import Kind, read_text, reading
 from ..residues import Numbering, atomic_numbers, named_topology, unwrapped
 from ..rigidity import Waters, constrained, find_waters, selected, water_sites
-from ..topologies import AMBER, CHARMM, Source
+from ..topologies import AMBER, CHARMM, Rigidity, Source
 from .bonded import read_angles, read_bonds, read_cmap, read_impropers, read_torsions, read_urey_bradley
 from .features import check_features
 from .nonbonded import read_particles
@@ -25,17 +25,17 @@ OCTAHEDRON_ANGLE = 109.4712  # degrees
 LEAP_WATERS = ("WAT", "HOH", "TP4", "TP5", "T4E")
 
 
-def read_amber(path: Path, constraints: str) -> Source:
+def read_amber(path: Path, rigidity: Rigidity) -> Source:
     """Read a prmtop, from LEaP, chamber or a converter."""
     with reading(path, Kind.PRMTOP):
         prmtop = Prmtop(read_text(path))
         check_features(path, prmtop)
-        system, box = _read_system(prmtop, constraints), _read_box(prmtop)
+        system, box = _read_system(prmtop, rigidity), _read_box(prmtop)
     isolated = not prmtop.counts["IFBOX"] or not prmtop.reals("BOX_DIMENSIONS")[1:].any()
     return Source(system, CHARMM if "CTITLE" in prmtop else AMBER, box, isolated=isolated)
 
 
-def _read_system(prmtop: Prmtop, choice: str) -> System:
+def _read_system(prmtop: Prmtop, choice: Rigidity) -> System:
     count, residues = prmtop.counts["NATOM"], prmtop.counts["NRES"]
     names, labels = prmtop.names("ATOM_NAME", count), prmtop.names("RESIDUE_LABEL", residues)
     starts = prmtop.indices("RESIDUE_POINTER", prmtop.integers("RESIDUE_POINTER", residues), count)
@@ -55,7 +55,7 @@ def _read_system(prmtop: Prmtop, choice: str) -> System:
     # Amber drops the terms of extra points. In LEaP's waters they have no energy, and checkpoints know them.
     in_leap_water = np.repeat(np.isin(labels, LEAP_WATERS), np.diff(starts, append=count))
     stays = (masses > 0) | in_leap_water
-    listed = (masses[bonds.atoms] > 0).all(axis=1) | ~(has_hydrogen | (choice == "all-bonds"))
+    listed = (masses[bonds.atoms] > 0).all(axis=1) | ~(has_hydrogen | (choice.bonds == "all-bonds"))
     kept, none = selected(bonds, listed), np.zeros(count, bool)
     springs, bends, constraints = constrained(choice, kept, angles, has_hydrogen[listed], waters, none)
     cmap, maps = read_cmap(prmtop)
@@ -79,7 +79,7 @@ def _read_system(prmtop: Prmtop, choice: str) -> System:
         masses=masses,
         velocities=None,
         _bonded=bonded_without_images(terms, maps, constraints, count),
-        _constraints=constraints,
+        constraints=constraints,
         _sites=sites,
     )
     return with_bonds_checked(system, bonds.atoms)

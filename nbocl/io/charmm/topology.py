@@ -18,7 +18,7 @@ from ..files import Kind, read_text, reading
 from ..neighbours import without
 from ..residues import atomic_number, atomic_numbers, named_topology
 from ..rigidity import constrained, find_waters, selected, water_sites
-from ..topologies import Source
+from ..topologies import Rigidity, Source
 from .bonded import Lookup
 from .lone_pairs import lone_pair_sites
 from .nonbonded import read_particles, read_settings, type_entries
@@ -30,7 +30,7 @@ READING_ORDER = (Kind.CHARMM_TOPOLOGY, Kind.CHARMM_PARAMETERS, Kind.CHARMM_STREA
 MOST_NAMED = 5
 
 
-def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]], constraints: str) -> Source:
+def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]], rigidity: Rigidity) -> Source:
     """Read a psf with its residue topology, parameter and stream files."""
     if not parameter_files:
         raise InputError(
@@ -43,7 +43,7 @@ def read_charmm(path: Path, parameter_files: Sequence[tuple[Path, Kind]], constr
     parameters = read_parameters(files)
     try:
         with reading(path, Kind.PSF):
-            system = _read_system(psf, parameters, constraints)
+            system = _read_system(psf, parameters, rigidity)
     except _MissingParameters as error:
         given = ", ".join(map(str, files[:MOST_NAMED])) + ", ..." * (len(files) > MOST_NAMED)
         raise InputError(f"cannot find parameters for {path} in {given}: {error}") from error
@@ -56,7 +56,7 @@ class _MissingParameters(InputError):
     """The files do not cover the psf. The message says what they lack."""
 
 
-def _read_system(psf: Psf, parameters: Parameters, choice: str) -> System:
+def _read_system(psf: Psf, parameters: Parameters, choice: Rigidity) -> System:
     names, types = _atom_types(psf, parameters)
     lone_pairs = [pair for pair in psf.lone_pairs if pair.hosts]
     masses, is_fixed = psf.masses.copy(), psf.is_fixed.copy()
@@ -111,7 +111,7 @@ def _read_system(psf: Psf, parameters: Parameters, choice: str) -> System:
         masses=as_floats(np.where(is_fixed, 0, masses), "masses"),
         velocities=None,
         _bonded=bonded_without_images(terms, maps, constraints, len(masses)),
-        _constraints=constraints,
+        constraints=constraints,
         _sites=sites,
     )
     return with_bonds_checked(system, bonds)

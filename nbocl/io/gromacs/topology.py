@@ -11,11 +11,12 @@ from ...model.errors import InputError
 from ...model.settings import Settings
 from ...model.system import System
 from ..files import UNREADABLE, Kind, reading
-from ..topologies import CHARMM, Source
+from ..topologies import CHARMM, Rigidity, Source
 from .atom_types import AtomTypes
 from .blocks import Block, tiled_values
 from .bonded import bonded_of, constraints_of, sites_of, terms_of
 from .coincident_sites import constant_energy, exclude_coincident_pairs
+from .functions import SETTLE
 from .molecule_type import MoleculeType
 from .names import topology_of
 from .nonbonded import particles_of
@@ -27,7 +28,7 @@ from .virtual_sites import complete_sites
 def read_gromacs(
     path: Path,
     include_dirs: Sequence[Path],
-    constraints: str,
+    rigidity: Rigidity,
     define: Sequence[str] = (),
     check_size: Callable[[int], None] = lambda atoms: None,
 ) -> Source:
@@ -38,8 +39,10 @@ def read_gromacs(
             ``[ molecules ]`` can ask for millions of atoms, which take minutes to build.
     """
     with reading(path, Kind.TOP):
-        lines = Preprocessor(path, include_dirs, define)
+        lines = Preprocessor(path, include_dirs, define if rigidity.water else ["FLEXIBLE", *define])
         sections = Sections(lines)
+    if not rigidity.water:  # a system without water need not know that macro
+        lines.unused.discard("FLEXIBLE")
     # An unused switch such as POSRES is refused later, since what it asks for would not happen. A value
     # only gets a warning: CHARMM-GUI's mdp files give one for every kind of restraint that may occur.
     switches = tuple(name for name in sorted(lines.unused) if not lines.macros.get(name))
@@ -50,7 +53,9 @@ def read_gromacs(
     check_size(sections.atom_count)
     used = list(dict.fromkeys(block.molecule for block in blocks))
     for molecule in used:
-        molecule.constrain(constraints)
+        if not rigidity.water and (settles := molecule.interactions[SETTLE]):
+            raise settles[0].line.error("FLEXIBLE leaves this water rigid; leave out rigid_water=False")
+        molecule.constrain(rigidity.bonds)
         complete_sites(molecule)
         _check_particles(molecule)
     between = [] if sections.intermolecular is None else [Block(sections.intermolecular, 1, 0)]
@@ -71,7 +76,7 @@ def read_gromacs(
         masses=frozen(tiled_values(blocks, lambda molecule: np.array([a.mass for a in molecule.atoms]))),
         velocities=None,
         _bonded=bonded_of(blocks + between, sections.bonded_types.cmaps, unsupported),
-        _constraints=constraints_of(blocks),
+        constraints=constraints_of(blocks),
         _sites=sites_of(blocks),
         _terms=tuple(term for term in terms if term._reference is None),
     )

@@ -28,7 +28,7 @@ def direct_pairs(system: System, main: Any, pair_forces: list[Any]) -> Indices |
     sites, (bonds, parameters), pairs = system._sites, system._bonded.bonds, system.particles.exclusions
     hosts = np.arange(len(system.masses))
     hosts[sites.indices] = sites.first_parents
-    links = np.vstack([bonds[is_chemical(parameters)], system._constraints.pairs])
+    links = np.vstack([bonds[is_chemical(parameters)], system.constraints.pairs])
     if not len(far := pairs[reaches_far(hosts[pairs], links, most_links=3)]):
         return None
     listed = read_rows(main.getExceptionParameters, main.getNumExceptions(), 5)

@@ -79,7 +79,7 @@ def read_system(system: Any) -> System:
         masses=masses,
         velocities=None,
         _bonded=standard,
-        _constraints=constraints,
+        constraints=constraints,
         _sites=read_sites(system),
         _terms=terms,
         _couplings=read_couplings(system, {}),

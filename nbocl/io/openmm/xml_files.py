@@ -14,7 +14,7 @@ from ...model import InputError, Settings, System
 from ..bonded_tables import lost_bonds, with_bonds_checked
 from ..files import Kind, explained, is_compressed, open_binary, open_text, read_text, reading
 from ..neighbours import without
-from ..topologies import AMBER, CHARMM, Source
+from ..topologies import AMBER, CHARMM, Rigidity, Source
 from .bonded import read_constraints
 from .couplings import couplings_parameters, read_couplings
 from .system import from_openmm
@@ -63,7 +63,7 @@ def _deserialize(text: str) -> Any:
         raise
 
 
-def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], constraints: str) -> Source:
+def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], rigidity: Rigidity) -> Source:
     """Give the atoms of a PDB or mmCIF file their parameters, from XML files or those that OpenMM ships."""
     from openmm import app
 
@@ -81,10 +81,10 @@ def apply_force_field(path: Path, topology: Any, force_fields: Sequence[str], co
             for name in force_fields
         ]
         force_field = app.ForceField(*files)
-    held = {"none": None, "h-bonds": app.HBonds, "all-bonds": app.AllBonds}[constraints]
+    held = {"none": None, "h-bonds": app.HBonds, "all-bonds": app.AllBonds}[rigidity.bonds]
     remedy = "add the force field or the atoms that are missing"
     with explained(f"cannot apply the force field {names} to {path}", remedy):
-        created = force_field.createSystem(topology, constraints=held, rigidWater=True)
+        created = force_field.createSystem(topology, constraints=held, rigidWater=rigidity.water)
     system = _imported(path, created, topology)
     bonds = np.array([[atom.index for atom in bond] for bond in topology.bonds()], np.int64).reshape(-1, 2)
     if len(lost_bonds(system, bonds)):
