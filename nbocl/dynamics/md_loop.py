@@ -166,7 +166,7 @@ class MdLoop:
     def _stepping(self) -> Executor:
         """The steps. All that they will need is compiled at once."""
         stages = self._step_stages(self.state)
-        if self.state.crew is not None:  # in a fused launch this costs less than a copy, and otherwise more
+        if self.state.crew is not None:  # a fused launch writes the clock to the host, which saves a copy
             reading = self.state.launch("dynamics/clock.cl", "read_clock", 1, reading=None)
             stages.append(Stage(reading, when=When("end")))
         stepping = self.state.executor(stages)

@@ -65,7 +65,7 @@ def load(
             an empty list turns those off.
         reference: Coordinates or a checkpoint, with the points to which a topology's position restraints
             hold the atoms. By default those are the system's positions.
-        rigid_water: If False, water keeps its angle, and ``constraints`` treats its bonds as any others.
+        rigid_water: If False, water can bend, and ``constraints`` treats its bonds as any others.
     """
     given = sort_files(files, forcefield, reference)
     loaded = read_inputs(given, box, include_dir, constraints, define, rigid_water=rigid_water)

@@ -74,7 +74,7 @@ def constrained(
     """Return the bonds and angles that stay terms, and the constraints that replace the others.
 
     Args:
-        choice: The user's.
+        choice: Which bonds the user wants held, and whether water.
         bonds: All of them.
         angles: Likewise.
         has_hydrogen: Which bonds are to a hydrogen.
