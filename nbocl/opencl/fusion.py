@@ -12,7 +12,7 @@ from .features import lanes
 from .memory import Buffer, Events, Workspace
 from .programs import GROUP_REGISTERS, STEP_ARGUMENTS, Launch, Program
 from .sources import Argument
-from .stages import SIXTEENTHS, Placement, Stage, When, WhenKind, differences
+from .stages import ALWAYS, SIXTEENTHS, Placement, Stage, When, WhenKind, differences
 from .structs import DECLARATIONS, TYPES, struct
 from .timeline import times_kernels_alone
 
@@ -264,16 +264,12 @@ def _task_table(tasks: Sequence[Task], replicas: int) -> list[tuple]:
 def _waits(tasks: Sequence[Task]) -> Iterator[int]:
     """Yield, for each task, a bit for each of the fewest earlier ones that it can wait for."""
     ended: list[set[int]] = []  # for each task, all that have ended when it begins
-    for task in tasks:
+    whens = [ALWAYS if task.when.kind == "always" else task.when for task in tasks]
+    for task, when in zip(tasks, whens, strict=True):
         earlier = [(n, each.stage) for n, each in enumerate(tasks[: len(ended)]) if each.parts]
         needed = {n for n, other in earlier if other is not task.stage and task.stage.must_follow(other)}
         # A wait for one task covers all that it waits for, unless it can be idle in a step in which both act.
-        implied = {
-            n
-            for via in needed
-            for n in ended[via]
-            if tasks[via].when.kind == "always" or tasks[via].when in (task.when, tasks[n].when)
-        }
+        implied = {n for via in needed for n in ended[via] if whens[via] in (ALWAYS, when, whens[n])}
         ended.append(needed | implied)
         yield sum(1 << n for n in needed - implied)
 
