@@ -44,10 +44,9 @@ def main() -> None:
         ]
         for simulation in runs:
             simulation.step(100)
-        steps = max(int(SECONDS / seconds_a_step(runs[1], 100)), 20)
-        plain, *others = np.min(
-            [[seconds_a_step(each, steps) for each in runs] for _ in range(ROUNDS)], axis=0
-        )
+        counts = [max(int(SECONDS / seconds_a_step(each, 100)), 20) for each in runs]
+        rounds = [list(map(seconds_a_step, runs, counts)) for _ in range(ROUNDS)]
+        plain, *others = np.min(rounds, axis=0)
         print(f"{runs[0].device}\n{'no callback':24}{1e6 * plain:9.1f} µs a step")
     for own, seconds in zip(BUSY_TIMES, others, strict=True):
         name, beyond = f"a callback of {1e6 * own:.0f} µs", seconds - plain - own

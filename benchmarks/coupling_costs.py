@@ -3,7 +3,8 @@
     python benchmarks/coupling_costs.py PDB [STEPS]
 
 The file is of a protein in water, such as DHFR. The variants take turns, in ten rounds of STEPS steps, by
-default 5000. The mean includes planning a changed box again.
+default 5000. The mean includes planning a changed box again. Two simulations of one kind can differ by more
+than a coupling costs, so each variant has several, and their figures are averaged.
 """
 
 import sys
@@ -16,7 +17,7 @@ import numpy as np
 import nbocl
 from nbocl.bench.systems import relaxed
 
-ROUNDS = 10
+ROUNDS, COPIES = 10, 4
 
 
 def plain(simulation: nbocl.Simulation, steps: int) -> None:
@@ -57,18 +58,21 @@ def main() -> None:
     steps = 100 * max(1, int(sys.argv[2]) // 100) if len(sys.argv) > 2 else 5000
     with ExitStack() as stack:
         runs = [
-            (stack.enter_context(nbocl.Simulation(protein, temperature=300, seed=1, **options)), advance)
+            (stack.enter_context(nbocl.Simulation(protein, temperature=300, seed=seed, **options)), advance)
+            for seed in range(1, COPIES + 1)
             for options, advance in VARIANTS.values()
         ]
         for simulation, advance in runs:
             advance(simulation, 100)
         rounds = 1e6 * np.array([[seconds_a_step(*run, steps) for run in runs] for _ in range(ROUNDS)])
         print(runs[0][0].device)
-    medians, means = np.median(rounds, axis=0), rounds.mean(axis=0)
-    for name, median, mean in zip(VARIANTS, medians, means, strict=True):
+    rounds = rounds.reshape(ROUNDS, COPIES, -1)
+    of_copies, means = np.median(rounds, axis=0), rounds.mean(axis=(0, 1))
+    medians = of_copies.mean(axis=0)
+    for name, median, own, mean in zip(VARIANTS, medians, of_copies.T, means, strict=True):
         print(
             f"{name:28}median {median:8.1f} µs a step {100 * (median / medians[0] - 1):+6.1f}%"
-            f"    mean {mean:8.1f} {100 * (mean / means[0] - 1):+6.1f}%"
+            f" ({own.min():.1f} to {own.max():.1f})    mean {mean:8.1f} {100 * (mean / means[0] - 1):+6.1f}%"
         )
 
 

@@ -35,7 +35,10 @@ INLINE void release(global int *count)
     __asm__ volatile("red.release.gpu.global.add.s32 [%0], 1;" ::"l"(count) : "memory");
 }
 
-/* Both of those, around an increment. Returns the count before it. */
+/* What a work-item has written before this is visible to any that acquires what it writes after. */
+INLINE void publish(void) { __asm__ volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+/* `release` and `acquire` around an increment. Returns the count before it. */
 INLINE int count_and_acquire(global int *count)
 {
     int before;
@@ -72,6 +75,7 @@ INLINE uint compute_unit(void)
 INLINE int peek(global const int *count) { return __atomic_load_n(count, __ATOMIC_RELAXED); }
 INLINE void acquire(global const int *count) { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
 INLINE void release(global int *count) { __atomic_fetch_add(count, 1, __ATOMIC_RELEASE); }
+INLINE void publish(void) { __atomic_thread_fence(__ATOMIC_RELEASE); }
 INLINE int count_and_acquire(global int *count) { return __atomic_fetch_add(count, 1, __ATOMIC_ACQ_REL); }
 INLINE int uniform_in_team(int value) { return value; }
 INLINE uint compute_unit(void) { return get_group_id(0); }

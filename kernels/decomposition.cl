@@ -54,7 +54,7 @@ TEAM_KERNEL void collect_shares(int atoms, int slots, global const int *atom_at,
             add_between(&table, largest, largest, n ? 0 : SUM(within_largest, n), n ? SUM(within_largest, n) : 0);
     check_added(&table, sums);
     if (BY_ATOM && get_global_id(0) == 0)
-        shares[atoms] = take_out_of_range(sums);
+        shares[atoms] = is_out_of_range(sums), clear_sum(sums, 0);
 }
 
 /* Write the matrix out as [Coulomb, LJ][groups][groups], with both triangles, and clear it. After that comes
@@ -63,7 +63,7 @@ TEAM_KERNEL void collect_matrix(global long *matrix, int groups, global Sums *su
 {
     int size = groups * groups;
     if (get_global_id(0) == 0)
-        output[2 * size] = take_out_of_range(sums);
+        output[2 * size] = is_out_of_range(sums), clear_sum(sums, 0);
     FOR_ITEMS(entry, size) {
         int row = entry / groups, column = entry % groups, mirror = column * groups + row;
         if (row <= column) {

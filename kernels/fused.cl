@@ -7,12 +7,17 @@ $functions
  *
  * Work:    any number of work-groups.
  * steps:   those two, the step before which the host wants a search, and the first that it is not enqueuing.
- * Reads:   stale_step, unless it is null.
+ * Reads:   stale_step, unless it is null. With HAS_MAILBOX each step is a turn of mailbox.h, for which the first task
+ *          waits; if `relayed` then says that the turn is given up, the launch ends.
  *
  * A member jumps to each of its own tasks. To pass the others one by one would cost a miss of the instruction cache
  * for each. Every condition of these loops goes through `uniform_in_team`. Where NVIDIA's compiler doubts that a team's
- * lanes stay together, it spills so many registers that a step takes a tenth longer. */
-FUSED_KERNEL void run_stages(global Counters *counters, long4 steps, global long *stale_step $arguments)
+ * lanes stay together, it spills so many registers that a step takes a tenth longer.
+ *
+ * A task must give a first value to any variable that it sets only under a condition. Otherwise that compiler keeps the
+ * variable from one round to the next, in a register that all other tasks then lack. */
+FUSED_KERNEL void run_stages(global Counters *counters, long4 steps, global long *stale_step,
+    global const long *relayed $arguments)
 {
     long step_number = steps.x, stop_step = steps.y, search_step = steps.z, end_step = steps.w;
     local $memory memory;
@@ -27,6 +32,19 @@ FUSED_KERNEL void run_stages(global Counters *counters, long4 steps, global long
             switch (task) {
                 $cases
             }
+#if RARE_TASKS
+            if (uniform_in_team(RARE_TASKS >> task & 1))
+                switch (uniform_in_team(task)) {
+                    $rare_cases
+                }
+#endif
+#if HAS_MAILBOX
+            if (task == 0) {
+                await(crew, counters, 1);
+                if (uniform_in_team(is_given_up(relayed, step_number)))
+                    goto leave;
+            }
+#endif
         }
         if (stale_step || step_number + 1 < stop_step)
             await(crew, counters, ALL_TASKS);
@@ -34,5 +52,6 @@ FUSED_KERNEL void run_stages(global Counters *counters, long4 steps, global long
                           uniform_in_team(*stale_step == step_number + 1);
         goes_on = is_search_alone || ++step_number < stop_step;
     }
+leave:
     leave_crew(crew, counters);
 }

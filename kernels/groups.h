@@ -49,7 +49,7 @@ INLINE uint divided(uint number, uint inverse) { return (ulong)number * inverse 
 #define LOAD_GRID(batch, outer, outer_count, inner, inner_count, Type, load, store) \
     ROLLED for (uint start = thread_index(), inverse = inverse_of(inner_count); \
                 start < (outer_count) * (inner_count); start += batch * THREADS) { \
-        Type values[batch]; \
+        Type values[batch] = {0}; /* fused.cl says why */ \
         FOR_BATCH(batch, outer, outer_count, inner, inner_count, values[turn] = load) \
         FOR_BATCH(batch, outer, outer_count, inner, inner_count, { Type value = values[turn]; store; }) \
     }

@@ -1,7 +1,6 @@
 /* New parameters for some atoms, with the sort and the list left as they are. */
 #include "forces/exclusions.h"
 
-$AtomParameters
 $ParameterChange
 
 /* The charges reach xq with the next positions. */
@@ -22,15 +21,6 @@ TEAM_KERNEL void update_atoms(global const ParameterChange *changes, int count, 
 TEAM_KERNEL void update_exceptions(global const AtomParameters *parameters, global const Table *table, int size,
     global ExcludedPair *excluded)
 {
-    FOR_ITEMS(n, size) {
-        global ExcludedPair *pair = excluded + n;
-        AtomParameters i = parameters[pair->i], j = parameters[pair->j];
-        if ((i.charge_changed | j.charge_changed) && !isnan(pair->coulomb_scale))
-            pair->charge_product = pair->coulomb_scale * i.charge * j.charge;
-        if ((i.lj_changed | j.lj_changed) && !isnan(pair->lj_scale)) {
-            Coefficients mixed = LJ_TABLE ? look_up(table, i.lj.x, j.lj.x)
-                                          : mix_by_rule(i.lj, j.lj.x, j.lj.y);
-            pair->c6 = pair->lj_scale * FIRST(mixed.c6), pair->c12 = pair->lj_scale * FIRST(mixed.c12);
-        }
-    }
+    FOR_ITEMS(n, size)
+        excluded[n] = following_atoms(excluded[n], parameters[excluded[n].i], parameters[excluded[n].j], table);
 }

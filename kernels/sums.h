@@ -51,26 +51,26 @@ INLINE void add_sums(global Sums *sums, local Scratch *scratch, float *partial, 
         }
 }
 
-/* Return one of the totals, and clear it. `sums` may be null. */
-INLINE long take_sum(global Sums *sums, int slot)
+/* Return one of the totals. Here and in the next two functions, `sums` may be null. */
+INLINE long total_of(global const Sums *sums, int slot)
 {
     long total = 0;
-    if (sums) {
+    if (sums)
         UNROLL for (int copy = 0; copy < SUM_COPIES; copy++)
             total += sums->totals[copy][slot];
-        UNROLL for (int copy = 0; copy < SUM_COPIES; copy++)
-            sums->totals[copy][slot] = 0;
-    }
     return total;
 }
 
-/* Say whether anything was out of range, and clear that. `sums` may be null. */
-INLINE uint take_out_of_range(global Sums *sums)
+INLINE uint is_out_of_range(global const Sums *sums) { return sums ? sums->out_of_range : 0; }
+
+/* Clear a total and, with the first, the flags. A kernel does this after all its loads, which then overlap. */
+INLINE void clear_sum(global Sums *sums, int slot)
 {
-    uint out_of_range = sums ? sums->out_of_range : 0;
     if (sums)
+        UNROLL for (int copy = 0; copy < SUM_COPIES; copy++)
+            sums->totals[copy][slot] = 0;
+    if (sums && slot == 0)
         sums->out_of_range = sums->large = 0;
-    return out_of_range;
 }
 
 /* Add the upper triangle of r ⊗ f to a virial. That is enough where the whole sum is symmetric. */

@@ -22,6 +22,7 @@ SLOW = (
     "dynamics/test_replica_axis.py",
     "dynamics/test_replicas.py",
     "dynamics/test_step_mesh.py",
+    "engine/test_mailbox.py",
     "engine/test_pair_expressions.py",
     "expressions/test_terms_in_dynamics.py",
     "expressions/test_terms_on_device.py",
@@ -78,6 +79,30 @@ def pymbar():
 def separate_launches(monkeypatch):
     """For tests that look for kernels by name, which a GPU would make the stages of one."""
     monkeypatch.setattr("nbocl.opencl.fusion.fuses", lambda *_: False)
+
+
+@pytest.fixture
+def reaches_host_memory(monkeypatch):
+    """Kernels use the host's memory in place, as NVIDIA's do. A CPU's reach any mapped buffer."""
+    import pyopencl as cl
+
+    from nbocl.opencl import choose_device, memory
+
+    if not memory.has_host_buffers(choose_device()):
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+        monkeypatch.setattr(memory, "has_host_buffers", lambda _: True)
+        monkeypatch.setattr(
+            memory, "host_buffer", lambda device, size: cl.Buffer(device.context, flags, size)
+        )
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """A launch waits for the host for longer than a busy machine holds up the test."""
+    from nbocl.opencl import mailbox
+
+    for name in ("PATIENCE_FOR_CALL", "PATIENCE_FOR_PIECES"):
+        monkeypatch.setitem(mailbox.DEFINES, name, 300_000_000)
 
 
 @pytest.fixture

@@ -269,6 +269,37 @@ def batch():
             assert np.abs(found.forces[frame::2] - expected).max() < 1e-4 * np.abs(expected).max()
 
 
+def probes():
+    """A box near the last, a trial beside an accepted move, and the field."""
+    particles, box = small_atoms(9, exclusions=[[0, 1]]), 1.001 * BOX
+    positions = scattered(9, BOX)
+    with nbocl.Nonbonded(particles, SOFT_PME) as nonbonded:
+        nonbonded.compute(positions, BOX)
+        energy = check(nonbonded, positions, box).energy
+        for atoms in ([0, 1], [4]):
+            positions[atoms] += 0.02
+            energy += nonbonded.try_moves(atoms, positions[None, atoms])[0]
+            nonbonded.accept()
+        _, field = nonbonded.field_at(positions[4:5])
+        result = check(nonbonded, positions, box)
+    assert energy == pytest.approx(result.energy, abs=0.02)
+    np.testing.assert_allclose(particles.charges[4] * field[0], result.forces[4], atol=0.5)
+
+
+def own_integrator():
+    """Two four-site waters: their sites in a call, and their constraints after a step."""
+    model, field = few_waters(2), app.ForceField("amber19/tip4pew.xml")
+    model.addExtraParticles(field)
+    source = field.createSystem(model.topology)
+    system = nbocl.from_openmm(source, positions=model.positions)
+    old, (pairs, lengths) = system.positions, system.constraints
+    with nbocl.Potential(system) as potential:
+        energy = potential.compute(old).energy
+        new = potential.constrain(old + 0.002 * np.sin(np.arange(old.size)).reshape(-1, 3), old)
+    assert energy == pytest.approx(openmm_state(source, system.place_sites(old, None))[0], abs=1e-3)
+    np.testing.assert_allclose(np.linalg.norm(np.subtract(*new[pairs.T]), axis=1), lengths, rtol=1e-5)
+
+
 def main(name):
     assert choose_device().platform == "Oclgrind"
     trust.checks.clear()  # its 648 atoms would take the simulator minutes

@@ -84,9 +84,9 @@ def all_states(potential, states):
     """Return the energies of the last frame at these states, up to a constant."""
     energies = term_at_states(potential, states)
     field, box = potential._open().pipeline.force_field, potential._box
-    present, zeros = field.parameter_values, np.zeros(field.sum_count)
+    present = field.parameter_values
     for number, state in enumerate(states):
         field.set_parameters(dict(zip(present, state, strict=True)))
-        energies[number] += sum(field.energies(zeros, zeros, box.volume).values())
+        energies[number] += sum(field.host_energies(box.volume).values())
     field.set_parameters(present)
     return energies

@@ -56,6 +56,18 @@ def test_the_numpy_loop_conserves_energy(monkeypatch, capfd):
     assert np.ptp(total) < 0.01 * np.ptp(potential)
 
 
+def test_the_constrained_loop_conserves_energy(monkeypatch, capfd):
+    run_script(ROOT / "examples/constrained_md.py", monkeypatch)
+    _, potential, total = np.loadtxt(capfd.readouterr().out.splitlines()[2:]).T
+    assert np.ptp(total) < 0.1 * np.ptp(potential)
+
+
+def test_the_monte_carlo_changes_add_up(monkeypatch, capfd):
+    run_script(ROOT / "examples/monte_carlo.py", monkeypatch)
+    accepted, added_up, afresh = (float(line.split()[-1]) for line in capfd.readouterr().out.splitlines())
+    assert 1000 < accepted < 4000 and added_up == pytest.approx(afresh, abs=0.1)
+
+
 def test_the_fit_finds_the_force_fields_charges(monkeypatch, capfd):
     run_script(ROOT / "examples/fit_charges.py", monkeypatch)
     fitted, true = np.loadtxt(capfd.readouterr().out.splitlines()[1:], usecols=(1, 2)).T

@@ -13,7 +13,7 @@ import nbocl
 PACKAGE = Path(nbocl.__file__).parent
 PARTS = ["expressions"]
 PARTS += ["model", "reference", "opencl", "engine", "parallel"]
-PARTS += ["calculators", "io", "dynamics", "plugins", "validation", "bench", "first_use", "cli"]
+PARTS += ["io", "dynamics", "calculators", "workflows", "plugins", "validation", "bench", "first_use", "cli"]
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent != PACKAGE or path.stem[:2] != "__"]
 
 

@@ -13,8 +13,8 @@ import pytest
 
 RUNS = ("analysis", "dynamics", "networks", "two_domains", "large_planes", "faults", "shared_mesh", "terms")
 RUNS += ("dispersion_mesh", "pair_expression", "couplings", "callbacks", "sparse_grid", "decoupled")
-RUNS += ("term_states", "batch", "long_lines")
-FUSED = {"run_stages", "read_clock"}
+RUNS += ("term_states", "batch", "long_lines", "probes", "own_integrator")
+NVIDIA_ONLY = {"run_stages", "read_clock", "flag_request"}
 CPU_ONLY = {"bin_clusters", "divide_rows", "add_up_threads"}  # Oclgrind runs the portable kernels
 RACE = """
 import pyopencl as cl
@@ -53,6 +53,6 @@ def test_every_kernel_runs_clean(tmp_path):
             assert not log, log[:4000]
             launched.update(printed.split())
     files = Path(str(resources.files("nbocl.kernels"))).rglob("*.cl")
-    assert launched | FUSED | CPU_ONLY == {
+    assert launched | NVIDIA_ONLY | CPU_ONLY == {
         name for file in files for name in re.findall(r"KERNEL void (\w+)\(", file.read_text("utf-8"))
     }

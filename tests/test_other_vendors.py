@@ -16,6 +16,7 @@ import nbocl
 from nbocl.bench.systems import water_lattice
 from nbocl.calculators.frame_queue import FEWEST_FRAMES
 from nbocl.dynamics import minimizer
+from nbocl.dynamics.constrainer import Constrainer
 from nbocl.engine.forces import expression
 from nbocl.model.bonded import Constraints
 from nbocl.opencl import devices, features, memory, programs, sources, trust
@@ -55,6 +56,7 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
             nonbonded.compute(
                 water.positions, water.box, per_atom=True, groups=nbocl.Groups(np.arange(648) % 2)
             )
+            nonbonded.try_moves([0], water.positions[None, :1]), nonbonded.field_at(water.positions[:1])
         nonbonded.compute_frames([water.positions] * FEWEST_FRAMES, water.box)
     with nbocl.Domain(water.particles, water.settings, portable(), long_range=True) as domain:
         domain.launch_local(water.positions, water.box)
@@ -62,6 +64,9 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     free = Constraints(*(array[21:] for array in water.constraints))
     masses = np.where(np.isin(np.arange(648), sites.indices), 0, water.masses)
     water = replace(water, masses=masses, constraints=free, _sites=sites)
+    with nbocl.Potential(water, device=portable()) as potential:
+        potential.compute(water.positions, water.box, False)
+        Constrainer(water, water.settings, portable())
     pulled = water.with_restraints([0]).with_terms(nbocl.Term("pull", "erf(r)", [[range(200), 300]]))
     callbacks = [(lambda positions, box: (0, 0 * positions), [0])]
     with nbocl.Simulation(

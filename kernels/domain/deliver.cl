@@ -1,12 +1,5 @@
 /* Forces into an array that the caller keeps on the device. */
-#include "vendor.h"
-
-/* Return the bits of a finite float32 as a float64. Integers do it, so no device needs float64. */
-INLINE ulong widened(uint bits)
-{
-    ulong sign = (ulong)(bits >> 31) << 63, size = bits & 0x7fffffff;
-    return size >> 23 ? sign | ((size << 29) + ((ulong)(1023 - 127) << 52)) : sign;
-}
+#include "domain/widening.h"
 
 /* Reads:  output, from word `first` on
  * Writes: out (float64 if `doubles`, else float32), from element `out_first` on */

@@ -1,6 +1,7 @@
 /* The barostat, and the box that it changes. */
 #include "dynamics/clock.h"
 #include "dynamics/random.h"
+#include "strain.h"
 #include "sums.h"
 
 #define LARGEST_DRIFT 0.005f /* of a length in one move; a system far from its pressure takes several */
@@ -9,62 +10,12 @@
 $BoxResponse
 $Observables
 
-/* A 3 × 3 matrix that acts on column vectors. Strains are held as their difference from the identity, which keeps
- * their digits in float32. */
-typedef struct {
-    float3 rows[3];
-} Matrix;
-
-#define FOR_AXES(axis) UNROLL for (int axis = 0; axis < 3; axis++)
-
-INLINE float3 matrix_times(Matrix m, float3 v)
-{
-    return (float3)(dot3(m.rows[0], v), dot3(m.rows[1], v), dot3(m.rows[2], v));
-}
-
-INLINE float3 row_times(float3 v, Matrix m) { return v.x * m.rows[0] + v.y * m.rows[1] + v.z * m.rows[2]; }
-INLINE float3 unit(int axis) { return (float3)(axis == 0, axis == 1, axis == 2); }
-
-/* Each vector v of the planned box is now (I + strain) v. */
 INLINE Matrix strain_of(global const ReplicaState *replica)
 {
     Matrix strain;
     FOR_AXES(axis)
         strain.rows[axis] = convert_float3(replica->strain[axis].xyz) * (1.f / (1 << STRAIN_BITS));
     return strain;
-}
-
-/* Return (I + strain)⁻¹ - I, by iteration: each round gains a factor of the strain, which is under 0.05. */
-INLINE Matrix inverse_strain(Matrix strain)
-{
-    Matrix inverse = strain;
-    ROLLED for (int round = 0; round < 8; round++)
-        FOR_AXES(axis)
-            inverse.rows[axis] = -strain.rows[axis] - row_times(inverse.rows[axis], strain);
-    return inverse;
-}
-
-/* Return the least and the greatest relative change of any length, by Gershgorin's bounds on the strain. */
-INLINE float2 stretch_bounds(Matrix strain)
-{
-    float2 bounds = (float2)(INFINITY, -INFINITY);
-    FOR_AXES(axis) {
-        float3 row = strain.rows[axis], column = matrix_times(strain, unit(axis));
-        float diagonal = dot3(row, unit(axis)), rest = (norm1(row) + norm1(column)) / 2 - fabs(diagonal);
-        bounds = (float2)(LESSER(bounds.x, diagonal - rest), GREATER(bounds.y, diagonal + rest));
-    }
-    return bounds;
-}
-
-/* Return det(I + strain) - 1, which is the sum of all the strain's principal minors. */
-INLINE float volume_change(Matrix strain)
-{
-    float change = dot3(strain.rows[0], cross3(strain.rows[1], strain.rows[2]));
-    FOR_AXES(axis) {
-        float3 minors = cross3(strain.rows[(axis + 1) % 3], strain.rows[(axis + 2) % 3]);
-        change += dot3(strain.rows[axis] + minors, unit(axis));
-    }
-    return change;
 }
 
 /* Apply (I + scaling) to the box. The atoms follow by what is left of it after rounding the strain. */
@@ -84,8 +35,11 @@ INLINE void scale_box(global ReplicaState *replica, Matrix scaling)
 INLINE bool shrinks_too_far(global const Geometry *geometry, float3 scaling)
 {
     float least_squared = 4.00001f * geometry->cutoff * geometry->cutoff; /* a little more, for rounding */
+    /* The step waits for this test, and most boxes could shrink by a tenth. */
+    if (dot3(scaling, scaling) < 0.01f && 3.2f * geometry->nearest_squared > least_squared)
+        return false;
     bool too_far = false;
-    for (int copy = 0; copy < 13; copy++) {
+    ROLLED for (int copy = 0; copy < 13; copy++) {
         float3 before = geometry->shifts[shift_code(copy % 3 - 1, copy / 3 % 3 - 1, copy / 9 - 1)].xyz;
         float3 after = before + scaling * before;
         too_far |= dot3(after, after) < LESSER(least_squared, dot3(before, before));
@@ -153,29 +107,7 @@ INLINE long4 strained_edge(global const ReplicaState *replica, long4 edge)
                           strained(replica->strain[2], edge), 0);
 }
 
-/* Strain one row of each of the geometry's matrices. The first axis has its scalars too. */
-INLINE void strain_axis(global const ReplicaState *replica, Matrix strain, int axis, global const Geometry *planned,
-    global Geometry *geometry)
-{
-    Matrix inverse = inverse_strain(strain);
-    Matrix from_grid = {{planned->from_grid[0].xyz, planned->from_grid[1].xyz, planned->from_grid[2].xyz}};
-    long4 edge = strained_edge(replica, planned->box[axis]), given = strained_edge(replica, planned->given_box[axis]);
-#define UNSTRAINED(m) planned->m[axis] + (float4)(row_times(planned->m[axis].xyz, inverse), 0)
-    float4 of_box = UNSTRAINED(reciprocal), of_given = UNSTRAINED(given_reciprocal);
-    float4 of_mesh = UNSTRAINED(pme_reciprocal), to_grid = UNSTRAINED(to_grid);
-    float4 back = planned->from_grid[axis] + (float4)(row_times(row_times(unit(axis), strain), from_grid), 0);
-    float volume = planned->volume * volume_change(strain) + planned->volume, shrinkage = 1 + stretch_bounds(strain).x;
-    float all_shrinkage = planned->shrinkage * shrinkage, nearest = planned->nearest_squared * shrinkage * shrinkage;
-
-    geometry->box[axis] = edge, geometry->given_box[axis] = given;
-    geometry->reciprocal[axis] = of_box, geometry->given_reciprocal[axis] = of_given;
-    geometry->pme_reciprocal[axis] = of_mesh, geometry->to_grid[axis] = to_grid, geometry->from_grid[axis] = back;
-    if (axis == 0)
-        geometry->volume = volume, geometry->shrinkage = all_shrinkage, geometry->nearest_squared = nearest;
-}
-
-/* Make the geometry that of the strained box. It is always derived from the planned one, so that no rounding
- * builds up, and a checkpoint needs the strain alone.
+/* Make the geometry that of the strained box, so that a checkpoint needs the strain alone.
  *
  * Work:    one lane for each shift, and then one for each axis. A lane loads all before it stores any. */
 TEAM_KERNEL void strain_geometry(global const ReplicaState *replica, global const Geometry *planned,
@@ -183,13 +115,11 @@ TEAM_KERNEL void strain_geometry(global const ReplicaState *replica, global cons
 {
     Matrix strain = strain_of(replica);
     FOR_ITEMS(item, SHIFTS + 3) {
-        if (item >= SHIFTS) {
-            strain_axis(replica, strain, item - SHIFTS, planned, geometry);
-            continue;
-        }
-        float4 before = planned->shifts[item];
-        float4 change = (float4)(matrix_times(strain, before.xyz), 0) + planned->remainders[item];
-        float4 after = geometry->shifts[item] = before + change;
-        geometry->remainders[item] = change - (after - before);
+        int axis = item - SHIFTS;
+        if (axis >= 0)
+            strain_axis(strain, axis, strained_edge(replica, planned->box[axis]),
+                strained_edge(replica, planned->given_box[axis]), planned, geometry);
+        else
+            strain_shift(strain, item, planned, geometry);
     }
 }

@@ -4,12 +4,11 @@
  * to each other through global memory, so a network may have any size. That memory must not be `restrict`, which
  * would let a compiler move loads past a barrier. Every work-item must reach each function that takes a bundle. */
 #include "dynamics/atoms.h"
+#include "sites.h"
 
 $BundleStart
 $NetworkAtom
 $NetworkConstraint
-$NetworkSite
-$SiteParent
 
 #define BUNDLE_KERNEL KERNEL_OF(WIDTH)
 #define FOR_BUNDLE(n, kind) for (int n = bundle->first.kind + LANE; n < bundle->end.kind; n += WIDTH)
@@ -33,7 +32,7 @@ typedef struct {
     global const Geometry *geometry;
     global const NetworkAtom *members;
     global const NetworkConstraint *constraints;
-    global const NetworkSite *sites;
+    global const Site *sites;
     global const SiteParent *parents;
     global const int *ends;  /* at each atom: twice a constraint's number, and 1 more at its second end */
     global const int *roles; /* of each atom: its rows of `parents` */

@@ -1,22 +1,30 @@
 /* Sending some atoms' positions to the host's functions, and adding the forces that they return. */
 #include "dynamics/clock.h"
+#include "host_flags.h"
 #include "sums.h"
 
 /* Write the request: whether this evaluation will be thrown away, the box's rows, and the atoms' exact positions.
  *
- * Work:    one lane for each atom.
+ * Work:    one lane for each coordinate, since `request` may lie in the host's memory, where only whole lines travel fast.
  * Assumes: the last step has ended, and any search that this one needs. */
 TEAM_KERNEL void write_request(global const Geometry *geometry, global const Clock *clock,
     global const Overflow *overflow, int count, global const int *chosen, global const long *exact,
     global long *request)
 {
     if (TEAM == 0 && LANE == 0) {
-        request[0] = halts_at(clock, 0, overflow) | halts_at(clock, 1, overflow);
+        request[REQUEST_DISCARDED] = halts_at(clock, 0, overflow) | halts_at(clock, 1, overflow);
         for (int row = 0; row < 3; row++)
             store_exact(request + REQUEST_BOX, row, geometry->given_box[row].xyz);
     }
-    FOR_ITEMS(n, count)
-        store_exact(request + REQUEST_POSITIONS, n, load_exact(exact, chosen[n]));
+    FOR_ITEMS(n, 3 * count)
+        request[REQUEST_POSITIONS + n] = exact[3 * chosen[n / 3] + n % 3];
+}
+
+/* Tell the host that a request in its own memory is whole. It is a single team. */
+TEAM_KERNEL void flag_request(global long *request)
+{
+    if (LANE == 0)
+        tell_host(request + REQUEST_FLAG, 1);
 }
 
 /* Add the reply: the virial and the energy in fixed point, if sums are wanted, and three floats for each atom.

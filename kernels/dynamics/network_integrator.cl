@@ -7,7 +7,7 @@
  * Work:    one work-group for each bundle.
  * Reads and writes as `integrate` does, for the other atoms, and leaves it to that kernel to count the step. */
 BUNDLE_KERNEL void integrate_networks(global const Geometry *geometry, global const BundleStart *starts,
-    global const NetworkAtom *members, global const NetworkConstraint *constraints, global const NetworkSite *sites,
+    global const NetworkAtom *members, global const NetworkConstraint *constraints, global const Site *sites,
     global const SiteParent *parents, global const int *ends, global const int *roles, global float4 *work_arrays,
     long step_number, long search_step, float dt, float radius, int slots, global const int *slot_of,
     global const float4 *x_at_search, global const float4 *mesh_forces, global Accumulator *forces, global long *exact,

@@ -12,7 +12,7 @@
  * Writes:  adds to group_sums, and marks `sums` out of range if the solver fails. It changes no atom, and no force
  *          unless it is to `clear` them. */
 BUNDLE_KERNEL void measure_networks(global const Geometry *geometry, global const BundleStart *starts,
-    global const NetworkAtom *members, global const NetworkConstraint *constraints, global const NetworkSite *sites,
+    global const NetworkAtom *members, global const NetworkConstraint *constraints, global const Site *sites,
     global const SiteParent *parents, global const int *ends, global const int *roles, global float4 *work_arrays,
     float kick_time, int clear, int slots, global const int *slot_of, global const float4 *mesh_forces,
     global Accumulator *forces, global long *exact, global float4 *velocities, global Sums *group_sums,

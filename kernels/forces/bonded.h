@@ -114,6 +114,24 @@ INLINE BondedForces cmap_half(Dihedral own, Dihedral other, global const float *
     return torsion_forces(own, 0.5f * dot(line, along.weights), dot(line, along.slopes));
 }
 
+/* The vectors go from the second atom to the first and the third, from the third to the fourth and, for CMAP, from the
+ * fourth to the fifth. */
+INLINE BondedForces bonded_forces(BondedInteraction item, float3 back, float3 axis, float3 ahead, float3 beyond,
+    global const float *cmaps)
+{
+    int kind = item.kind & ~DIRECT;
+    if (kind == BOND || kind == UREY_BRADLEY)
+        return harmonic_bond(back, item.parameters);
+    if (kind == ANGLE)
+        return harmonic_angle(back, axis, item.parameters);
+    Dihedral angle = dihedral(back, axis, ahead);
+    if (kind == TORSION)
+        return periodic_torsion(angle, item.parameters);
+    if (kind == IMPROPER)
+        return harmonic_improper(angle, item.parameters);
+    return cmap_half(angle, dihedral(-axis, ahead, beyond), cmaps + item.map_start, item.map_size);
+}
+
 INLINE void add_to_atom(const ForceData *data, int atom, float3 force)
 {
     add_force(data->i.forces, data->i.slots, data->i.slot_of[atom], force, data->sums);
@@ -136,21 +154,8 @@ INLINE void bonded_interaction(const ForceData *data, int n, float *sums, global
     float3 back = vector_between(data, direct, atoms.y, atoms.x);
     float3 axis = vector_between(data, direct, atoms.y, atoms.z);
     float3 ahead = vector_between(data, direct, atoms.z, atoms.w);
-    BondedForces result;
-    if (kind == BOND || kind == UREY_BRADLEY)
-        result = harmonic_bond(back, item.parameters);
-    else if (kind == ANGLE)
-        result = harmonic_angle(back, axis, item.parameters);
-    else {
-        Dihedral angle = dihedral(back, axis, ahead);
-        if (kind == TORSION)
-            result = periodic_torsion(angle, item.parameters);
-        else if (kind == IMPROPER)
-            result = harmonic_improper(angle, item.parameters);
-        else
-            result = cmap_half(angle, dihedral(-axis, ahead, vector_between(data, direct, atoms.w, item.fifth_atom)),
-                cmaps + item.map_start, item.map_size);
-    }
+    float3 beyond = kind == CMAP ? vector_between(data, direct, atoms.w, item.fifth_atom) : 0;
+    BondedForces result = bonded_forces(item, back, axis, ahead, beyond, cmaps);
     add_to_atom(data, atoms.x, result.first);
     add_to_atom(data, atoms.y, -result.first - result.third - result.fourth);
     add_to_atom(data, atoms.z, result.third);

@@ -20,6 +20,18 @@ INLINE Cells cells_of(global const Geometry *geometry, int4 bins, global const i
     return (Cells){geometry, bins, (float3)(bins.x, bins.y, bins.z) / brick_of(geometry), cell_map};
 }
 
+/* Return a position in the grid's frame, wrapped into the brick. */
+INLINE float3 in_brick(global const Geometry *geometry, long3 exact)
+{
+    float3 brick = brick_of(geometry), x = apply(geometry->to_grid, place(geometry, exact, 0).x);
+    if (geometry->periodic) {
+        x -= rint(x.z / brick.z) * geometry->lattice[2].xyz;
+        x -= rint(x.y / brick.y) * geometry->lattice[1].xyz;
+        x -= rint(x.x / brick.x) * geometry->lattice[0].xyz;
+    }
+    return x;
+}
+
 INLINE int3 bin_of(const Cells *cells, float3 x)
 {
     float3 per_nm = cells->bins_per_nm;

@@ -7,18 +7,6 @@
 $Arrival
 $AtomParameters
 
-/* Return a position in the grid's frame, wrapped into the brick. */
-INLINE float3 in_brick(global const Geometry *geometry, long3 exact)
-{
-    float3 brick = brick_of(geometry), x = apply(geometry->to_grid, place(geometry, exact, 0).x);
-    if (geometry->periodic) {
-        x -= rint(x.z / brick.z) * geometry->lattice[2].xyz;
-        x -= rint(x.y / brick.y) * geometry->lattice[1].xyz;
-        x -= rint(x.x / brick.x) * geometry->lattice[0].xyz;
-    }
-    return x;
-}
-
 #define SAMPLE_STRIDE 7 /* one atom in so many is counted, which spares the atomics; few molecules have 7 atoms */
 
 /* On a sparse grid, count a sample of the atoms into the bins along each axis.

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
+from weakref import proxy
 
 import numpy as np
 import pyopencl as cl
@@ -18,7 +19,18 @@ from ..engine.box import Box, checked_box
 from ..engine.domain.call import Call, check_count
 from ..engine.domain.system_call import SystemCall
 from ..engine.particle_parameters import ParticleParameters
-from ..model import DeviceError, Groups, InputError, Particles, Result, Settings, System, ewald_alpha
+from ..model import (
+    DeviceError,
+    Floats,
+    Groups,
+    Indices,
+    InputError,
+    Particles,
+    Result,
+    Settings,
+    System,
+    ewald_alpha,
+)
 from ..model.arrays import check_kind
 from ..model.editing import checked_changes
 from ..model.result import Series
@@ -27,6 +39,7 @@ from ..opencl.devices import Choice, choose_devices, refuse_forked_child
 from ..parallel.multi_device import MultiDevice
 from .frame_queue import FrameQueue
 from .pending import Pending
+from .sampling import Sampler
 from .series import blocks_of, joined
 
 
@@ -84,6 +97,7 @@ class Nonbonded:
         self._staging_is_out = False  # whether the caller has been given the staging array
         self._box: Box | None = None
         self._pending: Pending | None = None
+        self._sampler: Sampler | None = None
         self._lock = threading.RLock()
 
     @property
@@ -261,6 +275,77 @@ class Nonbonded:
                 self._drop_series_buffers()
                 self._particles_are_current = False
                 call.update(chosen, changes)
+                self._outdate_sampler()
+
+    def try_moves(
+        self,
+        atoms: ArrayLike,
+        positions: ArrayLike,
+        *,
+        charges: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        epsilon: ArrayLike | None = None,
+        types: ArrayLike | None = None,
+    ) -> Floats:
+        """Return the change of the energy, in kJ/mol, for each of K trial moves of some atoms.
+
+        The trials start from the last :meth:`compute`, with any moves accepted since, and change nothing.
+        A clash gives ``inf``. With the keywords of :meth:`update`, the atoms have those parameters in every
+        trial. That is how an atom without charge and ε is inserted, or one is removed.
+
+        Args:
+            atoms: Distinct indices.
+            positions: K × len(atoms) × 3, in nm, in any periodic images.
+        """
+        given = {"charges": charges, "sigma": sigma, "epsilon": epsilon, "types": types}
+        with self._lock:
+            given = {name: values for name, values in given.items() if values is not None}
+            return self._sampling("a trial move").try_moves(atoms, positions, given)
+
+    def accept(self, trial: int = 0) -> None:
+        """Make one of the last :meth:`try_moves` the present state, with any parameters that it had."""
+        with self._lock:
+            self._sampling("a trial move").accept(trial)
+
+    def field_at(self, points: ArrayLike) -> tuple[Floats, Floats]:
+        """Return the electrostatic potential in kJ/mol/e, and the field in kJ/mol/nm/e, at M × 3 points.
+
+        They are those of the last :meth:`compute`, with any moves accepted since. A point on an atom leaves
+        that atom out.
+        """
+        with self._lock:
+            return self._sampling("the field at points").field_at(points)
+
+    def _sampling(self, purpose: str) -> Sampler:
+        call = self._only_call(purpose)
+        if self._pending is not None:
+            self._finish_pending()
+        if self._is_parked:
+            self._set_parked(False)
+        self._sampler = self._sampler or Sampler(proxy(self), call)
+        return self._sampler
+
+    @contextmanager
+    def _keeping_staging(self) -> Iterator[None]:
+        """Give the caller's staging array its numbers back after an evaluation that was not the caller's."""
+        staged = self.staging() if self._staging_is_out else np.empty(0)
+        kept = staged.copy()
+        try:
+            yield
+        finally:
+            staged[...] = kept
+
+    def _outdate_sampler(self) -> None:
+        if self._sampler is not None:
+            self._sampler.outdate()
+
+    def _atoms_beyond_trials(self) -> NDArray[np.bool_]:
+        """Mark the atoms whose moves the host has a part in, so that a trial needs a whole evaluation."""
+        return np.zeros(len(self._particles), bool)
+
+    def _with_sites(self, atoms: Indices, trials: Floats, sampler: Sampler) -> tuple[Indices, Floats]:
+        """Return the atoms and their trial positions, followed by any virtual sites that they move."""
+        return atoms, trials
 
     def park(self) -> None:
         """Finish what is pending, and move the buffers to the host. The next evaluation brings them back.
@@ -279,6 +364,7 @@ class Nonbonded:
             if self._engine is not None:
                 self._finish_pending()
                 self._drop_series_buffers()
+                self._sampler = None
                 calls, self._engine = self._calls(), None  # first, in case closing is interrupted
                 for call in calls:
                     call.close()
@@ -316,7 +402,7 @@ class Nonbonded:
         self._finish_pending()
         if self._is_parked:
             self._set_parked(False)
-        engine.launch_local(positions, self._box, energy, virial)
+        engine.launch_local(positions, self._box, energy, virial, out is None)
         return wait
 
     def _second(self) -> "Nonbonded":
@@ -347,6 +433,8 @@ class Nonbonded:
             with self._lock:
                 self._frame_queues.remove(queue)
                 queue.abandon()
+                if isinstance(self._engine, SystemCall):  # any of the frames may have been its last
+                    self._engine.forget_evaluation()
 
     def _batch_evaluator(self, queue: FrameQueue) -> BatchEvaluator:
         call = self._only_call("a batch")

@@ -1,20 +1,21 @@
 """The whole force field as a calculator."""
 
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..dynamics.constrainer import Constrainer
 from ..engine.box import checked_box
 from ..engine.diagnosis import check_usable
-from ..model import Groups, InputError, Result, Settings, System, box_for
-from ..model.arrays import check_kind
+from ..model import Floats, Groups, Indices, InputError, Result, Settings, System
+from ..model.arrays import as_positions, check_kind
 from ..model.molecules import Molecules
 from ..model.parameters import Parameters
-from ..opencl import Choice, DeviceArray, choose_device, explains_faults, output_on, positions_on
+from ..opencl import Choice, DeviceArray, choose_device, explains_faults, positions_on
 from .nonbonded import Nonbonded
+from .sampling import Sampler
 
 
 @explains_faults
@@ -22,7 +23,7 @@ class Potential(Nonbonded):
     """All of a system's forces, for an integrator of your own. Its calls are those of :class:`Nonbonded`.
 
     Virtual sites are placed from their parents, which take their forces. A constrained bond has no energy, so
-    hold ``system.constraints`` yourself, or load the system without any. ``atom_energies`` and ``groups``
+    call :meth:`constrain` after each step, or load the system without any. ``atom_energies`` and ``groups``
     share out the nonbonded terms alone. A system with decoupling allows no :meth:`update`.
 
     Args:
@@ -33,6 +34,7 @@ class Potential(Nonbonded):
     """
 
     _system: System
+    _constrainer: Constrainer | None = None
 
     def __init__(
         self,
@@ -55,6 +57,35 @@ class Potential(Nonbonded):
         """The terms' named parameters. Assign to one, and it counts from the next evaluation on."""
         return Parameters(lambda: self._only_call("a Potential").parameter_values(), self._set_parameters)
 
+    def constrain(self, new: ArrayLike, old: ArrayLike, box: ArrayLike | None = None) -> Floats:
+        """Return the new positions of a step, moved so that they meet ``system.constraints``.
+
+        As in SHAKE, the atoms are pushed along their old bonds, by their inverse masses. Each stays in its
+        periodic image. A leapfrog step's velocity is then the result less ``old``, over the time step.
+
+        Args:
+            new: N × 3, in nm, after a step without constraints.
+            old: Those before the step, which met the constraints.
+            box: As for :meth:`compute`.
+        """
+        atoms = len(self._particles)
+        after, before = as_positions(new, atoms, "new"), as_positions(old, atoms, "old")
+        with self._lock:
+            call = self._only_call("a Potential")
+            self._finish_pending()
+            call.dismiss()
+            checked = checked_box(self._settings, box, self._box)
+            if not len(self._system.constraints.pairs):
+                return after.astype(np.float64)
+            self._constrainer = self._constrainer or Constrainer(
+                self._system, self._settings, self._devices[0]
+            )
+            return self._constrainer.constrain(after, before, checked)
+
+    def close(self) -> None:
+        super().close()
+        self._constrainer = None
+
     def _update(self, atoms: ArrayLike, **given: ArrayLike | None) -> None:
         if self._system._solute is not None:
             raise InputError(
@@ -69,13 +100,27 @@ class Potential(Nonbonded):
             self._finish_pending()
             self._finish_frames()
             self._only_call("a Potential").set_parameters(changes)
+            self._outdate_sampler()
             if self._evaluator is not None:
                 self._evaluator.set_parameters(self.parameters)
             if isinstance(self._second_calculator, Potential):
                 self._second_calculator._set_parameters(changes)
 
+    def _atoms_beyond_trials(self) -> NDArray[np.bool_]:
+        marks = super()._atoms_beyond_trials()
+        if self._molecules is not None:
+            marks |= self._molecules.is_needed
+        return marks
+
+    def _with_sites(self, atoms: Indices, trials: Floats, sampler: Sampler) -> tuple[Indices, Floats]:
+        if not len((sites := self._system._sites).indices):
+            return atoms, trials
+        is_site = np.isin(atoms, sites.indices)
+        check_usable(np.tile(atoms[~is_site], len(trials)), trials[:, ~is_site].reshape(-1, 3))
+        return sites.following(atoms, trials, sampler.positions, sampler.box.vectors)
+
     def _batch_size(self) -> int:
-        # Placing sites and joining molecules take the host longer than a frame takes the device.
+        # A batch places no sites, and joining molecules takes the host longer than a frame takes the device.
         needs_host = len(self._system._sites.indices) or self._molecules is not None
         return 0 if needs_host or self._has_boxless_reference else super()._batch_size()
 
@@ -84,12 +129,6 @@ class Potential(Nonbonded):
         twin = Potential(system, self._settings, self._devices[0], memory=self.memory)
         twin.parameters.update(self.parameters)
         return twin
-
-    def _joined(self, positions: NDArray, box: ArrayLike | None) -> NDArray:
-        """Return the positions with whole molecules, if a term needs those."""
-        if self._molecules is None:
-            return positions
-        return self._molecules.joined(positions, checked_box(self._settings, box, self._box).vectors)
 
     def _launch(
         self,
@@ -107,32 +146,21 @@ class Potential(Nonbonded):
                 "energies by atom or by group, and derivatives by the charges, cannot be had under "
                 "decoupling; leave them out, or use the system as it was before with_decoupling"
             )
-        if virial and self._has_boxless_reference and box_for(self._settings, box) is not None:
+        if virial and self._has_boxless_reference and checked_box(self._settings, box).vectors is not None:
             raise InputError(
                 "the restraints' reference has no box with which to be strained, so a box has no virial; "
                 "give the system its box before with_restraints"
             )
-        if not len(system._sites.indices) and self._molecules is None:
-            return super()._launch(positions, box, energy, virial, out, per_atom, groups)
-        given = positions_on(device, positions, atoms)
-        placed = given.get() if isinstance(given, DeviceArray) else given
-        if not len(system._sites.indices):
-            return super()._launch(self._joined(placed, box), box, energy, virial, out, per_atom, groups)
-        target = None if out is None else output_on(device, out, atoms)
-        parents = np.array(placed, np.float64)
-        parents[system._sites.indices] = 0  # whatever the caller has there is ignored
-        check_usable(np.arange(atoms), parents)
-        vectors = box_for(self._settings, copy.deepcopy(box))
-        placed = system.place_sites(parents, vectors)
-        wait = super()._launch(self._joined(placed, box), box, energy, virial, None, per_atom, groups)
-
-        def wait_and_pass_forces() -> Result:
-            result = wait()
-            forces = system.pass_site_forces(result.forces, placed, vectors, result.virial)
-            if isinstance(target, DeviceArray):
-                target.set(forces.astype(target.dtype), queue=self.queue)
-            elif target is not None:
-                np.copyto(target, forces)
-            return replace(result, forces=forces if target is None else target)
-
-        return wait_and_pass_forces
+        if self._molecules is not None:  # a term needs whole molecules, which only the host can make
+            given, vectors = (
+                positions_on(device, positions, atoms),
+                checked_box(self._settings, box, self._box).vectors,
+            )
+            positions = given.get() if isinstance(given, DeviceArray) else given
+            if len(system._sites.indices):  # whatever the caller has in their rows is ignored
+                positions = np.array(positions, np.float64)
+                positions[system._sites.indices] = 0
+                check_usable(np.arange(atoms), positions)
+                system._sites.place(positions, vectors)
+            positions = self._molecules.joined(positions, vectors)
+        return super()._launch(positions, box, energy, virial, out, per_atom, groups)

@@ -1,6 +1,6 @@
 """The barostat of ``kernels/dynamics/barostat.cl``, and the measurement of the system's stiffness."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from ..engine.box import GEOMETRY, MOST_STRETCH, STRAIN_UNIT
 from ..engine.constants import SHIFTS
 from ..model import Floats
-from ..opencl import Executor, Launch, Stage, teams_for
+from ..opencl import Buffer, Executor, Launch, Stage, memory, teams_for
 from .box_response import box_response
 from .device_state import DeviceState
 from .integrator import integrator_stages
 from .observables import virial_diagonals
 from .run_data import RESPONSE
 
-PROBE_STRAIN = 2.0**-11
+TEST_STRAIN = 2.0**-11
 """The stretch by which the stiffness is measured: far above float32's rounding, and still harmonic."""
-MOVES_BETWEEN_PROBES = 256
+MOVES_BETWEEN_TESTS = 256
 
 
 def barostat_stages(state: DeviceState) -> Iterator[Stage]:
@@ -37,10 +37,15 @@ def _straining(state: DeviceState) -> Launch:
     return state.launch("dynamics/barostat.cl", "strain_geometry", teams, planned=planned)
 
 
+def _copy_all(state: DeviceState, targets: Iterable[Buffer], sources: Iterable[Buffer]) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        memory.copy(state.queue, target, source.handle)
+
+
 class Barostat:
     """The host's part of the barostat, which sizes the moves. No method may be called while steps run.
 
-    The size of a move depends on the system's stiffness, which a *probe* measures now and then: the virial is
+    The size of a move depends on the system's stiffness, which a *test* measures now and then: the virial is
     evaluated in the present box, and with each of the box's modes stretched a little.
     """
 
@@ -75,33 +80,33 @@ class Barostat:
         state.stiffness = stiffness
         self.size_moves()
 
-    def next_probe(self, step: int) -> int:
+    def next_test(self, step: int) -> int:
         """Return the first step, from this one on, before which the stiffness must be measured.
 
-        A run changes fastest at its start, so the probes come before moves 1, 2, 4, 8 and so on, and later
+        A run changes fastest at its start, so the tests come before moves 1, 2, 4, 8 and so on, and later
         at a fixed spacing. They depend on the step alone, so stopping and resuming changes no bit.
         """
         interval = self._state.setup.coupling_interval
         move = step // interval + 1
         if np.isfinite(self._state.stiffness).all():
-            move += -move % min(1 << (move - 1).bit_length(), MOVES_BETWEEN_PROBES)
+            move += -move % min(1 << (move - 1).bit_length(), MOVES_BETWEEN_TESTS)
         return move * interval - 1
 
-    def probe(self, step: int, observe: Callable[[], NDArray]) -> NDArray:
+    def test_stiffness(self, step: int, observe: Callable[[], NDArray]) -> NDArray:
         """Measure the stiffness, and return the observables. The state keeps every bit."""
         state, before, stiffness = self._state, observe(), np.zeros_like(self._state.stiffness)
         changed = state.atom_data.exact, state.atom_data.xq, state.replica, state.clock
-        originals = [buffer.read(state.queue) for buffer in changed]
+        originals = [state.setup.workspace.empty(buffer.type, buffer.count) for buffer in changed]
+        _copy_all(state, originals, changed)
         for axes in state.setup.conditions[0].box_modes:
             try:
                 self._stretch(axes, step)
                 after = observe()
             finally:
-                for buffer, original in zip(changed, originals, strict=True):
-                    buffer.write(state.queue, original)
+                _copy_all(state, changed, originals)
                 self._strain(state.queue)
             falls = virial_diagonals(before) - virial_diagonals(after)
-            slopes = falls / (PROBE_STRAIN * self._volumes[:, None])
+            slopes = falls / (TEST_STRAIN * self._volumes[:, None])
             stiffness[..., axes] = slopes[..., None] / len(axes)
         state.stiffness = stiffness
         self.size_moves()
@@ -111,8 +116,8 @@ class Barostat:
         """Stretch the box a little along these axes, and the atoms with it."""
         replicas = self._state.read_replicas()
         replicas["scaling"] = 0
-        replicas["scaling"][:, axes, axes] = PROBE_STRAIN
+        replicas["scaling"][:, axes, axes] = TEST_STRAIN
         lengths = 1 / STRAIN_UNIT + replicas["strain"][:, axes, axes]
-        replicas["strain"][:, axes, axes] += np.rint(PROBE_STRAIN * lengths).astype(np.int32)
+        replicas["strain"][:, axes, axes] += np.rint(TEST_STRAIN * lengths).astype(np.int32)
         self._state.replica.write(self._state.queue, replicas)
         self.stretching.run(step - 1, step)

@@ -6,14 +6,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import ArrayLike, NDArray
 
-from ..engine.constants import EXACT_PER_NM, FIXED_PER_UNIT, LARGEST_FORCE
+from ..engine.constants import FIXED_PER_UNIT, LARGEST_FORCE
 from ..engine.forces.term import ForceRequest, ForceTerm, Locality, Queues
 from ..model import Floats, InputError, OutOfRangeError, as_floats, as_indices, as_numbers, as_positions
-from ..opencl import Events, Launch, PinnedPair, Program, Stage, teams_for
-from .run_data import RUN_DEFINES
+from ..opencl import Stage
+from .callback_messages import Messages
 
 Function = Callable[[Floats, Floats | None], Sequence[Any]]
 GivenCallbacks = Iterable[tuple[Function, ArrayLike]]
@@ -22,9 +21,7 @@ ENERGY_NAME = "callback"
 LARGEST_SUM = 1e11  # kJ/mol; what the fixed-point sums have room for beside the other terms
 LARGEST_SQUARE = 1e60  # of the forces, so that float32 holds them
 
-# Where the parts of the two messages start, in longs; see kernels/dynamics/callbacks.cl.
-REQUEST_BOX, REQUEST_POSITIONS = 1, 10
-REPLY_ENERGY, REPLY_FORCES = 6, 7
+NO_VIRIAL = np.zeros((3, 3))
 VIRIAL_ORDER = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)  # the rows and columns of the six slots
 
 
@@ -45,13 +42,10 @@ class Callback:
 
     def checked(self, returned: Any) -> tuple[float, NDArray, Floats | None]:
         """Return the energy, the forces and any virial in what the function has returned."""
-        if not isinstance(returned, tuple | list) or len(returned) not in (2, 3):
+        if not isinstance(returned, (tuple, list)) or len(returned) not in (2, 3):
             raise InputError(f"{self.name} returned a {type(returned).__name__}; return energy, forces")
         try:
-            energy = as_numbers(returned[0], "its energy", "kJ/mol")
-            if energy.size != 1:
-                raise InputError(f"its energy has shape {energy.shape}; return one number, then the forces")
-            if not abs(energy := energy.item()) < LARGEST_SUM:
+            if not abs(energy := _as_energy(returned[0])) < LARGEST_SUM:
                 raise OutOfRangeError(f"its energy is {energy}; keep it within ±{LARGEST_SUM:g} kJ/mol")
             forces = as_positions(returned[1], len(self.atoms), "its forces", "kJ/mol/nm")
             if not float(np.vdot(forces, forces)) < LARGEST_SQUARE:
@@ -62,6 +56,15 @@ class Callback:
             return energy, forces, _as_virial(returned[2]) if len(returned) == 3 else None
         except InputError as error:
             raise type(error)(f"{self.name}: {error}") from None
+
+
+def _as_energy(given: ArrayLike) -> float:
+    if isinstance(given, float):  # the usual case, which comes in every step
+        return given
+    energy = as_numbers(given, "its energy", "kJ/mol")
+    if energy.size != 1:
+        raise InputError(f"its energy has shape {energy.shape}; return one number, then the forces")
+    return float(energy.item())
 
 
 def _as_virial(given: ArrayLike) -> Floats:
@@ -95,7 +98,8 @@ class Callbacks(ForceTerm):
         return self._messages[locality].request_stages(locality)
 
     def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
-        return self._messages[locality].reply_stages(locality, self._answer, bool(request.sums))
+        energy_slot = locality.numbers.energies[ENERGY_NAME]
+        return self._messages[locality].reply_stages(locality, self._answer, bool(request.sums), energy_slot)
 
     def explain(
         self, positions: Floats, box: Floats | None, parameters: Mapping[str, float]
@@ -109,23 +113,22 @@ class Callbacks(ForceTerm):
                 )
         return None
 
-    def _answer(self, request: NDArray, forces: NDArray, sums: NDArray | None) -> None:
+    def _answer(self, box: Floats, positions: Floats, forces: NDArray, sums: NDArray | None) -> None:
         """Call the functions for one replica, and fill in its reply's forces and, if wanted, its sums."""
-        numbers = request * (1 / EXACT_PER_NM)
-        box, positions = numbers[REQUEST_BOX:REQUEST_POSITIONS], numbers[REQUEST_POSITIONS:].reshape(-1, 3)
-        total_energy, total_virial = 0.0, np.zeros((3, 3))
+        total_energy, total_virial = 0.0, NO_VIRIAL
         for callback, rows in self._parts:
             try:  # with copies, which the function may keep or change
                 self.is_calling = True
-                its_box = box.reshape(3, 3).copy() if self._is_periodic else None
-                returned = callback.function(positions[rows].copy(), its_box)
+                returned = callback.function(
+                    positions[rows].copy(), box.copy() if self._is_periodic else None
+                )
             finally:
                 self.is_calling = False
             energy, its_forces, virial = callback.checked(returned)
             forces[rows] = its_forces
             if sums is not None:
                 total_energy += energy
-                total_virial += positions[rows].T @ its_forces if virial is None else virial
+                total_virial = total_virial + (positions[rows].T @ its_forces if virial is None else virial)
         self._last_forces = forces
         if sums is not None:
             elements = (total_virial + total_virial.T)[VIRIAL_ORDER] / 2
@@ -136,52 +139,6 @@ class Callbacks(ForceTerm):
                     f"within ±{LARGEST_SUM:g}, or minimise the structure"
                 )
             sums[:] = np.rint(totals * FIXED_PER_UNIT)
-
-
-class Messages:
-    """The two messages of an evaluation, on one cell grid.
-
-    Both go by the pair kernel's queue: the request before that kernel, and the reply after it. So the host
-    has the next request only when the device has taken the last reply, and one buffer serves for each.
-    """
-
-    def __init__(self, locality: Locality, queues: Queues, atoms: NDArray) -> None:
-        workspace, count, self._queues = locality.workspace, len(atoms), queues
-        self._request = PinnedPair(workspace, queues.pairs, "long", REQUEST_POSITIONS + 3 * count)
-        self._reply = PinnedPair(workspace, queues.pairs, "long", REPLY_FORCES + (3 * count + 1) // 2)
-        messages = (each.host.reshape(workspace.replicas, -1) for each in (self._request, self._reply))
-        self._replicas = [
-            (request, reply[REPLY_FORCES:].view(np.float32)[: 3 * count].reshape(-1, 3), reply[:REPLY_FORCES])
-            for request, reply in zip(*messages, strict=True)
-        ]
-        layout = dict(REQUEST_BOX=REQUEST_BOX, REQUEST_POSITIONS=REQUEST_POSITIONS)
-        layout |= dict(REPLY_ENERGY=REPLY_ENERGY, REPLY_FORCES=REPLY_FORCES)
-        self._program = Program(workspace, "dynamics/callbacks.cl", RUN_DEFINES | layout)
-        self._teams = teams_for(workspace.device, count)
-        self._named = {"count": count, "chosen": workspace.shared("int", atoms), "forces": locality.i_forces}
-        self._named |= {"request": self._request.buffer, "reply": self._reply.buffer}
-
-    def request_stages(self, locality: Locality) -> list[Stage]:
-        """Return the stages that send the positions to the host."""
-        write = Launch(self._program, "write_request", self._teams, locality, locality.i, **self._named)
-        return [Stage(write), Stage(lambda *_: self._request.download(), reads=[self._request.buffer])]
-
-    def reply_stages(self, locality: Locality, answer: Callable[..., None], with_sums: bool) -> list[Stage]:
-        """Return those that wait for the positions, have them answered, and add the forces."""
-
-        def call_functions(queue: cl.CommandQueue, wait_for: Events) -> cl.Event:
-            for each in (self._queues.main, queue):
-                each.flush()
-            self._request.wait()
-            if not self._request.host[0]:  # else the run has halted, and will discard these forces
-                for request, forces, sums in self._replicas:
-                    answer(request, forces, sums if with_sums else None)
-            return self._reply.upload()
-
-        teams = 1 if locality.workspace.device.backend.has_thread_forces else self._teams
-        named = {**self._named, "with_sums": with_sums, "energy_slot": locality.numbers.energies[ENERGY_NAME]}
-        add = Launch(self._program, "add_reply", teams, locality, locality.i, **named)
-        return [Stage(call_functions, writes=[self._reply.buffer]), Stage(add)]
 
 
 def checked_callbacks(given: GivenCallbacks | None, atom_count: int) -> list[Callback]:

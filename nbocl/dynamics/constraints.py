@@ -4,6 +4,7 @@ A group is an atom with up to four constrained bonds, or a rigid triangle, with 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from ..model import Floats, Indices
 from ..model.arrays import unordered_pair_keys
 from ..model.bonded import Constraints
 from ..model.sites import Sites
-from ..opencl import Device, struct, teams_for
+from ..opencl import Device, Workspace, struct, teams_for
 
 MOST_MEMBERS, MOST_SITES = 5, 2
 UPDATE_GROUP = struct("UpdateGroup", 16, atoms=f"int[{MOST_MEMBERS}]", sites=f"int[{MOST_SITES}]", type="int")
@@ -64,6 +65,18 @@ class UpdateGroups:
     def other_atoms(self) -> Indices:
         """Return the atoms that are in no group."""
         return np.flatnonzero(~np.isin(np.arange(self.atom_count), np.hstack([self.members, self.sites])))
+
+    def on_device(self, workspace: Workspace, masses: Floats) -> dict[str, Any]:
+        """Return the kernels' arguments. Each table ends in a blank row, for a lane that has no other."""
+        groups, types = (
+            np.append(each, np.zeros(1, each.dtype)) for each in self.tables(masses, workspace.device)
+        )
+        shared = workspace.shared
+        return {
+            "groups": shared(UPDATE_GROUP, groups),
+            "group_count": len(self),
+            "types": shared(GROUP_TYPE, types),
+        }
 
     def tables(self, masses: Floats, device: Device) -> tuple[NDArray, NDArray]:
         """Return the kernels' groups, and the distinct types to which they point."""

@@ -13,7 +13,6 @@ from ..engine.neighbours.rebuild import SearchSchedule
 from ..engine.pipeline import Pipeline
 from ..model import BAR, BOLTZMANN, Floats
 from ..opencl import Executor, Launch, Program, Stage
-from .constraints import GROUP_TYPE, UPDATE_GROUP
 from .networks import NetworkData
 from .run_data import CLOCK, OBSERVABLES, REPLICA_STATE, RESPONSE, RUN_DEFINES, RunSetup
 from .state import LastSearch, State
@@ -45,9 +44,7 @@ class DeviceState:
         self.atom_data, self.forces, self.sums = locality.i, locality.on_i.total, locality.sums
         self.mesh_forces, self.mesh_sums = locality.mesh_output
 
-        groups, types = setup.groups.tables(setup.masses, workspace.device)
-        self.groups, self.group_count = workspace.shared(UPDATE_GROUP, _then_blank(groups)), len(groups)
-        self.types = workspace.shared(GROUP_TYPE, _then_blank(types))
+        self.groups, self.group_count, self.types = setup.groups.on_device(workspace, setup.masses).values()
         self.networks = NetworkData(workspace, setup.networks, setup.masses) if setup.networks else None
         self.velocities = workspace.filled("float4", _padded(state.velocities))
         clock = np.zeros(1, CLOCK.dtype)
@@ -122,11 +119,6 @@ class DeviceState:
 def _padded(vectors: NDArray) -> NDArray[np.float32]:
     """Return R × N × 3 vectors as the device's float4."""
     return np.pad(vectors.astype(np.float32), ((0, 0), (0, 0), (0, 1)))
-
-
-def _then_blank(table: NDArray) -> NDArray:
-    """Return a table with a row of zeros after it, for a lane to read if the table is empty."""
-    return np.append(table, np.zeros(1, table.dtype))
 
 
 def _replica_states(setup: RunSetup, state: State) -> NDArray:

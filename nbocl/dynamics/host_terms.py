@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.constants import MOST_SUMS
 from ..engine.force_field import ForceField
 from ..engine.pme.parameters import STEP_SHARPENING
 from ..model import Floats
@@ -51,8 +50,8 @@ class HostTerms:
 
 
 def _host_part(field: ForceField, row: tuple[float, ...]) -> HostPart:
-    field, no_sums = with_parameters(field, row), np.zeros(MOST_SUMS)
-    terms = [field.energies(no_sums, no_sums, volume) for volume in (1.0, 2.0, math.inf)]
+    field = with_parameters(field, row)
+    terms = [field.host_energies(volume) for volume in (1.0, 2.0, math.inf)]
     at_1, at_2, without_box = (math.fsum(each.values()) for each in terms)
     virial = uniform_virial(field, 1.0)
     if field.pme is not None and field.pme.has_step_mesh:  # the background's virial is its energy, ∝ 1/α²

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..opencl import Launch, Program, Stage
+from ..opencl import Launch, Program, Stage, Workspace
+from .constraints import UpdateGroups
 from .device_state import DeviceState
+from .networks import NetworkData
 from .run_data import RUN_DEFINES
 
 NOISY = frozenset(("langevin_drift", "take_forces"))  # the operations that draw random numbers
@@ -12,18 +14,30 @@ NOISY = frozenset(("langevin_drift", "take_forces"))  # the operations that draw
 def integrator_stages(
     state: DeviceState, operations: Sequence[str], checks_list: bool = True
 ) -> Iterator[Stage]:
-    """Yield a stage for any networks, and one for the update groups. Each runs all of the operations."""
-    setup, device, records = state.setup, state.setup.workspace.device, (state, state.atom_data)
+    """Return the stages that run these operations on a run's atoms."""
+    setup = state.setup
     radius = state.pipeline.radius if checks_list and setup.list_lifetime is None else 0.0
+    parts = setup.workspace, setup.groups, state.networks
+    return operation_stages(*parts, operations, state, state.atom_data, dt=setup.dt, radius=radius)
+
+
+def operation_stages(
+    workspace: Workspace,
+    groups: UpdateGroups,
+    networks: NetworkData | None,
+    operations: Sequence[str],
+    *records: object,
+    **numbers: float,
+) -> Iterator[Stage]:
+    """Yield a stage for any networks, and one for the update groups. Each runs all of the operations."""
 
     def calls(subject: str) -> str:
         return " ".join(f"{operation}({subject}, &step);" for operation in operations)
 
-    if state.networks is not None:
+    if networks is not None:
         source = "integrate_networks", "dynamics/network_integrator.cl", RUN_DEFINES, calls("bundle")
-        yield state.networks.stage(*source, *records, dt=setup.dt, radius=radius)
+        yield networks.stage(*source, *records, **numbers)
     snippets = {"operations": calls("&group"), "with_noise": str(int(not NOISY.isdisjoint(operations)))}
-    defines = RUN_DEFINES | setup.groups.defines(device)
-    program = Program(setup.workspace, "dynamics/integrator.cl", defines, 128, **snippets)
-    teams = setup.groups.teams(device)
-    yield Stage(Launch(program, "integrate", teams, *records, dt=setup.dt, radius=radius))
+    defines = RUN_DEFINES | groups.defines(workspace.device)
+    program = Program(workspace, "dynamics/integrator.cl", defines, 128, **snippets)
+    yield Stage(Launch(program, "integrate", groups.teams(workspace.device), *records, **numbers))

@@ -1,5 +1,6 @@
 """Keeping the device's queue full of steps, and dealing with whatever halts them."""
 
+import operator
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from .device_state import DeviceState
 from .host_terms import with_parameters
 from .integrator import integrator_stages
 from .interrupts import held_interrupts
+from .look_ahead import LookAhead
 from .observables import Observer, device_energies
 from .run_data import CLOCK, HALTS, RunSetup
 from .state import State
@@ -58,6 +60,7 @@ class MdLoop:
         self._setup, self._pipeline = setup, Pipeline(setup.workspace, setup.force_field, setup.queues)
         self._pipeline.assign(np.arange(len(setup.masses)), np.arange(0))
         self._step_stages, self.failures, self._interrupted = step_stages, {}, False
+        self._look_ahead = LookAhead()
         of_one_replica = Workspace(setup.workspace.device)
         self._readings = [PinnedPair(of_one_replica, setup.queues.main, CLOCK) for _ in range(2)]
         self._load(state, None, is_new)
@@ -65,17 +68,19 @@ class MdLoop:
     def run(self, steps: int) -> None:
         """Take steps, and wait for them."""
         self._check()
-        target = self.step + steps
+        target, kick_time = self.step + steps, self._look_ahead.before_steps()
         while self.step < target:
             # An interrupt between two launches could leave the box or the networks apart from other atoms.
             is_fragile, end = self._setup.has_barostat or bool(self._setup.networks), target
             with held_interrupts(is_fragile) as interrupts, self._working():
                 if self._setup.has_barostat:
-                    if self._barostat.next_probe(self.step) == self.step:
-                        self._observed(lambda: self._barostat.probe(self.step, self._observer.observe))
-                    end = min(target, self._barostat.next_probe(self.step + 1))
+                    if self._barostat.next_test(self.step) == self.step:
+                        self._observed(self._test_stiffness)
+                    end = min(target, self._barostat.next_test(self.step + 1))
                 self._follow_list_lifetime()
-                self._recover(self._enqueue_until_halted(end, interrupts))
+                self._recover(
+                    self._enqueue_until_halted(end, interrupts, kick_time if end == target else None)
+                )
 
     def steps_taken(self) -> int:
         """Return ``step``, after bringing it up to date if a run was interrupted."""
@@ -120,8 +125,13 @@ class MdLoop:
 
     def observe(self, kick_time: float) -> tuple[NDArray, Floats | None]:
         """Return each replica's observables, with the kinetic energy after a kick of so many ps, and box."""
+        self._check()
+        begun = self._look_ahead.take(kick_time)
         with self._working():
-            return self._observed(lambda: self._observer.observe(kick_time)), self.state.read_boxes()
+            observables = None if begun is None else self._observer.finish(begun)
+            if observables is None or any(observables["overflow"].item(0)):
+                observables = self._observed(lambda: self._observer.observe(kick_time))
+            return observables, self.state.read_boxes()
 
     def potential_energies(self, states: Floats) -> tuple[Floats, Floats | None]:
         """Return each replica's energy in kJ/mol at each of these rows of parameters, and the boxes.
@@ -180,6 +190,7 @@ class MdLoop:
         """Put a state on the device. If it is unsorted, it keeps what any earlier schedule has learnt."""
         for made_for_last_state in ("_observer", "_stepping"):
             vars(self).pop(made_for_last_state, None)
+        self._look_ahead.begun = None
         self.state, self.step = DeviceState(self._setup, self._pipeline, state), state.step
         if self._setup.has_barostat:
             self._barostat = Barostat(self.state)
@@ -232,7 +243,7 @@ class MdLoop:
     def _working(self) -> Iterator[None]:
         """Mark work on the device, after which the state is loaded again if an exception has cut it short."""
         self._check()
-        self._interrupted = True
+        self._interrupted, self._look_ahead.begun = True, None
         yield
         self._interrupted = False
 
@@ -257,6 +268,9 @@ class MdLoop:
         self.state.forces.clear(queue)
         self._searching.run(then_search=True)
 
+    def _test_stiffness(self) -> NDArray:
+        return self._barostat.test_stiffness(self.step, self._observer.observe)
+
     def _follow_list_lifetime(self) -> None:
         """Search anew if a change of the conditions has changed how long an unchecked list may be used."""
         lifetime = self._setup.list_lifetime
@@ -264,8 +278,12 @@ class MdLoop:
             self._schedule = SearchSchedule(self.step, lifetime, patience=NEVER)
             self._search_now()
 
-    def _enqueue_until_halted(self, target: int, interrupts: list) -> np.void:
-        """Wait for the device to reach a step or to halt, and return its clock."""
+    def _enqueue_until_halted(self, target: int, interrupts: list, kick_time: float | None) -> np.void:
+        """Wait for the device to reach a step or to halt, and return its clock.
+
+        Args:
+            kick_time: That of an observation which is likely to be wanted at that step.
+        """
         step, schedule, last = self.step, SearchSchedule(**vars(self._schedule)), None
         batches: deque[tuple[cl.Event, NDArray]] = deque()  # under way, and where each one's clock will be
         while step < target and not (batches and interrupts):
@@ -286,6 +304,10 @@ class MdLoop:
             batches.append((copied, reading.host))
             self.state.queue.flush()
         event, clock = batches[-1]
+        # A callback must not be called unasked, and so only an observation that is one launch goes ahead.
+        if kick_time is not None and step == target and self._observer.executor.is_one_launch:
+            self._look_ahead.begun = self._observer.begin(kick_time)
+            self.state.queue.flush()
         event.wait()
         if self.state.crew is None:  # a search may have followed the last step
             self._setup.queues.pairs.finish()
@@ -295,7 +317,9 @@ class MdLoop:
         """Catch up with the clock of a device that has finished, and deal with what halted it."""
         self.step = int(clock["step"])
         self._schedule.reach(self.step)
-        halts = int(clock["halts"][0] | clock["halts"][1])
+        if not (halts := operator.or_(*clock["halts"].tolist())):
+            return
+        self._look_ahead.begun = None
         if halts & HALTS["BLOWN_UP"]:
             state, atoms = self.state.read(self._schedule), self.state.read_replicas()["blown_up"]
             for replica in self._halted_by("BLOWN_UP"):

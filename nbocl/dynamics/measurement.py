@@ -51,7 +51,8 @@ def measurement_of(
     """Return a replica's observables in the user's units. docs/dynamics.md defines the pressure."""
     sums, mesh, groups = (observables[name] / FIXED_PER_UNIT for name in SUM_FIELDS)
     size, kinetic = math.nan if box is None else volume(box), float(groups[KINETIC])
-    terms = force_field.energies(sums, mesh, math.inf if box is None else size)
+    terms = force_field.host_energies(math.inf if box is None else size)
+    force_field.add_energies(terms, sums.tolist(), mesh.tolist())
     elements = (sums + mesh - groups)[:6] + 2 * groups[CENTRES : CENTRES + 6]
     elements[:3] += 0.0 if box is None else uniform_virial(force_field, size)
     pressure = tensor_of(elements / size)

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.neighbours.pair_list import places_by_atom
+from ..engine.sites import MAP_DEFINES, SITE, SITE_PARENT, parent_table, site_table
 from ..model import Floats, Indices
 from ..model.bonded import Constraints
 from ..model.graphs import components
-from ..model.sites import Map, Sites
+from ..model.sites import Sites
 from ..opencl import Launch, Program, Stage, Workspace, struct
 from ..opencl.programs import GROUP_REGISTERS, Defines
 
@@ -30,18 +32,6 @@ NETWORK_CONSTRAINT = struct(
     per_length_squared="float",
     inverse_diagonal="float",  # of the matrix that takes multipliers to residuals
 )
-NETWORK_SITE = struct(
-    "NetworkSite",
-    in_frame="float4",  # x, y, z and c
-    matrix="float4[3]",  # of the map, for column vectors
-    translation="float4",
-    map="int",
-    member="int",
-    level="int",
-    first_parent="int",
-    parent_count="int",
-)
-SITE_PARENT = struct("SiteParent", weights="float4", atom="int")
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,23 +81,22 @@ class NetworkData:
         np.divide(1, members["mass"], out=members["inverse_mass"], where=members["mass"] > 0)
 
         constraints = _constraint_table(networks.constraints, member_of, members["inverse_mass"])
-        site_table = _site_table(sites, member_of)
-        parents = np.zeros(len(sites.parents), SITE_PARENT.dtype)
-        parents["atom"], parents["weights"][:, :3] = sites.parents["atom"], sites.parents["weights"]
-        members["first_end"], ends = _by_member(constraints["ends"].ravel(), count)
-        members["first_role"], roles = _by_member(member_of[parents["atom"]], count)
+        own_sites, parents = site_table(sites, member_of), parent_table(sites)
+        own_sites = own_sites[np.argsort(own_sites["member"])]
+        members["first_end"], ends = places_by_atom(constraints["ends"].ravel(), count)
+        members["first_role"], roles = places_by_atom(member_of[parents["atom"]], count)
         starts = np.zeros(len(networks.starts), BUNDLE_START.dtype)
         starts["atom"] = networks.starts
         starts["constraint"] = np.searchsorted(constraints["ends"][:, 0], networks.starts)
-        starts["site"] = np.searchsorted(site_table["member"], networks.starts)
-        bundle_of = np.searchsorted(networks.starts, site_table["member"], "right") - 1
-        np.maximum.at(starts["top_level"], bundle_of, site_table["level"])
+        starts["site"] = np.searchsorted(own_sites["member"], networks.starts)
+        bundle_of = np.searchsorted(networks.starts, own_sites["member"], "right") - 1
+        np.maximum.at(starts["top_level"], bundle_of, own_sites["level"])
 
         self._largest = int(max(np.diff(starts[kind]).max() for kind in ("atom", "constraint")))
         self.starts = workspace.shared(BUNDLE_START, starts)
         self.members = workspace.shared(NETWORK_ATOM, members)
         self.constraints = workspace.shared(NETWORK_CONSTRAINT, constraints)
-        self.sites = workspace.shared(NETWORK_SITE, site_table)
+        self.sites = workspace.shared(SITE, own_sites)
         self.parents = workspace.shared(SITE_PARENT, parents)
         self.ends, self.roles = workspace.shared("int", ends), workspace.shared("int", roles)
         self.work_arrays = workspace.empty("float4", 4 * count + 3 * len(constraints) + len(parents))
@@ -116,14 +105,14 @@ class NetworkData:
         self, kernel: str, file: str, defines: Defines, operations: str, /, *records: object, **numbers: float
     ) -> Stage:
         """Return the stage of a kernel that gives each bundle a work-group, as wide as the device allows."""
-        device, maps = self._workspace.device, {f"MAP_{kind.name}": kind.value for kind in Map}
+        device = self._workspace.device
         width = 1 if device.backend.is_serial else self._width
         if width == WIDEST and not self._turns(width):
             width *= 2  # in global memory, more work-items hide more of the latency
         while width > max(device.handle.max_work_group_size, NARROWEST):
             width //= 2
         while True:  # only a compiled kernel knows its own limit
-            sized = {**defines, **maps, "WIDTH": width, "TURNS": self._turns(width)}
+            sized = {**defines, **MAP_DEFINES, "WIDTH": width, "TURNS": self._turns(width)}
             registers = min(GROUP_REGISTERS // width, 255)
             program = Program(self._workspace, file, sized, registers, operations=operations)
             if width <= max(program.largest_groups[kernel], NARROWEST):
@@ -155,19 +144,3 @@ def _constraint_table(constraints: Constraints, member_of: Indices, inverse_mass
     table["per_length_squared"] = 1 / squares
     table["inverse_diagonal"] = 1 / (squares * inverse_masses[table["ends"]].sum(axis=1))
     return table[np.argsort(table["ends"][:, 0], kind="stable")]
-
-
-def _site_table(sites: Sites, member_of: Indices) -> NDArray:
-    table, given = np.zeros(len(sites.table), NETWORK_SITE.dtype), sites.table
-    table["in_frame"] = np.column_stack([given["local"], given["cross"]])
-    table["matrix"][..., :3] = given["matrix"].swapaxes(1, 2)
-    table["translation"][:, :3] = given["translation"]
-    table["map"], table["member"], table["level"] = given["map"], member_of[sites.indices], sites.levels
-    table["first_parent"], table["parent_count"] = sites.starts, given["parent_count"]
-    return table[np.argsort(table["member"])]
-
-
-def _by_member(members: Indices, count: int) -> tuple[Indices, Indices]:
-    """Return where each member's run begins, and the places in ``members`` that name it, run after run."""
-    order = np.argsort(members, kind="stable")
-    return np.searchsorted(members[order], np.arange(count + 1)), order

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..engine.constants import FIXED_PER_UNIT
 from ..engine.forces.term import StateEnergies, WantedSums
 from ..model import Floats
 from ..opencl import Launch, PinnedPair, Program, Stage
+from ..opencl.stages import Placement
 from .device_state import DeviceState
 from .run_data import OBSERVABLES, RUN_DEFINES
 
@@ -26,12 +28,19 @@ def virial_diagonals(observables: NDArray) -> Floats:
     return sums[:, :3] / FIXED_PER_UNIT
 
 
-def observable_stages(state: DeviceState, kick_time: float) -> Iterator[Stage]:
-    """Yield the stages that collect the observables, with the kinetic energy after a kick of so many ps."""
+def observable_stages(state: DeviceState, kick_time: float | None) -> Iterator[Stage]:
+    """Yield the stages that collect the observables, with the kinetic energy after a kick of so many ps.
+
+    Without a time they leave out the kinetic energy, which the barostat does not need.
+    """
     setup, device, records = state.setup, state.setup.workspace.device, (state, state.atom_data)
     program = Program(setup.workspace, "dynamics/observables.cl", RUN_DEFINES | setup.groups.defines(device))
-    named = {"kick_time": kick_time, "clear": False}
-    yield Stage(Launch(program, "measure_groups", setup.groups.teams(device), *records, **named))
+    named, motion = (
+        {"kick_time": kick_time or 0.0, "clear": False},
+        {"with_motion": int(kick_time is not None)},
+    )
+    measuring = Launch(program, "measure_groups", setup.groups.teams(device), *records, **named, **motion)
+    yield Stage(measuring, placements=(Placement(constants=motion),))
     if state.networks is not None:
         source = "measure_networks", "dynamics/network_observables.cl", RUN_DEFINES, ""
         yield state.networks.stage(*source, *records, **named)
@@ -57,13 +66,21 @@ class Observer:
             states: Rows of named parameters. The energies of :meth:`at_states` then come with the same wait.
         """
         terms = None if states is None else self.at_states(states)
-        self.executor.set(kick_time=kick_time, clear=clear)
-        collected = self.executor.run()
+        collected = self.begin(kick_time, clear)
         for term in terms or ():
             term.executor.run()
-        self._reading.fetch(collected).wait()
         if terms:
             self._state.queue.finish()
+        return self.finish(collected)
+
+    def begin(self, kick_time: float, clear: bool = True) -> cl.Event:
+        """Enqueue an observation, and return the event for :meth:`finish`."""
+        self.executor.set(kick_time=kick_time, clear=clear)
+        return self._reading.fetch(self.executor.run())
+
+    def finish(self, collected: cl.Event) -> NDArray:
+        """Return the observables of the last observation that was begun."""
+        collected.wait()
         # As bytes, since numpy copies a struct field by field.
         return np.frombuffer(bytes(self._reading.bytes), OBSERVABLES.dtype)
 

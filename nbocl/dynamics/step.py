@@ -25,7 +25,7 @@ def step_stages(state: DeviceState) -> list[Stage]:
     return [
         *every(box_coupling, forces_and_virial, otherwise=forces),
         *(stage for make in FURTHER_STAGES for stage in make(state)),
-        *every(coupling, observable_stages(state, kick_time=setup.dt * setup.has_v_rescale)),
+        *every(coupling, observable_stages(state, kick_time=setup.dt if setup.has_v_rescale else None)),
         *every(coupling, thermostat_stages(state)),
         *every(box_coupling, barostat_stages(state)),
         *every(coupling, coupled_move, otherwise=move),

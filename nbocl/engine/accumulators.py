@@ -4,7 +4,7 @@ import numpy as np
 import pyopencl as cl
 
 from ..model import Floats
-from ..opencl import Buffer, Launch, Program, alias, teams_for
+from ..opencl import Buffer, CType, Device, Launch, Program, alias, teams_for
 from .atoms import AtomData
 from .constants import DEFINES, FIXED_PER_UNIT
 
@@ -17,6 +17,11 @@ def mark_bytes(slots: int) -> int:
 def thread_bytes(slots: int) -> int:
     """Return the size of its forces and marks together."""
     return 16 * slots + mark_bytes(slots)
+
+
+def accumulator_type(device: Device) -> CType:
+    """Return the type that the kernels call ``Accumulator``."""
+    return alias("Accumulator", "float4" if device.backend.has_thread_forces else "long")
 
 
 class Accumulators:
@@ -35,10 +40,11 @@ class Accumulators:
     def __init__(self, atoms: AtomData, threads: int, reached: Buffer | None) -> None:
         self._atoms, workspace, slots = atoms, atoms.workspace, atoms.slots
         self.adding_up: list[Launch] = []
+        kind = accumulator_type(workspace.device)
         if not workspace.device.backend.has_thread_forces:
-            self.total = self.partial = workspace.zeros(alias("Accumulator", "long"), 3 * slots)
+            self.total = self.partial = workspace.zeros(kind, 3 * slots)
             return
-        kind, each = alias("Accumulator", "float4"), thread_bytes(slots) // 16
+        each = thread_bytes(slots) // 16
         self.total, self.partial = (workspace.zeros(kind, n) for n in (slots, threads * each))
         program, teams = Program(workspace, "forces/threads.cl", DEFINES), teams_for(workspace.device, slots)
         buffers = dict(reached=reached, thread_forces=self.partial, forces=self.total)

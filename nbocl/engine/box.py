@@ -5,16 +5,17 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..model import Floats, InputError, Settings, as_numbers, box_for, longest_cutoff, uses_mesh, volume
-from ..model.box import inverse
+from ..model.box import inverse, shortest_translation
 from ..opencl import struct
 from .constants import EXACT_PER_NM, FAR_AWAY, NO_CUTOFF, SHIFT_RANGE, SHIFTS
 from .neighbours.cell_grid import LARGEST_STRAIN, CellGrid
-from .pme.parameters import PmeGrid, choose_pme_grid
+from .pme.parameters import PmeGrid, choose_pme_grid, strain_that_keeps_grid
 
 LONGEST_BOX = 10_000
 """In nm. Half-way across such a box, float32 has steps of 0.0005 nm."""
@@ -22,7 +23,8 @@ LONGEST_BOX = 10_000
 ROUNDING = 1e-6  # the most that float32 does to a distance, as a share of the brick's longest edge
 STRAIN_UNIT = 2.0**-28  # of the barostat's strain, which is kept in whole numbers
 MOST_STRETCH = 0.015
-"""How far the barostat may stretch the box, either way, before the grids are planned again."""
+"""How far a barostat may stretch the box, either way, before the grids are planned again."""
+MOST_ASPECT = 1000  # of a box that the device strains; beyond, float32 might not tell how it is reduced
 
 # Matrices are three rows. Without a box, `box`, the reciprocals and the shifts are zero.
 GEOMETRY = struct(
@@ -51,7 +53,15 @@ GEOMETRY = struct(
 SHIFT_CODES = np.fliplr(list(itertools.product(*(range(-n, n + 1) for n in SHIFT_RANGE[::-1])))).astype(float)
 
 
-@dataclass(frozen=True, eq=False)
+class Vicinity(NamedTuple):
+    """The boxes near a planned one: those that are sure to suit the settings, and to have its PME grid."""
+
+    numbers: list[float]  # the planned box's nine, in nm
+    strain_per_nm: float  # the most that a change of those by a distance of 1 nm can strain it
+    most_strain: float
+
+
+@dataclass(eq=False)
 class Box:
     """A periodic box that suits the settings, or the absence of one."""
 
@@ -59,6 +69,9 @@ class Box:
     vectors: Floats | None  # rows in nm
     volume: float  # in nm³; infinite without a box
     pme_grid: PmeGrid | None
+    planned: "Box | None" = None  # an earlier one, if this is so near it that the same plans serve both
+    strain: float = 0.0  # a bound on how far any length differs, relatively, from that in the planned box
+    vicinity: Vicinity | None = None  # of a planned box, once another has followed it
 
     @cached_property
     def reciprocal(self) -> Floats:
@@ -75,6 +88,8 @@ def checked_box(settings: Settings, box: "ArrayLike | Box | None", last: Box | N
     key = None if given is None else (given.shape, given.dtype, given.tobytes())
     if last is not None and last.key == key:
         return last
+    if last is not None and key is not None and (near := _near(settings, last.planned or last, key, given)):
+        return near
     vectors = box_for(settings, given)
     if vectors is None:
         return Box(key, None, np.inf, None)
@@ -87,6 +102,32 @@ def checked_box(settings: Settings, box: "ArrayLike | Box | None", last: Box | N
     return Box(key, vectors, volume(vectors), pme_grid)
 
 
+def _near(settings: Settings, planned: Box, key: tuple, given: Any) -> Box | None:
+    """Return a caller's box if it is in the planned one's vicinity. That takes only a few µs."""
+    if planned.vectors is None or planned.key is None or planned.key[0] != given.shape:
+        return None
+    vicinity = planned.vicinity = planned.vicinity or _vicinity(settings, planned.vectors)
+    numbers = given.ravel().tolist()
+    if len(numbers) == 3:
+        numbers = [numbers[0], 0, 0, 0, numbers[1], 0, 0, 0, numbers[2]]
+    if not (strain := math.dist(numbers, vicinity.numbers) * vicinity.strain_per_nm) < vicinity.most_strain:
+        return None
+    vectors, grid = np.array(numbers, np.float64).reshape(3, 3), planned.pme_grid
+    grid = grid and PmeGrid(vectors, grid.points, grid.order)
+    return Box(key, vectors, volume(vectors), grid, planned, strain)
+
+
+def _vicinity(settings: Settings, vectors: Floats) -> Vicinity:
+    widest, _, narrowest = np.linalg.svd(vectors, compute_uv=False).tolist()
+    most_strain = min(
+        MOST_STRETCH if widest < MOST_ASPECT * narrowest else 0,
+        LONGEST_BOX / widest - 1,
+        1 - 2 * (longest_cutoff(settings) or 0) / shortest_translation(vectors),
+        strain_that_keeps_grid(settings, vectors) if uses_mesh(settings) else 1,
+    )
+    return Vicinity(vectors.ravel().tolist(), 1 / narrowest, most_strain - 1e-9)
+
+
 def strained(boxes: Floats | None, strains: NDArray | None) -> Floats | None:
     """Return the boxes with each row vector v turned into (I + strain) v."""
     return boxes if boxes is None or strains is None else boxes + boxes @ (strains * STRAIN_UNIT).mT
@@ -95,7 +136,7 @@ def strained(boxes: Floats | None, strains: NDArray | None) -> Floats | None:
 class Geometry:
     """A cell grid, and the box whose atoms are sorted on it. ``record`` is for the device."""
 
-    fits: bool  # whether the cell grid still serves this box
+    leeway: float  # the further strain up to which the cell grid serves this box; not above 0 if it does not
     shrinkage: float  # no distance in the grid's frame is stretched by less than this factor in this box
     rounding: float  # an upper bound, in nm, on what float32 does to a distance
 
@@ -110,7 +151,7 @@ class Geometry:
         """Take a box. That may be done at every call, so it does nothing that the cell grid alone decides."""
         grid, record = self.cell_grid, self.record
         if box.vectors is None or grid.reduction is None:
-            self.fits = box.vectors is None and grid.reduction is None
+            self.leeway = float(box.vectors is None and grid.reduction is None)
             return
         reduced, given = grid.reduction.dot(box.vectors), box.reciprocal.T
         spanned = box.vectors if box.pme_grid is None else box.pme_grid.box
@@ -118,7 +159,7 @@ class Geometry:
         inverses = inverse(reduced), given, for_pme, self._unlattice
         record_box(self._rows, grid.lattice, box.vectors, reduced, inverses)
         self.shrinkage, stretch = _stretches(self._unlattice.dot(reduced))
-        self.fits = self.shrinkage > 1 - LARGEST_STRAIN and stretch < 1 + LARGEST_STRAIN
+        self.leeway = (LARGEST_STRAIN - max(1 - self.shrinkage, stretch - 1)) / (1 + LARGEST_STRAIN)
         record["volume"], record["shrinkage"] = box.volume, self.shrinkage
         record["nearest_squared"] = self.shrinkage**2 * self._nearest_squared
         self._rows["shifts"][:SHIFTS] = shifts = SHIFT_CODES.dot(reduced)

@@ -2,30 +2,33 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from ..model import COULOMB, Floats, Indices, nearest_image
+from ..model.bonded import Constraints
 from ..model.errors import BlowUpError, ClashError, InputError, OutOfRangeError
 from ..model.particles import Particles, pair_coefficients
 from .constants import COORDINATE_BITS, FULLEST_CELL, LARGEST_FORCE
 
 CLASH_DISTANCE = 0.13  # nm; shorter than any hydrogen bond
+OVERFLOW_DISTANCE = 0.001  # nm; within it float32 may overflow, even for atoms that do not interact
 CLASH_FORCE = 1e6  # kJ/mol/nm; a hundred times that of the tightest ion pairs
 
 
-def unusable_position(atoms: Indices, positions: NDArray) -> InputError | None:
+def unusable_position(atoms: Indices, positions: NDArray, kind: str = "atom") -> InputError | None:
     """Return the error for the first atom with a coordinate that is not finite, or too large, if any."""
     usable = (np.abs(positions) < 2**COORDINATE_BITS).all(axis=1)
     if usable.all():
         return None
     return InputError(
-        f"atom {atoms[usable.argmin()]} is at {positions[usable.argmin()].tolist()}; coordinates must be "
+        f"{kind} {atoms[usable.argmin()]} is at {positions[usable.argmin()].tolist()}; coordinates must be "
         f"finite and within ±{2**COORDINATE_BITS:,} nm"
     )
 
 
-def check_usable(atoms: Indices, positions: NDArray) -> None:
+def check_usable(atoms: Indices, positions: NDArray, kind: str = "atom") -> None:
     """Raise that error, if there is one."""
-    if (error := unusable_position(atoms, positions)) is not None:
+    if (error := unusable_position(atoms, positions, kind)) is not None:
         raise error
 
 
@@ -62,6 +65,11 @@ def out_of_range(
                 f"the pair potential has no value for atoms {atom} and {atoms[undefined.argmin()]}, which "
                 f"are {undefined.min():.3g} nm apart; use select(), min() or max() to keep it defined there"
             )
+    if (pair := _coincident_pair(particles, atoms, positions, box)) is not None:
+        return ClashError(
+            f"atoms {min(pair)} and {max(pair)} are under {OVERFLOW_DISTANCE} nm apart, which is a clash "
+            "even without charges or ε; move them apart, or exclude the pair"
+        )
     return OutOfRangeError(
         f"{fault}{', or is not a number' * bool(sizes[worst] == np.inf)}, though atom {atom} clashes with no "
         "other; check the force field's parameters and the PME grid, and the device with 'nbocl validate'"
@@ -78,6 +86,20 @@ def blow_up(particles: Particles, step: int, atom: int, positions: Floats, box: 
         cause = f"its nearest neighbour, atom {partner}, is {distance:.3g} nm away; shorten the time step"
         cause += ", or minimise the structure first" * (step < 100)
     return BlowUpError(f"the run blew up in step {step}: atom {atom} moved too fast to follow, and {cause}")
+
+
+def unheld_constraint(constraints: Constraints, positions: NDArray, box: Floats | None) -> str | None:
+    """Return what to say if a caller's own integrator has let a constraint go."""
+    pairs, lengths = constraints
+    arms = np.subtract(positions[pairs[:, 0]], positions[pairs[:, 1]], dtype=np.float64)
+    distances = np.linalg.norm(nearest_image(arms, box), axis=1)
+    for row in np.flatnonzero(np.abs(distances - lengths) > lengths / 2)[:1]:
+        return (
+            f"atoms {pairs[row, 0]} and {pairs[row, 1]} are {distances[row]:.3g} nm apart, but constrained "
+            f"to {lengths[row]:.3g} nm, and no force holds a constraint; call Potential.constrain after each "
+            'step, or load the system with constraints="none" and rigid_water=False'
+        )
+    return None
 
 
 def broken_constraint(atom: int) -> InputError:
@@ -97,6 +119,18 @@ def _distances(
     excluded, excepted = (pairs[(pairs == atoms[row]).any(axis=1)] for pairs in tables)
     distances[np.isin(atoms, np.setdiff1d(excluded, excepted))] = distances[row] = np.inf
     return distances
+
+
+def _coincident_pair(
+    particles: Particles, atoms: Indices, positions: NDArray, box: Floats | None
+) -> tuple[int, int] | None:
+    """Return two atoms that are not excluded and lie nearly at one point, if a few tries find any."""
+    wrapped = nearest_image(positions.astype(float), box)
+    gaps = KDTree(wrapped).query(wrapped, [2], distance_upper_bound=OVERFLOW_DISTANCE)[0][:, 0]
+    for row in np.flatnonzero(np.isfinite(gaps))[:16].tolist():
+        if (distances := _distances(particles, atoms, positions, row, box)).min() < OVERFLOW_DISTANCE:
+            return int(atoms[row]), int(atoms[distances.argmin()])
+    return None
 
 
 def _strongest_pair(particles: Particles, atom: int, others: Indices, r: Floats) -> float:

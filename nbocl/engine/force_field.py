@@ -1,12 +1,13 @@
 """The list of force terms, and the names of their energies and parameters."""
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from ..model import Floats, OutOfRangeError, System, term_names
 from ..model.term import merged_parameters
-from .constants import DEFINES, MOST_SUMS
+from .constants import DEFINES
 from .energies import energy_slots, tensor_of
 from .forces.bonded import BONDED_TERMS, BondedTerm
 from .forces.decoupling import Decoupling
@@ -64,6 +65,11 @@ class ForceField:
             "SUM_COUNT": self.sum_count,
         }
 
+    @property
+    def net_charge(self) -> float:
+        """In e, at the present named parameters."""
+        return self.parameters.charges.total - sum(term.charge_removed for term in self.terms)
+
     def check_parameters(self, values: Mapping[str, float]) -> None:
         """Refuse values of the named parameters that a term cannot take."""
         for term in self.terms:
@@ -81,40 +87,36 @@ class ForceField:
         errors = (term.explain(positions, box, self.parameter_values) for term in self.terms)
         return next(filter(None, errors), None)
 
-    def energies(self, sums: Floats, mesh_sums: Floats, volume: float) -> dict[str, float]:
-        """Return the energies by name, in kJ/mol, from what the device has summed and what the host adds."""
-        energies = dict.fromkeys(self._nonbonded_names, 0.0)
-        for slots, values in ((self._slots, sums), (self._mesh_slots, mesh_sums)):
-            for name, energy in zip(slots, values[6 : 6 + len(slots)].tolist(), strict=True):
-                energies[name] = energies.get(name, 0.0) + energy
+    def host_energies(self, volume: float) -> dict[str, float]:
+        """Return every energy by name, in kJ/mol, with only the part that needs no positions."""
+        energies = dict.fromkeys([*self._nonbonded_names, *self._slots, *self._mesh_slots], 0.0)
         for term in self.terms:
             for name, energy in term.host_energies(volume).items():
                 energies[name] = energies.get(name, 0.0) + energy
         return energies
 
-    def stacked_energies(self, sums: Floats, mesh_sums: Floats, volumes: Floats) -> dict[str, Floats]:
-        """Return the same for a row of sums for each volume. All volumes, or none, must be infinite."""
-        zeros, unit = np.zeros(MOST_SUMS), 1.0 if volumes[0] < np.inf else np.inf
-        # The host's parts are linear in 1 / volume, so two volumes give them for all.
-        one, two = self.energies(zeros, zeros, unit), self.energies(zeros, zeros, 2 * unit)
-        energies = {name: 2 * two[name] - one[name] + 2 * (one[name] - two[name]) / volumes for name in one}
-        for slots, values in ((self._slots, sums), (self._mesh_slots, mesh_sums)):
-            for name, slot in slots.items():
-                energies[name] += values[:, slot]
+    def add_energies(self, energies: dict[str, Any], sums: Any, mesh_sums: Any) -> dict[str, Any]:
+        """Add to those what the device has summed, by slot, and return them."""
+        for name, slot in self._slots.items():
+            energies[name] += sums[slot]
+        for name, slot in self._mesh_slots.items():
+            energies[name] += mesh_sums[slot]
         return energies
+
+    def stacked_energies(self, sums: Floats, mesh_sums: Floats, volumes: Floats) -> dict[str, Floats]:
+        """Return the energies for a row of sums for each volume. All volumes, or none, must be infinite."""
+        # The host's parts are linear in 1 / volume, so two volumes give them for all.
+        unit = 1.0 if volumes[0] < np.inf else np.inf
+        one, two = self.host_energies(unit), self.host_energies(2 * unit)
+        energies = {name: 2 * two[name] - one[name] + 2 * (one[name] - two[name]) / volumes for name in one}
+        return self.add_energies(energies, sums.T, mesh_sums.T)
 
     def host_virial(self, volume: float) -> float:
         """Return the part of each diagonal element of the virial, in kJ/mol, that no force holds."""
         return sum([term.host_virial(volume) for term in self.terms])
 
-    def virial(self, sums: Floats, mesh_sums: Floats, volume: float) -> Floats:
-        """Return the 3 × 3 virial in kJ/mol."""
-        elements = np.add(sums[:6], mesh_sums[:6])
-        elements[:3] += self.host_virial(volume)
-        return tensor_of(elements)
-
     def stacked_virials(self, sums: Floats, mesh_sums: Floats, volumes: Floats) -> Floats:
-        """Return the same for a row of sums for each volume."""
+        """Return the 3 × 3 virial in kJ/mol for a row of sums for each volume."""
         return tensor_of(sums + mesh_sums) + np.multiply.outer(self.host_virial(1.0) / volumes, np.eye(3))
 
 

@@ -1,6 +1,8 @@
 """The particles' charges and Lennard-Jones parameters, in the form that the kernels take."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,7 @@ ATOM_PARAMETERS = struct(
     charge="float",  # times the root of Coulomb's constant
     charge_changed="uchar",  # by any update so far, so that scaled exceptions follow
     lj_changed="uchar",
+    is_site="uchar",  # whether a call places it, and passes its force on
 )
 # By mixing rule, C for the root of an atom's 6 C6 with itself, from its two parameters. LJ-PME needs it.
 C6_ROOTS = {
@@ -103,6 +106,23 @@ class ParticleParameters:
                 sources.recount()
             self.tail.recount()
             raise
+
+    @contextmanager
+    def trying(
+        self, atoms: Indices, changes: dict[str, NDArray], excluded: tuple[NDArray, NDArray]
+    ) -> Iterator:
+        """Make an update on the host for the length of a block. The device never learns of it."""
+        old, records = {name: getattr(self.particles, name)[atoms] for name in changes}, self.atoms[atoms]
+        totals = [(each, dict(vars(each))) for each in filter(None, (self.charges, self.roots))]
+        unsent, ever_changed = set(self.unsent), self.ever_changed
+        try:
+            self.update(atoms, changes, excluded)
+            yield
+        finally:
+            self.update(atoms, old, excluded)
+            self.atoms[atoms], self.unsent, self.ever_changed = records, unsent, ever_changed
+            for sources, before in totals:  # with the scale that the mesh has
+                vars(sources).update(before)
 
     def _change(self, atoms: Indices, changes: dict[str, NDArray]) -> None:
         self.ever_changed = True

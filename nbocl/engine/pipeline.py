@@ -98,7 +98,7 @@ class Pipeline:
         """Say whether the cell grids fit the replicas' boxes, and if so enqueue their upload."""
         for geometry, box in zip(self.geometries, boxes, strict=True):
             geometry.follow(box)
-            if not geometry.fits:
+            if geometry.leeway <= 0:
                 return False
         box = boxes[0]
         if len(boxes) > 1 and box.pme_grid is not None:  # replicas share the finest grid of any
@@ -160,9 +160,9 @@ class Pipeline:
         self._upload.send()
         self._use_box(self._box)
 
-    def choose_radius(self, buffered: bool) -> None:
-        """Say how far the next search is to reach."""
-        reach = self.cutoff * (1 + BUFFER_SHARE * buffered)
+    def choose_radius(self, buffered: bool, strain: float = 0.0) -> None:
+        """Say how far the next search is to reach, if the device has strained the boxes by up to so much."""
+        reach = self.cutoff * (1 + BUFFER_SHARE * buffered) / (1 - strain)
         self.radius = max([reach / shrinkage + 4 * rounding for shrinkage, rounding in self._margins])
         for locality in self.localities:
             locality.pair_list.searching.set(radius=self.radius)

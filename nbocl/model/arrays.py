@@ -10,6 +10,7 @@ from .units import without_unit
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
+FLOAT64 = np.dtype(np.float64)
 
 
 def frozen(array: NDArray) -> NDArray:
@@ -60,7 +61,8 @@ def check_kind(value: object, name: str, kind: type) -> None:
 
 def as_count(value: object, name: str, least: int = 0) -> int:
     """Return a whole number of at least ``least`` that fits a 64-bit integer on the device."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < 2**62:
+    # The test for `int` comes first, since that for an abstract class takes a microsecond.
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or not least <= int(value) < 2**62:
         raise InputError(f"{name} is {value!r}; give a whole number from {least} up")
     return int(value)
 
@@ -115,6 +117,8 @@ def are_among(pairs: NDArray, others: NDArray) -> NDArray[np.bool_]:
 
 def as_positions(positions: ArrayLike, atoms: int, name: str = "positions", unit: str = "nm") -> NDArray:
     """Return N × 3 floats, without a copy if possible. The caller must check that they are finite."""
+    if type(positions) is np.ndarray and positions.dtype is FLOAT64 and positions.shape == (atoms, 3):
+        return positions  # the usual case, whose full check would show in a small call
     array = as_numbers(positions, name, unit)
     if array.dtype != np.float64 and array.dtype != np.float32:
         array = array.astype(np.float64)

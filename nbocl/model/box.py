@@ -57,7 +57,8 @@ def box_for(settings: Settings, box: ArrayLike | None) -> Floats | None:
 
 def volume(box: Floats) -> float:
     """Return the volume in nm³."""
-    return abs(_dot(_cross(*box[:2].tolist()), box[2].tolist()))
+    a, b, c = box.tolist()
+    return abs(_dot(_cross(a, b), c))
 
 
 def inverse(box: Floats) -> Floats:
@@ -104,8 +105,12 @@ def lower_triangular(box: Floats) -> Floats:
 
 def shortest_translation(box: Floats) -> float:
     """Return the distance in nm from a point to its nearest periodic image."""
-    translations = NEIGHBOUR_CELLS[:13].dot(reduction(box).dot(box))
-    return min(math.hypot(*translation) for translation in translations.tolist())
+    return _translation_lengths(box)[0]
+
+
+def least_edge_product(box: Floats) -> float:
+    """Return a lower bound, in nm³, on the product of the edges of any box with the same lattice."""
+    return max(volume(box), math.prod(_translation_lengths(box)[:3]))
 
 
 def shortest_translations(boxes: Floats) -> Floats:
@@ -122,6 +127,11 @@ def nearest_image(separations: Floats, box: Floats | None) -> Floats:
     close = separations - np.rint(separations @ np.linalg.inv(reduced)) @ reduced
     shifts = NEIGHBOUR_CELLS @ reduced
     return close + shifts[np.argmin(2 * close @ shifts.T + (shifts**2).sum(axis=1), axis=1)]
+
+
+def _translation_lengths(box: Floats) -> list[float]:
+    """Return the distances from a point to its images in the neighbouring cells, from the shortest."""
+    return sorted(edge_lengths(NEIGHBOUR_CELLS[:13].dot(reduction(box).dot(box))))
 
 
 def _cholesky(vectors: list[list[float]]) -> list[list[float]]:

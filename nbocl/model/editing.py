@@ -39,10 +39,8 @@ def read_only_copy(edited: Particles, new_charge: NDArray[np.bool_], new_lj: NDA
     return particles
 
 
-def checked_changes(
-    particles: Particles, atoms: ArrayLike, given: dict[str, ArrayLike | None]
-) -> tuple[Indices, dict[str, NDArray]]:
-    """Return distinct atoms, and the new values for them by name.
+def checked_atoms(particles: Particles, atoms: ArrayLike) -> Indices:
+    """Return distinct atoms.
 
     Good input passes on Python lists, which for a few atoms is several times as fast as numpy's checks.
     """
@@ -52,6 +50,14 @@ def checked_changes(
         chosen = as_indices(chosen, "atoms", len(particles))
     if len(set(listed)) < len(listed):
         raise InputError(f"atom {np.bincount(chosen).argmax()} is given more than once; give it once")
+    return chosen
+
+
+def checked_changes(
+    particles: Particles, atoms: ArrayLike, given: dict[str, ArrayLike | None]
+) -> tuple[Indices, dict[str, NDArray]]:
+    """Return distinct atoms, and copies of the new values for them by name."""
+    chosen = checked_atoms(particles, atoms)
     changes, has_types = {}, particles.mixing in ("table", "expression")
     for name, values in given.items():
         if values is None:
@@ -70,7 +76,7 @@ def checked_changes(
             array = as_indices(array, name, count)
         elif name != "charges" and min(numbers, default=0) < 0:
             raise InputError(f"{name} holds {min(numbers)}; it must not be negative")
-        changes[name] = array
+        changes[name] = array.copy()
     if not changes:
         raise InputError("there is nothing to change; give charges, sigma, epsilon or types")
     return chosen, changes

@@ -49,9 +49,10 @@ class Molecules:
         self._gathering = Gathering(labels, of_several, ties, anchors) if of_several else None
         tied = np.vstack([_NO_PAIRS, *(tie.atoms for tie in ties), *(arms_of(g.atoms[None]) for g in groups)])
         self._labels = components(self._atoms, np.vstack([self._links, self._springs, tied]))
+        # Some energy depends on these atoms' images, or on those of atoms that are joined to them.
+        self.is_needed = needed = np.isin(self._labels, self._labels[tied])
         self._anchored = self._labels[np.concatenate([anchor.atoms for anchor in anchors])]
         if only_needed:
-            needed = np.isin(self._labels, self._labels[tied])
             kept = needed[self._springs[:, 0]]
             self._springs, self._rests = self._springs[kept], self._rests[kept]
             self._links = self._links[needed[self._links[:, 0]]]

@@ -146,6 +146,41 @@ class Sites:
                 _, bases[mapped] = layer.selected(mapped)._maps(positions, box)
             positions[layer.indices] = bases + layer._frames(layer._arms(positions, box)).offsets(layer.table)
 
+    def following(
+        self, atoms: Indices, trials: Floats, positions: Floats, box: Floats | None
+    ) -> tuple[Indices, Floats]:
+        """Return some atoms and then the other sites that rest on them, with their places in each trial.
+
+        Args:
+            trials: K × len(atoms) × 3 positions in nm. Those of sites are ignored.
+            positions: Of all atoms, as they are without the trials.
+        """
+        is_moved = np.zeros(len(positions), bool)
+        is_moved[atoms] = True
+        for layer in self._layers:
+            is_moved[layer.indices] |= np.logical_or.reduceat(is_moved[layer.parents["atom"]], layer.starts)
+        own = self.selected(is_moved[self.indices])
+        moved = np.concatenate([atoms, np.setdiff1d(own.indices, atoms)])
+        involved = np.concatenate([moved, np.setdiff1d(own.parents["atom"], moved)])
+        copies = np.tile(positions[involved], (len(trials), 1, 1))
+        copies[:, : len(atoms)] = trials
+        own._renumbered(involved, len(trials)).place(copies.reshape(-1, 3), box)
+        return moved, copies[:, : len(moved)]
+
+    def _renumbered(self, atoms: Indices, copies: int) -> "Sites":
+        """Return the sites of so many copies of these atoms, numbered by their places among them."""
+        order = np.argsort(atoms)
+
+        def repeated(rows: NDArray) -> NDArray:
+            rows, places = (
+                np.repeat(rows[None], copies, axis=0),
+                np.searchsorted(atoms, rows["atom"], sorter=order),
+            )
+            rows["atom"] = order[places] + len(atoms) * np.arange(copies)[:, None]
+            return rows.ravel()
+
+        return Sites(repeated(self.table), repeated(self.parents), self.unsupported)
+
     def pass_forces(self, forces: Floats, positions: Floats, box: Floats | None) -> Floats:
         """Move the sites' forces to their parents, in place, and return the change of the virial.
 

@@ -54,6 +54,7 @@ class Executor:
         crew: The work-groups of a fused launch, or ``None`` for separate launches.
         stale_step: A ``long`` that a stage may set to the next step's number. A fused launch then searches
             before that step, without the host. Only the reading of results may follow the search in the list.
+        relayed: That of a :class:`Mailbox` for which the first stage waits. A launch ends when it gives up.
     """
 
     def __init__(
@@ -62,8 +63,11 @@ class Executor:
         stages: Sequence[Stage],
         crew: fusion.Crew | None = None,
         stale_step: Buffer | None = None,
+        relayed: Buffer | None = None,
     ) -> None:
         self.stages, self._queue, self._crew, self._stale_step = stages, queue, crew, stale_step
+        self.is_one_launch = crew is not None and len(list(fusion.runs(stages))) == 1
+        self._relayed = relayed if self.is_one_launch else None
         self._intervals = list({stage.when.interval for stage in stages} - {0})
         # A fused kernel tests by itself whether a stage acts. For any other, the host must know.
         self._splitting = {stage.when.interval for stage in stages if not stage.can_fuse} - {0}
@@ -102,6 +106,14 @@ class Executor:
                 last = self._enqueue(plan, numbers, last, wait_for)
             step, wait_for = stop, None
         return last
+
+    def serve(self, turn: int, end: int, with_search: bool) -> cl.Event:
+        """Enqueue a mailbox's turns as steps, of which the first may search. Several need one launch."""
+        if not self.is_one_launch:
+            return self.run(turn, end, with_search)
+        fused: Any = self._plan_for(0, NO_STEP, 1).last.work
+        fused.set(steps=_packed_steps(turn, end, turn + 1 if with_search else NO_STEP, end))
+        return fused(self._queue)
 
     def set(self, **values: Any) -> None:
         """Change these arguments in every kernel that takes them."""
@@ -149,11 +161,14 @@ class Executor:
                 yield run[0]
                 continue
             if run not in self._fused:
-                self._fused[run] = Stage(fusion.fuse(run, self._crew, self._stale_step))
+                self._fused[run] = Stage(fusion.fuse(run, self._crew, self._stale_step, self._relayed))
             yield self._fused[run]
 
     def _on_queues(self, stages: Sequence[Stage]) -> Plan:
-        """Return the commands, each waiting for what it must follow on other queues than its own."""
+        """Return the commands, each waiting for what it must follow on other queues than its own.
+
+        A fused launch fills the device, so with a crew all commands share the executor's queue.
+        """
         stages = [stage for stage in stages if not isinstance(stage.work, Launch) or stage.work.groups]
         own, commands = self._queue, list[Command]()
         # The search after the step before may still be running.
@@ -162,7 +177,7 @@ class Executor:
         markers = {queue: Command(cl.enqueue_marker, queue) for queue in queues}
         awaited: dict[tuple[cl.CommandQueue, cl.CommandQueue], int] = {}  # the latest, by the two queues
         for stage in stages:
-            queue, latest, waits = stage.queue or own, {own: START}, []
+            queue, latest, waits = own if self._crew else stage.queue or own, {own: START}, []
             latest |= {search.queue or own: START for search in searches if stage.must_follow(search)}
             latest |= {each.queue: n for n, each in enumerate(commands) if stage.must_follow(stages[n])}
             for other, number in latest.items():

@@ -105,7 +105,9 @@ def runs(stages: Sequence[Stage]) -> Iterator[tuple[Stage, ...]]:
     yield tuple(run)
 
 
-def fuse(stages: Sequence[Stage], crew: Crew, stale_step: Buffer | None) -> "FusedLaunch":
+def fuse(
+    stages: Sequence[Stage], crew: Crew, stale_step: Buffer | None, relayed: Buffer | None
+) -> "FusedLaunch":
     """Return one launch that runs these stages. Its source does not depend on any size."""
     tasks = list(_tasks(stages))
     workspace = tasks[0].launch.program.workspace
@@ -114,29 +116,31 @@ def fuse(stages: Sequence[Stage], crew: Crew, stale_step: Buffer | None) -> "Fus
     for macro, value in (pair for task in tasks for pair in task.launch.program.defines.items()):
         assert defines.setdefault(macro, value) == value, f"the stages disagree on {macro}"
     defines |= {"FUSED": 1, "THREADS": group_size, "MANY_REPLICAS": workspace.replicas > 1}
-    defines |= {"SIXTEENTHS": SIXTEENTHS, "MOST_TASKS": MOST_TASKS}
+    defines |= {"SIXTEENTHS": SIXTEENTHS, "MOST_TASKS": MOST_TASKS, "HAS_MAILBOX": relayed is not None}
     defines |= {f"WHEN_{kind.upper()}": number for number, kind in enumerate(WHEN_KINDS)}
 
     # Two programs may name a kernel alike, so each one's kernels become functions with its number.
     texts = list(dict.fromkeys(task.launch.program.source for task in tasks))
     functions = [sources.as_functions(text, number) for number, text in enumerate(texts)]
     arguments = Arguments()
-    cases = "\n".join(_cases(tasks, texts, arguments))
+    cases, rare = list(enumerate(_cases(tasks, texts, arguments)))[::-1], _rare_tasks(tasks)
+    defines["RARE_TASKS"] = f"{sum(1 << number for number in rare)}u"
     words = struct(f"Words{len(arguments.words) // 4}", words=f"uint[{len(arguments.words) // 4}]")
     snippets = {
         "functions": "\n".join([*functions, DECLARATIONS[words.name]]),
         "arguments": "".join([f", {words.name} fixed", *arguments.declarations]),
         "memory": _local_memory(tasks, group_size),
-        "cases": cases,
+        "cases": "\n".join(case for number, case in cases if number not in rare),
+        "rare_cases": "\n".join(case for number, case in cases if number in rare),
     }
     program = Program(Workspace(workspace.device), "fused.cl", defines, crew.registers, **snippets)
 
     counters = np.zeros(1, COUNTERS.dtype)
     counters["units"] = min(workspace.device.compute_units, MOST_UNITS, crew.groups)
-    counters["tasks"][0, : len(tasks)] = _task_table(tasks, workspace.replicas)
+    counters["tasks"][0, : len(tasks)] = _task_table(tasks, workspace.replicas, relayed is not None)
     has_search = any(stage.when.kind == "search" for stage in stages)
     own = {"counters": workspace.shared(COUNTERS, counters), "stale_step": stale_step if has_search else None}
-    return FusedLaunch(program, crew.groups, arguments, group_size=group_size, **own)
+    return FusedLaunch(program, crew.groups, arguments, group_size=group_size, relayed=relayed, **own)
 
 
 class Arguments:
@@ -245,7 +249,18 @@ def _cases(tasks: Sequence[Task], texts: list[str], arguments: Arguments) -> Ite
         yield f"case {number}: RUN_TASK({number}, memory.of_task_{number}, {width}, {call})"
 
 
-def _task_table(tasks: Sequence[Task], replicas: int) -> list[tuple]:
+def _rare_tasks(tasks: Sequence[Task]) -> set[int]:
+    """Return the tasks that go into the kernel's second switch, which keeps their code apart from the rest.
+
+    A step's time depends by up to a tenth on where NVIDIA's compiler puts each task. By measurement, a list
+    with periodic stages is fastest with all that most steps skip in the second switch, any other list with
+    one switch, and both with the cases in reverse.
+    """
+    has_periodic = any(task.when.kind == "every" for task in tasks)
+    return {n for n, task in enumerate(tasks) if has_periodic and task.when.kind not in ("always", "between")}
+
+
+def _task_table(tasks: Sequence[Task], replicas: int, has_mailbox: bool) -> list[tuple]:
     """Return a row of the struct ``Task`` for each."""
     reserved = max(task.placement.reserves for task in tasks)
     searching = [task for task in tasks if task.when.kind == "search"]
@@ -254,7 +269,8 @@ def _task_table(tasks: Sequence[Task], replicas: int) -> list[tuple]:
         placement = task.placement
         units = reserved * placement.avoids_reserved, placement.reserves or SIXTEENTHS
         # All members report to a search, so that each has read `stale_step` before a later step changes it.
-        all_report = [task] == searching[-1:]
+        # They all take part in the wait for a mailbox too, so that each learns if the launch is to end.
+        all_report = task is tasks[0] if has_mailbox else [task] == searching[-1:]
         last_seat_only = placement.last_seat_only and reserved > 0
         when = WHEN_KINDS.index(task.when.kind), task.when.interval
         rows.append((task.parts, replicas, *units, last_seat_only, all_report, waits, *when))

@@ -6,7 +6,7 @@ which pyopencl does not wrap.
 
 import ctypes
 import functools
-import sys
+import sysconfig
 from collections.abc import Callable
 
 import pyopencl as cl
@@ -18,9 +18,13 @@ LOCATION_HOST = 1  # CL_MEM_LOCATION_HOST_NV
 
 
 def has_host_buffers(device: Device) -> bool:
-    """Say whether :func:`host_buffer` serves this device. The loader is looked up as on Linux."""
-    is_linux = sys.platform == "linux"
-    return device.backend.is_nvidia and is_linux and "cl_nv_create_buffer" in device.handle.extensions
+    """Say whether :func:`host_buffer` serves this device.
+
+    The loader is looked up as on Linux. A running kernel must see the host's stores in their order, which
+    Python can promise on x86 only.
+    """
+    suits = sysconfig.get_platform() == "linux-x86_64"
+    return device.backend.is_nvidia and suits and "cl_nv_create_buffer" in device.handle.extensions
 
 
 def host_buffer(device: Device, size: int) -> cl.Buffer:

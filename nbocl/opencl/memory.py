@@ -127,6 +127,16 @@ def migrate(queue: cl.CommandQueue, buffers: list[Buffer], after: Events = None,
     return noted("migrate", queue, cl.enqueue_migrate_mem_objects(queue, handles, flags, after))
 
 
+def page_locked(device: Device, queue: cl.CommandQueue, size: int) -> tuple[cl.Buffer, NDArray[np.uint8]]:
+    """Return a buffer in page-locked host memory, and its bytes, which stay mapped."""
+    if has_host_buffers(device):
+        buffer = host_buffer(device, size)
+    else:
+        buffer = cl.Buffer(device.context, FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR, size)
+    access = cl.map_flags.READ | cl.map_flags.WRITE
+    return buffer, cl.enqueue_map_buffer(queue, buffer, access, 0, (size,), np.uint8)[0]
+
+
 class PinnedPair:
     """A device ``buffer`` of zeros, and a pinned ``host`` copy. Leave that alone while a transfer runs.
 
@@ -137,21 +147,15 @@ class PinnedPair:
 
     def __init__(self, space: Workspace, queue: cl.CommandQueue, kind: CType | str, count: int = 1) -> None:
         self._queue, self.buffer = queue, space.zeros(kind, count)
-        size, access = self.buffer.handle.size, cl.map_flags.READ | cl.map_flags.WRITE
-        self.direct: Buffer | None = None
-        if has_host_buffers(space.device):
-            pinned = host_buffer(space.device, size)
-            self.direct = replace(self.buffer, handle=pinned)
-        else:
-            pinned = cl.Buffer(space.device.context, FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR, size)
-        mapped, _ = cl.enqueue_map_buffer(queue, pinned, access, 0, (size,), np.uint8)
+        pinned, mapped = page_locked(space.device, queue, self.buffer.handle.size)
+        self.direct = replace(self.buffer, handle=pinned) if has_host_buffers(space.device) else None
         mapped[:] = 0
         self.host, self.bytes = mapped.view(self.buffer.type.dtype), mapped.data
         self._transfer: cl.Event | None = None  # dropping the event of a running transfer would block
 
     @property
     def outlet(self) -> Buffer:
-        """Where a kernel writes what only the host will read, after :meth:`fetch`."""
+        """Where a kernel writes what only the host will read, after :meth:`fetch`, or the reverse."""
         return self.direct or self.buffer
 
     def fetch(self, written: cl.Event) -> cl.Event:
@@ -163,16 +167,22 @@ class PinnedPair:
         if self._transfer is not None:
             self._transfer.wait()
 
-    def upload(self, end: int | None = None, start: int = 0) -> cl.Event:
+    def upload(self, end: int | None = None, start: int = 0, **options: Any) -> cl.Event:
         """Enqueue a transfer of the elements up to ``end``, or all, to the device."""
         offset = start * self.host.itemsize
-        return self._copy("upload", self.buffer.handle, self.host[start:end], dst_offset=offset)
+        return self._copy("upload", self.buffer.handle, self.host[start:end], dst_offset=offset, **options)
 
-    def download(self, end: int | None = None, start: int = 0, source: Buffer | None = None) -> cl.Event:
+    def download(
+        self, end: int | None = None, start: int = 0, source: Buffer | None = None, **options: Any
+    ) -> cl.Event:
         """Enqueue a transfer of the elements up to ``end``, or all, from ``source`` or ``buffer``."""
-        offset = start * self.host.itemsize
-        return self._copy("download", self.host[start:end], (source or self.buffer).handle, src_offset=offset)
+        handle, offset = (source or self.buffer).handle, start * self.host.itemsize
+        return self._copy("download", self.host[start:end], handle, src_offset=offset, **options)
 
-    def _copy(self, name: str, target: Any, source: Any, **offset: int) -> cl.Event:
-        self._transfer = cl.enqueue_copy(self._queue, target, source, is_blocking=False, **offset)
-        return noted(name, self._queue, self._transfer)
+    def _copy(
+        self, name: str, target: Any, source: Any, queue: cl.CommandQueue | None = None, **options: Any
+    ) -> cl.Event:
+        """Enqueue a copy on any given queue, or else on the pair's, with the options of ``enqueue_copy``."""
+        queue = queue or self._queue
+        self._transfer = cl.enqueue_copy(queue, target, source, is_blocking=False, **options)
+        return noted(name, queue, self._transfer)

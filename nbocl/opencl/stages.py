@@ -19,7 +19,10 @@ from .memory import Buffer, Events
 from .programs import Launch
 
 Enqueue = Callable[[cl.CommandQueue, Events], cl.Event]
-"""A ``Launch``, or a function of the host that takes a queue and the events to wait for."""
+"""A ``Launch``, or a function of the host that takes a queue and the events to wait for.
+
+It returns the event of its last command. A function may enqueue nothing, if no other queue follows it.
+"""
 
 WhenKind = Literal["always", "every", "between", "search", "end"]
 

@@ -62,6 +62,11 @@ def unrecorded() -> Iterator[None]:
         _recording[:] = timelines
 
 
+def is_recording() -> bool:
+    """Say whether a timeline wants a span for each call."""
+    return bool(_recording)
+
+
 def times_kernels_alone() -> bool:
     """Say whether a timeline wants each kernel's own time, so that none may be fused."""
     return any(not timeline.overlap for timeline in _recording)

@@ -44,7 +44,7 @@ class MultiDevice:
         self._shares = shares_of_work(devices, uses_mesh(parameters.settings))
         self._halo_finder: Halos | None = None
 
-    def launch_local(self, positions: NDArray, box: Box, energy: bool, virial: bool) -> None:
+    def launch_local(self, positions: NDArray, box: Box, energy: bool, virial: bool, _lends: bool) -> None:
         """Enqueue all of an evaluation."""
         if self._halo_finder is None or self._halo_finder.margin_used(positions, box.vectors) >= 1:
             self._cut(positions, box.vectors)

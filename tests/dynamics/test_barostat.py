@@ -52,7 +52,7 @@ def test_a_parameter_that_stiffens_the_system_is_noticed_at_the_next_move():
 def test_a_replica_that_crosses_a_ladder_has_the_stiffness_of_its_present_state():
     stiffnesses = np.geomspace(1e7, 1e9, 14)
     with nbocl.Replicas(with_springs(1), [{"k": k} for k in stiffnesses], pressure=0, **QUICKLY) as replicas:
-        replicas.step(257)  # the next probe is 255 steps away
+        replicas.step(257)  # the stiffness's next test is 255 steps away
         for _ in range(120):
             replicas.step(2)
             sampled = np.array([each.box[0, 0] / EDGE - 1 for each in replicas])
@@ -79,7 +79,7 @@ def test_measuring_the_stiffness_changes_no_bit_of_a_run_that_is_cut_and_restore
 
     with start() as whole, start() as cut:
         whole.step(70)
-        for steps in (1, 2, 12, 1, 16, 38):  # before and after the probes at moves 1, 2, 4, 16 and 32
+        for steps in (1, 2, 12, 1, 16, 38):  # before and after the tests at moves 1, 2, 4, 16 and 32
             cut.save(tmp_path / "run.chk")
             cut.step(5)
             cut.restore(tmp_path / "run.chk")

@@ -12,6 +12,8 @@ from models import bits, water
 from pool import PME, SKEWED, scattered, small_atoms
 
 import nbocl
+from nbocl.dynamics.look_ahead import LookAhead
+from nbocl.dynamics.observables import Observer
 from nbocl.model.errors import BlowUpError
 from nbocl.opencl import choose_device, fusion, programs
 from nbocl.opencl.timeline import recording
@@ -143,11 +145,13 @@ def test_nothing_is_compiled_when_a_calls_box_changes(monkeypatch, fused):
     assert len(grids) == 4 and programs._compile.cache_info().misses == compiled
 
 
-def test_a_call_is_one_launch_with_a_new_list_or_an_old_one_and_any_crew(monkeypatch):
+def test_a_call_is_one_launch_with_a_new_list_or_an_old_one_and_any_crew(
+    monkeypatch, reaches_host_memory, patient
+):
     def calls():
-        with recording() as timeline, nbocl.Nonbonded(small_atoms(300), PME) as nonbonded:
+        with recording() as timeline, nbocl.Nonbonded(small_atoms(300), PME, memory="pinned") as nonbonded:
             results = [result_bits(check(nonbonded, x, box)) for x, box in frames]
-            return results, [span.name for span in timeline.take() if span.name != "upload"]
+            return results, [span.name for span in timeline.take() if span.name not in ("upload", "copy")]
 
     positions = scattered(300, SKEWED)
     frames = [(positions, SKEWED), (positions + 0.01, SKEWED), (1.002 * positions, 1.002 * SKEWED)]
@@ -155,3 +159,51 @@ def test_a_call_is_one_launch_with_a_new_list_or_an_old_one_and_any_crew(monkeyp
     assert names == ["run_stages"] * 3
     ask_for_crew(monkeypatch, "too many")
     assert calls()[0] == expected
+
+
+def test_a_loop_that_measures_finds_its_observation_made_and_never_an_outdated_one(monkeypatch):
+    def measurements():
+        with nbocl.Simulation(water().with_decoupling([0, 1, 2]), **NPT) as simulation:
+            for turn in range(12):
+                simulation.step(5)
+                if turn == 5:
+                    simulation.parameters["coulomb_off"] = 0.5
+                if turn == 8:
+                    simulation.set_state(velocities=simulation.velocities() / 2)
+                before = len(begun)
+                yield simulation.measure(), len(begun) - before
+            yield bits(simulation), 0
+
+    begun, begin = [], Observer.begin
+    monkeypatch.setattr(Observer, "begin", lambda *arguments: begun.append(0) or begin(*arguments))
+    found, launches = zip(*measurements(), strict=True)
+    assert launches == (1, 1, 0, 0, 0, 1, 0, 0, 1, 1, 0, 0, 0)
+    monkeypatch.setattr(LookAhead, "before_steps", lambda _: None)
+    assert found == tuple(each for each, _ in measurements())
+
+
+@pytest.mark.parametrize("memory", ["copied", "in place"])
+@pytest.mark.parametrize("fused", [True, False])
+def test_a_callback_gets_each_steps_positions_once_beside_a_term_on_centres(
+    request, monkeypatch, fused, memory
+):
+    def noting(positions, box):
+        seen.append(positions)
+        return 0.0, np.full((2, 3), 500.0)
+
+    monkeypatch.setattr(fusion, "fuses", lambda *_: fused)
+    if memory == "in place":
+        request.getfixturevalue("reaches_host_memory")
+    else:
+        monkeypatch.setattr("nbocl.opencl.memory.has_host_buffers", lambda _: False)
+    system, seen = water().with_terms(nbocl.Term("pull", "r^2", [[range(300), range(300, 600)]])), []
+    with nbocl.Simulation(system, callbacks=[(noting, [7, 1000])]) as simulation:
+        for _ in range(4):
+            before, momentum = simulation.positions(), system.masses @ simulation.velocities()
+            seen.clear()
+            simulation.step(3)
+            assert len(seen) == 3 and np.abs(np.diff(seen, axis=0)).max(axis=(1, 2)).all()
+            np.testing.assert_array_equal(seen[0], before[[7, 1000]])
+            gained = system.masses @ simulation.velocities() - momentum
+            np.testing.assert_allclose(gained, 3 * 0.002 * 1000, atol=0.2)  # PME's forces nearly sum to zero
+            simulation.measure()

@@ -26,13 +26,13 @@ def queue_of(calculator, name):
 def listed(domain):
     """Return the two atoms and the separation of every pair in a domain's lists, as often as it is there."""
     pipeline, found = pipeline_of(domain), []
-    shifts = pipeline.geometries[0].record["shifts"][:, :3]
 
     def read(buffer):
         return buffer.read(domain.queue)[0]
 
     for j_atoms, locality in zip(pipeline.atoms, pipeline.localities, strict=True):
         pairs, capacity = locality.pair_list, locality.pair_list.capacity
+        shifts = read(locality.i.geometry)["shifts"][0, :, :3]
         entries = read(pairs.entries).reshape(-1, SKIN_CAPACITY + sum(capacity))
         masks, core_start = read(pairs.masks).reshape(-1, capacity.masked), SKIN_CAPACITY + capacity.masked
         i_atom_at, j_atom_at = read(locality.i.atom_at), read(locality.j.atom_at)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from dynamics.models import gas
+from models import gas
 from openmm import Vec3, unit
 from openmm.unit import Quantity, angstrom, nanometer
 from pool import FIELD, lj_energy, lj_pair

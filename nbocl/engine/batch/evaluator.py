@@ -107,7 +107,7 @@ class BatchEvaluator:
                 self._enqueue(batch)
                 continue
             reports = batch.transfer.wait()
-            faults = reports["own"]["unusable"] | reports["sum_out_of_range"] | reports["force_out_of_range"]
+            faults = reports["faulty"]
             masked, core, _ = reports["overflow"][0].item()  # the replicas share it
             if not (masked or core):
                 order = np.argsort(batch.boxes.frames)
@@ -168,8 +168,8 @@ class BatchEvaluator:
     def _read(self, batch: Batch, transfer: BatchTransfer, reports: NDArray) -> Series:
         """Return the results by replica. The forces are still those of the staging."""
         wanted, vectors, field = batch.wanted, batch.boxes.vectors, self._field
-        sums, mesh_sums = (reports[name] / FIXED_PER_UNIT for name in ("sums", "mesh_sums"))
-        found: dict[str, Any] = {"forces": transfer.forces() if wanted.forces else None}
+        sums, mesh_sums, moments = reports["totals"].swapaxes(0, 1) / FIXED_PER_UNIT
+        found: dict[str, Any] = {"forces": transfer.forces[: len(reports)] if wanted.forces else None}
         if wanted.energy:
             found["terms"] = field.stacked_energies(sums, mesh_sums, batch.boxes.volumes)
             found["energy"] = np.sum(list(found["terms"].values()), axis=0)
@@ -178,7 +178,6 @@ class BatchEvaluator:
         if wanted.shift_forces and vectors is None:
             found["shift_forces"] = found["shift_vectors"] = np.zeros((len(reports), 3, 3))
         elif wanted.shift_forces and vectors is not None:
-            with np.errstate(invalid="ignore"):  # a faulty frame's moments
-                found["shift_forces"] = reciprocals(vectors) @ tensor_of(sums) - transfer.moments()
+            found["shift_forces"] = reciprocals(vectors) @ tensor_of(sums) - moments[:, :9].reshape(-1, 3, 3)
             found["shift_vectors"] = vectors
         return Series(**found)

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ...model import Groups, Indices, Result, System, uses_mesh
+from ...model import Groups, Indices, InputError, OutOfRangeError, Result, System, uses_mesh
 from ...opencl import Device, Staging, Workspace, new_queue
+from ..box import Box
 from ..decomposition import Decomposition
+from ..diagnosis import unheld_constraint
 from ..force_field import ForceField
 from ..forces.term import Queues
 from ..particle_parameters import ParticleParameters
@@ -28,6 +30,9 @@ class SystemCall(Call):
         workspace, local, pme = Workspace(device), new_queue(device, "local"), None
         if uses_mesh(parameters.settings):
             pme = Pme(Meshes(workspace, new_queue(device, "mesh"), parameters))
+        if system is not None and len(system._sites.indices):
+            self._sites, parameters.atoms["is_site"][system._sites.indices] = system._sites, True
+        self._constraints = None if system is None else system.constraints
         queues = Queues(local, local, local if pme is None else pme.meshes.queue, local)
         super().__init__(workspace, ForceField(parameters, pme, system), queues, staging)
         self.assign(np.arange(len(parameters.atoms)), np.arange(0))
@@ -35,7 +40,25 @@ class SystemCall(Call):
     def set_parameters(self, changes: Mapping[str, float]) -> None:
         if self._decomposition is not None:
             self._decomposition.forget_parameters()
+        self.is_current = False
         super().set_parameters(changes)
+
+    @property
+    def box(self) -> Box:
+        """That of the last evaluation."""
+        return self._box
+
+    @property
+    def wanted(self) -> tuple[bool, bool]:
+        """Whether the last evaluation had the energy, and the virial. The same again needs no new kernel."""
+        return self._energy, self._virial
+
+    def diagnose(self, crowded: int = 0) -> InputError:
+        error = super().diagnose(crowded)
+        if self._constraints is None or not isinstance(error, OutOfRangeError):
+            return error
+        cause = unheld_constraint(self._constraints, self._positions(self._box), self._box.vectors)
+        return error if cause is None else type(error)(f"{cause}. As it is, {str(error).partition(';')[0]}")
 
     def staging_array(self, dtype: DTypeLike) -> NDArray:
         """Return the array from which the device takes the positions."""
@@ -51,6 +74,8 @@ class SystemCall(Call):
         """Return the result that ``wait_local`` has just given, with its energies by atom or by group."""
         if not self.pipeline.localities:
             return replace(result, atom_energies=np.zeros(0), potentials=np.zeros(0))
+        self.dismiss()
+        self.is_current = groups is None  # a group's own potential takes the place of the mesh's
         if self._decomposition is None or self._decomposition.locality is not self.pipeline.localities[0]:
             self._decomposition = Decomposition(self.pipeline, self.diagnose)
         try:

@@ -1,38 +1,46 @@
 """Positions from the host to the device, and forces back."""
 
 import math
+from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ...model import Floats
-from ...opencl import Buffer, Events, Executor, Launch, Program, Workspace, memory, struct, teams_for
+from ...model.sites import Sites
+from ...opencl import Buffer, Events, Executor, Launch, Program, mailbox, memory, struct, teams_for
 from ...opencl.arrays import DeviceArray, events_of
 from ...opencl.host import copy_on_host
-from ...opencl.staging import EVERYTHING, NOTHING, Staging
+from ...opencl.lending import LINE
+from ...opencl.staging import EVERYTHING, NOTHING
 from ..atoms import OVERFLOW
+from ..box import GEOMETRY
 from ..constants import DEFINES, MOST_SUMS
+from ..energies import SUMS
 from ..forces.term import Locality
+from ..neighbours.pair_list import places_by_atom
+from ..sites import MAP_DEFINES, SITE, SITE_PARENT, parent_table, site_table
+from .positions import PIECE_ATOMS, InputPositions
+from .readout import MOMENT_DEFINES
 
+COMPLETE = cl.command_execution_status.COMPLETE
 LOAD_STATUS = struct(
     "LoadStatus",
     moved_squared="float",  # the largest distance from x_at_search
-    unusable="uint",  # counted from the end, the first atom with a coordinate out of range; or 0
+    unusable="uint",  # whether a coordinate was out of range
 )
+BOX_BITS = struct("BoxBits", numbers="long[9]")  # the rows of a box, as float64
 REPORT = struct(
     "Report",
-    own=LOAD_STATUS.name,
-    home=LOAD_STATUS.name,
-    overflow=OVERFLOW.name,
+    LINE,
+    moved_squared="float",  # these first fields are those of `Outcome`
     allowed_move="float",
-    sum_out_of_range="uint",
-    force_out_of_range="uint",  # it is never cleared, since the buffers are dropped after a fault
-    sums=f"long[{MOST_SUMS}]",
-    mesh_sums=f"long[{MOST_SUMS}]",
+    faulty="uint",
+    overflow=OVERFLOW.name,
+    totals=f"long[3][{MOST_SUMS}]",  # in fixed point; see readout.py
 )
-FLAGS = ["own", "home", "overflow", "allowed_move", "sum_out_of_range", "force_out_of_range"]
+_unpack_outcome = Struct("2f4I").unpack_from
 
 
 class Outcome(NamedTuple):
@@ -40,103 +48,152 @@ class Outcome(NamedTuple):
 
     moved: float  # nm; the farthest that one of these atoms, or a home atom, has gone since the search
     allowed_move: float  # from which on the list is stale
-    faulty: bool  # a coordinate, a force or a sum was out of range
-    overflow: tuple[int, int, int]
+    faulty: int  # whether a coordinate, a force or a sum was out of range
+    overflow: list[int]
 
 
-class InputPositions:
-    """The last positions that were given. They outlast cell grids, so that an evaluation can be done again.
+class Outputs(NamedTuple):
+    """What an evaluation is to report."""
 
-    They are kept unrounded, since only the device knows which image it will want.
+    radius: float  # of its list, in nm
+    sum_count: int
+    with_moments: bool
+
+
+class TransferKernels:
+    """Makes the launches of ``kernels/domain/transfer.cl`` for a locality's j-atoms.
+
+    Args:
+        sites: Those to place, if the locality holds the whole system.
+        shared: Arguments in place of the defaults, which suit a domain with no halo and no mailbox.
     """
 
-    views: list[NDArray]  # the staging's bytes as N × 3 of float32, and of float64
-    doubles = True  # whether the positions are float64
-    on_device = False  # whether they came from the device, and so lie in a buffer there, not in the staging
+    def __init__(self, locality: Locality, sites: Sites | None = None, **shared: Any) -> None:
+        workspace, self._records = locality.workspace, (locality.j, locality.mesh_output)
+        defines = {**DEFINES, **mailbox.DEFINES, **MOMENT_DEFINES, **MAP_DEFINES}
+        self._defines = defines | {"PIECE_ATOMS": PIECE_ATOMS, "WITH_SITES": sites is not None}
+        self._workspace = workspace
+        self._teams, self.status = teams_for(workspace.device, locality.j.atoms), workspace.zeros(LOAD_STATUS)
+        self._named = {
+            **dict.fromkeys(("nonlocal_forces", "home_status", "mailbox", "relayed", "planned", "lent")),
+            **dict.fromkeys(("first_roles", "roles", "shares")),
+            **dict.fromkeys(("radius", "sum_count", "with_moments", "first", "lent_spacing"), 0),
+            **{"status": self.status, "moments": workspace.zeros(SUMS), "doubles": 1},
+            **{"forces": locality.on_j.total, "sums": locality.sums, **shared},
+        }
+        self._levels: list[Buffer] = []
+        if sites is not None:
+            table, parents = site_table(sites, np.arange(locality.j.atoms)), parent_table(sites)
+            first_roles, roles = (
+                workspace.shared("int", each) for each in places_by_atom(parents["atom"], locality.j.atoms)
+            )
+            self._named |= {
+                "first_roles": first_roles,
+                "roles": roles,
+                "shares": workspace.zeros("float4", len(parents)),
+            }
+            self._named["parents"] = workspace.shared(SITE_PARENT, parents)
+            self._levels = [
+                workspace.shared(SITE, table[sites.levels == n]) for n in range(sites.levels.max() + 1)
+            ]
 
-    def __init__(self, workspace: Workspace, queue: cl.CommandQueue, atoms: int, mode: type[Staging]) -> None:
-        self._workspace, self.queue = workspace, queue
-        self.staging = mode(workspace, queue, 24 * atoms)
-        self._parts = slice(12 * atoms), slice(24 * atoms)
-        self.views = [
-            self.staging.host[part].view(dtype).reshape(atoms, 3)
-            for part, dtype in zip(self._parts, (np.float32, np.float64), strict=True)
+    def for_sites(self, kernel: str) -> list[Launch]:
+        """Return a launch of ``kernels/domain/sites.cl`` for each level of sites, from the lowest."""
+        device = self._workspace.device
+        return [
+            self._launch(
+                kernel, teams_for(device, level.count), "domain/sites.cl", sites=level, count=level.count
+            )
+            for level in self._levels
         ]
-        self._kept: Buffer | None = None
 
-    def read(self) -> NDArray:
-        """Return the positions, in nm. Those on the device have to be fetched, which is slow."""
-        view = self.views[self.doubles]
-        if not self.on_device or self._kept is None:
-            return view
-        return self._kept.read(self.queue)[0].view(view.dtype)[: view.size].reshape(view.shape)
+    def box_loading(self) -> Launch:
+        return self._launch("load_box", 1, box=bytes(BOX_BITS.dtype.itemsize))
 
-    def fill(self, positions: NDArray | DeviceArray) -> None:
-        """Copy positions in, unless the caller wrote them in place."""
-        self.doubles, self.on_device = positions.dtype != np.float32, isinstance(positions, DeviceArray)
-        if isinstance(positions, DeviceArray):
-            self._kept = self._kept or self._workspace.empty("uint", self.staging.host.nbytes // 4)
-            part = {"byte_count": positions.nbytes, "src_offset": positions.offset}
-            # With this event on the array, whatever the caller does to it next waits for the copy.
-            source, written = positions.base_data, events_of(positions)
-            positions.add_event(memory.copy(self.queue, self._kept, source, wait_for=written, **part))
-        elif positions is not self.views[self.doubles]:
-            copy_on_host(self.views[self.doubles], positions, self._workspace.device)
+    def loading(self, given: Any) -> Launch:
+        return self._launch("load_positions", self._teams, given=given)
 
-    def hand_over(self) -> Any:
-        """Give the positions to the device, and return the kernel argument that holds them."""
-        if self.on_device:
-            return self._kept
-        if self.staging.direct is not None:
-            return self.staging.direct
-        self.staging.to_device(self._parts[self.doubles])
-        return self.staging.buffer
+    def collecting(self, output: Any) -> Launch:
+        return self._launch("collect_forces", self._teams, output=output)
+
+    def reporting(self, report: Any) -> Launch:
+        return self._launch("write_report", 1, report=report)
+
+    def _launch(self, kernel: str, teams: int, file: str = "domain/transfer.cl", **named: Any) -> Launch:
+        program = Program(self._workspace, file, self._defines)
+        return Launch(program, kernel, teams, *self._records, **self._named, **named)
 
 
 class Transfer:
     """Loads the positions of a locality's j-atoms, and collects the forces on them, on the positions' queue.
 
     That of the home atoms adds any ``nonlocal_forces``. That of the halo reports the ``home_status`` too.
+
+    Attributes:
+        totals: Those of the last report.
+        near_box: The bits of a box near the planned one, until they go to the device with an evaluation.
     """
 
-    def __init__(
-        self,
-        given: InputPositions,
-        locality: Locality,
-        nonlocal_forces: Buffer | None,
-        home_status: Buffer | None,
-    ) -> None:
-        workspace, atoms, start = locality.workspace, locality.j, REPORT.dtype.itemsize
+    relayed: Buffer | None = None  # of its mailbox, if it has one
+    near_box: bytes | None = None
+    _copied: cl.Event  # from which the host has the last results
+    _collected: cl.Event  # from which the device has them
+    _forces_stayed: bool  # on the device
+
+    def __init__(self, given: InputPositions, locality: Locality, **arguments: Any) -> None:
+        workspace, start = locality.workspace, REPORT.dtype.itemsize
         self._workspace, self._queue, self._given = workspace, given.queue, given
-        end, teams = start + 12 * atoms.atoms, teams_for(workspace.device, atoms.atoms)
-        self._up_to_moments, self._from_moments = slice(end), slice(end, None)
-        self._output = type(given.staging)(workspace, given.queue, end + 36 * teams)
-        host = self._output.host
-        report = host[:start].view(REPORT.dtype)
-        self._flags: Any = report[FLAGS]
-        self.sums, self.mesh_sums = report["sums"][0], report["mesh_sums"][0]
-        self._forces = host[start:end].view(np.float32).reshape(-1, 3)
-        self._moments = host[end:].view(np.float32).reshape(9, teams)
+        self._output = type(given.staging)(workspace, given.queue, start + 12 * locality.j.atoms)
+        self._report, self.totals = (
+            self._output.host.data,
+            self._output.host[:start].view(REPORT.dtype)["totals"][0],
+        )
+        self._forces = self._output.host[start:].view(np.float32).reshape(-1, 3)
         self._deliver: Launch | None = None
 
-        self.status = status = workspace.zeros(LOAD_STATUS)
-        program = Program(workspace, "domain/transfer.cl", DEFINES)
+        self._geometry, self._planned = locality.j.geometry, workspace.empty(GEOMETRY)
+        kernels = TransferKernels(locality, first=start // 4, planned=self._planned, **arguments)
+        self.status: Buffer = kernels.status
+        self._box_loading = kernels.box_loading()
         # For the staging and for device arrays: NVIDIA cannot put a buffer in place of an SVM argument.
-        load = program, "load_positions", teams_for(workspace.device, atoms.atoms), atoms
-        self._loads = [Launch(*load, status=status, given=x, doubles=1) for x in (given.staging.buffer, None)]
-        arguments = dict(radius=0, sum_count=0, with_moments=0, output=self._output.buffer, status=status)
-        arguments |= dict(forces=locality.on_j.total, nonlocal_forces=nonlocal_forces, sums=locality.sums)
-        arguments |= dict(home_status=home_status, apart=None)
-        self.collecting = Launch(program, "collect_forces", teams, atoms, locality.mesh_output, **arguments)
+        self._loads = [kernels.loading(given.staging.buffer), kernels.loading(None)]
+        self.collecting, self.reporting = kernels.collecting(None), kernels.reporting(None)
+        self.placing, self.sharing = (
+            kernels.for_sites("place_sites"),
+            kernels.for_sites("share_site_forces")[::-1],
+        )
 
     @property
     def loading(self) -> Launch:
         """The launch that places the present positions."""
         return self._loads[self._given.on_device]
 
+    def keep_geometry(self) -> None:
+        """Enqueue a copy of the geometry that the host has just planned. Near boxes are strains of it."""
+        self.near_box = None
+        memory.copy(self._queue, self._planned, self._geometry.handle)
+
+    def evaluate(self, executor: Executor, with_search: bool, outputs: Outputs, lends: bool) -> None:
+        """Enqueue stages that go from ``loading`` to ``reporting``, with the upload and the download.
+
+        Args:
+            lends: Whether the forces are wanted in a new array, so that one may be lent.
+        """
+        self._prepare_collection(outputs)
+        self._download(self.run(executor, with_search))
+        self._queue.flush()
+
+    def evaluate_again(self, lends: bool) -> bool:
+        """Have a launch that is waiting do as it did last, with no search. Say whether there was one."""
+        return False
+
+    def dismiss(self) -> None:
+        """End any launch that is waiting, so that other commands can run."""
+
     def run(self, executor: Executor, with_search: bool, wait_for: Events = None) -> cl.Event:
         """Enqueue the upload of the positions, and then stages that begin with ``loading``."""
         given = self._given
+        self._load_box()
         try:
             self.loading.set(given=given.hand_over(), doubles=given.doubles)
             finished = executor.run(then_search=with_search, wait_for=wait_for)
@@ -146,63 +203,81 @@ class Transfer:
             raise
         return finished
 
-    def copy_back(self, radius: float, sum_count: int, with_moments: bool, wait_for: Events) -> cl.Event:
-        """Enqueue the collection and the download; after its event, the results can be read."""
-        self.prepare_collection(radius, sum_count, with_moments)
-        return self.download(self.collecting(self._queue, wait_for), with_moments)
+    def copy_back(self, outputs: Outputs, wait_for: Events) -> None:
+        """Enqueue the collection, the report and their download."""
+        self._prepare_collection(outputs)
+        self.collecting(self._queue, wait_for)
+        self._download(self.reporting(self._queue))
 
-    def prepare_collection(self, radius: float, sum_count: int, with_moments: bool) -> None:
-        """Give ``collecting`` its arguments, and the output's memory."""
-        self._is_direct = self._output.direct is not None and not self._given.on_device
-        output = self._output.direct if self._is_direct else self._output.buffer
-        self.collecting.set(radius=radius, sum_count=sum_count, with_moments=with_moments, output=output)
-        self._output.to_device(NOTHING)
+    def has_arrived(self) -> bool:
+        """Say whether :meth:`wait` would return, or raise, at once."""
+        return bool(self._copied.command_execution_status <= COMPLETE)
 
-    def download(self, collected: cl.Event, with_moments: bool) -> cl.Event:
-        """Enqueue what brings a collection's results to the host, and return its event.
-
-        If the positions came from the device, the forces stay there until the host asks for them.
-        """
-        self._collected, self._forces_stayed = collected, self._given.on_device
-        if self._is_direct:
-            return collected
-        if not self._forces_stayed:
-            return self._output.to_host(collected, EVERYTHING if with_moments else self._up_to_moments)
-        if with_moments:  # the event is kept, because dropping it would block
-            self._moments_copied = self._output.to_host(collected, self._from_moments)
-        return self._output.to_host(collected, slice(REPORT.dtype.itemsize))
+    def wait(self) -> Outcome:
+        """Wait for the results, and return what the report says of them."""
+        self._copied.wait()
+        return self._outcome()
 
     @property
-    def forces(self) -> NDArray[np.float32]:
+    def forces(self) -> NDArray:
         """The forces in kJ/mol/nm, until the next evaluation."""
         if self._forces_stayed:
-            self._output.to_host(self._collected, self._up_to_moments).wait()
+            self._output.to_host(self._collected, EVERYTHING).wait()
             self._forces_stayed = False
         return self._forces
 
-    def deliver(self, out: NDArray | DeviceArray) -> None:
-        """Copy the forces to an array on the host or on the device, and wait for that."""
-        workspace = self._workspace
-        if not isinstance(out, DeviceArray):
-            return copy_on_host(out, self.forces, workspace.device)
+    def deliver(self, out: NDArray | DeviceArray | None) -> Any:
+        """Return the forces in a new array, or in one on the host or on the device."""
+        if isinstance(out, DeviceArray):
+            self._deliver_on_device(out)
+            return out
+        out = np.empty(self._forces.shape) if out is None else out
+        copy_on_host(out, self.forces, self._workspace.device)
+        return out
+
+    def _load_box(self) -> None:
+        self._box_loading.compile()  # now, so that no change of the box waits for the compiler
+        if (box := self._take_box()) is not None:
+            self._box_loading.set(box=box)
+            self._box_loading(self._queue)
+
+    def _take_box(self) -> bytes | None:
+        box, self.near_box = self.near_box, None
+        return box
+
+    def _deliver_on_device(self, out: DeviceArray) -> None:
+        self.dismiss()
         target = {"out": out.base_data, "out_first": out.offset // out.dtype.itemsize}
         target |= {"doubles": out.dtype == np.float64, "output": self.collecting.values["output"]}
         if self._deliver is None:
-            source = {"first": REPORT.dtype.itemsize // 4, "count": out.size}
-            program = Program(workspace, "domain/deliver.cl", {})
-            teams = teams_for(workspace.device, out.size)
+            source = {"first": self.collecting.values["first"], "count": out.size}
+            program = Program(self._workspace, "domain/deliver.cl", {})
+            teams = teams_for(self._workspace.device, out.size)
             self._deliver = Launch(program, "deliver_forces", teams, **source, **target)
         self._deliver.set(**target)
         self._output.to_device(NOTHING)
         self._output.to_host(self._deliver(self._queue, events_of(out)), NOTHING).wait()
         self._deliver.set(out=None)  # the array is the caller's to free
 
-    def outcome(self) -> Outcome:
-        """Read the report's flags."""
-        (moved, unusable), (home_moved, home_unusable), overflow, allowed, *out_of_range = self._flags.item()
-        faulty = bool(unusable or home_unusable or any(out_of_range))
-        return Outcome(math.sqrt(max(moved, home_moved)), allowed, faulty, overflow)
+    def _prepare_collection(self, outputs: Outputs) -> None:
+        """Give the last two launches their arguments, and the output's memory.
 
-    def moments(self) -> Floats:
-        """Return the sum over atoms of wrapped fractional position ⊗ real-space force."""
-        return np.add.reduce(self._moments, axis=1, dtype=np.float64).reshape(3, 3)
+        If the positions came from the device, the forces stay there until the host asks for them.
+        """
+        self._forces_stayed = self._given.on_device
+        self._is_direct = self._output.direct is not None and not self._forces_stayed
+        output = self._output.direct if self._is_direct else self._output.buffer
+        self.collecting.set(with_moments=outputs.with_moments, output=output)
+        for launch in self.sharing:
+            launch.set(with_moments=outputs.with_moments)
+        self.reporting.set(radius=outputs.radius, sum_count=outputs.sum_count, report=output)
+        self._output.to_device(NOTHING)
+
+    def _download(self, reported: cl.Event) -> None:
+        part = slice(REPORT.dtype.itemsize) if self._forces_stayed else EVERYTHING
+        self._collected = reported
+        self._copied = reported if self._is_direct else self._output.to_host(reported, part)
+
+    def _outcome(self) -> Outcome:
+        moved_squared, allowed_move, faulty, *overflow = _unpack_outcome(self._report)
+        return Outcome(math.sqrt(moved_squared), allowed_move, faulty, overflow)

@@ -53,6 +53,13 @@ class BondedTerm(ForceTerm):
         return Listed('#include "forces/bonded.h"', "bonded_interaction", arguments, size, size)
 
 
+def bonded_atoms(interactions: NDArray) -> NDArray:
+    """Return five atoms for each ``BondedInteraction``. One that has fewer repeats its last."""
+    is_cmap = interactions["kind"] % DIRECT == BONDED_TERMS.index("cmap")
+    atoms = interactions["atoms"]
+    return np.column_stack([atoms, np.where(is_cmap, interactions["fifth_atom"], atoms[:, 3])])
+
+
 def _packed(name: str, atoms: Indices, parameters: ArrayLike, direct: NDArray) -> NDArray:
     packed, parameters = np.zeros(len(atoms), BONDED_INTERACTION.dtype), np.asarray(parameters)
     packed["atoms"] = np.pad(atoms, ((0, 0), (0, 4 - atoms.shape[1])), mode="edge")

@@ -65,6 +65,7 @@ class Decoupling(ForceTerm):
 
     def set_parameters(self, values: Mapping[str, float]) -> None:
         self._coupling = 1 - values["coulomb_off"]
+        self.charge_removed = values["coulomb_off"] * self._solute_charge
 
     def listed(self, locality: Locality) -> Listed:
         shared, device = locality.workspace.shared, locality.workspace.device
@@ -92,5 +93,5 @@ class Decoupling(ForceTerm):
         return {"coulomb_short": self_energy, "coulomb_reciprocal": self.host_virial(volume)}
 
     def host_virial(self, volume: float) -> float:
-        charge = self._total_charge - (1 - self._coupling) * self._solute_charge
+        charge = self._total_charge - self.charge_removed
         return self._background * (charge**2 - self._total_charge**2) / volume

@@ -34,7 +34,7 @@ class ExpressionTerm(ForceTerm):
     def __init__(self, system: System, term: Term, number: int) -> None:
         self._term, self._number, self._masses = term, number, system.masses
         self.user_energies, self.user_parameters = (term.name,), term.parameters
-        self.conserves_momentum = term._is_internal()
+        self.conserves_momentum, self.acts_on = term._is_internal(), term._atoms_in_use()
         self._first_box = None
         if term._reference is not None:
             self._first_box = system.box if term._reference.box is None else term._reference.box

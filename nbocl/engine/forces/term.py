@@ -108,6 +108,8 @@ class ForceTerm:
     defines: Defines = MappingProxyType({})  # for the pair kernel
     on_mesh = False  # whether it runs on the mesh's queue, and writes to the MeshOutput
     conserves_momentum = True  # whether its forces sum to zero
+    acts_on: Indices | slice = slice(None)  # the atoms on whose positions its energy may depend
+    charge_removed = 0.0  # in e; what its named parameters take off the system's charge
     share = 1.0  # of the system's atoms that are at home
 
     def assign(self, home: Indices, share: float) -> None:

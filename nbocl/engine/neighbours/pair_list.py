@@ -84,14 +84,22 @@ class ExcludedPairs:
         is_excluded = self.rows < len(particles.exclusions)
         i, j = self.i[is_excluded], self.j[is_excluded]
         if i_atoms is j_atoms:
-            self.of_i = self.of_j = _partners(np.concatenate([i, j]), np.concatenate([j, i]), len(i_atoms))
+            self.of_i = self.of_j = partners_by_atom(
+                np.concatenate([i, j]), np.concatenate([j, i]), len(i_atoms)
+            )
         else:
-            self.of_i, self.of_j = _partners(i, j, len(i_atoms)), _partners(j, i, len(j_atoms))
+            self.of_i, self.of_j = partners_by_atom(i, j, len(i_atoms)), partners_by_atom(j, i, len(j_atoms))
 
 
-def _partners(atoms: NDArray, partners: NDArray, count: int) -> Partners:
+def partners_by_atom(atoms: NDArray, partners: NDArray, count: int) -> Partners:
+    """Return the partners in the order of their atoms, of which there are ``count``."""
     starts = np.concatenate([[0], np.cumsum(np.bincount(atoms, minlength=count))])
     return Partners(starts.astype(np.int32), partners[np.argsort(atoms, kind="stable")])
+
+
+def places_by_atom(atoms: NDArray, count: int) -> Partners:
+    """Return, for each of ``count`` atoms, the places in ``atoms`` that name it."""
+    return partners_by_atom(atoms, np.arange(len(atoms)), count)
 
 
 class PairList:
@@ -99,6 +107,7 @@ class PairList:
 
     Attributes:
         threads: How many of a CPU's threads evaluate it.
+        starts, partners: The i-atoms' :class:`Partners`, on the device.
         launches: The search and, on a CPU, the division of its rows among the threads.
     """
 
@@ -111,6 +120,7 @@ class PairList:
         of_i = [workspace.shared("int", table) for table in excluded.of_i]
         of_j = of_i if i is j else [workspace.shared("int", table) for table in excluded.of_j]
         tables = dict(zip(("i_starts", "i_partners", "j_starts", "j_partners"), of_i + of_j, strict=True))
+        self.starts, self.partners = of_i
         program = Program(workspace, "neighbours/search.cl", DEFINES, registers=64)
         self.searching = Launch(program, "search_pairs", clusters, self, j, i=i, j=j, radius=0.0, **tables)
         self.launches, self.thread_rows, self.reached = [self.searching], None, None

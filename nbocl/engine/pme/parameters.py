@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expn
 
 from ...model import Floats, InputError
-from ...model.box import edge_lengths, reduction, volume
+from ...model.box import edge_lengths, least_edge_product, reduction, volume
 from ...model.settings import LARGEST_PME_GRID, MOST_PME_POINTS, Settings, ewald_alpha, lj_cutoff, uses_pme
 from .fft import radices
 
@@ -25,7 +25,7 @@ STEP_SHARPENING, STEP_ORDER, STEP_FINENESS = 1.027, 4, 2.66
 FEWEST_STEP_ATOMS, LEAST_STEP_DENSITY = 10_000, 50  # atoms, and atoms per nm³
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class PmeGrid:
     """The PME grid for one box."""
 
@@ -53,6 +53,19 @@ def choose_pme_grid(settings: Settings, box: Floats) -> PmeGrid:
     _check_size(wanted, "lengthen the cutoff, raise the tolerance or shrink the box")
     x, y, z = (_fast_size(points, order) for points in wanted)
     return PmeGrid(box, (x, y, z), order)
+
+
+def strain_that_keeps_grid(settings: Settings, box: Floats) -> float:
+    """Return a strain below which :func:`choose_pme_grid` is sure to span the box with the same points."""
+    if settings.pme_grid is not None:
+        return math.inf
+    lengths = edge_lengths(box)
+    # A strain changes each of two products of three lengths, so their ratio by little over six times itself.
+    strains = [(NEEDLESS_LENGTH * least_edge_product(box) / math.prod(lengths)) ** (1 / 7) - 1]
+    for wanted in (length * points_per_nm(settings) for length in lengths):
+        place = bisect.bisect_left(FAST_SIZES, wanted)
+        strains += [FAST_SIZES[place] / wanted - 1, 1 - FAST_SIZES[max(place - 1, 0)] / wanted]
+    return min(strains)
 
 
 def _check_size(points: Sequence[float], remedy: str) -> None:
