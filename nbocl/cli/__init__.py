@@ -2,6 +2,8 @@
 
 import sys
 import warnings
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -14,15 +16,26 @@ from .options import join_number_lists
 from .rerun.command import rerun as rerun_command
 from .rerun.selections import with_default_selection
 from .run.command import run as run_command
+from .summary import summary
 from .validate import validate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (run_command, free_energy_command, rerun_command, validate, bench, devices):
+for command in (run_command, free_energy_command, rerun_command, summary, validate, bench, devices):
     app.command()(command)
 
 
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"nbocl {version('nbocl')}")
+        raise typer.Exit
+
+
 @app.callback()
-def overview() -> None:
+def overview(
+    _: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
     """Nonbonded forces of molecular dynamics on any OpenCL device. Units are nm, ps, kJ/mol, e and K."""
 
 

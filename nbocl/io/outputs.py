@@ -144,9 +144,18 @@ class RecordFile:
 
 def csv_text(text: str) -> str:
     """Quote text for a CSV cell, and keep spreadsheets from taking it for a formula."""
-    if text.lstrip().startswith(("=", "+", "-", "@")):
+    if _is_like_formula(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if set(text) & set(',;"\t\r\n') else text
+
+
+def text_of_cell(cell: str) -> str:
+    """Return the text for which :func:`csv_text` wrote this cell, once a reader has removed any quotes."""
+    return cell[1:] if cell.startswith("'") and _is_like_formula(cell[1:]) else cell
+
+
+def _is_like_formula(text: str) -> bool:
+    return text.lstrip().startswith(("=", "+", "-", "@"))
 
 
 def csv_line(values: Iterable[object]) -> str:

@@ -1,8 +1,10 @@
 """nbocl run: its files, its refusals, and going on after it was stopped."""
 
+import itertools
 import os
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import mdtraj
 import numpy as np
@@ -88,7 +90,7 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_bits(command):
     assert_same_run("run.xtc", "whole.xtc")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_leaves_a_checkpoint_of_the_step_at_which_it_came(command, number):
     endless = [*WATER, *OFTEN, "--checkpoint-interval", 10**9]
     with start_and_wait([*endless, "--steps", 10**9, "-o", "run.xtc"], 2000) as process:
@@ -100,6 +102,61 @@ def test_a_signal_leaves_a_checkpoint_of_the_step_at_which_it_came(command, numb
     command(*endless, "--steps", step + 20, "-o", "run.xtc", "--resume")
     command(*endless, "--steps", step + 20, "-o", "whole.xtc")
     assert_same_run("run.xtc", "whole.xtc")
+
+
+def test_a_run_that_is_out_of_time_says_so_by_its_status_and_goes_on_to_the_same_bits(command, monkeypatch):
+    options, hours = [*WATER, *OFTEN, "--steps", 60], itertools.count()
+    assert command(*options, "--max-hours", 1, "-o", "whole.xtc").status == 0
+    monkeypatch.setattr("nbocl.cli.run.options.monotonic", lambda: 0)
+    monkeypatch.setattr("nbocl.cli.run.signals.monotonic", lambda: 3600 * next(hours))
+    outcome = command(*options, "--max-hours", 3.5, "-o", "run.xtc", "--resume")
+    step = int(read_checkpoint(Path("run.chk"))[1]["step"])
+    assert outcome.status == 75 and f"--max-hours at step {step};" in outcome.err and 0 < step < 60
+    assert command(*options, "-o", "run.xtc", "--resume").status == 0
+    assert_same_run("run.xtc", "whole.xtc")
+
+
+def test_a_time_gives_the_steps_under_the_runs_own_time_step(command):
+    Path("run.mdp").write_text(
+        "integrator = sd\ndt = 0.001\nnsteps = -1\ntc-grps = System\ntau-t = 1\nref-t = 300"
+    )
+    options = [*WATER, *OFTEN, "-o", "run.xtc", "--resume"]
+    for time, steps in (("0.02", 20), ("40 fs", 40), ("5.95e-5ns", 60)):
+        assert command(*options, "run.mdp", "--time", time).status == 0
+        assert (log("run.csv")[-1]["step"], log("run.csv")[-1]["time"]) == (steps, steps / 1000)
+    assert_fails(command(*options, "run.mdp", "--time", "10fs"), "--time is 10 steps", "at step 60")
+    assert command(*WATER, *OFTEN, "--time", "16fs", "-o", "plain.xtc").status == 0
+    assert log("plain.csv")[-1]["step"] == 8
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--time", "1h"], "as in 100ns"),
+        (["--time", "-1ns"], "as in 100ns"),
+        (["--time", 1, "--steps", 5], "keep one"),
+        (["--time", 1, "--dt", 0], "--dt above 0"),
+        (["--steps", 5, "--max-hours", "nan"], "above 0"),
+    ],
+)
+def test_a_bad_length_is_refused_before_anything_is_written(command, options, words):
+    before = contents()
+    assert_fails(command(*WATER, *options, "-o", "run.xtc"), words)
+    assert contents() == before
+
+
+def test_without_a_terminal_the_speed_and_the_time_left_are_printed_each_minute(command, monkeypatch):
+    seconds, step = [0], nbocl.Simulation.step
+
+    def slow_step(simulation, steps):
+        seconds[0] += 10 * steps
+        step(simulation, steps)
+
+    monkeypatch.setattr(nbocl.Simulation, "step", slow_step)
+    monkeypatch.setattr("nbocl.cli.run.stepping.time", SimpleNamespace(perf_counter=lambda: seconds[0]))
+    lines = command(*WATER, "--steps", 403, "-o", "run.xtc").out.splitlines()
+    reports = [line for line in lines if line.startswith("Step ")]
+    assert len(reports) == 402 // 6 and reports[0] == "Step 7 of 403, at 0.0 ns/day; 1 h 6 min left"
 
 
 def test_a_second_run_of_the_same_files_is_refused_until_the_first_is_killed(command):

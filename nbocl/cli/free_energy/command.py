@@ -100,12 +100,12 @@ def free_energy(options: FreeEnergyOptions) -> None:
     """Compute a solvation free energy or a potential of mean force, with all windows on the device at once.
 
     It minimises, equilibrates, samples with replica exchange, and estimates by MBAR.
-    Ctrl-C and SIGTERM leave a checkpoint. The same command with --resume continues from it.
+    Ctrl-C, SIGTERM and SIGUSR1 leave a checkpoint. The same command with --resume continues from it.
     Under mpiexec, the ranks share the windows.
 
     Example: nbocl free-energy topol.top conf.gro --decouple "resname MOL" --pressure 1 -o result.json
     """
-    output, plot = options.output, options.plot
+    output, plot, stop = options.output, options.plot, StopRequest(options.deadline())
     with job(options.files, output, options.flags) as ranks, ExitStack() as stack:
         outputs = Outputs.beside(output)
         claims = stack.enter_context(Claims(options.inputs(options.files), options.force))
@@ -124,7 +124,7 @@ def free_energy(options: FreeEnergyOptions) -> None:
         entries |= {"samples_version": VERSION, "path": path, "samples": position}
         entries |= {"plot": os.path.relpath(plot, output.parent)} if plot else {}
         replicas = stack.enter_context(_started(plan, entries, stored, options.device))
-        with StopRequest() as stop:
+        with stop:
             sampler = Sampler(stack, outputs, replicas, plan, entries)
             advance(replicas, sampler, plan, stop)
             sampler.save()

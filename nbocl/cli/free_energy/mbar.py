@@ -19,7 +19,7 @@ from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 from ...model import Floats, Indices, InputError
-from .correlation import Correlation
+from ...workflows.correlation import Correlation
 
 HIGHEST = 1e6
 """Higher energies have no weight either, and infinite ones would upset the solver."""

@@ -28,12 +28,12 @@ from .stored_run import StoredRun, claim_run, replicas_in
 def run(options: RunOptions) -> None:
     """Run molecular dynamics, and write a trajectory, a log and a checkpoint.
 
-    Ctrl-C and SIGTERM leave a checkpoint. The same command with --resume continues from it.
+    Ctrl-C, SIGTERM and SIGUSR1 leave a checkpoint. The same command with --resume continues from it.
     A new stage starts from an earlier one's end when its .chk is among the files.
 
     Example: nbocl run system.prmtop system.rst7 --minimize --pressure 1 --steps 500000 -o run.xtc
     """
-    output, replicas = options.output, options.replicas
+    output, replicas, stop = options.output, options.replicas, StopRequest(options.deadline())
     if options.resume and output and (checkpoint := Outputs.beside(output, None).checkpoint).is_file():
         replicas = replicas_in(checkpoint)
     arguments = options.files, output, options.final, options.flags
@@ -44,11 +44,11 @@ def run(options: RunOptions) -> None:
             if output is None:
                 _run_without_steps(options, claims, ranks)
             else:
-                _run_with_outputs(options, output, replicas, claims, ranks)
+                _run_with_outputs(options, output, replicas, claims, ranks, stop)
 
 
 def _run_with_outputs(
-    options: RunOptions, output: Path, replicas: int | None, claims: Claims, ranks: Ranks
+    options: RunOptions, output: Path, replicas: int | None, claims: Claims, ranks: Ranks, stop: StopRequest
 ) -> None:
     """Start a run, or go on with it, until it ends, fails or is stopped."""
     outputs, plot, resume = Outputs.beside(output, replicas), options.plot, options.resume
@@ -68,7 +68,7 @@ def _run_with_outputs(
         else:
             restore(simulation, plan, stored)
             print(f"Resuming at step {simulation.steps}", flush=True)
-        stop = stack.enter_context(StopRequest())
+        stack.enter_context(stop)
         recorder = Recorder(stack, outputs, simulation, plan, extras)
         failure = None
         try:
@@ -95,7 +95,13 @@ def _run_with_outputs(
 
 def _run_without_steps(options: RunOptions, claims: Claims, ranks: Ranks) -> None:
     """Minimise or convert a state, and write nothing else."""
-    if (final := options.final) is None or options.steps or options.plot or options.resume:
+    if (
+        (final := options.final) is None
+        or options.steps
+        or options.flags.get("time")
+        or options.plot
+        or options.resume
+    ):
         raise typer.BadParameter("give it; only --steps 0 with --final needs none", param_hint="--output")
     ranks.on_first(lambda: claims.claim(numbered(final, options.replicas)))
     with ranks.agreed():

@@ -58,7 +58,7 @@ def refuse_other_flags(
         if ramp != (before := had["parameter"].get(name)):
             raise contradiction(stored, "parameter", f"{name}={ramp}", before and f"{name}={before}")
     for name, value in flags.items():
-        if name not in ("steps", "parameter") and value != had[name]:
+        if name not in ("steps", "time", "parameter") and value != had[name]:
             raise contradiction(stored, name, value, had[name])
     box = None if system.box is None else system.box.tolist()
     if options.box is not None and box != stored.run["box"]:

@@ -1,14 +1,18 @@
 """The options of ``nbocl run``, and those of them that ``nbocl free-energy`` has too."""
 
+import math
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from pathlib import Path
+from time import monotonic
 from typing import Annotated, Any, ClassVar
 
 import typer
 
+from ...model import InputError
 from ..options import Device, SystemOptions
 from ..setting_options import in_panel, is_none, numbers_in
+from ..times import picoseconds
 from .protocol import Protocol
 from .ramps import Ramp, parse_parameters
 
@@ -35,6 +39,16 @@ class DynamicsOptions(SystemOptions):
             show_default=False,
         ),
     ]
+    time: Annotated[
+        str | None,
+        dynamics("In place of --steps: the time to simulate, in ps or as in 100ns.", metavar="TIME"),
+    ] = None
+    max_hours: Annotated[
+        float | None,
+        dynamics(
+            "Write a checkpoint and exit with status 75 after so many hours of wall time.", metavar="HOURS"
+        ),
+    ] = None
     dt: Annotated[float | None, dynamics("The time step in ps. Default: 0.002.")] = None
     thermostat: Annotated[str | None, dynamics("langevin (the default) or v-rescale.", metavar="NAME")] = None
     pressure: Annotated[
@@ -75,13 +89,23 @@ class DynamicsOptions(SystemOptions):
     force: Annotated[bool, writing("Overwrite outputs that exist.", "--force")] = False
     device: Device = None
 
+    def deadline(self) -> float:
+        """Return when, by ``time.monotonic``, a command that starts now is to stop."""
+        if self.max_hours is not None and not self.max_hours > 0:
+            raise InputError(f"--max-hours is {self.max_hours:g}; give a number above 0, such as 23.5")
+        return monotonic() + 3600 * (self.max_hours or math.inf)
+
     @cached_property
     def flags(self) -> dict[str, Any]:
-        """``--steps`` and the protocol's options that were given, except those that shape the system."""
+        """The run's length and the protocol's options that were given, except those that shape the system."""
         names = {"steps", *(each.name for each in fields(self.PROTOCOL))} - {"constraints", "define"}
         # An option that was left out is None, or False if it is a flag.
         values = {name: getattr(self, name, None) for name in sorted(names)}
         given = {name: value for name, value in values.items() if value is not None and value is not False}
+        if self.time is not None:
+            if "steps" in given:
+                raise InputError("--steps and --time both give the run's length; keep one")
+            given["time"] = picoseconds(self.time, "--time")
         if "temperature" in given:
             given["temperature"] = Ramp.parse(given["temperature"], "--temperature")
         if (text := self.pressure) is not None:

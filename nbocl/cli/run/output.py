@@ -10,7 +10,7 @@ from ...dynamics.replicas import Replica, Replicas
 from ...dynamics.simulation import Simulation
 from ...dynamics.views import Trajectory
 from ...engine.force_field import further_energy_names
-from ...io.outputs import FilePosition, RecordFile, write_row
+from ...io.outputs import FilePosition, RecordFile, text_of_cell, write_row
 from ...io.structures import Snapshot, write_pdb
 from ...io.trajectories.writer import TrajectoryWriter
 from ...model import BlowUpError, Error, term_names
@@ -183,7 +183,7 @@ def _columns(plan: Plan) -> list[str]:
 def _columns_in(log: Path, wanted: list[str]) -> list[str]:
     """Return the columns that a log has, and say if it lacks any of these."""
     with log.open(encoding="utf-8", newline="") as file:
-        names = [name if name in wanted else name.removeprefix("'") for name in next(csv.reader(file))]
+        names = [name if name in wanted else text_of_cell(name) for name in next(csv.reader(file))]
     if missing := [name for name in wanted if name not in names]:
         print(f"Note:     {log} has no column for {', '.join(missing)}; the potential energy includes that")
     return names

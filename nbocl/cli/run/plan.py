@@ -25,6 +25,7 @@ from ...parallel.ranks import Ranks
 from ..job import describe_devices
 from ..messages import counted
 from ..options import describe_settings
+from ..times import steps_in
 from .energy_groups import EnergyGroups
 from .options import DynamicsOptions
 from .protocol import Protocol
@@ -200,8 +201,12 @@ def fresh_plan(options: DynamicsOptions, output: Path | None) -> Plan:
     given, notes = run_options(loaded.mdp, dict(flags), output_format)
     if not given.get("nve"):
         given |= with_systems_own(loaded.system, given)
+    if "time" in given:
+        given["steps"] = steps_in(given["time"], given.get("dt", kind.dt))
     if given.setdefault("steps", kind.DEFAULT_STEPS) is None:
-        raise typer.BadParameter("give it, or an mdp with nsteps among the files", param_hint="--steps")
+        raise typer.BadParameter(
+            "give it, --time, or an mdp with nsteps among the files", param_hint="--steps"
+        )
     chosen = {each.name: given[each.name] for each in fields(kind) if each.name in given}
     chosen |= {"constraints": loaded.constraints, "define": list(loaded.define)}
     protocol = kind.fresh(chosen, given["steps"])

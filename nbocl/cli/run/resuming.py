@@ -14,6 +14,7 @@ from ...model import Indices, InputError, Settings, System, frozen, nearest_imag
 from ...model.digest import digest_of
 from ...model.parts import differences, parts_of, term_part
 from ...model.term import Reference
+from ..times import steps_in
 from . import earlier_runs
 from .contradictions import check_coordinates, contradiction, refuse_edited_mdp, refuse_other_flags
 from .options import DynamicsOptions
@@ -35,12 +36,14 @@ def resumed_plan(options: DynamicsOptions, stored: StoredRun) -> Plan:
     if mdp is not None and loaded.mdp is not None and mdp.get("nsteps") != run["mdp"].get("nsteps"):
         only_minimized = protocol.minimize and not steps  # then nsteps is the minimiser's
         steps = 0 if only_minimized else loaded.mdp.whole("nsteps", -1)
-    steps = options.flags.get("steps", steps)
+    flags = options.flags
+    steps = steps_in(flags["time"], protocol.dt) if "time" in flags else flags.get("steps", steps)
     if steps is None:
         raise typer.BadParameter(f"{stored.path} does not say how many to take", param_hint="--steps")
     if steps < stored.step:
+        length = f"--time is {steps} steps" if "time" in flags else f"--steps is {steps}"
         raise InputError(
-            f"--steps is {steps}, but {stored.path} is at step {stored.step} already; give the steps in all"
+            f"{length}, but {stored.path} is at step {stored.step} already; give the steps in all"
         )
     settings = Settings(**{each.name: stored.header["options"][each.name] for each in fields(Settings)})
     refuse_other_flags(options, loaded.system, stored, vars(protocol) | asdict(settings))

@@ -18,6 +18,8 @@ MINIMIZER_STEPS_ALONE = 10_000
 FORCE_TOLERANCE = 10.0  # kJ/mol/nm
 CHUNK_TIME = 0.25
 """Seconds between checks for a signal. How steps are grouped into chunks does not affect the results."""
+REPORT_TIME = 60
+"""Seconds between the lines that take the place of the progress bar in a batch job's log."""
 
 
 class Recording(Protocol):
@@ -84,7 +86,7 @@ def prepare(simulation: Dynamics, plan: Plan) -> None:
 def advance(simulation: Dynamics, recording: Recording, plan: Plan, stop: StopRequest) -> None:
     """Take the plan's steps, or fewer if asked to stop, and say how fast that went."""
     step, ramps, started, chunk, speed = plan.first_step, plan.protocol.ramps, time.perf_counter(), 1, ""
-    unit = "ns/day each" if isinstance(simulation, Replicas) else "ns/day"
+    reported = None  # the time and the step of the last line
     with progress_bar(with_speed=True) as progress:
         task = progress.add_task("Steps", total=plan.steps, completed=step, speed=speed)
         while step < plan.steps and not stop.has_come(plan.ranks):
@@ -101,8 +103,23 @@ def advance(simulation: Dynamics, recording: Recording, plan: Plan, stop: StopRe
                 ramps.follow(simulation)
                 recording.record()
             step = simulation.steps
-            picoseconds = (step - plan.first_step) * plan.protocol.dt
-            speed = f"{picoseconds * 86.4 / (time.perf_counter() - started):.1f} {unit}"
+            now = time.perf_counter()
+            speed = _speed(simulation, (step - plan.first_step) / (now - started))
             progress.update(task, completed=step, speed=speed)
+            reported = reported or (now, step)  # the first step may have waited for the compiler
+            if progress.disable and now - reported[0] >= REPORT_TIME and step > reported[1]:
+                _report(simulation, plan, (step - reported[1]) / (now - reported[0]))
+                reported = now, step
     if speed:
         print(f"Reached step {step}, {simulation.time:g} ps, at {speed}")
+
+
+def _speed(simulation: Dynamics, steps_a_second: float) -> str:
+    unit = "ns/day each" if isinstance(simulation, Replicas) else "ns/day"
+    return f"{steps_a_second * simulation.dt * 86.4:.1f} {unit}"
+
+
+def _report(simulation: Dynamics, plan: Plan, steps_a_second: float) -> None:
+    step, speed = simulation.steps, _speed(simulation, steps_a_second)
+    hours, minutes = divmod(round((plan.steps - step) / steps_a_second / 60), 60)
+    print(f"Step {step} of {plan.steps}, at {speed}; {hours} h {minutes} min left", flush=True)

@@ -64,8 +64,8 @@ def run_options(
 
 def _steps(mdp: Mdp, given: Mapping[str, Any]) -> RunOptions:
     options = RunOptions(dt=mdp.number("dt", above=True), steps=mdp.whole("nsteps", -1))
-    if options["steps"] < 0 and "steps" not in given:
-        raise mdp.error("nsteps", "a run needs an end; give --steps, which --resume can extend")
+    if options["steps"] < 0 and not given.keys() & {"steps", "time"}:
+        raise mdp.error("nsteps", "a run needs an end; give --steps or --time, which --resume can extend")
     if start_time := mdp.number("tinit", -math.inf) + mdp.whole("init-step") * options["dt"]:
         options["start_time"] = start_time
     if "hydrogen_mass" not in given and (factor := mdp.number("mass-repartition-factor", 1)) != 1:

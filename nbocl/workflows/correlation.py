@@ -17,7 +17,7 @@ import numpy as np
 from scipy.fft import dct
 from scipy.special import softmax
 
-from ...model import Floats
+from ..model import Floats
 
 WAVES = 128
 """Faster waves say little about the sum, and need not follow so simple a spectrum."""
@@ -35,13 +35,15 @@ class Correlation:
     """What is known of the slow motions in one run.
 
     Args:
-        by_window: Times × windows: a series of each window that follows the motions that matter.
+        by_window: Times × windows: a series of each window that follows the motions that matter. Without
+            them, each series is judged by itself.
     """
 
-    def __init__(self, by_window: Floats) -> None:
-        log_priors = _spectra()[1]
-        shared = softmax(log_priors + _fit(by_window)[0].sum(axis=1))
-        self._log_priors = np.log(PRIOR_OF_SHARING * shared + (1 - PRIOR_OF_SHARING) * np.exp(log_priors))
+    def __init__(self, by_window: Floats | None = None) -> None:
+        self._log_priors = log_priors = _spectra()[1]
+        if by_window is not None:
+            shared = softmax(log_priors + _fit(by_window)[0].sum(axis=1))
+            self._log_priors = np.log(PRIOR_OF_SHARING * shared + (1 - PRIOR_OF_SHARING) * np.exp(log_priors))
 
     def variance_of_sums(self, series: Floats) -> Floats:
         """Return the variance of the sum of each column, for series of the run as times × columns."""
