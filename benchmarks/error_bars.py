@@ -17,7 +17,7 @@ import numpy as np
 from scipy.integrate import quad
 from scipy.signal import lfilter
 
-from nbocl.cli.free_energy.estimate import FEWEST_INDEPENDENT, estimate, profile
+from nbocl.workflows.free_energy.estimate import FEWEST_INDEPENDENT, estimate, profile
 
 CENTRES = 10 + np.arange(5.0)
 """Of unit umbrellas. They lie far from 0, since the coordinate also serves as a distance."""

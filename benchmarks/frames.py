@@ -78,8 +78,9 @@ class Worker:
         """The time includes making the buffers, which the command does anew."""
         from nbocl.cli import main
 
-        module = importlib.import_module("nbocl.cli.rerun")
-        module = importlib.import_module("nbocl.cli.rerun.command") if hasattr(module, "__path__") else module
+        for name in ("workflows.rerun.frames", "cli.rerun.command"):  # the release has only the second
+            with contextlib.suppress(ModuleNotFoundError):
+                module = importlib.import_module(f"nbocl.{name}")
         frames = [
             module.Frame(n, 0.1 * n, self.frames[n % DISTINCT], self.boxes[n % DISTINCT])
             for n in range(count)

@@ -10,8 +10,6 @@ from .calculators.domain import Domain
 from .calculators.nonbonded import Nonbonded
 from .calculators.potential import Potential
 from .dynamics.measurement import Measurement
-from .dynamics.replicas import Replicas
-from .dynamics.simulation import Simulation
 from .io.loading import load
 from .io.openmm.system import from_openmm
 from .model.errors import Error
@@ -23,6 +21,12 @@ from .model.system import System
 from .model.term import Term
 from .opencl import driver_list as _driver_list
 from .opencl import trust as _trust
+from .workflows.free_energy.function import free_energy
+from .workflows.free_energy.result import FreeEnergy
+from .workflows.replicas import Replicas
+from .workflows.rerun.function import rerun
+from .workflows.run.function import run
+from .workflows.simulation import Simulation
 
 _driver_list.keep_driver_list()
 _trust.checks.append(_first_use.check_device)
@@ -32,6 +36,7 @@ __all__ = [
     "Domain",
     "Error",
     "Exceptions",
+    "FreeEnergy",
     "GroupEnergies",
     "Groups",
     "Measurement",
@@ -45,7 +50,10 @@ __all__ = [
     "Simulation",
     "System",
     "Term",
+    "free_energy",
     "from_openmm",
     "load",
     "reference",
+    "rerun",
+    "run",
 ]

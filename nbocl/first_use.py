@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from .bench.systems import water_lattice
-from .dynamics.simulation import Simulation
 from .model import DeviceError, Error, Settings
 from .opencl import Device
 from .validation.checks import ROUNDING_LIMITS, Comparison
+from .workflows.simulation import Simulation
 
 SETTINGS = Settings(cutoff=0.9, ewald_alpha=1.2, pme_grid=(24, 24, 24), pme_order=5)
 """At this low α the grid's error is below float32's, so any error that shows is the device's."""

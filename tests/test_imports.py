@@ -40,13 +40,30 @@ def test_every_part_has_its_place():
     assert {part_of(path) for path in MODULES} <= set(PARTS)
 
 
-@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("part", PARTS[:-1])
 def test_a_part_imports_only_parts_above_it(part):
     allowed = [["nbocl", name] for name in PARTS[: PARTS.index(part) + 1]]
     for path, name in imports_of(part):
         if name.startswith("nbocl.model.errors."):  # which every part may raise
             continue
         assert name.split(".")[0] != "nbocl" or name.split(".")[:2] in allowed, f"{path} imports {name}"
+
+
+@pytest.mark.parametrize("command", ["run", "rerun", "free_energy"])
+def test_a_command_and_its_helpers_use_only_public_names(command):
+    public, waiting, seen = {"nbocl", *(f"nbocl.{name}" for name in nbocl.__all__)}, [command], set()
+    while waiting:
+        seen.add(module := waiting.pop())
+        path = PACKAGE / "cli" / f"{module}.py"
+        own = {name for name in imported_by(path) if name.split(".")[0] == "nbocl"}
+        helpers = {name for name in own if name.startswith("nbocl.cli.")}
+        waiting += {name.split(".")[2] for name in helpers} - seen
+        used = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if type(node) is ast.Attribute]
+        own |= {f"nbocl.{node.attr}" for node in used if getattr(node.value, "id", None) == "nbocl"}
+        assert own - helpers <= public, path
+        others = [node.attr for node in used if getattr(node.value, "id", None) != "self"]
+        assert not [name for name in others if name.startswith("_") and not name.endswith("__")], path
+    assert {"options", "messages"} <= seen
 
 
 @pytest.mark.parametrize("part", ["expressions", "model", "reference"])

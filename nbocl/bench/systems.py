@@ -8,13 +8,13 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from ..dynamics.simulation import Simulation
 from ..model import InputError, Particles, Settings, System
 from ..model.bonded import Bonded, Constraints, Terms
 from ..model.molecules import Molecules
 from ..model.sites import Sites
 from ..model.term import Term
 from ..model.tiling import cell_offsets, tiled_particles
+from ..workflows.simulation import Simulation
 
 # TIP3P: Jorgensen, Chandrasekhar, Madura, Impey and Klein, J. Chem. Phys. 79, 926 (1983).
 WATER = np.array([[0, 0, 0], [0.075695, 0.058588, 0], [-0.075695, 0.058588, 0]])

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..calculators.nonbonded import Nonbonded
-from ..dynamics.simulation import Simulation
 from ..model import System, longest_cutoff, nearest_image
 from ..opencl.memory import bytes_in_use
 from ..opencl.timeline import Span, recording
+from ..workflows.simulation import Simulation
 
 MAX_FRAMES, FRAME_BYTES = 50, 2**30
 WARM_UP_STEPS = 60  # enough for several pair searches

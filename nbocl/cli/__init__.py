@@ -1,4 +1,4 @@
-"""The nbocl command. Each subcommand has a module or a folder of its own."""
+"""The nbocl command. Each subcommand has a module of its own."""
 
 import sys
 import warnings
@@ -11,11 +11,11 @@ from ..io.files import describe_failure
 from ..model.errors import Error, host_memory_error
 from .bench import bench
 from .devices import devices
-from .free_energy.command import free_energy as free_energy_command
+from .free_energy import free_energy as free_energy_command
 from .options import join_number_lists
-from .rerun.command import rerun as rerun_command
-from .rerun.selections import with_default_selection
-from .run.command import run as run_command
+from .rerun import rerun as rerun_command
+from .rerun import with_default_selection
+from .run import run as run_command
 from .summary import summary
 from .validate import validate
 

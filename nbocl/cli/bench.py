@@ -11,8 +11,10 @@ from ..bench.report import figures, trace_events
 from ..bench.systems import relaxed, tiled, water_box
 from ..bench.timing import Workload
 from ..model import InputError, System
-from .claims import Claims
-from .options import Device, SystemOptions, describe_settings, expand_options
+from ..workflows.claims import Claims
+from ..workflows.inputs import Inputs
+from ..workflows.settings import describe_settings
+from .options import Device, SystemOptions, expand_options
 
 TRACED = 30  # steps and calls: enough to include a few pair searches
 
@@ -51,14 +53,15 @@ def bench(
         raise InputError("--atoms is for the built-in water; leave out either it or the files")
     if not files and (tile > 1 or options.box or options.forcefield):
         raise InputError("--tile, --box and --forcefield need files; for water of another size, use --atoms")
-    context.with_resource(Claims(options.inputs(files or []), force)).claim([trace])
+    inputs = Inputs(files or [], options.keywords())
+    context.with_resource(Claims(inputs.paths, force)).claim([trace])
     events: list[dict[str, Any]] = []
     for number, count in enumerate(atoms or [24_000]):
         if files:
-            system = _from_files(files, options, tile, minimize, device)
+            system = _from_files(inputs, tile, minimize, device)
         else:
             water = water_box(count, device)
-            system = replace(water, settings=options.settings(water.settings))
+            system = replace(water, settings=inputs.settings(water.settings))
         workload = Workload(system, device)
         found = figures(workload, seconds)
         found["settings"] = describe_settings(workload.nonbonded.settings_for(system.box))
@@ -71,11 +74,9 @@ def bench(
         trace.write_text(json.dumps({"traceEvents": events}))
 
 
-def _from_files(
-    files: list[Path], options: SystemOptions, tile: int, minimize: bool, device: str | None
-) -> System:
-    system = options.load(files)
-    box = options.box_for(system, system.box, " with ".join(map(str, files)))
+def _from_files(inputs: Inputs, tile: int, minimize: bool, device: str | None) -> System:
+    system = inputs.load_system()
+    box = inputs.box_for(system, system.box, inputs)
     if box is None and tile > 1:
         raise InputError("--tile needs a periodic box; give one, or leave it out")
     system = relaxed(system, device) if minimize else system

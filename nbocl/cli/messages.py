@@ -1,35 +1,39 @@
-"""What the commands show as they work: warnings, counts and the progress bar."""
+"""Printing what a workflow says."""
 
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-
-def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+OUT_OF_TIME = 75
+"""The exit status after ``--max-hours``: EX_TEMPFAIL of sysexits.h, which asks for another try."""
 
 
-def counted(count: int, noun: str) -> str:
-    """Return the count with its noun, as in "1 frame" or "2 frames"."""
-    return f"{count} {noun}{'s' * (count != 1)}"
+class Printer(logging.Handler):
+    """Prints warnings on standard error, and the rest on standard output unless a table goes there."""
+
+    def __init__(self, keeps_output_free: bool) -> None:
+        super().__init__()
+        self._keeps_output_free = keeps_output_free
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.WARNING:
+            print(f"warning: {record.getMessage()}", file=sys.stderr)
+        else:
+            print(record.getMessage(), file=sys.stderr if self._keeps_output_free else sys.stdout, flush=True)
 
 
-def progress_bar(wanted: bool = True, with_speed: bool = False) -> Progress:
-    """Return a bar that shows on a terminal only, on standard error, and leaves nothing behind.
-
-    With a speed, every task needs a field ``speed``: the text to show.
-    """
-    console = Console(stderr=True)
-    return Progress(
-        TextColumn("{task.description}"),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TextColumn("{task.fields[speed]}" if with_speed else ""),
-        TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        refresh_per_second=4,
-        disable=not (wanted and console.is_terminal),
-    )
+@contextmanager
+def printing(keeps_output_free: bool = False) -> Iterator[None]:
+    """Print all that is said to nbocl's logger, and show its progress bars."""
+    log, printer = logging.getLogger("nbocl"), Printer(keeps_output_free)
+    level, propagates = log.level, log.propagate
+    log.addHandler(printer)
+    log.setLevel(logging.INFO)
+    log.propagate = False  # a library may have given the root logger a handler
+    try:
+        yield
+    finally:
+        log.removeHandler(printer)
+        log.setLevel(level)
+        log.propagate = propagates

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from ..io.tables import read_table
+from ..workflows.messages import counted
 from ..workflows.summary import Average, averages, rows_between
-from .messages import counted
-from .times import picoseconds
+from .values import picoseconds
 
 
 def summary(

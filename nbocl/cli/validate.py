@@ -11,8 +11,11 @@ from ..opencl import choose_device
 from ..validation.checks import Check, check_flavour, check_system
 from ..validation.errors import Errors
 from ..validation.flavours import all_flavours, covering_flavours
-from .messages import progress_bar
-from .options import Device, SystemOptions, describe_settings, expand_options
+from ..workflows.inputs import Inputs
+from ..workflows.messages import progress_bar
+from ..workflows.settings import describe_settings
+from .messages import printing
+from .options import Device, SystemOptions, expand_options
 
 HEADINGS = ("forces", "energy", "virial", "shift")
 
@@ -40,13 +43,13 @@ def validate(
     """
     if files and every:
         raise InputError("--all is for the built-in suite; leave out either it or the files")
-    if not files and options != SystemOptions():
+    if not files and options.keywords():
         raise InputError(
             "the built-in suite has systems and settings of its own; give files, or drop those options"
         )
     print(f"Device:   {choose_device(device)}", flush=True)
     if files:
-        checks = _on_system(files, options, device)
+        checks = _on_system(Inputs(files, options.keywords()), device)
     else:
         flavours = all_flavours() if every else covering_flavours()
         checks = _collect((check_flavour(flavour, device) for flavour in flavours), len(flavours))
@@ -61,18 +64,18 @@ def validate(
     print(f"\nAll {len(checks)} checks passed.")
 
 
-def _on_system(files: list[Path], options: SystemOptions, device: str | None) -> list[Check]:
-    system, origin = options.load(files), " with ".join(map(str, files))
+def _on_system(inputs: Inputs, device: str | None) -> list[Check]:
+    system = inputs.load_system()
     if system.positions is None:
-        raise InputError(f"there are no coordinates in {origin}; give a coordinate file too")
-    box = options.box_for(system, system.box, origin)
+        raise InputError(f"there are no coordinates in {inputs}; give a coordinate file too")
+    box = inputs.box_for(system, system.box, inputs)
     print(f"System:   {len(system.particles)} atoms")
     print(f"Settings: {describe_settings(system.settings)}", flush=True)
     return _collect(check_system(system.particles, system.settings, system.positions, box, device), None)
 
 
 def _collect(checks: Iterable[Check], count: int | None) -> list[Check]:
-    with progress_bar() as progress:
+    with printing(), progress_bar() as progress:
         return list(progress.track(checks, total=count, description="Checks"))
 
 

@@ -47,6 +47,7 @@ class Run:
         own: The numbers of this rank's replicas.
         states: Of all ranks' replicas. The ``record`` of exchanges says which replica has which.
         failures: What was said of each replica that has blown up, until it is given a new state.
+        probes: Further rows of parameters, at which energies are computed along with the states'.
         time_offset: In ps; not 0 after a change of the time step.
         largest_force: On any atom, in kJ/mol/nm, when the minimiser last ended.
     """
@@ -57,7 +58,7 @@ class Run:
             self.system, self.settings = system, checked_settings(system, arguments["settings"])
             given = checked_states(arguments.get("states", [{}]), with_systems_own(system, arguments))
             self.given_seed = None if arguments["seed"] is None else as_count(arguments["seed"], "seed")
-            callbacks = checked_callbacks(arguments["callbacks"], len(system.particles))
+            self.callbacks = checked_callbacks(arguments["callbacks"], len(system.particles))
             if len(given) < ranks.size:
                 raise InputError(f"{ranks.size} ranks cannot share {len(given)} replicas; start fewer ranks")
         common = given, self.given_seed, self.settings, len(system.particles)
@@ -69,6 +70,7 @@ class Run:
         self.record, self.draws = ExchangeRecord.at_start(len(given)), Draws(seed)
         self.loop: MdLoop | None = None
         self.failures: dict[int, str] = {}
+        self.probes: list[Floats] = []
         self.time_offset, self.largest_force, self._lock = 0.0, math.inf, threading.RLock()
         self._readings: dict[str, Any] = {}
         self._edits: dict[int, State] = {}  # the new states of single replicas that the device has yet to get
@@ -76,7 +78,7 @@ class Run:
             conditions = [given[number].conditions for number in self.own]
             device = choose_device(arguments["device"], turn=ranks.local_rank)
             numbers = self.own if "states" in arguments else None
-            self.setup = set_up(system, self.settings, conditions, seed, device, callbacks, numbers)
+            self.setup = set_up(system, self.settings, conditions, seed, device, self.callbacks, numbers)
             self.states, self.molecules = completed(given, self.setup), Molecules(system)
             self.start(self._first_state())
 
@@ -164,13 +166,17 @@ class Run:
         """Return all ranks' replicas × states of reduced energies, and the replicas' boxes."""
         if self.states[0].conditions.temperature is None:
             raise InputError("reduced energies and exchanges need a temperature; give the states one")
+        energies, boxes = self.potential_energies()
+        return reduced(self.states, energies[:, : len(self.states)], boxes), boxes
+
+    def potential_energies(self) -> tuple[Floats, Floats | None]:
+        """Return all ranks' replicas' energies in kJ/mol in each state and at each probe, and their boxes."""
         with self.ranks.agreed(), self.using() as loop:
             self.check_none_failed()
-            parameters = parameter_rows(self.states)
-            energies, boxes = self._kept("energies", lambda: loop.potential_energies(parameters))
-        by_rank = self.ranks.allgather((reduced(self.states, energies, boxes), boxes))
-        rows, all_boxes = zip(*by_rank, strict=True)
-        return np.concatenate(rows), None if boxes is None else np.concatenate(all_boxes)
+            rows = np.vstack([parameter_rows(self.states), *self.probes])
+            own = self._kept("energies", lambda: loop.potential_energies(rows))
+        energies, boxes = zip(*self.ranks.allgather(own), strict=True)
+        return np.concatenate(energies), None if boxes[0] is None else np.concatenate(boxes)
 
     def set_state(
         self, replica: int, positions: ArrayLike | None, velocities: ArrayLike | None, box: ArrayLike | None

@@ -20,7 +20,7 @@ from .md_loop import MdLoop
 from .preparation import masses_for, under_conditions
 from .run import Run
 from .state import State
-from .thermodynamic_states import ThermodynamicState, parameter_rows
+from .thermodynamic_states import AIMS, ThermodynamicState, parameter_rows
 
 Header = dict[str, Any]
 Arrays = dict[str, NDArray]
@@ -89,11 +89,17 @@ class Storage:
         self._run.ranks.on_first(lambda: write_checkpoint(path, header, arrays))
 
     def restore(
-        self, path: Path, is_reread: bool | None = None, contents: tuple[Header, Arrays] | None = None
+        self,
+        path: Path,
+        is_reread: bool | None = None,
+        contents: tuple[Header, Arrays] | None = None,
+        with_conditions: bool = False,
     ) -> None:
         """Go on from the checkpoint at a path, or from ``contents`` that were kept for it.
 
-        ``is_reread`` says whether the files are now read differently, if the caller has checked them.
+        Args:
+            is_reread: Whether the files are now read differently, if the caller has checked them.
+            with_conditions: Whether the temperatures, pressures and friction become the checkpoint's too.
         """
         run, record, failures = self._run, self._run.record, {}
         with run.ranks.agreed():
@@ -107,7 +113,12 @@ class Storage:
             record = ExchangeRecord(*(arrays[field.name] for field in fields(ExchangeRecord)))
             failures = dict(header["replicas"]["failures"])
         state = self._with_own_parameters(header, state)
-        states = self._states_with(path, state.parameters[np.argsort(record.assignment)])
+        rows = state.parameters[np.argsort(record.assignment)]
+        if with_conditions:
+            states = self._states_with(rows, self._stored_conditions(header))
+        else:
+            self._warn_of_other_parameters(path, rows)
+            states = self._states_with(rows, [each.conditions for each in run.states])
         conditions = [states[number].conditions for number in record.assignment[run.own]]
         with run.ranks.agreed():
             own = self._under_present_rules(path, header, state).of_replicas(run.own)
@@ -154,17 +165,26 @@ class Storage:
             )
         return is_reread
 
-    def _states_with(self, path: Path, rows: Floats) -> list[ThermodynamicState]:
-        """Return the run's states with a checkpoint's values of the parameters."""
-        states = self._run.states
-        if self._run.setup.names_replicas and not np.array_equal(rows, parameter_rows(states)):
+    def _stored_conditions(self, header: Header) -> list[Conditions]:
+        """Return each state's conditions, with the checkpoint's temperature, pressure and friction."""
+        own, options = self._run.setup.conditions[0], header["options"]
+        return [
+            replace(own, friction=options["friction"], **{name: stored.get(name) for name in AIMS})
+            for stored in (header["replicas"]["states"] if self._run.setup.names_replicas else [options])
+        ]
+
+    def _states_with(self, rows: Floats, conditions: list[Conditions]) -> list[ThermodynamicState]:
+        """Return states with these conditions, and a checkpoint's values of the parameters."""
+        values = (dict(zip(self._run.states[0].parameters, row, strict=True)) for row in rows.tolist())
+        return list(map(ThermodynamicState, conditions, values))
+
+    def _warn_of_other_parameters(self, path: Path, rows: Floats) -> None:
+        if self._run.setup.names_replicas and not np.array_equal(rows, parameter_rows(self._run.states)):
             warnings.warn(
                 f"the states in {path} have other values of the parameters, and the replicas go on with "
                 "those; see .states",
                 stacklevel=CALLER,
             )
-        values = (dict(zip(states[0].parameters, row, strict=True)) for row in rows.tolist())
-        return [replace(state, parameters=each) for state, each in zip(states, values, strict=True)]
 
     def _with_own_parameters(self, header: Header, state: State) -> State:
         """Return a stored state with this force field's parameters. One that it lacks has its first value."""

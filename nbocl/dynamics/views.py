@@ -193,3 +193,17 @@ class Trajectory(RunView):
     @property
     def _state(self) -> int:
         return int(self._run.record.assignment[self._number])
+
+
+class Replica(Trajectory):
+    """One of some :class:`Replicas`. A change to its state stays with that state after an exchange."""
+
+    _settable = ("temperature", "pressure")
+
+    def __init__(self, run: Run, number: int) -> None:
+        self._run, self._number = run, number
+
+
+def replicas_of(whole: WholeRun) -> list[Replica]:
+    """Return a view of each replica, of which a :class:`Simulation` has one."""
+    return [Replica(whole._run, number) for number in range(len(whole._run.states))]

@@ -41,6 +41,12 @@ class InputFiles:
     mdp: Path | None
     indexes: list[Path]
 
+    @property
+    def paths(self) -> list[Path]:
+        files = filter(None, [self.topology, *self.charmm_files, *self.with_coordinates, self.reference])
+        others = filter(None, [*map(Path, self.force_fields), self.mdp, *self.indexes])
+        return [*(file.path for file in files), *others]
+
 
 def sort_files(
     files: Sequence[PathLike], forcefield: PathLike | Sequence[PathLike] | None, reference: PathLike | None

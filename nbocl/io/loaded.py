@@ -1,30 +1,35 @@
-"""What the commands take from a system's files, beside the system."""
+"""What the workflows take from a system's files, beside the system."""
 
 import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 
 from ..model import Indices, InputError, System
+from ..model.arrays import as_distinct_atoms
 from ..model.pivots import with_shared_pivots
 from ..model.term import restraint_term
 from .coordinates import Coordinates
 from .files import Kind
 from .gromacs.index import IndexGroup
 from .gromacs.mdp import Mdp
-from .input_files import InputFiles
+from .input_files import File, InputFiles
 from .restraints import ReferenceState, Scaling
 from .selection import select, select_group
 from .topologies import Source
 
+Selection = str | Sequence[int]
+"""Text in the language of docs/selections.md, or the atoms' indices."""
+
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """A system, and what else its files hold for the commands.
+    """A system, and what else its files hold for a workflow.
 
     Attributes:
         reference: The points of restraints, for all atoms; None without any coordinates.
-        constraints: The choice in effect, from the caller or the mdp; None if neither made one.
-        define: The macros in effect.
         notes: Say where the forces may not be those that the files mean.
         starts: The system in the state of each replica, if the coordinates are a checkpoint of several.
         states: What each file with coordinates holds: one state, or one for each replica.
@@ -34,17 +39,28 @@ class Loaded:
     files: InputFiles
     source: Source
     mdp: Mdp | None
-    groups: list[IndexGroup]
     reference: ReferenceState | None
-    constraints: str | None
-    define: tuple[str, ...]
     notes: list[str]
     starts: list[System]
     states: list[Sequence[Coordinates]]
 
-    def select(self, text: str, option: str) -> Indices:
+    @classmethod
+    def of(cls, system: System) -> "Loaded":
+        """Return the record of a system that a program has given in place of files."""
+        files = InputFiles(File(Path("the system"), Kind.SYSTEM), [], [], [], None, None, [])
+        reference = None if system.positions is None else ReferenceState(system.positions, system.box, False)
+        return cls(system, files, Source(system), None, reference, [], [], [])
+
+    @property
+    def groups(self) -> Sequence[IndexGroup]:
+        """Those of the index files."""
+        return self.system._reading.index_groups
+
+    def select(self, selection: Selection, option: str) -> Indices:
         """Return the sorted atoms of a selection, which this option gave."""
-        return select(text, f"{option} {text!r}", self.system.topology, self.groups)
+        if isinstance(selection, str):
+            return select(selection, f"{option} {selection!r}", self.system.topology, self.groups)
+        return np.sort(as_distinct_atoms(selection, option, "select", len(self.system.masses)))
 
     def mdp_groups(self, names: Sequence[str], option: str) -> list[Indices]:
         """Return the sorted atoms of each group that this option of the mdp names."""
@@ -93,7 +109,7 @@ class Loaded:
 
 
 def scaling_in(
-    mdp: Mdp | None, system: System, groups: list[IndexGroup], is_from_flag: bool = False
+    mdp: Mdp | None, system: System, groups: Sequence[IndexGroup], is_from_flag: bool = False
 ) -> Scaling:
     """Return how the points of restraints follow the box: as an mdp says, or else keeping their shape.
 
@@ -106,5 +122,7 @@ def scaling_in(
     return Scaling(mode, _mdp_groups(names, "comm-grps", system, groups))
 
 
-def _mdp_groups(names: Sequence[str], option: str, system: System, groups: list[IndexGroup]) -> list[Indices]:
+def _mdp_groups(
+    names: Sequence[str], option: str, system: System, groups: Sequence[IndexGroup]
+) -> list[Indices]:
     return [select_group(name, f"{option} = {name}", system.topology, groups) for name in names]

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from ..model import Floats, Settings, as_floats
 from ..model.box import as_box
-from ..model.digest import atoms_digest, files_digest
+from ..model.digest import atoms_digest, digest_of, files_digest
 from ..model.errors import InputError, explains_shortage
 from ..model.molecules import Molecules
-from ..model.system import Moving, Origin, System
+from ..model.system import Moving, Origin, Reading, System
 from .amber.topology import read_amber
 from .cells import OPENMM_DEFAULT_BOX
 from .charmm.topology import read_charmm
@@ -212,7 +212,17 @@ def read_inputs(
     groups = [group for path in files.indexes for group in read_index(path, len(system.particles))]
     if source.anchored:
         system = with_anchored(system, source.anchored, reference, scaling_in(mdp, system, groups))
-    return Loaded(system, files, source, mdp, groups, reference, constraints, macros, notes, starts, states)
+    paths = [path.absolute() for path in (*files.paths, *source.included)]
+    file_digests = {
+        file.path: _digests_of(each) for file, each in zip(files.with_coordinates, states, strict=True)
+    }
+    system = replace(system, _reading=Reading(paths, groups, file_digests, constraints, macros, rigid_water))
+    return Loaded(system._as_read(), files, source, mdp, reference, notes, starts, states)
+
+
+def _digests_of(states: Sequence[Coordinates]) -> tuple[str, str | None]:
+    """Return a digest of a file's positions and boxes and, if it is a checkpoint, that of its run."""
+    return digest_of([(state.positions, state.box) for state in states]), getattr(states[0], "run", None)
 
 
 def _other_size(path: Path, count: int, origin: Path, atoms: int) -> InputError:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -169,22 +168,15 @@ def _cell(value: object) -> str:
     return NUMBER % value if isinstance(value, float) else str(value)
 
 
-def write_row(table: RecordFile | None, values: Iterable[object]) -> None:
-    """Add a line to a CSV file, or to standard output if there is none."""
-    _write(table, csv_line(values))
-
-
-def write_rows(table: RecordFile | None, numbers: NDArray, last: str) -> None:
-    """Likewise add a line for each row of numbers, with the same text in the last cell."""
+def csv_rows(numbers: NDArray, last: str) -> str:
+    """Return a line for each row of numbers, with the same text in the last cell."""
     line = f"{NUMBER}," * numbers.shape[1] + csv_text(last).replace("%", "%%") + "\n"
-    _write(table, line * len(numbers) % tuple(numbers.ravel().tolist()))
+    return line * len(numbers) % tuple(numbers.ravel().tolist())
 
 
-def _write(table: RecordFile | None, text: str) -> None:
-    if table is None:
-        sys.stdout.write(text)
-    else:
-        table.append(text.encode())
+def write_row(table: RecordFile, values: Iterable[object]) -> None:
+    """Add a line to a CSV file."""
+    table.append(csv_line(values).encode())
 
 
 class NpyFile(RecordFile):

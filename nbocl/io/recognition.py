@@ -22,7 +22,8 @@ class Doubt(NamedTuple):
 
 def provenance(system: System) -> dict[str, Any]:
     """Return the entries of a checkpoint's header that say where a force field differs, and why."""
-    return {"description": description.VERSION, "parts": parts_of(system), **_file_digests(system)}
+    origin = _file_digests(system) | {"is_programs": system._is_programs}
+    return {"description": description.VERSION, "parts": parts_of(system)} | origin
 
 
 def _file_digests(system: System) -> dict[str, str | None]:
@@ -73,6 +74,8 @@ def check_system(
     now = _file_digests(system)  # version 3 stored only the first of these
     if now["files"] is None or any(header.get(name, digest) != digest for name, digest in now.items()):
         raise _refusal(path, parts, whole)
+    if whole and (header.get("is_programs") or system._is_programs):  # then the files are not the cause
+        raise _refusal(path, parts, whole, "the program's own system")
     return Doubt(
         f"the same files now give another force field than when {path} was written, which differs in "
         f"{', '.join(parts)}. The run goes on from its state with the present one, so its energies may jump",
@@ -80,9 +83,9 @@ def check_system(
     )
 
 
-def _refusal(path: Path, parts: list[str], whole: bool) -> InputError:
+def _refusal(path: Path, parts: list[str], whole: bool, origin: str = "the files") -> InputError:
     return InputError(
         f"{path} is a checkpoint of another system{' or force field' * whole}, which differs in "
-        f"{', '.join(parts)}; give the files that it was made with, or start a new run from its state by "
+        f"{', '.join(parts)}; give {origin} that it was made with, or start a new run from its state by "
         "giving it among the files"
     )

@@ -1,7 +1,8 @@
 """A molecular system as its files describe it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -47,11 +48,33 @@ class Origin(NamedTuple):
         files: Of the topology, its includes and the parameter files, with the constraints and the macros.
         auxiliary_files: Of the index files, and of the files that a force-field XML includes.
         atoms: Of the masses, charges and exclusions that the files gave.
+        force_field: The very objects that the files and a command's options gave. A program that changes the
+            force field makes new ones.
     """
 
     files: str
     auxiliary_files: str
     atoms: str
+    force_field: tuple[object, ...] = ()
+
+
+class Reading(NamedTuple):
+    """What ``load`` was given. A run that Python starts from the system records it, as a command does.
+
+    Attributes:
+        paths: Of all files that were read, which no output may replace.
+        index_groups: Those of the ndx files, for selections.
+        coordinates: For each file with coordinates, a digest of them, and one of a checkpoint's run.
+        constraints: The choice in effect, from the caller or the mdp; None if neither made one.
+        define: The macros in effect.
+    """
+
+    paths: Sequence[Path] = ()
+    index_groups: Sequence[Any] = ()
+    coordinates: Mapping[Path, tuple[str, str | None]] = {}
+    constraints: str | None = None
+    define: Sequence[str] = ()
+    rigid_water: bool = True
 
 
 class Couplings(NamedTuple):
@@ -96,6 +119,7 @@ class System:
     _terms: tuple[Term, ...] = ()
     _moving: Moving | None = None
     _origin: Origin | None = None
+    _reading: Reading = field(default_factory=Reading)
     _solute: Indices | None = None  # the atoms that can be decoupled
     _couplings: Couplings = field(default_factory=Couplings)
     _state_parameters: Mapping[str, float] = field(default_factory=dict)  # what an OpenMM State of it holds
@@ -105,6 +129,21 @@ class System:
             given = getattr(self, name)
             if (plain := without_unit(given, name, unit)) is not given:
                 object.__setattr__(self, name, frozen(np.array(plain, np.float64)))
+
+    @property
+    def _force_field(self) -> tuple[object, ...]:
+        fields = self.particles, self.masses, self.constraints, self._bonded, self._sites, self._solute
+        return *fields, self._terms
+
+    @property
+    def _is_programs(self) -> bool:
+        """Whether a program has made or changed the force field, so that no files describe it."""
+        as_read = self._origin.force_field if self._origin else ()
+        return list(map(id, as_read)) != list(map(id, self._force_field))
+
+    def _as_read(self) -> "System":
+        """Return a copy whose force field counts as that of its files."""
+        return replace(self, _origin=self._origin and self._origin._replace(force_field=self._force_field))
 
     def _velocities_for(self, masses: Floats) -> Floats | None:
         """Return the velocities for a run with these masses. A checkpoint's keep each kinetic energy."""

@@ -1,1 +1,1 @@
-"""What the commands do, apart from their options and their messages."""
+"""Whole jobs, from their files to their results. Each command is a thin shell around one of these."""

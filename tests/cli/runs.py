@@ -6,8 +6,6 @@ import sys
 import time
 from pathlib import Path
 
-import mdtraj
-
 from nbocl.io.checkpoint import read_checkpoint
 
 FILES = ["water.pdb", "--forcefield", "amber14/tip3p.xml"]
@@ -28,11 +26,7 @@ def assert_fails(outcome, *words):
 
 def assert_same_run(first, second):
     first, second = Path(first), Path(second)
-    if first.suffix in (".xtc", ".trr"):
-        assert first.read_bytes() == second.read_bytes()
-    else:  # the header holds the date
-        one, other = (mdtraj.load(path, top=path.with_suffix(".pdb")) for path in (first, second))
-        assert one == other
+    assert first.read_bytes() == second.read_bytes()
     assert first.with_suffix(".csv").read_text() == second.with_suffix(".csv").read_text()
     one, other = (read_checkpoint(path.with_suffix(".chk"))[1] for path in (first, second))
     assert {name: one[name].tobytes() for name in one} == {name: other[name].tobytes() for name in other}

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from nbocl.cli.free_energy.estimate import estimate, profile
-from nbocl.cli.free_energy.mbar import Mbar, load_pymbar, pymbar_arrays
-from nbocl.cli.free_energy.result import write_reduced_energies
-from nbocl.cli.free_energy.samples import read_samples
+from nbocl.workflows.free_energy.estimate import estimate, profile
+from nbocl.workflows.free_energy.mbar import Mbar, load_pymbar, pymbar_arrays
+from nbocl.workflows.free_energy.report import write_reduced_energies
+from nbocl.workflows.free_energy.samples import read_samples
 
 SYNTHETIC = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "error_bars.py"))
 CENTRES, STIFFNESSES = np.linspace(0, 2, 4), np.geomspace(1, 6, 4)
@@ -64,7 +64,9 @@ def test_a_well_sampled_run_has_the_error_of_the_closed_form(memory):
 
 
 def test_the_solution_and_its_least_errors_are_pymbars(monkeypatch, pymbar):
-    monkeypatch.setattr("nbocl.cli.free_energy.mbar.BLOCK", 1000)  # several blocks, and a shorter last one
+    monkeypatch.setattr(
+        "nbocl.workflows.free_energy.mbar.BLOCK", 1000
+    )  # several blocks, and a shorter last one
     energies, bins = reduced(deviates(1, 300)), np.digitize(deviates(1, 300), [-1, 0, 1]) - 1
     found = Mbar(energies, guess=np.array([0, 50, -50, 200.0]))
     monkeypatch.setattr(found.correlation, "variance_of_sums", lambda _: 0)

@@ -12,10 +12,11 @@ from chains import SETTINGS, ExpectedShares
 from samples import AMBER14, DATA, bare_peptide, few_waters, write_pdb, write_trajectory
 
 import nbocl
-from nbocl.cli.options import SystemOptions
-from nbocl.cli.rerun.selections import named_groups, with_default_selection
-from nbocl.cli.rerun.statistics import BlockAverages, RunningMean
+from nbocl.cli.rerun import with_default_selection
 from nbocl.io.checkpoint import write_checkpoint
+from nbocl.workflows.inputs import Inputs
+from nbocl.workflows.rerun.selections import named_groups
+from nbocl.workflows.rerun.statistics import BlockAverages, RunningMean
 
 METHOD = ["--cutoff", 1, "--pme-grid", 48, 50, 54, "--pme-order", 8]  # the kernels of tests/analysis
 RERUN = ["rerun", "small.pdb", "--forcefield", AMBER14[0], "--forcefield", AMBER14[1], *METHOD]
@@ -217,7 +218,7 @@ def test_bad_options_are_refused_before_anything_is_written(command, system, opt
 
 
 def test_the_tables_need_a_name_and_overwrite_nothing(command, system):
-    assert "add -o" in command(*RERUN, "--by-residue").err
+    assert "give --output" in command(*RERUN, "--by-residue").err
     Path("e.means.csv").write_text("kept")
     assert "e.means.csv exists" in command(*RERUN, "--by-residue", "-o", "e.csv").err
     assert Path("e.means.csv").read_text() == "kept"
@@ -231,7 +232,7 @@ def test_residues_of_equal_name_and_number_are_told_apart():
         chain = topology.add_chain(chain_id)
         for number in numbers:
             topology.add_atom("CA", mdtraj.element.carbon, topology.add_residue("GLY", chain, number))
-    loaded = SystemOptions(forcefield=AMBER14).read([DATA / "peptide.pdb"])
+    loaded = Inputs(DATA / "peptide.pdb", {"forcefield": AMBER14}).read()
     loaded = replace(loaded, system=replace(loaded.system, topology=topology, masses=np.ones(4)))
     named = named_groups(loaded, [], "all", [], None)
     assert named.names == ["A:GLY1", "A:GLY2", "B:GLY1#2", "B:GLY1#3"]

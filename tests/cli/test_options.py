@@ -6,9 +6,14 @@ import pytest
 import nbocl
 from nbocl import Settings
 from nbocl.cli.options import SystemOptions, join_number_lists
+from nbocl.workflows.inputs import Inputs
 
 CHARMM = Settings(cutoff=1.2, lj_modifier="force-switch", switch_distance=1.0, tail_correction=False)
 STATED_MESH = Settings(ewald_alpha=3.0, pme_grid=(30, 30, 30), pme_order=5)
+
+
+def inputs(**flags):
+    return Inputs([], SystemOptions(**flags).keywords())
 
 
 @pytest.mark.parametrize(
@@ -36,7 +41,7 @@ STATED_MESH = Settings(ewald_alpha=3.0, pme_grid=(30, 30, 30), pme_order=5)
     ],
 )
 def test_settings(base, options, expected):
-    assert SystemOptions(**options).settings(base) == expected
+    assert inputs(**options).settings(base) == expected
 
 
 @pytest.mark.parametrize(
@@ -55,7 +60,7 @@ def test_settings(base, options, expected):
 )
 def test_an_option_that_cannot_apply_is_refused(base, options, message):
     with pytest.raises(nbocl.Error, match=message):
-        SystemOptions(**options).settings(base)
+        inputs(**options).settings(base)
 
 
 @pytest.mark.parametrize(
@@ -71,4 +76,4 @@ def test_an_option_that_cannot_apply_is_refused(base, options, message):
 def test_the_ways_to_give_a_box(words, expected):
     _, box, *rest = join_number_lists(["--box", *words.split(), "1e.pdb", "-o", "1"])
     assert rest == ["1e.pdb", "-o", "1"]
-    np.testing.assert_allclose(SystemOptions(box=box).given_box(), expected, atol=1e-12)
+    np.testing.assert_allclose(inputs(box=box)._given_box(), expected, atol=1e-12)

@@ -15,8 +15,8 @@ from runs import FILES, OFTEN, WATER, assert_fails, assert_same_run, contents, l
 from samples import AMBER14, CHAIN, DATA, bare_peptide, few_waters, gromacs_top, write_gro, write_pdb
 
 import nbocl
-from nbocl.cli.run import command as module
 from nbocl.io.checkpoint import read_checkpoint
+from nbocl.workflows.run import workflow
 
 LONG = [*WATER, *OFTEN, "--checkpoint-interval", 70, "--pressure", 1, "--steps", 1500]
 
@@ -43,7 +43,6 @@ def test_the_frames_and_the_log_are_the_librarys_and_rerun_gives_the_logs_energi
     assert Path("run.png").read_bytes().startswith(b"\x89PNG")
 
     with nbocl.Simulation(nbocl.load(peptide[0], forcefield=AMBER14), **conditions) as simulation:
-        simulation.draw_velocities(310)
         simulation.step(30)
         now, positions = simulation.measure(), simulation.positions(wrap=True)
     frames, rows = mdtraj.load("run.nc", top="run.pdb"), log("run.csv")
@@ -107,8 +106,8 @@ def test_a_signal_leaves_a_checkpoint_of_the_step_at_which_it_came(command, numb
 def test_a_run_that_is_out_of_time_says_so_by_its_status_and_goes_on_to_the_same_bits(command, monkeypatch):
     options, hours = [*WATER, *OFTEN, "--steps", 60], itertools.count()
     assert command(*options, "--max-hours", 1, "-o", "whole.xtc").status == 0
-    monkeypatch.setattr("nbocl.cli.run.options.monotonic", lambda: 0)
-    monkeypatch.setattr("nbocl.cli.run.signals.monotonic", lambda: 3600 * next(hours))
+    monkeypatch.setattr("nbocl.workflows.run.request.monotonic", lambda: 0)
+    monkeypatch.setattr("nbocl.workflows.run.signals.monotonic", lambda: 3600 * next(hours))
     outcome = command(*options, "--max-hours", 3.5, "-o", "run.xtc", "--resume")
     step = int(read_checkpoint(Path("run.chk"))[1]["step"])
     assert outcome.status == 75 and f"--max-hours at step {step};" in outcome.err and 0 < step < 60
@@ -153,7 +152,7 @@ def test_without_a_terminal_the_speed_and_the_time_left_are_printed_each_minute(
         step(simulation, steps)
 
     monkeypatch.setattr(nbocl.Simulation, "step", slow_step)
-    monkeypatch.setattr("nbocl.cli.run.stepping.time", SimpleNamespace(perf_counter=lambda: seconds[0]))
+    monkeypatch.setattr("nbocl.workflows.run.stepping.time", SimpleNamespace(perf_counter=lambda: seconds[0]))
     lines = command(*WATER, "--steps", 403, "-o", "run.xtc").out.splitlines()
     reports = [line for line in lines if line.startswith("Step ")]
     assert len(reports) == 402 // 6 and reports[0] == "Step 7 of 403, at 0.0 ns/day; 1 h 6 min left"
@@ -192,12 +191,12 @@ def test_a_second_run_of_the_same_files_is_refused_until_the_first_is_killed(com
 
 def test_of_two_runs_that_start_together_only_the_first_writes(command, monkeypatch):
     def overtaken(*arguments):
-        monkeypatch.setattr(module, "prepare", prepare)
+        monkeypatch.setattr(workflow, "make_first_state", prepare)
         assert_fails(command(*WATER, "--steps", 8, "-o", "run.xtc", "--resume"), "another run")
         prepare(*arguments)
 
-    prepare = module.prepare
-    monkeypatch.setattr(module, "prepare", overtaken)
+    prepare = workflow.make_first_state
+    monkeypatch.setattr(workflow, "make_first_state", overtaken)
     assert command(*WATER, "--steps", 4, "-o", "run.xtc", "--resume").status == 0
     assert log("run.csv")[-1]["step"] == 4 and not list(Path().glob(".*"))
 

@@ -9,7 +9,7 @@ from samples import AMBER14, DATA, gromacs_top
 from site_samples import write_lone_pair_files
 
 import nbocl
-from nbocl.cli.options import SystemOptions
+from nbocl.workflows.inputs import Inputs
 
 
 def as_set(pairs):
@@ -105,7 +105,9 @@ def test_velocity_verlet_conserves_the_energy_of_flexible_water():
 
 def test_the_commands_pass_their_flag_on(tmp_path):
     (tmp_path / "chain.top").write_text(gromacs_top())
-    assert len(SystemOptions(constraints="all-bonds").load([tmp_path / "chain.top"]).constraints.pairs) == 4
+    assert (
+        len(Inputs(tmp_path / "chain.top", {"constraints": "all-bonds"}).load_system().constraints.pairs) == 4
+    )
 
 
 def test_a_choice_that_is_unknown_or_cannot_apply_is_refused(tmp_path):

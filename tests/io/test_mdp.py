@@ -13,6 +13,7 @@ from samples import AMBER14, CHAIN, DATA, gromacs_top, write_gro
 import nbocl
 from nbocl.cli.options import SystemOptions
 from nbocl.io.gromacs.mdp import force_settings, read_mdp, run_options
+from nbocl.workflows.inputs import Inputs
 
 FILES = "chain.top", "chain.gro", "run.mdp"
 ONE_MORE_EXCLUSION = "#ifdef EXTRA\n[ exclusions ]\n1 EXTRA\n#endif\n"
@@ -295,7 +296,8 @@ def test_flags_override_it():
     assert len(load(EQUILIBRATION, constraints="none").constraints.pairs) == 0
     for define, partner in ((None, 4), (["EXTRA=4"], None), ([], None)):
         assert ([0, 4] in load(EQUILIBRATION, define=define).particles.exclusions.tolist()) == bool(partner)
-    system = SystemOptions(cutoff="1.0", tail_correction=False, define=["none"]).load(list(map(Path, FILES)))
+    options = SystemOptions(cutoff="1.0", tail_correction=False, define=["none"])
+    system = Inputs(FILES, options.keywords()).load_system()
     assert [0, 4] not in system.particles.exclusions.tolist() and not system.settings.tail_correction
     assert math.erfc(nbocl.model.settings.ewald_alpha(system.settings)) == pytest.approx(1e-5)
 

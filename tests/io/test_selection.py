@@ -6,7 +6,7 @@ import pytest
 from samples import AMBER14, DATA, gromacs_top
 
 import nbocl
-from nbocl.cli.options import SystemOptions
+from nbocl.workflows.inputs import Inputs
 
 INDEX = """\
 [ System ]
@@ -36,7 +36,7 @@ def folder(tmp_path, monkeypatch):
 def read(index=INDEX):
     Path("chain.top").write_text(gromacs_top(count=2))
     Path("index.ndx").write_bytes(index.encode())
-    return SystemOptions().read([Path("index.ndx"), Path("chain.top")])
+    return Inputs(["index.ndx", "chain.top"], {}).read()
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_a_selection_that_gives_no_certain_atoms_is_refused(text, words):
 
 
 def test_the_default_groups_of_gromacs_need_no_file():
-    loaded = SystemOptions(forcefield=AMBER14).read([DATA / "peptide.pdb"])
+    loaded = Inputs(DATA / "peptide.pdb", {"forcefield": AMBER14}).read()
     names = [atom.residue.name for atom in loaded.system.topology.atoms]
     assert len(loaded.select("System", "-")) == len(names)
     assert len(loaded.select("non-Water", "-")) == len(names) - names.count("HOH")
@@ -106,7 +106,7 @@ def test_the_default_groups_of_gromacs_need_no_file():
 
 
 def test_a_chain_is_selected_by_its_letter_or_by_its_index():
-    loaded = SystemOptions(forcefield=AMBER14).read([DATA / "peptide.pdb"])
+    loaded = Inputs(DATA / "peptide.pdb", {"forcefield": AMBER14}).read()
     lines = [line for line in (DATA / "peptide.pdb").read_text().splitlines() if line[:4] in ("ATOM", "HETA")]
     for text in ("chain B", "chainid B", "chainid 1", "chainid eq 1", "chain B or chain Z"):
         assert loaded.select(text, "-").tolist() == [n for n, line in enumerate(lines) if line[21] == "B"]
@@ -117,7 +117,7 @@ def test_the_names_in_a_gromacs_topology_select_as_the_standard_ones_do():
         "[ moleculetype ]\nSOL 2\n[ atoms ]\n1 A 1 SOL OW 1 0 16\n2 B 1 SOL HW1 1 0 1\n3 B 1 SOL HW2 1 0 1"
     )
     Path("wet.top").write_text(gromacs_top(molecule=water) + "SOL 1\n")
-    loaded = SystemOptions().read([Path("wet.top")])
+    loaded = Inputs("wet.top", {}).read()
     for text in ("resname SOL", "SOL", "resname HOH", "water and resname == 'SOL'"):
         assert loaded.select(text, "-").tolist() == [5, 6, 7]
     assert loaded.select("not resname SOL or name OW", "-").tolist() == [0, 1, 2, 3, 4, 5]

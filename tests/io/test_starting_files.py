@@ -12,12 +12,12 @@ import pytest
 from samples import CHAIN, gromacs_top, write_gro, write_trajectory
 
 import nbocl
-from nbocl.cli.options import SystemOptions
 from nbocl.io.checkpoint import write_checkpoint
 from nbocl.io.trajectories.reader import Trajectory
 from nbocl.model.digest import atoms_digest
 from nbocl.model.hydrogen_mass import repartitioned_masses
 from nbocl.model.term_values import row_values
+from nbocl.workflows.inputs import Inputs
 
 STORED = Path(__file__).parents[1] / "cli" / "stored"
 RESTRAINED = "#ifdef POSRES\n[ position_restraints ]\n2 1 K K K\n4 1 K K K\n#endif\n"
@@ -165,7 +165,7 @@ def test_a_run_is_told_of_a_first_frame_that_has_a_checkpoint_beside_it():
     write_trajectory(Path("run.pdb"), CHAIN[None], system.box)
 
     def notes(*files):
-        return SystemOptions().read([Path("chain.top"), *map(Path, files)]).notes_for_run(())
+        return Inputs(["chain.top", *files], {}).read().notes_for_run(())
 
     assert notes("run.pdb") == []
     store(system)
@@ -189,7 +189,7 @@ def test_restraints_hold_atoms_to_the_coordinates_or_to_a_reference():
     write_gro(Path("ref.gro"), CHAIN + shifts)
     system = nbocl.load("chain.top", "chain.gro", define=ON, reference="ref.gro")
     assert restraint_energy(system) == pytest.approx(250 * (0.01**2 + 0.03**2))
-    loaded = SystemOptions(reference=Path("ref.gro")).read([Path("chain.top"), Path("chain.gro")])
+    loaded = Inputs(["chain.top", "chain.gro"], {"reference": "ref.gro"}).read()
     assert restraint_energy(loaded.restrained(np.array([2]), 100)) == pytest.approx(50 * 0.02**2)
 
 

@@ -6,6 +6,7 @@ TRR frames are encoded here, since mdtraj's have neither velocities nor forces.
 """
 
 import os
+import re
 import struct
 import tempfile
 from pathlib import Path
@@ -25,6 +26,8 @@ from .reader import NETCDF_EXTENSIONS
 FORMATS = {".xtc": "xtc", ".trr": "trr", ".dcd": "dcd", **dict.fromkeys(NETCDF_EXTENSIONS, "netcdf")}
 WITH_VELOCITIES = ("trr", "netcdf")
 PATCHED_BYTES = {"xtc": 0, "trr": 0, "dcd": 48, "netcdf": 8}  # as far as the header's counts reach
+DATED_TITLE = re.compile(rb"REMARKS Created.{65}|CREATED at [ -~]+", re.DOTALL)
+"""mdtraj puts this in a DCD or NetCDF header. It is replaced, so that a repeated run gives the same bytes."""
 XTC_PRECISION = 1000.0  # parts of a nm; mdtraj writes no other
 LARGEST_XTC_INTEGER = 2**30  # so that the range of the positions fits 32 bits
 XTC_PRECISION_AT = 56  # where a frame states it
@@ -67,6 +70,7 @@ class TrajectoryWriter(RecordFile):
     Args:
         interval: The steps between frames, which a DCD file states.
         precision: How many parts an XTC file divides a nm into.
+        first_step: That of the first frame.
     """
 
     def __init__(
@@ -78,13 +82,16 @@ class TrajectoryWriter(RecordFile):
         position: FilePosition = FILE_START,
         start_time: float = 0.0,
         precision: float = XTC_PRECISION,
+        first_step: int = 0,
     ) -> None:
         self._format, self._dt, self._interval = written_format(path), dt, interval
-        self._start_time, self._precision = start_time, precision
+        self._start_time, self._precision, self._first_step = start_time, precision, first_step
         super().__init__(path, overwrite, position, PATCHED_BYTES[self._format])
         self._folder = tempfile.TemporaryDirectory(prefix="nbocl-")  # for the frame that mdtraj encodes
-        if position.length:
-            self._update_header()
+
+    def rewind(self, position: FilePosition) -> None:
+        super().rewind(position)
+        self._update_header()
 
     def __exit__(self, *failure: object) -> None:
         super().__exit__(*failure)
@@ -100,7 +107,7 @@ class TrajectoryWriter(RecordFile):
         frame, time = frame.upright(), self._start_time + frame.step * self._dt
         header, content = self._encoded(frame, time)
         if not self.position.records:
-            self.append(header)
+            self.append(DATED_TITLE.sub(lambda title: b"Written by nbocl".ljust(len(title[0])), header))
         self.append(content)
         self._update_header()
 
@@ -159,7 +166,7 @@ class TrajectoryWriter(RecordFile):
         if self._format == "netcdf":
             self.patch_header(4, struct.pack(">i", self.frames))
         elif self._format == "dcd":  # mdtraj knows nothing of the steps, so they are filled in too
-            first_step = round(self._start_time / self._dt) % STEP_LIMIT
+            first_step = (round(self._start_time / self._dt) + self._first_step) % STEP_LIMIT
             last_step = (first_step + (self.frames - 1) * self._interval) % STEP_LIMIT
             counts = self.frames, first_step, self._interval % STEP_LIMIT, last_step
             self.patch_header(8, struct.pack("=4i", *counts))

@@ -25,7 +25,7 @@ COUPLINGS = {
 """For each pcoupltype, nbocl's barostat and how many numbers ref-p and compressibility have."""
 
 RunOptions = dict[str, Any]
-"""Fields of ``cli.run.protocol.Protocol``, and what only the start of a run needs: ``steps``;
+"""Fields of ``workflows.run.protocol.Protocol``, and what only the start of a run needs: ``steps``;
 ``fresh_velocities``, to replace the files' velocities; and ``stops_drift``, to stop the centre of mass."""
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from .file import Mdp
 
 Frames = dict[str, Any]
-"""Fields of ``cli.run.tracks.Track``."""
+"""Fields of ``workflows.run.tracks.Track``."""
 
 
 def trajectory_options(mdp: Mdp, output_format: str | None, given: Mapping[str, Any]) -> dict[str, Any]:

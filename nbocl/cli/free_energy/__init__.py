@@ -1,1 +1,0 @@
-"""nbocl free-energy."""

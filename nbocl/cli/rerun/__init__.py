@@ -1,1 +1,0 @@
-"""``nbocl rerun``: the energies of a trajectory's frames."""

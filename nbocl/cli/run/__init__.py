@@ -1,1 +1,0 @@
-"""``nbocl run``: molecular dynamics."""

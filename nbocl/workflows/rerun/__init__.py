@@ -1,0 +1,1 @@
+"""``nbocl.rerun``: the energies of a trajectory's frames, whole and between groups."""

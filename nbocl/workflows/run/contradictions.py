@@ -1,0 +1,91 @@
+"""The files and options that keep a run from going on, since they are not those with which it began."""
+
+import textwrap
+from typing import Any
+
+from ...io.loaded import Loaded
+from ...model import InputError, System
+from ..messages import counted, flag_of
+from .request import Request
+from .stored_run import StoredRun
+
+
+def check_coordinates(loaded: Loaded, stored: StoredRun) -> list[str]:
+    """Refuse coordinates from which the run did not start. Return a note if they may not be the same."""
+    given, known = loaded.system._reading.coordinates, stored.run.get("coordinates")
+    path = next(iter(given), stored.path)
+    if path.resolve() == stored.path.resolve():
+        return []
+    if known is None:
+        return [f"the run goes on from {stored.path}, which cannot confirm that it began from {path}"]
+    state, run = given[path]
+    if state in [digest for digest, _ in known]:
+        return []
+    if run is not None and run in [digest for _, digest in known]:
+        return [f"the run in {path} has moved on since this one began from it; this one goes on as it was"]
+    is_needless = bool(loaded.files.with_coordinates) and path != loaded.files.topology.path
+    remedy = "give the file that it began from" + ", or none" * is_needless
+    raise InputError(
+        f"the run in {stored.path} did not begin from the positions and the box in {path}; to go on with it, "
+        f"{remedy}. For a new run from {path}, give -o another name"
+    )
+
+
+def refuse_edited_mdp(loaded: Loaded, now: dict[str, str] | None, stored: StoredRun) -> None:
+    """The checkpoint's options hold, so a change of any but the mdp's nsteps would be without effect."""
+    if now is None:
+        return
+    before = stored.run.get("mdp")
+    if before is None:
+        raise InputError(
+            f"the run in {stored.path} was started without an mdp; leave out {loaded.files.mdp} to go on"
+        )
+    for name in sorted({*before, *now} - {"nsteps"}):
+        if now.get(name) != before.get(name):
+            raise InputError(
+                f"{loaded.files.mdp} gives {name} as {now.get(name, 'its default')}, but the run in "
+                f"{stored.path} was started with {before.get(name, 'its default')}; put that back to go on "
+                "with the run, or start a new one under another name"
+            )
+
+
+def refuse_other_flags(request: Request, system: System, stored: StoredRun, had: dict[str, Any]) -> None:
+    """Refuse options, settings and a box that were given, and differ from what the run ``had``."""
+    flags = request.flags | {name: getattr(system.settings, name) for name in request.inputs.stated_settings}
+    for name, ramp in flags.get("parameter", {}).items():
+        if ramp != (before := had["parameter"].get(name)):
+            raise contradiction(stored, "parameter", f"{name}={ramp}", before and f"{name}={before}")
+    for name, value in flags.items():
+        if name not in ("steps", "time", "parameter") and value != had[name]:
+            raise contradiction(stored, name, value, had[name])
+    box = None if system.box is None else system.box.tolist()
+    if "box" in request.inputs.options and box != stored.run["box"]:
+        raise contradiction(stored, "box", box, stored.run["box"])
+
+
+def check_functions(request: Request, stored: StoredRun) -> list[str]:
+    """Refuse to go on without a program's callbacks, which are forces. Return a note on its reporters."""
+    before, now = stored.run.get("callbacks", 0), request.callbacks
+    if before != now:
+        raise InputError(
+            f"the run in {stored.path} has the forces of {counted(before, 'callback')}, and this one of "
+            f"{now}; go on with it from the program that started it"
+        )
+    if stored.run.get("reporters") and not request.reporters:
+        return ["the program that started this run gave it reporters, which are not called from now on"]
+    return []
+
+
+def contradiction(stored: StoredRun, name: str, given: object, before: object) -> InputError:
+    flag, lacked = flag_of(name), before is None or before is False
+    had = f"no {flag}" if lacked else f"{flag} {_shown(before)}"
+    return InputError(
+        f"{flag} is {'given' if given is True else _shown(given)}, but the run in {stored.path} has {had}; "
+        f"{'leave it out' if lacked else 'give that value'} to go on with that run. For a new one from its "
+        f"state, give {stored.path} among the files and another name to -o"
+    )
+
+
+def _shown(value: object) -> str:
+    """Return a value as text, of which a list of many atoms or states gives only the start."""
+    return textwrap.shorten(str(value), 200, placeholder=" ...")
