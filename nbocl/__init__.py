@@ -23,6 +23,7 @@ from .opencl import driver_list as _driver_list
 from .opencl import trust as _trust
 from .workflows.free_energy.function import free_energy
 from .workflows.free_energy.result import FreeEnergy
+from .workflows.prepare.function import prepare
 from .workflows.replicas import Replicas
 from .workflows.rerun.function import rerun
 from .workflows.run.function import run
@@ -53,6 +54,7 @@ __all__ = [
     "free_energy",
     "from_openmm",
     "load",
+    "prepare",
     "reference",
     "rerun",
     "run",

@@ -49,7 +49,7 @@ def test_a_part_imports_only_parts_above_it(part):
         assert name.split(".")[0] != "nbocl" or name.split(".")[:2] in allowed, f"{path} imports {name}"
 
 
-@pytest.mark.parametrize("command", ["run", "rerun", "free_energy"])
+@pytest.mark.parametrize("command", ["prepare", "run", "rerun", "free_energy"])
 def test_a_command_and_its_helpers_use_only_public_names(command):
     public, waiting, seen = {"nbocl", *(f"nbocl.{name}" for name in nbocl.__all__)}, [command], set()
     while waiting:
@@ -63,7 +63,7 @@ def test_a_command_and_its_helpers_use_only_public_names(command):
         assert own - helpers <= public, path
         others = [node.attr for node in used if getattr(node.value, "id", None) != "self"]
         assert not [name for name in others if name.startswith("_") and not name.endswith("__")], path
-    assert {"options", "messages"} <= seen
+    assert {"values", "messages"} <= seen
 
 
 @pytest.mark.parametrize("part", ["expressions", "model", "reference"])

@@ -13,6 +13,7 @@ from .bench import bench
 from .devices import devices
 from .free_energy import free_energy as free_energy_command
 from .options import join_number_lists
+from .prepare import prepare as prepare_command
 from .rerun import rerun as rerun_command
 from .rerun import with_default_selection
 from .run import run as run_command
@@ -20,7 +21,8 @@ from .summary import summary
 from .validate import validate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (run_command, free_energy_command, rerun_command, summary, validate, bench, devices):
+WORKFLOWS = prepare_command, run_command, free_energy_command, rerun_command
+for command in (*WORKFLOWS, summary, validate, bench, devices):
     app.command()(command)
 
 

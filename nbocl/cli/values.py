@@ -39,7 +39,7 @@ def _counted_numbers(text: str, option: str, kind: type, counts: tuple[int, ...]
     return numbers
 
 
-def _number_or_none(text: str, option: str) -> float | None:
+def number_or_none(text: str, option: str) -> float | None:
     return None if _is_none(text) else _counted_numbers(text, option, float, (1,))[0]
 
 
@@ -83,11 +83,11 @@ PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "box": lambda text, option: (
         None if _is_none(text) else _counted_numbers(text, option, float, (1, 3, 6, 9))
     ),
-    "cutoff": _number_or_none,
+    "cutoff": number_or_none,
     "define": lambda names, _: [name for name in names if not _is_none(name)],
     "parameter": _parameters,
     "pme_grid": lambda text, option: tuple(_counted_numbers(text, option, int, (1, 3)) * 3)[:3],
-    "pressure": _number_or_none,
+    "pressure": number_or_none,
     "states": _states,
     "temperature": _ramp,
     "time": picoseconds,

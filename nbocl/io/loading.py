@@ -28,8 +28,9 @@ from .gromacs.mdp import Mdp, force_settings, read_mdp
 from .gromacs.topology import read_gromacs
 from .input_files import STRUCTURES, File, InputFiles, PathLike, sort_files
 from .loaded import Loaded, scaling_in
+from .openmm.force_fields import apply_force_field, included_files
+from .openmm.serialized import read_serialized
 from .openmm.system import as_mdtraj, with_positions
-from .openmm.xml_files import apply_force_field, included_files, read_serialized
 from .other_box import beside, gathered_if_scattered
 from .residues import renumbered
 from .restraints import ReferenceState, with_anchored
@@ -75,6 +76,11 @@ def load(
     return loaded.system
 
 
+def check_constraints(choice: object) -> None:
+    if not isinstance(choice, str) or choice not in CONSTRAINTS:
+        raise InputError(f"constraints is {choice!r}; give one of {', '.join(map(repr, CONSTRAINTS))}")
+
+
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
     """Pause the cycle collector, which would walk the readers' many small objects over and over."""
@@ -105,8 +111,8 @@ def read_inputs(
         replicas: A checkpoint may hold one replica, or this many.
         keeps_box: False if the caller is going to take the box away.
     """
-    if constraints is not None and (not isinstance(constraints, str) or constraints not in CONSTRAINTS):
-        raise InputError(f"constraints is {constraints!r}; give one of {', '.join(map(repr, CONSTRAINTS))}")
+    if constraints is not None:
+        check_constraints(constraints)
     if not isinstance(rigid_water, bool):
         raise InputError(f"rigid_water is {rigid_water!r}; give True or False")
     origin, kind = files.topology
