@@ -4,10 +4,13 @@ import csv
 import re
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields, structured_to_unstructured
 from numpy.typing import NDArray
 
 from ..model import Floats, Indices, InputError
@@ -65,12 +68,16 @@ def read_table(path: Path) -> TimeSeries:
         cells = next(csv.reader([header], delimiter=separator, skipinitialspace=True), [])
         names = [cell.strip() for cell in cells]
         layout = _layout_of(list(filter(None, names)), path)
-        rows = _rows(_filled_lines(file, separator, len(names)), separator, names, layout, path)
+        blocks = iter(partial(file.readlines, 2**18), [])
+        filled = (
+            _filled(each, separator, len(names)) if _has_gaps(each, separator) else each for each in blocks
+        )
+        rows = _rows(chain.from_iterable(filled), separator, names, layout, path)
     columns = [name for name in names if name and name not in layout.labels + layout.text]
     progress = rows[layout.order] if layout.order else np.zeros(len(rows))
     subjects, subject_of = _subjects(rows, layout)
     by_row = _in_order(progress, subject_of, path)
-    values = np.stack([rows[name][by_row] for name in columns], axis=-1)
+    values = structured_to_unstructured(repack_fields(rows[columns])).take(by_row, axis=0)
     times = rows["time"][by_row[:, 0]] if "time" in layout.labels else np.full(len(by_row), np.nan)
     return TimeSeries(subjects, list(map(text_of_cell, columns)), times, progress[by_row[:, 0]], values)
 
@@ -86,7 +93,14 @@ def _layout_of(names: list[str], path: Path) -> Layout:
     )
 
 
-def _filled_lines(lines: Iterable[str], separator: str, columns: int) -> Iterator[str]:
+def _has_gaps(lines: list[str], separator: str) -> bool:
+    """Say whether any cell may be empty or missing. Asking that of each line would double the time."""
+    text = np.frombuffer("".join(["\n", *lines]).encode(errors="replace"), np.uint8)
+    is_between = (text == ord(separator)) | (text <= ord(" "))
+    return not lines[-1].endswith("\n") or bool((is_between[1:] & is_between[:-1]).any())
+
+
+def _filled(lines: Iterable[str], separator: str, columns: int) -> Iterator[str]:
     """Yield the rows, with NaN in empty cells. A last one that its command has not finished is left out."""
     gap, empty_cell = 2 * separator, re.compile(f"(?<={separator})(?={separator}|$)")
     for line in lines:
