@@ -10,7 +10,7 @@ PEPTIDE := data/peptide.pdb --forcefield amber14-all.xml --forcefield amber14/ti
 # Without bytecode, each process that the tests start would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-sample lint clean
+.PHONY: demo test test-slow test-sample docs lint clean
 
 demo: $(VENV)/installed
 	mkdir -p demo
@@ -29,6 +29,10 @@ test-slow: $(VENV)/installed-test
 # A few of the exhaustive tests: every kernel under Oclgrind, runs that are killed, and GROMACS's function types.
 test-sample: $(VENV)/installed-test
 	$(PYTEST) -m sample
+
+docs: $(VENV)/installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/manual
+	@echo "The manual is build/manual/index.html"
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
