@@ -18,7 +18,7 @@ SCRIPTS = [path for path in sorted(ROOT.glob("examples/*.py")) if not path.name.
 BLOCK = re.compile(r"^(<!-- not run -->\n+)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     path
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if BLOCK.search(path.read_text("utf-8"))
 ]
 

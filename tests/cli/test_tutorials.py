@@ -1,46 +1,16 @@
 """The tutorials' commands and Python run as they are written, with the steps cut down."""
 
-import re
-import shlex
-import subprocess
 from pathlib import Path
 
 import mdtraj
 import numpy as np
 import pytest
 from gromacs import gmx, needs_gromacs
+from manual import STEPS, follow
 from runs import log
 from samples import DATA
 
 pytestmark = pytest.mark.slow
-
-DOCS = Path(__file__).resolve().parents[2] / "docs"
-STEPS = 30
-
-
-def follow(command, page, *headings, may_warn=False):
-    """Run the blocks under these headings. Return what the commands printed, and the Python's names."""
-    parts = re.split(r"^## (.*)\n", (DOCS / page).read_text("utf-8"), flags=re.MULTILINE)
-    sections, printed, names, variables = dict(zip(parts[1::2], parts[2::2], strict=True)), "", {}, {}
-    text = "".join(sections[heading] for heading in headings)
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
-        if language == "python":
-            exec(block, names)
-            continue
-        for line in block.replace("\\\n", "").splitlines():
-            line = re.sub(r"\$(\w+)", lambda match: variables[match[1]], line)
-            if assignment := re.fullmatch(r'(\w+)="(.*)"', line):
-                variables[assignment[1]] = assignment[2]
-            elif line.startswith("nbocl "):
-                outcome = command(*shlex.split(re.sub(r"--steps \d+", f"--steps {STEPS}", line))[1:])
-                assert outcome.status == 0, f"{line}\n{outcome.err}"
-                assert may_warn or "warning" not in outcome.err, f"{line}\n{outcome.err}"
-                printed += outcome.out
-            else:
-                done = subprocess.run(line, shell=True, capture_output=True, encoding="latin-1")
-                assert done.returncode == 0, f"{line}\n{done.stderr}"
-    return printed, names
-
 
 SCORING = """\
 continuation = yes
@@ -53,19 +23,27 @@ DispCorr = EnerPres
 """
 
 
+def test_a_protein_goes_from_a_bare_file_to_production(command):
+    Path("data").symlink_to(DATA)
+    printed, names = follow(command, "tutorial-protein.md", "Build the system", "Run it", "Look at it")
+    assert printed.count("Restrained: ") == 1 and "Note:" not in printed
+    assert log("equil.csv")[-1]["restraint"] > 0 and 0 < names["rmsd"][-1] < 0.1
+    assert log("md.csv")[0]["volume"] == log("equil.csv")[-1]["volume"] and Path("residues.png").exists()
+
+
 @needs_gromacs
 def test_a_protein_goes_from_pdb2gmx_to_production_and_gromacs_gives_its_last_energy(command):
     Path("data").symlink_to(DATA)
-    printed, names = follow(command, "tutorial-protein.md", "Build the system", "Run it", "Look at it")
+    printed, _ = follow(command, "tutorial-protein.md", "With GROMACS's tools")
     assert printed.count("Restrained: 37 atoms") == 2 and "Note:" not in printed  # the heavy atoms
-    assert log("npt.csv")[-1]["restraint"] > 0 and 0 < names["rmsd"][-1] < 0.1
+    assert log("npt.csv")[-1]["restraint"] > 0
 
     Path("score.mdp").write_text(SCORING)
-    row = log("md.csv")[-1]
-    command("run", "topol.top", "npt.chk", "-o", "md.xtc", "--resume", "--final", "end.pdb")
+    row = log("free.csv")[-1]
+    command("run", "topol.top", "npt.chk", "-o", "free.xtc", "--resume", "--final", "end.pdb")
     # A PDB file rounds to 1e-4 nm, which scatters the sum of 36 bonds' energies by about 1%.
     # A gro file rounds to 1e-3 nm, which also adds k δ²/2 of about 0.03 kJ/mol to each.
-    for name, rounding in (("md.gro", 0.2), ("end.pdb", 6e-2)):
+    for name, rounding in (("free.gro", 0.2), ("end.pdb", 6e-2)):
         gmx(".", "grompp", "-f", "score.mdp", "-c", name, "-o", "score.tpr")  # any warning would stop it
         gmx(".", "mdrun", "-deffnm", "score", "-rerun", name, "-nb", "cpu", "-nt", "1")
         gmx(
@@ -81,7 +59,8 @@ def test_a_protein_goes_from_pdb2gmx_to_production_and_gromacs_gives_its_last_en
         np.testing.assert_allclose(terms, [row["bond"], row["angle"], row["coulomb_14"]], rtol=rounding)
         assert potential == pytest.approx(row["potential"], rel=5e-4)  # nbocl's tolerance for PME
     columns = [
-        [line[:20] for line in Path(name).read_text().splitlines()[2:-1]] for name in ("start.gro", "md.gro")
+        [line[:20] for line in Path(name).read_text().splitlines()[2:-1]]
+        for name in ("start.gro", "free.gro")
     ]
     assert columns[0] == columns[1]
 
@@ -92,7 +71,7 @@ def test_a_solvated_pdb_file_goes_to_production(command):
     printed, _ = follow(command, "tutorial-protein.md", "Other files")
     assert printed.count("Restrained: 37 atoms") == 2 and "Note:" not in printed
     assert log("relax.csv")[0]["restraint"] == pytest.approx(0, abs=1e-3) == log("relax.csv")[-1]["restraint"]
-    assert log("relax.csv")[STEPS // 2]["restraint"] > 0.01 and "HOH" not in Path("free.pdb").read_text()
+    assert log("relax.csv")[STEPS // 2]["restraint"] > 0.01 and "HOH" not in Path("dry.pdb").read_text()
 
 
 BILAYER = """\
