@@ -31,11 +31,11 @@ MIGRATION_MARGIN = 0.8
 
 
 class DistributedNonbonded:
-    """The nonbonded forces of a system whose atoms are shared out among MPI ranks, each with a device.
+    """Computes the nonbonded forces of a system whose atoms are divided among MPI ranks.
 
-    A rank passes the positions of its own :attr:`atoms` and gets the forces on them. Every rank must make
-    the same calls in the same order. An error in a call is raised on all ranks, and an exception that
-    nothing catches ends the whole job::
+    Each rank has a device, passes the positions of its own :attr:`atoms`, and gets the forces on them. Every
+    rank must make the same calls in the same order. An error in a call is raised on all ranks, and an
+    uncaught exception ends the whole job. A typical loop is::
 
         with DistributedNonbonded(particles, settings) as nonbonded:
             x, v = positions[nonbonded.atoms], velocities[nonbonded.atoms]
@@ -45,12 +45,14 @@ class DistributedNonbonded:
                 ...
 
     Args:
-        particles: Of the whole system, on every rank.
-        settings: The method; by default ``Settings()``.
-        comm: An mpi4py communicator; by default ``COMM_WORLD``.
-        device: As for :class:`Nonbonded`. The ranks of a machine take the devices that match in turn.
-        atoms: Those that this rank starts with; by default an equal run of indices for each rank.
-        memory: As for :class:`Nonbonded`.
+        particles: The whole system's :class:`Particles`, the same on every rank.
+        settings: The nonbonded method, the same on every rank. The default is ``Settings()``.
+        comm: An mpi4py communicator. The default is ``COMM_WORLD``.
+        device: One device, named as for :class:`Nonbonded`. If several devices match, the ranks of a machine
+            take them in turn.
+        atoms: The indices of the atoms that this rank owns at first. By default each rank gets an equal block
+            of consecutive indices.
+        memory: The memory mode, as for :class:`Nonbonded`.
     """
 
     _halos: Halos | None
@@ -88,7 +90,7 @@ class DistributedNonbonded:
 
     @property
     def atoms(self) -> Indices:
-        """This rank's atoms, by index in the whole system, in the order of its positions and forces."""
+        """The indices of this rank's atoms in the whole system, in the order of its positions and forces."""
         return self._atoms
 
     @property
@@ -99,16 +101,17 @@ class DistributedNonbonded:
     def migrate(
         self, positions: ArrayLike, box: ArrayLike | None, *payload: ArrayLike
     ) -> tuple[NDArray, ...]:
-        """Return the positions and the payload of this rank's atoms, after moving atoms if that is due.
+        """Redistribute the atoms among the ranks if necessary, and return ``(positions, *payload)``.
 
-        It is due at first, and when :meth:`compute` has found that the atoms have moved far. Then each rank
-        gets a slab of equal work, and :attr:`atoms` becomes a new array. At other times this costs nothing,
-        so call it in every step. Forces are right without it, but the halos grow.
+        Atoms are redistributed at the first call, and after :meth:`compute` has found that they have moved
+        far. Each rank then gets a slab with an equal share of the work, :attr:`atoms` becomes a new array,
+        and the returned arrays have a row for each of the new atoms. Other calls send nothing, so call this
+        method at every step. Without it the forces are still correct, but the halos grow.
 
         Args:
-            positions: Of :attr:`atoms`, in nm.
-            box: As for :meth:`compute`.
-            payload: Arrays with a row for each of those atoms, such as velocities.
+            positions: The positions of this rank's atoms, len(atoms) × 3, in nm.
+            box: Three lengths or three row vectors in nm, or ``None``. It must be the same on every rank.
+            payload: Any arrays that must travel with the atoms, such as velocities, with one row per atom.
         """
         self._check_open()
         if not self._migration_is_due:
@@ -143,14 +146,16 @@ class DistributedNonbonded:
         virial: bool = False,
         out: NDArray | None = None,
     ) -> Result:
-        """Return the forces on this rank's atoms, and the whole system's energies and virial if asked for.
+        """Return a :class:`Result` with the forces on this rank's atoms.
+
+        The energies and the virial, if requested, are those of the whole system.
 
         Args:
-            positions: Of :attr:`atoms`, in nm, in any periodic images.
-            box: Three lengths, three row vectors or ``None``; the same on every rank.
-            energy: Whether to give ``energy`` and ``terms``.
-            virial: Whether to give ``virial``, ``shift_forces`` and ``shift_vectors``.
-            out: An array of float32 or float64 to hold the forces.
+            positions: The positions of this rank's atoms, len(atoms) × 3, in nm, in any periodic images.
+            box: Three lengths or three row vectors in nm, or ``None``. It must be the same on every rank.
+            energy: Whether to compute ``energy`` and ``terms``.
+            virial: Whether to compute ``virial``, ``shift_forces`` and ``shift_vectors``.
+            out: A len(atoms) × 3 array of float32 or float64 that receives the forces, in kJ/mol/nm.
         """
         self._check_open()
         with self._ranks.agreed(largest := [0.0, 0.0, 0.0]):

@@ -25,10 +25,11 @@ NO_HALO = ()
 
 @explains_faults
 class Domain:
-    """The forces on some of a system's atoms, for codes that do their own domain decomposition.
+    """Computes the forces on part of a system, for codes that do their own domain decomposition.
 
-    A domain evaluates the pairs among its home atoms on a local queue, and those between home and halo atoms
-    on a nonlocal queue. It looks after its own lists. One evaluation is::
+    A domain owns its *home* atoms, and also sees *halo* atoms that other domains own. It evaluates the
+    home-home pairs on a local queue and the home-halo pairs on a nonlocal queue, and maintains its own pair
+    lists. One evaluation is::
 
         domain.launch_local(home_positions, box)
         ...  # the halo's positions arrive
@@ -39,23 +40,24 @@ class Domain:
         ...  # send them to their owners
         result = domain.wait_local()
 
-    With ``long_range``, these come anywhere between ``launch_local`` and ``copy_back_local``::
+    With ``long_range`` and PME, add these steps anywhere between ``launch_local`` and ``copy_back_local``::
 
         charges = domain.wait_charges()
         ...  # add up all the domains' grids
         domain.launch_mesh(charges)
 
-    Only the waits block, and calls that have to allocate. docs/parallel.md has the protocol.
+    Only the ``wait_`` methods, and calls that have to allocate memory, block the host. docs/parallel.md
+    describes the protocol.
 
     Args:
-        particles: Of the whole system.
-        settings: The same for every domain.
-        device: An index, ``"gpu"``, ``"cpu"`` or part of a name.
-        home: See :meth:`assign`; by default every atom.
-        halo: Likewise.
-        memory: ``"pinned"``, ``"mapped"``, ``"svm-coarse"`` or ``"svm-fine"``; see :class:`Nonbonded`.
+        particles: The whole system's :class:`Particles`.
+        settings: The nonbonded method, which must be the same for every domain.
+        device: An index from ``nbocl devices``, ``"gpu"``, ``"cpu"`` or part of a device's name.
+        home: The indices of the home atoms in the whole system. The default is every atom.
+        halo: The indices of the halo atoms. :meth:`assign` says which atoms the halo must contain.
+        memory: The memory mode, as for :class:`Nonbonded`.
         long_range: Whether to add the mesh forces, and the home atoms' share of the reciprocal sum and the
-            tail. Without it a domain has the real-space terms only.
+            tail correction. If false, the domain computes only the real-space terms.
     """
 
     _box: Box | None = None
@@ -87,14 +89,18 @@ class Domain:
 
     @property
     def queue(self) -> cl.CommandQueue:
-        """The local queue. Positions and ``out`` may be ``pyopencl.array.Array`` objects of its context."""
+        """The local queue. Positions and ``out`` may be ``pyopencl.array.Array`` objects in its context."""
         return self._call.pipeline.queues.main
 
     def assign(self, home: ArrayLike, halo: ArrayLike = ()) -> None:
-        """Say which atoms, by index in the whole system, are at home here and which are in the halo.
+        """Set the domain's home and halo atoms.
 
-        Each pair of atoms in two domains that is within the cutoff, or excluded, must be a home-halo pair in
-        exactly one of the two.
+        If two atoms in different domains are within the cutoff, or are excluded from each other, they must
+        form a home-halo pair in exactly one of the two domains.
+
+        Args:
+            home: The indices, in the whole system, of the atoms that this domain owns.
+            halo: The indices, in the whole system, of the other domains' atoms that it interacts with.
         """
         self._check_open()
         home = as_indices(home, "home", self._atoms).ravel()
@@ -113,7 +119,14 @@ class Domain:
         energy: bool = True,
         virial: bool = False,
     ) -> None:
-        """Start an evaluation: upload the home positions, in nm, and enqueue the home-home pairs."""
+        """Start an evaluation: upload the home atoms' positions and enqueue the home-home pairs.
+
+        Args:
+            positions: len(home) × 3 positions in nm, in any periodic images.
+            box: Three lengths or three row vectors in nm, or ``None``.
+            energy: Whether to compute ``energy`` and ``terms``.
+            virial: Whether to compute ``virial``, ``shift_forces`` and ``shift_vectors``.
+        """
         self._check_open()
         positions = positions_on(self._device, positions, self._counts[0])
         self._box = checked_box(self._settings, box, self._box)
@@ -122,23 +135,31 @@ class Domain:
         self._step, self._mesh_is_due = 1, self._pme is not None
 
     def wait_charges(self) -> NDArray[np.float32]:
-        """Return the home atoms' charges on the PME grid, in e, without waiting for the pairs.
+        """Return the home atoms' charges spread on the PME grid, in e, without waiting for the pairs.
 
-        The array is the domain's own, and lasts until :meth:`launch_mesh`. Add the other domains' to it in
-        place, and nothing has to be copied. With ``lj_pme`` the grid holds the roots of the atoms' C6; with
-        both, a first axis of length 2 has the charges and then the roots.
+        The float32 array belongs to the domain, and is valid until :meth:`launch_mesh`. To save a copy, add
+        the other domains' grids to it in place. With ``lj_pme`` the grid holds the square roots of the atoms'
+        C6. With both PME and LJ-PME, the array has a first axis of length 2: the charges, then the roots.
         """
         pme, box = self._due_mesh("wait_charges")
         return pme.wait_charges(box)
 
     def launch_mesh(self, charges: ArrayLike) -> None:
-        """Upload the sum of all domains' grids, and enqueue the solve and the home atoms' mesh forces."""
+        """Upload the total grid, and enqueue the PME solve and the home atoms' mesh forces.
+
+        Args:
+            charges: The sum over all domains of the arrays from :meth:`wait_charges`.
+        """
         self._due_mesh("launch_mesh")
         self._call.launch_mesh(charges)
         self._mesh_is_due = False
 
     def launch_nonlocal(self, positions: ArrayLike | DeviceArray = NO_HALO) -> None:
-        """Upload the halo positions, in any periodic image, and enqueue the home-halo pairs."""
+        """Upload the halo atoms' positions and enqueue the home-halo pairs.
+
+        Args:
+            positions: len(halo) × 3 positions in nm, in any periodic images. Omit them if the halo is empty.
+        """
         if positions is not NO_HALO or self._counts[1]:
             positions = positions_on(self._device, positions, self._counts[1], "halo positions")
         self._advance("launch_nonlocal", self._call.launch_nonlocal, positions)
@@ -148,22 +169,23 @@ class Domain:
         self._advance("copy_back_nonlocal", self._call.copy_back_nonlocal)
 
     def copy_back_local(self) -> None:
-        """Enqueue the sum of both queues' home forces, and its download with the energies and the virial."""
+        """Enqueue the sum of both queues' home forces, and the download of forces, energies and virial."""
         if self._mesh_is_due:
             raise DeviceError("copy_back_local needs mesh forces; call wait_charges and launch_mesh first")
         self._advance("copy_back_local", self._call.copy_back_local)
 
     def wait_nonlocal(self) -> Floats:
-        """Return the forces on the halo atoms, in kJ/mol/nm, without waiting for the local queue."""
+        """Return the halo forces, len(halo) × 3 in kJ/mol/nm, without waiting for the local queue."""
         return self._wait(self._call.wait_nonlocal)
 
     def wait_local(self, out: NDArray | DeviceArray | None = None) -> Result:
-        """Return the forces on the home atoms, and this domain's share of the energies and the virial.
+        """Return a :class:`Result` with the home forces and this domain's share of the energies and virial.
 
-        Summed over all domains, with the halo forces added to their owners', these give the whole system's.
+        To get the whole system's results, sum the energies and virials over all domains, and add each halo
+        force to the force on that atom in its home domain.
 
         Args:
-            out: A float32 or float64 array to hold the forces.
+            out: A len(home) × 3 array of float32 or float64 that receives the forces, in kJ/mol/nm.
         """
         forces = None if out is None else output_on(self._device, out, self._counts[0])
         return self._wait(self._call.wait_local, forces)

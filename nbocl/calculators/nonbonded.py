@@ -45,19 +45,22 @@ from .series import blocks_of, joined
 
 @explains_faults
 class Nonbonded:
-    """The nonbonded forces of one system, on one OpenCL device or several.
+    """Computes the nonbonded forces of one system, on one OpenCL device or several.
 
-    It keeps the atoms and their pair lists on the device, and renews the lists as the atoms move. Calls from
-    several threads take turns. Use it in a ``with`` block, or :meth:`close` it, to free the device at once.
+    The calculator keeps the atoms and their pair lists on the device, and rebuilds the lists as the atoms
+    move. Calls from several threads run one after another. To free the device's memory promptly, use the
+    calculator in a ``with`` block or call :meth:`close`.
 
     Args:
-        particles: The charges and Lennard-Jones parameters.
-        settings: The method; by default ``Settings()``.
-        device: An index, ``"gpu"``, ``"cpu"`` or part of a name; by default ``NBOCL_DEVICE``, or the best
-            GPU, or the CPU. A list of devices of one platform gives each a slab of the system.
-        domains: How many slabs each device takes. One is the fastest.
-        memory: How positions and forces travel: ``"pinned"``, ``"mapped"``, ``"svm-coarse"`` or
-            ``"svm-fine"``. By default they are copied if the device has memory of its own, and else shared.
+        particles: The charges and Lennard-Jones parameters, as :class:`Particles`.
+        settings: The nonbonded method, as :class:`Settings`. The default is ``Settings()``.
+        device: An index from ``nbocl devices``, ``"gpu"``, ``"cpu"`` or part of a device's name. The default
+            is the device that ``NBOCL_DEVICE`` names, else the strongest GPU, else the CPU. Given a list of
+            devices of one platform, each device computes a slab of the system.
+        domains: The number of slabs on each device, from 1 to 64. One is the fastest.
+        memory: How positions and forces pass between host and device: ``"pinned"``, ``"mapped"``,
+            ``"svm-coarse"`` or ``"svm-fine"``. The default is ``"pinned"`` for a device with memory of its
+            own, and a mode that shares the host's memory for any other device.
     """
 
     _system: System | None = None  # whose other terms are evaluated too
@@ -102,7 +105,7 @@ class Nonbonded:
 
     @property
     def particles(self) -> Particles:
-        """The parameters as they now are, after any :meth:`update`."""
+        """The current nonbonded parameters, including any changes made by :meth:`update`."""
         with self._lock:
             if not self._particles_are_current:
                 self._particles, self._particles_are_current = self._parameters.current_particles(), True
@@ -110,11 +113,12 @@ class Nonbonded:
 
     @property
     def settings(self) -> Settings:
+        """The :class:`Settings` in use."""
         return self._settings
 
     @property
     def device(self) -> str:
-        """The name of the device that does the work, or the names of all."""
+        """The name of the device in use. The names of several devices are joined by ``+``."""
         return " + ".join(map(str, dict.fromkeys(self._devices)))
 
     @property
@@ -124,14 +128,17 @@ class Nonbonded:
 
     @property
     def queue(self) -> cl.CommandQueue:
-        """A queue on which to make ``pyopencl.array.Array`` objects for positions and ``out``."""
+        """The OpenCL queue on which to create ``pyopencl.array.Array`` objects for positions and ``out``."""
         return self._calls()[0].pipeline.queues.main
 
     def staging(self, dtype: DTypeLike = np.float64) -> NDArray:
-        """Return the N × 3 array from which the device takes positions. Fill it and pass it to save a copy.
+        """Return the N × 3 host array from which the device reads positions, in nm.
 
-        Leave it alone while an evaluation is pending. A call with other positions overwrites it, and the
-        float32 and float64 arrays share their memory.
+        Fill this array and pass it to :meth:`compute` to save a copy. Do not change it while an evaluation is
+        pending. A call with other positions overwrites the array. The calculator must have a single domain.
+
+        Args:
+            dtype: float32 or float64. The two arrays share their memory.
         """
         if dtype not in (np.float32, np.float64, "float32", "float64", float):
             raise InputError(f"dtype is {dtype!r}; positions are staged as float32 or float64")
@@ -142,7 +149,11 @@ class Nonbonded:
             return call.staging_array(dtype)
 
     def settings_for(self, box: ArrayLike | None) -> Settings:
-        """Return the settings with the α, grid and order that are used for this box."""
+        """Return a copy of the settings with the Ewald α, PME grid and PME order used for a box.
+
+        Args:
+            box: Three lengths or three row vectors in nm, or ``None``.
+        """
         grid = checked_box(self._settings, box, self._box).pme_grid
         if grid is None:
             return self._settings
@@ -152,7 +163,11 @@ class Nonbonded:
     def impulse_pressure(self, box: ArrayLike) -> float:
         """Return the mean pressure, in kJ/mol/nm³, from pairs that cross the cutoff of unmodified LJ.
 
-        No force or virial holds it, so a barostat must add it to (2K + trace W) / 3V.
+        The forces and the virial do not include this pressure, so a barostat must add it to (2K + trace W) /
+        3V.
+
+        Args:
+            box: Three lengths or three row vectors, in nm.
         """
         volume = checked_box(self._settings, box, self._box).volume
         self._open()
@@ -169,16 +184,17 @@ class Nonbonded:
         per_atom: bool = False,
         groups: Groups | None = None,
     ) -> Result:
-        """Return the forces at these positions, and what else is asked for.
+        """Compute the forces, and any other quantities requested, and return a :class:`Result`.
 
         Args:
-            positions: N × 3, in nm, in any periodic images. Like ``out``, it may be on the device.
-            box: Three lengths, three row vectors in any orientation, or ``None``.
-            energy: Whether to give ``energy`` and ``terms``.
-            virial: Whether to give ``virial``, ``shift_forces`` and ``shift_vectors``.
-            out: An N × 3 array of float32 or float64 to hold the forces.
-            per_atom: Whether to give ``atom_energies`` and ``potentials``.
-            groups: Between which to give the energies, as ``groups``.
+            positions: N × 3 positions in nm, in any periodic images. They may be a ``pyopencl.array.Array``.
+            box: Three lengths or three row vectors in any orientation, in nm, or ``None`` for no box.
+            energy: Whether to compute the result's ``energy`` and ``terms``.
+            virial: Whether to compute the result's ``virial``, ``shift_forces`` and ``shift_vectors``.
+            out: An N × 3 array of float32 or float64 that receives the forces, in kJ/mol/nm. It may be a
+                ``pyopencl.array.Array``.
+            per_atom: Whether to compute the result's ``atom_energies`` and ``potentials``.
+            groups: A :class:`Groups`. The result's ``groups`` then holds the energies between these groups.
         """
         with self._lock:
             return self._launch(positions, box, energy, virial, out, per_atom, groups)()
@@ -194,10 +210,16 @@ class Nonbonded:
         per_atom: bool = False,
         groups: Groups | None = None,
     ) -> Pending:
-        """Start :meth:`compute` and return at once. The positions are copied, so they may be changed.
+        """Start an evaluation and return without waiting. The arguments are those of :meth:`compute`.
 
-        The exception is the :meth:`staging` array, which is in use until the evaluation is done.
-        One evaluation runs at a time: if the last is unfinished, this waits for it, and its result keeps.
+        The positions are copied, so you may change them at once. The exception is the :meth:`staging` array,
+        which is in use until the evaluation is done. A calculator runs one evaluation at a time, so this call
+        first waits for any unfinished evaluation, whose result stays available.
+
+        Returns:
+            A pending evaluation, which can be awaited. Its ``result()`` waits and returns the
+            :class:`Result`, ``done()`` says whether it has finished, and ``add_done_callback(callback)``
+            arranges a call of ``callback(pending)`` when it finishes.
         """
         with self._lock:
             wait = self._launch(positions, box, energy, virial, out, per_atom, groups)
@@ -216,16 +238,20 @@ class Nonbonded:
         per_atom: bool = False,
         groups: Groups | None = None,
     ) -> Series:
-        """Return what :meth:`compute` gives for each of many frames, stacked.
+        """Evaluate many frames, and return their results stacked in a :class:`Series`.
 
-        Many frames of a small system share each launch. Otherwise two sets of buffers take turns. The further
-        buffers are kept until :meth:`update`, :meth:`park` or :meth:`close`.
+        A small system's frames are evaluated in batches. Otherwise the frames alternate between two sets of
+        buffers. The extra device memory is kept until :meth:`update`, :meth:`park` or :meth:`close`.
 
         Args:
-            frames: An F × N × 3 array, or any iterable of N × 3 positions.
-            box: The box of every frame.
-            boxes: In place of that, a box for each frame.
-            forces: Whether to keep the forces, which take 24 bytes an atom for each frame.
+            frames: An F × N × 3 array of positions in nm, or any iterable of N × 3 arrays.
+            box: One box for all frames: three lengths or three row vectors in nm, or ``None``.
+            energy: Whether to compute ``energy`` and ``terms``.
+            virial: Whether to compute ``virial``, ``shift_forces`` and ``shift_vectors``.
+            boxes: One box for each frame, in nm. Give either ``box`` or ``boxes``.
+            forces: Whether to keep the forces, which take 24 bytes per atom and frame.
+            per_atom: Whether to compute ``atom_energies`` and ``potentials``.
+            groups: A :class:`Groups`, to compute the energies between these groups.
         """
         atoms, size = len(self._particles), 0 if per_atom or groups is not None else self._batch_size()
         is_counted = forces and isinstance(frames, Sized) and getattr(frames, "ndim", 1) > 0
@@ -252,16 +278,18 @@ class Nonbonded:
         epsilon: ArrayLike | None = None,
         types: ArrayLike | None = None,
     ) -> None:
-        """Change some atoms' parameters, with no new kernel and no new list. It needs a single domain.
+        """Change some atoms' parameters, without recompiling the pair kernels or rebuilding the pair list.
 
-        The self, background and tail terms follow, and so do exceptions that have a scale.
+        The self, background and tail terms are recomputed, as are exceptions that have a scale factor. Give
+        each parameter as one value for each of ``atoms``, or as one value for all of them. The calculator
+        must have a single domain.
 
         Args:
-            atoms: Distinct indices.
-            charges: In e: one for each of those atoms, or one for all. So are the others.
-            sigma: In nm, under a mixing rule.
-            epsilon: In kJ/mol, under a mixing rule.
-            types: Rows of the table, for particles that have one.
+            atoms: The indices of the atoms to change, without repeats.
+            charges: The new charges, in e.
+            sigma: The new σ in nm, for particles with a mixing rule.
+            epsilon: The new ε in kJ/mol, for particles with a mixing rule.
+            types: The new type indices, for particles made from a table or an expression.
         """
         self._finish_deferred_calls()
         self._update(atoms, charges=charges, sigma=sigma, epsilon=epsilon, types=types)
@@ -287,15 +315,21 @@ class Nonbonded:
         epsilon: ArrayLike | None = None,
         types: ArrayLike | None = None,
     ) -> Floats:
-        """Return the change of the energy, in kJ/mol, for each of K trial moves of some atoms.
+        """Return the energy change, in kJ/mol, for each of K trial moves of some atoms.
 
-        The trials start from the last :meth:`compute`, with any moves accepted since, and change nothing.
-        A clash gives ``inf``. With the keywords of :meth:`update`, the atoms have those parameters in every
-        trial. That is how an atom without charge and ε is inserted, or one is removed.
+        Every trial starts from the current state: the positions of the last :meth:`compute`, with any moves
+        accepted since. Trials do not change that state. A trial in which atoms clash gives ``inf``.
+
+        The keywords give the atoms new parameters in every trial, with the same shapes as in :meth:`update`.
+        To remove an atom, set its charge and ε to 0. To insert it again, restore them.
 
         Args:
-            atoms: Distinct indices.
-            positions: K × len(atoms) × 3, in nm, in any periodic images.
+            atoms: The indices of the atoms to move, without repeats.
+            positions: The trial positions, K × len(atoms) × 3, in nm, in any periodic images.
+            charges: The atoms' charges in the trials, in e.
+            sigma: The atoms' σ in the trials, in nm.
+            epsilon: The atoms' ε in the trials, in kJ/mol.
+            types: The atoms' type indices in the trials.
         """
         given = {"charges": charges, "sigma": sigma, "epsilon": epsilon, "types": types}
         with self._lock:
@@ -303,15 +337,22 @@ class Nonbonded:
             return self._sampling("a trial move").try_moves(atoms, positions, given)
 
     def accept(self, trial: int = 0) -> None:
-        """Make one of the last :meth:`try_moves` the present state, with any parameters that it had."""
+        """Make a trial of the last :meth:`try_moves` the current state, including any new parameters.
+
+        Args:
+            trial: The index of the trial, from 0 to K − 1.
+        """
         with self._lock:
             self._sampling("a trial move").accept(trial)
 
     def field_at(self, points: ArrayLike) -> tuple[Floats, Floats]:
-        """Return the electrostatic potential in kJ/mol/e, and the field in kJ/mol/nm/e, at M × 3 points.
+        """Return the electrostatic potential (M values, in kJ/mol/e) and field (M × 3, in kJ/mol/nm/e).
 
-        They are those of the last :meth:`compute`, with any moves accepted since. A point on an atom leaves
-        that atom out.
+        The atoms are at the positions of the last :meth:`compute`, with any moves accepted since. If a point
+        lies on an atom, that atom is left out.
+
+        Args:
+            points: The M × 3 points at which to evaluate them, in nm.
         """
         with self._lock:
             return self._sampling("the field at points").field_at(points)
@@ -348,9 +389,10 @@ class Nonbonded:
         return atoms, trials
 
     def park(self) -> None:
-        """Finish what is pending, and move the buffers to the host. The next evaluation brings them back.
+        """Finish any pending evaluation, and move the calculator's buffers from the device to the host.
 
-        The lists are kept, so later results are the same to the bit.
+        The next evaluation moves them back. The pair lists are kept, so later results are bitwise the same as
+        without parking.
         """
         with self._lock:
             self._finish_pending()
@@ -358,7 +400,7 @@ class Nonbonded:
             self._set_parked(True)
 
     def close(self) -> None:
-        """Finish what is pending, and free the device's memory."""
+        """Finish any pending evaluation, and free the device's memory."""
         self._finish_deferred_calls()
         with self._lock:
             if self._engine is not None:

@@ -20,17 +20,19 @@ from .sampling import Sampler
 
 @explains_faults
 class Potential(Nonbonded):
-    """All of a system's forces, for an integrator of your own. Its calls are those of :class:`Nonbonded`.
+    """Computes all of a system's forces, bonded and nonbonded, for an integrator of your own.
 
-    Virtual sites are placed from their parents, which take their forces. A constrained bond has no energy, so
-    call :meth:`constrain` after each step, or load the system without any. ``atom_energies`` and ``groups``
-    share out the nonbonded terms alone. A system with decoupling allows no :meth:`update`.
+    A ``Potential`` has all the methods of :class:`Nonbonded`. It places virtual sites from their parent
+    atoms, and passes the sites' forces on to the parents. A constrained bond has no energy, so call
+    :meth:`constrain` after each step, or load the system without constraints. A result's ``atom_energies``
+    and ``groups`` cover only the nonbonded terms. A system with decoupling does not allow :meth:`update`,
+    ``per_atom`` or ``groups``.
 
     Args:
-        system: With any terms and restraints that it has been given.
-        settings: The nonbonded method; by default the system's.
-        device: An index, ``"gpu"``, ``"cpu"`` or part of a name.
-        memory: As for :class:`Nonbonded`.
+        system: The :class:`System`, including any terms and restraints that have been added to it.
+        settings: The nonbonded method. The default is ``system.settings``.
+        device: An index from ``nbocl devices``, ``"gpu"``, ``"cpu"`` or part of a device's name.
+        memory: The memory mode, as for :class:`Nonbonded`.
     """
 
     _system: System
@@ -54,19 +56,19 @@ class Potential(Nonbonded):
 
     @property
     def parameters(self) -> Parameters:
-        """The terms' named parameters. Assign to one, and it counts from the next evaluation on."""
+        """A mapping of the terms' named parameters. A value that you assign applies from the next call."""
         return Parameters(lambda: self._only_call("a Potential").parameter_values(), self._set_parameters)
 
     def constrain(self, new: ArrayLike, old: ArrayLike, box: ArrayLike | None = None) -> Floats:
-        """Return the new positions of a step, moved so that they meet ``system.constraints``.
+        """Return a step's new positions, N × 3 in nm, corrected to satisfy ``system.constraints``.
 
-        As in SHAKE, the atoms are pushed along their old bonds, by their inverse masses. Each stays in its
-        periodic image. A leapfrog step's velocity is then the result less ``old``, over the time step.
+        As in SHAKE, atoms are moved along their old bonds, in proportion to their inverse masses. Each atom
+        stays in its periodic image, so a leapfrog step's velocities are ``(constrained - old) / dt``.
 
         Args:
-            new: N × 3, in nm, after a step without constraints.
-            old: Those before the step, which met the constraints.
-            box: As for :meth:`compute`.
+            new: The N × 3 positions after an unconstrained step, in nm.
+            old: The N × 3 positions before the step, in nm. They must satisfy the constraints.
+            box: Three lengths or three row vectors in nm, or ``None``.
         """
         atoms = len(self._particles)
         after, before = as_positions(new, atoms, "new"), as_positions(old, atoms, "old")

@@ -51,22 +51,25 @@ def load(
     reference: PathLike | None = None,
     rigid_water: bool = True,
 ) -> System:
-    """Return the System that a topology and its coordinates describe. docs/files.md lists the formats.
+    """Read a topology and its coordinates, and return a :class:`System`. docs/files.md lists the formats.
 
     Args:
-        files: In any order: an Amber prmtop, a GROMACS top, a CHARMM psf with its parameter files, or a
-            serialized OpenMM System; and coordinates or a checkpoint, if wanted. Or a PDB or mmCIF file, with
-            ``forcefield``. An mdp among them gives the settings, the constraints and the defines.
-        forcefield: Force-field XML files, by path or by the name under which OpenMM ships them.
-        box: Three lengths or three row vectors, in nm, in place of the files' box.
-        include_dir: A further folder in which to look for the files that a GROMACS topology includes.
-        constraints: Which bonds are held at their length: "none", "h-bonds" (the default) or "all-bonds".
-            Rigid water stays rigid. A serialized OpenMM System has its own, and takes none of them.
-        define: Macros for a GROMACS topology, each ``NAME`` or ``NAME=VALUE``. They are added to an mdp's;
-            an empty list turns those off.
-        reference: Coordinates or a checkpoint, with the points to which a topology's position restraints
-            hold the atoms. By default those are the system's positions.
-        rigid_water: If False, water can bend, and ``constraints`` treats its bonds as any others.
+        files: The paths, in any order. The topology is an Amber prmtop, a GROMACS top, a CHARMM psf with its
+            parameter files, or a serialised OpenMM System, and coordinates or a checkpoint may be added.
+            Alternatively, give a PDB or mmCIF file together with ``forcefield``. An mdp file among the paths
+            supplies the settings, the constraints and the defines.
+        forcefield: One or more force-field XML files, by path or by the name under which OpenMM ships them.
+        box: Three lengths or three row vectors in nm, to replace the box in the files.
+        include_dir: An extra folder to search for the files that a GROMACS topology includes.
+        constraints: Which bonds to constrain: ``"none"``, ``"h-bonds"`` (the default) or ``"all-bonds"``.
+            Rigid water stays rigid with any of these. Omit this argument for a serialised OpenMM System,
+            which has its own constraints.
+        define: Macros for a GROMACS topology, each as ``NAME`` or ``NAME=VALUE``. They are added to the mdp
+            file's defines. An empty list turns the mdp file's defines off.
+        reference: A coordinate file or a checkpoint with the reference positions for the topology's position
+            restraints. The default is the system's own positions.
+        rigid_water: Whether water is rigid. If false, water can bend, and ``constraints`` treats its bonds
+            like any others.
     """
     given = sort_files(files, forcefield, reference)
     loaded = read_inputs(given, box, include_dir, constraints, define, rigid_water=rigid_water)

@@ -9,7 +9,7 @@ Returned = TypeVar("Returned")
 
 
 class Error(Exception):
-    """Base of every error that nbocl raises on purpose."""
+    """The base class of every error that nbocl raises on purpose."""
 
 
 class InputError(Error, ValueError):

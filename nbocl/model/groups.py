@@ -12,16 +12,20 @@ MAX_GROUPS = 8192
 
 
 class Groups:
-    """A group for each atom. Make it once and use it for every frame: a calculator keeps it on the device.
+    """Assigns atoms to groups, so that a calculator can report the energies between the groups.
+
+    Create one ``Groups`` and reuse it for every frame, since the calculator keeps the last one on the device.
 
     Args:
-        labels: Each atom's group, counted from 0, or −1 for an atom in none.
-        mesh: The groups whose energies are to include PME's reciprocal part; ``True`` for all. Each costs
-            about one more PME evaluation. Without PME there is no such part.
+        labels: N integers: each atom's group, counted from 0, or −1 for an atom in no group. There may be up
+            to 8192 groups.
+        mesh: The groups whose energies should include the reciprocal part of PME and LJ-PME, or ``True`` for
+            all groups. Each such group costs about one more PME evaluation. Other methods have no reciprocal
+            part.
 
     Attributes:
-        labels: As given, read-only.
-        mesh: The groups that include the reciprocal part, sorted.
+        labels: A read-only copy of the labels.
+        mesh: The sorted numbers of the groups that include the reciprocal part.
     """
 
     def __init__(self, labels: ArrayLike, mesh: ArrayLike | bool = False) -> None:
@@ -45,17 +49,20 @@ class Groups:
 
 @dataclass(frozen=True, eq=False)
 class GroupEnergies:
-    """Symmetric G × G matrices in kJ/mol. An entry is the whole energy between two groups, or within one.
+    """The energies between G groups, as symmetric G × G matrices in kJ/mol.
 
-    If every atom is in a group and every entry is ``complete``, the upper triangle of ``total``, with the
-    diagonal, sums to the system's energy.
+    An entry is the whole energy between two groups or, on the diagonal, within one group. If every atom is in
+    a group and every entry is ``complete``, ``np.triu(total).sum()`` is the system's nonbonded energy.
 
     Attributes:
-        coulomb: Real-space pairs, exclusion corrections and 1-4 pairs, and the self term on the diagonal.
-        lj: Pairs within the cutoff, 1-4 pairs, and the tail if the settings have one.
-        complete: Whether an entry of ``coulomb`` has its long-range part: under PME, the mesh and the
-            background. Other methods have no such part to leave out.
-        note: Says in words what the entries hold.
+        coulomb: The Coulomb energy of the real-space pairs, exclusion corrections and 1-4 pairs, with the
+            self term on the diagonal. A ``complete`` entry also includes the mesh and background terms.
+        lj: The Lennard-Jones energy of the pairs within the cutoff and the 1-4 pairs, with the tail
+            correction if the settings have one. Under LJ-PME a ``complete`` entry also includes the mesh
+            term.
+        complete: G × G booleans that say whether each entry includes its mesh terms. They are all true
+            without PME or LJ-PME.
+        note: A description, in words, of what the entries include.
     """
 
     coulomb: Floats
@@ -65,4 +72,5 @@ class GroupEnergies:
 
     @property
     def total(self) -> Floats:
+        """The sum of ``coulomb`` and ``lj``."""
         return self.coulomb + self.lj

@@ -31,18 +31,21 @@ Kind = TypeVar("Kind", bound="Particles")
 
 
 class Exceptions:
-    """Pairs with parameters of their own, usually 1-4 pairs.
+    """Pairs of atoms with parameters of their own, usually 1-4 pairs.
 
-    Each has the energy k q/r + C12/r¹² − C6/r⁶ at any distance, and is excluded from all other pair terms.
+    Each pair has the energy k q/r + C12/r¹² − C6/r⁶ at any distance, where k is Coulomb's constant, and is
+    excluded from all other pair terms. Give each parameter as one value per pair, or as one value for all
+    pairs. The arguments become read-only attributes.
 
     Args:
         pairs: M × 2 atom indices.
         charge_product: The product q of the two charges, already scaled, in e².
-        c6: In kJ nm⁶/mol.
-        c12: In kJ nm¹²/mol.
-        coulomb_scale: ``charge_product`` over the product of the atoms' charges (GROMACS's fudgeQQ), with
-            which the pair follows a change of charge; NaN for a pair that is independent of its atoms.
-        lj_scale: The same for ``c6`` and ``c12`` (fudgeLJ).
+        c6: The dispersion coefficient, in kJ nm⁶/mol.
+        c12: The repulsion coefficient, in kJ nm¹²/mol.
+        coulomb_scale: The ratio of ``charge_product`` to the product of the atoms' charges (GROMACS's
+            fudgeQQ). :meth:`Nonbonded.update` uses it to recompute the pair when a charge changes. A pair
+            whose scale is NaN or not given keeps its ``charge_product``.
+        lj_scale: The corresponding scale factor for ``c6`` and ``c12`` (GROMACS's fudgeLJ).
         _unexcluded: Not public. Marks the pairs of a GROMACS topology that have the other pair terms too.
     """
 
@@ -80,23 +83,26 @@ class Exceptions:
 
 
 class Particles:
-    """The nonbonded parameters of a system. Its arrays are read-only copies.
+    """The nonbonded parameters of N atoms. The arguments become attributes, as read-only copies.
 
-    Lennard-Jones pairs have the energy 4ε((σ/r)¹² − (σ/r)⁶), with ε = √(εᵢεⱼ).
+    A Lennard-Jones pair has the energy 4ε((σ/r)¹² − (σ/r)⁶), with ε = √(εᵢεⱼ).
 
     Args:
-        charges: In e.
-        sigma: In nm.
-        epsilon: In kJ/mol.
-        mixing: ``"lorentz-berthelot"``, σ = (σᵢ + σⱼ)/2, or ``"geometric"``, σ = √(σᵢσⱼ).
-        exclusions: M × 2 indices of atoms that do not interact, in any order.
-        exceptions: Pairs with parameters of their own.
+        charges: The N charges, in e.
+        sigma: The Lennard-Jones σ in nm: N values, or one value for all atoms.
+        epsilon: The Lennard-Jones ε in kJ/mol: N values, or one value for all atoms.
+        mixing: The mixing rule for σ: ``"lorentz-berthelot"`` for (σᵢ + σⱼ)/2, or ``"geometric"`` for
+            √(σᵢσⱼ).
+        exclusions: M × 2 indices of the pairs of atoms that do not interact, in any order.
+        exceptions: The pairs with parameters of their own, as :class:`Exceptions`. They are also excluded.
 
     Attributes:
-        mixing: One of the two rules, ``"table"`` after :meth:`from_table`, or ``"expression"`` after
-            :meth:`from_expression`. A rule uses ``sigma`` and ``epsilon``; a table ``types``, ``c6``, ``c12``
-            and ``c4``; an expression ``types``. The others are empty.
-        exclusions: Every excluded pair once, exceptions included, sorted, with the lower index first.
+        mixing: The mixing rule, or ``"table"`` after :meth:`from_table`, or ``"expression"`` after
+            :meth:`from_expression`. A mixing rule uses the attributes ``sigma`` and ``epsilon``. A table uses
+            ``types``, ``c6``, ``c12`` and ``c4``, and an expression uses ``types``. The unused attributes are
+            empty.
+        exclusions: Every excluded pair, including the exceptions. The pairs are sorted, and each appears
+            once, with the lower index first.
     """
 
     _expression: PairExpression | None = None
@@ -144,16 +150,16 @@ class Particles:
         exclusions: ArrayLike | None = None,
         exceptions: Exceptions | None = None,
     ) -> Self:
-        """Return particles whose Lennard-Jones energy is C12/r¹² − C6/r⁶ − C4/r⁴, by pair of types.
+        """Return particles whose pair energy is C12/r¹² − C6/r⁶ − C4/r⁴, tabulated for T atom types.
 
         Args:
-            charges: In e.
-            types: Each atom's row in the tables.
-            c6: A symmetric table, in kJ nm⁶/mol.
-            c12: Likewise, in kJ nm¹²/mol.
-            c4: Likewise, in kJ nm⁴/mol; zero if left out.
-            exclusions: M × 2 indices of atoms that do not interact.
-            exceptions: Pairs with parameters of their own.
+            charges: The N charges, in e.
+            types: Each atom's type, which is its row in the tables, counted from 0.
+            c6: The symmetric T × T table of C6, in kJ nm⁶/mol.
+            c12: The symmetric T × T table of C12, in kJ nm¹²/mol.
+            c4: The symmetric T × T table of C4, in kJ nm⁴/mol. The default is zero.
+            exclusions: M × 2 indices of the pairs of atoms that do not interact.
+            exceptions: The pairs with parameters of their own, as :class:`Exceptions`.
         """
         particles = cls(charges, 0.0, 0.0, exclusions=exclusions, exceptions=exceptions)
         particles.mixing = "table"
@@ -176,17 +182,21 @@ class Particles:
         exclusions: ArrayLike | None = None,
         exceptions: Exceptions | None = None,
     ) -> Self:
-        """Return particles with your own pair potential in place of Lennard-Jones. Its term is ``lj``.
+        """Return particles with your own pair potential in place of Lennard-Jones.
 
-        The settings' LJ cutoff, modifier and tail correction apply to it.
+        The potential's energy is reported as ``lj``. The settings' Lennard-Jones cutoff, modifier and tail
+        correction apply to it.
 
         Args:
-            charges: In e.
-            expression: The energy in kJ/mol, in OpenMM's syntax, as a function of ``r`` in nm and the tables.
-            types: Each atom's row in the tables.
-            tables: By name: a symmetric table by pair of types, or one number for all pairs.
-            exclusions: M × 2 indices of atoms that do not interact.
-            exceptions: Pairs with Coulomb and Lennard-Jones parameters of their own.
+            charges: The N charges, in e.
+            expression: A pair's energy in kJ/mol, in OpenMM's syntax. It may use the distance ``r``, in nm,
+                and the names in ``tables``.
+            types: Each atom's type, which is its row in the tables, counted from 0.
+            tables: A dict with a value for each name in the expression other than ``r``: a symmetric T × T
+                table for T atom types, or one number for all pairs.
+            exclusions: M × 2 indices of the pairs of atoms that do not interact.
+            exceptions: The pairs with Coulomb and Lennard-Jones parameters of their own, as
+                :class:`Exceptions`.
         """
         tables = {} if tables is None else tables
         if not isinstance(tables, Mapping) or "r" in tables or not all(isinstance(n, str) for n in tables):

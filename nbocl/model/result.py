@@ -17,24 +17,26 @@ TERMS = ("lj", "lj_14", "lj_tail", "coulomb_short", "coulomb_14", "coulomb_recip
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Forces, and whatever else was asked for; the rest is ``None``.
+    """The results of one evaluation. A field that was not requested is ``None``.
 
     Attributes:
-        forces: N × 3, in kJ/mol/nm.
-        energy: In kJ/mol.
-        terms: The energy by name: ``lj``, ``lj_14``, ``lj_tail``, ``coulomb_short`` (with the self and
-            exclusion corrections), ``coulomb_14`` and ``coulomb_reciprocal`` (with the background).
-            With ``lj_pme`` there is ``lj_reciprocal`` too, and ``lj`` has its self and exclusion corrections.
-        virial: W = −dU/d(strain), 3 × 3, in kJ/mol. The pressure is (2K + trace W) / 3V.
-        shift_forces: 3 × 3, in kJ/mol/nm. Row k is the force that the real-space pairs exert on the shift by
-            box vector k, −∂U/∂(box[k]) with the atoms held at their positions wrapped into the box. With
-            those positions x and those pairs' forces f, the pairs' virial is
-            ``x.T @ f + shift_vectors.T @ shift_forces``. Zero without a box.
-        shift_vectors: The box vectors, as rows, in nm. Zero without a box.
-        atom_energies: N, in kJ/mol: half of every pair's energy, and the atom's own terms. They sum to
-            the total.
-        potentials: N, in kJ/mol/e: dU/dq at each atom. Exceptions count if they have a ``coulomb_scale``.
-        groups: The energies between groups.
+        forces: The N × 3 forces, in kJ/mol/nm. They are float64 unless ``out`` was float32.
+        energy: The total potential energy, in kJ/mol.
+        terms: The parts of the energy by name, in kJ/mol: ``lj``, ``lj_14``, ``lj_tail``, ``coulomb_short``
+            (which includes the self and exclusion corrections), ``coulomb_14`` and ``coulomb_reciprocal``
+            (which includes the neutralising background). LJ-PME adds ``lj_reciprocal``, and its self and
+            exclusion corrections go into ``lj``. A :class:`Potential` adds its other terms.
+        virial: The 3 × 3 virial W = −dU/d(strain), in kJ/mol. The pressure is (2K + trace W) / 3V.
+        shift_forces: 3 × 3, in kJ/mol/nm, and zero without a box. Row k is −∂U/∂(box[k]) for the real-space
+            pairs, with the atoms held at their positions wrapped into the box. If x holds the wrapped
+            positions and f the real-space pairs' forces, the virial of those pairs is
+            ``x.T @ f + shift_vectors.T @ shift_forces``.
+        shift_vectors: The box vectors as the rows of a 3 × 3 array, in nm, and zero without a box.
+        atom_energies: The energy of each of the N atoms, in kJ/mol: half of the energy of each of its pairs,
+            plus its own terms. The values sum to the nonbonded energy.
+        potentials: The electrostatic potential dU/dq at each of the N atoms, in kJ/mol/e. An exception
+            contributes only if it has a ``coulomb_scale``.
+        groups: The energies between groups, as :class:`GroupEnergies`.
     """
 
     forces: NDArray
@@ -50,9 +52,11 @@ class Result:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """The fields of :class:`Result`, each with a first axis for the frames; ``None`` where not asked for.
+    """The results of many frames, as :meth:`Nonbonded.compute_frames` returns them.
 
-    In ``groups``, only ``coulomb`` and ``lj`` have that axis.
+    A series has the fields of :class:`Result`, each with an extra first axis for the frames. A field that was
+    not requested is ``None``. Within ``groups``, the energy matrices have the extra axis, but ``complete``
+    and ``note`` do not.
     """
 
     forces: NDArray | None = None

@@ -27,29 +27,37 @@ FIELD_UNITS = {"cutoff": "nm", "lj_cutoff": "nm", "switch_distance": "nm", "ewal
 
 @dataclass(frozen=True)
 class Settings:
-    """The method and its parameters. docs/physics.md gives the equations.
+    """The nonbonded method and its parameters. docs/physics.md gives the equations.
+
+    ``Settings`` is a frozen dataclass, so use ``dataclasses.replace`` to make a changed copy.
 
     Attributes:
-        cutoff: In nm, for Coulomb and, unless ``lj_cutoff`` is given, for Lennard-Jones. ``None`` means all
-            pairs, plain Coulomb, no box and no tail.
-        coulomb: ``"pme"``, ``"reaction-field"`` or ``"cutoff"`` (plain truncation).
-        tolerance: PME's accuracy, as OpenMM defines it: α = √(−ln(2 tolerance)) / cutoff. It also sets the
-            grid and the order, and LJ-PME's splitting parameter.
-        ewald_alpha: α in 1/nm, in place of the one from ``tolerance``.
-        pme_grid: Points along the three box vectors, in place of those from ``tolerance``.
-        pme_order: The order of the B-splines, 4 to 8, in place of the one from ``tolerance``.
-        dielectric: The reaction field's dielectric constant beyond the cutoff; may be infinite.
-        lj_modifier: ``"none"``, ``"potential-shift"``, ``"potential-switch"`` or ``"force-switch"``.
-        switch_distance: Where either switch begins, in nm.
-        tail_correction: Whether to add the dispersion correction: the mean LJ energy beyond the cutoff.
-        convention: ``"openmm"`` or ``"gromacs"``: the engine whose definitions of the Coulomb shift,
-            reaction-field exclusions and tail correction to follow.
-        lj_cutoff: In nm, for Lennard-Jones alone. It may be shorter or longer than ``cutoff``.
-        lj_pme: Whether to sum dispersion beyond the cutoff on a mesh, in place of the tail correction. Under
-            the ``"openmm"`` convention the potential is then always shifted, as OpenMM's is.
-        relative_permittivity: Divides every Coulomb term.
-        coulomb_shift: False leaves PME's and the plain cutoff's Coulomb energy unshifted under the
-            ``"gromacs"`` convention, as ``coulomb-modifier = None`` does.
+        cutoff: The cutoff in nm for Coulomb and, unless ``lj_cutoff`` is given, for Lennard-Jones. It may be
+            at most half the distance from an atom to its nearest periodic image. With ``None``, all pairs
+            interact by plain Coulomb and Lennard-Jones, and there is no box and no tail correction.
+        coulomb: The electrostatics method: ``"pme"``, ``"reaction-field"`` or ``"cutoff"`` (plain
+            truncation).
+        tolerance: PME's accuracy, as OpenMM defines it: α = √(−ln(2 tolerance)) / cutoff. The tolerance also
+            sets the grid, the order and LJ-PME's splitting parameter.
+        ewald_alpha: The Ewald splitting parameter α, in 1/nm. By default ``tolerance`` sets it.
+        pme_grid: The numbers of grid points along the three box vectors. By default ``tolerance`` sets them.
+        pme_order: The order of the B-splines, from 4 to 8. By default ``tolerance`` sets it.
+        dielectric: The reaction field's dielectric constant beyond the cutoff. It may be infinite.
+        lj_modifier: How Lennard-Jones is brought to zero at the cutoff: ``"none"``, ``"potential-shift"``,
+            ``"potential-switch"`` or ``"force-switch"``.
+        switch_distance: The distance at which the potential switch or the force switch begins, in nm.
+        tail_correction: Whether to add the dispersion correction, which is the mean Lennard-Jones energy that
+            the cutoff leaves out.
+        convention: ``"openmm"`` or ``"gromacs"``. nbocl follows that engine's definitions of the Coulomb
+            shift, reaction-field exclusions and tail correction.
+        lj_cutoff: A separate cutoff for Lennard-Jones, in nm. It may be shorter or longer than ``cutoff``,
+            and the box must be large enough for the longer of the two.
+        lj_pme: Whether to sum dispersion beyond the cutoff on a mesh (LJ-PME). The term ``lj_reciprocal``
+            then replaces the tail correction. LJ-PME cannot be combined with a switch or a pair expression.
+            Under the ``"openmm"`` convention its potential is always shifted, as in OpenMM.
+        relative_permittivity: The factor by which every Coulomb term is divided.
+        coulomb_shift: Whether the ``"gromacs"`` convention shifts the Coulomb energy of PME and of the plain
+            cutoff. ``False`` corresponds to GROMACS's ``coulomb-modifier = None``.
     """
 
     cutoff: float | None = 1.0

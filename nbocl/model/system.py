@@ -91,19 +91,23 @@ class Couplings(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class System:
-    """What :func:`nbocl.load` and :func:`nbocl.from_openmm` return. Its arrays are read-only.
+    """A molecular system: its force field, settings and coordinates.
 
-    The fields with an underscore serve nbocl's own dynamics. They are not public.
+    :func:`nbocl.load` and :func:`nbocl.from_openmm` return a ``System``. Its arrays are read-only. Fields
+    whose names begin with an underscore are not public.
 
     Attributes:
         particles: The nonbonded parameters.
-        settings: Those that the files state or, failing that, the usual ones for their force field.
-        positions: N × 3, in nm, with virtual sites placed; ``None`` if no coordinates were given.
-        box: Three row vectors in nm, or ``None``.
-        topology: Names of atoms and residues, and bonds; ``None`` if the files have none.
-        masses: In g/mol; 0 for virtual sites.
-        velocities: N × 3, in nm/ps, or ``None``.
-        constraints: ``pairs`` of atoms, M × 2, and the ``lengths`` in nm at which they are held.
+        settings: The nonbonded method that the files state. If they state none, it is the usual method for
+            their force field.
+        positions: The N × 3 positions in nm, with virtual sites placed, or ``None`` if no coordinates were
+            given.
+        box: The three box vectors as the rows of a 3 × 3 array, in nm, or ``None``.
+        topology: The names of the atoms and residues, and the bonds, or ``None`` if the files have none.
+        masses: The N masses, in g/mol. A virtual site has a mass of 0.
+        velocities: The N × 3 velocities in nm/ps, or ``None``.
+        constraints: The distance constraints. ``constraints.pairs`` holds M × 2 atom indices, and
+            ``constraints.lengths`` the M distances in nm.
     """
 
     particles: Particles
@@ -155,7 +159,11 @@ class System:
         return velocities * np.sqrt(np.divide(earlier, masses, out=0 * masses, where=masses > 0))[:, None]
 
     def with_terms(self, *terms: Term) -> "System":
-        """Return a copy that has these terms too. Each one's energy is reported under its name."""
+        """Return a copy of the system with extra energy terms.
+
+        Args:
+            terms: Any number of :class:`Term` objects. Each term's energy is reported under its name.
+        """
         for term in terms:
             check_kind(term, "a term", Term)
             as_indices(term._atoms_in_use(), f"the term {term.name!r}", len(self.particles))
@@ -167,17 +175,18 @@ class System:
     def with_restraints(
         self, atoms: ArrayLike, k: float = 1000, reference: ArrayLike | None = None
     ) -> "System":
-        """Return a copy in which each of these atoms has the energy k/2 d², at d from its reference point.
+        """Return a copy of the system with harmonic position restraints on some atoms.
 
-        The term is ``restraint``, and k is the parameter ``restraint_k``. The nearest image of the reference
-        counts. When the box changes from the system's, the points of a molecule, or of molecules that touch,
-        follow it as one rigid body.
+        Each restrained atom has the energy k d²/2, where d is its distance from the nearest image of its
+        reference point. The energy is reported as ``restraint``, and k is the named parameter
+        ``restraint_k``. When the box changes, the reference points of a molecule, or of molecules that touch,
+        move with the box as one rigid body.
 
         Args:
-            atoms: Their indices.
-            k: In kJ/mol/nm².
-            reference: In nm, a position for each atom of the system or else for each of ``atoms``. By default
-                the system's positions.
+            atoms: The indices of the atoms to restrain.
+            k: The force constant, in kJ/mol/nm².
+            reference: The reference points in nm, either N × 3 for the whole system or len(atoms) × 3. The
+                default is the system's positions.
         """
         count = len(self.particles)
         chosen = as_distinct_atoms(atoms, "atoms", "restrain", count)
@@ -197,14 +206,15 @@ class System:
         return with_shared_pivots(self.with_terms(term), guide)
 
     def with_decoupling(self, atoms: ArrayLike) -> "System":
-        """Return a copy in which these atoms, the solute, can be decoupled from the rest.
+        """Return a copy of the system in which a solute can be decoupled from the other atoms.
 
-        It has the parameters ``coulomb_off`` and ``lj_off``, which go from 0, where they start, to 1. The
-        interactions inside the solute stay whole. ``particles`` stays the coupled system, so use
-        :class:`Potential`, not :class:`Nonbonded`, for any other state. docs/decoupling.md has the equations.
+        The copy has the named parameters ``coulomb_off`` and ``lj_off``. Both start at 0 (coupled) and can be
+        raised to 1 (decoupled). Interactions within the solute keep their full strength. ``particles`` still
+        describes the coupled system, so evaluate any other state with :class:`Potential`, not
+        :class:`Nonbonded`. docs/decoupling.md gives the equations.
 
         Args:
-            atoms: The indices of whole molecules.
+            atoms: The indices of the solute's atoms, which must form whole molecules.
         """
         if self._solute is not None:
             raise InputError(
@@ -214,9 +224,11 @@ class System:
         return replace(self, _solute=checked_solute(self.particles, atoms))
 
     def place_sites(self, positions: ArrayLike, box: ArrayLike | None) -> Floats:
-        """Return a copy of N × 3 positions, in nm, with each virtual site where its parent atoms put it.
+        """Return a copy of the positions with each virtual site placed from its parent atoms.
 
-        The parents may lie in different periodic images.
+        Args:
+            positions: N × 3 positions in nm. A site's parents may lie in different periodic images.
+            box: Three lengths or three row vectors in nm, or ``None``.
         """
         self._sites.require_complete()
         placed = as_positions(positions, len(self.particles)).astype(np.float64)
@@ -226,14 +238,14 @@ class System:
     def pass_site_forces(
         self, forces: ArrayLike, positions: ArrayLike, box: ArrayLike | None, virial: Floats | None = None
     ) -> Floats:
-        """Return a copy of N × 3 forces with each virtual site's force moved to its parent atoms.
+        """Return a copy of the forces with each virtual site's force moved to its parent atoms.
 
         Args:
-            forces: In kJ/mol/nm.
-            positions: Those at which the forces were computed, in nm.
-            box: Likewise.
-            virial: The 3 × 3 virial that came with the forces, which is corrected in place. Sites that are
-                averages of their parents, as in TIP4P, do not change it.
+            forces: N × 3 forces, in kJ/mol/nm.
+            positions: The N × 3 positions at which the forces were computed, in nm.
+            box: The box in which they were computed: three lengths or three row vectors in nm, or ``None``.
+            virial: The 3 × 3 virial that was computed with the forces, in kJ/mol. It is corrected in place.
+                Sites that are averages of their parents, as in TIP4P, do not change the virial.
         """
         self._sites.require_complete()
         if virial is not None and not (type(virial) is np.ndarray and virial.shape == (3, 3)):

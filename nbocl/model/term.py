@@ -60,17 +60,22 @@ class Reference(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Term:
-    """An energy in kJ/mol, summed over rows of atoms. docs/expressions.md describes the expressions.
+    """A custom energy term: an expression that is summed over rows of atoms.
 
-    Add it to a system with :meth:`System.with_terms`. The fields with an underscore are not public.
+    Add a term to a system with :meth:`System.with_terms`. docs/expressions.md describes the expressions.
+    Fields whose names begin with an underscore are not public.
 
     Args:
-        name: Under which the energy is reported. Terms of one name are added together.
-        expression: In OpenMM's syntax. A row's entries are ``p1``, ``p2`` and so on, and ``p1`` is at
-            ``x1``, ``y1``, ``z1`` in nm. ``distance``, ``angle`` and ``dihedral`` take the nearest images.
-        atoms: A row for each instance. An entry is an index, or a list of them for their centre of mass.
-        values: Fixed numbers by name: one for all rows, or one for each.
-        parameters: The starting values of named numbers that terms share, and that may change at any time.
+        name: The name under which the energy is reported. Terms with the same name are added together.
+        expression: The energy of one row in kJ/mol, in OpenMM's syntax. The row's entries are called ``p1``,
+            ``p2`` and so on, and the coordinates of ``p1`` are ``x1``, ``y1`` and ``z1``, in nm. The
+            functions ``distance``, ``angle`` and ``dihedral`` use the nearest periodic images.
+        atoms: One row for each instance of the term, such as each bond. An entry of a row is an atom's index,
+            or a list of indices that stands for those atoms' centre of mass.
+        values: A dict of the expression's constants by name. Each is one number for all rows, or one number
+            per row.
+        parameters: A dict of the named parameters' initial values. Named parameters are shared between terms,
+            and may be changed at any time.
     """
 
     name: str

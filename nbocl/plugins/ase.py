@@ -22,14 +22,17 @@ KILOJOULE_PER_MOLE = units.kJ / units.mol  # in eV
 
 
 class Calculator(BaseCalculator):
-    """Energy, forces, stress and per-atom energies in eV and Å, for a cell of any size or for no cell.
+    """An ASE calculator for the energy, forces, stress and per-atom energies, in eV and Å.
+
+    The atoms may have a periodic cell of any size, or no cell.
 
     Args:
-        particles: In nbocl's units, in the order of the atoms. ASE's own charges and elements are not read.
-            A :class:`nbocl.Potential` in their place gives the whole force field, with its own settings and
-            device, for a cell of at least twice the cutoff and without per-atom energies.
-        settings: In nbocl's units; by default ``Settings()``.
-        device: As for :class:`nbocl.Nonbonded`.
+        particles: The :class:`nbocl.Particles`, in nbocl's units and in the order of ASE's atoms. ASE's own
+            charges and elements are not read. To compute the whole force field, pass a
+            :class:`nbocl.Potential` instead, and omit ``settings`` and ``device``. The cell must then span at
+            least twice the cutoff, and there are no per-atom energies.
+        settings: The nonbonded method, in nbocl's units. The default is ``Settings()``.
+        device: The OpenCL device, as for :class:`nbocl.Nonbonded`.
     """
 
     implemented_properties = ["energy", "free_energy", "energies", "forces", "stress"]  # noqa: RUF012
@@ -52,24 +55,24 @@ class Calculator(BaseCalculator):
             self._supercell = Supercell(particles, self._calculator.settings, device)
 
     def get_property(self, name: str, atoms: Any = None, allow_calculation: bool = True) -> Any:
-        """Return a property as ASE does, but none from before a change of the Potential's parameters."""
+        """Return a property as ASE does, but discard cached results if a Potential's parameters changed."""
         if self._computed_with != self._parameters_now():
             self.results = {}
         return super().get_property(name, atoms, allow_calculation)
 
     def check_state(self, atoms: Any, tol: float = 1e-15) -> list[str]:
-        """Return what has changed since the last calculation, which may be the Potential's parameters."""
+        """Return ASE's list of changes since the last calculation, with ``"parameters"`` if those changed."""
         changes = super().check_state(atoms, tol)
         return changes if self._computed_with == self._parameters_now() else [*changes, "parameters"]
 
     def todict(self) -> dict[str, Any]:
-        """Return the parameters that ASE stores with the results, which are none."""
+        """Return an empty dict, since the calculator has no parameters for ASE to store with the results."""
         return {}
 
     def calculate(
         self, atoms: Any, properties: Sequence[str] = (), system_changes: Sequence[str] = ()
     ) -> None:
-        """Fill ``results``; ASE calls this. Atoms without a periodic cell have no stress."""
+        """Fill ``results``. ASE calls this method. Atoms without a periodic cell have no stress."""
         self.atoms = atoms.copy()  # ASE checks its cache against this, and does not always set it
         self.results, self._computed_with = {}, self._parameters_now()
         result = self._compute(atoms, "energies" in properties and self._supercell is not None)

@@ -31,15 +31,16 @@ def energy(
     box: jax.Array | ArrayLike | None,
     charges: jax.Array | ArrayLike | None = None,
 ) -> jax.Array:
-    """Return the energy in kJ/mol, with first derivatives by all three of the other arguments.
+    """Return the energy in kJ/mol, which JAX can differentiate once by positions, box and charges.
 
-    It works under ``jit``, ``grad``, ``jvp`` and ``vmap``, and is float32 unless JAX's 64-bit mode is on.
+    The function works under ``jit``, ``grad``, ``jvp`` and ``vmap``. The energy is float32 unless JAX's
+    64-bit mode is on.
 
     Args:
         calculator: A :class:`nbocl.Nonbonded` or :class:`nbocl.Potential`.
-        positions: N × 3, in nm.
+        positions: N × 3 positions, in nm.
         box: Three lengths or three row vectors in nm, or ``None``.
-        charges: N, in e, for this call alone; by default the calculator's own.
+        charges: N charges in e, which apply to this call only. The default is the calculator's own charges.
     """
     # These are copies, since the caller may change a numpy array before JAX gets to it.
     arrays = checked_arguments(calculator, partial(jnp.array, dtype=float), positions, box, charges)

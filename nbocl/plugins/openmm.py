@@ -23,13 +23,14 @@ __all__ = ["offload"]
 def offload(system: Any, device: int | str | None = None) -> Any:
     """Return a copy of an ``openmm.System`` whose nonbonded forces nbocl computes.
 
-    One ``PythonForce`` named ``"nbocl"``, the last force, replaces the NonbondedForce, every
-    CustomNonbondedForce and the custom forces that hold 1-4 terms. It takes their force group, and the global
-    parameters of the CustomNonbondedForces.
+    In the copy, one ``PythonForce`` named ``"nbocl"`` replaces the NonbondedForce, every CustomNonbondedForce
+    and the custom forces that hold 1-4 terms. The new force comes last. It takes over the force group of the
+    replaced forces, and the global parameters of the CustomNonbondedForces.
 
     Args:
-        system: Left unchanged. What :func:`nbocl.from_openmm` refuses is refused here too.
-        device: As for :class:`nbocl.Nonbonded`.
+        system: The OpenMM System, which is not changed. Any force that :func:`nbocl.from_openmm` refuses is
+            refused here too.
+        device: The OpenCL device, as for :class:`nbocl.Nonbonded`.
     """
     if not isinstance(system, openmm.System):
         raise InputError(f"offload needs an openmm.System, not a {type(system).__name__}")

@@ -23,15 +23,16 @@ def energy(
     box: torch.Tensor | ArrayLike | None,
     charges: torch.Tensor | ArrayLike | None = None,
 ) -> torch.Tensor:
-    """Return the energy in kJ/mol as a tensor, with first derivatives by all three of the other arguments.
+    """Return the energy in kJ/mol, as a tensor with first derivatives by positions, box and charges.
 
-    It lies on the positions' device, and is float64 unless they are of a narrower floating type.
+    The tensor is on the same device as the positions. It is float64, unless the positions have a narrower
+    floating-point type.
 
     Args:
         calculator: A :class:`nbocl.Nonbonded` or :class:`nbocl.Potential`.
-        positions: N × 3, in nm.
+        positions: N × 3 positions, in nm.
         box: Three lengths or three row vectors in nm, or ``None``.
-        charges: N, in e, for this call alone; by default the calculator's own.
+        charges: N charges in e, which apply to this call only. The default is the calculator's own charges.
     """
     tensors = checked_arguments(calculator, _as_tensor, positions, box, charges)
     wanted = [each is not None and each.requires_grad and torch.is_grad_enabled() for each in tensors]

@@ -22,15 +22,16 @@ CLOSEST_APPROACH = 1e-15
 def compute(
     particles: Particles, settings: Settings, positions: ArrayLike, box: ArrayLike | None = None
 ) -> Result:
-    """Return forces, energy, terms, virial and shift forces, in double precision.
+    """Compute the nonbonded forces, energies, virial and shift forces on the host, in double precision.
 
-    Under PME this is the converged Ewald sum at the settings' α, which PME approaches as its grid gets
-    finer. ``pme_grid`` and ``pme_order`` play no part. The same holds for LJ-PME.
+    This function is slow, and serves as a check. It returns a :class:`nbocl.Result`. Under PME or LJ-PME it
+    computes the converged Ewald sum at the settings' α, which PME approaches as its grid gets finer.
+    ``pme_grid`` and ``pme_order`` are ignored.
 
     Args:
-        particles: The parameters.
-        settings: The method.
-        positions: N × 3, in nm.
+        particles: The nonbonded parameters, as :class:`nbocl.Particles`.
+        settings: The nonbonded method, as :class:`nbocl.Settings`.
+        positions: N × 3 positions, in nm.
         box: Three lengths or three row vectors in nm, or ``None``.
     """
     check_settings_suit(particles, settings)

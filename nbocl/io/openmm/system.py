@@ -36,13 +36,13 @@ IGNORED_FORCES = ("Barostat", "Thermostat", "CMMotionRemover")
 
 @explains_shortage
 def from_openmm(system: Any, positions: ArrayLike | None = None, topology: Any = None) -> System:
-    """Return the nbocl System that an ``openmm.System`` describes, with the settings that its forces state.
+    """Convert an ``openmm.System`` to a :class:`System`, with the settings that its forces state.
 
     Args:
-        system: Left unchanged. A force that would change the nonbonded answer, and that nbocl cannot
-            compute, is refused by name.
-        positions: N × 3, in nm or with an OpenMM unit.
-        topology: OpenMM's or mdtraj's.
+        system: The OpenMM System, which is not changed. If it has a force that affects the nonbonded result
+            and that nbocl cannot compute, the error names that force.
+        positions: N × 3 positions, in nm or with an OpenMM unit.
+        topology: An OpenMM or mdtraj topology, which supplies the names of the atoms and residues.
     """
     import openmm
 
