@@ -234,17 +234,11 @@ def draw(runs, path):
 
     colours = {"nbocl": "#c2410c", "nbocl portable": "#fb923c", "GROMACS": "#1d4ed8"}
     runs = [[row for row in rows if row["is_plain"]] for rows in runs]
-    panels = [
-        (rows, figure) for rows in runs for figure in ("step", "call") if figure == "step" or rows is runs[0]
-    ]
-    picture = Figure(figsize=(4 * len(panels), 3.7), layout="constrained")
-    for axes, (rows, figure) in zip(picture.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+    picture = Figure(figsize=(4.5 * len(runs), 3.7), layout="constrained")
+    for axes, rows in zip(picture.subplots(1, len(runs), squeeze=False)[0], runs, strict=True):
         for name in dict.fromkeys(row["engine"] for row in rows):
-            points = [
-                (row["atoms"], median(row, figure))
-                for row in rows
-                if row["engine"] == name and median(row, figure)
-            ]
+            own = [row for row in rows if row["engine"] == name and median(row, "step")]
+            points = [(row["atoms"], median(row, "step")) for row in own]
             if points:
                 axes.loglog(*zip(*points, strict=True), "o-", label=name, color=colours.get(name, "#0f766e"))
         sizes = sorted({row["atoms"] for row in rows})
@@ -253,11 +247,10 @@ def draw(runs, path):
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:,.0f}")
         axes.set_yticks([], minor=True)
-        title = "MD step" if figure == "step" else "Forces for a numpy array"
         axes.set(
             xlabel="atoms",
             ylabel="µs (lower is faster)",
-            title=f"{title}\n{rows[0]['device'].split(' (')[0].removeprefix('pthread-')}",
+            title=f"MD step\n{rows[0]['device'].split(' (')[0].removeprefix('pthread-')}",
         )
         axes.grid(axis="y", which="both", alpha=0.2)
         axes.legend(frameon=False, fontsize=8)

@@ -1,8 +1,9 @@
-"""What the host adds to a step: `nbocl run` with its default outputs.
+"""What the host adds to a step: `nbocl run` and `Simulation.run`, with their default outputs.
 
     python benchmarks/host_share.py DHFR.pdb
 
 The command is timed from the rows of its log as they appear, over whole checkpoint intervals after the first.
+The method is timed by a reporter over the same intervals, in the simulation whose bare steps are timed.
 """
 
 import argparse
@@ -42,14 +43,29 @@ def step_of_command(pdb, steps):
     return 1e6 * (times[1] - times[0]) / steps
 
 
+def step_of_method(simulation, steps):
+    """Return its µs a step. A reporter is called just before a checkpoint, so each interval holds one."""
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        simulation.run(
+            steps + CHECKPOINT_STEPS,
+            output=Path(folder, "run.xtc"),
+            reporters=[(lambda _: times.append(time.perf_counter()), CHECKPOINT_STEPS)],
+        )
+    return 1e6 * (times[-1] - times[0]) / steps
+
+
 def outputs(pdb, steps):
     with nbocl.Simulation(nbocl.load(pdb, forcefield=FORCE_FIELD), temperature=300) as simulation:
         simulation.step(CHECKPOINT_STEPS)
         start = time.perf_counter()
         simulation.step(steps)
         bare = 1e6 * (time.perf_counter() - start) / steps
-    whole = step_of_command(pdb, steps)
-    print(f"A bare step takes {bare:.1f} µs, and one of nbocl run {whole:.1f}: {whole / bare - 1:+.1%}")
+        times = {"Simulation.run": step_of_method(simulation, steps)}
+    times["nbocl run"] = step_of_command(pdb, steps)
+    print(f"A bare step takes {bare:.1f} µs")
+    for name, whole in times.items():
+        print(f"A step of {name} takes {whole:.1f} µs: {whole / bare - 1:+.1%}")
 
 
 def main():
