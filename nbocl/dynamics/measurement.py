@@ -17,20 +17,23 @@ from .run_data import CENTRES, KINETIC, SUM_FIELDS, RunSetup
 
 @dataclass(frozen=True)
 class Measurement:
-    """A simulation at one step. Without a box, the last four are NaN.
+    """The energies and thermodynamic quantities at one step, as :meth:`Simulation.measure` returns them.
+
+    Without a box, ``pressure``, ``volume``, ``density`` and ``pressure_tensor`` are NaN.
 
     Attributes:
-        step: The steps taken.
-        time: In ps.
-        terms: The potential energy by name, in kJ/mol: those of ``Result.terms``, and ``bond``,
-            ``urey_bradley``, ``angle``, ``torsion``, ``improper`` and ``cmap``; and each :class:`Term`'s.
-        potential: Their sum.
-        kinetic: In kJ/mol.
-        temperature: In K.
-        pressure: In bar.
-        volume: In nm³.
-        density: In g/mL.
-        pressure_tensor: 3 × 3 and symmetric, in bar. The mean of its diagonal is the pressure.
+        step: The number of steps taken.
+        time: The simulated time in ps.
+        terms: The terms of the potential energy by name, in kJ/mol. They are the nonbonded terms of
+            ``Result.terms``; the bonded terms ``bond``, ``urey_bradley``, ``angle``, ``torsion``,
+            ``improper`` and ``cmap``; one for each :class:`Term`; and ``callback`` if there are callbacks.
+        potential: The potential energy in kJ/mol, which is the sum of ``terms``.
+        kinetic: The kinetic energy in kJ/mol.
+        temperature: The instantaneous temperature in K.
+        pressure: The instantaneous pressure in bar.
+        volume: The volume of the box in nm³.
+        density: The mass density in g/mL.
+        pressure_tensor: The symmetric 3 × 3 pressure tensor in bar. The mean of its diagonal is ``pressure``.
     """
 
     step: int

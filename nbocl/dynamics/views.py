@@ -45,6 +45,7 @@ class RunView:
 
     @property
     def seed(self) -> int:
+        """The seed of the run's random numbers."""
         return self._run.setup.seed
 
     @property
@@ -54,12 +55,16 @@ class RunView:
 
     @property
     def time(self) -> float:
-        """In ps."""
+        """The simulated time in ps."""
         return self._run.time
 
     @property
     def degrees_of_freedom(self) -> int:
-        """Three an atom with mass, less the constraints and, if it is conserved, the total momentum's."""
+        """The number of degrees of freedom in one copy of the system.
+
+        Each atom with mass has three, and each constraint removes one. Three more are removed if the total
+        momentum is conserved.
+        """
         return self._run.setup.degrees_of_freedom
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -84,40 +89,52 @@ class RunView:
 class WholeRun(RunView):
     """All replicas of a run, which it owns."""
 
-    dt = condition("dt", "The time step in ps.")
-    friction = condition("friction", "Of the thermostat, in 1/ps.")
+    dt = condition("dt", "The time step in ps. It can be set between steps.")
+    friction = condition("friction", "The thermostat's friction in 1/ps. It can be set between steps.")
 
     def minimize(
         self, tolerance: float = 10.0, max_steps: int = 1000, report: Callable[[int], object] | None = None
     ) -> float:
-        """Lower the potential energy, and return the largest RMS force of any replica, in kJ/mol/nm.
+        """Minimise the potential energy by L-BFGS. The velocities and the step count are kept.
 
         Args:
-            tolerance: For the RMS of the force's components, less what constraints hold. It goes on to half
-                of this, where OpenMM's minimiser ends too.
-            max_steps: The most moves to try. Each costs one evaluation of the forces.
-            report: Called now and then with the steps taken so far.
+            tolerance: The tolerance in kJ/mol/nm for the RMS of the force components, without the parts that
+                constraints balance. The minimiser stops at half of this value, which is about where OpenMM's
+                minimiser ends for the same tolerance.
+            max_steps: The largest number of moves to try. Each costs one evaluation of the forces.
+            report: A function that is called about every 20 moves, with the number of moves so far.
+
+        Returns:
+            The remaining RMS force in kJ/mol/nm, or infinity if atoms still clash. For :class:`Replicas`, it
+            is the largest value of any replica.
         """
         return self._run.minimize(tolerance, max_steps, report)
 
     def step(self, steps: int = 1) -> None:
-        """Take this many steps. Neither how a run is cut into calls nor what is read changes a bit.
+        """Take ``steps`` time steps, and wait until the device has finished them.
 
-        If one of several replicas blows up, the others take all the steps before that is raised.
+        The trajectory does not depend on how the steps are divided among calls, or on what is read between
+        the calls. If one replica of a :class:`Replicas` blows up, the others finish their steps before the
+        error is raised.
         """
         self._run.step(steps)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one checkpoint of all replicas, in place of any that is there."""
+        """Write one checkpoint of all replicas to ``path``, replacing any file of that name."""
         check_checkpoint_name(Path(path))
         self._storage.save(Path(path))
 
     def restore(self, path: str | os.PathLike[str]) -> None:
-        """Go on from a checkpoint of the same system, with its seed. On the same device no bit changes."""
+        """Continue from the checkpoint at ``path``, which must be of the same system and number of replicas.
+
+        The state, the step count, the named parameters and the seed come from the checkpoint. The time step
+        and the thermostat's and barostat's settings stay as they are. With the same settings on the same
+        device, the run continues bit for bit.
+        """
         self._storage.restore(Path(path))
 
     def close(self) -> None:
-        """Free the device's memory, and the copy of any communicator."""
+        """Free the device's memory and any copy of an MPI communicator, as leaving a ``with`` block does."""
         self._run.close()
 
     def __enter__(self) -> Self:
@@ -138,12 +155,15 @@ class Trajectory(RunView):
 
     _number = 0
 
-    temperature = condition("temperature", "Of the thermostat, in K; ``None`` for constant energy.")
-    pressure = condition("pressure", "Of the barostat, in bar; ``None`` for constant volume.")
+    temperature = condition("temperature", "The thermostat's target in K, or ``None``. It can be set.")
+    pressure = condition("pressure", "The barostat's target in bar, or ``None``. It can be set.")
 
     @property
     def parameters(self) -> MutableMapping[str, float]:
-        """The named parameters. A new value counts from the next step on, and costs no compilation."""
+        """The named parameters, as a mapping from name to value.
+
+        A value set with ``parameters[name] = value`` applies from the next step, and needs no compilation.
+        """
         return Parameters(
             lambda: self._run.states[self._state].parameters,
             lambda changes: self._run.change(changes, self._state),
@@ -151,23 +171,31 @@ class Trajectory(RunView):
 
     @property
     def box(self) -> Floats | None:
-        """Three row vectors in nm, or ``None``."""
+        """The present box vectors in nm, as the rows of a 3 × 3 array, or ``None`` if there is no box."""
         return self._run.for_replica(self._number, self._run.box)
 
     def positions(self, wrap: bool = False) -> Floats:
-        """Return N × 3 positions in nm, with whole molecules: continuous in time, or wrapped into the box."""
+        """Return the N × 3 positions in nm. Molecules are always whole.
+
+        Args:
+            wrap: Whether to shift each molecule so that its centre lies in the box. By default the positions
+                are continuous in time, so molecules may diffuse out of the box.
+        """
         return self._run.for_replica(self._number, self._run.positions, wrap)
 
     def velocities(self) -> Floats:
-        """Return N × 3 velocities in nm/ps. They are those of half a step ago."""
+        """Return the N × 3 velocities in nm/ps. They are half a step behind the positions."""
         return self._run.for_replica(self._number, self._run.velocities)
 
     def forces(self) -> Floats:
-        """Return N × 3 forces in kJ/mol/nm, without the constraints'. Virtual sites pass theirs on."""
+        """Return the N × 3 forces in kJ/mol/nm, without the constraint forces.
+
+        The force on a virtual site is passed on to its parent atoms.
+        """
         return self._run.for_replica(self._number, self._run.forces)
 
     def measure(self) -> Measurement:
-        """Return the energies, temperature, pressure and density. It costs about as much as two steps."""
+        """Return a :class:`Measurement` of the present state. It costs about as much as two steps."""
         return self._run.for_replica(self._number, self._run.measure)
 
     def set_state(
@@ -176,17 +204,21 @@ class Trajectory(RunView):
         velocities: ArrayLike | None = None,
         box: ArrayLike | None = None,
     ) -> None:
-        """Replace what is given, and keep the rest. The state is then brought onto the constraints.
+        """Replace any of the positions, the velocities and the box, and then apply the constraints.
 
         Args:
-            positions: N × 3, in nm. Molecules are made whole, and virtual sites are placed.
-            velocities: N × 3, in nm/ps, half a step behind the positions.
-            box: Three lengths or three row vectors, in nm. The atoms are not scaled with it.
+            positions: N × 3 positions in nm. Molecules are made whole, and virtual sites are placed.
+            velocities: N × 3 velocities in nm/ps, half a step behind the positions.
+            box: Three lengths or three row vectors, in nm. The positions are not scaled with the box.
         """
         self._run.for_replica(self._number, self._run.set_state, positions, velocities, box)
 
     def draw_velocities(self, temperature: float) -> None:
-        """Replace the velocities by random ones at this temperature in K, with no net momentum."""
+        """Draw Maxwell-Boltzmann velocities at ``temperature``, in K, with no net momentum.
+
+        Every call gives different velocities and renews the thermostat's random forces, even after
+        :meth:`restore`.
+        """
         kelvin = float(as_floats(temperature, "temperature", (), "K"))
         self._run.for_replica(self._number, self._run.draw_velocities, kelvin)
 

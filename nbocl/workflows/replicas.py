@@ -20,14 +20,22 @@ from .runnable import Runnable
 
 @explains_faults
 class Replicas(Runnable):
-    """A replica of a system for each of some states. docs/replicas.md describes the methods.
+    """Copies of one system, each in its own thermodynamic state, that run together on the device.
+
+    ``len(replicas)`` is the number of replicas, and ``replicas[i]`` is one of them. Like a
+    :class:`Simulation`, a replica has ``positions``, ``velocities``, ``forces``, ``measure``, ``set_state``,
+    ``draw_velocities``, ``box``, ``temperature``, ``pressure`` and ``parameters``.
+
+    The arguments that are not listed here are the same as for :class:`Simulation`.
 
     Args:
-        system: As for :class:`Simulation`, and so are the arguments that are not listed here.
-        states: A dict for each, with any of ``temperature``, ``pressure`` and the system's named parameters.
-            What one leaves out is the keyword's value, or the system's.
-        comm: An mpi4py communicator, among whose ranks the replicas are shared. All ranks must then make
-            the same calls, and each gets the whole result.
+        system: A system with positions, from which all replicas start. If it has velocities, all replicas
+            start with those too.
+        states: One dict for each replica, with any of the keys ``temperature`` (K), ``pressure`` (bar) and
+            the system's named parameters. A missing value is taken from the keyword argument of that name,
+            or else from the system.
+        comm: An mpi4py communicator, whose ranks divide the replicas among themselves. All ranks must then
+            make the same calls, and each rank gets the whole result.
     """
 
     _settable, _other_changes = ("dt", "friction"), "a replica's own, as in replicas[0].temperature"
@@ -69,7 +77,7 @@ class Replicas(Runnable):
 
     @property
     def states(self) -> list[dict[str, float]]:
-        """A copy of the states, in the order given, each with all of its values."""
+        """A copy of the states in the order given, with the missing values filled in."""
         return [state.as_dict() for state in self._run.states]
 
     @property
@@ -79,7 +87,10 @@ class Replicas(Runnable):
 
     @property
     def acceptance(self) -> Floats:
-        """For each state but the last, the share of exchanges that swapped it with the next, or NaN."""
+        """For each state but the last, the fraction of attempted swaps with the next that were accepted.
+
+        The fractions are NaN before the first :meth:`exchange`.
+        """
         return self._run.record.swaps / (int(self._run.record.exchanges) or math.nan)
 
     @property
@@ -88,16 +99,28 @@ class Replicas(Runnable):
         return self._run.record.round_trips.copy()
 
     def draw_velocities(self, temperature: float | None = None) -> None:
-        """Give each replica its own random velocities: at this temperature in K, or else at its state's."""
+        """Give each replica its own Maxwell-Boltzmann velocities, with no net momentum.
+
+        Args:
+            temperature: The temperature in K. By default each replica uses the temperature of its state.
+        """
         with self._run.ranks.agreed():
             self._run.draw_velocities(None, temperature)
 
     def reduced_energies(self) -> Floats:
-        """Return replicas × states of (U + pV) / kT: each replica's positions and box, in each state."""
+        """Return the reduced energy (U + pV) / kT of every replica in every state, as replicas × states.
+
+        Element ``[i, k]`` uses the positions and box of replica i, and the temperature, pressure and
+        parameters of state k. A surface tension γ adds −γA to U + pV, where A is the box's area in xy.
+        """
         return self._run.reduced_energies()[0]
 
     def exchange(self) -> None:
-        """Try to swap each state with the next. The replicas keep their positions and boxes."""
+        """Attempt a Metropolis swap between each pair of neighbouring states.
+
+        The replicas swap states, and keep their positions and boxes. A replica whose temperature changes has
+        its velocities rescaled.
+        """
         run = self._run
         with run.using():
             energies, step = self.reduced_energies(), max(run.ranks.allgather(self.steps))
