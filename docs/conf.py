@@ -22,7 +22,7 @@ html_show_copyright = False
 
 def without_private_fields(app, what, name, thing, options, signature, returned):
     """Cut a dataclass's signature at its first private field. Those come last."""
-    return signature and re.sub(r", _\w.*", ")", signature), returned
+    return signature and re.sub(r"(, \*)?, _\w.*", ")", signature), returned
 
 
 def setup(app):

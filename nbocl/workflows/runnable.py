@@ -54,7 +54,7 @@ class Runnable(WholeRun):
         Ctrl-C, SIGTERM and SIGUSR1 leave a checkpoint, and then have their usual effect.
 
         Args:
-            steps: How many to take, including those that this run took before a ``resume``.
+            steps: How many steps to take, including any that this run took before it was resumed.
             time: In place of ``steps``: the time to simulate, in ps.
             output: The trajectory: ``.xtc``, ``.trr``, ``.dcd`` or ``.nc``. Beside it go a ``.pdb`` to view
                 it with, a ``.csv`` log and a ``.chk`` checkpoint. Without it, only ``final`` is written.
@@ -64,14 +64,14 @@ class Runnable(WholeRun):
                 many steps. It may change the state, the parameters and the conditions, except ``dt``.
             force: Whether to overwrite outputs that exist.
             minimize: Whether a new run first minimises the energy, and then draws fresh velocities.
-            temperature: A new one in K, or a pair between which it changes over the run.
-            parameter: Likewise, new values or pairs of values for named parameters.
+            temperature: A new temperature in K, or a first and a last one for a ramp over the run.
+            parameter: A new value, or a first and a last one, for each of some named parameters.
             output_interval: The steps between frames; by default 5,000, or a tenth of a shorter run.
             output_selection: The atoms of the trajectory, as a selection or as indices; by default all.
             velocities: Whether a ``.trr`` or ``.nc`` file gets the velocities too.
             log_interval: The steps between rows; by default 500, or a fiftieth of a shorter run.
             pressure_tensor: Whether the log gets the pressure tensor and the box's lengths.
-            checkpoint_interval: The steps between checkpoints.
+            checkpoint_interval: The steps between checkpoints; by default 25,000.
             final: A ``.gro``, ``.rst7``, ``.pdb`` or ``.xml`` file for the last state.
             plot: A ``.png``, ``.pdf`` or ``.svg`` file in which to draw the log.
 
