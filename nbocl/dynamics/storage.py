@@ -225,7 +225,8 @@ class Storage:
             setup = replace(under_conditions(run.setup, conditions), seed=header["seed"])
             # Version 1 has no digest of the force field.
             is_same = all(header.get(name, value) == value for name, value in self._fixed_identity.items())
-            is_same &= apart_from_numbers(options) == apart_from_numbers(self.identity["options"])
+            present = self.identity["options"] | conditions[0].stored()
+            is_same &= apart_from_numbers(options) == apart_from_numbers(present)
             if is_same and not plan_afresh and not conditions[0].shifts_velocities_from(options["dt"]):
                 run.setup, run.loop = setup, MdLoop(setup, state)
             else:

@@ -225,7 +225,8 @@ def read_inputs(
     file_digests = {
         file.path: _digests_of(each) for file, each in zip(files.with_coordinates, states, strict=True)
     }
-    system = replace(system, _reading=Reading(paths, groups, file_digests, constraints, macros, rigid_water))
+    reading = Reading(paths, groups, file_digests, constraints, macros, rigid_water, system.positions)
+    system = replace(system, _reading=reading)
     return Loaded(system._as_read(), files, source, mdp, reference, notes, starts, states)
 
 

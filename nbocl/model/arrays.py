@@ -49,8 +49,15 @@ def as_floats(
         raise InputError(f"{name} must {wanted}, but has shape {array.shape}")
     if not np.isfinite(array).all():
         where = np.argwhere(~np.isfinite(array))[0]
-        raise InputError(f"{name}{where.tolist()} is {array[tuple(where)]}; give finite numbers")
+        raise InputError(f"{name}{where.tolist() or ''} is {array[tuple(where)]}; give finite numbers")
     return frozen(array)
+
+
+def as_switch(value: object, name: str) -> bool:
+    """Return a truth value, for which None stands for False."""
+    if not (value is None or (isinstance(value, int | np.integer | np.bool_) and value in (0, 1))):
+        raise InputError(f"{name} is {value!r}; give True or False")
+    return bool(value)
 
 
 def check_kind(value: object, name: str, kind: type) -> None:

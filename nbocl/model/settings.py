@@ -97,7 +97,8 @@ class Settings:
         object.__setattr__(self, name, float(value))
 
     def _check_lennard_jones(self) -> None:
-        object.__setattr__(self, "lj_pme", bool(self.lj_pme))
+        for name in ("lj_pme", "tail_correction"):
+            object.__setattr__(self, name, bool(getattr(self, name)))
         for name in ("lj_cutoff", "lj_pme"):
             if self.cutoff is None and getattr(self, name):
                 raise InputError(

@@ -67,6 +67,7 @@ class Reading(NamedTuple):
         coordinates: For each file with coordinates, a digest of them, and one of a checkpoint's run.
         constraints: The choice in effect, from the caller or the mdp; None if neither made one.
         define: The macros in effect.
+        positions: The very array that the files gave. A program that moves the atoms makes a new one.
     """
 
     paths: Sequence[Path] = ()
@@ -75,6 +76,7 @@ class Reading(NamedTuple):
     constraints: str | None = None
     define: Sequence[str] = ()
     rigid_water: bool = True
+    positions: Floats | None = None
 
 
 class Couplings(NamedTuple):
@@ -144,6 +146,11 @@ class System:
         """Whether a program has made or changed the force field, so that no files describe it."""
         as_read = self._origin.force_field if self._origin else ()
         return list(map(id, as_read)) != list(map(id, self._force_field))
+
+    @property
+    def _coordinate_files(self) -> Mapping[Path, tuple[str, str | None]]:
+        """The ``coordinates`` of its reading, unless a program has replaced the positions since."""
+        return self._reading.coordinates if self.positions is self._reading.positions else {}
 
     def _as_read(self) -> "System":
         """Return a copy whose force field counts as that of its files."""

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from difflib import get_close_matches
@@ -44,6 +44,14 @@ def as_path(value: Any, keyword: str) -> Path | None:
     return None if value is None else Path(value)
 
 
+def as_names(value: Any, keyword: str) -> list[str]:
+    """Return the names of one file, or of several."""
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        raise InputError(f"{keyword} is {value!r}; give the name of a file, or a list of such names")
+    return list(map(os.fspath, names))
+
+
 def in_callers_terms(source: SystemOrFiles) -> AbstractContextManager[None]:
     """Have messages name keywords if Python made the system, and the command's options if files give it."""
     return naming_keywords() if isinstance(source, System) else nullcontext()
@@ -59,8 +67,8 @@ class Inputs:
         if not all(isinstance(name, str | os.PathLike) for name in names):
             raise InputError(f"the system is {source!r}; give an nbocl.System, or a list of its files")
         self.files: list[Path] = list(map(Path, names))  # type: ignore[arg-type]
-        if isinstance(force_field := self.options.get("forcefield"), str | os.PathLike):
-            self.options["forcefield"] = [force_field]
+        if "forcefield" in self.options:
+            self.options["forcefield"] = as_names(self.options["forcefield"], "forcefield")
         if "settings" in self.options:
             check_kind(self.options["settings"], "settings", Settings)
         for name in self.options.keys() & FILE_OPTIONS if self.system else ():

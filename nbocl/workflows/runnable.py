@@ -97,23 +97,41 @@ def _earlier_run(request: Request) -> StoredRun | None:
 
 
 def _flags_of(simulation: WholeRun, request: Request, earlier: StoredRun | None) -> dict[str, Any]:
-    """Return the flags with which the command would make this simulation, and those of the request."""
+    """Return the flags with which the command would make this simulation, and those of the request.
+
+    A resumed run compares them with the flags that it began with.
+    """
     run, flags = simulation._run, request.flags
     states = [state.as_dict() for state in run.states]
     given = {*flags.get("parameter", ()), *flags.keys() & {"temperature"}}
     differing = [name for name in states[0] if name not in given and len({each[name] for each in states}) > 1]
-    defaults = run.setup.force_field.named_parameters
-    changed = {name: Ramp.of(states[0][name]) for name in defaults if states[0][name] != defaults[name]}
     own = _conditions_as_flags(run.states[0].conditions, "temperature" in flags)
-    own["parameter"] = {name: ramp for name, ramp in changed.items() if name not in differing}
     own["states"] = [{name: each[name] for name in differing} for each in states if differing]
+    began = {} if earlier is None else earlier.run.get("protocol", {})
+    own["parameter"] = {
+        name: Ramp.of(states[0][name])
+        for name, default in run.setup.force_field.named_parameters.items()
+        if name not in differing and (states[0][name] != default or name in began.get("parameter", ()))
+    }
     if earlier is None:
         own |= {"seed": simulation.seed, "start_step": simulation.steps, "start_time": run.time_offset}
-    elif run.given_seed is not None:
-        own["seed"] = simulation.seed
-    if earlier is not None and earlier.has_changing_conditions:  # the checkpoint has their present values
-        own = {name: own[name] for name in own.keys() - {*SETTABLE, "nve", "parameter", "states"} | {"dt"}}
+    else:
+        own = _less_what_changes(
+            own, began, bool(earlier.run.get("reporters")) and earlier.is_state_of(simulation)
+        )
+        own |= {} if run.given_seed is None else {"seed": simulation.seed}
     return own | flags | {"parameter": own.get("parameter", {}) | flags.get("parameter", {})}
+
+
+def _less_what_changes(own: dict[str, Any], began: dict[str, Any], has_had_reporters: bool) -> dict[str, Any]:
+    """Leave out the conditions that the run itself changes, by its ramps or by reporters that have acted."""
+    if has_had_reporters:
+        return {name: own[name] for name in own.keys() - {*SETTABLE, "nve", "parameter", "states"} | {"dt"}}
+    ramped = {name for name, ends in began.get("parameter", {}).items() if Ramp.of(ends).changes}
+    own["parameter"] = {name: value for name, value in own["parameter"].items() if name not in ramped}
+    if Ramp.of(began.get("temperature")).changes:
+        own = {name: own[name] for name in own.keys() - {"temperature", "nve"}}
+    return own
 
 
 def _conditions_as_flags(conditions: Conditions, gains_thermostat: bool) -> dict[str, Any]:

@@ -57,6 +57,20 @@ def test_a_list_of_states_has_the_closed_form_and_alchemlyb_agrees():
     assert sorted(map(str, contents())) == ["gas.gro", "gas.top"]
 
 
+def test_alchemlyb_integrates_a_path_on_which_a_parameter_falls():
+    from alchemlyb.estimators import TI
+
+    states = [{"k": k, "r": 0.7} for k in (200, 150, 100)] + [{"k": 100, "r": r} for r in (0.75, 0.8)]
+    system, options = load().with_terms(PULL), OPTIONS | {"dielectric": np.inf, "output": "leg.json"}
+    result = nbocl.free_energy(system, states, steps=10000, **options)
+    expected = exact(100, 0.8) - exact(200)
+    assert KT * TI().fit(result.dhdl).delta_f_.iloc[0, -1] == pytest.approx(expected, abs=4 * result.error)
+    assert result.error < 0.1 * abs(expected)
+    result = nbocl.free_energy(system, [{"k": k} for k in (0, 20, 10)], steps=400, **OPTIONS)
+    with pytest.raises(nbocl.Error, match="k rises and falls"):
+        _ = result.dhdl
+
+
 def test_each_windows_frames_and_derivatives_go_with_its_samples():
     from alchemlyb.estimators import MBAR
 

@@ -127,6 +127,77 @@ def test_stages_of_one_simulation_count_their_own_steps_and_resume():
     np.testing.assert_allclose(mdtraj.load("md.xtc", top="md.pdb").time, 0.002 * np.arange(13, 54, 10))
 
 
+def test_a_thermostat_that_the_run_has_turned_on_is_resumed_to_the_bit():
+    for name, stops in (("whole.xtc", [60]), ("md.xtc", [15, 60])):
+        for steps in stops:
+            with simulate(temperature=None) as simulation:
+                simulation.run(steps, output=name, resume=True, temperature=300, **INTERVALS)
+    assert_same_run("md.xtc", "whole.xtc")
+
+
+def script(steps=20, first=10, shift=0, stretch=1, k=9, **conditions):
+    """Run two stages, as a program does that is started again after its user has edited it."""
+    system = load().with_terms(TETHER)
+    if shift or stretch != 1:
+        system = replace(system, positions=system.positions + shift, box=system.box * stretch)
+    with simulate(system, **conditions) as simulation:
+        simulation.parameters["k"] = k
+        simulation.step(first)
+        simulation.run(steps, output="md.xtc", resume=True, reporters=[(lambda _: None, 5)])
+
+
+@pytest.mark.parametrize(
+    ("before", "edit", "words"),
+    [
+        ({}, {"shift": 0.1}, "did not begin from this system's positions"),
+        ({"shift": 0.1}, {"shift": 0}, "did not begin from this system's positions"),
+        ({}, {"stretch": 1.01}, "did not begin from this system's positions"),
+        ({}, {"first": 30}, "began at step 10, but the simulation is at step 30"),
+        ({}, {"temperature": 350}, "`temperature` is 350"),
+        ({}, {"pressure": 1}, "`pressure` is 1"),
+        ({}, {"k": 99}, "k=99"),
+        ({}, {"k": 5}, "k=5"),
+    ],
+)
+def test_an_edited_program_does_not_go_on_with_its_old_run(before, edit, words):
+    script(**before)
+    script(25, **before)
+    written = contents()
+    with pytest.raises(nbocl.Error, match=words):
+        script(40, **before | edit)
+    assert contents() == written
+
+
+def test_a_run_goes_on_from_other_positions_with_a_note_or_after_restore(caplog):
+    with simulate() as simulation:
+        simulation.run(10, output="md.xtc")
+        simulation.run(15, output="md.xtc", resume=True)
+    assert not caplog.text
+    with simulate() as simulation:
+        simulation.minimize(max_steps=20)
+        simulation.run(20, output="md.xtc", resume=True)
+    assert "began from other positions" in caplog.text
+    with simulate(replace(load(), positions=load().positions + 0.1)) as simulation:
+        simulation.restore("md.chk")
+        assert simulation.run(30, output="md.xtc", resume=True) and simulation.steps == 30
+
+
+def test_the_log_says_which_state_a_replica_has_as_a_reporter_exchanges_them():
+    def run(steps, hottest=300.1):
+        def exchange(replicas):
+            assignments.append(replicas.assignment[0])
+            replicas.exchange()
+
+        with nbocl.Replicas(load(), [{"temperature": 300}, {"temperature": hottest}], seed=7) as replicas:
+            replicas.run(steps, output="md.xtc", resume=True, reporters=[(exchange, 4)], **INTERVALS)
+
+    assignments = [0]
+    run(12), run(24)
+    assert [row["state"] for row in log("md_0.csv")] == assignments and 1 in assignments
+    with pytest.raises(nbocl.Error, match="`states`"):
+        run(36, hottest=400)
+
+
 def test_a_pair_of_values_is_the_commands_ramp(command):
     command(*WATER, *OFTEN, "--temperature", "100:300", "--steps", 60, "-o", "whole.xtc")
     with simulate(temperature=100) as simulation:
@@ -149,10 +220,11 @@ def test_a_run_that_is_out_of_time_returns_false():
         assert simulation.run(5, output="md.xtc", resume=True) and simulation.steps == 5
 
 
-def test_a_signal_reaches_the_program_once_the_checkpoint_is_written():
+@pytest.mark.parametrize("steps", [100, 12])
+def test_a_signal_reaches_the_program_once_the_checkpoint_is_written(steps):
     interrupt = (lambda _: signal.raise_signal(signal.SIGINT), 12)
     with simulate() as simulation, pytest.raises(KeyboardInterrupt):
-        simulation.run(100, output="md.xtc", reporters=[interrupt])
+        simulation.run(steps, output="md.xtc", reporters=[interrupt])
     with simulate() as simulation:
         simulation.restore("md.chk")
         assert simulation.steps == 12
@@ -193,6 +265,7 @@ def test_the_logger_gets_what_the_command_prints(caplog, capfd):
         ({"time": "1ns"}, "`time`"),
         ({"steps": 5, "output": "old.xtc"}, "old.chk exists.*`resume`.*`force`"),
         ({"steps": 9, "output": "old.xtc", "resume": True, "log_interval": 3}, "`log_interval` is 3"),
+        ({"steps": 5, "velocities": np.zeros((3, 3))}, "True or False"),
         ({"steps": 5, "output": 3}, "name of a file"),
         ({"steps": 5, "resume": True}, "`resume` has no effect without `output`"),
         ({"steps": 5, "reporters": [print]}, "pairs of a function and an interval"),

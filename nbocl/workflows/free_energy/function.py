@@ -90,8 +90,8 @@ def free_energy(
         claims = stack.enter_context(Claims(request.inputs.paths, request.force))
         outputs, stop = Outputs.beside(path), StopRequest(request.deadline)
         plan, sampler = _sample(request, outputs, claims, ranks, stop)
+        stop.leave(ranks, sampler.saved, plan.steps, can_resume=request.output is not None)
         if sampler.saved < plan.steps:
-            stop.leave(sampler.saved, can_resume=request.output is not None)
             return None
         return ranks.on_first(lambda: _result(request, plan, sampler.entries, outputs))
 
@@ -169,9 +169,10 @@ def _resumed_plan(request: Request, stored: StoredRun) -> Plan:
 def _shorten_step(stored: StoredRun, dt: float) -> None:
     """A shorter step is the way on for a run that keeps blowing up, and samples the same ensemble."""
     if dt < (earlier := stored.run["protocol"]["dt"]):
-        stored.run["protocol"]["dt"] = dt
+        stored.run["protocol"]["dt"], is_dcd = dt, stored.run["protocol"].get("trajectories") == "dcd"
         stored.run.setdefault("warnings", []).append(
             f"the steps before {stored.step} were of {earlier:g} ps; dt and interval are those since"
+            + ". A DCD file has one time step, so its earlier frames' times are wrong" * is_dcd
         )
 
 

@@ -45,7 +45,10 @@ def report_of(
             "jacobian": JACOBIAN,
         }
         result |= {"umbrella": protocol.umbrella, "umbrella_k": protocol.umbrella_k}
-    result |= protocol.first_conditions | {"steps": entries["steps"], "settings": asdict(settings)}
+    stated = {
+        name: "inf" if value == np.inf else value for name, value in asdict(settings).items()
+    }  # for JSON
+    result |= protocol.first_conditions | {"steps": entries["steps"], "settings": stated}
     result["windows"] = entries["path"] | {
         "free_energy": (unit * found.windows.values).tolist(),
         "error": (unit * found.windows.errors).tolist(),

@@ -42,24 +42,40 @@ class FreeEnergy:
         """
         states = list(zip(*self._lambdas.values(), strict=True))
         names = states if len(self._lambdas) > 1 else [value for (value,) in states]
-        return self._frame(np.minimum(self._reduced, HIGHEST), names)
+        return self._frame(np.minimum(self._reduced, HIGHEST), names, self._lambdas)
 
     @property
     def dhdl(self) -> "pandas.DataFrame":
-        """Each sample's derivative of the reduced energy by each of those parameters, for alchemlyb's TI."""
+        """Each sample's derivative of the reduced energy by each of those parameters, for alchemlyb's TI.
+
+        TI sorts the states by their λ. So for a parameter that falls along the path, λ is how far it has
+        fallen, and the derivative is by that.
+        """
         if not self._derivatives:
             raise InputError(
                 "this run did not sample dH/dλ; start one with dhdl=True, and with states that differ only "
                 "in named parameters"
             )
-        return self._frame(np.stack(list(self._derivatives.values()), axis=-1), list(self._derivatives))
+        lambdas, derivatives = {}, []
+        for name, values in self._lambdas.items():
+            rises, falls = (np.diff(values) > 0).any(), (np.diff(values) < 0).any()
+            if rises and falls:
+                raise InputError(
+                    f"{name} rises and falls along the states, which alchemlyb's TI would put in another "
+                    "order; use u_nk, or the columns dhdl_ of the .csv file"
+                )
+            lambdas[name] = [values[0] - each for each in values] if falls else values
+            derivatives.append(-self._derivatives[name] if falls else self._derivatives[name])
+        return self._frame(np.stack(derivatives, axis=-1), list(lambdas), lambdas)
 
-    def _frame(self, values: Floats, columns: list[Any]) -> "pandas.DataFrame":
+    def _frame(self, values: Floats, columns: list[Any], lambdas: Windows) -> "pandas.DataFrame":
         """Return times × windows × columns of values as rows, window after window."""
         import pandas
 
-        levels = [self._times.T.ravel(), *(np.repeat(each, len(values)) for each in self._lambdas.values())]
-        index = pandas.MultiIndex.from_arrays(levels, names=["time", *(f"{n}-lambda" for n in self._lambdas)])
+        if len(set(zip(*lambdas.values(), strict=True))) < values.shape[1]:
+            raise InputError("two of the states are the same, which alchemlyb cannot take; list each once")
+        levels = [self._times.T.ravel(), *(np.repeat(each, len(values)) for each in lambdas.values())]
+        index = pandas.MultiIndex.from_arrays(levels, names=["time", *(f"{n}-lambda" for n in lambdas)])
         rows = values.swapaxes(0, 1).reshape(-1, len(columns))
         frame = pandas.DataFrame(rows, index, pandas.Index(columns, tupleize_cols=False))
         frame.attrs = {"temperature": self.report["temperature"], "energy_unit": "kT"}

@@ -1,6 +1,5 @@
 """``nbocl.prepare``: the order of the work, and its files."""
 
-import os
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,7 +22,7 @@ from ...model.arrays import as_count
 from ...model.system import Reading
 from ...opencl import Device
 from ..claims import Claims
-from ..inputs import as_path
+from ..inputs import as_names, as_path
 from ..messages import say
 from ..settings import describe_settings
 from ..simulation import Simulation
@@ -83,7 +82,9 @@ def prepare(
         device: For the minimiser, as for :class:`Nonbonded`.
         force: Whether to overwrite outputs that exist.
     """
-    paths, path = _paths(structure, "structure"), as_path(output, "output")
+    paths, path = list(map(Path, as_names(structure, "structure"))), as_path(output, "output")
+    if not (paths and (names := as_names(forcefield, "forcefield"))):
+        raise InputError("there is no structure or no force field; give at least one file of each")
     solvent = None if padding is None else Solvent.checked(padding, salt, shape, cation, anion)
     if not 0 <= (ph := float(as_floats(ph, "--ph", ()))) <= 14:
         raise InputError(f"--ph is {ph:g}; give a number from 0 to 14")
@@ -91,11 +92,13 @@ def prepare(
     if path is not None and path.suffix.lower() != ".xml":
         raise InputError(f"cannot write a system named {path}; end its name in .xml")
     outputs = [] if path is None else [path, path.with_suffix(".pdb")]
-    own_files = _paths(forcefield, "--forcefield")
-    force_field = ForceField(list(map(str, own_files)))
+    force_field = ForceField(names)
     modified = [standardize] if isinstance(standardize, str) else list(standardize)
 
-    with Claims([*paths, *own_files], force) as claims, _repeatable(as_count(seed, "--seed", 1)) as platform:
+    with (
+        Claims([*paths, *map(Path, names)], force) as claims,
+        _repeatable(as_count(seed, "--seed", 1)) as platform,
+    ):
         claims.claim(outputs)
         structures = [Structure(each, platform) for each in paths]
         structures = structures if remove is None else without_selection(structures, remove)
@@ -123,13 +126,6 @@ def prepare(
         if path is not None:
             _write(path, created, system)
     return replace(system, _reading=Reading([each.absolute() for each in (*claims.inputs, *outputs)]))
-
-
-def _paths(given: Any, keyword: str) -> list[Path]:
-    names = [given] if isinstance(given, str | os.PathLike) else given
-    if not (isinstance(names, list | tuple) and names):
-        raise InputError(f"{keyword} is {given!r}; give the name of a file, or a list of such names")
-    return list(filter(None, (as_path(name, keyword) for name in names)))
 
 
 @contextmanager

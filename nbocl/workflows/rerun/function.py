@@ -17,7 +17,7 @@ from ...io.input_files import PathLike
 from ...io.loaded import Loaded, Selection
 from ...io.loading import with_settings
 from ...model import Floats, InputError, System, term_names
-from ...model.arrays import as_count
+from ...model.arrays import as_count, as_switch
 from ...model.box import edge_lengths
 from ...opencl import Device, choose_device
 from ..claims import Claims
@@ -87,7 +87,8 @@ def rerun(
         stream: Any = output if hasattr(output, "write") else None
         table_path, forces_path = None if stream else as_path(output, "output"), as_path(forces, "forces")
         group = [group] if isinstance(group, str) else group
-        mesh = [mesh] if isinstance(mesh, str) else mesh
+        mesh = [mesh] if isinstance(mesh, str) else mesh or []
+        virial, bonded = as_switch(virial, "--virial"), as_switch(bonded, "--bonded")
         arguments = inputs.files, trajectory, table_path, str((group, by_residue)), mesh, against
         ranks = stack.enter_context(job(comm, *arguments))
         is_first = ranks.rank == 0

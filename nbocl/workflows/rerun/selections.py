@@ -48,6 +48,10 @@ def named_groups(
 ) -> NamedGroups:
     """Return the groups that the options describe, with the help of the files' index groups."""
     topology, atom_count = loaded.system.topology, len(loaded.system.masses)
+    if not isinstance(against, str | None) or not all(isinstance(each, str) for each in named or ()):
+        raise InputError(
+            "a group has no name; give indices as in group={'ligand': [0, 1, 2]}, and against='ligand'"
+        )
     selected: dict[str, Indices] = {}
     in_residues = np.zeros(0, np.int64)
     if by_residue is not None:
@@ -56,10 +60,10 @@ def named_groups(
         in_residues = protein_atoms(topology)
     labels, names = _by_residue(topology, in_residues, atom_count)
     for name, selection in (
-        named.items() if isinstance(named, Mapping) else (_split(each, loaded) for each in named)
+        named.items() if isinstance(named, Mapping) else (_split(each, loaded) for each in named or ())
     ):
-        if not isinstance(name, str) or name in (*names, *selected, REST, ALL):
-            raise InputError(f"the name {name!r} of --group is taken, or is no text; choose another")
+        if name in (*names, *selected, REST, ALL):
+            raise InputError(f"the name {name!r} of --group is taken; choose another")
         selected[name] = loaded.select(selection, f"--group {name}:")
     if against is not None and against not in (*names, *selected, REST):
         try:

@@ -1,18 +1,48 @@
 """The files and options that keep a run from going on, since they are not those with which it began."""
 
 import textwrap
+from dataclasses import replace
 from typing import Any
 
 from ...io.loaded import Loaded
 from ...model import InputError, System
 from ..messages import counted, flag_of
+from .plan import start_digest
 from .request import Request
 from .stored_run import StoredRun
 
 
-def check_coordinates(loaded: Loaded, stored: StoredRun) -> list[str]:
-    """Refuse coordinates from which the run did not start. Return a note if they may not be the same."""
-    given, known = loaded.system._reading.coordinates, stored.run.get("coordinates")
+def check_start(request: Request, loaded: Loaded, stored: StoredRun) -> list[str]:
+    """Refuse a state from which the run did not start. Return a note if it may not be the same."""
+    if request.inputs.system is None:
+        return _check_files(loaded, stored)
+    simulation, first_step = request.simulation, stored.run["protocol"].get("start_step", 0)
+    if simulation is not None and stored.is_state_of(simulation):
+        return []
+    remedy = "give another output for a new run"
+    remedy += f", or call restore({str(stored.path)!r}) first to go on with that one" * (
+        simulation is not None
+    )
+    if simulation is not None and simulation.steps not in (0, first_step):
+        raise InputError(
+            f"the run in {stored.path} began at step {first_step}, but the simulation is at step "
+            f"{simulation.steps}, as when an earlier stage has changed; {remedy}"
+        )
+    system, files = loaded.system, loaded.system._coordinate_files
+    system = replace(system, box=request.inputs.box_for(system, system.box, request.inputs))
+    if stored.run.get("start") == start_digest(system):
+        return []
+    # The files' digests also know a checkpoint among them, and outlast a change in how the files are read.
+    has_same_box = stored.run["box"] == (None if system.box is None else system.box.tolist())
+    if "start" not in stored.run or any(run for _, run in files.values()):
+        return _check_files(loaded, stored)
+    if files and stored.run["coordinates"] and has_same_box:
+        return _check_files(loaded, stored)
+    raise InputError(f"the run in {stored.path} did not begin from this system's positions and box; {remedy}")
+
+
+def _check_files(loaded: Loaded, stored: StoredRun) -> list[str]:
+    given, known = loaded.system._coordinate_files, stored.run.get("coordinates")
     path = next(iter(given), stored.path)
     if path.resolve() == stored.path.resolve():
         return []

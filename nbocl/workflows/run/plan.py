@@ -30,6 +30,7 @@ class Plan:
         written_atoms: Those that each trajectory holds; None for all.
         mdp: The options of the mdp with which the run was started, if any.
         coordinates: The digests of the files of coordinates with which it was started, if they are known.
+        start: A digest of the positions and the box of the system with which it was started, if it is known.
         notes: For the user, before the run starts.
         draws_velocities: Whether a new run starts with random velocities, and not with the system's.
         starts: The state of each replica of a new run, if they differ.
@@ -47,6 +48,7 @@ class Plan:
     energy_groups: EnergyGroups | None
     mdp: dict[str, str] | None
     coordinates: list[tuple[str, str | None]] | None
+    start: str | None
     notes: list[str] = field(default_factory=list)
     draws_velocities: bool = False
     starts: list[System] = field(default_factory=list)
@@ -82,7 +84,7 @@ class Plan:
         """Return what a checkpoint's ``run`` must hold for the run to be resumed."""
         box = None if self.system.box is None else self.system.box.tolist()
         entries = {"protocol": asdict(self.protocol), "box": box, "steps": self.steps, "mdp": self.mdp}
-        entries |= {"command": self.protocol.COMMAND, "coordinates": self.coordinates}
+        entries |= {"command": self.protocol.COMMAND, "coordinates": self.coordinates, "start": self.start}
         written = zip(WRITTEN_ATOMS, self.written_atoms, strict=False)
         return entries | {name: digest_of(atoms) for name, atoms in written if atoms is not None}
 
@@ -93,6 +95,10 @@ class Plan:
         for number, each in enumerate(references):
             arrays |= zip(reference_names(number), (each.positions, each.box, each.pivots), strict=True)
         return {name: array for name, array in arrays.items() if array is not None}
+
+
+def start_digest(system: System) -> str:
+    return digest_of([system.positions, system.box])
 
 
 def restrained_atoms(system: System) -> set[int]:

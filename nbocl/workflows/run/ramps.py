@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ...dynamics.views import WholeRun
 from ...model import as_floats
+from ...model.arrays import as_numbers
 
 LEVELS = 100
 LONGEST_LEVEL = 100
@@ -26,8 +27,8 @@ class Ramp(NamedTuple):
     @classmethod
     def checked(cls, value: Any, flag: str, unit: str | None = None) -> "Ramp":
         """Return the ramp of an option's value, which is a number or a pair of them."""
-        ends = value if isinstance(value, list | tuple) and len(value) == 2 else (value, value)
-        return cls(*(float(as_floats(end, flag, (), unit)) for end in ends))
+        ends = as_numbers(value, flag, unit)
+        return cls(*(float(as_floats(end, flag, ())) for end in (ends if ends.shape == (2,) else [ends] * 2)))
 
     @property
     def changes(self) -> bool:

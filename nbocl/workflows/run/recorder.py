@@ -110,7 +110,7 @@ class Recorder:
             for place, (track, atoms) in enumerate(zip(self._tracks, self._plan.written_atoms, strict=True))
             if (frame := track.frame(replica, taken, atoms))
         }
-        rows = {number: self._row(replica) for number, replica in sound.items() if has_row}
+        rows = {number: self._row(number, replica) for number, replica in sound.items() if has_row}
 
         def write() -> None:
             for (number, place), frame in frames.items():
@@ -160,9 +160,10 @@ class Recorder:
         self._simulation._storage.save(self._path, self._entries | entries, self._arrays)
         self.saved = self._simulation.steps
 
-    def _row(self, replica: Trajectory) -> list[Any]:
+    def _row(self, number: int, replica: Trajectory) -> list[Any]:
         now, protocol = replica.measure(), self._plan.protocol
         values = {**vars(now), **now.terms, "total": now.potential + now.kinetic}
+        values["state"] = int(self._simulation._run.record.assignment[number])
         if protocol.pressure_tensor:
             values |= zip(TENSOR_COLUMNS, now.pressure_tensor.ravel().tolist(), strict=True)
         if BOX_COLUMNS[0] in self._columns and (box := replica.box) is not None:
@@ -181,6 +182,8 @@ def _columns(plan: Plan) -> list[str]:
         columns += BOX_COLUMNS
     if protocol.pressure_tensor:
         columns += TENSOR_COLUMNS
+    if protocol.states:  # which a reporter may exchange
+        columns.append("state")
     if plan.energy_groups is not None:
         columns += plan.energy_groups.columns
     return columns + [RAMP_PREFIX + name for name in protocol.ramps.changing]

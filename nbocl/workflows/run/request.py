@@ -12,7 +12,7 @@ from typing import Any
 from ...dynamics.conditions import UNITS
 from ...dynamics.views import WholeRun
 from ...model import InputError
-from ...model.arrays import as_count, as_distinct_atoms, as_floats
+from ...model.arrays import as_count, as_distinct_atoms, as_floats, as_switch
 from ..inputs import Inputs, SystemOrFiles, as_path, given_options
 from ..messages import flag_of
 from .protocol import Protocol
@@ -77,8 +77,8 @@ class Request:
             output=as_path(given.get("output"), "output"),
             final=as_path(given.get("final"), "final"),
             plot=as_path(given.get("plot"), "plot"),
-            resume=_switch(given.get("resume", False), "--resume"),
-            force=_switch(given.get("force", False), "--force"),
+            resume=as_switch(given.get("resume", False), "--resume"),
+            force=as_switch(given.get("force", False), "--force"),
             deadline=monotonic() + 3600 * _hours(given.get("max_hours", math.inf)),
             checkpoint_interval=interval,
             reporters=checked_reporters(given.get("reporters", ())),
@@ -129,12 +129,6 @@ def _time(value: Any, flag: str) -> float:
     return time
 
 
-def _switch(value: Any, flag: str) -> bool:
-    if value not in (True, False):
-        raise InputError(f"{flag} is {value!r}; give True or False")
-    return bool(value)
-
-
 def checked_selection(value: Any, flag: str) -> str | list[int]:
     return value if isinstance(value, str) else sorted(as_distinct_atoms(value, flag, "select").tolist())
 
@@ -158,9 +152,9 @@ SWITCHES = ("nve", "minimize", "velocities", "pressure_tensor")
 CHECKS: Checks = {
     **dict.fromkeys(("steps", "seed", "windows"), as_count),
     **{f"{each}_interval": partial(as_count, least=1) for each in ("output", "log", "sample")},
-    **dict.fromkeys((*SWITCHES, "dhdl"), _switch),
+    **dict.fromkeys((*SWITCHES, "dhdl"), as_switch),
     **dict.fromkeys(("restrain", "output_selection", "decouple"), checked_selection),
-    **dict.fromkeys(("restraint_k", "umbrella_k"), _number),
+    **dict.fromkeys(("restraint_k", "umbrella_k"), partial(_number, unit="kJ/mol/nm²")),
     "time": _time,
     "temperature": partial(Ramp.checked, unit="K"),
     "compressibility": lambda value, flag: as_floats(value, flag, (3,), "1/bar").tolist(),

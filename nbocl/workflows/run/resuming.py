@@ -18,8 +18,8 @@ from ..messages import say
 from ..settings import SETTINGS
 from . import earlier_runs
 from .contradictions import (
-    check_coordinates,
     check_functions,
+    check_start,
     contradiction,
     refuse_edited_mdp,
     refuse_other_flags,
@@ -45,7 +45,7 @@ def resumed_plan(request: Request, stored: StoredRun) -> Plan:
     settings = Settings(**{name: stored.header["options"][name] for name in SETTINGS})
     refuse_other_flags(request, loaded.system, stored, vars(protocol) | asdict(settings))
 
-    notes = check_coordinates(loaded, stored) + check_functions(request, stored)
+    notes = check_start(request, loaded, stored) + check_functions(request, stored)
     loaded.refuse_unused_reference(is_restrained=protocol.restrain is not None)
     if stored.header["version"] < 4:
         protocol = earlier_runs.corrected_protocol(protocol, stored.mdp)
@@ -78,6 +78,7 @@ def resumed_plan(request: Request, stored: StoredRun) -> Plan:
         energy_groups=energy_groups(protocol, loaded),
         mdp=mdp or run.get("mdp"),
         coordinates=run.get("coordinates"),
+        start=run.get("start"),
         notes=notes,
         first_step=stored.step,
         doubt=doubt,

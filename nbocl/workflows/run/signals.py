@@ -40,12 +40,14 @@ class StopRequest:
             self._cause = cause
         return cause is not None
 
-    def leave(self, step: int, can_resume: bool = True) -> None:
-        """Say why the run has stopped at this step, and pass a signal on.
+    def leave(self, ranks: Ranks, step: int, last_step: int, can_resume: bool = True) -> None:
+        """Say why a run has stopped short, and pass on any signal, also one that came in its last steps.
 
         The signal goes to the program's own handler, which for Ctrl-C raises ``KeyboardInterrupt``. Without
         one, the program exits with the status that a shell would show for the signal.
         """
+        if not self.has_come(ranks) or (step == last_step and self._cause == OUT_OF_TIME):
+            return
         warn(f"Stopped by {self._cause} at step {step}" + "; go on with --resume" * can_resume)
         if (number := SIGNALS.get(str(self._cause))) is not None:
             if not callable(handler := self._earlier.get(number)):

@@ -11,7 +11,7 @@ from ...io.checkpoint_state import StoredState
 from ...io.gromacs.mdp import run_options
 from ...io.trajectories.writer import WITH_VELOCITIES, written_format
 from ...model import InputError, System
-from .plan import Plan, energy_groups, mdp_record, restrained_atoms
+from .plan import Plan, energy_groups, mdp_record, restrained_atoms, start_digest
 from .protocol import Protocol
 from .request import Request, steps_in
 
@@ -73,7 +73,8 @@ def fresh_plan(request: Request, trajectory: Path | None) -> Plan:
         written_atoms=[track.atoms(loaded) for track in protocol.tracks],
         energy_groups=energy_groups(protocol, loaded),
         mdp=mdp_record(loaded),
-        coordinates=list(reading.coordinates.values()) or None,
+        coordinates=list(loaded.system._coordinate_files.values()) or None,
+        start=start_digest(system),
         notes=notes,
         first_step=protocol.start_step,
         draws_velocities=draws,

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
+from ...dynamics.views import WholeRun
 from ...io.checkpoint import read_checkpoint
 from ...io.gromacs.mdp import Mdp
 from ...io.outputs import FilePosition
@@ -15,7 +17,6 @@ from ...model import InputError
 from ..claims import Claims
 from ..messages import say
 from ..plots import check_plot
-from .ramps import Ramp
 
 
 class StoredRun(NamedTuple):
@@ -42,12 +43,13 @@ class StoredRun(NamedTuple):
         """The mdp with which the run was started, if any."""
         return None if self.run.get("mdp") is None else Mdp.of(self.path, self.run["mdp"])
 
-    @property
-    def has_changing_conditions(self) -> bool:
-        """Whether a ramp or a reporter may have changed the conditions or the parameters since the start."""
-        protocol = self.run.get("protocol", {})
-        values = [protocol.get("temperature"), *protocol.get("parameter", {}).values()]
-        return bool(self.run.get("reporters")) or any(Ramp.of(value).changes for value in values)
+    def is_state_of(self, simulation: WholeRun) -> bool:
+        """Say whether a simulation stands where this run does, as after an earlier call of its ``run``."""
+        run = simulation._run
+        if simulation.steps != self.step or run.failures:
+            return False
+        with run.using() as loop:
+            return np.array_equal(loop.read_state().exact, self.arrays["positions"][run.own])
 
     def drew(self, plot: Path) -> bool:
         """Say whether the run has drawn this file. Up to version 3, only the file's own name was stored."""

@@ -10,9 +10,10 @@ from typing import Any
 from ...dynamics.views import WholeRun, replicas_of
 from ...io.structures import Snapshot, check_structure_name, write_structure
 from ...model import BlowUpError, Error, InputError
+from ...model.digest import digest_of
 from ...parallel.ranks import Ranks
 from ..claims import Claims
-from ..messages import counted, flag_of, say
+from ..messages import counted, flag_of, note, say
 from .log_plot import plot_logs
 from .names import Outputs, listed, numbered
 from .plan import Plan
@@ -65,6 +66,7 @@ def _with_outputs(
     with ExitStack() as stack:
         simulation = stack.enter_context(simulation_for(plan))
         plan.announce(simulation)
+        extras["first_state"] = _first_state(simulation, plan, stored, request.simulation is not None)
         if stored is None:
             make_first_state(simulation, plan)
         else:
@@ -86,9 +88,8 @@ def _with_outputs(
     if failure is not None:
         kept = f"The outputs are kept, and the checkpoint is of step {recorder.saved}"
         raise type(failure)(f"{failure}. {kept}") from failure
-    if recorder.saved < plan.steps:
-        stop.leave(recorder.saved)
-    elif recorder.failures:
+    stop.leave(ranks, recorder.saved, plan.steps)
+    if recorder.failures and recorder.saved == plan.steps:
         others = "The other replicas have taken all their steps"
         raise BlowUpError("\n".join([*recorder.failures.values(), others]))
     return recorder.saved == plan.steps
@@ -119,9 +120,22 @@ def _without_output(
         step = simulation.steps
         if final is not None and step == plan.steps:
             _write_final(final, simulation, plan, {})
-    if step < plan.steps:
-        stop.leave(step, can_resume=False)
+    stop.leave(ranks, step, plan.steps, can_resume=False)
     return step == plan.steps
+
+
+def _first_state(simulation: WholeRun, plan: Plan, stored: StoredRun | None, is_callers: bool) -> str | None:
+    """Return a digest of the positions at the run's start, and note if a program now brings other ones.
+
+    That is no refusal, since minimising or unseeded steps give other positions each time a script is run.
+    """
+    if stored is None:
+        return digest_of(replicas_of(simulation)[0].positions())
+    first = stored.run.get("first_state")
+    is_at_start = first and is_callers and simulation.steps == plan.protocol.start_step < stored.step
+    if is_at_start and first != digest_of(replicas_of(simulation)[0].positions()):
+        note(f"the run in {stored.path} began from other positions than these; it goes on as it was")
+    return first
 
 
 def _claim_final(
