@@ -10,6 +10,7 @@ from .calculators.domain import Domain
 from .calculators.nonbonded import Nonbonded
 from .calculators.potential import Potential
 from .dynamics.measurement import Measurement
+from .io.loaded import select_atoms
 from .io.loading import load
 from .io.openmm.system import from_openmm
 from .model.errors import Error
@@ -58,4 +59,5 @@ __all__ = [
     "reference",
     "rerun",
     "run",
+    "select_atoms",
 ]

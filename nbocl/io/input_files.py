@@ -1,10 +1,10 @@
 """A user's files, given in any order, sorted by the part that each plays."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..model.errors import InputError
 from .files import Kind, kind_of
@@ -48,14 +48,20 @@ class InputFiles:
         return [*(file.path for file in files), *others]
 
 
+def as_names(value: Any, keyword: str) -> list[str]:
+    """Return the names of one file, or of several."""
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        raise InputError(f"{keyword} is {value!r}; give the name of a file, or a list of such names")
+    return list(map(os.fspath, names))
+
+
 def sort_files(
     files: Sequence[PathLike], forcefield: PathLike | Sequence[PathLike] | None, reference: PathLike | None
 ) -> InputFiles:
     """Return the files by their parts. Refuse a set that does not make one system."""
     given = _identify(files)
-    if isinstance(forcefield, str | os.PathLike):
-        forcefield = [forcefield]
-    force_fields = [os.fspath(name) for name in forcefield or []]
+    force_fields = [] if forcefield is None else as_names(forcefield, "forcefield")
     force_fields += [str(path) for path, _ in _of_kind(given, Kind.FORCE_FIELD)]
     topology = _at_most_one(_of_kind(given, *TOPOLOGIES), "topology")
     structure = _at_most_one(_of_kind(given, *STRUCTURES), "structure")

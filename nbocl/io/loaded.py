@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..model import Indices, InputError, System
-from ..model.arrays import as_distinct_atoms
+from ..model.arrays import as_distinct_atoms, check_kind
 from ..model.pivots import with_shared_pivots
 from ..model.term import restraint_term
 from .coordinates import Coordinates
@@ -126,3 +126,15 @@ def _mdp_groups(
     names: Sequence[str], option: str, system: System, groups: Sequence[IndexGroup]
 ) -> list[Indices]:
     return [select_group(name, f"{option} = {name}", system.topology, groups) for name in names]
+
+
+def select_atoms(system: System, selection: str) -> Indices:
+    """Return the sorted indices of the atoms that a selection takes, as it does in the commands.
+
+    Args:
+        system: Its topology names the atoms. The groups of any ndx file that was loaded with it count too.
+        selection: In the language of docs/selections.md, as in ``"backbone and chain A"``.
+    """
+    check_kind(system, "system", System)
+    check_kind(selection, "selection", str)
+    return select(selection, repr(selection), system.topology, system._reading.index_groups)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from difflib import get_close_matches
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..io.cells import cell_vectors
-from ..io.input_files import PathLike, sort_files
+from ..io.input_files import PathLike, as_names, sort_files
 from ..io.loaded import Loaded
 from ..io.loading import read_inputs
 from ..model import Floats, InputError, Settings, System, uses_mesh
@@ -42,14 +42,6 @@ def as_path(value: Any, keyword: str) -> Path | None:
     if value is not None and not isinstance(value, str | os.PathLike):
         raise InputError(f"{keyword} is {value!r}; give the name of a file")
     return None if value is None else Path(value)
-
-
-def as_names(value: Any, keyword: str) -> list[str]:
-    """Return the names of one file, or of several."""
-    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    if not all(isinstance(name, str | os.PathLike) for name in names):
-        raise InputError(f"{keyword} is {value!r}; give the name of a file, or a list of such names")
-    return list(map(os.fspath, names))
 
 
 def in_callers_terms(source: SystemOrFiles) -> AbstractContextManager[None]:

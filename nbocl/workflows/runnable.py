@@ -59,7 +59,7 @@ class Runnable(WholeRun):
             output: The trajectory: ``.xtc``, ``.trr``, ``.dcd`` or ``.nc``. Beside it go a ``.pdb`` to view
                 it with, a ``.csv`` log and a ``.chk`` checkpoint. Without it, only ``final`` is written.
             resume: Whether to go on from the checkpoint, if there is one.
-            max_hours: The wall time after which to write a checkpoint, and return False.
+            max_hours: The wall time from this call after which to write a checkpoint, and return False.
             reporters: Pairs of a function and an interval. ``function(simulation)`` is called after every so
                 many steps. It may change the state, the parameters and the conditions, except ``dt``.
             force: Whether to overwrite outputs that exist.

@@ -198,7 +198,7 @@ def test_one_group_and_one_frame_can_be_drawn(command, system):
         (["--by-residue", "resname LIG"], "selects no atom"),
         (["--group", "a=resname ("], "cannot be read"),
         (["--group", "a="], "cannot be read"),
-        (["--group", "protein"], "give NAME=SELECTION"),
+        (["--group", "resid 1"], "give NAME=SELECTION"),
         (["--group", "resid == 1"], "give NAME=SELECTION"),
         (["--group", "a=resid 0", "--group", "a=resid 1"], "is taken"),
         (["--group", "rest=resid 0"], "is taken"),

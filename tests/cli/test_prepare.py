@@ -13,7 +13,7 @@ import openmm
 import pytest
 from openmm import app
 from runs import assert_fails, contents, log
-from samples import AMBER14, DATA
+from samples import AMBER14, DATA, bare_peptide
 
 import nbocl
 from nbocl.model import nearest_image, shortest_translation
@@ -174,6 +174,20 @@ def test_the_charge_follows_from_the_names_and_else_from_the_ph(command, heavy, 
     assert f"charge of {charge} e" in command("prepare", write(text), *VACUUM, "--ph", ph).out
 
 
+def test_a_named_form_keeps_the_hydrogens_that_it_has(command, heavy):
+    command("prepare", write(line.replace("LYS A   7", "LYN A   7") for line in heavy), *VACUUM)
+    text = Path("system.pdb").read_text().replace("LYS A   7", "LYN A   7")
+    write(text.replace("HZ1 LYN", "HZ3 LYN"), "named.pdb")  # as tleap has it
+    outcome = command("prepare", "named.pdb", *VACUUM, "--force")
+    assert "0 hydrogens" in outcome.out and f"charge of {CHARGE - 1} e" in outcome.out
+
+
+def test_the_ions_of_an_old_solvent_go_with_its_water(command):
+    outcome = command("prepare", DATA / "peptide.pdb", *VACUUM, "--remove", "water")
+    assert "ions of the old solvent" in outcome.out
+    assert len(written().masses) == bare_peptide().topology.getNumAtoms()
+
+
 def test_a_file_as_users_save_it_gives_the_same_system(command, heavy):
     command("prepare", write(heavy), *VACUUM)
     expected = contents()
@@ -238,6 +252,8 @@ def test_several_files_are_put_together_where_they_are(command, heavy):
         (["-o", "bare.xml", "--force"], "bare.pdb is one of the inputs"),
         (["-o", "old.xml"], "old.pdb exists"),
         (["conf.gro"], "PDB or mmCIF"),
+        (["old.pdb"], "N of LEU A:1 in bare.pdb is 0.00 nm from"),
+        (["--forcefield", "amber14/opc.xml"], "one water model"),
         ([DATA / "peptide.pdb"], "in water already"),
     ],
 )
@@ -251,3 +267,5 @@ def test_bad_input_is_named_and_nothing_is_written(command, heavy, options, word
 def test_a_force_field_without_water_or_without_proteins_is_named(command, heavy):
     for name, words in (("amber14-all.xml", "has no water"), ("amber14/tip3p.xml", "35 amino acids")):
         assert_fails(command("prepare", write(heavy), "--forcefield", name, "-o", "system.xml"), words)
+    with pytest.raises(nbocl.Error, match="has no ion CL"):
+        nbocl.prepare("bare.pdb", ["amber14-all.xml", "tip3p.xml"], padding=0.1, salt=0)

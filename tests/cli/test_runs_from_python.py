@@ -230,6 +230,16 @@ def test_a_signal_reaches_the_program_once_the_checkpoint_is_written(steps):
         assert simulation.steps == 12
 
 
+def test_the_command_resumes_a_program_that_restrained_the_same_selection(command):
+    system, text = load(), "name O and resid 0 to 3"
+    assert nbocl.select_atoms(system, text).tolist() == [0, 3, 6, 9]
+    command(*WATER, *OFTEN, "--restrain", text, "--steps", 30, "-o", "whole.xtc")
+    with simulate(system.with_restraints(nbocl.select_atoms(system, text))) as simulation:
+        simulation.run(13, output="md.xtc", **INTERVALS)
+    assert command(*WATER, "--restrain", text, "--steps", 30, "-o", "md.xtc", "--resume").status == 0
+    assert Path("md.xtc").read_bytes() == Path("whole.xtc").read_bytes()
+
+
 def test_the_command_does_not_go_on_without_a_programs_forces(command):
     with simulate(load().with_terms(TETHER)) as simulation:
         simulation.run(10, output="term.xtc")

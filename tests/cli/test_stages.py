@@ -146,7 +146,7 @@ def test_ramps_act_and_stay_at_their_ends_when_the_run_is_extended(command):
         "run.trr",
     )
     outcome = command("run", *FILES, "--steps", 400, "-o", "run.trr", "--resume", "--plot", "run.png")
-    assert "reaches TO at step 300" in outcome.out
+    assert "ends at step 300" in outcome.out
     rows = {name: np.array([row[name] for row in log("run.csv")]) for name in log("run.csv")[0]}
     share = np.minimum(rows["step"] // 3 * 3 / 300, 1)  # a hundred levels
     np.testing.assert_allclose(rows["set_temperature"], 100 + 300 * share)
@@ -226,7 +226,6 @@ def test_the_trajectory_and_the_log_hold_what_was_asked_for(command):
     }
     settings = nbocl.Settings(cutoff=0.9, coulomb="reaction-field")
     with nbocl.Simulation(system, settings, temperature=300, seed=4, **conditions) as simulation:
-        simulation.draw_velocities(300)
         simulation.step(50)
         positions, velocities = simulation.positions(wrap=True), simulation.velocities()
         tensor, box = simulation.measure().pressure_tensor, simulation.box
@@ -285,7 +284,7 @@ def test_no_steps_only_minimise(command):
         (["-o", "run.xtc"], "--steps"),
     ):
         outcome = command(*WATER, *flags)
-        assert outcome.status == 2 and missing.strip("-") in outcome.err
+        assert outcome.status == 1 and missing.strip("-") in outcome.err
 
 
 def test_a_stage_after_one_that_only_minimised_draws_its_own_velocities(command):

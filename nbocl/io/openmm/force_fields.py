@@ -29,7 +29,7 @@ class ForceField:
         from openmm import app
 
         self._names = names
-        remedy = "give a whole XML file, or one that OpenMM ships"
+        remedy = "give whole XML files or ones that OpenMM ships, of one family and with one water model"
         with explained(f"cannot read {self}", remedy), ExitStack() as stack:
             files = [
                 stack.enter_context(open_text(Path(name))) if is_compressed(Path(name)) else name

@@ -110,9 +110,11 @@ def _add_hydrogens(modeller: Any, stated: list[str | None], ph: float, platform:
     variants = modeller.addHydrogens(pH=ph, variants=stated, platform=platform)
     added = count_hydrogens(modeller.topology) - before
     say(f"Added:    {counted(added, 'hydrogen')} for pH {ph:g}" + f", to the file's {before}" * bool(before))
+    if before and ph > 7:
+        note("the file's hydrogens stay, whatever the pH; --remove 'element H' has them made anew")
     by_variant = defaultdict(list)
-    for residue, variant in zip(modeller.topology.residues(), variants, strict=True):
-        if variant not in USUAL_VARIANTS:
-            by_variant[variant].append(residue)
+    for residue, variant, asked in zip(modeller.topology.residues(), variants, stated, strict=True):
+        if variant not in USUAL_VARIANTS:  # Modeller has one name for a thiolate and for half a disulfide
+            by_variant["CYM" if asked == "CYX" else variant].append(residue)
     for variant, residues in by_variant.items():
         say(f"As {variant}:   {listed(residues)}")

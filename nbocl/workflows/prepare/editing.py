@@ -1,4 +1,8 @@
-"""What the user wants taken out of a structure, or replaced in it."""
+"""What the user wants taken out of a structure, or replaced in it, and whether several fit together."""
+
+from itertools import combinations
+
+from scipy.spatial import KDTree
 
 from ...io.loaded import Selection
 from ...io.openmm.system import as_mdtraj
@@ -6,11 +10,13 @@ from ...io.selection import select
 from ...model import InputError
 from ...model.arrays import as_distinct_atoms
 from ..messages import counted, say
-from .residues import listed
+from .residues import label, listed
 from .structure import Structure
 
 ALWAYS_STANDARDIZED = "MSE"
 """Selenomethionine stands in for methionine only so that a crystal's phases can be solved."""
+CLOSEST_ATOMS, CLOSEST_TO_ION = 0.22, 0.15
+"""In nm. Heavy atoms that are closer are bonded, as in a disulfide, or else overlap."""
 
 
 def without_selection(structures: list[Structure], selection: Selection) -> list[Structure]:
@@ -53,3 +59,18 @@ def standardize_residues(structures: list[Structure], names: list[str]) -> None:
             f"--standardize names {name!r}, but the structure has no residue of that name whose parent is "
             "known; give the name of a modified residue, with a MODRES record if it is a rare one"
         )
+
+
+def refuse_contacts(structures: list[Structure]) -> None:
+    """Stop at atoms of two files that touch. They would get no bond, and the minimiser would part them."""
+    for one, other in combinations(structures, 2):
+        (firsts, here), (seconds, there) = one.heavy_atoms(), other.heavy_atoms()
+        for first, distance, nearest in zip(firsts, *KDTree(there).query(here), strict=True):
+            second = seconds[nearest]
+            has_ion = one.is_ion(first.residue) or other.is_ion(second.residue)
+            if distance < (CLOSEST_TO_ION if has_ion else CLOSEST_ATOMS):
+                raise InputError(
+                    f"{first.name} of {label(first.residue)} in {one.path} is {distance:.2f} nm from "
+                    f"{second.name} of {label(second.residue)} in {other.path}; if they are bonded, put them "
+                    "into one file. If not, move them apart or --remove one"
+                )

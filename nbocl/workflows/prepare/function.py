@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...io.input_files import PathLike
+from ...io.input_files import PathLike, as_names
 from ...io.loaded import Selection
 from ...io.loading import DEFAULT_CONSTRAINTS, check_constraints
 from ...io.openmm.force_fields import ForceField
@@ -22,12 +22,12 @@ from ...model.arrays import as_count
 from ...model.system import Reading
 from ...opencl import Device
 from ..claims import Claims
-from ..inputs import as_names, as_path
+from ..inputs import as_path
 from ..messages import say
 from ..settings import describe_settings
 from ..simulation import Simulation
 from .building import completed
-from .editing import standardize_residues, without_selection
+from .editing import refuse_contacts, standardize_residues, without_selection
 from .parameters import periodic_options, refuse_bare, refuse_unmatched
 from .solvent import Solvent
 from .structure import Structure
@@ -104,8 +104,9 @@ def prepare(
         structures = structures if remove is None else without_selection(structures, remove)
         standardize_residues(structures, modified)
         for each in structures:  # before the building, which can take minutes
-            each.refuse_solvated()
+            each.leave_old_solvent()
             refuse_bare(each, force_field)
+        refuse_contacts(structures)
         modeller = completed(structures, cut_gaps, ph, seed)
         refuse_unmatched(modeller, force_field, structures[0].can_complete)
         solute = modeller.topology.getNumResidues()

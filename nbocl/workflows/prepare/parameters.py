@@ -29,22 +29,23 @@ def refuse_unmatched(modeller: Any, force_field: ForceField, can_complete: Calla
         return
     try:
         force_field.openmm.createSystem(dry.topology)  # which also tries patches, as for CHARMM's chain ends
-    except ValueError as error:
+    except Exception as error:  # OpenMM raises a plain one if several templates match
         if unknown := [residue for residue in unmatched if not can_complete(residue)]:
             raise _without_parameters(unknown, force_field) from None
         raise InputError(
             f"{force_field} has no parameters for {listed(unmatched)}; give a force field for that kind of "
-            "molecule, or --remove the atoms that are in the way, such as a 5' phosphate. With --remove "
-            f"'element H' the file's hydrogens are made anew. OpenMM says: {error}"
+            "molecule and chain end, or --remove the atoms that it lacks, such as a cap, a 5' phosphate or "
+            f"the file's hydrogens ('element H'). OpenMM says: {error}"
         ) from None
 
 
 def _without_parameters(residues: list[Any], force_field: ForceField) -> InputError:
-    names = " ".join(dict.fromkeys(residue.name for residue in residues))
+    is_linked = {residue.name: any(True for _ in residue.external_bonds()) for residue in residues}
+    linked, free = ([name for name in is_linked if is_linked[name] == kind] for kind in (True, False))
     return InputError(
         f"{force_field} has no parameters for {listed(residues)}; for each, do one of these:\n"
-        f"  - leave it out, as with --remove 'resname {names}'\n"
-        "  - turn a modified residue into its parent, with --standardize NAME\n"
+        f"  - turn a modified residue into its parent, with --standardize {(linked or ['NAME'])[0]}\n"
+        f"  - leave it out, as with --remove 'resname {' '.join(free or linked)}'\n"
         "  - add a force-field XML that has it, with --forcefield. OpenMM ships lipids and sugars. For a "
         "ligand, AmberTools' antechamber (GAFF), OpenFF or CGenFF makes the parameters: see "
         "docs/how-to/ligands.md. Its atoms in the file then need all their hydrogens, and CONECT records"

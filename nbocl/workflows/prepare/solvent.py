@@ -85,20 +85,35 @@ class Solvent:
                 negativeIon=self.anion,
                 ionicStrength=self.salt * unit.molar,
             )
-        added = Counter(residue.name for residue in list(modeller.topology.residues())[solute:])
+        residues = list(modeller.topology.residues())[solute:]
+        added = Counter(residue.name for residue in residues)
+        for ion in {residue.name: residue for residue in residues if len(residue) == 1}.values():
+            if force_field.openmm.getUnmatchedResidues(_lone_residue(ion.name, [next(ion.atoms()).name])):
+                raise InputError(
+                    f"{force_field} has no ion {ion.name}; give a water model that comes with its ions, such "
+                    "as amber14/tip3p.xml or charmm36/water.xml"
+                )
         say(f"Box:      a {self.shape} of {volume(box):.0f} nm³, with images {width:.2f} nm apart")
         say(f"Added:    {', '.join(f'{count} {name}' for name, count in added.items())}")
+
+
+def _lone_residue(name: str, atoms: list[str]) -> Any:
+    """Return a Topology of one residue, whose atoms are named by their elements and maybe a digit."""
+    from openmm import app
+
+    topology = app.Topology()
+    residue = topology.addResidue(name, topology.addChain())
+    for atom in atoms:
+        topology.addAtom(atom, app.Element.getBySymbol(atom.rstrip("12")), residue)
+    topology.createStandardBonds()
+    return topology
 
 
 def _sites_of_water(force_field: ForceField) -> int:
     """Return how many particles a water has under this force field."""
     from openmm import Vec3, app, unit
 
-    topology = app.Topology()
-    water = topology.addResidue("HOH", topology.addChain())
-    for name in ("O", "H1", "H2"):
-        topology.addAtom(name, app.Element.getBySymbol(name[0]), water)
-    topology.createStandardBonds()
+    topology = _lone_residue("HOH", ["O", "H1", "H2"])
     modeller = app.Modeller(topology, [Vec3(0, 0, 0), Vec3(0.1, 0, 0), Vec3(0, 0.1, 0)] * unit.nanometer)
     try:
         modeller.addExtraParticles(force_field.openmm)

@@ -2,16 +2,20 @@
 
 import io
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
 
 from ...io.coordinates import read_coordinates
 from ...io.files import Kind, kind_of, read_text, reading
 from ...io.input_files import STRUCTURES
-from ...io.pdb import ATOM_RECORDS
-from ...model import InputError, volume
+from ...io.pdb import ATOM_RECORDS, openmm_topology, read_structure
+from ...model import Floats, InputError, volume, without_unit
 from ..messages import counted, say
-from .residues import Place, place_of, waters
+from .residues import Place, listed, place_of, waters
 
 STATED_PROTONATION = {
     **{name: ("HIS", name) for name in ("HID", "HIE", "HIP")},
@@ -20,8 +24,18 @@ STATED_PROTONATION = {
 }
 """For each name by which a file chooses a residue's hydrogens: the standard name, and Modeller's variant."""
 WATER_VOLUME = 0.03  # nm³
+ION_CONTACT = 0.3  # nm; an ion that is closer to the solute is bound to it
 COMPLETED_BY_MODELLER = ("HOH", "NH2", "FOR", "AIB", "ORN", "PCA")
 """Modeller knows the hydrogens of these residues, for which PDBFixer has no template."""
+
+
+def _with_standard_names(lines: list[str]) -> Any:
+    """Return the Topology of a PDB file. OpenMM gives bonds only to residues whose names it knows."""
+    model = read_structure(lines)
+    for index, line in enumerate(model.records):
+        if (name := line[17:21].strip()) in STATED_PROTONATION:
+            model.records[index] = line[:17] + STATED_PROTONATION[name][0] + line[20:]
+    return openmm_topology(model, [line for line in lines if line.startswith("CONECT")])
 
 
 class Structure:
@@ -36,8 +50,13 @@ class Structure:
         from openmm import Vec3, unit
         from pdbfixer import PDBFixer
 
-        if (kind := kind_of(path)) not in STRUCTURES:
-            raise InputError(f"{path} is {kind}; give a PDB or mmCIF file")
+        kind = None
+        with suppress(InputError):  # whose message would list formats that are of no use here
+            kind = kind_of(path)
+        if kind is None or kind not in STRUCTURES:
+            raise InputError(
+                f"{path} is no PDB or mmCIF file; give one. For a ligand, see docs/how-to/ligands.md"
+            )
         coordinates, text = read_coordinates(path, kind), read_text(path)
         lines = text.splitlines(keepends=True)
         records = [line for line in lines if line.startswith(ATOM_RECORDS)]
@@ -47,7 +66,7 @@ class Structure:
             else:  # PDBFixer needs only the sequences and one atom, since nbocl's reader knows more dialects
                 header = [line for line in lines if line.startswith(("SEQRES", "MODRES"))]
                 fixer = PDBFixer(pdbfile=io.StringIO("".join([*header, records[0]])), platform=platform)
-        fixer.topology = coordinates.topology
+            fixer.topology = coordinates.topology if kind is Kind.MMCIF else _with_standard_names(lines)
         fixer.positions = [Vec3(*row) for row in coordinates.positions.tolist()] * unit.nanometer
         self.path, self.fixer, self._box = path, fixer, coordinates.box
         say(f"Read:     {counted(len(coordinates.positions), 'atom')} of {path}")
@@ -57,29 +76,55 @@ class Structure:
         names = coordinates.numbering and coordinates.numbering.names
         self.variants: dict[Place, str] = {}
         for residue in fixer.topology.residues():
-            name = names[next(residue.atoms()).index][0] if names else residue.name
-            if name in STATED_PROTONATION:
-                residue.name, variant = STATED_PROTONATION[name]
-                self.variants[place_of(residue)] = variant
+            if names and (name := names[next(residue.atoms()).index][0]) in STATED_PROTONATION:
+                self.variants[place_of(residue)] = STATED_PROTONATION[name][1]
+                for atom in residue.atoms() if name == "LYN" else ():  # Amber's lacks HZ1, and Modeller's HZ3
+                    atom.name = atom.name.replace("HZ3", "HZ1")
+        self._was_solvated = self._fills_box()
         # A file may list the bonds of a metal to its ligands, but a force field takes it for a free ion.
-        ions = {each for each in fixer.topology.residues() if len(each) == 1 and not self.can_complete(each)}
+        ions = {each for each in fixer.topology.residues() if self.is_ion(each)}
         self.delete([bond for bond in fixer.topology.bonds() if {atom.residue for atom in bond} & ions])
 
     def can_complete(self, residue: Any) -> bool:
         """Say whether PDBFixer and Modeller know which atoms a residue should have."""
         return residue.name in self.fixer.templates or residue.name in COMPLETED_BY_MODELLER
 
-    def refuse_solvated(self) -> None:
-        """Stop at a box that is full of water already, which would be taken for one large solute."""
-        count = len(waters(self.fixer.topology))
-        if self._box is not None and count * WATER_VOLUME > volume(self._box) / 2:
+    def heavy_atoms(self) -> tuple[list[Any], Floats]:
+        """Return those atoms, and their positions in nm."""
+        atoms = [
+            atom for atom in self.fixer.topology.atoms() if atom.element and atom.element.atomic_number > 1
+        ]
+        positions = np.array(without_unit(self.fixer.positions, "positions", "nm")).reshape(-1, 3)
+        return atoms, positions[[atom.index for atom in atoms]]
+
+    def is_ion(self, residue: Any) -> bool:
+        return len(residue) == 1 and not self.can_complete(residue)
+
+    def leave_old_solvent(self) -> None:
+        """Refuse a box that is still full of water. Once that has been removed, its ions go too.
+
+        Either would be taken for part of the solute, and get a far larger box around it.
+        """
+        if self._fills_box():
             raise InputError(
-                f"{self.path} is in water already, with {count} molecules; give --remove water to solvate it "
-                "anew, or run it as it is, with nbocl run and the same force field"
+                f"{self.path} is in water already; give --remove water to solvate it anew, or run it as it "
+                "is, with nbocl run and the same force field"
             )
+        if self._was_solvated:
+            atoms, positions = self.heavy_atoms()
+            is_ion = np.array([self.is_ion(atom.residue) for atom in atoms], bool)
+            is_free = is_ion & (KDTree(positions[~is_ion]).query(positions)[0] > ION_CONTACT)
+            if free := [atoms[index].residue for index in np.flatnonzero(is_free)]:
+                say(f"Removed:  {listed(free)}, as ions of the old solvent")
+                self.delete(free)
+
+    def _fills_box(self) -> bool:
+        return (
+            self._box is not None and len(waters(self.fixer.topology)) * WATER_VOLUME > volume(self._box) / 2
+        )
 
     def delete(self, members: Collection[Any]) -> None:
-        """Take out these atoms or bonds."""
+        """Take out these atoms, residues or bonds."""
         from openmm import app
 
         rest = app.Modeller(self.fixer.topology, self.fixer.positions)

@@ -43,7 +43,7 @@ def rerun(
     bonded: bool = False,
     stride: int = 1,
     group: Named = (),
-    by_residue: Selection | None = None,
+    by_residue: Selection | bool | None = None,
     against: str | None = None,
     mesh: str | Sequence[str] = (),
     group_frames: str | None = None,
@@ -66,7 +66,7 @@ def rerun(
         bonded: Whether to add the bonded and custom terms, so that ``total`` is the potential energy.
         stride: Every so many frames are scored.
         group: Selections by their names. The energies between groups are written beside ``output``.
-        by_residue: A selection, of which each residue becomes a group.
+        by_residue: A selection, of which each residue becomes a group. True stands for ``"protein"``.
         against: The one group whose energies with the others are wanted: its name, or a selection.
         mesh: The groups whose energies include PME's reciprocal part, or ``"all"``.
         group_frames: How to write each frame's energies between groups: ``"csv"``, ``"npy"`` or ``"none"``.
@@ -88,6 +88,7 @@ def rerun(
         table_path, forces_path = None if stream else as_path(output, "output"), as_path(forces, "forces")
         group = [group] if isinstance(group, str) else group
         mesh = [mesh] if isinstance(mesh, str) else mesh or []
+        by_residue = "protein" if by_residue is True else None if by_residue is False else by_residue
         virial, bonded = as_switch(virial, "--virial"), as_switch(bonded, "--bonded")
         arguments = inputs.files, trajectory, table_path, str((group, by_residue)), mesh, against
         ranks = stack.enter_context(job(comm, *arguments))

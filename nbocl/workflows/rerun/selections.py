@@ -1,5 +1,6 @@
 """From ``--group``, ``--by-residue``, ``--against`` and ``--mesh`` to named groups of atoms."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -105,15 +106,17 @@ def _by_residue(topology: "mdtraj.Topology | None", atoms: Indices, count: int) 
 
 
 def _split(text: str, loaded: Loaded) -> tuple[str, str]:
-    """Return the name and the selection of ``NAME=SELECTION``. An index group's name stands for both."""
-    if any(text.casefold() == group.name.casefold() for group in loaded.groups):
+    """Return the name and the selection of ``NAME=SELECTION``. A group's name stands for both."""
+    if re.fullmatch(r"[\w-]+", text) or any(
+        text.casefold() == group.name.casefold() for group in loaded.groups
+    ):
         return text, text
     end = text.find("=", 1)  # a name may itself begin with =
     name = text[:end].strip()
     if end < 0 or not name or text[end + 1 : end + 2] in ("=", "~") or name[-1] in "<>!":
         raise InputError(
             f"--group is {text!r}; give NAME=SELECTION, as in --group 'ligand=resname LIG', or the name of a "
-            "group in an ndx file"
+            "group"
         )
     return name, text[end + 1 :]
 

@@ -124,8 +124,8 @@ def _hours(value: Any) -> float:
 
 
 def _time(value: Any, flag: str) -> float:
-    if (time := _number(value, flag, "ps")) < 0:
-        raise InputError(f"{flag} is {time:g}; give a time of at least 0, in ps")
+    if isinstance(value, str) or (time := _number(value, flag, "ps")) < 0:
+        raise InputError(f"{flag} is {value!r}; give a number of at least 0, in ps")
     return time
 
 

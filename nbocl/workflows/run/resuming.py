@@ -67,7 +67,7 @@ def resumed_plan(request: Request, stored: StoredRun) -> Plan:
     if doubt := check_system(stored.path, stored.header, frame, system, whole=True):
         notes.append(doubt.note)
     if protocol.ramps.changing and steps != (end := protocol.start_step + protocol.ramp_steps):
-        notes.append(f"FROM:TO still reaches TO at step {end}, and stays there")
+        notes.append(f"each ramp still ends at step {end}, and then keeps its last value")
     written = zip(protocol.tracks, WRITTEN_ATOMS, strict=False)
     return Plan(
         protocol,
