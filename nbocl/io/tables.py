@@ -41,6 +41,8 @@ LAYOUTS = (
     Layout(PAIR, None, PAIR, (*PAIR, "complete")),  # the means between groups
     Layout(("time", "window", "replica"), "time", ("window",)),  # the samples of `free-energy`
 )
+OWN_NAMES = {name for layout in LAYOUTS for name in layout.labels + layout.text}
+"""These columns are known in any case, since a spreadsheet may have capitalised the header."""
 
 
 class TimeSeries(NamedTuple):
@@ -66,7 +68,7 @@ def read_table(path: Path) -> TimeSeries:
         header = file.readline(2**20).replace("\0", "")
         separator = max(",;\t", key=header.count)
         cells = next(csv.reader([header], delimiter=separator, skipinitialspace=True), [])
-        names = [cell.strip() for cell in cells]
+        names = [name.lower() if name.lower() in OWN_NAMES else name for name in map(str.strip, cells)]
         layout = _layout_of(list(filter(None, names)), path)
         blocks = iter(partial(file.readlines, 2**18), [])
         filled = (

@@ -60,6 +60,7 @@ def test_the_error_is_that_of_a_process_of_known_correlation(rows, relaxation):
         re.sub(r"([^,\n]+)", r'"\1"', LINE),
         LINE.replace(",", ";") + ";;;;\n",
         LINE.replace(",", ", "),
+        LINE.replace("step,time", "Step,TIME"),
         "".join(f"{n - 1 if n else ''},{line.removesuffix('nan')}\n" for n, line in enumerate(LINE.split())),
     ],
     ids=[
@@ -71,6 +72,7 @@ def test_the_error_is_that_of_a_process_of_known_correlation(rows, relaxation):
         "quoted",
         "semicolons",
         "spaces",
+        "capitals",
         "pandas",
     ],
 )
