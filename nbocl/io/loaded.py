@@ -53,8 +53,12 @@ class Loaded:
 
     @property
     def groups(self) -> Sequence[IndexGroup]:
-        """Those of the index files."""
+        """The groups of the index files."""
         return self.system._reading.index_groups
+
+    def with_options(self, changed: System) -> System:
+        """Return the system as a workflow's options have changed it, which is not a program's change."""
+        return changed if self.system._is_programs else changed._as_read()
 
     def select(self, selection: Selection, option: str) -> Indices:
         """Return the sorted atoms of a selection, which this option gave."""
@@ -132,8 +136,8 @@ def select_atoms(system: System, selection: str) -> Indices:
     """Return the sorted indices of the atoms that a selection takes, as it does in the commands.
 
     Args:
-        system: Its topology names the atoms. The groups of any ndx file that was loaded with it count too.
-        selection: In the language of docs/selections.md, as in ``"backbone and chain A"``.
+        system: A system whose files name the atoms. The groups of its ndx files can be selected too.
+        selection: A text in the language of docs/selections.md, as in ``"backbone and chain A"``.
     """
     check_kind(system, "system", System)
     check_kind(selection, "selection", str)

@@ -13,12 +13,11 @@ from ..model import box_for
 from ..model.system import Couplings
 from .job import first_speaking
 from .messages import naming_keywords
-from .run.names import Outputs
 from .run.plan import Plan
 from .run.protocol import Protocol
 from .run.ramps import Ramp
 from .run.request import CHECKPOINT_INTERVAL, Request
-from .run.stored_run import StoredRun
+from .run.stored_run import StoredRun, run_to_resume
 from .run.workflow import carry_out
 
 Ramped = float | tuple[float, float]
@@ -85,15 +84,9 @@ class Runnable(WholeRun):
         with naming_keywords(), first_speaking(run.ranks):
             with run.ranks.agreed():
                 request = Request.of(Protocol, system, options | {"replicas": replicas if output else None})
-                flags = _flags_of(self, request, _earlier_run(request))
+                flags = _flags_of(self, request, run_to_resume(request))
             request = replace(request, flags=flags | {"replicas": replicas}, simulation=self)
             return carry_out(request, replicas, run.ranks, lambda plan: _set_for(self, plan))
-
-
-def _earlier_run(request: Request) -> StoredRun | None:
-    """Return the run that is to be resumed, if there is one."""
-    path = request.output and Outputs.beside(request.output, None).checkpoint
-    return StoredRun.read(path) if path and request.resume and path.is_file() else None
 
 
 def _flags_of(simulation: WholeRun, request: Request, earlier: StoredRun | None) -> dict[str, Any]:
@@ -116,9 +109,8 @@ def _flags_of(simulation: WholeRun, request: Request, earlier: StoredRun | None)
     if earlier is None:
         own |= {"seed": simulation.seed, "start_step": simulation.steps, "start_time": run.time_offset}
     else:
-        own = _less_what_changes(
-            own, began, bool(earlier.run.get("reporters")) and earlier.is_state_of(simulation)
-        )
+        has_had_reporters = bool(earlier.run.get("reporters")) and earlier.is_state_of(simulation)
+        own = _less_what_changes(own, began, has_had_reporters)
         own |= {} if run.given_seed is None else {"seed": simulation.seed}
     return own | flags | {"parameter": own.get("parameter", {}) | flags.get("parameter", {})}
 

@@ -70,7 +70,7 @@ class TrajectoryWriter(RecordFile):
     Args:
         interval: The steps between frames, which a DCD file states.
         precision: How many parts an XTC file divides a nm into.
-        first_step: That of the first frame.
+        first_step: The step of the first frame.
     """
 
     def __init__(

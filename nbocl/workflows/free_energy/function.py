@@ -64,11 +64,11 @@ def free_energy(
         states: A dict for each window, as for :class:`Replicas`. The first and the last must have the same
             temperature. Without them, ``decouple`` or ``umbrella`` gives the windows. A system that has a
             solute is decoupled.
-        temperature: In K; by default that of the files or of the system's own thermostat, or else 300.
-        steps: Of each window, including equilibration and any before a ``resume``; by default 500,000.
+        temperature: The temperature in K. By default the files or the system give it, or else it is 300.
+        steps: The steps of each window in all, including equilibration; by default 500,000.
         output: The ``.json`` file. Beside it go the samples and a checkpoint. Without it no file is kept.
         resume: Whether to go on from the checkpoint, if there is one.
-        options: The command's others, as in ``pressure=1, trajectories="xtc"``, and ``comm``.
+        options: The command's other options, as in ``pressure=1, trajectories="xtc"``, and ``comm``.
             docs/workflows.md says how their values are written.
 
     Returns:
@@ -198,7 +198,7 @@ def _announce(replicas: Replicas, plan: Plan) -> None:
 def _restore(replicas: Replicas, plan: Plan, stored: StoredRun) -> list[str]:
     """Go on from the checkpoint. Return what has changed since the samples so far were drawn."""
     with warnings.catch_warnings(record=True, action="always") as changes:
-        replicas._storage.restore(stored.path, is_reread=plan.doubt is not None)
+        replicas._storage.restore(stored.path, plan.doubt is not None, stored.contents)
     say(f"Resuming at step {replicas.steps}")
     doubts = [plan.doubt.note] if plan.doubt and plan.doubt.has_changed else []
     return [str(each.message) for each in changes] + doubts

@@ -16,8 +16,8 @@ class FreeEnergy:
     """A free energy, and the samples on which it rests: those that are left after the transient and thinning.
 
     Attributes:
-        delta_g: In kJ/mol, from the first state to the last. With ``decouple`` in place of ``states`` it is
-            the solvation free energy, which goes the other way.
+        delta_g: The free energy from the first state to the last, in kJ/mol. With ``decouple`` in place of
+            ``states`` it is the solvation free energy, which goes the other way.
         error: Its standard error, which allows for correlation between the samples.
         report: The contents of the ``.json`` file: each window's free energy, the overlap, the convergence,
             an umbrella run's profile, and the warnings.

@@ -70,16 +70,8 @@ class Sampling(Protocol):
     DEFAULT_STEPS = 500_000
     OPTIONS = (
         *SHARED_OPTIONS,
-        *(
-            "states",
-            "decouple",
-            "windows",
-            "umbrella",
-            "umbrella_k",
-            "sample_interval",
-            "dhdl",
-            "trajectories",
-        ),
+        *("states", "decouple", "windows", "umbrella", "umbrella_k"),
+        *("sample_interval", "dhdl", "trajectories"),
     )
     OWN_CONTROLS = ()
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...io.files import explained
-from ...model import InputError, without_unit
+from ...model import InputError
 from ..messages import counted, note, say
-from .residues import count_hydrogens, label, listed, place_of, waters
+from .residues import count_hydrogens, label, listed, neighbours_of, place_of, positions_of, waters
 from .structure import Structure
 
 LONGEST_BOND = 0.3  # nm
@@ -39,13 +39,12 @@ def completed(structures: list[Structure], cut_gaps: bool, ph: float, seed: int)
 
 def _gaps(structure: Structure) -> dict[Any, str]:
     """Describe each gap in a chain, by the residue after it. OpenMM puts a bond across it, however wide."""
-    positions, gaps = np.array(without_unit(structure.fixer.positions, "positions", "nm")), {}
+    positions, gaps = positions_of(structure.fixer), {}
     for bond in structure.fixer.topology.bonds():
-        before, after = sorted((atom.residue for atom in bond), key=lambda residue: residue.index)
-        if after.index == before.index + 1:
+        if pair := neighbours_of(bond):
             length = np.linalg.norm(positions[bond[0].index] - positions[bond[1].index])
             if length > LONGEST_BOND:
-                gaps[after] = f"a gap of {length:.2f} nm between {label(before)} and {label(after)}"
+                gaps[pair[1]] = f"a gap of {length:.2f} nm between {label(pair[0])} and {label(pair[1])}"
     return gaps
 
 
@@ -105,7 +104,7 @@ def _build_heavy_atoms(fixer: Any, seed: int) -> None:
 
 
 def _add_hydrogens(modeller: Any, stated: list[str | None], ph: float, platform: Any) -> None:
-    """Add those that the residues' names or else the pH ask for. Those of the file stay."""
+    """Add the hydrogens that the residues' names or else the pH ask for. The file's own stay."""
     before = count_hydrogens(modeller.topology)
     variants = modeller.addHydrogens(pH=ph, variants=stated, platform=platform)
     added = count_hydrogens(modeller.topology) - before

@@ -17,7 +17,7 @@ from ...io.openmm.system import with_positions
 from ...io.outputs import replacing
 from ...io.structures import Snapshot, write_structure
 from ...io.topologies import Rigidity
-from ...model import InputError, System, as_floats, nearest_image, without_unit
+from ...model import InputError, System, as_floats, nearest_image
 from ...model.arrays import as_count
 from ...model.system import Reading
 from ...opencl import Device
@@ -29,6 +29,7 @@ from ..simulation import Simulation
 from .building import completed
 from .editing import refuse_contacts, standardize_residues, without_selection
 from .parameters import periodic_options, refuse_bare, refuse_unmatched
+from .residues import positions_of
 from .solvent import Solvent
 from .structure import Structure
 
@@ -60,26 +61,27 @@ def prepare(
 ) -> System:
     """Add missing atoms, hydrogens, a box, water and ions to a structure, as ``nbocl prepare`` does.
 
-    What is added and what is removed is said to the logger ``nbocl``. docs/prepare.md describes each stage.
+    The logger ``nbocl`` reports what is added and what is removed. docs/prepare.md describes each stage.
 
     Args:
         structure: A PDB or mmCIF file, or several whose molecules are put together where they are.
         forcefield: Force-field XML files, with one for water, by path or by OpenMM's name.
         padding: The least distance in nm from the solute to the box's faces, however the solute turns.
             ``None`` gives a molecule in vacuum.
-        salt: In mol/L, beyond the ions that make the system neutral.
-        ph: Decides which groups get a hydrogen.
+        salt: The concentration of salt in mol/L, beyond the ions that make the system neutral.
+        ph: The pH, which decides which groups get a hydrogen.
         output: An ``.xml`` file for the OpenMM System. Its coordinates go beside it, in a ``.pdb`` file.
         remove: The atoms to leave out, as in ``"resname GOL SO4 or chain B"``.
         standardize: Names of modified residues, such as ``"CSO"``, that are to become their standard parents.
         cut_gaps: Whether a chain ends at each gap. Otherwise a loop of up to 20 residues is built there.
-        shape: Of the box: ``"dodecahedron"``, which needs the least water, ``"octahedron"`` or ``"cube"``.
-        cation: ``"Na+"``, ``"K+"``, ``"Li+"``, ``"Rb+"`` or ``"Cs+"``.
-        anion: ``"Cl-"``, ``"Br-"``, ``"F-"`` or ``"I-"``.
-        constraints: As for :func:`load`.
+        shape: The box's shape: ``"dodecahedron"``, which needs the least water, ``"octahedron"`` or
+            ``"cube"``.
+        cation: The positive ion: ``"Na+"``, ``"K+"``, ``"Li+"``, ``"Rb+"`` or ``"Cs+"``.
+        anion: The negative ion: ``"Cl-"``, ``"Br-"``, ``"F-"`` or ``"I-"``.
+        constraints: The bonds to constrain, as for :func:`load`.
         minimize: Whether to relax the new atoms, while the solute's heavy atoms are held.
-        seed: For the first places of the new atoms and of the ions.
-        device: For the minimiser, as for :class:`Nonbonded`.
+        seed: The seed from which the new atoms and the ions get their first places.
+        device: The device on which to minimise, as for :class:`Nonbonded`.
         force: Whether to overwrite outputs that exist.
     """
     paths, path = list(map(Path, as_names(structure, "structure"))), as_path(output, "output")
@@ -118,7 +120,7 @@ def prepare(
         options = {} if solvent is None else periodic_options(force_field.usual_settings)
         created, system = force_field.apply(paths[0], modeller.topology, Rigidity(constraints), **options)
         system._bonded.require_complete()
-        system = with_positions(system, without_unit(modeller.positions, "positions", "nm"))
+        system = with_positions(system, positions_of(modeller))
         charge = round(system.particles.charges.sum(), 3) + 0.0  # adding 0 turns −0 into 0
         say(f"System:   {len(system.masses)} atoms, with a charge of {charge:g} e")
         say(f"Settings: {describe_settings(system.settings)}")

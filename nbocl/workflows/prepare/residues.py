@@ -1,12 +1,16 @@
-"""How the residues of an OpenMM Topology are told apart, and named in a report."""
+"""Reading OpenMM's residues and positions, and naming residues in a report."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from ...model import Floats, without_unit
+
 Place = tuple[str, str, str, str]
 MOST_NAMED = 6
-"""Of one kind of residue. More are only counted."""
+"""A report names so many residues of one kind, and only counts more."""
 
 
 def place_of(residue: Any) -> Place:
@@ -34,12 +38,30 @@ def listed(residues: Iterable[Any]) -> str:
     )
 
 
+def positions_of(holder: Any) -> Floats:
+    """Return the N × 3 positions of a Modeller or a PDBFixer, in nm."""
+    return np.array(without_unit(holder.positions, "positions", "nm")).reshape(-1, 3)
+
+
+def as_vectors(positions: Floats) -> Any:
+    """Return positions in nm in the form that Modeller and PDBFixer take."""
+    from openmm import Vec3, unit
+
+    return [Vec3(*row) for row in positions.tolist()] * unit.nanometer
+
+
+def neighbours_of(bond: Any) -> tuple[Any, Any] | None:
+    """Return the earlier and the later residue of a bond, if they follow each other."""
+    before, after = sorted((atom.residue for atom in bond), key=lambda residue: residue.index)
+    return (before, after) if after.index == before.index + 1 else None
+
+
 def waters(topology: Any) -> list[Any]:
     return [residue for residue in topology.residues() if residue.name == "HOH"]
 
 
 def count_hydrogens(holder: Any) -> int:
-    """Return how many a residue or a Topology has."""
+    """Return how many hydrogens a residue or a Topology has."""
     return sum(atom.element is not None and atom.element.atomic_number == 1 for atom in holder.atoms())
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from ...io.cells import cell_vectors, least_skewed
 from ...io.files import explained
 from ...io.openmm.force_fields import ForceField
-from ...model import InputError, as_floats, volume, without_unit
+from ...model import InputError, as_floats, volume
 from ..messages import say
-from .residues import waters
+from .residues import as_vectors, positions_of, waters
 
 TETRAHEDRAL = np.degrees(np.arccos(-1 / 3))
 ANGLES = {
@@ -60,7 +60,7 @@ class Solvent:
         from openmm import Vec3, unit
 
         sites, solute = _sites_of_water(force_field), modeller.topology.getNumResidues()
-        positions = np.array(without_unit(modeller.positions, "positions", "nm"))
+        positions = positions_of(modeller)
         centre = (positions.min(axis=0) + positions.max(axis=0)) / 2
         diameter = 2 * np.linalg.norm(positions - centre, axis=1).max()
         assert force_field.usual_settings.cutoff is not None
@@ -72,8 +72,7 @@ class Solvent:
                 "--remove distant molecules"
             )
         box = least_skewed(cell_vectors([width] * 3, ANGLES[self.shape]))
-        centred = positions - centre + box.sum(axis=0) / 2
-        modeller.positions = [Vec3(*row) for row in centred.tolist()] * unit.nanometer
+        modeller.positions = as_vectors(positions - centre + box.sum(axis=0) / 2)
         with explained(f"cannot add water and ions under {force_field}", "give a force field that has them"):
             if sites > 3 and waters(modeller.topology):
                 modeller.addExtraParticles(force_field.openmm)
@@ -111,10 +110,10 @@ def _lone_residue(name: str, atoms: list[str]) -> Any:
 
 def _sites_of_water(force_field: ForceField) -> int:
     """Return how many particles a water has under this force field."""
-    from openmm import Vec3, app, unit
+    from openmm import app
 
     topology = _lone_residue("HOH", ["O", "H1", "H2"])
-    modeller = app.Modeller(topology, [Vec3(0, 0, 0), Vec3(0.1, 0, 0), Vec3(0, 0.1, 0)] * unit.nanometer)
+    modeller = app.Modeller(topology, as_vectors(np.array([[0, 0, 0], [0.1, 0, 0], [0, 0.1, 0]])))
     try:
         modeller.addExtraParticles(force_field.openmm)
     except ValueError:

@@ -13,9 +13,9 @@ from ...io.coordinates import read_coordinates
 from ...io.files import Kind, kind_of, read_text, reading
 from ...io.input_files import STRUCTURES
 from ...io.pdb import ATOM_RECORDS, openmm_topology, read_structure
-from ...model import Floats, InputError, volume, without_unit
+from ...model import Floats, InputError, volume
 from ..messages import counted, say
-from .residues import Place, listed, place_of, waters
+from .residues import Place, as_vectors, listed, neighbours_of, place_of, positions_of, waters
 
 STATED_PROTONATION = {
     **{name: ("HIS", name) for name in ("HID", "HIE", "HIP")},
@@ -47,7 +47,6 @@ class Structure:
     """
 
     def __init__(self, path: Path, platform: Any) -> None:
-        from openmm import Vec3, unit
         from pdbfixer import PDBFixer
 
         kind = None
@@ -67,7 +66,7 @@ class Structure:
                 header = [line for line in lines if line.startswith(("SEQRES", "MODRES"))]
                 fixer = PDBFixer(pdbfile=io.StringIO("".join([*header, records[0]])), platform=platform)
             fixer.topology = coordinates.topology if kind is Kind.MMCIF else _with_standard_names(lines)
-        fixer.positions = [Vec3(*row) for row in coordinates.positions.tolist()] * unit.nanometer
+        fixer.positions = as_vectors(coordinates.positions)
         self.path, self.fixer, self._box = path, fixer, coordinates.box
         say(f"Read:     {counted(len(coordinates.positions), 'atom')} of {path}")
         if unread := len(records) - len(coordinates.positions):
@@ -78,7 +77,7 @@ class Structure:
         for residue in fixer.topology.residues():
             if names and (name := names[next(residue.atoms()).index][0]) in STATED_PROTONATION:
                 self.variants[place_of(residue)] = STATED_PROTONATION[name][1]
-                for atom in residue.atoms() if name == "LYN" else ():  # Amber's lacks HZ1, and Modeller's HZ3
+                for atom in residue.atoms() if name == "LYN" else ():  # Amber drops HZ1, and Modeller HZ3
                     atom.name = atom.name.replace("HZ3", "HZ1")
         self._was_solvated = self._fills_box()
         # A file may list the bonds of a metal to its ligands, but a force field takes it for a free ion.
@@ -90,12 +89,11 @@ class Structure:
         return residue.name in self.fixer.templates or residue.name in COMPLETED_BY_MODELLER
 
     def heavy_atoms(self) -> tuple[list[Any], Floats]:
-        """Return those atoms, and their positions in nm."""
+        """Return the atoms that are heavier than hydrogen, and their positions in nm."""
         atoms = [
             atom for atom in self.fixer.topology.atoms() if atom.element and atom.element.atomic_number > 1
         ]
-        positions = np.array(without_unit(self.fixer.positions, "positions", "nm")).reshape(-1, 3)
-        return atoms, positions[[atom.index for atom in atoms]]
+        return atoms, positions_of(self.fixer)[[atom.index for atom in atoms]]
 
     def is_ion(self, residue: Any) -> bool:
         return len(residue) == 1 and not self.can_complete(residue)
@@ -141,7 +139,6 @@ class Structure:
             copy = new.addResidue(residue.name, chain, residue.id, residue.insertionCode)
             atoms |= {atom: new.addAtom(atom.name, atom.element, copy) for atom in residue.atoms()}
         for bond in old.bonds():
-            earlier, later = sorted((atom.residue for atom in bond), key=lambda residue: residue.index)
-            if not (later in firsts and later.index == earlier.index + 1):
+            if not ((pair := neighbours_of(bond)) and pair[1] in firsts):
                 new.addBond(*map(atoms.get, bond))
         self.fixer.topology = new

@@ -59,12 +59,12 @@ def rerun(
 
     Args:
         system: A :class:`System`, or a list of the files that the command takes.
-        trajectory: Its file. Without one, the system's own positions are scored.
+        trajectory: The file of the frames. Without one, the system's own positions are scored.
         output: A ``.csv`` file or an open text file, to which each row is written as it is computed.
         forces: A ``.npy`` file for frames × atoms × 3 forces.
         virial: Whether to add the nine elements of the virial.
         bonded: Whether to add the bonded and custom terms, so that ``total`` is the potential energy.
-        stride: Every so many frames are scored.
+        stride: The number of frames from one that is scored to the next.
         group: Selections by their names. The energies between groups are written beside ``output``.
         by_residue: A selection, of which each residue becomes a group. True stands for ``"protein"``.
         against: The one group whose energies with the others are wanted: its name, or a selection.
@@ -73,10 +73,10 @@ def rerun(
         plot: A ``.png``, ``.pdf`` or ``.svg`` file in which to draw the groups' energies.
         force: Whether to overwrite outputs that exist.
         keep_table: If False, the result is empty, and memory does not grow with the frames.
-        device: As for :class:`Nonbonded`.
-        memory: Likewise.
+        device: The device, as for :class:`Nonbonded`.
+        memory: The memory mode, as for :class:`Nonbonded`.
         comm: An mpi4py communicator, whose ranks share the frames. Each gets the whole table.
-        options: Those that change the system, as in ``cutoff=1.2``; see docs/workflows.md.
+        options: The options that change the system, as in ``cutoff=1.2``; see docs/workflows.md.
 
     Returns:
         An array for each column by its name: ``frame``, ``time`` in ps, each term and their ``total`` in

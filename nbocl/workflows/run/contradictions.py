@@ -7,7 +7,7 @@ from typing import Any
 from ...io.loaded import Loaded
 from ...model import InputError, System
 from ..messages import counted, flag_of
-from .plan import start_digest
+from .plan import start_digest, stored_box
 from .request import Request
 from .stored_run import StoredRun
 
@@ -20,9 +20,8 @@ def check_start(request: Request, loaded: Loaded, stored: StoredRun) -> list[str
     if simulation is not None and stored.is_state_of(simulation):
         return []
     remedy = "give another output for a new run"
-    remedy += f", or call restore({str(stored.path)!r}) first to go on with that one" * (
-        simulation is not None
-    )
+    if simulation is not None:
+        remedy += f", or call restore({str(stored.path)!r}) first to go on with that one"
     if simulation is not None and simulation.steps not in (0, first_step):
         raise InputError(
             f"the run in {stored.path} began at step {first_step}, but the simulation is at step "
@@ -33,10 +32,9 @@ def check_start(request: Request, loaded: Loaded, stored: StoredRun) -> list[str
     if stored.run.get("start") == start_digest(system):
         return []
     # The files' digests also know a checkpoint among them, and outlast a change in how the files are read.
-    has_same_box = stored.run["box"] == (None if system.box is None else system.box.tolist())
-    if "start" not in stored.run or any(run for _, run in files.values()):
-        return _check_files(loaded, stored)
-    if files and stored.run["coordinates"] and has_same_box:
+    has_checkpoint = any(run for _, run in files.values())
+    both_have_files = files and stored.run.get("coordinates") and stored.run["box"] == stored_box(system)
+    if "start" not in stored.run or has_checkpoint or both_have_files:
         return _check_files(loaded, stored)
     raise InputError(f"the run in {stored.path} did not begin from this system's positions and box; {remedy}")
 
@@ -88,8 +86,7 @@ def refuse_other_flags(request: Request, system: System, stored: StoredRun, had:
     for name, value in flags.items():
         if name not in ("steps", "time", "parameter") and value != had[name]:
             raise contradiction(stored, name, value, had[name])
-    box = None if system.box is None else system.box.tolist()
-    if "box" in request.inputs.options and box != stored.run["box"]:
+    if "box" in request.inputs.options and (box := stored_box(system)) != stored.run["box"]:
         raise contradiction(stored, "box", box, stored.run["box"])
 
 

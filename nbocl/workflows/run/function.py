@@ -8,11 +8,10 @@ from ..inputs import SystemOrFiles, in_callers_terms
 from ..job import LAUNCHED, job
 from ..replicas import Replicas
 from ..simulation import Simulation
-from .names import Outputs
 from .plan import Plan
 from .protocol import Protocol
 from .request import Request
-from .stored_run import replicas_in
+from .stored_run import run_to_resume
 from .workflow import carry_out
 
 
@@ -24,16 +23,15 @@ def run(system: SystemOrFiles, **options: Any) -> bool:
 
     Args:
         system: A list of the files that the command takes, or a :class:`System`.
-        options: The command's, as in ``pressure=1, time=1000, output="md.xtc"``; docs/workflows.md says how
-            their values are written. There are also ``reporters``, as for :meth:`Simulation.run`, and
-            ``comm``, to share the ``replicas`` among MPI ranks.
+        options: The command's options, as in ``pressure=1, time=1000, output="md.xtc"``. docs/workflows.md
+            says how their values are written. There are also ``reporters``, as for :meth:`Simulation.run`,
+            and ``comm``, to share the ``replicas`` among MPI ranks.
     """
     with in_callers_terms(system):
         request = Request.of(Protocol, system, options)
-        replicas = request.flags.get("replicas")
-        if request.resume and request.output:
-            checkpoint = Outputs.beside(request.output, None).checkpoint
-            replicas = replicas_in(checkpoint) if checkpoint.is_file() else replicas
+        # The names of a run's files depend on its replicas, so a resumed run's are looked up first.
+        earlier = run_to_resume(request)
+        replicas = (request.flags if earlier is None else earlier.run.get("protocol", {})).get("replicas")
         # Without replicas there is nothing to share, so each launched process has a run of its own.
         comm = None if replicas is None and request.comm == LAUNCHED else request.comm
         if replicas is None and comm is not None:

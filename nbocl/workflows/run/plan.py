@@ -82,9 +82,9 @@ class Plan:
 
     def entries(self) -> dict[str, Any]:
         """Return what a checkpoint's ``run`` must hold for the run to be resumed."""
-        box = None if self.system.box is None else self.system.box.tolist()
-        entries = {"protocol": asdict(self.protocol), "box": box, "steps": self.steps, "mdp": self.mdp}
-        entries |= {"command": self.protocol.COMMAND, "coordinates": self.coordinates, "start": self.start}
+        entries: dict[str, Any] = {"protocol": asdict(self.protocol), "box": stored_box(self.system)}
+        entries |= {"steps": self.steps, "mdp": self.mdp, "command": self.protocol.COMMAND}
+        entries |= {"coordinates": self.coordinates, "start": self.start}
         written = zip(WRITTEN_ATOMS, self.written_atoms, strict=False)
         return entries | {name: digest_of(atoms) for name, atoms in written if atoms is not None}
 
@@ -95,6 +95,11 @@ class Plan:
         for number, each in enumerate(references):
             arrays |= zip(reference_names(number), (each.positions, each.box, each.pivots), strict=True)
         return {name: array for name, array in arrays.items() if array is not None}
+
+
+def stored_box(system: System) -> list[list[float]] | None:
+    """Return a system's box as a checkpoint's ``run`` holds it."""
+    return None if system.box is None else system.box.tolist()
 
 
 def start_digest(system: System) -> str:

@@ -61,7 +61,7 @@ def resumed_plan(request: Request, stored: StoredRun) -> Plan:
             notes.append(
                 "this run's selections keep the atoms that they took at its start; a new run's may not"
             )
-    system = system if loaded.system._is_programs else system._as_read()
+    system = loaded.with_options(system)
     system = replace(system, settings=settings, box=None if run["box"] is None else np.array(run["box"]))
     frame = State.from_arrays(stored.arrays).of_replica(0)
     if doubt := check_system(stored.path, stored.header, frame, system, whole=True):
@@ -143,7 +143,7 @@ def _written_atoms(track: Track, digest: str | None, loaded: Loaded) -> Indices 
 
 def restore(simulation: WholeRun, plan: Plan, stored: StoredRun) -> None:
     """Put the simulation into the checkpoint's state, with the conditions that ramps or reporters had set."""
-    simulation._storage.restore(stored.path, is_reread=plan.doubt is not None, with_conditions=True)
+    simulation._storage.restore(stored.path, plan.doubt is not None, stored.contents, with_conditions=True)
     if plan.doubt and plan.doubt.has_changed:
         # The files may now give a parameter another value, as an OpenMM State does.
         firsts = simulation._run.setup.force_field.named_parameters

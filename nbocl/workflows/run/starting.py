@@ -43,8 +43,7 @@ def fresh_plan(request: Request, trajectory: Path | None) -> Plan:
     )
     protocol = kind.fresh(chosen, given["steps"])
     protocol.refuse_unused(loaded)
-    system = protocol.system(loaded)
-    system = system if loaded.system._is_programs else system._as_read()
+    system = loaded.with_options(protocol.system(loaded))
     system = replace(system, box=inputs.box_for(system, system.box, inputs))
     if protocol.pressure_tensor and system.box is None:
         raise InputError("--pressure-tensor needs a periodic box; give one, or leave it out")

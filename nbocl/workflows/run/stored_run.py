@@ -17,6 +17,8 @@ from ...model import InputError
 from ..claims import Claims
 from ..messages import say
 from ..plots import check_plot
+from .names import Outputs
+from .request import Request
 
 
 class StoredRun(NamedTuple):
@@ -43,6 +45,11 @@ class StoredRun(NamedTuple):
         """The mdp with which the run was started, if any."""
         return None if self.run.get("mdp") is None else Mdp.of(self.path, self.run["mdp"])
 
+    @property
+    def contents(self) -> tuple[dict[str, Any], dict[str, NDArray]]:
+        """The header and the arrays, from which a simulation is restored without reading the file again."""
+        return self.header, self.arrays
+
     def is_state_of(self, simulation: WholeRun) -> bool:
         """Say whether a simulation stands where this run does, as after an earlier call of its ``run``."""
         run = simulation._run
@@ -68,9 +75,10 @@ class StoredRun(NamedTuple):
         return position
 
 
-def replicas_in(path: Path) -> int | None:
-    """Return the ``--replicas`` of the run in a checkpoint, on which the names of its files depend."""
-    return StoredRun.read(path).run.get("protocol", {}).get("replicas")
+def run_to_resume(request: Request) -> StoredRun | None:
+    """Return the stored run that a request will resume, if any, before its files have been claimed."""
+    path = request.output and Outputs.beside(request.output, None).checkpoint
+    return StoredRun.read(path) if path and request.resume and path.is_file() else None
 
 
 def claim_run(
