@@ -201,7 +201,7 @@ INLINE void await(local Crew *crew, global Counters *counters, uint tasks)
 /* What decides which tasks act. */
 typedef struct {
     uint steps_left; /* in this launch, after this one */
-    bool searches, is_last, is_search_alone;
+    bool searches, is_first, is_last, is_search_alone;
 } Round;
 
 INLINE bool ends_interval(Round round, local const Share *share)
@@ -219,7 +219,7 @@ INLINE bool acts_in(Round round, local const Share *share)
         return share->when == WHEN_SEARCH && (round.searches || round.is_search_alone);
     if (share->when == WHEN_EVERY || share->when == WHEN_BETWEEN)
         return ends_interval(round, share) == (share->when == WHEN_EVERY);
-    return share->when == WHEN_ALWAYS || round.is_last;
+    return share->when == WHEN_ALWAYS || (share->when == WHEN_START ? round.is_first : round.is_last);
 }
 
 /* Count the reports that a round will bring, and return a bit for each task that this member takes part in. */

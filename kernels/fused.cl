@@ -8,7 +8,7 @@ $functions
  * Work:    any number of work-groups.
  * steps:   those two, the step before which the host wants a search, and the first that it is not enqueuing.
  * Reads:   stale_step, unless it is null. With HAS_MAILBOX each step is a turn of mailbox.h, for which the first task
- *          waits; if `relayed` then says that the turn is given up, the launch ends.
+ *          waits. `relayed` then says whether the search joins the round, or the turn is given up and the launch ends.
  *
  * A member jumps to each of its own tasks. To pass the others one by one would cost a miss of the instruction cache
  * for each. Every condition of these loops goes through `uniform_in_team`. Where NVIDIA's compiler doubts that a team's
@@ -26,7 +26,8 @@ FUSED_KERNEL void run_stages(global Counters *counters, long4 steps, global long
     bool goes_on = join_crew(crew, counters, stop_step), is_search_alone = false;
     ROLLED while (uniform_in_team(goes_on)) {
         long next_step = step_number + 1;
-        Round round = {stop_step - next_step, next_step == search_step, next_step == end_step, is_search_alone};
+        Round round = {stop_step - next_step, next_step == search_step, step_number == steps.x, next_step == end_step,
+                       is_search_alone};
         ROLLED for (uint left = begin_round(crew, round); left; left = uniform_in_team(left & (left - 1))) {
             int task = uniform_in_team(31 - clz(left & -left));
             switch (task) {
@@ -43,6 +44,8 @@ FUSED_KERNEL void run_stages(global Counters *counters, long4 steps, global long
                 await(crew, counters, 1);
                 if (uniform_in_team(is_given_up(relayed, step_number)))
                     goto leave;
+                if (uniform_in_team(asks_for_search(relayed, step_number)))
+                    left |= begin_round(crew, (Round){.is_search_alone = true});
             }
 #endif
         }

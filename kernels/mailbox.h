@@ -1,15 +1,13 @@
 /* How the host and a running launch take *turns*, through two words of the host's memory; see opencl/mailbox.py.
  *
  * The host's `request` names a turn, and has news of it: how many pieces of the input are in place, a choice among
- * outputs, and whether the mailbox holds a `note`, which one team must deal with before the others begin. A look at
- * the request crosses the bus, so that team relays it to the device's memory, where the others watch it.
+ * outputs, whether to search, and whether the mailbox holds a `note`, which one team must deal with before the others
+ * begin. A look at the request crosses the bus, so that team relays it to the device's memory, where the others watch it.
  * The device's `answer` says that a turn has been served, or that the launch has given it up and is ending. */
 #include "host_flags.h"
 
 $Mailbox
 
-#define HAS_NOTE (1 << (CHOICE_BITS + PIECE_BITS))
-#define NEWS_BITS (1 + CHOICE_BITS + PIECE_BITS)
 #define GIVEN_UP ((1 << NEWS_BITS) - 1) /* as news, it counts as all pieces, and so ends every wait */
 #define NO_NEWS -1
 
@@ -17,6 +15,12 @@ INLINE int news_of(long turn, long word) { return word >> NEWS_BITS == turn ? wo
 INLINE bool has_pieces(int news, int pieces) { return news != NO_NEWS && (news & ((1 << PIECE_BITS) - 1)) >= pieces; }
 INLINE int host_choice(global const long *relayed) { return (*relayed & (HAS_NOTE - 1)) >> PIECE_BITS; }
 INLINE bool is_given_up(global const long *relayed, long turn) { return news_of(turn, *relayed) == GIVEN_UP; }
+
+INLINE bool asks_for_search(global const long *relayed, long turn)
+{
+    int news = news_of(turn, *relayed);
+    return news != NO_NEWS && news & WITH_SEARCH;
+}
 
 /* Tell the host that a turn has been served. */
 INLINE void answer(global Mailbox *mailbox, long turn) { tell_host(&mailbox->answer, 2 * turn + 1); }
@@ -29,17 +33,6 @@ INLINE void answer(global Mailbox *mailbox, long turn) { tell_host(&mailbox->ans
 #endif
 
 #if FUSED
-INLINE long nanoseconds(void)
-{
-#if KERNELS_PTX
-    long now;
-    __asm__ volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    return now;
-#else
-    return (long)__builtin_readcyclecounter() / 4; /* a CPU fuses in tests only, which need no exact clock */
-#endif
-}
-
 /* Wait for news of a turn. Give the turn up if the host is late, or has gone on to a later one. */
 INLINE int next_news(global Mailbox *mailbox, long turn, long start, int all_pieces)
 {

@@ -62,9 +62,9 @@ TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int g
     add_sums(group_sums, &memory->scratch, sums, with_motion ? GROUP_SUMS : 8);
 }
 
-/* Move what the force terms and `measure_groups` have added up to `observables`. It is a single team. */
+/* Move what the force terms and `measure_groups` have added up to `observables`, with the box's strain. It is a single team. */
 TEAM_KERNEL void collect_observables(global Sums *sums, global Sums *mesh_sums, global Sums *group_sums,
-    int sum_count, global const Overflow *overflow, global Observables *observables)
+    int sum_count, global const Overflow *overflow, global const ReplicaState *replica, global Observables *observables)
 {
     Overflow overflowed = *overflow;
     uint out_of_range = LANE == 0 ? is_out_of_range(sums) | is_out_of_range(mesh_sums) : 0;
@@ -74,6 +74,8 @@ TEAM_KERNEL void collect_observables(global Sums *sums, global Sums *mesh_sums, 
         observables->group_sums[slot] = totals.z;
         clear_sum(sums, slot), clear_sum(mesh_sums, slot), clear_sum(group_sums, slot);
     }
+    ROLLED for (int axis = LANE; axis < 3; axis += LANES)
+        observables->strain[axis] = replica->strain[axis];
     if (LANE == 0)
         observables->out_of_range = out_of_range, observables->overflow = overflowed;
 }

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pyopencl as cl
 from numpy.typing import NDArray
 
 from ..engine.box import checked_box, strained
@@ -89,16 +90,23 @@ class DeviceState:
         self.forces.clear(self.queue)
         return forces + (self.mesh_forces.read(self.queue)[replica, :, :3] if self.mesh_forces else 0)
 
+    def clear_halts(self) -> None:
+        """Enqueue what lets a halted run go on. The steps that were not taken have left their forces."""
+        cl.enqueue_fill_buffer(self.queue, self.clock.handle, np.uint32(0), CLOCK.offset("halts"), 8)
+        self.forces.clear(self.queue)
+
     def read_clock(self) -> np.void:
         return self.clock.read(self.queue)[0, 0]
 
     def read_replicas(self) -> NDArray:
         return self.replica.read(self.queue)[:, 0]
 
-    def read_boxes(self) -> Floats | None:
-        """Return each replica's box, or ``None``."""
-        strains = self.read_replicas()["strain"][..., :3] if self.setup.has_barostat else None
-        return strained(self.planned_boxes, strains)
+    def read_boxes(self, observables: NDArray | None = None) -> Floats | None:
+        """Return each replica's box, or ``None``. Observables of the present state spare the reading."""
+        if not self.setup.has_barostat:
+            return self.planned_boxes
+        records = self.read_replicas() if observables is None else observables
+        return strained(self.planned_boxes, records["strain"][..., :3])
 
     def read(self, schedule: SearchSchedule) -> State:
         """Wait for the device, and return the state that it holds."""

@@ -1,31 +1,96 @@
-"""Measuring before the user asks, in a loop that measures after each call for steps."""
+"""Guessing what a loop of short calls will ask for next, and enqueuing it before it is asked for."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import pyopencl as cl
+from numpy.typing import NDArray
+
+from ..opencl import Executor
+from .gate import Gate
+from .observables import Observation, Observer
+
+
+class HeldSteps(NamedTuple):
+    """A fused launch that is waiting at the gate, and any observation that has been enqueued behind it."""
+
+    end: int  # the step that it will reach
+    launched: cl.Event
+    observation: Observation | None
 
 
 class LookAhead:
-    """Says when an observation should be enqueued right behind the steps, and keeps it until it is asked for.
+    """It expects a loop to go on as it has gone twice. A wrong guess changes no bit, and costs only time.
 
-    The device then makes it while the host returns from the steps. An observation changes no bit of a run,
-    so a wrong guess costs only its time.
+    The device makes an observation while the host returns from the steps. It finds the next step's forces
+    while the host is in the caller's code.
+
+    Args:
+        observer: Returns the run's.
 
     Attributes:
-        begun: The event of one that was made at the present state.
+        gate: That of the run's steps, if they have one.
     """
 
-    def __init__(self) -> None:
-        self.begun: cl.Event | None = None
-        # The kick times that were asked for after the last call for steps, and after the one before.
+    gate: Gate | None = None
+    _held: HeldSteps | None = None
+    _observation: Observation | None = None  # of the present state
+
+    def __init__(self, queue: cl.CommandQueue, observer: Callable[[], Observer]) -> None:
+        self._queue, self._observer = queue, observer
+        self._steps = self._last_steps = 0  # the next call's, or 0 without a guess; the last call's
+        # The kick time that is expected, and those asked for after the last two calls for steps.
+        self._kick_time: float | None = None
         self._last: float | None = None
         self._before: float | None = None
 
-    def before_steps(self) -> float | None:
-        """Return the kick time of the observation that is likely to follow these steps, if one is."""
-        likely = self._last if self._last == self._before else None
+    def note_steps(self, steps: int) -> None:
+        """Take note of a call for steps."""
+        self._steps, self._last_steps = steps if steps == self._last_steps else 0, steps
+        self._kick_time = self._last if self._last == self._before else None
         self._before, self._last = self._last, None
-        return likely
 
-    def take(self, kick_time: float) -> cl.Event | None:
-        """Take note that an observation is wanted, and return the event of any that will do."""
-        self._last = kick_time
-        return self.begun if kick_time == self._before else None
+    def take_observables(self, kick_time: float) -> NDArray | None:
+        """Take note that an observation is wanted, and return its observables if it has been enqueued."""
+        begun, self._observation, self._last = self._observation, None, kick_time
+        return begun.finish() if begun is not None and begun.kick_time == kick_time else None
+
+    def observe(self) -> None:
+        """Enqueue any observation that is expected, behind a call's last steps."""
+        self._observation = self._begin_observation()
+        self._queue.flush()
+
+    def hold(self, stepping: Executor, step: int, most_steps: int) -> None:
+        """Enqueue any steps that are expected from this one on, to wait at the gate."""
+        if 0 < self._steps <= most_steps and self.gate is not None and self.gate.holds_next():
+            launched = stepping.run(step, step + self._steps)
+            self._held = HeldSteps(step + self._steps, launched, self._begin_observation())
+            self._queue.flush()
+
+    def has_steps_to(self, end: int) -> bool:
+        """Say whether steps are waiting that would reach this one."""
+        return self._held is not None and self._held.end == end
+
+    def release(self, step: int) -> cl.Event:
+        """Let those be taken from this step on, and return their launch's event."""
+        assert self.gate is not None and self._held is not None
+        self.gate.release(step)
+        (_, launched, self._observation), self._held = self._held, None
+        return launched
+
+    def dismiss(self, has_given_up: bool = False) -> None:
+        """End any steps that are waiting, so that other commands can run, or clear up after such steps."""
+        if self.gate is not None and (self._held is not None or has_given_up):
+            self.gate.shut()
+            self._held = None
+
+    def forget(self, has_given_up: bool = False) -> None:
+        """Dismiss those, and drop any observation too, because the state is about to change."""
+        self._observation = None
+        self.dismiss(has_given_up)
+
+    def _begin_observation(self) -> Observation | None:
+        # A callback must not be called unasked, and so only an observation that is one launch goes ahead.
+        if self._kick_time is None or not (observer := self._observer()).executor.is_one_launch:
+            return None
+        return observer.begin(self._kick_time)

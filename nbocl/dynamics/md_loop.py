@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from weakref import proxy
 
 import numpy as np
 import pyopencl as cl
@@ -20,6 +21,7 @@ from ..opencl import Executor, PinnedPair, Stage, Workspace
 from ..opencl.stages import When
 from .barostat import Barostat
 from .device_state import DeviceState
+from .gate import Gate
 from .host_terms import with_parameters
 from .integrator import integrator_stages
 from .interrupts import held_interrupts
@@ -33,6 +35,8 @@ ATOM_STEPS_IN_A_BATCH = 400_000
 """About a millisecond of a large GPU's work: enough to hide the reading of the clock, and little to waste."""
 FUSED_ATOM_STEPS_A_UNIT = 8000
 """In a fused launch, for each compute unit. That takes about 2 ms, which suits Ctrl-C and a display."""
+HELD_SHARE = 1 / 4
+"""Of a batch: the most steps that are enqueued before they are asked for. More would gain too little."""
 
 
 class MdLoop:
@@ -60,7 +64,6 @@ class MdLoop:
         self._setup, self._pipeline = setup, Pipeline(setup.workspace, setup.force_field, setup.queues)
         self._pipeline.assign(np.arange(len(setup.masses)), np.arange(0))
         self._step_stages, self.failures, self._interrupted = step_stages, {}, False
-        self._look_ahead = LookAhead()
         of_one_replica = Workspace(setup.workspace.device)
         self._readings = [PinnedPair(of_one_replica, setup.queues.main, CLOCK) for _ in range(2)]
         self._load(state, None, is_new)
@@ -68,7 +71,10 @@ class MdLoop:
     def run(self, steps: int) -> None:
         """Take steps, and wait for them."""
         self._check()
-        target, kick_time = self.step + steps, self._look_ahead.before_steps()
+        target = self.step + steps
+        self._look_ahead.note_steps(steps)
+        if self._look_ahead.has_steps_to(target):
+            self._release_steps(target)
         while self.step < target:
             # An interrupt between two launches could leave the box or the networks apart from other atoms.
             is_fragile, end = self._setup.has_barostat or bool(self._setup.networks), target
@@ -78,9 +84,7 @@ class MdLoop:
                         self._observed(self._test_stiffness)
                     end = min(target, self._barostat.next_test(self.step + 1))
                 self._follow_list_lifetime()
-                self._recover(
-                    self._enqueue_until_halted(end, interrupts, kick_time if end == target else None)
-                )
+                self._recover(self._enqueue_until_halted(end, interrupts, ends_call=end == target))
 
     def steps_taken(self) -> int:
         """Return ``step``, after bringing it up to date if a run was interrupted."""
@@ -92,7 +96,14 @@ class MdLoop:
         """Return the present state."""
         if not (even_if_blown_up and self.failures):
             self._check()
+        self._look_ahead.dismiss()
         return self.state.read(replace(self._schedule))
+
+    def read_boxes(self) -> Floats | None:
+        """Return each replica's box."""
+        if self._setup.has_barostat:
+            self._look_ahead.dismiss()
+        return self.state.read_boxes()
 
     def set_parameters(self, values: Floats) -> None:
         """Give each replica its row of values of the named parameters, for the next step on."""
@@ -126,12 +137,11 @@ class MdLoop:
     def observe(self, kick_time: float) -> tuple[NDArray, Floats | None]:
         """Return each replica's observables, with the kinetic energy after a kick of so many ps, and box."""
         self._check()
-        begun = self._look_ahead.take(kick_time)
-        with self._working():
-            observables = None if begun is None else self._observer.finish(begun)
-            if observables is None or any(observables["overflow"].item(0)):
+        observables = self._look_ahead.take_observables(kick_time)
+        if observables is None or any(observables["overflow"].item(0)):
+            with self._working():
                 observables = self._observed(lambda: self._observer.observe(kick_time))
-            return observables, self.state.read_boxes()
+        return observables, self.state.read_boxes(observables)
 
     def potential_energies(self, states: Floats) -> tuple[Floats, Floats | None]:
         """Return each replica's energy in kJ/mol at each of these rows of parameters, and the boxes.
@@ -151,7 +161,7 @@ class MdLoop:
             parts = sum((term.read() for term in terms), np.zeros((len(observed), len(distinct))))
             own = [columns[tuple(row)] for row in self.state.parameter_rows.tolist()]
             energies = parts + (device_energies(observed) - parts[np.arange(len(own)), own])[:, None]
-        boxes = self.state.read_boxes()
+        boxes = self.state.read_boxes(observed)
         volumes = None if boxes is None else np.abs(np.linalg.det(boxes))
         energies = energies[:, [columns[tuple(row)] for row in states.tolist()]]
         return energies + self._setup.host_terms.energies(states, volumes), boxes
@@ -180,6 +190,10 @@ class MdLoop:
             reading = self.state.launch("dynamics/clock.cl", "read_clock", 1, reading=None)
             stages.append(Stage(reading, when=When("end")))
         stepping = self.state.executor(stages)
+        if stepping.is_one_launch and self._readings[0].direct:
+            gate = Gate(self.state)
+            if (gated := self.state.executor(gate.among(stages))).is_one_launch:
+                self._look_ahead.gate, stepping = gate, gated
         stepping.compile()
         if self._setup.has_barostat:
             self._observer.executor.compile()
@@ -190,7 +204,7 @@ class MdLoop:
         """Put a state on the device. If it is unsorted, it keeps what any earlier schedule has learnt."""
         for made_for_last_state in ("_observer", "_stepping"):
             vars(self).pop(made_for_last_state, None)
-        self._look_ahead.begun = None
+        self._look_ahead = LookAhead(self._setup.queues.main, partial(getattr, proxy(self), "_observer"))
         self.state, self.step = DeviceState(self._setup, self._pipeline, state), state.step
         if self._setup.has_barostat:
             self._barostat = Barostat(self.state)
@@ -243,7 +257,8 @@ class MdLoop:
     def _working(self) -> Iterator[None]:
         """Mark work on the device, after which the state is loaded again if an exception has cut it short."""
         self._check()
-        self._interrupted, self._look_ahead.begun = True, None
+        self._interrupted = True
+        self._look_ahead.forget()
         yield
         self._interrupted = False
 
@@ -263,9 +278,7 @@ class MdLoop:
 
     def _search_now(self) -> None:
         """Rebuild the list, and let a run that a stale one has halted go on."""
-        queue = self.state.queue
-        cl.enqueue_fill_buffer(queue, self.state.clock.handle, np.uint32(0), CLOCK.offset("halts"), 8)
-        self.state.forces.clear(queue)
+        self.state.clear_halts()
         self._searching.run(then_search=True)
 
     def _test_stiffness(self) -> NDArray:
@@ -278,11 +291,11 @@ class MdLoop:
             self._schedule = SearchSchedule(self.step, lifetime, patience=NEVER)
             self._search_now()
 
-    def _enqueue_until_halted(self, target: int, interrupts: list, kick_time: float | None) -> np.void:
+    def _enqueue_until_halted(self, target: int, interrupts: list, ends_call: bool) -> np.void:
         """Wait for the device to reach a step or to halt, and return its clock.
 
         Args:
-            kick_time: That of an observation which is likely to be wanted at that step.
+            ends_call: Whether the caller has asked for no more, so that its next wishes may be enqueued.
         """
         step, schedule, last = self.step, SearchSchedule(**vars(self._schedule)), None
         batches: deque[tuple[cl.Event, NDArray]] = deque()  # under way, and where each one's clock will be
@@ -296,7 +309,7 @@ class MdLoop:
             if batches:  # the last batch has yet to write its reading
                 self._readings.reverse()
             end, reading = min(step + self._batch, target), self._readings[0]
-            self._stepping.set(reading=reading.outlet)
+            self._stepping.set(reading=reading.outlet, is_held=False)
             while step < end:
                 stop = min(end, schedule.searched + schedule.interval)
                 last, step = self._stepping.run(step, stop, schedule.reach(stop), last=last), stop
@@ -304,14 +317,29 @@ class MdLoop:
             batches.append((copied, reading.host))
             self.state.queue.flush()
         event, clock = batches[-1]
-        # A callback must not be called unasked, and so only an observation that is one launch goes ahead.
-        if kick_time is not None and step == target and self._observer.executor.is_one_launch:
-            self._look_ahead.begun = self._observer.begin(kick_time)
-            self.state.queue.flush()
+        if ends_call and step == target:
+            self._look_ahead.observe()
+            self._hold_next_steps(target)
         event.wait()
         if self.state.crew is None:  # a search may have followed the last step
             self._setup.queues.pairs.finish()
         return clock[0]
+
+    def _hold_next_steps(self, step: int) -> None:
+        """Enqueue the steps that the next call is likely to want, if they are few and need no host."""
+        most = int(HELD_SHARE * self._batch) if self._schedule.interval == NEVER else 0
+        if self._setup.has_barostat:
+            most = min(most, self._barostat.next_test(step) - step)
+        self._look_ahead.hold(self._stepping, step, most)
+
+    def _release_steps(self, target: int) -> None:
+        """Take the steps that are waiting at the gate, unless their launch has given up."""
+        self._interrupted = True
+        launched = self._look_ahead.release(self.step)
+        self._hold_next_steps(target)
+        launched.wait()
+        self._recover(self._readings[0].host[0])
+        self._interrupted = False
 
     def _recover(self, clock: np.void) -> None:
         """Catch up with the clock of a device that has finished, and deal with what halted it."""
@@ -319,7 +347,7 @@ class MdLoop:
         self._schedule.reach(self.step)
         if not (halts := operator.or_(*clock["halts"].tolist())):
             return
-        self._look_ahead.begun = None
+        self._look_ahead.forget(has_given_up=bool(halts & HALTS["UNWANTED"]))
         if halts & HALTS["BLOWN_UP"]:
             state, atoms = self.state.read(self._schedule), self.state.read_replicas()["blown_up"]
             for replica in self._halted_by("BLOWN_UP"):

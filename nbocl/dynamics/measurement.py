@@ -7,11 +7,9 @@ import numpy as np
 
 from ..engine.constants import FIXED_PER_UNIT
 from ..engine.energies import tensor_of
-from ..engine.force_field import ForceField
 from ..model import Floats, volume
 from ..model.arrays import frozen
 from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
-from .host_terms import uniform_virial
 from .run_data import CENTRES, KINETIC, SUM_FIELDS, RunSetup
 
 
@@ -49,16 +47,21 @@ class Measurement:
 
 
 def measurement_of(
-    setup: RunSetup, force_field: ForceField, observables: np.void, box: Floats | None, step: int, time: float
+    setup: RunSetup, parameters: Floats, observables: np.void, box: Floats | None, step: int, time: float
 ) -> Measurement:
-    """Return a replica's observables in the user's units. docs/dynamics.md defines the pressure."""
-    sums, mesh, groups = (observables[name] / FIXED_PER_UNIT for name in SUM_FIELDS)
-    size, kinetic = math.nan if box is None else volume(box), float(groups[KINETIC])
-    terms = force_field.host_energies(math.inf if box is None else size)
-    force_field.add_energies(terms, sums.tolist(), mesh.tolist())
-    elements = (sums + mesh - groups)[:6] + 2 * groups[CENTRES : CENTRES + 6]
-    elements[:3] += 0.0 if box is None else uniform_virial(force_field, size)
-    pressure = tensor_of(elements / size)
+    """Return a replica's observables in the user's units. docs/dynamics.md defines the pressure.
+
+    It works on Python's floats, since a loop may measure after every step, and numpy is slow on a few.
+    """
+    count = max(setup.force_field.sum_count, CENTRES + 6)
+    sums, mesh, groups = ((observables[name][:count] / FIXED_PER_UNIT).tolist() for name in SUM_FIELDS)
+    size, kinetic = math.nan if box is None else volume(box), groups[KINETIC]
+    energies, uniform = setup.host_terms.at(tuple(parameters.tolist()), math.inf if box is None else size)
+    terms = setup.force_field.add_energies(dict(energies), sums, mesh)
+    pressures = [
+        (sums[n] + mesh[n] - groups[n] + 2 * groups[CENTRES + n] + (n < 3) * uniform) / size / BAR
+        for n in range(6)
+    ]
     return Measurement(
         step=step,
         time=time,
@@ -66,8 +69,8 @@ def measurement_of(
         potential=math.fsum(terms.values()),
         kinetic=kinetic,
         temperature=2 * kinetic / (BOLTZMANN * max(setup.degrees_of_freedom, 1)),
-        pressure=sum(pressure.diagonal().tolist()) / 3 / BAR,
+        pressure=sum(pressures[:3]) / 3,
         volume=size,
         density=setup.total_mass / size * GRAMS_PER_ML,
-        pressure_tensor=frozen(pressure / BAR),
+        pressure_tensor=frozen(tensor_of(np.array(pressures))),
     )

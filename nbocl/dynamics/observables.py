@@ -1,6 +1,7 @@
 """The sums of ``kernels/dynamics/observables.cl``, from which energies, temperature and pressure follow."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -47,14 +48,30 @@ def observable_stages(state: DeviceState, kick_time: float | None) -> Iterator[S
     yield Stage(Launch(program, "collect_observables", 1, *records, setup.force_field))
 
 
+class Observation(NamedTuple):
+    """One that has been enqueued."""
+
+    kick_time: float
+    collected: cl.Event
+    reading: PinnedPair
+
+    def finish(self) -> NDArray:
+        """Wait, and return each replica's observables."""
+        self.collected.wait()
+        # As bytes, since numpy copies a struct field by field.
+        return np.frombuffer(bytes(self.reading.bytes), OBSERVABLES.dtype)
+
+
 class Observer:
     """Evaluates the forces with their sums between two steps, and brings the observables to the host."""
 
     def __init__(self, state: DeviceState) -> None:
-        self._state, self._reading = state, PinnedPair(state.setup.workspace, state.queue, OBSERVABLES)
+        # There are two readings, because the next observation may be enqueued before the last is read.
+        self._readings = [PinnedPair(state.setup.workspace, state.queue, OBSERVABLES) for _ in range(2)]
+        self._state = state
         forces = state.pipeline.force_stages(WantedSums.ALL)
         self.executor = state.executor([*forces, *observable_stages(state, kick_time=0)])
-        self.executor.set(observables=self._reading.outlet)
+        self.executor.set(observables=self._readings[0].outlet)
         self._at_states: tuple[bytes, list[StateEnergies] | None] | None = None
 
     def observe(self, kick_time: float = 0.0, clear: bool = True, states: Floats | None = None) -> NDArray:
@@ -66,23 +83,19 @@ class Observer:
             states: Rows of named parameters. The energies of :meth:`at_states` then come with the same wait.
         """
         terms = None if states is None else self.at_states(states)
-        collected = self.begin(kick_time, clear)
+        observation = self.begin(kick_time, clear)
         for term in terms or ():
             term.executor.run()
         if terms:
             self._state.queue.finish()
-        return self.finish(collected)
+        return observation.finish()
 
-    def begin(self, kick_time: float, clear: bool = True) -> cl.Event:
-        """Enqueue an observation, and return the event for :meth:`finish`."""
-        self.executor.set(kick_time=kick_time, clear=clear)
-        return self._reading.fetch(self.executor.run())
-
-    def finish(self, collected: cl.Event) -> NDArray:
-        """Return the observables of the last observation that was begun."""
-        collected.wait()
-        # As bytes, since numpy copies a struct field by field.
-        return np.frombuffer(bytes(self._reading.bytes), OBSERVABLES.dtype)
+    def begin(self, kick_time: float, clear: bool = True) -> Observation:
+        """Enqueue an observation."""
+        self._readings.reverse()
+        reading = self._readings[0]
+        self.executor.set(kick_time=kick_time, clear=clear, observables=reading.outlet)
+        return Observation(kick_time, reading.fetch(self.executor.run()), reading)
 
     def energies_at(self, row: Floats) -> Floats:
         """Return the :func:`device_energies` that these values of the named parameters would give."""

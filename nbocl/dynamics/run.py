@@ -137,7 +137,7 @@ class Run:
 
     def box(self, replica: int) -> Floats | None:
         with self.using(replica, edited=replica in self._edits) as loop:
-            boxes = self._kept("boxes", loop.state.read_boxes)
+            boxes = self._kept("boxes", loop.read_boxes)
         return None if boxes is None else boxes[replica].copy()
 
     def positions(self, replica: int, wrap: bool) -> Floats:
@@ -156,11 +156,11 @@ class Run:
             # Leapfrog conserves the energy at whole steps; the middle scheme's velocities need no kick.
             kick_time = self.setup.dt / 2 if self.setup.conditions[0].temperature is None else 0.0
             observables, boxes = self._kept("observables", lambda: loop.observe(kick_time))
-            if observables[replica]["out_of_range"]:
+            if (own := observables[replica])["out_of_range"]:
                 raise loop.explain_out_of_range(replica)
-            box, field = None if boxes is None else boxes[replica], loop.field_of(replica)
+            box, parameters = None if boxes is None else boxes[replica], loop.state.parameter_rows[replica]
             time = self.time_offset + loop.step * self.setup.dt
-            return measurement_of(self.setup, field, observables[replica], box, loop.step, time)
+            return measurement_of(self.setup, parameters, own, box, loop.step, time)
 
     def reduced_energies(self) -> tuple[Floats, Floats | None]:
         """Return all ranks' replicas × states of reduced energies, and the replicas' boxes."""
@@ -263,7 +263,7 @@ class Run:
     def _change_conditions(self, loop: MdLoop, conditions: Sequence[Conditions]) -> None:
         old, new, time = self.setup.conditions[0], conditions[0], self.time
         if old.pressure is None and new.pressure is not None:
-            boxes = loop.state.read_boxes()
+            boxes = loop.read_boxes()
             for box in [None] if boxes is None else boxes:
                 check_box_suits(new, box)
         setup = under_conditions(self.setup, conditions)

@@ -20,9 +20,9 @@ from .networks import Networks
 
 Failure = TypeVar("Failure", bound=Exception)
 
-HALTS = {"STALE": 1, "REPLAN": 2, "OVERFLOW": 4, "BLOWN_UP": 8, "SMALL_BOX": 16}
-"""Why a run stops: a stale list, grids that no longer fit, a row or a cell too full, a blow-up, or a box
-that the barostat cannot shrink further."""
+HALTS = {"STALE": 1, "REPLAN": 2, "OVERFLOW": 4, "BLOWN_UP": 8, "SMALL_BOX": 16, "UNWANTED": 32}
+"""Why a run stops: a stale list, grids that no longer fit, a row or a cell too full, a blow-up, a box that
+the barostat cannot shrink further, or steps that were enqueued ahead and then not asked for in time."""
 
 # The slots of `group_sums`. The first six hold the virial that is lost when update groups stay rigid, less
 # the networks' own part of the pressure.
@@ -38,7 +38,9 @@ COUPLING_STEPS = 25  # between two moves of the barostat, and of the v-rescale t
 LONGEST_COUPLING_PERIOD = 0.1  # ps
 
 SUM_FIELDS = dict.fromkeys(("sums", "mesh_sums", "group_sums"), f"long[{MOST_SUMS}]")
-OBSERVABLES = struct("Observables", **SUM_FIELDS, overflow=OVERFLOW.name, out_of_range="uint")
+OBSERVABLES = struct(
+    "Observables", **SUM_FIELDS, strain="int4[3]", overflow=OVERFLOW.name, out_of_range="uint"
+)
 RESPONSE = struct("BoxResponse", drift="float4[3]", noise="float4[3]")  # see box_response.BoxResponse
 CLOCK = struct(  # see kernels/dynamics/clock.h
     "Clock",

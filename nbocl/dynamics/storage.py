@@ -82,11 +82,10 @@ class Storage:
         header["replicas"] = {"version": REPLICAS_VERSION, "states": states, "failures": failures}
         return header, arrays
 
-    def save(self, path: Path, command: Header | None = None, its_arrays: Arrays | None = None) -> None:
-        """Write a checkpoint, with the entries and the arrays of any command that drives the run."""
+    def save(self, path: Path) -> None:
+        """Write a checkpoint that belongs to no workflow's files."""
         header, arrays = self.contents()
-        header, arrays = header | {"run": command or {}}, arrays | (its_arrays or {})
-        self._run.ranks.on_first(lambda: write_checkpoint(path, header, arrays))
+        self._run.ranks.on_first(lambda: write_checkpoint(path, header | {"run": {}}, arrays))
 
     def restore(
         self,

@@ -160,10 +160,14 @@ class Pipeline:
         self._upload.send()
         self._use_box(self._box)
 
-    def choose_radius(self, buffered: bool, strain: float = 0.0) -> None:
-        """Say how far the next search is to reach, if the device has strained the boxes by up to so much."""
+    def radius_for(self, buffered: bool, strain: float = 0.0) -> float:
+        """Return how far a search must reach, if the device has strained the boxes by up to so much."""
         reach = self.cutoff * (1 + BUFFER_SHARE * buffered) / (1 - strain)
-        self.radius = max([reach / shrinkage + 4 * rounding for shrinkage, rounding in self._margins])
+        return max([reach / shrinkage + 4 * rounding for shrinkage, rounding in self._margins])
+
+    def choose_radius(self, buffered: bool, strain: float = 0.0) -> None:
+        """Give that radius to the next search."""
+        self.radius = self.radius_for(buffered, strain)
         for locality in self.localities:
             locality.pair_list.searching.set(radius=self.radius)
 
@@ -193,10 +197,13 @@ class Pipeline:
             yield from (replace(stage, queue=queues[term]) for stage in term.stages(own, request))
         yield from (Stage(launch, real_space) for launch in own.adding_up)
 
-    def crew(self) -> fusion.Crew | None:
+    def crew(self, has_mailbox: bool = False) -> fusion.Crew | None:
         """Return the work-groups of this pipeline's fused launches, or ``None`` if it has separate ones."""
-        atoms, pme = len(self.atoms[0]), self.force_field.pme
-        if len(self.atoms) > 1 or isinstance(pme, SplitPme) or not fusion.fuses(self.workspace, atoms):
+        atoms, is_split = (
+            len(self.atoms[0]),
+            len(self.atoms) > 1 or isinstance(self.force_field.pme, SplitPme),
+        )
+        if is_split or not fusion.fuses(self.workspace, atoms, has_mailbox):
             return None
         return fusion.full_crew(self.workspace, atoms)
 

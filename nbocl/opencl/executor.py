@@ -108,11 +108,11 @@ class Executor:
         return last
 
     def serve(self, turn: int, end: int, with_search: bool) -> cl.Event:
-        """Enqueue a mailbox's turns as steps, of which the first may search. Several need one launch."""
+        """Enqueue a mailbox's turns as steps. Several need one launch, which the mailbox tells to search."""
         if not self.is_one_launch:
             return self.run(turn, end, with_search)
         fused: Any = self._plan_for(0, NO_STEP, 1).last.work
-        fused.set(steps=_packed_steps(turn, end, turn + 1 if with_search else NO_STEP, end))
+        fused.set(steps=_packed_steps(turn, end, NO_STEP, end))
         return fused(self._queue)
 
     def set(self, **values: Any) -> None:

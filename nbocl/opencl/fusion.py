@@ -21,6 +21,8 @@ MOST_UNITS = 256
 WHEN_KINDS = get_args(WhenKind)
 ATOMS_A_UNIT = 900
 """Fusing pays up to so many atoms for each compute unit. Beyond, the host keeps up with separate launches."""
+SERVED_ATOMS_A_UNIT = 3000
+"""Likewise for a mailbox's calls, which then overlap the host's copy. Beyond, that copy takes too long."""
 REPLICA_ATOMS_A_UNIT = 150
 """Likewise for those of all replicas, whose many small meshes are slower when fused."""
 FEW_ATOMS_A_UNIT = 40
@@ -73,12 +75,13 @@ class Task(NamedTuple):
         return self.launch.groups if self.placement.parts is None else self.placement.parts
 
 
-def fuses(workspace: Workspace, atoms: int) -> bool:
+def fuses(workspace: Workspace, atoms: int, has_mailbox: bool = False) -> bool:
     """Say whether the work on so many atoms in each replica should run in fused launches."""
     device, replicas = workspace.device, workspace.replicas
     if not device.backend.is_nvidia or times_kernels_alone():
         return False
-    most = device.compute_units * (ATOMS_A_UNIT if replicas == 1 else REPLICA_ATOMS_A_UNIT)
+    a_unit = SERVED_ATOMS_A_UNIT if has_mailbox else ATOMS_A_UNIT if replicas == 1 else REPLICA_ATOMS_A_UNIT
+    most = min(device.compute_units, MOST_UNITS) * a_unit
     return device.handle.compute_capability_major_nv >= 8 and atoms * replicas <= most
 
 
@@ -268,9 +271,9 @@ def _task_table(tasks: Sequence[Task], replicas: int, has_mailbox: bool) -> list
     for task, waits in zip(tasks, _waits(tasks), strict=True):
         placement = task.placement
         units = reserved * placement.avoids_reserved, placement.reserves or SIXTEENTHS
-        # All members report to a search, so that each has read `stale_step` before a later step changes it.
+        # All members report to a search, so that each has read the call for it before a later step's comes.
         # They all take part in the wait for a mailbox too, so that each learns if the launch is to end.
-        all_report = task is tasks[0] if has_mailbox else [task] == searching[-1:]
+        all_report = [task] == searching[-1:] or (has_mailbox and task is tasks[0])
         last_seat_only = placement.last_seat_only and reserved > 0
         when = WHEN_KINDS.index(task.when.kind), task.when.interval
         rows.append((task.parts, replicas, *units, last_seat_only, all_report, waits, *when))

@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+from collections.abc import Callable
 from queue import SimpleQueue
 
 from numpy.typing import NDArray
@@ -13,22 +14,51 @@ BYTES_A_THREAD = 2**19  # less is done before a thread has woken
 THREADS = min(4, os.cpu_count() or 1)
 
 
+def threads_for(size: int, device: Device) -> int:
+    """Return how many threads should copy so many bytes. One would take longer than a GPU's forces do."""
+    return 1 if device.kind == "cpu" else max(1, min(THREADS, size // BYTES_A_THREAD))
+
+
 def copy_on_host(target: NDArray, source: NDArray, device: Device) -> None:
-    """Copy and convert rows. On one core, a large system's would take longer than its forces do on a GPU."""
-    parts = min(THREADS, target.nbytes // BYTES_A_THREAD)
-    if parts < 2 or device.kind == "cpu":
+    """Copy and convert rows."""
+    if (threads := threads_for(target.nbytes, device)) == 1:
         target[...] = source
-        return
-    rows, outcomes, pending = -(-len(target) // parts), SimpleQueue[Exception | None](), 0
+    else:
+        copy_in_runs(target, source, -(-len(target) // threads), threads, lambda _: None)
+
+
+def copy_in_runs(
+    target: NDArray, source: NDArray, rows: int, threads: int, report: Callable[[int], None]
+) -> None:
+    """Have threads copy runs of so many rows. After each run, report how many of the first ones are done."""
+    count = -(-len(target) // rows)
+    numbers, is_done = iter(range(count)), [False] * (count + 1)
+
+    def copy_runs() -> None:
+        mine = []
+        for number in numbers:
+            run = slice(number * rows, (number + 1) * rows)
+            target[run], is_done[number] = source[run], True
+            report(is_done.index(False))
+            mine.append(run)
+        if AWAKE and threading.current_thread().name == "nbocl-copy":
+            for run in mine[:AWAKE]:
+                words = target[run].reshape(-1).view("i4")[::16]
+                words |= 0
+
+    outcomes, pending = SimpleQueue[Exception | None](), 0
     try:
-        for start in range(rows, len(target), rows):
-            _jobs().put((target[start : start + rows], source[start : start + rows], outcomes))
+        for _ in range(threads - 1):
+            _jobs().put((copy_runs, outcomes))
             pending += 1
-        target[:rows] = source[:rows]
+        copy_runs()
     finally:  # also after Ctrl-C, or they might write over the next call's
         errors = [outcomes.get() for _ in range(pending)]
     for error in filter(None, errors):
         raise error
+
+
+AWAKE = 0
 
 
 @functools.cache
@@ -42,12 +72,12 @@ def _jobs() -> SimpleQueue:
 
 def _serve(jobs: SimpleQueue) -> None:
     while True:
-        _copy(*jobs.get())
+        _do(*jobs.get())
 
 
-def _copy(target: NDArray, source: NDArray, outcomes: SimpleQueue) -> None:
+def _do(job: Callable[[], None], outcomes: SimpleQueue) -> None:
     try:
-        target[...] = source
+        job()
     except Exception as error:
         outcomes.put(error)
     else:

@@ -17,20 +17,30 @@ MAILBOX = struct("Mailbox", request="long", note="long[15]", answer="long")
 REQUEST, ANSWER = (MAILBOX.offset(field) // 8 for field in ("request", "answer"))
 NOTE = MAILBOX.offset("note")
 PIECE_BITS, CHOICE_BITS = 8, 3
-NEWS_BITS = 1 + CHOICE_BITS + PIECE_BITS
 ALL_PIECES = 2**PIECE_BITS - 1
+HAS_NOTE, WITH_SEARCH = 1 << PIECE_BITS + CHOICE_BITS, 2 << PIECE_BITS + CHOICE_BITS
+NEWS_BITS = WITH_SEARCH.bit_length()
 DEFINES = {
-    "PIECE_BITS": PIECE_BITS,
-    "CHOICE_BITS": CHOICE_BITS,
+    **dict(PIECE_BITS=PIECE_BITS, HAS_NOTE=HAS_NOTE, WITH_SEARCH=WITH_SEARCH, NEWS_BITS=NEWS_BITS),
     "PATIENCE_FOR_CALL": 200_000,  # ns; a loop that takes longer between calls gains little
     "PATIENCE_FOR_PIECES": 1_800_000,  # ns in all, for a host that has begun to copy
 }
 TURNS_A_LAUNCH = 64  # so that a launch ends well within a display's watchdog
 
-# A launch that waits keeps all other work off the device, so it stays only while it has credit. These are
-# what it gains by a call that it serves, by a call that had a launch of its own, and by a wait in vain.
 SERVED, LAUNCHED, MISSED = 8, 1, -64
+"""The credit for a call that found a launch waiting, for one that had its own, and for a wait in vain."""
 FIRST_CREDIT, MOST_CREDIT = -2, 256
+
+
+class Credit:
+    """A launch that waits for the host keeps other work off the device, so it needs a positive balance."""
+
+    def __init__(self) -> None:
+        self.balance = FIRST_CREDIT
+
+    def add(self, amount: int) -> None:
+        if amount < 0 or self.balance < MOST_CREDIT:
+            self.balance += amount
 
 
 class Mailbox:
@@ -43,7 +53,6 @@ class Mailbox:
 
     _launched: cl.Event
     _executor: Executor
-    _with_search: bool
     _news: int  # of the present turn, but for its pieces
 
     def __init__(self, workspace: Workspace, queue: cl.CommandQueue) -> None:
@@ -51,7 +60,7 @@ class Mailbox:
         self.mailbox, self.relayed = self._pair.direct, workspace.zeros("long")
         self._words = self._pair.bytes.cast("q")
         self._turn = self._end = 0  # the present turn, and the first that the last launch will not serve
-        self._credit = FIRST_CREDIT
+        self._credit = Credit()
 
     def launch(
         self, executor: Executor, with_search: bool, choice: int, note: bytes | None, may_wait: bool
@@ -63,21 +72,20 @@ class Mailbox:
                 the input's pieces. Otherwise the input is whole, and the launch serves this turn alone.
         """
         self.dismiss()
-        self._executor, self._with_search = executor, with_search
-        self._leave(choice, note)
+        self._executor = executor
+        self._leave(with_search, choice, note)
         return self._launch(may_wait)
 
-    def resume(self, choice: int, note: bytes | None) -> bool:
-        """Say whether the launch is still waiting, and if so begin a turn like the last, with no search."""
+    def resume(self, with_search: bool, choice: int, note: bytes | None) -> bool:
+        """Say whether the launch is still waiting, and if so begin another turn of it."""
         turn = self._turn + 1
         if turn >= self._end or self._words[ANSWER] == 2 * turn:
             return False
-        self._turn, self._with_search = turn, False
-        self._leave(choice, note)
+        self._turn = turn
+        self._leave(with_search, choice, note)
         if note is not None:  # the device deals with it while the host copies
             self.post(0)
-        if self._credit < MOST_CREDIT:
-            self._credit += SERVED
+        self._credit.add(SERVED)
         return True
 
     def post(self, pieces: int) -> None:
@@ -88,7 +96,7 @@ class Mailbox:
         """End a launch that is waiting for the next turn, so that other commands can run."""
         if self._turn + 1 < self._end:
             if self._words[ANSWER] in (2 * self._turn, 2 * self._turn + 2):  # it has given up by itself
-                self._credit += MISSED
+                self._credit.add(MISSED)
             self._words[REQUEST], self._end = self._turn + 2 << NEWS_BITS, 0
 
     def is_served(self) -> bool:
@@ -107,18 +115,18 @@ class Mailbox:
         while not self.is_served():
             await_flag(self._words, ANSWER, 2 * self._turn, self._queue)
 
-    def _leave(self, choice: int, note: bytes | None) -> None:
-        self._news = choice << PIECE_BITS
+    def _leave(self, with_search: bool, choice: int, note: bytes | None) -> None:
+        self._news = choice << PIECE_BITS | WITH_SEARCH * with_search
         if note is not None:
             self._pair.bytes[NOTE : NOTE + len(note)] = note
-            self._news |= 1 << NEWS_BITS - 1
+            self._news |= HAS_NOTE
 
     def _launch(self, may_wait: bool) -> cl.Event:
         self._turn += 2  # the last launch may be waiting for the one between
         self.post(0 if may_wait else ALL_PIECES)
-        self._credit = min(self._credit + LAUNCHED, MOST_CREDIT)
-        stays = may_wait and self._credit > 0 and not is_recording()
+        self._credit.add(LAUNCHED)
+        stays = may_wait and self._credit.balance > 0 and not is_recording()
         self._end = self._turn + (TURNS_A_LAUNCH if stays else 1)
-        self._launched = self._executor.serve(self._turn, self._end, self._with_search)
+        self._launched = self._executor.serve(self._turn, self._end, bool(self._news & WITH_SEARCH))
         self._queue.flush()
         return self._launched

@@ -24,7 +24,7 @@ Enqueue = Callable[[cl.CommandQueue, Events], cl.Event]
 It returns the event of its last command. A function may enqueue nothing, if no other queue follows it.
 """
 
-WhenKind = Literal["always", "every", "between", "search", "end"]
+WhenKind = Literal["always", "every", "between", "search", "start", "end"]
 
 SIXTEENTHS = 16  # in which a fused launch shares out the compute units
 
@@ -33,7 +33,8 @@ class When(NamedTuple):
     """The steps in which a stage acts. A call or a measurement is a single step.
 
     ``every`` means the last step of each ``interval``, and ``between`` all others. ``search`` means a step
-    after which the pair list is rebuilt, and ``end`` the last step that is being enqueued.
+    after which the pair list is rebuilt, and ``end`` the last step that is being enqueued. ``start`` means
+    the first step of a fused launch, and so none of a list that is not one launch.
     """
 
     kind: WhenKind = "always"
@@ -43,7 +44,7 @@ class When(NamedTuple):
         """Say whether a stage acts in this step. ``kernels/crew.h`` has the same tests for the device."""
         if self.interval:
             return ((step + 1) % self.interval == 0) == (self.kind == "every")
-        return self.kind == "always" or step + 1 == (search_step if self.kind == "search" else end_step)
+        return self.kind == "always" or step + 1 == {"search": search_step, "end": end_step}.get(self.kind)
 
 
 ALWAYS = When()

@@ -178,7 +178,7 @@ def test_a_loop_that_measures_finds_its_observation_made_and_never_an_outdated_o
     monkeypatch.setattr(Observer, "begin", lambda *arguments: begun.append(0) or begin(*arguments))
     found, launches = zip(*measurements(), strict=True)
     assert launches == (1, 1, 0, 0, 0, 1, 0, 0, 1, 1, 0, 0, 0)
-    monkeypatch.setattr(LookAhead, "before_steps", lambda _: None)
+    monkeypatch.setattr(LookAhead, "note_steps", lambda *_: None)
     assert found == tuple(each for each, _ in measurements())
 
 

@@ -68,6 +68,24 @@ def test_one_launch_serves_many_calls(patient, expected, launches):
         check(nonbonded, FRAMES[-2], SKEWED)
 
 
+def test_a_waiting_launch_searches_when_it_is_asked_to(patient, launches):
+    """The atoms go several times as far as a list allows, so a search that was left out would be repeated."""
+    scales = 1 + 2e-5 * np.arange(30)
+    frames = [(scale * START + [0.02 * n, 0, 0], scale * SKEWED) for n, scale in enumerate(scales)]
+    with calculator() as nonbonded:
+        for frame in frames[:-1]:
+            nonbonded.compute(*frame, virial=True)
+        check(nonbonded, *frames[-1])
+    assert len(launches) <= 3
+
+
+def test_threads_post_the_pieces_that_they_have_copied(monkeypatch, patient, expected):
+    monkeypatch.setattr(positions, "PIECES_A_RUN", 1)
+    monkeypatch.setattr(positions, "threads_for", lambda *_: 3)
+    with calculator() as nonbonded:
+        assert all_bits(nonbonded) == expected
+
+
 def test_a_launch_ends_by_itself_and_a_late_call_gets_the_same_bits(expected, launches):
     with calculator() as nonbonded:
         assert all_bits(nonbonded, pause=0.02) == expected

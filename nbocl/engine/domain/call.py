@@ -1,6 +1,6 @@
 """A prepared call: one domain's stages on its two queues, and the markers that join them."""
 
-import functools
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -24,6 +24,7 @@ from .readout import MESH, Readout
 from .transfer import Outcome, Outputs, Transfer
 
 HOME, HALO = 0, 1
+STRAIN_STEP = 0.002
 NO_TOTALS = np.zeros((3, MOST_SUMS), np.int64)  # those of an empty domain
 
 
@@ -132,13 +133,7 @@ class Call:
         given.take(positions)
         request = box.planned or box, self._sum_count, virial, given.doubles, given.on_device
         is_like_last = request == self._request and not self.pipeline.force_field.parameters.unsent
-        if (
-            is_like_last
-            and not is_due
-            and self._follow_box(box)
-            and self._transfers[HOME].evaluate_again(lends)
-        ):
-            self._searching = self._is_new_grid = False
+        if is_like_last and self._resume(box, is_due):
             return
         self._prepare(box, is_due)
         self._enqueue_local()
@@ -194,20 +189,22 @@ class Call:
     def wait_local(self, forces: NDArray | DeviceArray | None = None) -> Result:
         """Return the domain's result, with the home forces written to any given array."""
         # The host's parts need no results, so they are found while the device works.
-        constants = self._readout.constants(self._box.volume) if self._sum_count else None
+        complete = self._readout.begin(self._box, self._energy, self._virial) if self._sum_count else None
         self._wait_until_accepted()
         transfers = self._transfers
         if transfers:
             forces = transfers[HOME].deliver(forces)
         elif forces is None:
             forces = np.empty((0, 3))
-        if constants is None:
+        if complete is None:
             return Result(forces)
-        totals = functools.reduce(np.add, [each.totals for each in transfers] or [NO_TOTALS])
+        totals = transfers[HOME].totals if transfers else NO_TOTALS
+        if len(transfers) > 1:
+            totals = totals + transfers[HALO].totals
         if self._first_mesh_sums is not None:
             totals = totals.copy()
             totals[MESH] = self._first_mesh_sums
-        return self._readout.result(forces, totals, constants, self._box, self._energy, self._virial)
+        return complete(forces, totals)
 
     def _stages(self, locality: int, sums: WantedSums, with_mesh: bool) -> list[Stage]:
         """Return all that a locality's queue does in a call, between the upload and the download."""
@@ -244,27 +241,61 @@ class Call:
     def _outputs(self) -> Outputs:
         return Outputs(self.pipeline.radius, self._sum_count, self._virial)
 
+    def _resume(self, box: Box, search: bool) -> bool:
+        """Hand an evaluation to a launch that is waiting, and say whether there was one that it suits."""
+        if not self._follow_box(box):
+            return False
+        if search and not (
+            self._covers_atoms() and self.pipeline.radius_for(*self._reach()) == self.pipeline.radius
+        ):
+            return False
+        self._searching, self._is_new_grid = search, False
+        return self._transfers[HOME].evaluate_again(search, self._lends)
+
     def _prepare(self, box: Box, search: bool) -> None:
         """See that the device has a cell grid, this box and the present parameters."""
         self.dismiss()
         pipeline, mesh_key = self.pipeline, self.pipeline.mesh_key
-        planned, fits = box.planned or box, bool(self._transfers)
-        if fits and planned is not self._planned and (fits := pipeline.set_boxes([planned])):
-            self._keep_planned(planned)
-        fits = fits and self._follow_box(box)
-        if fits and search and box.vectors is None:
-            fits = pipeline.geometries[0].cell_grid.covers(self._positions(box))
-        self._is_new_grid, self._searching = not fits, search or not fits
-        if not fits:
-            self._transfers, self._executors, self._crew = [], {}, pipeline.crew()
-            pipeline.allocate(pipeline.choose_cell_grids([self._positions(box)], [planned]), [planned])
-            self._transfers = self._new_transfers()
-            self._keep_planned(planned)
-            self._follow_box(box)
+        self._is_new_grid = not (self._use_box(box) and (not search or self._covers_atoms()))
+        self._searching = search or self._is_new_grid
+        if self._is_new_grid:
+            self._plan_cell_grid(box)
         elif pipeline.force_field.parameters.unsent:
             pipeline.send_changes()
         if pipeline.mesh_key != mesh_key:
             self._executors = {}
+
+    def _use_box(self, box: Box) -> bool:
+        """Say whether there is a cell grid that serves this box, and if so give the device the box."""
+        if not self._transfers:
+            return False
+        if (planned := box.planned or box) is not self._planned:
+            if not self.pipeline.set_boxes([planned]):
+                return False
+            self._keep_planned(planned)
+        return self._follow_box(box)
+
+    def _covers_atoms(self) -> bool:
+        """Say whether the cell grid reaches all atoms, as it always does in a box."""
+        box, grid = self._box, self.pipeline.geometries[0].cell_grid
+        return box.vectors is not None or grid.covers(self._positions(box))
+
+    def _plan_cell_grid(self, box: Box) -> None:
+        pipeline, planned = self.pipeline, box.planned or box
+        has_mailbox = self._is_one_list and self.given[HOME].staging.direct is not None
+        self._transfers, self._executors, self._crew = [], {}, pipeline.crew(has_mailbox)
+        pipeline.allocate(pipeline.choose_cell_grids([self._positions(box)], [planned]), [planned])
+        self._transfers = self._new_transfers(has_mailbox)
+        self._keep_planned(planned)
+        self._follow_box(box)
+
+    def _reach(self) -> tuple[bool, float]:
+        """Return whether the next list is to have a skin, and the strain of the box that it must allow for.
+
+        The strain is rounded up, so that a waiting launch need not end for each small change of the box.
+        """
+        strain = math.ceil(self._box.strain / STRAIN_STEP) * STRAIN_STEP
+        return self._predictor.buffer_pays(self.pipeline.cutoff), strain
 
     def _keep_planned(self, planned: Box) -> None:
         self._box = self._planned = planned
@@ -278,9 +309,9 @@ class Call:
             self._box, self._transfers[HOME].near_box = box, box.vectors.tobytes()
         return True
 
-    def _new_transfers(self) -> list[Transfer]:
+    def _new_transfers(self, has_mailbox: bool) -> list[Transfer]:
         local, *halo = self.pipeline.localities
-        if self._is_one_list and self.given[HOME].staging.direct is not None:
+        if has_mailbox:
             return [DirectTransfer(self.given[HOME], local, sites=self._sites)]
         home = Transfer(
             self.given[HOME], local, sites=self._sites, nonlocal_forces=halo[0].on_i.total if halo else None
@@ -290,7 +321,7 @@ class Call:
     def _enqueue_local(self) -> None:
         transfer, self._waits = self._transfers[HOME], []
         if self._searching:
-            self.pipeline.choose_radius(self._predictor.buffer_pays(self.pipeline.cutoff), self._box.strain)
+            self.pipeline.choose_radius(*self._reach())
         if self._is_one_list:
             transfer.evaluate(self._executor(HOME), self._searching, self._outputs(), self._lends)
         else:

@@ -43,9 +43,9 @@ class DirectTransfer(Transfer):
             self._download(launched)
             self._queue.flush()
 
-    def evaluate_again(self, lends: bool) -> bool:
+    def evaluate_again(self, with_search: bool, lends: bool) -> bool:
         self._loan = self._lent.free() if lends else 0
-        if is_waiting := self._mailbox.resume(self._loan, self.near_box):
+        if is_waiting := self._mailbox.resume(with_search, self._loan, self.near_box):
             self.near_box = None
             self._given.send(self._mailbox.post)
         return is_waiting
@@ -61,6 +61,7 @@ class DirectTransfer(Transfer):
     def wait(self) -> Outcome:
         if self._given.on_device:
             return super().wait()
+        self._given.reclaim_lines(self._mailbox.is_served)
         self._mailbox.wait()
         return self._outcome()
 

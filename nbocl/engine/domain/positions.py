@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from ...opencl import Buffer, Staging, Workspace, memory
 from ...opencl.arrays import DeviceArray, events_of
-from ...opencl.host import copy_on_host
+from ...opencl.host import copy_in_runs, copy_on_host, threads_for
 from ...opencl.mailbox import ALL_PIECES
 
 PIECE_ATOMS = 4096
 """A launch that is waiting takes the positions in pieces of so many atoms, while the host copies the next."""
+PIECES_A_RUN = 4  # that one of several threads copies at a time
+CACHE_LINE, CACHED_BYTES = 64, 2**20  # of a core of the host
 
 
 class InputPositions:
@@ -37,6 +39,13 @@ class InputPositions:
         ]
         self._leading_pieces = [slice(n, n + PIECE_ATOMS) for n in range(0, atoms - PIECE_ATOMS, PIECE_ATOMS)]
         self._last_piece = slice(len(self._leading_pieces) * PIECE_ATOMS, atoms)
+        self._threads = threads_for(24 * atoms, workspace.device)
+        # A word of each cache line, by pieces. The device may still be reading the last piece.
+        pieces = self._leading_pieces if 24 * atoms <= CACHED_BYTES else []
+        self._lines = [
+            [view[rows].reshape(-1).view(np.int32)[:: CACHE_LINE // 4] for rows in pieces]
+            for view in self.views
+        ]
         self._kept: Buffer | None = None
 
     def read(self) -> NDArray:
@@ -73,10 +82,24 @@ class InputPositions:
 
     def send(self, post: Callable[[int], None]) -> None:
         """Copy the positions to a staging that a launch is watching, and post how many pieces it has."""
-        if (source := self._uncopied) is not None:
-            target = self.views[self.doubles]
+        source, target = self._uncopied, self.views[self.doubles]
+        if source is not None and self._threads > 1:
+            run = PIECES_A_RUN * PIECE_ATOMS
+            copy_in_runs(target, source, run, self._threads, lambda runs: post(PIECES_A_RUN * runs))
+        elif source is not None:
             for count, rows in enumerate(self._leading_pieces, start=1):
                 target[rows] = source[rows]
                 post(count)
-            target[self._last_piece], self._uncopied = source[self._last_piece], None
+            target[self._last_piece] = source[self._last_piece]
         post(ALL_PIECES)
+        self._uncopied = None
+
+    def reclaim_lines(self, is_over: Callable[[], bool]) -> None:
+        """Use a wait to store the staging's own numbers in it again, which makes the next copy faster.
+
+        The device's reads take from this core the right to write those cache lines. A store wins it back.
+        """
+        for words in self._lines[self.doubles]:
+            if is_over():
+                break
+            np.bitwise_or(words, 0, out=words)

@@ -1,11 +1,12 @@
 """From the totals of a call's report to its energies, its virial and its shift forces."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...model import Floats, Result
+from ...model import Result
 from ..box import Box
 from ..constants import FIXED_PER_UNIT, MOST_SUMS
 from ..energies import tensor_of
@@ -15,46 +16,49 @@ MESH = 1
 """The totals have a row for the real-space sums, this one for the mesh's, and one for the moments."""
 MOMENT_DEFINES = {"SITES_VIRIAL": 9, "MOMENT_SLOTS": 24}
 """The moments are the nine of the shift forces, and then the nine that virtual sites add to the virial."""
-TENSORS = (
-    27  # the virial, its real-space part and the shift forces' moments come first, and then the energies
-)
+VIRIAL, SHIFT_FORCES, ENERGIES = slice(9), slice(9, 18), slice(18, None)  # among the results
 
 
 class Readout:
-    """All of those are linear in the totals, so one product finds them, which suits a small call."""
+    """All results are linear in the totals, so one product finds them, which suits a small call."""
+
+    _box: Box | None = None  # for which the matrix has the shift forces' rows
 
     def __init__(self, field: ForceField) -> None:
         self._field, self._names = field, list(field.host_energies(1.0))
         # Each total stands for its unit vector, so the results come out as rows of the matrix.
         sums, mesh_sums, moments = np.eye(3 * MOST_SUMS).reshape(3, MOST_SUMS, -1) / FIXED_PER_UNIT
         real_space, mesh = (tensor_of(each.T).reshape(-1, 9).T for each in (sums, mesh_sums))
-        energies = field.add_energies(
-            {name: np.zeros(3 * MOST_SUMS) for name in self._names}, sums, mesh_sums
-        )
-        self._matrix = np.vstack(
-            [real_space + mesh + moments[9:18], real_space, moments[:9], *energies.values()]
-        )
+        zeros = {name: np.zeros(3 * MOST_SUMS) for name in self._names}
+        energies = field.add_energies(zeros, sums, mesh_sums).values()
+        self._matrix = np.vstack([real_space + mesh + moments[9:18], moments[:9], *energies])
+        self._real_space, self._moments = real_space.reshape(3, -1), moments[:9]
 
-    def constants(self, volume: float) -> Floats:
-        """Return what the host adds to the product, in a box of so many nm³."""
-        constants = np.zeros(len(self._matrix))
-        constants[:9:4], constants[TENSORS:] = (
-            self._field.host_virial(volume),
-            [*self._field.host_energies(volume).values()],
-        )
-        return constants
+    def begin(self, box: Box, energy: bool, virial: bool) -> Callable[[NDArray, NDArray], Result]:
+        """Do all that needs no results, and return what makes a ``Result`` of the forces and the totals."""
+        results = np.zeros(len(self._matrix))
+        energies = results[ENERGIES]
+        tensors: tuple = ()
+        if energy:
+            energies[:] = [*self._field.host_energies(box.volume).values()]
+        if virial:
+            self._follow(box)
+            results[:9:4] = self._field.host_virial(box.volume)
+            vectors = np.zeros((3, 3)) if box.vectors is None else box.vectors.copy()
+            tensors = results[VIRIAL].reshape(3, 3), results[SHIFT_FORCES].reshape(3, 3), vectors
 
-    def result(
-        self, forces: NDArray, totals: NDArray, constants: Floats, box: Box, energy: bool, virial: bool
-    ) -> Result:
-        """Return the result with these forces, and with what was asked for."""
-        constants += self._matrix.dot(totals.ravel())
-        terms = dict(zip(self._names, constants[TENSORS:].tolist(), strict=True)) if energy else None
-        total = None if terms is None else math.fsum(terms.values())
-        if not virial:
-            return Result(forces, total, terms)
-        tensors = constants[:TENSORS].reshape(3, 3, 3)
-        if box.vectors is None:
-            return Result(forces, total, terms, tensors[0], np.zeros((3, 3)), np.zeros((3, 3)))
-        shift_forces = box.reciprocal.dot(tensors[1]) - tensors[2]
-        return Result(forces, total, terms, tensors[0], shift_forces, box.vectors.copy())
+        def complete(forces: NDArray, totals: NDArray) -> Result:
+            np.add(results, self._matrix.dot(totals.ravel()), out=results)
+            if not energy:
+                return Result(forces, None, None, *tensors)
+            values = energies.tolist()
+            return Result(forces, math.fsum(values), dict(zip(self._names, values, strict=True)), *tensors)
+
+        return complete
+
+    def _follow(self, box: Box) -> None:
+        if box is not self._box and box.vectors is not None:
+            self._matrix[SHIFT_FORCES] = box.reciprocal.dot(self._real_space).reshape(9, -1) - self._moments
+        elif box is not self._box:
+            self._matrix[SHIFT_FORCES] = 0
+        self._box = box

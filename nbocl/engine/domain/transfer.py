@@ -183,8 +183,8 @@ class Transfer:
         self._download(self.run(executor, with_search))
         self._queue.flush()
 
-    def evaluate_again(self, lends: bool) -> bool:
-        """Have a launch that is waiting do as it did last, with no search. Say whether there was one."""
+    def evaluate_again(self, with_search: bool, lends: bool) -> bool:
+        """Have a launch that is waiting evaluate, with its old arguments. Say whether there was one."""
         return False
 
     def dismiss(self) -> None:

@@ -1,6 +1,7 @@
 """The files that a run writes, kept in step with its checkpoint."""
 
 import csv
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from ...calculators.nonbonded import Nonbonded
 from ...dynamics.views import Trajectory, WholeRun, replicas_of
 from ...engine.force_field import further_energy_names
+from ...io.checkpoint import write_checkpoint
 from ...io.outputs import FilePosition, RecordFile, text_of_cell, write_row
 from ...io.structures import Snapshot, write_pdb
 from ...io.trajectories.writer import TrajectoryWriter
@@ -18,6 +20,7 @@ from .names import Outputs, Written
 from .plan import Plan
 from .reporters import Reporters
 from .tracks import Track
+from .write_behind import WriteBehind
 
 COLUMNS = ("step", "time", "potential", "kinetic", "total", "temperature", "pressure", "volume", "density")
 BOX_COLUMNS = ("box_x", "box_y", "box_z")
@@ -64,7 +67,9 @@ class Recorder:
             device = simulation._run.setup.workspace.device
             self._calculator = Nonbonded(plan.system.particles, plan.system.settings, device)
             stack.enter_context(self._calculator)
-        self._save(written)  # first, so that there is never an output without a checkpoint
+        self._writing = WriteBehind(plan.ranks)
+        self._start_saving(lambda: written)  # first, so that there is never an output without a checkpoint
+        self._writing.finish()
         first = replicas_of(simulation)[0]
         start = Snapshot(first.positions(wrap=True), first.box) if is_new else None
         self._trajectories: list[list[TrajectoryWriter]] = []  # for each replica, one for each track
@@ -88,6 +93,7 @@ class Recorder:
                     write_row(self._logs[-1], self._columns)
 
         plan.ranks.on_first(open_files)
+        stack.enter_context(self._writing)  # last, so that it ends before the files are closed
         if is_new:
             self.record()
 
@@ -118,10 +124,16 @@ class Recorder:
             for number, row in rows.items():
                 write_row(self._logs[number], row)
 
-        self._plan.ranks.on_first(write)
-        self._reporters.record()
+        if frames:
+            self._writing.start(write)
+        elif rows:  # a row takes less time to write than to hand over
+            self._writing.finish()
+            self._plan.ranks.on_first(write)
+        if self._reporters.are_due():
+            self._writing.finish()
+            self._reporters.record()
         if taken % self._plan.checkpoint_interval == 0:
-            self.save()
+            self._start_saving(self._sync)
 
     def recover(self, error: Error, step: int) -> None:
         """Go on without the replicas that have blown up, if any are left. Or else keep what can be kept."""
@@ -148,16 +160,27 @@ class Recorder:
 
     def save(self) -> None:
         """Write a checkpoint of the present step, which must have been recorded."""
+        self._start_saving(self._sync)
+        self.finish()
 
-        def sync() -> list[Written]:
-            files = zip(self._trajectories, self._logs, strict=True)
-            return [Written(*(file.sync() for file in (first, log, *rest))) for (first, *rest), log in files]
+    def finish(self) -> None:
+        """Wait until all that has been recorded is written."""
+        self._writing.finish()
 
-        self._save(self._plan.ranks.on_first(sync))
+    def _sync(self) -> list[Written]:
+        files = zip(self._trajectories, self._logs, strict=True)
+        return [Written(*(file.sync() for file in (first, log, *rest))) for (first, *rest), log in files]
 
-    def _save(self, written: list[Written]) -> None:
-        entries = {"written": written, "failures": sorted(self.failures.items())}
-        self._simulation._storage.save(self._path, self._entries | entries, self._arrays)
+    def _start_saving(self, written: Callable[[], list[Written]]) -> None:
+        header, arrays = self._simulation._storage.contents()
+        entries = self._entries | {"failures": sorted(self.failures.items())}
+
+        def write() -> None:
+            write_checkpoint(
+                self._path, header | {"run": entries | {"written": written()}}, arrays | self._arrays
+            )
+
+        self._writing.start(write)
         self.saved = self._simulation.steps
 
     def _row(self, number: int, replica: Trajectory) -> list[Any]:

@@ -35,6 +35,10 @@ class Reporters:
         self._reporters, self._simulation, self._start_step = reporters, simulation, start_step
         self.intervals = [reporter.interval for reporter in reporters]
 
+    def are_due(self) -> bool:
+        """Say whether any would be called at the present step."""
+        return any((self._simulation.steps - self._start_step) % interval == 0 for interval in self.intervals)
+
     def record(self) -> None:
         simulation = self._simulation
         step, dt = simulation.steps, simulation.dt
