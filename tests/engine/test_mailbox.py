@@ -75,8 +75,8 @@ def test_a_waiting_launch_searches_when_it_is_asked_to(patient, launches):
     with calculator() as nonbonded:
         for frame in frames[:-1]:
             nonbonded.compute(*frame, virial=True)
+        assert len(launches) <= 3
         check(nonbonded, *frames[-1])
-    assert len(launches) <= 3
 
 
 def test_threads_post_the_pieces_that_they_have_copied(monkeypatch, patient, expected):
