@@ -62,20 +62,25 @@ TEAM_KERNEL void measure_groups(global const UpdateGroup *restrict groups, int g
     add_sums(group_sums, &memory->scratch, sums, with_motion ? GROUP_SUMS : 8);
 }
 
-/* Move what the force terms and `measure_groups` have added up to `observables`, with the box's strain. It is a single team. */
+/* Move what the force terms and `measure_groups` have added up to `observables`, with the box's strain. It is a single
+ * team. Behind steps that were not wanted it only clears the sums, since the host may yet read the last observables. */
 TEAM_KERNEL void collect_observables(global Sums *sums, global Sums *mesh_sums, global Sums *group_sums,
-    int sum_count, global const Overflow *overflow, global const ReplicaState *replica, global Observables *observables)
+    int sum_count, global const Overflow *overflow, global const ReplicaState *replica, global const Clock *clock,
+    global Observables *observables)
 {
     Overflow overflowed = *overflow;
+    bool is_wanted = !((clock->halts[0] | clock->halts[1]) & HALT_UNWANTED);
     uint out_of_range = LANE == 0 ? is_out_of_range(sums) | is_out_of_range(mesh_sums) : 0;
     for (int slot = LANE; slot < max(sum_count, GROUP_SUMS); slot += LANES) {
         long3 totals = (long3)(total_of(sums, slot), total_of(mesh_sums, slot), total_of(group_sums, slot));
-        observables->sums[slot] = totals.x, observables->mesh_sums[slot] = totals.y;
-        observables->group_sums[slot] = totals.z;
+        if (is_wanted) {
+            observables->sums[slot] = totals.x, observables->mesh_sums[slot] = totals.y;
+            observables->group_sums[slot] = totals.z;
+        }
         clear_sum(sums, slot), clear_sum(mesh_sums, slot), clear_sum(group_sums, slot);
     }
-    ROLLED for (int axis = LANE; axis < 3; axis += LANES)
+    ROLLED for (int axis = LANE; axis < 3 * is_wanted; axis += LANES)
         observables->strain[axis] = replica->strain[axis];
-    if (LANE == 0)
+    if (LANE == 0 && is_wanted)
         observables->out_of_range = out_of_range, observables->overflow = overflowed;
 }

@@ -34,15 +34,10 @@ class HostPart(NamedTuple):
 
 
 class HostTerms:
-    """Keeps each state's part, since replicas come back to the same states at every exchange.
-
-    Attributes:
-        at: Returns the energies by name and the :func:`uniform_virial`, for a row of parameters and a volume.
-    """
+    """Keeps each state's part, since replicas come back to the same states at every exchange."""
 
     def __init__(self, field: ForceField) -> None:
         self._part = functools.lru_cache(maxsize=4096)(functools.partial(_host_part, field))
-        self.at = functools.lru_cache(maxsize=1)(functools.partial(_host_terms, field))
 
     def uniform_virials(self, rows: Floats) -> list[float]:
         """Return :func:`uniform_virial` at a volume of 1 nm³, for each row of parameters."""
@@ -52,11 +47,6 @@ class HostTerms:
         """Return volumes × rows of energies in kJ/mol; without a box, one for each row."""
         by_volume, constant, without_box, _ = np.transpose([self._part(tuple(row)) for row in rows.tolist()])
         return without_box if volumes is None else by_volume / volumes[:, None] + constant
-
-
-def _host_terms(field: ForceField, row: tuple[float, ...], volume: float) -> tuple[dict[str, float], float]:
-    field = with_parameters(field, row)
-    return field.host_energies(volume), uniform_virial(field, volume)
 
 
 def _host_part(field: ForceField, row: tuple[float, ...]) -> HostPart:

@@ -2,15 +2,21 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..engine.constants import FIXED_PER_UNIT
+from ..engine.constants import FIXED_PER_UNIT, MOST_SUMS
 from ..engine.energies import tensor_of
+from ..engine.force_field import ForceField
 from ..model import Floats, volume
 from ..model.arrays import frozen
 from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
+from .host_terms import uniform_virial, with_parameters
 from .run_data import CENTRES, KINETIC, SUM_FIELDS, RunSetup
+
+SUM_COUNT = len(SUM_FIELDS) * MOST_SUMS
 
 
 @dataclass(frozen=True)
@@ -46,31 +52,54 @@ class Measurement:
     pressure_tensor: Floats = field(default_factory=lambda: np.full((3, 3), math.nan), compare=False)
 
 
-def measurement_of(
-    setup: RunSetup, parameters: Floats, observables: np.void, box: Floats | None, step: int, time: float
-) -> Measurement:
-    """Return a replica's observables in the user's units. docs/dynamics.md defines the pressure.
+class Measurer:
+    """Puts observables into the user's units. docs/dynamics.md defines the pressure.
 
-    It works on Python's floats, since a loop may measure after every step, and numpy is slow on a few.
+    All that the device contributes is linear in its sums, so one product finds it. That suits a loop that
+    measures after every step.
     """
-    count = max(setup.force_field.sum_count, CENTRES + 6)
-    sums, mesh, groups = ((observables[name][:count] / FIXED_PER_UNIT).tolist() for name in SUM_FIELDS)
-    size, kinetic = math.nan if box is None else volume(box), groups[KINETIC]
-    energies, uniform = setup.host_terms.at(tuple(parameters.tolist()), math.inf if box is None else size)
-    terms = setup.force_field.add_energies(dict(energies), sums, mesh)
-    pressures = [
-        (sums[n] + mesh[n] - groups[n] + 2 * groups[CENTRES + n] + (n < 3) * uniform) / size / BAR
-        for n in range(6)
-    ]
-    return Measurement(
-        step=step,
-        time=time,
-        terms=terms,
-        potential=math.fsum(terms.values()),
-        kinetic=kinetic,
-        temperature=2 * kinetic / (BOLTZMANN * max(setup.degrees_of_freedom, 1)),
-        pressure=sum(pressures[:3]) / 3,
-        volume=size,
-        density=setup.total_mass / size * GRAMS_PER_ML,
-        pressure_tensor=frozen(tensor_of(np.array(pressures))),
-    )
+
+    def __init__(self, force_field: ForceField) -> None:
+        self._names = list(force_field.host_energies(1.0))
+        # Each sum stands for its unit vector, so the results come out as rows of the matrix.
+        sums, mesh, groups = np.eye(SUM_COUNT).reshape(len(SUM_FIELDS), -1, SUM_COUNT) / FIXED_PER_UNIT
+        elements = (sums + mesh - groups)[:6] + 2 * groups[CENTRES : CENTRES + 6]
+        energies = force_field.add_energies({name: np.zeros(SUM_COUNT) for name in self._names}, sums, mesh)
+        self._matrix = np.vstack(
+            [tensor_of(elements.T).reshape(-1, 9).T, groups[KINETIC], *energies.values()]
+        )
+        self._host_parts = lru_cache(maxsize=1)(partial(_host_parts, force_field))
+
+    def measurement(
+        self, setup: RunSetup, parameters: Floats, sums: NDArray, box: Floats | None, step: int, time: float
+    ) -> Measurement:
+        """Return that of one replica, from its named parameters and its :func:`sums_of` the observables."""
+        size = math.nan if box is None else volume(box)
+        results = self._matrix.dot(sums)
+        results += self._host_parts(tuple(parameters.tolist()), math.inf if box is None else size)
+        kinetic, *energies = results[9:].tolist()
+        pressures = frozen(results[:9] / (size * BAR))
+        return Measurement(
+            step=step,
+            time=time,
+            terms=dict(zip(self._names, energies, strict=True)),
+            potential=math.fsum(energies),
+            kinetic=kinetic,
+            temperature=2 * kinetic / (BOLTZMANN * max(setup.degrees_of_freedom, 1)),
+            pressure=sum(pressures.tolist()[::4]) / 3,
+            volume=size,
+            density=setup.total_mass / size * GRAMS_PER_ML,
+            pressure_tensor=pressures.reshape(3, 3),
+        )
+
+
+def sums_of(observables: NDArray, replica: int) -> NDArray[np.int64]:
+    """Return all of a replica's sums in a row."""
+    return np.frombuffer(observables, np.int64, SUM_COUNT, replica * observables.itemsize)
+
+
+def _host_parts(field: ForceField, parameters: tuple[float, ...], size: float) -> Floats:
+    """Return what the host adds to those results, in a box of so many nm³."""
+    field = with_parameters(field, parameters)
+    virial = uniform_virial(field, size)
+    return np.array([virial, 0, 0, 0, virial, 0, 0, 0, virial, 0, *field.host_energies(size).values()])

@@ -66,12 +66,10 @@ class Observer:
     """Evaluates the forces with their sums between two steps, and brings the observables to the host."""
 
     def __init__(self, state: DeviceState) -> None:
-        # There are two readings, because the next observation may be enqueued before the last is read.
-        self._readings = [PinnedPair(state.setup.workspace, state.queue, OBSERVABLES) for _ in range(2)]
-        self._state = state
+        self._state, self._reading = state, PinnedPair(state.setup.workspace, state.queue, OBSERVABLES)
         forces = state.pipeline.force_stages(WantedSums.ALL)
         self.executor = state.executor([*forces, *observable_stages(state, kick_time=0)])
-        self.executor.set(observables=self._readings[0].outlet)
+        self.executor.set(observables=self._reading.outlet)
         self._at_states: tuple[bytes, list[StateEnergies] | None] | None = None
 
     def observe(self, kick_time: float = 0.0, clear: bool = True, states: Floats | None = None) -> NDArray:
@@ -92,10 +90,8 @@ class Observer:
 
     def begin(self, kick_time: float, clear: bool = True) -> Observation:
         """Enqueue an observation."""
-        self._readings.reverse()
-        reading = self._readings[0]
-        self.executor.set(kick_time=kick_time, clear=clear, observables=reading.outlet)
-        return Observation(kick_time, reading.fetch(self.executor.run()), reading)
+        self.executor.set(kick_time=kick_time, clear=clear)
+        return Observation(kick_time, self._reading.fetch(self.executor.run()), self._reading)
 
     def energies_at(self, row: Floats) -> Floats:
         """Return the :func:`device_energies` that these values of the named parameters would give."""

@@ -1,5 +1,7 @@
 """A run of one or more replicas. :class:`Simulation` and :class:`Replicas` are views of it."""
 
+from __future__ import annotations
+
 import math
 import secrets
 import threading
@@ -23,7 +25,7 @@ from .callbacks import Callbacks, checked_callbacks
 from .conditions import Conditions, apart_from_numbers, with_systems_own
 from .exchange import ExchangeRecord
 from .md_loop import MdLoop
-from .measurement import Measurement, measurement_of
+from .measurement import Measurement, Measurer, sums_of
 from .minimizer import minimize
 from .preparation import check_box_suits, checked_settings, exact_positions, set_up, under_conditions
 from .run_data import RunSetup
@@ -80,6 +82,7 @@ class Run:
             numbers = self.own if "states" in arguments else None
             self.setup = set_up(system, self.settings, conditions, seed, device, self.callbacks, numbers)
             self.states, self.molecules = completed(given, self.setup), Molecules(system)
+            self._measurer = Measurer(self.setup.force_field)
             self.start(self._first_state())
 
     @contextmanager
@@ -93,24 +96,18 @@ class Run:
             changes: Whether the block outdates all that has been read.
             edited: Whether the loop must first be given the states that are waiting for it.
         """
-        refuse_forked_child()  # before the lock, which a thread of the parent may hold
-        with self._lock:
-            loop, last_term = self._open(), self.setup.force_field.terms[-1]
-            if isinstance(last_term, Callbacks) and last_term.is_calling:
-                raise InputError(
-                    "a callback is using its own simulation in the middle of a step; it may read only steps, "
-                    "time and the conditions, so do the rest between calls of step"
-                )
-            if replica is not None and replica in self.failures:
-                raise BlowUpError(self.failures[replica])
+        with self._locked():
+            loop = self._usable_loop(replica, edited)
             try:
-                yield self._edited_loop() if edited else loop
+                yield loop
             finally:
                 if changes:
                     self._readings.clear()
 
     def for_replica(self, number: int, method: Callable[..., Value], *arguments: object) -> Value:
         """Call a method with a replica's index on the rank that has it, and return its result on all."""
+        if self.ranks.size == 1:
+            return method(number, *arguments)
         self._open()
         with self.ranks.agreed():
             results = [method(self.own.index(number), *arguments)] if number in self.own else []
@@ -127,8 +124,7 @@ class Run:
 
     @property
     def steps(self) -> int:
-        refuse_forked_child()
-        with self._lock:
+        with self._locked():
             return self._open().steps_taken()
 
     @property
@@ -152,15 +148,16 @@ class Run:
             return self._forces(loop, replica)
 
     def measure(self, replica: int) -> Measurement:
-        with self.using(replica) as loop:
+        with self._locked():
+            loop, setup = self._usable_loop(replica), self.setup
             # Leapfrog conserves the energy at whole steps; the middle scheme's velocities need no kick.
-            kick_time = self.setup.dt / 2 if self.setup.conditions[0].temperature is None else 0.0
+            kick_time = setup.dt / 2 if setup.conditions[0].temperature is None else 0.0
             observables, boxes = self._kept("observables", lambda: loop.observe(kick_time))
-            if (own := observables[replica])["out_of_range"]:
+            if observables["out_of_range"][replica]:
                 raise loop.explain_out_of_range(replica)
             box, parameters = None if boxes is None else boxes[replica], loop.state.parameter_rows[replica]
-            time = self.time_offset + loop.step * self.setup.dt
-            return measurement_of(self.setup, parameters, own, box, loop.step, time)
+            sums, time = sums_of(observables, replica), self.time_offset + loop.step * setup.dt
+            return self._measurer.measurement(setup, parameters, sums, box, loop.step, time)
 
     def reduced_energies(self) -> tuple[Floats, Floats | None]:
         """Return all ranks' replicas × states of reduced energies, and the replicas' boxes."""
@@ -232,7 +229,9 @@ class Run:
             steps, taken = as_count(steps, "steps"), self.steps
             self.check_none_failed()
         target = max(self.ranks.allgather(taken)) + steps  # an error may have stopped some ranks earlier
-        with self.ranks.agreed(), self.using(changes=True) as loop:
+        with self.ranks.agreed(), self._locked():
+            loop = self._usable_loop()
+            self._readings.clear()
             try:
                 loop.run(target - loop.steps_taken())
             except BlowUpError:
@@ -308,6 +307,23 @@ class Run:
         if self.loop is None:
             raise DeviceError("this simulation has been closed; make a new one")
         return self.loop
+
+    def _locked(self) -> threading.RLock:
+        """Return the lock. A forked child is refused first, since a thread of its parent may hold that."""
+        refuse_forked_child()
+        return self._lock
+
+    def _usable_loop(self, replica: int | None = None, edited: bool = True) -> MdLoop:
+        """Return the loop, as :meth:`using` yields it. The caller holds the lock."""
+        loop, last_term = self._open(), self.setup.force_field.terms[-1]
+        if isinstance(last_term, Callbacks) and last_term.is_calling:
+            raise InputError(
+                "a callback is using its own simulation in the middle of a step; it may read only steps, "
+                "time and the conditions, so do the rest between calls of step"
+            )
+        if replica is not None and replica in self.failures:
+            raise BlowUpError(self.failures[replica])
+        return self._edited_loop() if edited and self._edits else loop
 
     def _first_state(self) -> State:
         """Return each of this rank's replicas at the system's positions, with velocities."""

@@ -5,8 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from struct import Struct
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyopencl as cl
@@ -19,9 +18,6 @@ from .stages import ALWAYS, Enqueue, Stage, When
 NO_STEP = -1
 START = -1  # in place of a command's number, it stands for all that a queue was given before the step
 
-# The argument `steps` of kernels/fused.cl. The same bytes come back for every call, and so are not set again.
-_packed_steps = lru_cache(maxsize=8)(Struct("4q").pack)
-
 
 @dataclass(eq=False)
 class Command:
@@ -30,7 +26,6 @@ class Command:
     work: Enqueue
     queue: cl.CommandQueue
     waits: Sequence["Command"] = ()  # earlier ones, on other queues
-    step_arguments: Sequence[str] = ()  # the step numbers that its kernel takes
     is_awaited: bool = False  # by another queue, so that its own must be flushed
     event: cl.Event = None  # of its latest run
 
@@ -41,6 +36,8 @@ class Plan(NamedTuple):
     start: Command  # the marker before them on the executor's own queue, which is enqueued only if awaited
     commands: list[Command]
     last: Command  # on that queue
+    stepping: list[Launch]  # those of the commands' launches that take the step's number
+    is_one_launch: bool  # a fused one, which can take many steps
 
 
 class Executor:
@@ -96,14 +93,15 @@ class Executor:
         search_step = end if then_search else NO_STEP
         while step < end:
             plan, stop = self._plan_for(step, search_step, end), step + 1
-            if len(plan.commands) == 1 and isinstance(fused := plan.last.work, fusion.FusedLaunch):
+            if plan.is_one_launch:
                 stop = min(end, self._next_change(step)) if self._splitting else end
-                fused.set(steps=_packed_steps(step, stop, search_step, end))
-                last = fused(self._queue, wait_for)
-            else:
-                numbers: dict[str, Any] = {"step_number": step, "search_step": search_step}
-                numbers["steps"] = _packed_steps(step, stop, search_step, end)
-                last = self._enqueue(plan, numbers, last, wait_for)
+            for launch in plan.stepping:
+                launch.set_step(step, stop, search_step, end)
+            last = (
+                plan.last.work(self._queue, wait_for)
+                if plan.is_one_launch
+                else self._enqueue(plan, last, wait_for)
+            )
             step, wait_for = stop, None
         return last
 
@@ -112,7 +110,7 @@ class Executor:
         if not self.is_one_launch:
             return self.run(turn, end, with_search)
         fused: Any = self._plan_for(0, NO_STEP, 1).last.work
-        fused.set(steps=_packed_steps(turn, end, NO_STEP, end))
+        fused.set_step(turn, end, NO_STEP, end)
         return fused(self._queue)
 
     def set(self, **values: Any) -> None:
@@ -185,20 +183,23 @@ class Executor:
                     awaited[queue, other] = number
                     waits.append(markers[other] if number == START else commands[number])
                     waits[-1].is_awaited = True
-            names = stage.work.step_arguments if isinstance(stage.work, Launch) else []
-            commands.append(Command(stage.work, queue, waits, names))
+            commands.append(Command(stage.work, queue, waits))
         start = markers.pop(own)
         commands = [marker for marker in markers.values() if marker.is_awaited] + commands or [start]
-        return Plan(start, commands, [each for each in commands if each.queue == own][-1])
+        last = [each for each in commands if each.queue == own][-1]
+        stepping = [
+            each.work for each in commands if isinstance(each.work, Launch) and each.work.step_arguments
+        ]
+        return Plan(
+            start, commands, last, stepping, len(commands) == 1 and isinstance(last.work, fusion.FusedLaunch)
+        )
 
-    def _enqueue(self, plan: Plan, numbers: dict, last: cl.Event | None, wait_for: Events) -> cl.Event:
-        """Enqueue one step, with these values of the step arguments. ``last`` ended the step before."""
+    def _enqueue(self, plan: Plan, last: cl.Event | None, wait_for: Events) -> cl.Event:
+        """Enqueue one step. ``last`` ended the step before."""
         if plan.start.is_awaited:
             plan.start.event = last or cl.enqueue_marker(self._queue)
             self._queue.flush()
         for command in plan.commands:
-            for name in command.step_arguments:
-                command.work.set(**{name: numbers[name]})  # type: ignore[attr-defined]
             if command.waits:
                 wait_for = [each.event for each in command.waits]
             command.event, wait_for = command.work(command.queue, wait_for), None

@@ -16,10 +16,11 @@ from .cache import check_cache_has_room, turn_to_build
 from .devices import POCL, Device
 from .memory import Buffer, Events, Workspace
 from .structs import TYPES
-from .timeline import noted
+from .timeline import RECORDING, noted
 
 Defines = Mapping[str, int | float | str]
 FAST_PACKERS = {"int": Struct("i").pack, "long": Struct("q").pack, "float": Struct("f").pack}
+_pack_long, _pack_steps = FAST_PACKERS["long"], Struct("4q").pack
 STEP_ARGUMENTS = ("step_number", "search_step", "steps")  # which an executor sets
 GROUP_REGISTERS = 65_536  # that one work-group may use on NVIDIA
 
@@ -127,6 +128,16 @@ class Launch:
                 if self._replicas > 1 and self._packers[name][2] is None:
                     self.set(**{f"{name}_stride": value.stride if isinstance(value, Buffer) else 0})
 
+    def set_step(self, step: int, stop_step: int, search_step: int, end_step: int) -> None:
+        """Change the ``step_arguments``. ``kernels/fused.cl`` says what these numbers are."""
+        kernel = self._kernel or self.compile()
+        for name in self.step_arguments:  # only the kernel has them, since they are set anew for each launch
+            number = step if name == "step_number" else search_step
+            packed = (
+                _pack_steps(step, stop_step, search_step, end_step) if name == "steps" else _pack_long(number)
+            )
+            kernel._set_arg_buf(self._packers[name][0], packed)
+
     def _bind(self, kernel: cl.Kernel, name: str, value: Any) -> None:
         index, kind, pack = self._packers[name]
         if pack is not None:  # set_arg takes a hundred times as long over bytes, which showed in every step
@@ -144,7 +155,7 @@ class Launch:
             self.set(first_replica=self._active.start)
         kernel = self._kernel or self.compile()
         event = cl.enqueue_nd_range_kernel(queue, kernel, self._items, self._local_size, None, wait_for)
-        return noted(self.name, queue, event)
+        return noted(self.name, queue, event) if RECORDING else event
 
 
 def _find(name: str, records: Sequence[object], named: Mapping[str, Any]) -> Any:

@@ -35,7 +35,7 @@ class Timeline:
         return [Span(name, queue, e.profile.start / 1e3, e.profile.end / 1e3) for name, queue, e in events]
 
 
-_recording: list[Timeline] = []
+RECORDING: list[Timeline] = []
 
 
 @contextmanager
@@ -45,38 +45,38 @@ def recording(overlap: bool = True) -> Iterator[Timeline]:
     Without overlap a device's queues are all one, so that each command has the device to itself, and no
     kernels are fused.
     """
-    _recording.append(Timeline(overlap))
+    RECORDING.append(Timeline(overlap))
     try:
-        yield _recording[-1]
+        yield RECORDING[-1]
     finally:
-        _recording.pop()
+        RECORDING.pop()
 
 
 @contextmanager
 def unrecorded() -> Iterator[None]:
     """Keep the queues that are made within the block out of every timeline."""
-    timelines, _recording[:] = _recording[:], []
+    timelines, RECORDING[:] = RECORDING[:], []
     try:
         yield
     finally:
-        _recording[:] = timelines
+        RECORDING[:] = timelines
 
 
 def is_recording() -> bool:
     """Say whether a timeline wants a span for each call."""
-    return bool(_recording)
+    return bool(RECORDING)
 
 
 def times_kernels_alone() -> bool:
     """Say whether a timeline wants each kernel's own time, so that none may be fused."""
-    return any(not timeline.overlap for timeline in _recording)
+    return any(not timeline.overlap for timeline in RECORDING)
 
 
 def new_queue(device: Device, name: str) -> cl.CommandQueue:
     """Return an in-order queue, which a timeline will know by this name."""
-    properties = cl.command_queue_properties.PROFILING_ENABLE if _recording else 0
+    properties = cl.command_queue_properties.PROFILING_ENABLE if RECORDING else 0
     queue = cl.CommandQueue(device.context, device.handle, properties)
-    for timeline in _recording:
+    for timeline in RECORDING:
         if not timeline.overlap:
             queue = timeline.shared.setdefault(device, queue)
         timeline.queues[queue.int_ptr] = name
@@ -85,7 +85,7 @@ def new_queue(device: Device, name: str) -> cl.CommandQueue:
 
 def noted(name: str, queue: cl.CommandQueue, event: cl.Event) -> cl.Event:
     """Return a command's event, after telling any timeline of it."""
-    for timeline in _recording:
+    for timeline in RECORDING:
         if queue.int_ptr in timeline.queues:
             timeline.events.append((name, timeline.queues[queue.int_ptr], event))
     return event

@@ -19,6 +19,7 @@ SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
 """The launchers of MPICH, Intel MPI, Open MPI and MVAPICH, and srun with PMI-2, state their size in these."""
 SPIN = 2e-4  # s; a wait this short is over before a sleep would be
 LONGEST_NAP = 3e-4  # s
+NOTHING_TO_AGREE = nullcontext()
 
 
 class Ranks:
@@ -29,7 +30,7 @@ class Ranks:
 
     def agreed(self) -> AbstractContextManager[None]:
         """Raise on every rank if the block raises on any. All ranks must enter it."""
-        return nullcontext()
+        return NOTHING_TO_AGREE
 
     def allgather(self, value: Item) -> list[Item]:
         """Return each rank's value."""

@@ -199,14 +199,14 @@ def test_more_atoms_than_a_list_can_number_are_refused(monkeypatch):
 
 @pytest.mark.usefixtures("separate_launches")
 def test_the_step_and_the_box_are_the_devices_after_an_interrupt(monkeypatch):
-    def interrupt_late(executor, plan, numbers, *rest):
-        if numbers["step_number"] == 25:
+    def interrupt_late(executor, step, *rest):
+        if step == 25:
             raise KeyboardInterrupt
-        return enqueue(executor, plan, numbers, *rest)
+        return plan_for(executor, step, *rest)
 
-    enqueue = Executor._enqueue
+    plan_for = Executor._plan_for
     with nbocl.Simulation(water(), temperature=300, pressure=1, seed=1) as simulation:
-        monkeypatch.setattr(Executor, "_enqueue", interrupt_late)
+        monkeypatch.setattr(Executor, "_plan_for", interrupt_late)
         with pytest.raises(KeyboardInterrupt):
             simulation.step(30)
         box, steps = simulation.box, simulation.steps
