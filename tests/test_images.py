@@ -72,6 +72,17 @@ def test_moving_molecules_changes_no_energy_and_no_distance_between_groups(box):
     )
 
 
+def test_molecules_that_the_box_has_cut_are_joined_when_it_is_taken_away(box):
+    Path("vacuum.mdp").write_text("pbc = no\nrcoulomb = 0\nrvdw = 0\ncoulombtype = cut-off\n")
+    positions = nbocl.load("chains.top", "home.gro").positions + box.sum(axis=0) / 6
+    write_state("whole.gro", positions, box)
+    write_state("cut.gro", positions - np.floor(positions @ np.linalg.inv(box)) @ box, box)
+    whole, cut = (nbocl.load("chains.top", name, "vacuum.mdp") for name in ("whole.gro", "cut.gro"))
+    assert cut.box is None and np.abs(cut.positions - whole.positions).max() > 1
+    arms = [np.diff(each.positions.reshape(MOLECULES, 5, 3), axis=1) for each in (whole, cut)]
+    np.testing.assert_allclose(*arms, atol=1e-9)
+
+
 def test_moving_molecules_changes_no_next_stage_in_another_box(box):
     larger = box * [1.03, 1.03, 2]
     expected = terms_of(nbocl.load("chains.top", "home.gro", box=larger))

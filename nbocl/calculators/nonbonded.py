@@ -13,7 +13,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..engine.batch.evaluator import BatchEvaluator, Wanted
+from ..engine.batch.evaluator import Wanted
 from ..engine.batch.sizes import batch_size
 from ..engine.box import Box, checked_box
 from ..engine.domain.call import Call, check_count
@@ -37,10 +37,10 @@ from ..model.result import Series
 from ..opencl import DeviceArray, explains_faults, output_on, positions_on, staging_for
 from ..opencl.devices import Choice, choose_devices, refuse_forked_child
 from ..parallel.multi_device import MultiDevice
-from .frame_queue import FrameQueue
 from .pending import Pending
 from .sampling import Sampler
 from .series import blocks_of, joined
+from .series_buffers import SeriesBuffers
 
 
 @explains_faults
@@ -94,9 +94,7 @@ class Nonbonded:
         )
         self._is_parked = False
         self._choices: dict[str, Any] = dict(device=self._devices[::domains], domains=domains, memory=memory)
-        self._second_calculator: Nonbonded | None = None  # takes every other frame of a series
-        self._evaluator: BatchEvaluator | None = None  # takes a small system's frames, many at a time
-        self._frame_queues: list[FrameQueue] = []  # of the series that are under way
+        self._series = SeriesBuffers(proxy(self))
         self._staging_is_out = False  # whether the caller has been given the staging array
         self._box: Box | None = None
         self._pending: Pending | None = None
@@ -263,10 +261,10 @@ class Nonbonded:
             number = None if size else next(numbers)
             out = scratch if kept is None or number is None else kept[number]
             # The second calculator also leaves the caller's staging array alone.
-            calculator = self._second() if self._staging_is_out or (number or 0) % 2 else self
+            calculator = self._series.second() if self._staging_is_out or (number or 0) % 2 else self
             return calculator.submit(positions, box, energy, virial, out, per_atom=per_atom, groups=groups)
 
-        with self._frame_queue(size, Wanted(energy, virial, forces, virial), alone) as queue:
+        with self._series.queue(size, Wanted(energy, virial, forces, virial), alone) as queue:
             return joined(queue.outcomes(blocks_of(atoms, size, frames, box, boxes)), forces, kept)
 
     def update(
@@ -300,7 +298,7 @@ class Nonbonded:
             call = self._only_call("a change of parameters")
             self._finish_pending()
             if len(chosen):
-                self._drop_series_buffers()
+                self._series.drop()
                 self._particles_are_current = False
                 call.update(chosen, changes)
                 self._outdate_sampler()
@@ -396,7 +394,7 @@ class Nonbonded:
         """
         with self._lock:
             self._finish_pending()
-            self._drop_series_buffers()
+            self._series.drop()
             self._set_parked(True)
 
     def close(self) -> None:
@@ -405,7 +403,7 @@ class Nonbonded:
         with self._lock:
             if self._engine is not None:
                 self._finish_pending()
-                self._drop_series_buffers()
+                self._series.drop()
                 self._sampler = None
                 calls, self._engine = self._calls(), None  # first, in case closing is interrupted
                 for call in calls:
@@ -447,61 +445,12 @@ class Nonbonded:
         engine.launch_local(positions, self._box, energy, virial, out is None)
         return wait
 
-    def _second(self) -> "Nonbonded":
-        self._open()
-        if self._second_calculator is None:
-            self._second_calculator = self._twin()
-        return self._second_calculator
-
     def _twin(self) -> "Nonbonded":
         return Nonbonded(self.particles, self._settings, **self._choices)
 
     def _batch_size(self) -> int:
         """Return how many frames share a launch, or 0 if they go one at a time."""
         return batch_size(self._devices[0], len(self._particles)) if len(self._devices) == 1 else 0
-
-    @contextmanager
-    def _frame_queue(
-        self, size: int, wanted: Wanted, alone: Callable[[Any, Any], Any]
-    ) -> Iterator[FrameQueue]:
-        """Return a queue for one series. Its frames are finished before any change of parameters."""
-        queue = FrameQueue(self._lock, size, self._batch_evaluator, wanted, alone)
-        with self._lock:
-            self._open()
-            self._frame_queues.append(queue)
-        try:
-            yield queue
-        finally:
-            with self._lock:
-                self._frame_queues.remove(queue)
-                queue.abandon()
-                if isinstance(self._engine, SystemCall):  # any of the frames may have been its last
-                    self._engine.forget_evaluation()
-
-    def _batch_evaluator(self, queue: FrameQueue) -> BatchEvaluator:
-        call = self._only_call("a batch")
-        for other in self._frame_queues:
-            if other is not queue:
-                other.collect()
-        if self._evaluator is None:
-            parameters, size = ParticleParameters(self.particles, self._settings), self._batch_size()
-            evaluator = BatchEvaluator(self._devices[0], size, parameters, self._staging, self._system)
-            evaluator.set_parameters(call.parameter_values())
-            self._evaluator = evaluator
-        return self._evaluator
-
-    def _finish_frames(self) -> None:
-        for queue in self._frame_queues:
-            queue.finish()
-
-    def _drop_series_buffers(self) -> None:
-        self._finish_frames()
-        if self._evaluator is not None:
-            evaluator, self._evaluator = self._evaluator, None
-            evaluator.reset()
-        if self._second_calculator is not None:
-            twin, self._second_calculator = self._second_calculator, None
-            twin.close()
 
     def _open(self) -> SystemCall | MultiDevice:
         refuse_forked_child()

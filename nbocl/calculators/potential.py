@@ -100,13 +100,10 @@ class Potential(Nonbonded):
         self._finish_deferred_calls()
         with self._lock:
             self._finish_pending()
-            self._finish_frames()
+            self._series.finish_frames()
             self._only_call("a Potential").set_parameters(changes)
             self._outdate_sampler()
-            if self._evaluator is not None:
-                self._evaluator.set_parameters(self.parameters)
-            if isinstance(self._second_calculator, Potential):
-                self._second_calculator._set_parameters(changes)
+            self._series.set_parameters(self.parameters)
 
     def _atoms_beyond_trials(self) -> NDArray[np.bool_]:
         marks = super()._atoms_beyond_trials()

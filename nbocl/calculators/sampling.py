@@ -190,7 +190,7 @@ class Sampler:
         """Evaluate the whole system for each trial, on a second calculator, which leaves this one alone."""
         check_usable(np.tile(moved, len(tried)), tried.reshape(-1, 3))
         twin, positions, energies = (
-            self._calculator._second(),
+            self._calculator._series.second(),
             self.positions.copy(),
             np.full(len(tried), math.inf),
         )
@@ -205,5 +205,5 @@ class Sampler:
                     energies[number] = twin.compute(positions, box).energy
         finally:
             if new:
-                self._calculator._drop_series_buffers()
+                self._calculator._series.drop()
         return energies - before

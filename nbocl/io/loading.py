@@ -31,7 +31,7 @@ from .loaded import Loaded, scaling_in
 from .openmm.force_fields import apply_force_field, included_files
 from .openmm.serialized import read_serialized
 from .openmm.system import as_mdtraj, with_positions
-from .other_box import beside, gathered_if_scattered
+from .other_box import beside, gathered_if_scattered, whole_if_split
 from .residues import renumbered
 from .restraints import ReferenceState, with_anchored
 from .selection import missing_from
@@ -202,6 +202,8 @@ def read_inputs(
             positions = Molecules(system).gathered(positions, state.box)
         elif given_box is not None:
             positions = gathered_if_scattered(system, positions, state.box, given_box)
+        else:
+            positions = whole_if_split(system, positions, state.box)
         return replace(state, positions=positions, box=system.box)
 
     starts = []

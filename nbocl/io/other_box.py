@@ -13,6 +13,7 @@ from ..model.graphs import means_by_label
 from ..model.molecules import Molecules
 
 OVERLAP = 0.05  # nm; atoms on opposite sides of a true box never come this close
+LONGEST_BOND = 1.2  # nm; an elastic network's are shorter
 
 
 def gathered_if_scattered(system: System, positions: Floats, own_box: Floats, new_box: Floats) -> Floats:
@@ -33,6 +34,17 @@ def gathered_if_scattered(system: System, positions: Floats, own_box: Floats, ne
     return moved if moved is positions or _is_true_box(system, positions, own_box, new_box) else positions
 
 
+def whole_if_split(system: System, positions: Floats, own_box: Floats) -> Floats:
+    """Return the positions for a system without a box, with any molecule that the file's box has cut joined.
+
+    A bond that would still be long is a spring between distant atoms, which has not been cut.
+    """
+    whole = Molecules(system).whole(positions, own_box)
+    if whole is positions or _bond_lengths(system, whole, None).max(initial=0) > LONGEST_BOND:
+        return positions
+    return whole if _is_true_box(system, positions, own_box, None) else positions
+
+
 def beside(system: System, reference: Floats, own_box: Floats) -> Floats:
     """Return a reference's whole molecules, each in the image that is nearest to the system's."""
     labels = Molecules(system).bonded_labels()
@@ -40,10 +52,13 @@ def beside(system: System, reference: Floats, own_box: Floats) -> Floats:
     return reference + (nearest_image(apart, own_box) - apart)[labels]
 
 
-def _is_true_box(system: System, positions: Floats, box: Floats, other: Floats) -> bool:
+def _is_true_box(system: System, positions: Floats, box: Floats, other: Floats | None) -> bool:
     """Say whether no atom overlaps another's image in a box, and no other box joins the bonds better."""
-    first, second = np.vstack([system._bonded.bonds.atoms, system.constraints.pairs]).T
-    separations = [nearest_image(positions[first] - positions[second], each) for each in (box, other)]
-    own_length, other_length = np.linalg.norm(separations, axis=2).sum(axis=1)
+    own_length, other_length = (_bond_lengths(system, positions, each).sum() for each in (box, other))
     _, jumps = contacts(positions[system.masses > 0], box, OVERLAP, 1)
     return own_length < other_length + OVERLAP and not (abs(jumps) > OVERLAP).any()
+
+
+def _bond_lengths(system: System, positions: Floats, box: Floats | None) -> Floats:
+    first, second = np.vstack([system._bonded.bonds.atoms, system.constraints.pairs]).T
+    return np.linalg.norm(nearest_image(positions[first] - positions[second], box), axis=1)

@@ -35,16 +35,10 @@ def copy_in_runs(
     numbers, is_done = iter(range(count)), [False] * (count + 1)
 
     def copy_runs() -> None:
-        mine = []
         for number in numbers:
             run = slice(number * rows, (number + 1) * rows)
             target[run], is_done[number] = source[run], True
             report(is_done.index(False))
-            mine.append(run)
-        if AWAKE and threading.current_thread().name == "nbocl-copy":
-            for run in mine[:AWAKE]:
-                words = target[run].reshape(-1).view("i4")[::16]
-                words |= 0
 
     outcomes, pending = SimpleQueue[Exception | None](), 0
     try:
@@ -56,9 +50,6 @@ def copy_in_runs(
         errors = [outcomes.get() for _ in range(pending)]
     for error in filter(None, errors):
         raise error
-
-
-AWAKE = 0
 
 
 @functools.cache

@@ -162,7 +162,7 @@ def test_a_frame_that_overflows_the_list_is_done_again(monkeypatch, alone, has_r
         )
     with nbocl.Nonbonded(particles, FIELD) as nonbonded:
         series = nonbonded.compute_frames(two[rows], box)
-        assert (nonbonded._evaluator._pipeline._capacities[0].core > 200) == has_room
+        assert (nonbonded._series._evaluator._pipeline._capacities[0].core > 200) == has_room
     check(series, [Expected(particles, FIELD, positions, box) for positions in two], rows)
     assert len(alone) == (0 if has_room else SIZE)
 

@@ -68,7 +68,7 @@ class Scorer:
         wanted = Wanted(True, self.virial, self.keep_forces or self._passes_forces, shift_forces=False)
         if not (size := self.nonbonded._batch_size() if self.groups is None else 0):
             blocks = ([frame] for block in blocks for frame in block)  # so that each row is written at once
-        with self.nonbonded._frame_queue(size, wanted, self._alone) as queue:
+        with self.nonbonded._series.queue(size, wanted, self._alone) as queue:
             for count, each in queue.outcomes(map(taken_in, blocks)):
                 yield self._scores_of([waiting.popleft() for _ in range(count)], each)
 
