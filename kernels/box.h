@@ -71,7 +71,7 @@ INLINE float3 separation(global const Geometry *geometry, long3 a, long3 b)
     float3 close = image_near(geometry, a - b, 0), best = close;
     /* For a long vector, a skewed box may have a closer image in a neighbouring copy. */
     if (dot3(close, close) > geometry->nearest_squared)
-        for (int copy = 0; copy < 27; copy++) {
+        ROLLED for (int copy = 0; copy < 27; copy++) {
             float3 other = close + geometry->shifts[shift_code(copy % 3 - 1, copy / 3 % 3 - 1, copy / 9 - 1)].xyz;
             if (dot3(other, other) < dot3(best, best))
                 best = other;

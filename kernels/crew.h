@@ -6,8 +6,9 @@
  * So a launch begins with a roll call. Those that answer are its *crew*, and share out every task; any that start
  * later leave at once. A crew of any size gives the same bits.
  *
- * Each member goes through its tasks in their order. When it has done its parts of one, it raises that task's count
- * of reports. It begins a task when the counts of those that the task waits for are complete. */
+ * Each member goes through its tasks in their order, except that it puts off the pairs while it has transforms to do.
+ * When it has done its parts of a task, it raises that task's count of reports. It begins a task when the counts of
+ * those that the task waits for are complete. */
 #define restrict /* what one task only reads, another writes */
 #include "groups.h"
 #include "teams.h"
@@ -95,6 +96,7 @@ INLINE uint compute_unit(void) { return get_group_id(0); }
 /* A member's share of a task. Parts are counted through all replicas. */
 typedef struct {
     int first, end;
+    int first_drawn, all_parts, draws; /* if parts are drawn: from which on, and how many draws a round has */
     int parts;     /* of one replica */
     int members;   /* how many report in a round in which it acts */
     int reports;   /* whether this one does */
@@ -114,7 +116,8 @@ typedef struct {
 
 INLINE bool is_first_thread(void) { return thread_index() == 0; }
 
-/* A task goes to the members on a range of compute units, seat by seat, and to no more of them than it has parts. */
+/* A task goes to the members on a range of compute units, seat by seat, and to no more of them than it has parts. If
+ * its parts differ in length, each of their teams gets one, and any team of the crew that is free *draws* a further one. */
 INLINE Share share_of(Task task, local const Crew *crew, long stop_step)
 {
     int first_unit = crew->units * task.first_sixteenth / SIXTEENTHS, unit = crew->unit - first_unit;
@@ -122,12 +125,16 @@ INLINE Share share_of(Task task, local const Crew *crew, long stop_step)
     int first_seat = task.last_seat_only ? crew->seats - 1 : 0, own = (crew->seat - first_seat) * units + unit;
     int all_parts = task.parts * task.replicas, members = min(units * (crew->seats - first_seat), all_parts);
     bool works = unit >= 0 && unit < units && own >= 0 && own < members;
-    Share share = {0, 0, task.parts, members, works, 0, 0, task.waits, task.when, task.interval};
+    Share share = {0, 0, 0, 0, 0, task.parts, members, works, 0, 0, task.waits, task.when, task.interval};
     share.phase = task.interval ? stop_step % task.interval : 0;
-    if (task.all_report)
+    int dealt = task.is_drawn ? min(all_parts, members * (THREADS / LANES)) : all_parts;
+    if (task.all_report || dealt < all_parts)
         share.members = crew->units * crew->seats, share.reports = true;
+    share.first_drawn = dealt, share.all_parts = all_parts;
+    if (dealt < all_parts) /* each team's last draw is a blank */
+        share.draws = all_parts - dealt + share.members * (THREADS / LANES);
     if (works) {
-        int each = all_parts / members, more = all_parts - each * members;
+        int each = dealt / members, more = dealt - each * members;
         share.first = own * each + min(own, more), share.end = share.first + each + (own < more);
     }
     return share;
@@ -236,16 +243,30 @@ INLINE uint begin_round(local Crew *crew, Round round)
     return uniform_in_team(own);
 }
 
+/* Return a team's next part, given the next that was dealt to it, or -1 at the end. The last draw resets the count. */
+INLINE int next_part(local const Share *share, int dealt, bool is_drawn, global int *drawn)
+{
+    if (dealt < uniform_in_team(share->end))
+        return dealt;
+    if (!is_drawn || !uniform_in_team(share->draws))
+        return -1;
+    int ticket = 0;
+    if (thread_index() % LANES == 0 && (ticket = atomic_inc(drawn)) == share->draws - 1)
+        *drawn = 0;
+    ticket += share->first_drawn;
+    return uniform_in_team(ticket < share->all_parts ? ticket : -1);
+}
+
 /* A case of the switch: this member's parts of a task, and its report. Each part takes `width` work-items, a team or
  * all. The wait is inside the case, so that the task's first instructions are fetched during it. */
-#define RUN_TASK(task, own_memory, width, call) \
+#define RUN_TASK(task, own_memory, width, is_drawn, call) \
     { \
         local const Share *share = crew->shares + task; \
         if (uniform_in_team(share->waits)) \
             await(crew, counters, share->waits); \
         int own = uniform_in_team(thread_index() / width); \
-        ROLLED for (int item = uniform_in_team(share->first) + own; item < uniform_in_team(share->end); \
-                    item += THREADS / width) { \
+        ROLLED for (int item = uniform_in_team(share->first) + own; \
+                    (item = next_part(share, item, is_drawn, counters->drawn[task])) >= 0; item += THREADS / width) { \
             int parts = uniform_in_team(share->parts), replica = MANY_REPLICAS ? item / parts : 0; \
             Part part = {item - replica * parts, parts, replica, own_memory + own}; \
             call; \

@@ -28,8 +28,10 @@ FUSED_KERNEL void run_stages(global Counters *counters, long4 steps, global long
         long next_step = step_number + 1;
         Round round = {stop_step - next_step, next_step == search_step, step_number == steps.x, next_step == end_step,
                        is_search_alone};
-        ROLLED for (uint left = begin_round(crew, round); left; left = uniform_in_team(left & (left - 1))) {
-            int task = uniform_in_team(31 - clz(left & -left));
+        ROLLED for (uint left = begin_round(crew, round); left; left = uniform_in_team(left)) {
+            uint next = left & URGENT_TASKS ? left & ~PUT_OFF_TASKS : left;
+            int task = uniform_in_team(31 - clz(next & -next));
+            left &= ~(1u << task);
             switch (task) {
                 $cases
             }

@@ -41,7 +41,8 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
     monkeypatch.setattr(trust, "user_cache_path", lambda: tmp_path)
     monkeypatch.setattr(trust, "_cleared", set())
     monkeypatch.setattr(programs.Program, "__init__", keep_program)
-    monkeypatch.setattr(programs.Launch, "compile", lambda _: None)
+    for method in ("compile", "set_step"):
+        monkeypatch.setattr(programs.Launch, method, lambda *_: None)
     monkeypatch.setattr(programs.Program, "largest_groups", defaultdict(lambda: 256))
     monkeypatch.setattr(features, "wave_width", lambda _: 64)
     monkeypatch.setattr(cl, "enqueue_nd_range_kernel", lambda queue, *_: cl.enqueue_marker(queue))
@@ -85,7 +86,8 @@ def test_every_portable_kernel_compiles_for_an_amd_gpu(monkeypatch, tmp_path):
         simulation._run.loop._stepping.compile()
 
     folder = sources.resources.files("nbocl.kernels")
-    assert {program.file for program in made} | {"fused.cl", "dynamics/clock.cl", "forces/threads.cl"} == {
+    never_portable = {"fused.cl", "dynamics/clock.cl", "dynamics/gate.cl", "forces/threads.cl"}
+    assert {program.file for program in made} | never_portable == {
         path.relative_to(folder).as_posix() for path in folder.rglob("*.cl")
     }
     offered = dict.fromkeys(("LONG_ATOMICS", "SUBGROUPS", "SUBGROUP_BALLOTS", "SUBGROUP_SHUFFLES"), True)

@@ -156,14 +156,14 @@ TEAM_KERNEL void write_report(global const Geometry *geometry, float radius, int
         report->faulty = own.unusable | home.unusable | out_of_range;
     }
     int slots = sum_count ? max(sum_count, MOMENT_SLOTS) : 0;
-    for (int slot = LANE; slot < slots; slot += LANES) {
+    ROLLED for (int slot = LANE; slot < slots; slot += LANES) {
         long3 totals = (long3)(total_of(sums, slot), total_of(mesh_sums, slot), total_of(moments, slot));
         report->totals[0][slot] = totals.x, report->totals[1][slot] = totals.y, report->totals[2][slot] = totals.z;
     }
     TEAM_BARRIER(CLK_GLOBAL_MEM_FENCE);
     if (mailbox && LANE == 0)
         answer(mailbox, step_number);
-    for (int slot = LANE; slot < max(slots, 1); slot += LANES)
+    ROLLED for (int slot = LANE; slot < max(slots, 1); slot += LANES)
         clear_sum(sums, slot), clear_sum(mesh_sums, slot), clear_sum(moments, slot);
     if (LANE == 0)
         *status = (LoadStatus){0};

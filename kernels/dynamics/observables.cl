@@ -71,7 +71,7 @@ TEAM_KERNEL void collect_observables(global Sums *sums, global Sums *mesh_sums, 
     Overflow overflowed = *overflow;
     bool is_wanted = !((clock->halts[0] | clock->halts[1]) & HALT_UNWANTED);
     uint out_of_range = LANE == 0 ? is_out_of_range(sums) | is_out_of_range(mesh_sums) : 0;
-    for (int slot = LANE; slot < max(sum_count, GROUP_SUMS); slot += LANES) {
+    ROLLED for (int slot = LANE; slot < max(sum_count, GROUP_SUMS); slot += LANES) {
         long3 totals = (long3)(total_of(sums, slot), total_of(mesh_sums, slot), total_of(group_sums, slot));
         if (is_wanted) {
             observables->sums[slot] = totals.x, observables->mesh_sums[slot] = totals.y;

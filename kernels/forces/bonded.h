@@ -70,7 +70,7 @@ INLINE BondedForces torsion_forces(Dihedral angle, float energy, float slope)
 INLINE BondedForces periodic_torsion(Dihedral angle, float4 parameters)
 {
     float2 turn = (float2)(1, 0);
-    for (int n = 0; n < (int)parameters.x; n++)
+    ROLLED for (int n = 0; n < (int)parameters.x; n++)
         turn = (float2)(turn.x * angle.cosine - turn.y * angle.sine, turn.x * angle.sine + turn.y * angle.cosine);
     return torsion_forces(angle, parameters.w + parameters.y * turn.x + parameters.z * turn.y,
         parameters.x * (parameters.z * turn.x - parameters.y * turn.y));

@@ -7,9 +7,9 @@ $listed_headers
 
 /* Add the forces of the pairs within the cutoff, and of every listed term.
  *
- * Work:    on a GPU 2^piece_bits teams for each cluster; on a CPU one work-item for each thread, after an idle one.
- *          They share out the listed interactions too, except on NVIDIA. There `listed_teams` further teams come first
- *          for those; if that is negative, there are no others.
+ * Work:    on a GPU a team for each of the first `whole_rows` clusters, and 2^piece_bits for each later one; on a CPU
+ *          one work-item for each thread, after an idle one. They share out the listed interactions too, except on
+ *          NVIDIA. There `listed_teams` further teams come first for those; if that is negative, there are no others.
  * Reads:   the list, and the atoms of its two sides, which for the local list are the same buffers.
  * Writes:  adds to i_forces and j_forces and, as wanted, to the virial and the energies in `sums`.
  * Assumes: no atom has moved further than `allowed_move` since the search. Whoever moves atoms checks that.
@@ -22,10 +22,10 @@ TEAM_KERNEL void pair_forces(global const Geometry *restrict geometry, global co
     global const float4 *restrict i_xq, global const float2 *restrict i_lj, global Accumulator *i_forces,
     int j_slots, global const long *restrict j_exact, global const int *restrict j_slot_of,
     global const float4 *restrict j_xq, global const float2 *restrict j_lj, global Accumulator *j_forces,
-    global Sums *sums, int listed_teams, int piece_bits $listed_arguments)
+    global Sums *sums, int listed_teams, int whole_rows, int piece_bits $listed_arguments)
 {
     LOCAL(PairMemory, memory);
-    PairTeam team = {TEAM - IDLE_TEAMS, TEAMS - IDLE_TEAMS, piece_bits};
+    PairTeam team = {TEAM - IDLE_TEAMS, TEAMS - IDLE_TEAMS, whole_rows, piece_bits};
     if (IDLE_TEAMS && team.number < 0)
         return;
     AtomData i = {i_exact, i_slot_of, i_xq, i_lj, own_forces(i_forces, i_slots, team.number), i_slots};

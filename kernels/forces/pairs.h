@@ -8,7 +8,7 @@
 /* One of the teams of a launch. */
 typedef struct {
     int number, count;
-    int piece_bits; /* on a GPU, 2 to this power teams share each cluster's row */
+    int whole_rows, piece_bits; /* on a GPU, each row after the whole ones is cut into 2^piece_bits pieces */
 } PairTeam;
 
 #define LISTED_RUN (LANES > 32 ? LANES : 32)
@@ -30,7 +30,7 @@ INLINE void list_forces(const ForceData *data, const PairList *list, PairTeam te
 #if KERNELS_CPU
     rows_forces(data, list, list->thread_rows[team.number].x, list->thread_rows[team.number].y);
 #else
-    int cluster = team.number >> team.piece_bits;
-    cluster_forces(data, list, cluster, team.number - (cluster << team.piece_bits), team.piece_bits, memory);
+    int past = team.number - team.whole_rows, bits = past < 0 ? 0 : team.piece_bits;
+    cluster_forces(data, list, team.whole_rows + (past >> bits), past & ((1 << bits) - 1), bits, memory);
 #endif
 }

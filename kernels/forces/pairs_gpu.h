@@ -146,7 +146,7 @@ INLINE int2 piece_of(int entries, int piece, int piece_bits)
     return (int2)(first, (entries * (piece + 1) >> piece_bits) - first);
 }
 
-/* A small system has too few clusters to fill a GPU, so each row is cut into 2^piece_bits pieces. */
+/* Evaluate one of the 2^piece_bits pieces of a cluster's row. */
 INLINE void cluster_forces(const ForceData *data, const PairList *list, int cluster, int piece, int piece_bits,
     local PairMemory *memory)
 {

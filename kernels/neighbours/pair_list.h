@@ -30,7 +30,7 @@ typedef struct {
 } PairList;
 
 INLINE int slot_in(uint entry) { return entry & ((1 << SLOT_BITS) - 1); }
-INLINE int i_slot(int cluster, Row row, int a) { return 8 * cluster + (int)(as_ulong(row.order) >> 8 * a & 7); }
+INLINE int i_slot(int cluster, Row row, int a) { return 8 * cluster + (row.order >> 4 * a & 7); }
 INLINE int core_start(Capacity capacity) { return SKIN_CAPACITY + capacity.masked; }
 
 INLINE size_t row_start(size_t cluster, Capacity capacity) { return cluster * (core_start(capacity) + capacity.core); }

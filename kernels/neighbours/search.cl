@@ -79,11 +79,9 @@ INLINE void scan_image(const Cells *grid, global const int *cell_starts, const C
 INLINE Row empty_row(global const float2 *lj)
 {
     Row row = {0};
-    ulong order = 0; /* built in a register, since an array with a computed index would go to memory */
     int back = 7;
-    UNROLL for (ulong place = 0; place < 8; place++)
-        order |= place << 8 * (lj[place].y != 0 ? row.with_lj++ : back--);
-    row.order = as_uchar8(order);
+    UNROLL for (int place = 0; place < 8; place++)
+        row.order |= place << 4 * (lj[place].y != 0 ? row.with_lj++ : back--);
     return row;
 }
 
@@ -118,7 +116,7 @@ TEAM_KERNEL void search_pairs(global const Geometry *geometry, float radius, int
     ROLLED for (int n = LANE; n < max(LANES, 8); n += LANES) {
         int atom = i_atom_at[first + n % 8];
         if (atom >= 0)
-            for (int k = i_starts[atom] + n / 8; k < i_starts[atom + 1]; k += max(LANES / 8, 1)) {
+            ROLLED for (int k = i_starts[atom] + n / 8; k < i_starts[atom + 1]; k += max(LANES / 8, 1)) {
                 int slot = j_slot_of[i_partners[k]];
                 atomic_or(&may_be_excluded[slot >> 5 & (FILTER_WORDS - 1)], 1u << (slot & 31));
             }

@@ -102,9 +102,12 @@ GROUP_KERNEL void convolve(global const Geometry *restrict geometry, GridShape g
 
     fft(columns.lines, RADICES(x), true);
     move_columns(&columns, true);
-    FOR_THREADS(n, sums ? 7 : 0) {
+    /* Several work-items share each of the seven sums, since the next stage is waiting. */
+    uint run = THREADS < 32 ? THREADS : 32;
+    FOR_THREADS(item, sums ? 7 * THREADS / run : 0) {
+        uint n = item % 7, first = item / 7 * run;
         float sum = 0;
-        for (int thread = 0; thread < THREADS; thread++)
+        for (uint thread = first; thread < first + run; thread++)
             sum += partial[n * (THREADS + 1) + thread];
         add_sum(sums, n < 6 ? SUM_VIRIAL + n : energy_slot + layer, share * sum);
     }

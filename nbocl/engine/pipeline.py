@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..model import Floats, Indices, longest_cutoff
 from ..opencl import PinnedPair, Workspace, fusion
-from ..opencl.stages import Stage, When
+from ..opencl.stages import Placement, Stage, When
 from ..opencl.trust import require_checked
 from .atoms import AtomData
 from .box import GEOMETRY, Box, Geometry
@@ -178,7 +178,7 @@ class Pipeline:
     def search_stages(self, locality: int = 0, queue: cl.CommandQueue | None = None) -> list[Stage]:
         """Return those that then rebuild the pair list. On the pairs' queue, the next mesh need not wait."""
         launches = self.localities[locality].pair_list.launches
-        return [Stage(launch, queue, When("search")) for launch in launches]
+        return [Stage(launch, queue, When("search"), (Placement(is_drawn=True),)) for launch in launches]
 
     def force_stages(
         self, sums: WantedSums, on_step_mesh: bool = False, with_mesh: bool = True, locality: int = 0

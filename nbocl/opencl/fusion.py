@@ -17,9 +17,9 @@ from .structs import DECLARATIONS, TYPES, struct
 from .timeline import times_kernels_alone
 
 MOST_TASKS = 32  # a task's waits are the bits of one word
-MOST_UNITS = 256
+MOST_UNITS, MOST_SEATS = 256, 4
 WHEN_KINDS = get_args(WhenKind)
-ATOMS_A_UNIT = 900
+ATOMS_A_UNIT = 1200
 """Fusing pays up to so many atoms for each compute unit. Beyond, the host keeps up with separate launches."""
 SERVED_ATOMS_A_UNIT = 3000
 """Likewise for a mailbox's calls, which then overlap the host's copy. Beyond, that copy takes too long."""
@@ -35,6 +35,7 @@ TASK = struct(
     first_sixteenth="int",  # of the compute units that take it
     end_sixteenth="int",
     last_seat_only="int",
+    is_drawn="int",
     all_report="int",  # whether later tasks also wait for the members that have no parts
     waits="uint",  # a bit for each task that must end before this one begins
     when="int",  # the stage's, as an index into WHEN_KINDS
@@ -48,6 +49,7 @@ COUNTERS = struct(  # each count that is watched has a cache line of its own
     answers="int",  # `arrived` as the roll call ended; 0 until then
     further_gap="int[31]",
     reports=f"int[{MOST_TASKS}][32]",  # the first number of each row is a task's count
+    drawn=f"int[{MOST_TASKS}][32]",  # and how often its parts have been drawn in this round
     seats_taken=f"int[{MOST_UNITS}]",
     units="int",  # the device's compute units
     tasks=f"{TASK.name}[{MOST_TASKS}]",
@@ -92,7 +94,9 @@ def full_crew(workspace: Workspace, atoms: int) -> Crew:
         return Crew(device.compute_units)
     major, minor = device.handle.compute_capability_major_nv, device.handle.compute_capability_minor_nv
     is_large = major in (9, 10) or (major, minor) == (8, 0)
-    seats = 4 if is_large and atoms * workspace.replicas > FEW_ATOMS_A_UNIT * device.compute_units else 2
+    seats = (
+        MOST_SEATS if is_large and atoms * workspace.replicas > FEW_ATOMS_A_UNIT * device.compute_units else 2
+    )
     return Crew(seats * device.compute_units, GROUP_REGISTERS // (seats * device.backend.group_size))
 
 
@@ -127,7 +131,8 @@ def fuse(
     functions = [sources.as_functions(text, number) for number, text in enumerate(texts)]
     arguments = Arguments()
     cases, rare = list(enumerate(_cases(tasks, texts, arguments)))[::-1], _rare_tasks(tasks)
-    defines["RARE_TASKS"] = f"{sum(1 << number for number in rare)}u"
+    for name, numbers in zip(("RARE", "PUT_OFF", "URGENT"), (rare, *_put_off_and_urgent(tasks)), strict=True):
+        defines[f"{name}_TASKS"] = f"{sum(1 << number for number in numbers)}u"
     words = struct(f"Words{len(arguments.words) // 4}", words=f"uint[{len(arguments.words) // 4}]")
     snippets = {
         "functions": "\n".join([*functions, DECLARATIONS[words.name]]),
@@ -249,7 +254,8 @@ def _cases(tasks: Sequence[Task], texts: list[str], arguments: Arguments) -> Ite
         launch, passed = task.launch, ", ".join(arguments.passed_to(task))
         width = "LANES" if launch.group_size == lanes(launch.program.device) else "THREADS"
         call = f"{launch.name}_{texts.index(launch.program.source)}(part, {passed})"
-        yield f"case {number}: RUN_TASK({number}, memory.of_task_{number}, {width}, {call})"
+        memory, is_drawn = f"memory.of_task_{number}", int(task.placement.is_drawn is not None)
+        yield f"case {number}: RUN_TASK({number}, {memory}, {width}, {is_drawn}, {call})"
 
 
 def _rare_tasks(tasks: Sequence[Task]) -> set[int]:
@@ -261,6 +267,29 @@ def _rare_tasks(tasks: Sequence[Task]) -> set[int]:
     """
     has_periodic = any(task.when.kind == "every" for task in tasks)
     return {n for n, task in enumerate(tasks) if has_periodic and task.when.kind not in ("always", "between")}
+
+
+def _put_off_and_urgent(tasks: Sequence[Task]) -> tuple[list[int], list[int]]:
+    """Return the tasks that avoid the reserved units, and those units' later tasks that may pass them.
+
+    A reserved unit does the urgent tasks first, and then draws parts of the others.
+    """
+    put_off: list[int] = []
+    urgent: list[int] = []
+    for number, task in enumerate(tasks):
+        if task.placement.avoids_reserved and not urgent:
+            put_off.append(number)
+        elif not all(_may_pass(task, tasks[earlier]) for earlier in put_off):
+            break
+        elif task.placement.reserves:
+            urgent.append(number)
+    return put_off, urgent
+
+
+def _may_pass(task: Task, earlier: Task) -> bool:
+    """Say whether they have nothing to do with each other, or never act in the same step."""
+    alternate = earlier.when.kind == "every" and task.when == When("between", earlier.when.interval)
+    return alternate or not task.stage.must_follow(earlier.stage)
 
 
 def _task_table(tasks: Sequence[Task], replicas: int, has_mailbox: bool) -> list[tuple]:
@@ -276,7 +305,9 @@ def _task_table(tasks: Sequence[Task], replicas: int, has_mailbox: bool) -> list
         all_report = [task] == searching[-1:] or (has_mailbox and task is tasks[0])
         last_seat_only = placement.last_seat_only and reserved > 0
         when = WHEN_KINDS.index(task.when.kind), task.when.interval
-        rows.append((task.parts, replicas, *units, last_seat_only, all_report, waits, *when))
+        rows.append(
+            (task.parts, replicas, *units, last_seat_only, bool(placement.is_drawn), all_report, waits, *when)
+        )
     return rows
 
 

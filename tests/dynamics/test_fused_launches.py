@@ -14,8 +14,11 @@ from pool import PME, SKEWED, scattered, small_atoms
 import nbocl
 from nbocl.dynamics.look_ahead import LookAhead
 from nbocl.dynamics.observables import Observer
+from nbocl.engine.forces import pairs
+from nbocl.engine.pme import pme
 from nbocl.model.errors import BlowUpError
 from nbocl.opencl import choose_device, fusion, programs
+from nbocl.opencl.stages import Placement
 from nbocl.opencl.timeline import recording
 
 pytestmark = pytest.mark.skipif(choose_device().kernels == "portable", reason="those are never fused")
@@ -65,6 +68,16 @@ def test_steps_share_launches_search_by_themselves_and_follow_separate_launches(
 def test_a_crew_of_any_size_gives_the_same_bits(monkeypatch, groups):
     expected = run(30, **NPT)
     ask_for_crew(monkeypatch, groups)
+    assert run(30, **NPT) == expected
+
+
+@pytest.mark.parametrize("groups", [1, 2, "too many"])
+def test_parts_that_are_drawn_give_the_bits_of_parts_that_are_dealt(monkeypatch, groups):
+    """Of two members, one is reserved for the transforms, and then draws whatever pairs are left."""
+    expected = run(30, **NPT)
+    monkeypatch.setattr(pairs, "Placement", lambda **given: Placement(**given | {"is_drawn": True}))
+    ask_for_crew(monkeypatch, groups)
+    monkeypatch.setattr(pme, "RESERVED_A_LAYER", 8)
     assert run(30, **NPT) == expected
 
 

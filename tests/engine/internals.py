@@ -43,7 +43,7 @@ def listed(domain):
             )
             row_masks = np.append(masks[cluster, :masked][::-1], np.full(core + skin, 255))
             for place in range(8):
-                i_slot = 8 * cluster + int(order[place])
+                i_slot = 8 * cluster + (order >> 4 * int(place) & 7)
                 met = row[row_masks >> place & 1 == 1]
                 j_slots, codes = met & 0xFFFFFF, met >> 24
                 if i_atom_at[i_slot] >= 0:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ...model import Indices, ewald_alpha
-from ...opencl import Buffer, Defines, Launch, Program, Stage, teams_for
+from ...opencl import Buffer, Defines, Launch, Program, Stage, fusion, teams_for
 from ...opencl.stages import Placement
 from ..constants import CLUSTER
 from ..particle_parameters import ParticleParameters
@@ -63,19 +63,23 @@ class Pairs(ForceTerm):
         own_defines = self._step_defines if request.on_step_mesh else {}
         snippets = {**_snippets(listed), "wanted_sums": str(request.sums)}
         program = pair_program(locality, "forces/pairs.cl", own_defines, 64, **snippets)
-        i, piece_bits = locality.i, _piece_bits(locality)
+        i, room = locality.i, _room(locality)
+        whole_rows, piece_bits = _pieces(locality, room)
         sizes = [each.size if request.sums is WantedSums.ALL else each.size_for_forces for each in listed]
         listed_teams = sum(teams_for(device, size) for size in sizes) * device.backend.has_listed_teams
         arguments: dict[str, object] = {"geometry": i.geometry, "table": i.table, "i": i, "j": locality.j}
         arguments |= {"i_forces": locality.i_forces, "j_forces": locality.j_forces}
-        arguments |= {"listed_teams": listed_teams, "piece_bits": piece_bits}
+        arguments |= {"listed_teams": listed_teams, "whole_rows": whole_rows, "piece_bits": piece_bits}
         for each, size in zip(listed, sizes, strict=True):
             own = {"size": size, **each.arguments}
             arguments |= {f"{each.function}_{name}": value for name, value in own.items()}
-        teams = pair_teams(locality) << piece_bits
+        teams = whole_rows + (pair_teams(locality) - whole_rows << piece_bits)
         records = locality, locality.pair_list
         launch = Launch(program, "pair_forces", listed_teams + teams, *records, **arguments)
-        of_pairs = Placement(avoids_reserved=True, parts=teams, constants={"listed_teams": 0})
+        is_drawn = teams * locality.workspace.replicas > room
+        of_pairs = Placement(
+            avoids_reserved=True, is_drawn=is_drawn, parts=teams, constants={"listed_teams": 0}
+        )
         # The listed terms mostly wait for memory, so the seat that the transforms fill last takes them.
         of_listed = Placement(last_seat_only=True, parts=listed_teams, constants={"listed_teams": -1})
         return [Stage(launch, placements=(of_listed,) * device.backend.has_listed_teams + (of_pairs,))]
@@ -93,11 +97,26 @@ def pair_teams(locality: Locality) -> int:
     return 1 + locality.pair_list.threads if device.backend.has_thread_forces else locality.i.slots // CLUSTER
 
 
-def _piece_bits(locality: Locality) -> int:
-    """Return how often to halve each row, so that a small system has the teams to fill a GPU."""
-    device, teams = locality.workspace.device, pair_teams(locality) * locality.workspace.replicas
-    room = TEAMS_A_UNIT * device.compute_units // max(teams, 1) if device.kind == "gpu" else 1
-    return min(max(room.bit_length() - 1, 0), MOST_PIECE_BITS)
+def _room(locality: Locality) -> int:
+    """Return how many teams take pairs at once, on the three quarters of a GPU that the mesh leaves them."""
+    device = locality.workspace.device
+    if not device.backend.is_nvidia:
+        return TEAMS_A_UNIT * device.compute_units
+    return TEAMS_A_UNIT * fusion.full_crew(locality.workspace, locality.i.atoms).groups // fusion.MOST_SEATS
+
+
+def _pieces(locality: Locality, room: int) -> tuple[int, int]:
+    """Return how many rows a GPU takes whole, and how often it halves each of the others.
+
+    A small system needs pieces to fill the GPU at all. In a larger one the last rows are halved, so that the
+    GPU does not stand nearly idle while a few teams go through them.
+    """
+    rows, replicas = pair_teams(locality), locality.workspace.replicas
+    if locality.workspace.device.kind != "gpu" or (replicas > 1 and rows * replicas > room):
+        return rows, 0
+    if rows > room:
+        return 0 if 2 * rows < 3 * room else rows - room // 2, 1
+    return 0, min((room // max(rows * replicas, 1)).bit_length() - 1, MOST_PIECE_BITS)
 
 
 def _snippets(listed: Iterable[Listed]) -> dict[str, str]:

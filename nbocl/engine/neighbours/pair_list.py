@@ -21,7 +21,7 @@ ROW = struct(
     core="int",
     skin="int",
     with_lj="int",  # how many of the i-atoms have Lennard-Jones parameters
-    order="uchar8",  # the i-atoms' places in the cluster, with those first
+    order="int",  # the i-atoms' places in the cluster, in four bits each, with those first
 )
 CAPACITY = struct("Capacity", masked="int", core="int")
 

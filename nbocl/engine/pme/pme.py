@@ -10,9 +10,7 @@ from ..forces.term import ForceRequest, ForceTerm, Locality
 from .mesh import Mesh, Meshes
 from .parameters import step_grid
 
-FINE_MESH = 4.5
-"""In grid points a slot. A fused launch gives the transforms of so fine a mesh a quarter of the compute
-units, and otherwise an eighth. A longer cutoff than 0.9 nm gives fewer points, and more pairs."""
+RESERVED_A_LAYER = 4  # the sixteenths of the compute units that a fused launch gives the transforms
 
 
 def background_energy(settings: Settings) -> float:
@@ -42,8 +40,7 @@ class Pme(ForceTerm):
 
     def stages(self, locality: Locality, request: ForceRequest) -> Sequence[Stage]:
         mesh, atoms = self._mesh_for(request), locality.i
-        is_fine = math.prod(mesh.grid[:3]) >= FINE_MESH * atoms.slots
-        beside_pairs = (Placement(reserves=mesh.layers * (4 if is_fine else 2)),)
+        beside_pairs = (Placement(reserves=mesh.layers * RESERVED_A_LAYER),)
         solving = mesh.solving(atoms.geometry, *self._sums_for(locality, request))
         gathering = Stage(mesh.gathering(atoms, locality.mesh_output))
         return [*(Stage(launch, placements=beside_pairs) for launch in solving), gathering]
