@@ -243,7 +243,8 @@ INLINE uint begin_round(local Crew *crew, Round round)
     return uniform_in_team(own);
 }
 
-/* Return a team's next part, given the next that was dealt to it, or -1 at the end. The last draw resets the count. */
+/* Return a team's next part: `dealt`, if that is still within its member's share, and otherwise one that it draws.
+ * Return -1 if there is none. The round's last draw resets the count. */
 INLINE int next_part(local const Share *share, int dealt, bool is_drawn, global int *drawn)
 {
     if (dealt < uniform_in_team(share->end))

@@ -5,11 +5,11 @@ from ..opencl.stages import When
 from .device_state import DeviceState
 from .run_data import RUN_DEFINES
 
-OPEN_TO_NONE, SHUT = -1, -2  # in place of the step that may be taken
+OPEN_TO_NONE, SHUT = -1, -2  # what the host's word holds when it names no step that may be taken
 
 
 class Gate:
-    """A stage of a fused launch that waits for a word from the host, once the first step has its forces.
+    """A stage of a fused launch that waits for a word from the host, before the first step moves an atom.
 
     A launch costs the host as much as a small system's step costs the device. In a loop of short calls, the
     next call's launch is therefore enqueued during this one's. If the host does not release it in time, it

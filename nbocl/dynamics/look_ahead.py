@@ -26,10 +26,10 @@ class LookAhead:
     while the host is in the caller's code.
 
     Args:
-        observer: Returns the run's.
+        observer: Returns the run's :class:`Observer`.
 
     Attributes:
-        gate: That of the run's steps, if they have one.
+        gate: The gate among the stages of a step, if a step has one.
     """
 
     gate: Gate | None = None
@@ -41,18 +41,18 @@ class LookAhead:
         self._steps = self._last_steps = 0  # the next call's, or 0 without a guess; the last call's
         # The kick time that is expected, and those asked for after the last two calls for steps.
         self._kick_time: float | None = None
-        self._last: float | None = None
-        self._before: float | None = None
+        self._last_kick: float | None = None
+        self._kick_before: float | None = None
 
     def note_steps(self, steps: int) -> None:
         """Take note of a call for steps."""
         self._steps, self._last_steps = steps if steps == self._last_steps else 0, steps
-        self._kick_time = self._last if self._last == self._before else None
-        self._before, self._last = self._last, None
+        self._kick_time = self._last_kick if self._last_kick == self._kick_before else None
+        self._kick_before, self._last_kick = self._last_kick, None
 
     def take_observables(self, kick_time: float) -> NDArray | None:
         """Take note that an observation is wanted, and return its observables if it has been enqueued."""
-        begun, self._observation, self._last = self._observation, None, kick_time
+        begun, self._observation, self._last_kick = self._observation, None, kick_time
         return begun.finish() if begun is not None and begun.kick_time == kick_time else None
 
     def observe(self) -> None:
@@ -72,7 +72,7 @@ class LookAhead:
         return self._held is not None and self._held.end == end
 
     def release(self, step: int) -> cl.Event:
-        """Let those be taken from this step on, and return their launch's event."""
+        """Let the waiting steps be taken, from this one on, and return their launch's event."""
         assert self.gate is not None and self._held is not None
         self.gate.release(step)
         (_, launched, self._observation), self._held = self._held, None
@@ -85,7 +85,7 @@ class LookAhead:
             self._held = None
 
     def forget(self, has_given_up: bool = False) -> None:
-        """Dismiss those, and drop any observation too, because the state is about to change."""
+        """Dismiss any waiting steps and drop any observation, because the state is about to change."""
         self._observation = None
         self.dismiss(has_given_up)
 

@@ -73,7 +73,7 @@ class Measurer:
     def measurement(
         self, setup: RunSetup, parameters: Floats, sums: NDArray, box: Floats | None, step: int, time: float
     ) -> Measurement:
-        """Return that of one replica, from its named parameters and its :func:`sums_of` the observables."""
+        """Return one replica's measurement, from its named parameters and the row of :func:`sums_of`."""
         size = math.nan if box is None else volume(box)
         results = self._matrix.dot(sums)
         results += self._host_parts(tuple(parameters.tolist()), math.inf if box is None else size)
@@ -99,7 +99,7 @@ def sums_of(observables: NDArray, replica: int) -> NDArray[np.int64]:
 
 
 def _host_parts(field: ForceField, parameters: tuple[float, ...], size: float) -> Floats:
-    """Return what the host adds to those results, in a box of so many nm³."""
+    """Return what the host adds to the matrix's product, in a box of so many nm³."""
     field = with_parameters(field, parameters)
     virial = uniform_virial(field, size)
     return np.array([virial, 0, 0, 0, virial, 0, 0, 0, virial, 0, *field.host_energies(size).values()])

@@ -49,7 +49,7 @@ def observable_stages(state: DeviceState, kick_time: float | None) -> Iterator[S
 
 
 class Observation(NamedTuple):
-    """One that has been enqueued."""
+    """An observation that has been enqueued, and whose results will come to ``reading``."""
 
     kick_time: float
     collected: cl.Event

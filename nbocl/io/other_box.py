@@ -37,10 +37,11 @@ def gathered_if_scattered(system: System, positions: Floats, own_box: Floats, ne
 def whole_if_split(system: System, positions: Floats, own_box: Floats) -> Floats:
     """Return the positions for a system without a box, with any molecule that the file's box has cut joined.
 
-    A bond that would still be long is a spring between distant atoms, which has not been cut.
+    A bond that would still be long after that is a spring between distant atoms, which has not been cut.
     """
     whole = Molecules(system).whole(positions, own_box)
-    if whole is positions or _bond_lengths(system, whole, None).max(initial=0) > LONGEST_BOND:
+    before, after = (_bond_lengths(system, each, None) for each in (positions, whole))
+    if whole is positions or after[~np.isclose(before, after)].max(initial=0) > LONGEST_BOND:
         return positions
     return whole if _is_true_box(system, positions, own_box, None) else positions
 

@@ -287,7 +287,7 @@ def _put_off_and_urgent(tasks: Sequence[Task]) -> tuple[list[int], list[int]]:
 
 
 def _may_pass(task: Task, earlier: Task) -> bool:
-    """Say whether they have nothing to do with each other, or never act in the same step."""
+    """Say whether neither changes a buffer that the other uses, or they never act in the same step."""
     alternate = earlier.when.kind == "every" and task.when == When("between", earlier.when.interval)
     return alternate or not task.stage.must_follow(earlier.stage)
 

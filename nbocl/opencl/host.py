@@ -15,7 +15,7 @@ THREADS = min(4, os.cpu_count() or 1)
 
 
 def threads_for(size: int, device: Device) -> int:
-    """Return how many threads should copy so many bytes. One would take longer than a GPU's forces do."""
+    """Return how many threads should copy so many bytes. A GPU would wait long for a single core's copy."""
     return 1 if device.kind == "cpu" else max(1, min(THREADS, size // BYTES_A_THREAD))
 
 

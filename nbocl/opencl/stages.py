@@ -56,7 +56,8 @@ class Placement(NamedTuple):
     reserves: int = 0  # the sixteenths of the compute units that it is confined to, if not 0
     avoids_reserved: bool = False  # whether it keeps off the units that other stages reserve
     last_seat_only: bool = False  # whether, beside reserved units, one work-group on each unit takes it
-    # Whether teams take its parts as they become free. None says that they never would, and saves the code.
+    # Whether teams take its parts as they become free. The code for that is compiled unless this is None, so
+    # a stage that decides by its size gives True or False, and then has the same kernel at every size.
     is_drawn: bool | None = None
     parts: int | None = None  # the work-groups to run for each replica, if not all of the launch's
     constants: Mapping[str, int] = MappingProxyType({})  # arguments to compile in

@@ -1,5 +1,6 @@
 """Simulation.run, Replicas.run and nbocl.run: the command's files, and what only Python can add."""
 
+import errno
 import logging
 import os
 import signal
@@ -13,6 +14,7 @@ from runs import FILES, OFTEN, WATER, assert_fails, assert_same_run, contents, l
 from samples import few_waters, write_pdb
 
 import nbocl
+from nbocl.io.trajectories.writer import TrajectoryWriter
 
 INTERVALS = {"output_interval": 10, "log_interval": 4}
 TETHER = nbocl.Term("tether", "k * distance(p1, p2)^2", [[0, 3]], parameters={"k": 5.0})
@@ -50,6 +52,29 @@ def test_python_and_the_command_write_the_same_bytes(command, suffix):
     for name, written in files_in("command").items():
         assert files_in("method")[name] == written, name
         assert files_in("function")[name] == written, name
+
+
+@pytest.mark.parametrize("other_error", [False, True])
+def test_a_frame_that_cannot_be_written_is_reported_and_no_checkpoint_counts_it(
+    monkeypatch, caplog, other_error
+):
+    def add_until_full(writer, frame):
+        if frame.step == 30:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        add(writer, frame)
+
+    def step_or_fail(simulation, steps=1):
+        if other_error and simulation.steps == 30:
+            raise KeyError
+        step(simulation, steps)
+
+    add, step = TrajectoryWriter.add, nbocl.Simulation.step
+    monkeypatch.setattr(TrajectoryWriter, "add", add_until_full)
+    monkeypatch.setattr(nbocl.Simulation, "step", step_or_fail)
+    with simulate() as simulation, pytest.raises(KeyError if other_error else OSError):
+        simulation.run(1000, output="md.xtc", output_interval=10, log_interval=1000, checkpoint_interval=20)
+    assert np.load("md.chk")["step"] == 20
+    assert bool(other_error) == ("not written either: [Errno 28]" in caplog.text)
 
 
 def test_each_resumes_the_others_files(command):

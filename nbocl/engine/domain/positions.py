@@ -15,7 +15,8 @@ from ...opencl.mailbox import ALL_PIECES
 PIECE_ATOMS = 4096
 """A launch that is waiting takes the positions in pieces of so many atoms, while the host copies the next."""
 PIECES_A_RUN = 4  # that one of several threads copies at a time
-CACHE_LINE, CACHED_BYTES = 64, 2**20  # of a core of the host
+CACHE_LINE = 64  # bytes
+CACHED_BYTES = 2**20  # a larger staging would not stay in the cache of the host's core
 
 
 class InputPositions:
@@ -95,7 +96,7 @@ class InputPositions:
         self._uncopied = None
 
     def reclaim_lines(self, is_over: Callable[[], bool]) -> None:
-        """Use a wait to store the staging's own numbers in it again, which makes the next copy faster.
+        """Use a wait to overwrite the staging with the values that it has, which makes the next copy faster.
 
         The device's reads take from this core the right to write those cache lines. A store wins it back.
         """

@@ -40,7 +40,7 @@ class Recorder:
         extras: Further entries for the checkpoint's ``run``.
 
     Attributes:
-        saved: The step of the latest checkpoint.
+        saved: The step of the latest checkpoint. Other ranks than the first learn it only from :meth:`save`.
         failures: What was said of each replica that has blown up. No more is written of those.
     """
 
@@ -68,8 +68,7 @@ class Recorder:
             self._calculator = Nonbonded(plan.system.particles, plan.system.settings, device)
             stack.enter_context(self._calculator)
         self._writing = WriteBehind(plan.ranks)
-        self._start_saving(lambda: written)  # first, so that there is never an output without a checkpoint
-        self._writing.finish()
+        self._save_now(lambda: written)  # first, so that there is never an output without a checkpoint
         first = replicas_of(simulation)[0]
         start = Snapshot(first.positions(wrap=True), first.box) if is_new else None
         self._trajectories: list[list[TrajectoryWriter]] = []  # for each replica, one for each track
@@ -129,6 +128,8 @@ class Recorder:
         elif rows:  # a row takes less time to write than to hand over
             self._writing.finish()
             self._plan.ranks.on_first(write)
+        else:
+            self._writing.finish(waits=False)
         if self._reporters.are_due():
             self._writing.finish()
             self._reporters.record()
@@ -137,6 +138,7 @@ class Recorder:
 
     def recover(self, error: Error, step: int) -> None:
         """Go on without the replicas that have blown up, if any are left. Or else keep what can be kept."""
+        self._writing.finish()  # whose error, if it has one, is the earlier
         simulation, replicas = self._simulation, replicas_of(self._simulation)
         if simulation._run.setup.names_replicas and isinstance(error, BlowUpError):
             failed = simulation._run.all_failures()
@@ -160,12 +162,16 @@ class Recorder:
 
     def save(self) -> None:
         """Write a checkpoint of the present step, which must have been recorded."""
-        self._start_saving(self._sync)
-        self.finish()
+        self._save_now(self._sync)
 
-    def finish(self) -> None:
-        """Wait until all that has been recorded is written."""
+    def abandon(self) -> None:
+        """Wait for what is being written, after an error has ended the run."""
+        self._writing.abandon()
+
+    def _save_now(self, written: Callable[[], list[Written]]) -> None:
+        self._start_saving(written)
         self._writing.finish()
+        self.saved = self._simulation.steps
 
     def _sync(self) -> list[Written]:
         files = zip(self._trajectories, self._logs, strict=True)
@@ -176,12 +182,11 @@ class Recorder:
         entries = self._entries | {"failures": sorted(self.failures.items())}
 
         def write() -> None:
-            write_checkpoint(
-                self._path, header | {"run": entries | {"written": written()}}, arrays | self._arrays
-            )
+            run = entries | {"written": written()}
+            write_checkpoint(self._path, header | {"run": run}, arrays | self._arrays)
+            self.saved = int(arrays["step"])
 
         self._writing.start(write)
-        self.saved = self._simulation.steps
 
     def _row(self, number: int, replica: Trajectory) -> list[Any]:
         now, protocol = replica.measure(), self._plan.protocol

@@ -79,7 +79,7 @@ def _with_outputs(
             recorder.save()
         except Error as error:
             failure = error
-            recorder.finish()
+            recorder.abandon()
         say(f"Wrote {counted(recorder.frames, 'frame')} to {outputs}")
         if final is not None and failure is None and recorder.saved == plan.steps:
             _write_final(final, simulation, plan, recorder.failures)

@@ -5,12 +5,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 from ...parallel.ranks import Ranks
+from ..messages import warn
 
 
 class WriteBehind:
     """Does one job at a time on the first rank. All ranks make its calls, and all get a job's error.
 
-    A job begins only if the one before has succeeded, so no checkpoint counts a frame that was not written.
+    Each job waits for the one before, and an error ends the run. So no checkpoint counts an unwritten frame.
     """
 
     def __init__(self, ranks: Ranks) -> None:
@@ -23,15 +24,23 @@ class WriteBehind:
         if self._ranks.rank == 0:
             self._job = self._thread.submit(job)
 
-    def finish(self) -> None:
-        """Wait for the last job, and raise its error, if it has had one."""
-        job, self._job = self._job, None
+    def finish(self, waits: bool = True) -> None:
+        """Raise any error of the last job. Unless it ``waits``, a job that is still running is left alone."""
         with self._ranks.agreed():
-            if job is not None:
-                job.result()
+            if (job := self._job) is not None and (waits or job.done()):
+                error, self._job = job.exception(), None
+                if error is not None:
+                    raise error
+
+    def abandon(self) -> None:
+        """Wait for the last job when the run has failed for another reason, perhaps on this rank alone."""
+        job, self._job = self._job, None
+        if job is not None and (error := job.exception()) is not None:
+            warn(f"The last output was not written either: {error}")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.abandon()
         self._thread.shutdown()
