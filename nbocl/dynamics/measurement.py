@@ -68,15 +68,17 @@ class Measurer:
         self._matrix = np.vstack(
             [tensor_of(elements.T).reshape(-1, 9).T, groups[KINETIC], *energies.values()]
         )
-        self._host_parts = lru_cache(maxsize=1)(partial(_host_parts, force_field))
+        self._host_parts = lru_cache(maxsize=1024)(partial(_host_parts, force_field))
 
     def measurement(
         self, setup: RunSetup, parameters: Floats, sums: NDArray, box: Floats | None, step: int, time: float
     ) -> Measurement:
         """Return one replica's measurement, from its named parameters and the row of :func:`sums_of`."""
         size = math.nan if box is None else volume(box)
-        results = self._matrix.dot(sums)
-        results += self._host_parts(tuple(parameters.tolist()), math.inf if box is None else size)
+        constant, by_volume = self._host_parts(tuple(parameters.tolist()), box is not None)
+        results = self._matrix.dot(sums) + constant
+        if box is not None:
+            results += by_volume / size
         kinetic, *energies = results[9:].tolist()
         pressures = frozen(results[:9] / (size * BAR))
         return Measurement(
@@ -98,8 +100,13 @@ def sums_of(observables: NDArray, replica: int) -> NDArray[np.int64]:
     return np.frombuffer(observables, np.int64, SUM_COUNT, replica * observables.itemsize)
 
 
-def _host_parts(field: ForceField, parameters: tuple[float, ...], size: float) -> Floats:
-    """Return what the host adds to the matrix's product, in a box of so many nm³."""
+def _host_parts(field: ForceField, parameters: tuple[float, ...], has_box: bool) -> tuple[Floats, Floats]:
+    """Return what the host adds to the matrix's product: a constant part, and one to divide by the volume."""
+
+    def at(size: float) -> Floats:
+        virial = uniform_virial(field, size) * np.eye(3)
+        return np.array([*virial.ravel(), 0, *field.host_energies(size).values()])
+
     field = with_parameters(field, parameters)
-    virial = uniform_virial(field, size)
-    return np.array([virial, 0, 0, 0, virial, 0, 0, 0, virial, 0, *field.host_energies(size).values()])
+    at_1, at_2 = map(at, (1.0, 2.0) if has_box else (math.inf, math.inf))
+    return 2 * at_2 - at_1, 2 * (at_1 - at_2)
