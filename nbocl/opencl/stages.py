@@ -112,9 +112,9 @@ def every(interval: int, stages: Iterable[Stage], otherwise: Iterable[Stage] = (
         if periodic is None or (usual is not None and differences(periodic.work, usual.work) == {}):
             yield usual
             continue
-        yield replace(periodic, when=When("every", interval))
-        if usual is not None:
+        if usual is not None:  # first, because a fused kernel with its code in that order is faster
             yield replace(usual, when=When("between", interval))
+        yield replace(periodic, when=When("every", interval))
 
 
 def differences(first: Enqueue, second: Enqueue) -> dict[str, Any] | None:

@@ -47,10 +47,10 @@ def tasks_of(stages: Sequence[Stage]) -> Iterator[Task]:
     while waiting:
         stage, periodic = waiting.pop(0), list[str]()
         when = stage.when
-        if when.kind == "every" and waiting and waiting[0].when == When("between", when.interval):
-            differing = differences(stage.work, waiting[0].work)
+        if when.kind == "between" and waiting and waiting[0].when == When("every", when.interval):
+            differing = differences(waiting[0].work, stage.work)
             if differing and all(own is None or name.endswith("_stride") for name, own in differing.items()):
-                when, periodic = When("always", waiting.pop(0).when.interval), list(differing)
+                stage, when, periodic = waiting.pop(0), When("always", when.interval), list(differing)
         assert isinstance(stage.work, Launch)
         yield from (Task(stage, stage.work, placement, when, periodic) for placement in stage.placements)
 
@@ -85,7 +85,7 @@ def put_off_and_urgent(tasks: Sequence[Task]) -> tuple[list[int], list[int]]:
 
 def _may_pass(task: Task, earlier: Task) -> bool:
     """Say whether neither changes a buffer that the other uses, or they never act in the same step."""
-    alternate = earlier.when.kind == "every" and task.when == When("between", earlier.when.interval)
+    alternate = {task.when, earlier.when} == {When(kind, task.when.interval) for kind in ("every", "between")}
     return alternate or not task.stage.must_follow(earlier.stage)
 
 

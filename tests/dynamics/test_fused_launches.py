@@ -15,6 +15,7 @@ import nbocl
 from nbocl.dynamics.look_ahead import LookAhead
 from nbocl.dynamics.observables import Observer
 from nbocl.engine.forces import pairs
+from nbocl.engine.pipeline import Pipeline
 from nbocl.engine.pme import pme
 from nbocl.model.errors import BlowUpError
 from nbocl.opencl import choose_device, fusion, programs
@@ -32,13 +33,13 @@ def always_fuse(monkeypatch):
 
 def ask_for_crew(monkeypatch, groups):
     """A few more than the device can hold come too late for the roll call."""
-    full_crew = fusion.full_crew
+    full_crew = Pipeline.crew
 
     def crew_of(*arguments):
         full = full_crew(*arguments)
         return full._replace(groups=3 * full.groups + 1 if groups == "too many" else groups)
 
-    monkeypatch.setattr(fusion, "full_crew", crew_of)
+    monkeypatch.setattr(Pipeline, "crew", crew_of)
 
 
 def run(steps, **conditions):
