@@ -14,11 +14,12 @@ from pool import PME, SKEWED, scattered, small_atoms
 import nbocl
 from nbocl.dynamics.look_ahead import LookAhead
 from nbocl.dynamics.observables import Observer
+from nbocl.dynamics.step import step_stages
 from nbocl.engine.forces import pairs
 from nbocl.engine.pipeline import Pipeline
 from nbocl.engine.pme import pme
 from nbocl.model.errors import BlowUpError
-from nbocl.opencl import choose_device, fusion, programs
+from nbocl.opencl import backends, choose_device, fusion, programs, tasks
 from nbocl.opencl.stages import Placement
 from nbocl.opencl.timeline import recording
 
@@ -80,6 +81,17 @@ def test_parts_that_are_drawn_give_the_bits_of_parts_that_are_dealt(monkeypatch,
     ask_for_crew(monkeypatch, groups)
     monkeypatch.setattr(pme, "RESERVED_A_LAYER", 8)
     assert run(30, **NPT) == expected
+
+
+def test_the_transforms_pass_the_pairs_of_a_step_with_a_barostat(monkeypatch):
+    """As on NVIDIA, the listed terms are tasks of their own, which lie between the two tasks of pairs."""
+    with nbocl.Simulation(water(), **NPT) as simulation:
+        backend = choose_device().backend._replace(has_listed_teams=True)
+        monkeypatch.setitem(backends.BACKENDS, backend.name, backend)
+        listed = list(tasks.tasks_of(step_stages(simulation._run.loop.state)))
+    put_off, urgent = ([listed[n].launch.name for n in each] for each in tasks.put_off_and_urgent(listed))
+    assert put_off == ["pair_forces"] * 2
+    assert urgent == ["forward_rows", "transform_columns", "convolve", "transform_columns", "inverse_rows"]
 
 
 @pytest.mark.parametrize("more", [{}, {"drift_tolerance": 0.005}], ids=["checked lists", "unchecked lists"])
