@@ -204,6 +204,7 @@ class MdLoop:
         """Put a state on the device. If it is unsorted, it keeps what any earlier schedule has learnt."""
         for made_for_last_state in ("_observer", "_stepping"):
             vars(self).pop(made_for_last_state, None)
+        # The observer is made on first use. A proxy, because a cycle would keep the device's memory in use.
         self._look_ahead = LookAhead(self._setup.queues.main, partial(getattr, proxy(self), "_observer"))
         self.state, self.step = DeviceState(self._setup, self._pipeline, state), state.step
         if self._setup.has_barostat:
