@@ -246,7 +246,7 @@ def test_a_run_that_is_out_of_time_returns_false():
 
 
 @pytest.mark.parametrize("steps", [100, 12])
-def test_a_signal_reaches_the_program_once_the_checkpoint_is_written(steps):
+def test_a_signal_reaches_the_program_once_the_checkpoint_is_written(heeds_ctrl_c, steps):
     interrupt = (lambda _: signal.raise_signal(signal.SIGINT), 12)
     with simulate() as simulation, pytest.raises(KeyboardInterrupt):
         simulation.run(steps, output="md.xtc", reporters=[interrupt])
