@@ -51,9 +51,9 @@ class HostTerms:
 
 def _host_part(field: ForceField, row: tuple[float, ...]) -> HostPart:
     field = with_parameters(field, row)
-    terms = [field.host_energies(volume) for volume in (1.0, 2.0, math.inf)]
-    at_1, at_2, without_box = (math.fsum(each.values()) for each in terms)
+    constant, by_volume = map(math.fsum, field.host_energy_parts(has_box=True))
+    without_box = math.fsum(field.host_energies(math.inf).values())
     virial = uniform_virial(field, 1.0)
     if field.pme is not None and field.pme.has_step_mesh:  # the background's virial is its energy, ∝ 1/α²
-        virial += (STEP_SHARPENING**-2 - 1) * terms[0]["coulomb_reciprocal"]
-    return HostPart(2 * (at_1 - at_2), 2 * at_2 - at_1, without_box, virial)
+        virial += (STEP_SHARPENING**-2 - 1) * field.host_energies(1.0)["coulomb_reciprocal"]
+    return HostPart(by_volume, constant, without_box, virial)

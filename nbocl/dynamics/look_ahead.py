@@ -20,7 +20,10 @@ class HeldSteps(NamedTuple):
 
 
 class LookAhead:
-    """It expects a loop to go on as it has gone twice. A wrong guess changes no bit, and costs only time.
+    """A look-ahead starts the work that a caller's loop is expected to ask for next.
+
+    The guess is that the loop goes on as it has gone twice. A wrong guess changes no bit, and costs only
+    time.
 
     The device makes an observation while the host returns from the steps. It finds the next step's forces
     while the host is in the caller's code.

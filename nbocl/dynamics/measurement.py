@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..engine.constants import FIXED_PER_UNIT, MOST_SUMS
-from ..engine.energies import tensor_of
+from ..engine.energies import tensor_rows
 from ..engine.force_field import ForceField
 from ..model import Floats, volume
 from ..model.arrays import frozen
@@ -16,7 +16,7 @@ from ..model.constants import BAR, BOLTZMANN, GRAMS_PER_ML
 from .host_terms import uniform_virial, with_parameters
 from .run_data import CENTRES, KINETIC, SUM_FIELDS, RunSetup
 
-SUM_COUNT = len(SUM_FIELDS) * MOST_SUMS
+ROW_LENGTH = len(SUM_FIELDS) * MOST_SUMS  # the sums in a replica's observables
 
 
 @dataclass(frozen=True)
@@ -53,21 +53,19 @@ class Measurement:
 
 
 class Measurer:
-    """Puts observables into the user's units. docs/dynamics.md defines the pressure.
+    """A measurer puts observables into the user's units. docs/dynamics.md defines the pressure.
 
     All that the device contributes is linear in its sums, so one product finds it. That suits a loop that
     measures after every step.
     """
 
     def __init__(self, force_field: ForceField) -> None:
-        self._names = list(force_field.host_energies(1.0))
+        self._names = force_field.energy_names
         # Each sum stands for its unit vector, so the results come out as rows of the matrix.
-        sums, mesh, groups = np.eye(SUM_COUNT).reshape(len(SUM_FIELDS), -1, SUM_COUNT) / FIXED_PER_UNIT
+        sums, mesh, groups = np.eye(ROW_LENGTH).reshape(len(SUM_FIELDS), -1, ROW_LENGTH) / FIXED_PER_UNIT
         elements = (sums + mesh - groups)[:6] + 2 * groups[CENTRES : CENTRES + 6]
-        energies = force_field.add_energies({name: np.zeros(SUM_COUNT) for name in self._names}, sums, mesh)
-        self._matrix = np.vstack(
-            [tensor_of(elements.T).reshape(-1, 9).T, groups[KINETIC], *energies.values()]
-        )
+        energies = force_field.add_energies({name: np.zeros(ROW_LENGTH) for name in self._names}, sums, mesh)
+        self._matrix = np.vstack([tensor_rows(elements), groups[KINETIC], *energies.values()])
         self._host_parts = lru_cache(maxsize=1024)(partial(_host_parts, force_field))
 
     def measurement(
@@ -97,16 +95,13 @@ class Measurer:
 
 def sums_of(observables: NDArray, replica: int) -> NDArray[np.int64]:
     """Return all of a replica's sums in a row."""
-    return np.frombuffer(observables, np.int64, SUM_COUNT, replica * observables.itemsize)
+    return np.frombuffer(observables, np.int64, ROW_LENGTH, replica * observables.itemsize)
 
 
 def _host_parts(field: ForceField, parameters: tuple[float, ...], has_box: bool) -> tuple[Floats, Floats]:
-    """Return what the host adds to the matrix's product: a constant part, and one to divide by the volume."""
-
-    def at(size: float) -> Floats:
-        virial = uniform_virial(field, size) * np.eye(3)
-        return np.array([*virial.ravel(), 0, *field.host_energies(size).values()])
-
+    """Return the host's share of a measurer's results: a constant part, and one to divide by the volume."""
     field = with_parameters(field, parameters)
-    at_1, at_2 = map(at, (1.0, 2.0) if has_box else (math.inf, math.inf))
-    return 2 * at_2 - at_1, 2 * (at_1 - at_2)
+    constant, by_volume = field.host_energy_parts(has_box)
+    virial = uniform_virial(field, 1.0) * np.eye(3)
+    # The results are the nine elements of the tensor, the kinetic energy, and the potential's terms.
+    return np.r_[np.zeros(9), 0, constant], np.r_[virial.ravel(), 0, by_volume]

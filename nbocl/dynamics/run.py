@@ -323,7 +323,7 @@ class Run:
             )
         if replica is not None and replica in self.failures:
             raise BlowUpError(self.failures[replica])
-        return self._edited_loop() if edited and self._edits else loop
+        return self._edited_loop() if edited else loop
 
     def _first_state(self) -> State:
         """Return each of this rank's replicas at the system's positions, with velocities."""

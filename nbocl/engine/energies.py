@@ -31,3 +31,8 @@ def energy_slots(names: Iterable[str]) -> dict[str, int]:
 def tensor_of(sums: Floats) -> Floats:
     """Return the 3 × 3 tensor in the first six slots, of one row of sums or of each."""
     return sums.take(SYMMETRIC, axis=-1)
+
+
+def tensor_rows(rows: Floats) -> Floats:
+    """Return a row for each of the tensor's nine elements, from a matrix that has a row for each slot."""
+    return rows[SYMMETRIC.ravel()]

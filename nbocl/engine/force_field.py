@@ -70,6 +70,11 @@ class ForceField:
         """In e, at the present named parameters."""
         return self.parameters.charges.total - sum(term.charge_removed for term in self.terms)
 
+    @property
+    def energy_names(self) -> list[str]:
+        """The names of all energies, in the order in which results list them."""
+        return list(self.host_energies(1.0))
+
     def check_parameters(self, values: Mapping[str, float]) -> None:
         """Refuse values of the named parameters that a term cannot take."""
         for term in self.terms:
@@ -95,6 +100,13 @@ class ForceField:
                 energies[name] = energies.get(name, 0.0) + energy
         return energies
 
+    def host_energy_parts(self, has_box: bool) -> tuple[Floats, Floats]:
+        """Return each of :meth:`host_energies` as a constant part, and a part to divide by the volume."""
+        # The host's energies are linear in 1 / volume, so two volumes give them for all.
+        volumes = (1.0, 2.0) if has_box else (np.inf, np.inf)
+        at_1, at_2 = np.array([list(self.host_energies(volume).values()) for volume in volumes])
+        return 2 * at_2 - at_1, 2 * (at_1 - at_2)
+
     def add_energies(self, energies: dict[str, Any], sums: Any, mesh_sums: Any) -> dict[str, Any]:
         """Add to those what the device has summed, by slot, and return them."""
         for name, slot in self._slots.items():
@@ -105,10 +117,9 @@ class ForceField:
 
     def stacked_energies(self, sums: Floats, mesh_sums: Floats, volumes: Floats) -> dict[str, Floats]:
         """Return the energies for a row of sums for each volume. All volumes, or none, must be infinite."""
-        # The host's parts are linear in 1 / volume, so two volumes give them for all.
-        unit = 1.0 if volumes[0] < np.inf else np.inf
-        one, two = self.host_energies(unit), self.host_energies(2 * unit)
-        energies = {name: 2 * two[name] - one[name] + 2 * (one[name] - two[name]) / volumes for name in one}
+        constant, by_volume = self.host_energy_parts(has_box=volumes[0] < np.inf)
+        rows = constant[:, None] + by_volume[:, None] / volumes
+        energies = dict(zip(self.energy_names, rows, strict=True))
         return self.add_energies(energies, sums.T, mesh_sums.T)
 
     def host_virial(self, volume: float) -> float:

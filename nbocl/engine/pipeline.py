@@ -166,7 +166,7 @@ class Pipeline:
         return max([reach / shrinkage + 4 * rounding for shrinkage, rounding in self._margins])
 
     def choose_radius(self, buffered: bool, strain: float = 0.0) -> None:
-        """Give that radius to the next search."""
+        """Give the next search the radius that :meth:`radius_for` returns."""
         self.radius = self.radius_for(buffered, strain)
         for locality in self.localities:
             locality.pair_list.searching.set(radius=self.radius)
@@ -199,10 +199,8 @@ class Pipeline:
 
     def crew(self, has_mailbox: bool = False) -> fusion.Crew | None:
         """Return the work-groups of this pipeline's fused launches, or ``None`` if it has separate ones."""
-        atoms, is_split = (
-            len(self.atoms[0]),
-            len(self.atoms) > 1 or isinstance(self.force_field.pme, SplitPme),
-        )
+        atoms = len(self.atoms[0])
+        is_split = len(self.atoms) > 1 or isinstance(self.force_field.pme, SplitPme)
         if is_split or not fusion.fuses(self.workspace, atoms, has_mailbox):
             return None
         return fusion.full_crew(self.workspace, atoms)

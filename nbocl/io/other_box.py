@@ -13,7 +13,7 @@ from ..model.graphs import means_by_label
 from ..model.molecules import Molecules
 
 OVERLAP = 0.05  # nm; atoms on opposite sides of a true box never come this close
-LONGEST_BOND = 1.2  # nm; an elastic network's are shorter
+LONGEST_CUT_BOND = 1.2  # nm, once it is joined; an elastic network's bonds are shorter
 
 
 def gathered_if_scattered(system: System, positions: Floats, own_box: Floats, new_box: Floats) -> Floats:
@@ -41,7 +41,7 @@ def whole_if_split(system: System, positions: Floats, own_box: Floats) -> Floats
     """
     whole = Molecules(system).whole(positions, own_box)
     before, after = (_bond_lengths(system, each, None) for each in (positions, whole))
-    if whole is positions or after[~np.isclose(before, after)].max(initial=0) > LONGEST_BOND:
+    if whole is positions or after[~np.isclose(before, after)].max(initial=0) > LONGEST_CUT_BOND:
         return positions
     return whole if _is_true_box(system, positions, own_box, None) else positions
 

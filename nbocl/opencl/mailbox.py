@@ -33,7 +33,10 @@ FIRST_CREDIT, MOST_CREDIT = -2, 256
 
 
 class Credit:
-    """A launch that waits for the host keeps other work off the device, so it needs a positive balance."""
+    """A balance that grows when a launch's wait for the host pays off, and shrinks when the wait times out.
+
+    A waiting launch keeps other work off the device, so a launch may wait only while the balance is positive.
+    """
 
     def __init__(self) -> None:
         self.balance = FIRST_CREDIT

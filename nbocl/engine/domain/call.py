@@ -24,7 +24,7 @@ from .readout import MESH, Readout
 from .transfer import Outcome, Outputs, Transfer
 
 HOME, HALO = 0, 1
-STRAIN_STEP = 0.002
+STRAIN_STEP = 0.002  # a list's radius allows for the box's strain in whole multiples of this
 NO_TOTALS = np.zeros((3, MOST_SUMS), np.int64)  # those of an empty domain
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ...model import Result
 from ..box import Box
 from ..constants import FIXED_PER_UNIT, MOST_SUMS
-from ..energies import tensor_of
+from ..energies import tensor_rows
 from ..force_field import ForceField
 
 MESH = 1
@@ -25,10 +25,10 @@ class Readout:
     _box: Box | None = None  # for which the matrix has the shift forces' rows
 
     def __init__(self, field: ForceField) -> None:
-        self._field, self._names = field, list(field.host_energies(1.0))
+        self._field, self._names = field, field.energy_names
         # Each total stands for its unit vector, so the results come out as rows of the matrix.
         sums, mesh_sums, moments = np.eye(3 * MOST_SUMS).reshape(3, MOST_SUMS, -1) / FIXED_PER_UNIT
-        real_space, mesh = (tensor_of(each.T).reshape(-1, 9).T for each in (sums, mesh_sums))
+        real_space, mesh = tensor_rows(sums), tensor_rows(mesh_sums)
         zeros = {name: np.zeros(3 * MOST_SUMS) for name in self._names}
         energies = field.add_energies(zeros, sums, mesh_sums).values()
         self._matrix = np.vstack([real_space + mesh + moments[9:18], moments[:9], *energies])

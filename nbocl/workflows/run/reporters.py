@@ -36,20 +36,23 @@ class Reporters:
         self.intervals = [reporter.interval for reporter in reporters]
 
     def are_due(self) -> bool:
-        """Say whether any would be called at the present step."""
-        return any((self._simulation.steps - self._start_step) % interval == 0 for interval in self.intervals)
+        """Say whether :meth:`record` would call a reporter at the present step."""
+        return bool(self._due())
 
     def record(self) -> None:
         simulation = self._simulation
         step, dt = simulation.steps, simulation.dt
-        for function, interval in self._reporters:
-            if step > self._start_step and (step - self._start_step) % interval == 0:
-                function(simulation)
-                if (simulation.steps, simulation.dt) != (step, dt):
-                    raise InputError(
-                        f"the reporter {getattr(function, '__name__', function)} has changed the step or "
-                        "dt, by which the run counts its frames; do that between two calls of run"
-                    )
+        for function in self._due():
+            function(simulation)
+            if (simulation.steps, simulation.dt) != (step, dt):
+                raise InputError(
+                    f"the reporter {getattr(function, '__name__', function)} has changed the step or "
+                    "dt, by which the run counts its frames; do that between two calls of run"
+                )
 
     def recover(self, error: Error, step: int) -> None:
         raise error
+
+    def _due(self) -> list[Callable[[Any], object]]:
+        taken = self._simulation.steps - self._start_step
+        return [function for function, interval in self._reporters if taken > 0 and taken % interval == 0]

@@ -88,7 +88,7 @@ class Request:
 
     @property
     def callbacks(self) -> int:
-        """How many of those the caller's own simulation has."""
+        """The number of callbacks in the caller's own simulation."""
         return 0 if self.simulation is None else len(self.simulation._run.callbacks)
 
     @property

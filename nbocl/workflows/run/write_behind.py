@@ -9,9 +9,10 @@ from ..messages import warn
 
 
 class WriteBehind:
-    """Does one job at a time on the first rank. All ranks make its calls, and all get a job's error.
+    """A thread on the first rank that writes one job at a time, while the run goes on.
 
-    Each job waits for the one before, and an error ends the run. So no checkpoint counts an unwritten frame.
+    All ranks call its methods, and all get a job's error. Each job waits for the one before, and an error
+    ends the run. So no checkpoint counts an unwritten frame.
     """
 
     def __init__(self, ranks: Ranks) -> None:
